@@ -1,0 +1,16 @@
+"""The error that a user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(Exception):
+    """Bad usage or unreadable input. The message is one line and names the fix; the exit status is 2."""
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
+    """Say that `name` is no valid `kind`, and offer the nearest that is."""
+    choices = list(valid)
+    if nearest := get_close_matches(name.lower(), choices, n=1):
+        return f"unknown {kind} {name!r}; did you mean {str(nearest[0])!r}?"
+    return f"unknown {kind} {name!r}; use one of: {', '.join(choices[:20])}{', ...' * (len(choices) > 20)}"

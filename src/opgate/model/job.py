@@ -1,0 +1,31 @@
+"""What a worker tells the controller before anything runs."""
+
+from dataclasses import dataclass
+
+from opgate.model.cell import Cell
+
+
+@dataclass(frozen=True)
+class Build:
+    """A framework build. `id` tells apart two builds of one version."""
+
+    framework: str
+    version: str
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.framework} {self.version} ({self.id[:12]})"
+
+
+@dataclass(frozen=True)
+class Job:
+    """The unit of isolation and scheduling. `tests` maps each planned test's id to the cell it aims at."""
+
+    suite: str
+    target: str
+    tests: dict[str, Cell | None]
+    variant: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.suite}/{self.target}" + (f"@{self.variant}" if self.variant else "")

@@ -1,0 +1,1 @@
+"""The files that a team writes: the pipeline, its waivers and its claims."""

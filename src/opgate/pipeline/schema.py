@@ -1,0 +1,57 @@
+"""The keys of a pipeline file. Paths stay as they were typed, so that every host computes the same digest."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from opgate.model import DType
+from opgate.model.word import Word
+from opgate.pipeline.document import Name
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendConfig:
+    dtypes: tuple[DType, ...]
+    ops: tuple[str, ...] = ("*",)
+    install: tuple[str, ...] = ()
+    python: str | None = None
+    arch: Name | None = None
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CatalogSuite:
+    kind: Literal["catalog"] = "catalog"
+    backends: tuple[Name, ...] = ()
+    samples: Literal["all", "ordinary"] = "all"
+    modules: tuple[str, ...] = ()
+    timeout: float = 120
+
+
+Suite = CatalogSuite
+
+
+class Evidence(Word):
+    PROVEN = "proven"
+    REACHED = "reached"
+    NONE = "none"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateConfig:
+    require: tuple[Name, ...] = ()
+    coverage: float | dict[Name, float] = 0
+    evidence: Evidence = Evidence.PROVEN
+
+    def floor(self, backend: str) -> float:
+        return self.coverage.get(Name(backend), 0) if isinstance(self.coverage, dict) else self.coverage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    version: Literal[1]
+    framework: Literal["paddle", "torch"]
+    source: str | None = None
+    backends: dict[Name, BackendConfig]
+    suites: dict[Name, Suite] = field(default_factory=lambda: {Name("catalog"): CatalogSuite()})
+    gate: GateConfig = GateConfig()
+    waivers: str | None = None

@@ -1,0 +1,51 @@
+"""Waivers: known failures, each with a reason and an end."""
+
+import datetime
+from dataclasses import dataclass
+from pathlib import Path
+
+from opgate.model import Cell, DType, matches
+from opgate.pipeline.document import Document, Name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waiver:
+    """A test is selected when every selector that is given matches."""
+
+    reason: str
+    backend: tuple[Name, ...] = ()
+    op: tuple[str, ...] = ()
+    dtype: tuple[DType, ...] = ()
+    test: tuple[str, ...] = ()
+    until: datetime.date | None = None
+    build: tuple[str, ...] = ()
+    run: bool = True
+
+    def expired(self, today: datetime.date) -> bool:
+        return self.until is not None and today > self.until
+
+    def selects(self, backend: str, version: str, test: str, aim: Cell | None) -> bool:
+        return (
+            (not self.backend or backend in self.backend)
+            and (not self.op or (aim is not None and matches(aim.op, self.op)))
+            and (not self.dtype or (aim is not None and aim.dtype in self.dtype))
+            and (not self.test or matches(test, self.test))
+            and (not self.build or matches(version, self.build))
+        )
+
+    def __str__(self) -> str:
+        selectors = (self.backend, self.op, self.dtype, self.test)
+        return " ".join(",".join(selector) for selector in selectors if selector)
+
+
+def load_waivers(path: Path) -> tuple[Waiver, ...]:
+    document = Document(path)
+    waivers = document.read(tuple[Waiver, ...])
+    for n, waiver in enumerate(waivers):
+        if not waiver.op and not waiver.test:
+            document.fail((n,), "this waiver selects nothing; add `op` or `test`")
+        if not waiver.reason.strip():
+            document.fail((n, "reason"), "this waiver's reason is empty; say why the failure is accepted")
+        if waiver.until is None and not waiver.build:
+            document.fail((n,), "this waiver has no end; add a date (`until`) or a framework version (`build`)")
+    return waivers

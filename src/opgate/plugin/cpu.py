@@ -1,0 +1,18 @@
+"""The built-in backend: the framework's plain CPU kernels. It loads through the same hooks as any other."""
+
+from opgate.plugin import Detection, Device, DType, Host, Install, RunnerRef, hookimpl, host_install
+
+
+@hookimpl
+def opgate_detect(host: Host) -> Detection:
+    return Detection.usable([Device(0, host.cpu_model, host.machine, host.memory_mib, tuple(DType))])
+
+
+@hookimpl
+def opgate_runner(framework: str) -> RunnerRef | None:
+    return RunnerRef("opgate.worker.paddle:PaddleRunner", fork=True) if framework == "paddle" else None
+
+
+@hookimpl
+def opgate_install(framework: str) -> Install:
+    return host_install(framework)

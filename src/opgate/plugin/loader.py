@@ -1,0 +1,99 @@
+"""Loads each backend into a pluggy manager of its own, and calls its hooks through typed wrappers."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, TypeVar
+
+import pluggy
+
+from opgate.model import Cell, Detection, Device, Tolerance, UsageError, unknown
+from opgate.plugin.host import Host
+from opgate.plugin.spec import BackendSpec, Install, RunnerRef
+
+GROUP = "opgate.backends"
+REQUIRED_HOOKS = ("opgate_detect", "opgate_runner")
+
+T = TypeVar("T")
+
+
+class PluginError(UsageError):
+    """A plugin is broken. That makes its backend unusable, and stops no other."""
+
+
+class Backend:
+    def __init__(self, name: str, plugin: object, extensions: Sequence[object] = ()) -> None:
+        self.name = name
+        manager = pluggy.PluginManager("opgate")
+        manager.add_hookspecs(getattr(plugin, "SPEC", BackendSpec))
+        hooks = [hook for hook in vars(manager.hook) if hook.startswith("opgate_")]
+        for each in (plugin, *extensions):
+            # pluggy passes over a function that is misspelt or lacks its decorator, in silence.
+            for attribute in dir(each):
+                is_hook = manager.parse_hookimpl_opts(each, attribute) is not None
+                if is_hook and attribute not in hooks:
+                    raise PluginError(unknown("hook", attribute, hooks))
+                if attribute in hooks and not is_hook:
+                    raise PluginError(f"{attribute} lacks the @hookimpl decorator")
+            manager.register(each)
+        for hook in REQUIRED_HOOKS:
+            if not getattr(manager.hook, hook).get_hookimpls():
+                raise PluginError(f"it lacks the required hook {hook}")
+        self._hooks = manager.hook
+
+    def _call(self, hook: str, kind: type[T], **arguments: Any) -> T | None:
+        try:
+            answer = getattr(self._hooks, hook)(**arguments)
+        except Exception as error:
+            raise PluginError(f"the {self.name} plugin's {hook} raised {error!r}") from error
+        if answer is not None and not isinstance(answer, kind):
+            raise PluginError(f"the {self.name} plugin's {hook} must return a {kind.__name__}, not {answer!r}")
+        return answer
+
+    def detect(self, host: Host) -> Detection:
+        found = self._call("opgate_detect", Detection, host=host, hooks=self._hooks)
+        return found or Detection.unusable(f"the {self.name} plugin's opgate_detect returned nothing")
+
+    def runner(self, framework: str, device: Device) -> RunnerRef:
+        if runner := self._call("opgate_runner", RunnerRef, framework=framework, device=device):
+            return runner
+        raise UsageError(f"backend {self.name} has no runner for {framework}; take it out of this pipeline")
+
+    def pin(self, devices: Sequence[Device]) -> dict[str, str | None]:
+        return self._call("opgate_pin", dict, devices=devices) or {}
+
+    def install(self, framework: str, device: Device) -> Install | None:
+        return self._call("opgate_install", Install, framework=framework, device=device)
+
+    def tolerance(self, cell: Cell, device: Device) -> Tolerance | None:
+        return self._call("opgate_tolerance", Tolerance, cell=cell, device=device)
+
+
+@cache
+def installed() -> dict[str, EntryPoint]:
+    """The backends that are installed. Nothing is imported."""
+    return {entry.name: entry for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name)}
+
+
+def not_installed(name: str) -> str:
+    return f"{unknown('backend', name, installed())} (a backend is known once its plugin is installed)"
+
+
+@cache
+def load(name: str) -> Backend:
+    """Load a backend, with the extensions registered in the group `opgate.backends.NAME`."""
+    if name not in installed():
+        raise UsageError(not_installed(name))
+    entry = installed()[name]
+    try:
+        return Backend(name, entry.load(), [extra.load() for extra in entry_points(group=f"{GROUP}.{name}")])
+    except (Exception, SystemExit) as error:
+        cause = error if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
+        raise PluginError(f"the {name} plugin ({entry.value}) failed to load: {cause}") from error
+
+
+def detect(name: str, host: Host) -> Detection:
+    try:
+        return load(name).detect(host)
+    except PluginError as error:
+        return Detection.unusable(str(error))

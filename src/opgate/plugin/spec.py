@@ -1,0 +1,61 @@
+"""The hooks that every backend has. A plugin's own spec extends `BackendSpec`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pluggy
+
+from opgate.model import Cell, Detection, Device, Tolerance
+from opgate.plugin.host import Host
+
+hookspec = pluggy.HookspecMarker("opgate")
+hookimpl = pluggy.HookimplMarker("opgate")
+
+
+@dataclass(frozen=True)
+class RunnerRef:
+    """Names a runner without importing it: the controller never loads a framework."""
+
+    path: str
+    """`module:Class`. The module's top-level package is lent to the framework's interpreter."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Plain JSON data, handed to the runner."""
+    fork: bool = False
+    """Whether the framework may be forked after import. If not, each job imports it afresh."""
+
+
+@dataclass(frozen=True)
+class Install:
+    packages: tuple[str, ...]
+    index: str | None = None
+    """A package index to search beside the user's own."""
+
+
+def host_install(framework: str) -> Install:
+    """The framework's ordinary build, which runs on the host's CPU."""
+    return Install({"paddle": ("paddlepaddle",), "torch": ("torch",)}[framework])
+
+
+class BackendSpec:
+    """For each hook, the first answer that is not None wins. Only the first two are required."""
+
+    @hookspec(firstresult=True)
+    def opgate_detect(self, host: Host, hooks: Any) -> Detection | None:
+        """Find the devices, once per run. `hooks` calls this backend's own hooks."""
+
+    @hookspec(firstresult=True)
+    def opgate_runner(self, framework: str, device: Device) -> RunnerRef | None:
+        """Name the runner for `framework`, before a worker starts. None if the backend has none for it."""
+
+    @hookspec(firstresult=True)
+    def opgate_pin(self, devices: Sequence[Device]) -> dict[str, str | None] | None:
+        """Give the environment that confines a job to these cards. None as a value unsets the variable."""
+
+    @hookspec(firstresult=True)
+    def opgate_install(self, framework: str, device: Device) -> Install | None:
+        """Name the vendor's build, for a pipeline that gives neither `install` nor `python`."""
+
+    @hookspec(firstresult=True)
+    def opgate_tolerance(self, cell: Cell, device: Device) -> Tolerance | None:
+        """Widen the catalog's tolerance for one cell, before its job runs."""
