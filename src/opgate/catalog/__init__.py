@@ -1,0 +1,24 @@
+"""All that an op module imports. A module lists its entries in `OPS`."""
+
+from opgate.catalog.case import Case
+from opgate.catalog.entry import FLOATS, INTS, NUMBERS, QUANTISED, REALS, Input, Op, Sample, old_op, sample, tensor
+from opgate.catalog.tensors import Array, Tensor
+from opgate.model import DType
+
+__all__ = [
+    "FLOATS",
+    "INTS",
+    "NUMBERS",
+    "QUANTISED",
+    "REALS",
+    "Array",
+    "Case",
+    "DType",
+    "Input",
+    "Op",
+    "Sample",
+    "Tensor",
+    "old_op",
+    "sample",
+    "tensor",
+]

@@ -1,0 +1,120 @@
+"""One entry says all about an op: its reference, its samples, and how each framework calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from opgate.model import DType
+
+FLOATS = (DType.FP64, DType.FP32, DType.FP16, DType.BF16)
+QUANTISED = (DType.INT8, DType.UINT8)
+INTS = (DType.INT64, DType.INT32, DType.INT16, *QUANTISED)
+NUMBERS = (*FLOATS, *INTS)
+REALS = (*NUMBERS, DType.BOOL)
+
+Binding = str | Callable[..., Any]
+"""A dotted name under the framework's module, or a function that takes that module first. The inputs follow
+in order, and the sample's attributes by keyword."""
+
+
+@dataclass(frozen=True)
+class Input:
+    shape: tuple[int, ...]
+    low: float | None
+    high: float | None
+    dtype: DType | None
+    values: ArrayLike | None
+    distinct: bool
+    grad: bool
+
+
+def tensor(
+    *shape: int,
+    low: float | None = None,
+    high: float | None = None,
+    dtype: DType | None = None,
+    values: ArrayLike | None = None,
+    distinct: bool = False,
+    grad: bool = True,
+) -> Input:
+    """An input, in the case's dtype unless `dtype` is given.
+
+    It is drawn from `low` to `high` (-2 to 2 for floats, -9 to 9 or 0 to 9 for integers), or holds `values`.
+    `distinct` spaces the values evenly and shuffles them, so that nothing ties. `grad=False` leaves it out of
+    gradient checks.
+    """
+    return Input(shape, low, high, dtype, values, distinct, grad)
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    inputs: tuple[Input, ...]
+    attrs: dict[str, Any]
+    is_edge: bool = False
+    has_gradient: bool = True
+
+    def edge(self) -> Sample:
+        """Mark it as a sample that `samples: ordinary` leaves out."""
+        return replace(self, is_edge=True)
+
+    def given(self, *inputs: Input, **attrs: Any) -> Sample:
+        """The same sample with more inputs and attributes."""
+        return replace(self, inputs=(*self.inputs, *inputs), attrs={**self.attrs, **attrs})
+
+    def forward_only(self) -> Sample:
+        return replace(self, has_gradient=False)
+
+
+def sample(name: str, /, *inputs: Input, **attrs: Any) -> Sample:
+    return Sample(name, inputs, attrs)
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    """Paddle's name for the kernel."""
+    reference: Callable[..., Any]
+    """NumPy only. Takes float64, int64 or bool arrays, then the attributes; gives an array or a tuple of them."""
+    samples: Sequence[Sample] | Callable[[DType], Iterable[Sample]]
+    """The first runs in every mode, the others in the runner's main modes."""
+    _: KW_ONLY
+    dtypes: Sequence[DType] = FLOATS
+    paddle: Binding | None = None
+    old_ir: Callable[..., Any] | None = None
+    """For kernels that only Paddle's old IR reaches: see `old_op`."""
+    grad: bool | str = False
+    """Whether to check the gradient kernel too, or its name if that is not `NAME_grad`."""
+    pointwise: bool = False
+    """Each output element depends on one element of each input, which makes the gradient's reference cheap."""
+    out: Callable[..., DType | Sequence[DType]] | None = None
+    """The outputs' dtypes, given the case's dtype and the attributes. By default bool stays bool, integers from
+    a float or bool case are int64, and all else has the case's dtype."""
+    slack: float = 1
+    """Multiplies the dtype's tolerance. Say why in a comment."""
+    steps: int = 0
+    """How far an integer output may be off: 1 where it is rounded from a float."""
+    skip_modes: Sequence[str] = ()
+    """The modes in which the framework, by design, does not use this kernel."""
+
+    def samples_for(self, dtype: DType) -> list[Sample]:
+        if dtype not in self.dtypes:
+            return []
+        return list(self.samples(dtype) if callable(self.samples) else self.samples)
+
+
+def old_op(kind: str, inputs: str, outputs: str = "Out", /, **fixed: Any) -> Callable[..., Any]:
+    """Bind an op of Paddle's old IR. `inputs` and `outputs` name its slots, with spaces between.
+
+    The sample's attributes and `fixed` become the op's. An output written `_Name` is created and not checked;
+    `Name*3` is a list of three. For anything else, write `lambda add, x, y: add(kind, outputs, X=[x, y], axis=0)`.
+    """
+
+    def bind(add: Callable[..., Any], *tensors: Any, **attrs: Any) -> Any:
+        return add(kind, outputs, **dict(zip(inputs.split(), tensors, strict=False)), **{**fixed, **attrs})
+
+    return bind

@@ -1,0 +1,1 @@
+"""The built-in entries, one module for each op family."""

@@ -1,0 +1,51 @@
+"""Tensors on the host: exact values, and the dtype that they stand for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from opgate.model import DType
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    values: Array
+    """float64, int64 or bool. Each value is one that `dtype` can hold."""
+    dtype: DType
+
+    @classmethod
+    def rounded(cls, values: ArrayLike, dtype: DType) -> Tensor:
+        """Round to the nearest values of `dtype`, ties to even."""
+        array = np.asarray(values)
+        if dtype is DType.BF16:
+            return cls(_round_to_bf16(array.astype(np.float64)), dtype)
+        with np.errstate(over="ignore"):
+            return cls.from_storage(array.astype(dtype.long_name), dtype)
+
+    @classmethod
+    def from_storage(cls, storage: Array, dtype: DType) -> Tensor:
+        """Take an array as a framework hands it over. bf16 comes as uint16 bits."""
+        if dtype is DType.BF16:
+            storage = np.asarray(storage.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
+        wide = {"f": np.float64, "c": np.complex128, "b": np.bool_}.get(storage.dtype.kind, np.int64)
+        with np.errstate(invalid="ignore"):  # uninitialised memory may hold signalling NaNs
+            return cls(np.array(storage, dtype=wide), dtype)
+
+    def storage(self) -> Array:
+        """A fresh array to hand to a framework. bf16 goes as uint16 bits."""
+        if self.dtype is DType.BF16:
+            return np.array(self.values.astype(np.float32).view(np.uint32) >> np.uint32(16), dtype=np.uint16)
+        return self.values.astype(self.dtype.long_name)
+
+
+def _round_to_bf16(values: Array) -> Array:
+    # In one step: going through float32 would round twice. bf16 has 8 significant bits and float32's exponents.
+    step = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -125) - 8)
+    with np.errstate(over="ignore"):
+        return np.asarray(np.rint(values / step) * step).astype(np.float32).astype(np.float64)

@@ -1,0 +1,6 @@
+"""All that a runner imports. This package runs inside the framework's interpreter, never in the controller."""
+
+from opgate.model import Build, Cell, DType
+from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError, Witness
+
+__all__ = ["Build", "Cell", "DType", "NoWitnessError", "Runner", "UnfitBuildError", "Witness"]

@@ -1,0 +1,65 @@
+"""What a framework must offer for its kernels to be proven."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from opgate.model import Build, Cell, DType
+
+if TYPE_CHECKING:
+    from opgate.catalog import Case, Op, Tensor
+
+
+class UnfitBuildError(Exception):
+    """Raised by a runner's constructor: this build cannot serve the backend.
+
+    That makes the backend unusable, or absent if the build `may_lack` it, as an Arm build may lack a CPU library.
+    """
+
+    def __init__(self, reason: str, *, may_lack: bool = False) -> None:
+        super().__init__(reason)
+        self.may_lack = may_lack
+
+
+class NoWitnessError(Exception):
+    """There can be no witness here. The message says what to install."""
+
+
+class Witness(ABC):
+    @abstractmethod
+    def take(self) -> set[Cell]:
+        """The kernels entered since the last call."""
+
+
+class Runner(ABC):
+    """Runs catalog ops on one framework and backend. The constructor must not run an op: a fork may follow."""
+
+    def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
+        self.backend = backend
+        self.options = options
+
+    @abstractmethod
+    def build(self) -> Build: ...
+
+    @abstractmethod
+    def claims(self) -> Iterable[tuple[str, DType]] | None:
+        """The kernels that the build says it has for this backend. None if the framework cannot tell."""
+
+    @abstractmethod
+    def witness(self, cache: Path) -> Witness:
+        """Start watching kernels. What is compiled for that is kept in `cache`."""
+
+    @abstractmethod
+    def kernel(self, op: Op, gradient: bool) -> str | None:
+        """The framework's name for the kernel of `op` or of its gradient. None if it has no binding for it."""
+
+    @abstractmethod
+    def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
+        """The modes that must reach this backend's kernel: `every` one, or the main ones."""
+
+    @abstractmethod
+    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
+        """The op's outputs, or the gradients of `case.differentiated` when `case.cotangents` flow in."""

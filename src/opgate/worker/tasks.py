@@ -1,0 +1,68 @@
+"""What a forked process can be asked: to describe the build, to list a suite's jobs, or to run one."""
+
+import importlib
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from opgate.model import UsageError
+from opgate.worker.channel import Channel
+from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError, Witness
+
+
+class Framework:
+    """The runner and its witness, loaded on first use: in the server if that is safe, or else in each job."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._settings = settings
+
+    @cached_property
+    def runner(self) -> Runner:
+        name, reference = self._settings["framework"], self._settings["runner"]
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            fix = "install it there, or name another interpreter with --python or the backend's `python` key"
+            raise UsageError(f"{sys.executable} cannot import {name} ({error}); {fix}") from None
+        module, _, attribute = reference["path"].partition(":")
+        kind = getattr(importlib.import_module(module), attribute)
+        runner: Runner = kind(self._settings["backend"], reference["options"])
+        return runner
+
+    @cached_property
+    def watching(self) -> tuple[Witness | None, str]:
+        """The witness, or why there is none."""
+        if not self._settings["witness"]:
+            return None, "the pipeline says `evidence: none`"
+        try:
+            return self.runner.witness(Path(self._settings["cache"])), ""
+        except NoWitnessError as error:
+            return None, str(error)
+
+    def preload(self) -> None:
+        _ = self.runner, self.watching
+        importlib.import_module("opgate.catalog.load").built_in()
+        importlib.import_module("opgate.worker.cases")
+
+
+def perform(framework: Framework, request: dict[str, Any], channel: Channel) -> None:
+    try:
+        runner = framework.runner
+        if request["task"] == "describe":
+            claims = runner.claims()
+            claimed = None if claims is None else sorted(set(claims))
+            channel.send("build", build=runner.build(), claims=claimed, no_witness=framework.watching[1])
+        else:
+            # Imported late, so that an interpreter without the framework is told so, and not that it lacks NumPy.
+            from opgate.worker import cases
+
+            if request["task"] == "list":
+                channel.send("jobs", jobs=cases.list_jobs(runner, request))
+            else:
+                cases.run_job(runner, framework.watching[0], request, channel)
+        channel.send("done")
+    except UnfitBuildError as error:
+        channel.send("unfit", reason=str(error), may_lack=error.may_lack)
+    except UsageError as error:
+        channel.send("refused", message=str(error))
