@@ -1,0 +1,5 @@
+import sys
+
+from opgate.cli import main
+
+sys.exit(main())

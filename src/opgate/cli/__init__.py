@@ -1,0 +1,31 @@
+"""The `opgate` command. Each command is a module with a `main`, imported only when it is called."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from opgate.cli.arguments import build_parser
+from opgate.model import UsageError
+from opgate.report.text import Printer
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments = build_parser().parse_args(argv)
+        status: int = importlib.import_module(f"opgate.cli.{arguments.command}").main(arguments)
+    except UsageError as error:
+        Printer(sys.stderr).line("opgate: error: ", " ".join(str(error).split()))
+        return 2
+    except KeyboardInterrupt:
+        print("opgate: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain too
+        return 141
+    except OSError as error:
+        Printer(sys.stderr).line(f"opgate: error: {error.strerror or error}: {error.filename or 'check the disk'}")
+        return 2
+    return status

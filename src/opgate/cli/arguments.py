@@ -1,0 +1,97 @@
+"""Every command and flag. nox sessions take the same flags as `opgate run`."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from opgate.model import UsageError
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)  # an abbreviation would break when a flag is added
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see `{self.prog} --help`")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _out(parser: Parser) -> None:
+    parser.add_argument("--out", type=Path, metavar="DIR", help="the result folder (default: opgate-results)")
+
+
+def _python(parser: Parser) -> None:
+    parser.add_argument("--python", metavar="EXE", help="use this interpreter's framework and install nothing")
+
+
+def add_run_options(parser: Parser, filters: bool = True) -> None:
+    _python(parser)
+    if filters:
+        parser.add_argument("--op", action="append", default=[], metavar="GLOB", help="only tests aimed at these ops")
+        parser.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
+    parser.add_argument("-j", "--jobs", type=_count, metavar="N", help="jobs at a time (default: the CPU's cores)")
+    _out(parser)
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="opgate", description="Counts a deep-learning kernel only when it is proven.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, pipeline: bool = True, json: bool = True) -> Parser:
+        sub = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if pipeline:
+            sub.add_argument("--pipeline", type=Path, metavar="FILE", help="default: pipelines/default.yaml")
+        if json:
+            sub.add_argument("--json", action="store_true", help="print JSON on stdout")
+        return sub
+
+    init = command("init", "write a working pipeline and noxfile", pipeline=False, json=False)
+    init.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="DIR")
+
+    detect = command("detect", "list each backend's devices", pipeline=False)
+    detect.add_argument(
+        "--sysroot", type=Path, default=Path("/"), metavar="DIR", help="read /sys, /dev, /proc and /opt under DIR"
+    )
+
+    plan = command("plan", "list the sessions that would run")
+    plan.add_argument("sessions", nargs="*", metavar="SESSION")
+
+    run = command("run", "run sessions, then gate what ran")
+    run.add_argument("sessions", nargs="+", metavar="SESSION", help="a session, or a backend for all of its sessions")
+    add_run_options(run)
+
+    merge = command("merge", "merge JUnit files into one", pipeline=False)
+    merge.add_argument("files", nargs="+", type=Path, metavar="FILE", help="a file, a glob or a folder")
+    merge.add_argument("-o", "--output", required=True, type=Path, metavar="FILE")
+
+    gate = command("gate", "give the verdict over result folders or bare JUnit files")
+    gate.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: the result folder")
+    gate.add_argument("--partial", action="store_true", help="judge what is there: no floors and no `require`")
+    _out(gate)
+
+    add_run_options(command("ci", "detect, plan, run every session through nox, merge and gate"), filters=False)
+
+    claims = command("claims", "list the cells that a backend claims")
+    claims.add_argument("backend", type=str.lower, metavar="BACKEND")
+    _python(claims)
+
+    explain = command("explain", "say why a cell has its state, and how to reproduce it")
+    explain.add_argument("backend", type=str.lower, metavar="BACKEND")
+    explain.add_argument("op", metavar="OP")
+    explain.add_argument("dtype", metavar="DTYPE")
+    _out(explain)
+    return parser
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print("opgate", version("opgate"))
+        parser.exit()

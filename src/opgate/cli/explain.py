@@ -1,0 +1,56 @@
+import sys
+from argparse import Namespace
+
+from opgate.cli.common import pipeline_to_judge
+from opgate.gate.inputs import gather
+from opgate.gate.judge import judge
+from opgate.gate.verdict import CellReport, Judgement, State
+from opgate.model import Cell, DType, UsageError, unknown
+from opgate.report.publish import program
+from opgate.report.terminal import show_failure
+from opgate.report.text import Printer, print_json
+from opgate.results.files import DEFAULT_OUT
+
+MEANINGS = {
+    State.UNSUPPORTED: "the device lacks this dtype",
+    State.FAILED: "a test aimed at it failed",
+    State.NOT_RUN: "a planned test has no result",
+    State.FALLBACK: "a test aimed at it passed without entering it",
+    State.PROVEN: "a passing test entered this kernel and rejects a wrong output",
+    State.REACHED: "a passing test entered this kernel, and nothing shows that the test could have failed",
+    State.UNTESTED: "no passing test entered this kernel; add a catalog entry or a test for it",
+}
+
+
+def main(arguments: Namespace) -> int:
+    wanted = Cell(arguments.backend, arguments.op.lower(), DType.parse(arguments.dtype))
+    pipeline = pipeline_to_judge(arguments)
+    if wanted.backend not in pipeline.config.backends:
+        raise UsageError(unknown("backend", wanted.backend, pipeline.config.backends))
+    judgement, _ = judge(pipeline, gather([arguments.out or DEFAULT_OUT]), full=False, program=program())
+    cell = _find(judgement, wanted)
+    findings = [finding for finding in judgement.findings if finding.cell == str(wanted)]
+    if arguments.json:
+        print_json({"cell": cell, "meaning": MEANINGS[cell.state], "findings": findings})
+        return 0
+    out = Printer(sys.stdout)
+    out.line((str(wanted), "bold"), f" is {cell.state}{' (waived)' * cell.waived}: {MEANINGS[cell.state]}")
+    for finding in findings:
+        out.line()
+        show_failure(out, finding)
+    if not findings and cell.tests:
+        for test in cell.tests:
+            out.line(f"  {test}")
+        out.line(f"  reproduce: {cell.reproduce}")
+    return 0
+
+
+def _find(judgement: Judgement, wanted: Cell) -> CellReport:
+    cells = [cell for cell in judgement.cells if cell.backend == wanted.backend]
+    for cell in cells:
+        if (cell.op, cell.dtype) == (wanted.op, wanted.dtype):
+            return cell
+    ops = sorted({cell.op for cell in cells if cell.dtype is wanted.dtype})
+    if not ops:
+        raise UsageError(f"there are no current results for it; run `opgate run {wanted.backend}_{wanted.dtype}`")
+    raise UsageError(f"{wanted} is not claimed, or was not in the last run: {unknown('op', wanted.op, ops)}")

@@ -1,0 +1,16 @@
+from argparse import Namespace
+
+from opgate.cli.common import pipeline_to_run
+from opgate.report.publish import publish_sessions
+from opgate.run.lab import Lab, Options
+
+
+def main(arguments: Namespace) -> int:
+    pipeline, options = pipeline_to_run(arguments), Options.of(arguments)
+    sessions = pipeline.select(arguments.sessions)
+    with Lab(pipeline, options) as lab:
+        lab.prepare(sessions)
+        for session in sessions:
+            lab.run(session)
+    names = [session.name for session in sessions]
+    return publish_sessions(pipeline, names, options.out, json=arguments.json).verdict.exit_status

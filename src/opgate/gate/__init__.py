@@ -1,0 +1,1 @@
+"""The verdict. It reads only files, so it needs no device and no framework."""

@@ -1,0 +1,54 @@
+"""Keeps the sessions that belong together, and names those that do not."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
+
+from opgate.gate.inputs import Inputs, SessionFolder
+from opgate.gate.verdict import Finding, lacking
+from opgate.pipeline.load import Pipeline
+from opgate.results.manifest import Manifest, Origin, Plan
+
+H = TypeVar("H", bound=Hashable)
+
+
+def _usual(values: Iterable[H]) -> H:
+    return Counter(values).most_common(1)[0][0]
+
+
+def _hardware(manifest: Manifest) -> str:
+    return f"{manifest.build} on {', '.join(sorted({device.arch for device in manifest.devices}))}"
+
+
+def _difference(origin: Origin, reference: Origin) -> str | None:
+    if origin.pipeline != reference.pipeline:
+        return "another pipeline"
+    if origin.commit != reference.commit:
+        return f"commit {origin.commit[:12] or 'none'}, not {reference.commit[:12] or 'none'}"
+    return "other uncommitted changes" if origin.changes != reference.changes else None
+
+
+def together(pipeline: Pipeline, inputs: Inputs, findings: list[Finding]) -> tuple[Plan | None, list[SessionFolder]]:
+    """The plan and the sessions to judge. A session that is left out counts for nothing, good or bad."""
+    plan = inputs.plans[0] if inputs.plans else None
+    if any(other != plan for other in inputs.plans):
+        findings.append(lacking("mismatch", "these folders hold different plans; gate the results of one run"))
+    if plan and plan.origin.pipeline != pipeline.digest:
+        findings.append(lacking("mismatch", f"the plan is from another pipeline than {pipeline.path}; run again"))
+        plan = None
+    origins = [each.manifest.origin for each in inputs.sessions if each.manifest.origin.pipeline == pipeline.digest]
+    reference = plan.origin if plan else _usual(origins or [Origin(pipeline.digest, "", "")])
+    current = [each.manifest for each in inputs.sessions if each.manifest.origin == reference and each.manifest.build]
+
+    kept: dict[str, SessionFolder] = {}
+    for folder in inputs.sessions:
+        manifest = folder.manifest
+        fault = _difference(manifest.origin, reference)
+        if not fault and manifest.build:
+            usual = _usual(_hardware(each) for each in current if each.backend == manifest.backend)
+            fault = f"{_hardware(manifest)}, not {usual}" if _hardware(manifest) != usual else None
+        if not fault and kept.setdefault(manifest.session, folder).manifest != manifest:
+            fault = f"another run than {kept[manifest.session].path}"
+        if fault:
+            findings.append(lacking("mismatch", f"{folder.path} is from {fault}; run it again", manifest.session))
+    return plan, list(kept.values())

@@ -1,0 +1,76 @@
+"""Finds the plans, sessions and bare JUnit files under the paths that the gate is given."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from opgate.gate.verdict import Finding, lacking
+from opgate.junit.find import expand, xml_under
+from opgate.junit.merge import GATED_ROOT
+from opgate.junit.read import Report, root_name
+from opgate.junit.write import SESSION_ROOT
+from opgate.model import Result, UsageError
+from opgate.results import files, journal
+from opgate.results.manifest import Manifest, Plan, Progress
+
+
+@dataclass(frozen=True)
+class SessionFolder:
+    path: Path
+    manifest: Manifest
+
+    @cached_property
+    def junit(self) -> Path | None:
+        """Its JUnit file, if that is the one which the manifest vouches for."""
+        path = self.path / files.JUNIT
+        return path if path.is_file() and files.checksum(path) == self.manifest.junit_sha256 else None
+
+    def results(self) -> Iterator[Result]:
+        if self.manifest.status is Progress.STARTED:
+            yield from journal.read(self.path / files.JOURNAL)
+        elif self.junit:
+            yield from Report(self.junit)
+
+
+@dataclass
+class Inputs:
+    plans: list[Plan] = field(default_factory=list)
+    sessions: list[SessionFolder] = field(default_factory=list)
+    reports: list[Path] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    """About files that could not be read."""
+
+    @property
+    def bare(self) -> bool:
+        return bool(self.reports) and not (self.plans or self.sessions or self.findings)
+
+
+def gather(paths: Iterable[Path]) -> Inputs:
+    inputs = Inputs()
+    for path in expand(paths):
+        if path.is_dir():
+            _gather_folder(path, inputs)
+        elif root_name(path) in (GATED_ROOT, SESSION_ROOT):
+            # By itself it cannot show what is missing.
+            raise UsageError(f"{path} was written by an opgate run; give the gate its folder, {path.parent}")
+        else:
+            inputs.reports.append(path)
+    return inputs
+
+
+def _gather_folder(folder: Path, inputs: Inputs) -> None:
+    own = sorted(path for name in (files.PLAN, files.MANIFEST) for path in folder.rglob(name))
+    for path in own:
+        try:
+            if path.name == files.PLAN:
+                inputs.plans.append(files.read_json(path, Plan))
+            else:
+                inputs.sessions.append(SessionFolder(path.parent, files.read_json(path, Manifest)))
+        except files.DamagedError as error:
+            inputs.findings.append(lacking("damaged", str(error)))
+    for path in xml_under(folder):
+        if root_name(path) != SESSION_ROOT:
+            inputs.reports.extend([] if own else [path])
+        elif path.with_name(files.MANIFEST) not in own:
+            inputs.findings.append(lacking("damaged", f"{path} has lost its {files.MANIFEST}; run its session again"))

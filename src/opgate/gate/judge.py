@@ -1,0 +1,82 @@
+"""The gate, as a list of stages."""
+
+import datetime
+import shlex
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from opgate.gate import completeness, coverage
+from opgate.gate.belonging import together
+from opgate.gate.inputs import Inputs, SessionFolder
+from opgate.gate.tally import Tally
+from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, Verdict, failing, lacking
+from opgate.junit.read import Report
+from opgate.pipeline.load import DEFAULT_PIPELINE, Pipeline
+from opgate.results.manifest import Manifest, Progress
+
+
+def judge(
+    pipeline: Pipeline | None, inputs: Inputs, *, full: bool, asked: Collection[str] = (), program: str = "opgate"
+) -> tuple[Judgement, list[Path]]:
+    """The judgement, and the JUnit files that it rests on. `asked` are the sessions that a partial gate must see."""
+    tally = Tally(pipeline.waivers if pipeline else (), datetime.date.today(), partial(reproduce, program, pipeline))
+    findings = [*inputs.findings, *_count_reports(inputs.reports, tally)]
+    backends: dict[str, BackendReport] = {}
+    cells: list[CellReport] = []
+    folders: list[SessionFolder] = []
+    if pipeline:
+        plan, folders = together(pipeline, inputs if full else Inputs(sessions=inputs.sessions), findings)
+        found = [folder.manifest for folder in folders]
+        expected = completeness.expected_sessions(pipeline, plan, found) if full else pipeline.select(asked)
+        findings += completeness.did_not_run(pipeline, plan, expected, found, full)
+        for folder in folders:
+            if folder.manifest.status in (Progress.STARTED, Progress.FINISHED):
+                findings += _count_session(pipeline, folder, tally, full)
+        for name in pipeline.config.backends if full else dict.fromkeys(each.backend for each in found):
+            backends[name], its_cells = coverage.judge_backend(pipeline, name, expected, found, tally, full)
+            cells += its_cells
+    if not tally.totals.executed and _verdict(findings) is Verdict.PASS:
+        findings.append(lacking("nothing_ran", "no test was executed"))
+    findings += coverage.floors(backends, complete=all(each.verdict is not Verdict.INCOMPLETE for each in findings))
+    findings = [*tally.findings(full), *dict.fromkeys(findings)]
+    scope = "full" if full else "partial"
+    judgement = Judgement(
+        verdict=_verdict(findings), scope=scope, totals=tally.totals, backends=backends, cells=cells, findings=findings
+    )
+    return judgement, [*(folder.junit for folder in folders if folder.junit), *inputs.reports]
+
+
+def _count_reports(paths: Iterable[Path], tally: Tally) -> Iterator[Finding]:
+    for path in paths:
+        report, before = Report(path), tally.totals.executed
+        for result in report:
+            tally.add(result)
+        if report.hidden:
+            yield failing("hidden_failure", f"{path} admits {report.hidden} failure(s) that no case shows")
+        elif tally.totals.executed == before:
+            yield lacking("nothing_ran", f"{path} holds no executed test")
+
+
+def _count_session(pipeline: Pipeline, folder: SessionFolder, tally: Tally, full: bool) -> Iterator[Finding]:
+    manifest, before = folder.manifest, tally.totals.executed
+    waiting = {test: aim for job in manifest.jobs for test, aim in job.tests.items()}
+    for result in folder.results():
+        if tally.add(result, manifest):
+            waiting.pop(result.test, None)
+    for test, aim in waiting.items():
+        if aim:
+            tally.cells[aim].add(State.NOT_RUN, manifest, test)
+    yield from completeness.ran_short(pipeline, folder, waiting, tally.totals.executed - before, full)
+
+
+def _verdict(findings: Iterable[Finding]) -> Verdict:
+    verdicts = {finding.verdict for finding in findings}
+    return next((each for each in (Verdict.FAIL, Verdict.INCOMPLETE) if each in verdicts), Verdict.PASS)
+
+
+def reproduce(program: str, pipeline: Pipeline | None, manifest: Manifest, test: str) -> str:
+    words = [program, "run", manifest.session, "--test", test]
+    if pipeline and pipeline.path.absolute() != DEFAULT_PIPELINE.absolute():
+        words += ["--pipeline", str(pipeline.path)]
+    return shlex.join([*words, *(["--python", manifest.python] if manifest.python else [])])

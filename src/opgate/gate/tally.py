@@ -1,0 +1,108 @@
+"""Folds results, one at a time, into cell states and findings about tests."""
+
+import datetime
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from opgate.gate.verdict import Finding, State, Verdict, advisory, failing
+from opgate.junit.counting import Totals
+from opgate.model import Cell, Outcome, Result
+from opgate.pipeline.waivers import Waiver
+from opgate.results.manifest import Manifest
+
+MAX_TESTS = 10
+"""Listed for each cell."""
+MAX_FINDINGS = 2000
+"""Listed for each kind. The rest are counted."""
+MAX_DETAIL = 2000
+
+
+@dataclass
+class CellTally:
+    tests: dict[State, list[tuple[Manifest | None, str]]] = field(default_factory=dict)
+    unwaived: bool = False
+
+    def add(self, state: State, manifest: Manifest | None, test: str) -> None:
+        tests = self.tests.setdefault(state, [])
+        if test and len(tests) < MAX_TESTS:
+            tests.append((manifest, test))
+
+    @property
+    def state(self) -> State:
+        return next((state for state in State if state in self.tests), State.UNTESTED)
+
+    @property
+    def waived(self) -> bool:
+        return self.state in (State.FAILED, State.FALLBACK) and not self.unwaived
+
+
+class Tally:
+    def __init__(
+        self, waivers: Sequence[Waiver], today: datetime.date, command: Callable[[Manifest, str], str]
+    ) -> None:
+        self.totals = Totals()
+        self.cells: dict[Cell, CellTally] = defaultdict(CellTally)
+        self._waivers, self._today, self.command = waivers, today, command
+        self._used: set[Waiver] = set()
+        self._findings: list[Finding] = []
+        self._counts: Counter[tuple[str, bool]] = Counter()
+
+    def add(self, result: Result, manifest: Manifest | None = None) -> bool:
+        """Take one result of a session, or of a bare report. False if it does not count as a result."""
+        if "held" in result.notes and not self._waiver(result, manifest, held=True):
+            return False
+        self.totals.add(result.outcome)
+        if result.failed:
+            self._fault(State.FAILED, "failure", result.message or "the test failed", result, manifest)
+        elif result.fell_back:
+            self._fault(State.FALLBACK, "fallback", f"it passed without entering {result.aim}", result, manifest)
+        if manifest and result.outcome is Outcome.PASSED:
+            for cell in result.entered or ():
+                if cell.backend == manifest.backend:
+                    proven = cell in result.proves and "flaky" not in result.notes
+                    self.cells[cell].add(State.PROVEN if proven else State.REACHED, manifest, result.test)
+        return True
+
+    def _waiver(self, result: Result, manifest: Manifest | None, held: bool = False) -> Waiver | None:
+        backend = manifest.backend if manifest else result.aim.backend if result.aim else ""
+        version = manifest.build.version if manifest and manifest.build else ""
+        for waiver in self._waivers:
+            applies = not waiver.expired(self._today) and not (held and waiver.run)
+            if applies and waiver.selects(backend, version, result.test, result.aim):
+                self._used.add(waiver)
+                return waiver
+        return None
+
+    def _fault(self, state: State, kind: str, message: str, result: Result, manifest: Manifest | None) -> None:
+        waiver = self._waiver(result, manifest)
+        if manifest and result.aim:
+            self.cells[result.aim].add(state, manifest, result.test)
+            self.cells[result.aim].unwaived |= waiver is None
+        self._counts[kind, waiver is None] += 1
+        if self._counts[kind, waiver is None] <= MAX_FINDINGS:
+            finding = Finding(
+                kind,
+                blocking=waiver is None,
+                message=message[:MAX_DETAIL],
+                verdict=None if waiver else Verdict.FAIL,
+                session=manifest.session if manifest else "",
+                test=result.test,
+                cell=str(result.aim or ""),
+                kernels=None if result.entered is None else tuple(map(str, result.entered)),
+                detail=result.detail[-MAX_DETAIL:],
+                waiver=waiver.reason if waiver else "",
+                reproduce=self.command(manifest, result.test) if manifest else "",
+            )
+            self._findings.append(finding)
+
+    def findings(self, full: bool) -> Iterator[Finding]:
+        yield from self._findings
+        for (kind, blocking), count in self._counts.items():
+            if count > MAX_FINDINGS:
+                yield (failing if blocking else advisory)(kind, f"{count - MAX_FINDINGS} more of the kind {kind!r}")
+        for waiver in self._waivers:
+            if waiver.expired(self._today):
+                yield failing("expired_waiver", f"the waiver for {waiver} ended on {waiver.until}; renew or remove it")
+            elif full and waiver not in self._used:
+                yield advisory("unused_waiver", f"the waiver for {waiver} excused nothing in this run")

@@ -1,0 +1,33 @@
+"""Narrows a suite's jobs to what the backend claims and the user asked for."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from opgate.model import Cell, Job, UsageError, matches, unknown
+from opgate.results.manifest import Selection
+
+
+def narrow(jobs: Iterable[Job], claimed: Collection[Cell], selection: Selection) -> tuple[Job, ...]:
+    def wanted(test: str, aim: Cell | None) -> bool:
+        return (
+            (aim is None or aim in claimed)
+            and (not selection.ops or (aim is not None and matches(aim.op, selection.ops)))
+            and (not selection.tests or matches(test, selection.tests))
+        )
+
+    narrowed = (replace(job, tests={test: aim for test, aim in job.tests.items() if wanted(test, aim)}) for job in jobs)
+    return tuple(job for job in narrowed if job.tests)
+
+
+def require_matches(selection: Selection, jobs: Sequence[Job], claimed: Collection[str]) -> None:
+    """Refuse a filter that matches nothing: a misspelt one must not pass for a green run."""
+    ops = {aim.op for job in jobs for aim in job.tests.values() if aim}
+    for pattern in selection.ops:
+        if any(matches(op, [pattern]) for op in ops):
+            continue
+        if any(matches(op, [pattern]) for op in claimed):
+            raise UsageError(f"--op {pattern} matches no test of these sessions; `opgate plan` lists the others")
+        raise UsageError(f"--op matches nothing: {unknown('op', pattern, sorted(claimed))}")
+    for pattern in selection.tests:
+        if not any(matches(test, [pattern]) for job in jobs for test in job.tests):
+            raise UsageError(f"--test {pattern} matches no test of these sessions; copy an id from junit.xml")

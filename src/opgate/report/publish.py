@@ -1,0 +1,48 @@
+"""The last stage of every front end: judge, write the result files, and print."""
+
+import os
+import shutil
+import sys
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from opgate.gate.inputs import Inputs, gather
+from opgate.gate.judge import judge
+from opgate.gate.verdict import Judgement
+from opgate.junit.merge import GATED_ROOT, merge
+from opgate.pipeline.load import Pipeline
+from opgate.report import terminal
+from opgate.report.text import print_json
+from opgate.results import files
+
+
+def program() -> str:
+    """How to call this opgate from here: inside nox's or ci.sh's environment it is not on PATH."""
+    own, found = Path(sys.executable).with_name("opgate"), shutil.which("opgate")
+    if not own.exists() or (found and own.samefile(found)):
+        return "opgate"
+    return os.path.relpath(own) if own.is_relative_to(Path.cwd()) else str(own)
+
+
+def publish(
+    pipeline: Pipeline | None, inputs: Inputs, out: Path, *, full: bool, asked: Collection[str] = (), json: bool = False
+) -> Judgement:
+    judgement, reports = judge(pipeline, inputs, full=full, asked=asked, program=program())
+    merged = files.ignored_folder(out) / files.JUNIT
+    if all(report.resolve() != merged.resolve() for report in reports):
+        merge(reports, merged, GATED_ROOT)
+    files.write_json(out / files.GATE, judgement)
+    terminal.show(judgement, sys.stderr if json else sys.stdout)
+    if json:
+        print_json(judgement)
+    return judgement
+
+
+def publish_sessions(pipeline: Pipeline, names: Sequence[str], out: Path, *, json: bool = False) -> Judgement:
+    """Judge these sessions alone."""
+    return publish(pipeline, gather(out / name for name in names), out, full=False, asked=names, json=json)
+
+
+def judge_quietly(pipeline: Pipeline, name: str, out: Path) -> Judgement:
+    """Judge one session when a gate will follow and do the reporting."""
+    return judge(pipeline, gather([out / name]), full=False, asked=[name])[0]

@@ -1,0 +1,74 @@
+"""What a session says of itself, and what a run said it would do."""
+
+from dataclasses import dataclass, field
+
+from opgate.model import Build, Device, DType, Job
+from opgate.model.word import Word
+from opgate.results.files import FORMAT
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Results mix only when these are equal."""
+
+    pipeline: str
+    commit: str
+    changes: str
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The filters of a run. Any of them makes its results partial."""
+
+    ops: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.ops or self.tests)
+
+
+class Progress(Word):
+    STARTED = "started"
+    FINISHED = "finished"
+    UNSUPPORTED = "unsupported"
+    ABSENT = "absent"
+    NOT_BUILT = "not_built"
+    """The device is there, but this build of the framework leaves the backend out."""
+    UNUSABLE = "unusable"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format: int = FORMAT
+    session: str
+    backend: str
+    dtype: DType | None
+    origin: Origin
+    status: Progress
+    reason: str = ""
+    selection: Selection = Selection()
+    python: str | None = None
+    """The interpreter, if --python named one."""
+    build: Build | None = None
+    devices: tuple[Device, ...] = ()
+    claims: dict[str, tuple[DType, ...]] = field(default_factory=dict)
+    """All that the backend claims, before the pipeline narrows it."""
+    no_witness: str = ""
+    """Why the session had no witness, if it had none."""
+    jobs: tuple[Job, ...] = ()
+    junit_sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class PlannedSession:
+    name: str
+    backend: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    format: int = FORMAT
+    origin: Origin
+    sessions: tuple[PlannedSession, ...]
+    absent: dict[str, str] = field(default_factory=dict)
+    """The optional backends that were left out, and what was looked for."""

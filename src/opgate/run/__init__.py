@@ -1,0 +1,1 @@
+"""Runs sessions: environments, workers and the pool of jobs."""
