@@ -1,0 +1,1 @@
+"""The oneDNN CPU backend. This file is lent to workers, so it imports nothing."""

@@ -1,0 +1,66 @@
+"""Detects what oneDNN can do on this CPU."""
+
+from typing import Any
+
+from opgate.plugin import (
+    BackendSpec,
+    Detection,
+    Device,
+    DType,
+    Host,
+    Install,
+    RunnerRef,
+    hookimpl,
+    hookspec,
+    host_install,
+)
+from opgate_onednn import isa
+
+
+class OneDnnSpec(BackendSpec):
+    @hookspec(firstresult=True)
+    def opgate_onednn_dtypes(self, arch: str, flags: frozenset[str]) -> tuple[DType, ...] | None:
+        """The dtypes of an instruction set, such as `avx512_core` or `aarch64`, on a CPU with these flags."""
+
+
+SPEC = OneDnnSpec
+
+
+@hookimpl
+def opgate_detect(host: Host, hooks: Any) -> Detection:
+    cap, note = isa.requested_cap(host.env), ""
+    if x86_flags := host.field("/proc/cpuinfo", "flags"):
+        flags = frozenset(x86_flags.split())
+        arch = isa.effective(flags, cap)
+        if cap and cap != "default":
+            note = f"capped at {cap}" if cap in isa.ISAS else f"the cap {cap!r} is unknown, and oneDNN ignores it"
+    else:
+        flags = frozenset(host.field("/proc/cpuinfo", "Features").split())
+        arch = "aarch64" if "asimd" in flags else None
+    if arch is None:
+        return Detection.absent("looked in /proc/cpuinfo for an x86-64 CPU with SSE4.1, or an AArch64 one")
+    dtypes = hooks.opgate_onednn_dtypes(arch=arch, flags=flags)
+    return Detection.usable([Device(0, host.cpu_model, arch, host.memory_mib, dtypes)], note)
+
+
+@hookimpl
+def opgate_onednn_dtypes(arch: str, flags: frozenset[str]) -> tuple[DType, ...]:
+    if arch == "aarch64":
+        fp16, bf16 = "fphp" in flags, "bf16" in flags
+    else:
+        # AVX2_VNNI_2 has both for inference only, and a dtype counts here when its gradients run too.
+        fp16, bf16 = "avx512_core_fp16" in isa.implied(arch), "avx512_core" in isa.implied(arch)
+    return (DType.FP32, *[DType.FP16] * fp16, *[DType.BF16] * bf16, DType.INT8, DType.UINT8)
+
+
+@hookimpl
+def opgate_runner(framework: str) -> RunnerRef | None:
+    # torch chooses oneDNN by shape, below the dispatcher, where no witness can name the kernel.
+    if framework != "paddle":
+        return None
+    return RunnerRef("opgate_onednn.runner:OneDnnRunner", {"keys": ["ONEDNN"]}, fork=True)
+
+
+@hookimpl
+def opgate_install(framework: str) -> Install:
+    return host_install(framework)

@@ -1,0 +1,38 @@
+"""Steers Paddle to its oneDNN kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import paddle
+
+from opgate.catalog import Case, Tensor
+from opgate.worker import DType, UnfitBuildError
+from opgate.worker.paddle import PaddleRunner
+
+DATA_TYPES = {DType.BF16: "bfloat16", DType.INT8: "int8", DType.UINT8: "int8"}
+
+
+class OneDnnRunner(PaddleRunner):
+    def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
+        super().__init__(backend, options)
+        if not paddle.base.core.is_compiled_with_mkldnn():
+            raise UnfitBuildError(f"paddle {paddle.__version__} was built without oneDNN", may_lack=True)
+
+    def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
+        # Eager mode runs the plain CPU kernel whatever the flags say.
+        return [mode for mode in super().modes(case, gradient, every) if mode != "eager"]
+
+    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
+        # Two separate flags, of which older builds have only the second.
+        known = paddle.base.core.globals()
+        paddle.set_flags({flag: True for flag in ("FLAGS_use_onednn", "FLAGS_use_mkldnn") if flag in known})
+        return super().run(case, mode, gradient)
+
+    def old_ir_attributes(self, case: Case) -> dict[str, Any]:
+        data_type = DATA_TYPES.get(case.dtype, "float32")
+        return {"use_onednn": True, "use_mkldnn": True, "onednn_data_type": data_type, "mkldnn_data_type": data_type}
+
+    def configure_predictor(self, config: Any) -> None:
+        config.enable_mkldnn()
