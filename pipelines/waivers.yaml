@@ -6,7 +6,7 @@
   build: 3.3.1
 
 - backend: onednn
-  op: depthwise_conv2d
+  op: [depthwise_conv2d, depthwise_conv2d_grad]
   dtype: bf16
   reason: oneDNN depthwise_conv2d returns fp32 for bf16 inputs.
   build: 3.3.1

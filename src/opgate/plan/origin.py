@@ -9,7 +9,7 @@ from opgate.pipeline.load import Pipeline
 from opgate.results.manifest import Origin
 
 # Of untracked files only source counts, or a log written beside the run would set its sessions apart.
-SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".kps", ".xpu", ".cmake", ".yaml")
+SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".kps", ".cmake", ".yaml")
 
 
 def git(folder: Path, *arguments: str) -> bytes | None:

@@ -75,15 +75,11 @@ def installed() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name)}
 
 
-def not_installed(name: str) -> str:
-    return f"{unknown('backend', name, installed())} (a backend is known once its plugin is installed)"
-
-
 @cache
 def load(name: str) -> Backend:
     """Load a backend, with the extensions registered in the group `opgate.backends.NAME`."""
     if name not in installed():
-        raise UsageError(not_installed(name))
+        raise UsageError(f"{unknown('backend', name, installed())} (or install its plugin)")
     entry = installed()[name]
     try:
         return Backend(name, entry.load(), [extra.load() for extra in entry_points(group=f"{GROUP}.{name}")])

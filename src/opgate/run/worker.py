@@ -123,6 +123,9 @@ class Worker:
                 yield fork
             finally:
                 fork.signal(signal.SIGKILL)
+            if fork.code is None and fork.timed_out is None:  # the server is dying; the next job must not use it
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._server.wait(2)
 
     def ask(self, request: Mapping[str, Any], kind: type[E]) -> E:
         with self.fork(request) as fork:

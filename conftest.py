@@ -1,0 +1,39 @@
+"""Fixtures for the core's tests and the plugins'."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from harness import PADDLE, ROOT, Project
+from opgate.plugin import Install
+from opgate.run.environment import provision
+
+settings.register_profile("opgate", derandomize=True, database=None, deadline=None, max_examples=100)
+settings.load_profile("opgate")
+os.environ.setdefault("OPGATE_HOME", str(ROOT / ".opgate"))  # shares the default pipeline's installs
+
+
+@pytest.fixture(autouse=True)
+def plain_environment(monkeypatch):
+    for name in ("CI", "GITHUB_STEP_SUMMARY", "ONEDNN_MAX_CPU_ISA", "OPGATE_PIPELINE", "NOXSESSION"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def paddle():
+    """An interpreter that holds Paddle and nothing else."""
+    return provision(Install((PADDLE,)), "paddle", ROOT, print)
+
+
+@pytest.fixture
+def samples():
+    if not os.environ.get("OPGATE_SAMPLES"):
+        pytest.skip("OPGATE_SAMPLES does not name the folder of third-party samples")
+    return Path(os.environ["OPGATE_SAMPLES"])

@@ -1,0 +1,30 @@
+"""The core alone, installed outside the checkout."""
+
+import shutil
+import sys
+
+import pytest
+
+from harness import ROOT, Project
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_init_and_ci_pass_in_an_empty_folder(project, tmp_path, paddle, source):
+    repository = Project(tmp_path / "repository")
+    shutil.copytree(ROOT / "src", repository.path / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, repository.path)
+    repository.commit()
+    requirement = f"git+{repository.path.as_uri()}"
+    if source == "wheel":
+        assert repository.run(sys.executable, "-m", "build", "--wheel").code == 0
+        (requirement,) = repository.path.glob("dist/*.whl")
+    tools = tmp_path / "venv" / "bin"
+    assert project.run(sys.executable, "-m", "virtualenv", tools.parent).code == 0
+    installed = project.run(tools / "pip", "install", requirement)
+    assert installed.code == 0, installed.err
+
+    assert list(project.run(tools / "opgate", "detect", "--json").json["backends"]) == ["cpu"]
+    assert project.run(tools / "opgate", "init").code == 0
+    ran = project.run(tools / "opgate", "ci", "--json")
+    assert (ran.code, ran.states["cpu/silu/fp32"]) == (0, "proven"), ran.err

@@ -1,0 +1,53 @@
+import json
+
+import pytest
+
+WRONG = """
+from opgate.catalog import DType, Op, sample, tensor
+OPS = [Op("silu", abs, [sample("planted", tensor(8))], paddle="nn.functional.silu", dtypes=[DType.FP32])]
+"""
+
+
+@pytest.fixture
+def two_sessions(project, paddle):
+    def write(**suite):
+        backends = {"cpu": {"dtypes": ["fp32", "fp64"], "ops": ["silu", "tril"], "python": paddle}}
+        project.pipeline(backends, suites={"catalog": {"kind": "catalog", "samples": "ordinary", **suite}})
+        return project
+
+    return write
+
+
+def gate_json(project):
+    return json.loads((project.out / "gate.json").read_text())
+
+
+def test_sessions_are_named_and_tagged_and_the_gate_is_last(two_sessions):
+    sessions = two_sessions().nox("--list", "--json").json
+    assert [(each["session"], each["tags"]) for each in sessions] == [
+        ("cpu_fp32", ["cpu", "fp32"]),
+        ("cpu_fp64", ["cpu", "fp64"]),
+        ("gate", []),
+    ]
+
+
+def test_one_session_judges_its_own_selection(two_sessions):
+    project = two_sessions()
+    ran = project.nox("-s", "cpu_fp64", "--", "--op", "tril")
+    gate = gate_json(project)
+    assert (ran.code, gate["scope"], [cell["op"] for cell in gate["cells"]]) == (0, "partial", ["tril"])
+
+
+def test_the_gate_runs_after_a_failure(two_sessions):
+    project = two_sessions(modules=["wrong.py"])
+    project.write("pipelines/wrong.py", WRONG)
+    ran = project.nox()
+    gate = gate_json(project)
+    assert (ran.code, gate["scope"], gate["verdict"], gate["backends"]["cpu"]["proven"]) == (1, "full", "fail", 3)
+
+
+def test_after_a_usage_error_the_gate_does_not_pass_on_old_results(two_sessions):
+    project = two_sessions()
+    assert project.nox().code == 0
+    ran = project.nox("--", "--op", "nothing")
+    assert (ran.code, "PASS" in ran.out) == (1, False)

@@ -1,0 +1,54 @@
+import pytest
+
+from opgate.model import UsageError
+from synthetic import Results, blocking, result, states
+
+WAIVER = {"op": "add", "reason": "Known fault.", "build": "3.3.1"}
+
+
+@pytest.mark.parametrize("kind", ["failed", "fallback"])
+def test_a_waiver_excuses_a_failure_and_proves_nothing(project, kind):
+    results = Results(project, waivers=[WAIVER])
+    results.session("cpu_fp32", result("proven"), result(kind))
+    judgement = results.judge()
+    assert (judgement.verdict, states(judgement)["cpu/add/fp32"]) == ("pass", kind)
+    assert (judgement.backends["cpu"].proven, judgement.backends["cpu"].waived) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "selector", [{"op": "relu"}, {"dtype": "bf16"}, {"backend": "card"}, {"test": "*other*"}, {"build": "3.0.*"}]
+)
+def test_every_selector_must_match(project, selector):
+    results = Results(project, waivers=[{**WAIVER, **selector}])
+    results.session("cpu_fp32", result("failed"))
+    assert [(each.kind, each.blocking) for each in results.judge().findings] == [
+        ("failure", True),
+        ("unused_waiver", False),
+    ]
+
+
+def test_an_expired_waiver_fails_the_run_by_itself(project):
+    results = Results(project, waivers=[{**WAIVER, "until": "2020-01-01"}])
+    results.session("cpu_fp32", result("proven"))
+    assert (results.judge().verdict, blocking(results.judge())) == ("fail", {"expired_waiver"})
+
+
+def test_a_waiver_never_excuses_a_missing_result(project):
+    results = Results(project, waivers=[WAIVER])
+    results.session("cpu_fp32", result("proven"), result("not_run"))
+    assert results.judge().verdict == "incomplete"
+
+
+def test_a_test_that_was_held_back_is_missing_once_its_waiver_is_gone(project):
+    results = Results(project, waivers=[{**WAIVER, "run": False}])
+    results.session("cpu_fp32", result("proven", "cpu/relu/fp32"), result("untested", notes={"held": "true"}))
+    assert results.judge().verdict == "pass"
+    assert blocking(Results(project, waivers=[]).judge()) == {"missing_results"}
+
+
+@pytest.mark.parametrize(
+    ("key", "complaint"), [("op", "selects nothing"), ("reason", "lacks the key 'reason'"), ("build", "has no end")]
+)
+def test_a_waiver_needs_a_target_a_reason_and_an_end(project, key, complaint):
+    with pytest.raises(UsageError, match=rf"waivers.yaml:1: .*{complaint}"):
+        Results(project, waivers=[{name: value for name, value in WAIVER.items() if name != key}])

@@ -1,0 +1,110 @@
+"""A tiny project in which tests run the real commands."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).parents[1]
+PADDLE = "paddlepaddle==3.3.1"
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @cached_property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+    @property
+    def states(self):
+        return {f"{cell['backend']}/{cell['op']}/{cell['dtype']}": cell["state"] for cell in self.json["cells"]}
+
+    @property
+    def blocking(self):
+        return {finding["kind"] for finding in self.json["findings"] if finding["blocking"]}
+
+    def findings(self, kind):
+        return [finding for finding in self.json["findings"] if finding["kind"] == kind]
+
+    @property
+    def error(self):
+        """The one line of a usage error."""
+        lines = self.err.splitlines()
+        assert (self.code, len(lines), self.out) == (2, 1, ""), self.err
+        return lines[0]
+
+
+class Project:
+    def __init__(self, path):
+        self.path, self.out = path, path / "opgate-results"
+        self.env = {}
+        path.mkdir(parents=True)
+
+    def write(self, name, text):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n") if isinstance(text, str) else yaml.safe_dump(text))
+        return path
+
+    def pipeline(self, backends, waivers=None, framework="paddle", **keys):
+        if waivers is not None:
+            keys["waivers"] = self.write("pipelines/waivers.yaml", waivers).name
+        self.write("noxfile.py", "import opgate.nox\nopgate.nox.register()\n")
+        text = json.dumps({"version": 1, "framework": framework, "backends": backends, **keys}, default=str)
+        return self.write("pipelines/default.yaml", yaml.safe_dump(json.loads(text), sort_keys=False))
+
+    def start(self, *command, **env):
+        merged = {**os.environ, **self.env, **{name: str(value) for name, value in env.items()}}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(list(map(str, command)), cwd=self.path, env=merged, **pipes)
+
+    def run(self, *command, **env):
+        return finish(self.start(*command, **env))
+
+    def opgate(self, *arguments, **env):
+        return self.run(sys.executable, "-m", "opgate", *arguments, **env)
+
+    def background(self, *arguments, **env):
+        return self.start(sys.executable, "-m", "opgate", *arguments, **env)
+
+    def nox(self, *arguments, **env):
+        return self.run(sys.executable, "-m", "nox", *arguments, **env)
+
+    def git(self, *arguments):
+        ran = self.run("git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", *arguments)
+        assert ran.code == 0, ran.err
+        return ran.out.strip()
+
+    def commit(self):
+        self.git("init", "--quiet")
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message=change")
+        return self.git("rev-parse", "HEAD")
+
+
+def finish(process):
+    try:
+        out, err = process.communicate(timeout=600)
+    finally:
+        process.kill()
+    return Ran(process.returncode, out, err)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value

@@ -1,0 +1,52 @@
+"""The walls that import-linter cannot keep. Its own are in pyproject.toml."""
+
+import ast
+import re
+import sys
+
+import pytest
+
+from harness import ROOT
+
+CORE = ROOT / "src" / "opgate"
+VENDOR_WORDS = re.compile(r"xpu|kunlun|\bkl[123]\b|dcu|hygon|rocm|\bhip|nvidia|_VISIBLE_DEVICES|gfx\d", re.IGNORECASE)
+LENT = [
+    CORE / "__init__.py",
+    *(path for part in ("model", "catalog", "worker") for path in (CORE / part).rglob("*.py")),
+    *(path for name in ("__init__", "runner*") for path in ROOT.glob(f"plugins/*/src/*/{name}.py")),
+]
+MAY_IMPORT = {*sys.stdlib_module_names, "numpy", "paddle", "torch", "pytest"}
+LENT_MODULES = re.compile(r"opgate\.(model|catalog|worker)\b|opgate_\w+\.runner")
+
+
+def vendor_words(text):
+    return VENDOR_WORDS.findall(text)
+
+
+def foreign_imports(source):
+    names = []
+    for node in ast.walk(ast.parse(source, feature_version=(3, 10))):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names.append(node.module)
+    return [name for name in names if name.partition(".")[0] not in MAY_IMPORT and not LENT_MODULES.match(name)]
+
+
+def test_the_core_names_no_vendor():
+    sources = [path for path in CORE.rglob("*") if path.suffix in (".py", ".cc")]
+    assert {str(path): words for path in sources if (words := vendor_words(path.read_text()))} == {}
+    assert vendor_words("env['HIP_VISIBLE_DEVICES']")
+
+
+def test_lent_code_imports_only_what_a_frozen_image_has():
+    assert {str(path): names for path in LENT if (names := foreign_imports(path.read_text()))} == {}
+    assert foreign_imports("import yaml\nfrom opgate.plugin import Host") == ["yaml", "opgate.plugin"]
+
+
+@pytest.mark.parametrize("module", ["opgate.cli.ci", "opgate.nox"])
+def test_the_controller_loads_no_worker_code_even_through_plugins(project, module):
+    script = f"import sys, {module}; from opgate.plugin import loader; [*map(loader.load, loader.installed())]"
+    ran = project.run(sys.executable, "-c", f"{script}; print(*sys.modules)")
+    assert ran.code == 0, ran.err
+    assert {"numpy", "opgate.worker", "opgate.catalog"}.isdisjoint(ran.out.split())
