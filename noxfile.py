@@ -3,7 +3,11 @@
 # dependencies = [
 #   "nox>=2025.5.1",
 #   "opgate @ file:.",
+#   "opgate-cuda @ file:plugins/opgate-cuda",
+#   "opgate-dcu @ file:plugins/opgate-dcu",
+#   "opgate-example @ file:plugins/opgate-example",
 #   "opgate-onednn @ file:plugins/opgate-onednn",
+#   "opgate-xpu @ file:plugins/opgate-xpu",
 # ]
 # ///
 """The pipeline's sessions, and the project's own checks."""

@@ -7,6 +7,15 @@ backends:
   onednn:
     dtypes: [fp32, bf16, int8, uint8]
     install: [paddlepaddle==3.3.1]
+  xpu:
+    arch: kl3
+    dtypes: [fp32, fp16, bf16]
+    variants:
+      act_lut: {env: {XPU_PADDLE_ACT_LUT: "1"}, ops: ["silu*", "swish*"], dtypes: [fp32, fp16]}
+  dcu:
+    dtypes: [fp32, fp16, bf16]
+  cuda:
+    dtypes: [fp64, fp32, fp16, bf16]
 suites:
   catalog: {kind: catalog}
 gate:

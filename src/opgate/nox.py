@@ -52,21 +52,22 @@ class _Front:
             if manifest.selection and not manifest.jobs:
                 handle.skip("none of its tests is selected")
             if "gate" in _queue(handle):
-                conclude(handle, judge_quietly(self.pipeline, session.name, lab.options.out))
+                conclude(handle, judge_quietly(self.pipeline, manifest, lab.options.out))
             else:
-                conclude(handle, publish_sessions(self.pipeline, [session.name], lab.options.out))
+                conclude(handle, publish_sessions(self.pipeline, [manifest], lab.options.out))
 
     def gate(self, handle: nox.Session) -> None:
         with self._errors(handle):
             options, partial = _flags(handle)
-            full = not (partial or options.selection)
-            conclude(handle, publish(self.pipeline, gather([options.out]), options.out, full=full))
+            full = not (partial or options.selection or options.rehearse)
+            inputs = gather([options.out], options.rehearse)
+            conclude(handle, publish(self.pipeline, inputs, options.out, full=full))
 
     def _start(self, handle: nox.Session) -> Lab:
         lab, queue = Lab(self.pipeline, _flags(handle)[0]), _queue(handle)
         atexit.register(lab.close)
         lab.prepare([session for name, session in self.pipeline.sessions.items() if name in queue])
-        if self.pipeline.sessions.keys() <= set(queue):
+        if self.pipeline.sessions.keys() <= set(queue) and not lab.options.rehearse:
             lab.start_afresh(lab.present())
         return lab
 

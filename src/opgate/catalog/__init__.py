@@ -1,7 +1,20 @@
 """All that an op module imports. A module lists its entries in `OPS`."""
 
 from opgate.catalog.case import Case
-from opgate.catalog.entry import FLOATS, INTS, NUMBERS, QUANTISED, REALS, Input, Op, Sample, old_op, sample, tensor
+from opgate.catalog.entry import (
+    FLOATS,
+    INTS,
+    NUMBERS,
+    QUANTISED,
+    REALS,
+    Aten,
+    Input,
+    Op,
+    Sample,
+    old_op,
+    sample,
+    tensor,
+)
 from opgate.catalog.tensors import Array, Tensor
 from opgate.model import DType
 
@@ -12,6 +25,7 @@ __all__ = [
     "QUANTISED",
     "REALS",
     "Array",
+    "Aten",
     "Case",
     "DType",
     "Input",

@@ -22,6 +22,19 @@ in order, and the sample's attributes by keyword."""
 
 
 @dataclass(frozen=True)
+class Aten:
+    """Binds an op to torch. A plain string is short for `Aten(string)`."""
+
+    kernel: str
+    """The aten op that the dispatcher reaches: `mm`, and not the composite `matmul`."""
+    call: Binding | None = None
+    """By default `torch.ops.aten.KERNEL`, given the inputs and then the attributes' values, in order."""
+    grad: str | None = None
+    """The aten op that computes its gradient, if it has one of its own. Otherwise a gradient case aims at `kernel`,
+    which it can fail and cannot prove."""
+
+
+@dataclass(frozen=True)
 class Input:
     shape: tuple[int, ...]
     low: float | None
@@ -77,7 +90,7 @@ def sample(name: str, /, *inputs: Input, **attrs: Any) -> Sample:
 @dataclass(frozen=True)
 class Op:
     name: str
-    """Paddle's name for the kernel."""
+    """Paddle's name for the kernel, or torch's for an op that only torch has."""
     reference: Callable[..., Any]
     """NumPy only. Takes float64, int64 or bool arrays, then the attributes; gives an array or a tuple of them."""
     samples: Sequence[Sample] | Callable[[DType], Iterable[Sample]]
@@ -85,6 +98,7 @@ class Op:
     _: KW_ONLY
     dtypes: Sequence[DType] = FLOATS
     paddle: Binding | None = None
+    torch: Aten | str | None = None
     old_ir: Callable[..., Any] | None = None
     """For kernels that only Paddle's old IR reaches: see `old_op`."""
     grad: bool | str = False

@@ -34,7 +34,8 @@ def add_run_options(parser: Parser, filters: bool = True) -> None:
     if filters:
         parser.add_argument("--op", action="append", default=[], metavar="GLOB", help="only tests aimed at these ops")
         parser.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
-    parser.add_argument("-j", "--jobs", type=_count, metavar="N", help="jobs at a time (default: the CPU's cores)")
+        parser.add_argument("--rehearse", action="store_true", help="run the catalog on the CPU; it proves no cell")
+    parser.add_argument("-j", "--jobs", type=_count, metavar="N", help="jobs at a time (default: by cores or cards)")
     _out(parser)
 
 
@@ -55,9 +56,7 @@ def build_parser() -> Parser:
     init.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="DIR")
 
     detect = command("detect", "list each backend's devices", pipeline=False)
-    detect.add_argument(
-        "--sysroot", type=Path, default=Path("/"), metavar="DIR", help="read /sys, /dev, /proc and /opt under DIR"
-    )
+    detect.add_argument("--sysroot", type=Path, metavar="DIR", help="read /sys, /dev, /proc and /opt under DIR")
 
     plan = command("plan", "list the sessions that would run")
     plan.add_argument("sessions", nargs="*", metavar="SESSION")

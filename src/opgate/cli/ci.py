@@ -32,8 +32,8 @@ def _through_nox(lab: Lab, sessions: list[Session]) -> None:
 
     def body(handle: nox.Session, session: Session) -> None:
         os.chdir(here)  # nox has moved to its noxfile
-        run_in_nox(handle, lab, session, insist=False)
-        conclude(handle, judge_quietly(lab.pipeline, session.name, lab.options.out))
+        manifest = run_in_nox(handle, lab, session, insist=False)
+        conclude(handle, judge_quietly(lab.pipeline, manifest, lab.options.out))
 
     PENDING[:] = [(session, body) for session in sessions]
     sys.argv[:] = ["nox", "--noxfile", str(Path(__file__).with_name("ci_noxfile.py"))]

@@ -15,7 +15,7 @@ def main(arguments: Namespace) -> int:
     with Lab(pipeline, Options(python=arguments.python)) as lab:
         bench = lab.bench(name)
         try:
-            if bench.detection.status is not Status.USABLE:
+            if not bench.config.claims and bench.detection.status is not Status.USABLE:
                 raise UnfitError(bench.detection.reason)
             claims = bench.claims
         except UnfitError as error:

@@ -7,9 +7,9 @@ from opgate.report.text import Printer, print_json
 
 
 def main(arguments: Namespace) -> int:
-    if not arguments.sysroot.is_dir():
-        raise UsageError(f"--sysroot {arguments.sysroot} is not a folder; give the one that holds sys, dev and proc")
-    host = Host(arguments.sysroot)
+    host = Host(arguments.sysroot) if arguments.sysroot else Host()
+    if not host.root.is_dir():
+        raise UsageError(f"--sysroot {host.root} is not a folder; give the one that holds sys, dev and proc")
     backends = {name: loader.detect(name, host) for name in loader.installed()}
     if arguments.json:
         print_json({"backends": backends})

@@ -35,7 +35,9 @@ def run_in_nox(handle: nox.Session, lab: Lab, session: Session, insist: bool) ->
     if manifest.status is Progress.UNSUPPORTED:
         (handle.error if lab.pipeline.requires_dtype(session) else handle.skip)(f"unsupported: {reason}")
     if manifest.status in (Progress.ABSENT, Progress.NOT_BUILT):
-        (handle.error if insist or lab.pipeline.requires(session) else handle.skip)(f"{backend} is absent: {reason}")
+        hint = f"; `nox -s {session.name} -- --rehearse` tries its cases on this CPU" if session.dtype else ""
+        end = handle.error if insist or lab.pipeline.requires(session) else handle.skip
+        end(f"{backend} is absent: {reason}{hint}")
     return manifest
 
 

@@ -10,7 +10,5 @@ def main(arguments: Namespace) -> int:
     sessions = pipeline.select(arguments.sessions)
     with Lab(pipeline, options) as lab:
         lab.prepare(sessions)
-        for session in sessions:
-            lab.run(session)
-    names = [session.name for session in sessions]
-    return publish_sessions(pipeline, names, options.out, json=arguments.json).verdict.exit_status
+        manifests = [lab.run(session) for session in sessions]
+    return publish_sessions(pipeline, manifests, options.out, json=arguments.json).verdict.exit_status

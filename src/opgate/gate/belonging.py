@@ -1,5 +1,6 @@
 """Keeps the sessions that belong together, and names those that do not."""
 
+import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import TypeVar
@@ -17,7 +18,8 @@ def _usual(values: Iterable[H]) -> H:
 
 
 def _hardware(manifest: Manifest) -> str:
-    return f"{manifest.build} on {', '.join(sorted({device.arch for device in manifest.devices}))}"
+    claims = f" with claims {zlib.crc32(repr(manifest.claims).encode()):08x}" if manifest.declared else ""
+    return f"{manifest.build} on {', '.join(sorted({device.arch for device in manifest.devices}))}{claims}"
 
 
 def _difference(origin: Origin, reference: Origin) -> str | None:

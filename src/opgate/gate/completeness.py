@@ -39,7 +39,8 @@ def did_not_run(
             # A plan is made from the devices alone, so a build that leaves an optional backend out has not vanished.
             excused = full and manifest.status is Progress.NOT_BUILT and not pipeline.requires(session)
             needed = session in expected and not excused
-            yield (lacking if needed else advisory)("absent", f"{session.backend} is absent: {reason}")
+            hint = "; --rehearse tries its cases on this CPU" if not full and session.dtype else ""
+            yield (lacking if needed else advisory)("absent", f"{session.backend} is absent: {reason}{hint}")
     for name in pipeline.config.backends if full else ():
         statuses = {each.status for each in found if each.backend == name}
         if not statuses and all(session.backend != name for session in expected):
@@ -64,6 +65,7 @@ def ran_short(
         yield lacking("missing_results", message, name)
     elif not executed and (manifest.jobs or not manifest.selection):
         yield lacking("nothing_ran", f"{name} executed no test; give it some, or take its dtype out", name)
+    yield from (advisory(kind, message) for kind, message in manifest.remarks)
     if full and manifest.selection:
         yield lacking("filtered", f"{name} ran with a filter; run all of it, or gate with --partial", name)
     if manifest.no_witness and pipeline.config.gate.evidence is not Evidence.NONE:

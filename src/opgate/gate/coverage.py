@@ -23,7 +23,7 @@ def judge_backend(
     pipeline: Pipeline, name: str, expected: Sequence[Session], found: Sequence[Manifest], results: Tally, full: bool
 ) -> tuple[BackendReport, list[CellReport]]:
     manifests = [manifest for manifest in found if manifest.backend == name and manifest.build]
-    if not manifests:
+    if not manifests or manifests[0].rehearsal:
         return BackendReport(), []
     first, config = manifests[0], pipeline.backend(name)
     selections = [_selected(manifest) for manifest in manifests]
@@ -56,6 +56,7 @@ def judge_backend(
         waived=sum(cell.waived for cell in cells),
         coverage=100 * counts[State.PROVEN] / claimed if claimed and witnessed else None,
         floor=pipeline.config.gate.floor(name) if full else 0,
+        declared=first.declared,
         build=first.build,
         devices=first.devices,
     )

@@ -40,14 +40,16 @@ class Inputs:
     reports: list[Path] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     """About files that could not be read."""
+    rehearsal: bool = False
 
     @property
     def bare(self) -> bool:
         return bool(self.reports) and not (self.plans or self.sessions or self.findings)
 
 
-def gather(paths: Iterable[Path]) -> Inputs:
-    inputs = Inputs()
+def gather(paths: Iterable[Path], rehearsal: bool = False) -> Inputs:
+    """Rehearsals are passed over, unless they are what is asked for."""
+    inputs = Inputs(rehearsal=rehearsal)
     for path in expand(paths):
         if path.is_dir():
             _gather_folder(path, inputs)
@@ -56,6 +58,7 @@ def gather(paths: Iterable[Path]) -> Inputs:
             raise UsageError(f"{path} was written by an opgate run; give the gate its folder, {path.parent}")
         else:
             inputs.reports.append(path)
+    inputs.sessions = [each for each in inputs.sessions if each.manifest.rehearsal == rehearsal]
     return inputs
 
 

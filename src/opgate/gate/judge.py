@@ -40,9 +40,14 @@ def judge(
         findings.append(lacking("nothing_ran", "no test was executed"))
     findings += coverage.floors(backends, complete=all(each.verdict is not Verdict.INCOMPLETE for each in findings))
     findings = [*tally.findings(full), *dict.fromkeys(findings)]
-    scope = "full" if full else "partial"
     judgement = Judgement(
-        verdict=_verdict(findings), scope=scope, totals=tally.totals, backends=backends, cells=cells, findings=findings
+        verdict=_verdict(findings),
+        scope="full" if full else "partial",
+        rehearsal=inputs.rehearsal,
+        totals=tally.totals,
+        backends=backends,
+        cells=cells,
+        findings=findings,
     )
     return judgement, [*(folder.junit for folder in folders if folder.junit), *inputs.reports]
 
@@ -76,7 +81,7 @@ def _verdict(findings: Iterable[Finding]) -> Verdict:
 
 
 def reproduce(program: str, pipeline: Pipeline | None, manifest: Manifest, test: str) -> str:
-    words = [program, "run", manifest.session, "--test", test]
+    words = [program, "run", manifest.session, "--test", test, *["--rehearse"] * manifest.rehearsal]
     if pipeline and pipeline.path.absolute() != DEFAULT_PIPELINE.absolute():
         words += ["--pipeline", str(pipeline.path)]
     return shlex.join([*words, *(["--python", manifest.python] if manifest.python else [])])

@@ -57,6 +57,8 @@ class Tally:
             self._fault(State.FAILED, "failure", result.message or "the test failed", result, manifest)
         elif result.fell_back:
             self._fault(State.FALLBACK, "fallback", f"it passed without entering {result.aim}", result, manifest)
+        elif manifest and manifest.rehearsal and "weak" in result.notes:
+            self._findings.append(Finding("weak_check", False, result.notes["weak"], test=result.test))
         if manifest and result.outcome is Outcome.PASSED:
             for cell in result.entered or ():
                 if cell.backend == manifest.backend:
@@ -65,7 +67,8 @@ class Tally:
         return True
 
     def _waiver(self, result: Result, manifest: Manifest | None, held: bool = False) -> Waiver | None:
-        backend = manifest.backend if manifest else result.aim.backend if result.aim else ""
+        # A rehearsal's cases aim at the cpu backend, whose waivers apply.
+        backend = result.aim.backend if result.aim else manifest.backend if manifest else ""
         version = manifest.build.version if manifest and manifest.build else ""
         for waiver in self._waivers:
             applies = not waiver.expired(self._today) and not (held and waiver.run)

@@ -85,6 +85,8 @@ class BackendReport:
     waived: int = 0
     coverage: float | None = None
     floor: float = 0
+    declared: bool = False
+    """The claims come from a file, and not from the build."""
     build: Build | None = None
     devices: tuple[Device, ...] = ()
 

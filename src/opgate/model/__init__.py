@@ -1,7 +1,7 @@
 """Frozen plain data, shared by the controller and the workers."""
 
 from opgate.model.cell import Cell, DType, Tolerance
-from opgate.model.device import Detection, Device, Status
+from opgate.model.device import Detection, Device, Health, Status
 from opgate.model.errors import UsageError, unknown
 from opgate.model.job import Build, Job
 from opgate.model.patterns import matches
@@ -13,6 +13,7 @@ __all__ = [
     "DType",
     "Detection",
     "Device",
+    "Health",
     "Job",
     "Outcome",
     "Result",

@@ -17,6 +17,21 @@ class Device:
     memory_mib: int | None
     dtypes: tuple[DType, ...]
     capabilities: dict[str, int | str] = field(default_factory=dict, hash=False)
+    id: str = ""
+    """Names the card for every process on the host, whatever it is allowed to see: a UUID, say. By default the
+    index does. Leases are taken on it."""
+    shared: bool = False
+    """Any number of jobs may use it at once, as with a CPU, so it is never leased."""
+
+    @property
+    def identity(self) -> str:
+        return self.id or str(self.index)
+
+
+@dataclass(frozen=True)
+class Health:
+    fit: bool
+    reason: str = ""
 
 
 class Status(Word):

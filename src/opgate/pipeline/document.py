@@ -11,8 +11,9 @@ import types
 from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
-from typing import Any, Literal, NewType, NoReturn, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NewType, NoReturn, TypeVar, Union, get_args, get_origin, get_type_hints
 
+import msgspec
 import yaml
 
 from opgate.model import DType, UsageError, unknown
@@ -24,6 +25,8 @@ MAX_VALUES = 500_000
 T = TypeVar("T")
 Name = NewType("Name", str)
 """A name in which letter case does not matter."""
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+Seconds = Annotated[float, msgspec.Meta(gt=0)]
 Where = tuple[str | int, ...]
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -40,6 +43,8 @@ _SCALARS: dict[Any, tuple[Callable[[str], Any], str]] = {
     str: (str, "text"),
     Name: (str.lower, "a name"),
     int: (int, "a whole number"),
+    Positive: (lambda text: msgspec.convert(int(text), Positive), "a whole number above 0"),
+    Seconds: (lambda text: msgspec.convert(_number(text), Seconds), "a number of seconds above 0"),
     float: (_number, "a number"),
     bool: (lambda text: _FLAGS[text.lower()], "true or false"),
     datetime.date: (datetime.date.fromisoformat, "a date such as 2027-03-31"),
@@ -113,10 +118,11 @@ class Document:
             if (kind := self._entries(Name, node, where).get("kind")) is None:
                 self.fail(where, f"{_label(where)} lacks the key 'kind'; use one of: {', '.join(kinds)}")
             return kinds[self._word(list(kinds), kind, (*where, "kind"))]
-        return choices[-1] if isinstance(node, yaml.MappingNode) else choices[0]
+        is_word = get_origin(choices[-1]) is Literal and str(node.value).isalpha()
+        return choices[-1] if is_word or isinstance(node, yaml.MappingNode) else choices[0]
 
     def _record(self, kind: Any, node: yaml.Node, where: Where) -> Any:
-        hints = get_type_hints(kind)
+        hints = get_type_hints(kind, include_extras=True)
         entries = self._entries(Name, node, where)
         for key in entries:
             if key not in hints:
@@ -163,7 +169,7 @@ class Document:
             return convert(node.value)
         except UsageError as error:
             self.fail(where, str(error))
-        except (ValueError, KeyError):
+        except (ValueError, KeyError, msgspec.ValidationError):
             self.fail(where, f"{_label(where)} must be {expected}, not {node.value!r}")
 
     def _word(self, words: list[str], node: yaml.Node, where: Where) -> str:

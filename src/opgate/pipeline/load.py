@@ -112,8 +112,19 @@ def _check_backends(document: Document, pipeline: Pipeline, installed: Collectio
             document.fail((*where, "ops"), "`ops` is empty; list some, or drop the key")
         if backend.install and backend.python:
             document.fail((*where, "python"), "`install` and `python` exclude each other; keep one")
+        if backend.claims and not pipeline.resolve(backend.claims).is_file():
+            document.fail((*where, "claims"), f"there is no file {backend.claims} beside the pipeline; create it")
+        for variant, settings in backend.variants.items():
+            _check_name(document, (*where, "variants", variant))
+            if not settings.env or not set(settings.dtypes) <= set(backend.dtypes):
+                document.fail((*where, "variants", variant), f"a variant needs `env`, and only dtypes that {name} has")
         if not any(session.backend == name for session in pipeline.sessions.values()):
             document.fail(where, f"no suite runs on {name}; add it to a suite's `backends`")
+
+
+def _check_name(document: Document, where: tuple[str, ...]) -> None:
+    if not re.fullmatch(r"\w[\w-]*", where[-1]):
+        document.fail(where, f"a name holds only letters, digits, _ and -; rename {where[-1]!r}")
 
 
 def _check_suites(document: Document, config: Config) -> None:
@@ -122,10 +133,7 @@ def _check_suites(document: Document, config: Config) -> None:
         where = ("suites", name)
         if name in dtype_names:
             document.fail(where, f"a suite may not be named like a dtype; rename {name!r}")
-        if not re.fullmatch(r"\w[\w-]*", name):
-            document.fail(where, f"a suite's name holds only letters, digits, _ and -; rename {name!r}")
-        if suite.timeout <= 0:
-            document.fail((*where, "timeout"), "`timeout` is in seconds and must be above 0")
+        _check_name(document, where)
         for backend in suite.backends:
             if backend not in config.backends:
                 document.fail((*where, "backends"), unknown("backend", backend, config.backends))

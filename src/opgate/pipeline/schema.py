@@ -5,7 +5,16 @@ from typing import Literal
 
 from opgate.model import DType
 from opgate.model.word import Word
-from opgate.pipeline.document import Name
+from opgate.pipeline.document import Name, Positive, Seconds
+
+Devices = Positive | Literal["all"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    env: dict[str, str]
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[DType, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,15 +25,23 @@ class BackendConfig:
     python: str | None = None
     arch: Name | None = None
     env: dict[str, str] = field(default_factory=dict)
+    claims: str | None = None
+    variants: dict[Name, Variant] = field(default_factory=dict)
+    jobs_per_device: Positive = 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class CatalogSuite:
-    kind: Literal["catalog"] = "catalog"
+class AnySuite:
     backends: tuple[Name, ...] = ()
+    timeout: Seconds = 120
+    devices: Devices = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class CatalogSuite(AnySuite):
+    kind: Literal["catalog"] = "catalog"
     samples: Literal["all", "ordinary"] = "all"
     modules: tuple[str, ...] = ()
-    timeout: float = 120
 
 
 Suite = CatalogSuite

@@ -1,22 +1,28 @@
 """Narrows a suite's jobs to what the backend claims and the user asked for."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from opgate.model import Cell, Job, UsageError, matches, unknown
 from opgate.results.manifest import Selection
 
 
-def narrow(jobs: Iterable[Job], claimed: Collection[Cell], selection: Selection) -> tuple[Job, ...]:
-    def wanted(test: str, aim: Cell | None) -> bool:
-        return (
-            (aim is None or aim in claimed)
-            and (not selection.ops or (aim is not None and matches(aim.op, selection.ops)))
-            and (not selection.tests or matches(test, selection.tests))
-        )
-
+def _only(jobs: Iterable[Job], wanted: Callable[[str, Cell | None], bool]) -> list[Job]:
     narrowed = (replace(job, tests={test: aim for test, aim in job.tests.items() if wanted(test, aim)}) for job in jobs)
-    return tuple(job for job in narrowed if job.tests)
+    return [job for job in narrowed if job.tests]
+
+
+def keep(jobs: Iterable[Job], wanted: Callable[[Cell], bool]) -> list[Job]:
+    """The jobs without the tests whose aim is not wanted."""
+    return _only(jobs, lambda _, aim: aim is None or wanted(aim))
+
+
+def narrow(jobs: Iterable[Job], selection: Selection) -> tuple[Job, ...]:
+    def wanted(test: str, aim: Cell | None) -> bool:
+        by_op = not selection.ops or (aim is not None and matches(aim.op, selection.ops))
+        return by_op and (not selection.tests or matches(test, selection.tests))
+
+    return tuple(_only(jobs, wanted))
 
 
 def require_matches(selection: Selection, jobs: Sequence[Job], claimed: Collection[str]) -> None:

@@ -1,7 +1,7 @@
 """All that a backend plugin imports on the controller's side."""
 
-from opgate.model import Cell, Detection, Device, DType, Status, Tolerance
-from opgate.plugin.host import Host
+from opgate.model import Cell, Detection, Device, DType, Health, Status, Tolerance
+from opgate.plugin.host import Host, PciFunction, ToolError
 from opgate.plugin.spec import BackendSpec, Install, RunnerRef, hookimpl, hookspec, host_install
 
 __all__ = [
@@ -10,11 +10,14 @@ __all__ = [
     "DType",
     "Detection",
     "Device",
+    "Health",
     "Host",
     "Install",
+    "PciFunction",
     "RunnerRef",
     "Status",
     "Tolerance",
+    "ToolError",
     "hookimpl",
     "hookspec",
     "host_install",

@@ -5,12 +5,12 @@ from opgate.plugin import Detection, Device, DType, Host, Install, RunnerRef, ho
 
 @hookimpl
 def opgate_detect(host: Host) -> Detection:
-    return Detection.usable([Device(0, host.cpu_model, host.machine, host.memory_mib, tuple(DType))])
+    return Detection.usable([Device(0, host.cpu_model, host.machine, host.memory_mib, tuple(DType), shared=True)])
 
 
 @hookimpl
-def opgate_runner(framework: str) -> RunnerRef | None:
-    return RunnerRef("opgate.worker.paddle:PaddleRunner", fork=True) if framework == "paddle" else None
+def opgate_runner(framework: str) -> RunnerRef:
+    return RunnerRef(f"opgate.worker.{framework}:{framework.title()}Runner", fork=True)
 
 
 @hookimpl

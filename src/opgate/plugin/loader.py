@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import pluggy
 
-from opgate.model import Cell, Detection, Device, Tolerance, UsageError, unknown
-from opgate.plugin.host import Host
+from opgate.model import Cell, Detection, Device, Health, Tolerance, UsageError, unknown
+from opgate.plugin.host import Host, ToolError
 from opgate.plugin.spec import BackendSpec, Install, RunnerRef
 
 GROUP = "opgate.backends"
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class PluginError(UsageError):
-    """A plugin is broken. That makes its backend unusable, and stops no other."""
+    """A plugin or its vendor's tool is broken. That makes its backend unusable, and stops no other."""
 
 
 class Backend:
@@ -44,6 +44,8 @@ class Backend:
     def _call(self, hook: str, kind: type[T], **arguments: Any) -> T | None:
         try:
             answer = getattr(self._hooks, hook)(**arguments)
+        except ToolError as error:
+            raise PluginError(str(error)) from error
         except Exception as error:
             raise PluginError(f"the {self.name} plugin's {hook} raised {error!r}") from error
         if answer is not None and not isinstance(answer, kind):
@@ -52,6 +54,8 @@ class Backend:
 
     def detect(self, host: Host) -> Detection:
         found = self._call("opgate_detect", Detection, host=host, hooks=self._hooks)
+        if found and len({device.identity for device in found.devices}) < len(found.devices):
+            raise PluginError(f"the {self.name} plugin gave two devices one id")
         return found or Detection.unusable(f"the {self.name} plugin's opgate_detect returned nothing")
 
     def runner(self, framework: str, device: Device) -> RunnerRef:
@@ -67,6 +71,12 @@ class Backend:
 
     def tolerance(self, cell: Cell, device: Device) -> Tolerance | None:
         return self._call("opgate_tolerance", Tolerance, cell=cell, device=device)
+
+    def health(self, host: Host, device: Device) -> Health:
+        try:
+            return self._call("opgate_health", Health, host=host, device=device) or Health(fit=True)
+        except PluginError as error:
+            return Health(fit=False, reason=str(error))
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import Any
 
 import pluggy
 
-from opgate.model import Cell, Detection, Device, Tolerance
+from opgate.model import Cell, Detection, Device, Health, Tolerance
 from opgate.plugin.host import Host
 
 hookspec = pluggy.HookspecMarker("opgate")
@@ -23,6 +23,11 @@ class RunnerRef:
     """Plain JSON data, handed to the runner."""
     fork: bool = False
     """Whether the framework may be forked after import. If not, each job imports it afresh."""
+    prepare: str | None = None
+    """`module:function`, called in the worker with a cache folder, before the framework is imported."""
+    device_errors: tuple[str, ...] = ()
+    """Regular expressions for the errors after which a process cannot be trusted with its card. The job goes on
+    in a fresh process, once the card's health has been checked."""
 
 
 @dataclass(frozen=True)
@@ -59,3 +64,7 @@ class BackendSpec:
     @hookspec(firstresult=True)
     def opgate_tolerance(self, cell: Cell, device: Device) -> Tolerance | None:
         """Widen the catalog's tolerance for one cell, before its job runs."""
+
+    @hookspec(firstresult=True)
+    def opgate_health(self, host: Host, device: Device) -> Health | None:
+        """Say whether a card is still fit, after a crash, a hang or a device error on it."""

@@ -14,6 +14,7 @@ from opgate.pipeline.load import Pipeline
 from opgate.report import terminal
 from opgate.report.text import print_json
 from opgate.results import files
+from opgate.results.manifest import Manifest
 
 
 def program() -> str:
@@ -38,11 +39,13 @@ def publish(
     return judgement
 
 
-def publish_sessions(pipeline: Pipeline, names: Sequence[str], out: Path, *, json: bool = False) -> Judgement:
+def publish_sessions(pipeline: Pipeline, ran: Sequence[Manifest], out: Path, *, json: bool = False) -> Judgement:
     """Judge these sessions alone."""
-    return publish(pipeline, gather(out / name for name in names), out, full=False, asked=names, json=json)
+    names = [manifest.session for manifest in ran]
+    inputs = gather((out / name for name in names), ran[0].rehearsal)
+    return publish(pipeline, inputs, out, full=False, asked=names, json=json)
 
 
-def judge_quietly(pipeline: Pipeline, name: str, out: Path) -> Judgement:
+def judge_quietly(pipeline: Pipeline, ran: Manifest, out: Path) -> Judgement:
     """Judge one session when a gate will follow and do the reporting."""
-    return judge(pipeline, gather([out / name]), full=False, asked=[name])[0]
+    return judge(pipeline, gather([out / ran.session], ran.rehearsal), full=False, asked=[ran.session])[0]

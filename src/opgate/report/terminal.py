@@ -48,7 +48,8 @@ def show(judgement: Judgement, stream: TextIO) -> None:
         if report.claimed is not None:
             out.line((name, "bold"), ": ", figures(report))
     verdict = (judgement.verdict.upper(), VERDICT_COLOURS[judgement.verdict])
-    out.line(verdict, f" ({judgement.scope}): {counts(judgement.totals)}")
+    scope = "a rehearsal on the CPU, which proves no cell" if judgement.rehearsal else judgement.scope
+    out.line(verdict, f" ({scope}): {counts(judgement.totals)}")
 
 
 def _hardware(report: BackendReport) -> str:
@@ -63,7 +64,8 @@ def figures(report: BackendReport) -> str:
     states = [state for state in State if state not in (State.PROVEN, State.UNSUPPORTED)]
     others = "".join(f", {count} {state}" for state in states if (count := getattr(report, state.value)))
     beside = f"{report.waived} waived, {report.unsupported} unsupported, {report.excluded} excluded"
-    return f"{report.proven} of {report.claimed} proven ({share}{floor}){others}; {beside}"
+    declared = " declared claims" if report.declared else ""
+    return f"{report.proven} of {report.claimed}{declared} proven ({share}{floor}){others}; {beside}"
 
 
 def _table(out: Printer, cells: Sequence[CellReport]) -> None:

@@ -13,6 +13,7 @@ from opgate.model import UsageError
 
 FORMAT = 1
 DEFAULT_OUT = Path("opgate-results")
+REHEARSAL = "rehearsal"
 PLAN, MANIFEST, JOURNAL, JUNIT, GATE = "plan.json", "manifest.json", "journal.jsonl", "junit.xml", "gate.json"
 
 T = TypeVar("T")

@@ -53,6 +53,11 @@ class Manifest:
     devices: tuple[Device, ...] = ()
     claims: dict[str, tuple[DType, ...]] = field(default_factory=dict)
     """All that the backend claims, before the pipeline narrows it."""
+    declared: bool = False
+    """The claims come from a file, and not from the build."""
+    rehearsal: bool = False
+    remarks: tuple[tuple[str, str], ...] = ()
+    """What the report should say without blocking, each with its kind: a drained card, a variant left out."""
     no_witness: str = ""
     """Why the session had no witness, if it had none."""
     jobs: tuple[Job, ...] = ()

@@ -3,30 +3,47 @@
 import shutil
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
-from opgate.model import Cell, Detection, DType, Status, UsageError, matches, unknown
+from opgate.claims.declared import load_claims
+from opgate.model import Cell, Detection, Device, DType, Status, UsageError, matches, unknown
 from opgate.pipeline.load import Pipeline
-from opgate.pipeline.schema import Evidence
-from opgate.plugin import Host, Install, loader
+from opgate.pipeline.schema import BackendConfig, Evidence
+from opgate.plugin import Host, Install, RunnerRef, loader
 from opgate.run import events
 from opgate.run.environment import provision
+from opgate.run.leases import Cards
 from opgate.run.worker import Launch, Worker
+
+E = TypeVar("E")
 
 
 class Bench:
     def __init__(self, pipeline: Pipeline, name: str, python: str | None, say: Callable[[str], None]) -> None:
-        self.pipeline, self.name, self.config = pipeline, name, pipeline.backend(name)
+        self.pipeline, self.name = pipeline, name
+        # A rehearsal uses the cpu backend, also where the pipeline does not.
+        self.config = pipeline.backend(name) if name in pipeline.config.backends else BackendConfig(dtypes=())
+        self.witness = pipeline.config.gate.evidence is not Evidence.NONE
         self._python, self._say = python, say
         self._workers: dict[tuple[tuple[str, str | None], ...], Worker] = {}
         self._lock = threading.Lock()
         self._closed = False
 
+    @property
+    def hooks(self) -> loader.Backend:
+        return loader.load(self.name)
+
+    def host(self, env: Mapping[str, str] | None = None) -> Host:
+        host = Host()
+        return replace(host, env={**host.env, **self.config.env, **(env or {})})
+
     @cached_property
     def detection(self) -> Detection:
-        found = loader.detect(self.name, Host(env={**Host().env, **self.config.env}))
+        found = loader.detect(self.name, self.host())
         if found.status is not Status.USABLE:
             return found
         arches = sorted({device.arch for device in found.devices})
@@ -46,16 +63,24 @@ class Bench:
         if named := self.config.python:
             return Path(("/" not in named and shutil.which(named)) or self.pipeline.resolve(named))
         framework = self.pipeline.config.framework
-        default = loader.load(self.name).install(framework, self.detection.devices[0])
+        default = self.hooks.install(framework, self.detection.devices[0])
         if self.config.install:
             default = Install(self.config.install, default.index if default else None)
         if default is None:
             raise UsageError(f"backend {self.name} has no default build of {framework}; give it `install` or `python`")
         return provision(default, framework, self.pipeline.resolve("."), self._say)
 
-    def worker(self, env: Mapping[str, str | None] | None = None) -> Worker:
-        """The worker for this environment. It is started once, and again if it has died."""
-        merged = {**self.config.env, **(env or {})}
+    @cached_property
+    def runner(self) -> RunnerRef:
+        return self.hooks.runner(self.pipeline.config.framework, self.detection.devices[0])
+
+    @cached_property
+    def cards(self) -> Cards:
+        return Cards(self.name, self.detection.devices, self.config.jobs_per_device, self._say)
+
+    def worker(self, devices: Sequence[Device] = (), env: Mapping[str, str] | None = None) -> Worker:
+        """The worker for these cards, by default all. It is started once, and again if it has died."""
+        merged = {**self.config.env, **(env or {}), **self.hooks.pin(devices or self.detection.devices)}
         key = tuple(sorted(merged.items()))
         with self._lock:
             if self._closed:
@@ -63,18 +88,25 @@ class Bench:
             if key in self._workers and not self._workers[key].alive:
                 self._workers.pop(key).close()
             if key not in self._workers:
-                config = self.pipeline.config
-                runner = loader.load(self.name).runner(config.framework, self.detection.devices[0])
-                witness = config.gate.evidence is not Evidence.NONE
-                self._workers[key] = Worker(Launch(self.python, config.framework, self.name, runner, merged, witness))
+                runner, framework = self.runner, self.pipeline.config.framework
+                self._workers[key] = Worker(Launch(self.python, framework, self.name, runner, merged, self.witness))
             return self._workers[key]
+
+    def ask(self, request: Mapping[str, Any], kind: type[E]) -> E:
+        """Put a question to the build. It runs no kernel, so it needs no lease."""
+        return self.worker().ask({**request, "cards": len(self.detection.devices)}, kind)
 
     @cached_property
     def described(self) -> events.Described:
-        return self.worker().ask({"task": "describe"}, events.Described)
+        return self.ask({"task": "describe"}, events.Described)
 
     @cached_property
     def claims(self) -> dict[str, tuple[DType, ...]]:
+        if self.config.claims:
+            return load_claims(self.pipeline.resolve(self.config.claims))
+        if self.described.claims is None and self.witness:
+            fix = f"give {self.name} a `claims` file of `op: [dtypes]` lines"
+            raise UsageError(f"{self.pipeline.path}: {self.described.build.framework} cannot list its kernels; {fix}")
         by_op: dict[str, list[DType]] = defaultdict(list)
         for op, dtype in self.described.claims or ():
             by_op[op].append(dtype)
@@ -93,5 +125,7 @@ class Bench:
     def close(self) -> None:
         with self._lock:
             self._closed = True
+            if "cards" in vars(self):
+                self.cards.close()
             while self._workers:
                 self._workers.popitem()[1].close()

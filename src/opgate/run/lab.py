@@ -1,6 +1,5 @@
 """One run on this host. The command line and nox are thin layers over it."""
 
-import os
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,8 @@ from opgate.report.progress import ProgressLine, say
 from opgate.results import files
 from opgate.results.manifest import Manifest, Plan, PlannedSession, Progress, Selection
 from opgate.run.bench import Bench
-from opgate.run.session import plan_session, run_session
+from opgate.run.planning import plan_rehearsal, plan_session
+from opgate.run.session import run_session
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,13 @@ class Options:
     python: str | None = None
     selection: Selection = field(default_factory=Selection)
     slots: int | None = None
+    rehearse: bool = False
 
     @classmethod
     def of(cls, flags: Namespace) -> "Options":
         selection = Selection(tuple(getattr(flags, "op", ())), tuple(getattr(flags, "test", ())))
-        return cls(flags.out or files.DEFAULT_OUT, flags.python, selection, flags.jobs)
+        out, rehearse = flags.out or files.DEFAULT_OUT, getattr(flags, "rehearse", False)
+        return cls(out / files.REHEARSAL if rehearse else out, flags.python, selection, flags.jobs, rehearse)
 
 
 class Lab:
@@ -36,6 +38,10 @@ class Lab:
     def __init__(self, pipeline: Pipeline, options: Options) -> None:
         self.pipeline, self.options = pipeline, options
         self._benches = {str(name): Bench(pipeline, name, options.python, say) for name in pipeline.config.backends}
+        if options.rehearse:
+            host = Bench(pipeline, "cpu", options.python, say)
+            host.witness = False
+            self._benches = dict.fromkeys(self._benches, host)
         self._planned: dict[str, Manifest] = {}
 
     def __enter__(self) -> "Lab":
@@ -79,8 +85,10 @@ class Lab:
                 status=Progress.STARTED,
                 selection=self.options.selection,
                 python=self.options.python,
+                rehearsal=self.options.rehearse,
             )
-            self._planned[session.name] = plan_session(self.bench(session.backend), session, blank)
+            plan = plan_rehearsal if self.options.rehearse else plan_session
+            self._planned[session.name] = plan(self.bench(session.backend), session, blank)
         return self._planned[session.name]
 
     def start_afresh(self, sessions: Sequence[Session]) -> None:
@@ -106,11 +114,6 @@ class Lab:
         manifest = replace(self._plan(session), origin=origin(self.pipeline))
         files.ignored_folder(self.options.out)
         self._drop_verdict()
-        slots = self.options.slots or _cores()
         with ProgressLine(session.name, sum(len(job.tests) for job in manifest.jobs)) as line:
             folder = self.options.out / session.name
-            return run_session(self.bench(session.backend), session, manifest, folder, slots, line.add)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            return run_session(self.bench(session.backend), manifest, folder, self.options.slots, line.add)

@@ -131,7 +131,7 @@ class Worker:
         with self.fork(request) as fork:
             answers = [event for event in fork.watch(START_SECONDS) if isinstance(event, kind)]
             if not answers:
-                cause = redact((fork.output().splitlines() or ["no output"])[-1], self.env)
+                cause = redact(fork.last_words(), self.env)
                 message = f"the {self.launch.backend} worker in {self.launch.python} {fork.ending()}: {cause}"
                 if fork.pid is None:
                     raise UsageError(f"{message}; check that this Python can import {self.launch.framework}")
@@ -178,7 +178,7 @@ class Fork:
                 self._log.truncate(0)
             if self.code is None and time.monotonic() - since > limit:
                 if self.timed_out is not None:
-                    return  # it cannot be killed: stuck in a driver
+                    return
                 self.timed_out, limit, since = limit, 10, time.monotonic()
                 self.signal(signal.SIGUSR1, group=False)  # it prints its stack
                 time.sleep(0.2)
@@ -211,6 +211,14 @@ class Fork:
 
     def output(self) -> str:
         return _tail(self._server_log if self.pid is None else self._log)
+
+    def last_words(self) -> str:
+        return (self.output().splitlines() or ["no output"])[-1]
+
+    @property
+    def stuck(self) -> bool:
+        """It outlived SIGKILL, as a process does that hangs in a driver."""
+        return self.timed_out is not None and self.code is None
 
     def ending(self) -> str:
         if self.timed_out is not None:

@@ -1,6 +1,7 @@
 """All that a runner imports. This package runs inside the framework's interpreter, never in the controller."""
 
 from opgate.model import Build, Cell, DType
+from opgate.worker.native import compile_for_paddle
 from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError, Witness
 
-__all__ = ["Build", "Cell", "DType", "NoWitnessError", "Runner", "UnfitBuildError", "Witness"]
+__all__ = ["Build", "Cell", "DType", "NoWitnessError", "Runner", "UnfitBuildError", "Witness", "compile_for_paddle"]

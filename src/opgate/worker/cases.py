@@ -13,6 +13,7 @@ from opgate.catalog.compare import GRADIENT_FLOOR, Check
 from opgate.catalog.load import entries
 from opgate.model import Cell, DType, Job, Outcome, Result, UsageError
 from opgate.worker.channel import Channel
+from opgate.worker.rehearsal import Widened, host_dtype, narrowed
 from opgate.worker.runner import Runner, Witness
 
 
@@ -41,7 +42,7 @@ def _tests(runner: Runner, request: dict[str, Any]) -> Iterator[CatalogTest]:
                 for mode in runner.modes(case, gradient, n == 0):
                     if mode not in op.skip_modes:
                         name = f"{op.name}{'_grad' * gradient}[{dtype}-{sample.name}-{mode}]"
-                        aim = Cell(runner.backend, kernel, dtype)
+                        aim = Cell(runner.backend, kernel, host_dtype(dtype) if request["rehearse"] else dtype)
                         yield CatalogTest(f"{request['suite']}::{name}", aim, case, mode, gradient)
 
 
@@ -56,11 +57,18 @@ def list_jobs(runner: Runner, request: dict[str, Any]) -> list[Job]:
 
 def run_job(runner: Runner, witness: Witness | None, request: dict[str, Any], channel: Channel) -> None:
     wanted = set(request["tests"])
+    on_host = runner.claims() if request["rehearse"] else None
+    kernels = None if on_host is None else set(on_host)
     for test in _tests(runner, request):
-        if test.id in wanted:
-            os.ftruncate(2, 0)  # after a crash, the log holds this test's output alone
-            channel.send("start", test=test.id)
-            channel.send("result", result=_run(runner, witness, test, request["tolerances"].get(test.aim.op)))
+        if test.id not in wanted:
+            continue
+        os.ftruncate(2, 0)  # after a crash, the log holds this test's output alone
+        channel.send("start", test=test.id)
+        if kernels is not None and (test.aim.op, test.aim.dtype) not in kernels:
+            result = Result(test.id, Outcome.SKIPPED, message=f"this host has no {test.aim}", aim=test.aim)
+        else:
+            result = _run(runner, witness, test, request["tolerances"].get(test.aim.op), request["rehearse"])
+        channel.send("result", result=result)
 
 
 def _check(test: CatalogTest, vendor: float) -> Check:
@@ -71,7 +79,9 @@ def _check(test: CatalogTest, vendor: float) -> Check:
     return Check(case.expected, [f"output {n}" for n in range(len(case.expected))], op.slack, vendor, op.steps)
 
 
-def _run(runner: Runner, witness: Witness | None, test: CatalogTest, vendor: dict[str, Any] | None) -> Result:
+def _run(
+    runner: Runner, witness: Witness | None, test: CatalogTest, vendor: dict[str, Any] | None, rehearse: bool
+) -> Result:
     started = time.perf_counter()
     notes = {"mode": test.mode, "sample": test.case.sample.name, "method": "reference"}
     outcome, message, detail, sensitive = Outcome.PASSED, "", "", False
@@ -82,9 +92,13 @@ def _run(runner: Runner, witness: Witness | None, test: CatalogTest, vendor: dic
         notes["tolerance"] = repr(max((check.relative(each.dtype) for each in check.expected), default=0))
         if vendor:
             notes["tolerance_reason"] = vendor["reason"]
-        if fault := check.mismatch(runner.run(test.case, test.mode, test.gradient)):
+        actual = runner.run(Widened.of(test.case) if rehearse else test.case, test.mode, test.gradient)
+        if fault := check.mismatch(narrowed(actual, check.expected) if rehearse else actual):
             outcome, message = Outcome.FAILED, fault
-        elif not (sensitive := check.rejects_zeros()):
+        elif check.rejects_zeros():
+            # A gradient says nothing of what the forward kernel returned.
+            sensitive = not test.gradient or test.aim.op != runner.kernel(test.case.op, False)
+        elif any(each.values.any() for each in check.expected):
             notes["weak"] = "zeros would pass this check"
     except Exception as error:
         outcome, detail = Outcome.ERROR, traceback.format_exc()

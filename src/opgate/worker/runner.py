@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class UnfitBuildError(Exception):
-    """Raised by a runner's constructor: this build cannot serve the backend.
+    """Raised by a runner's constructor or by `attach`: this build cannot serve the backend.
 
     That makes the backend unusable, or absent if the build `may_lack` it, as an Arm build may lack a CPU library.
     """
@@ -40,6 +40,15 @@ class Runner(ABC):
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         self.backend = backend
         self.options = options
+
+    def device_count(self) -> int | None:
+        """How many cards the framework sees. None for the host's CPU."""
+        return None
+
+    def attach(self, cards: int) -> None:
+        """Called first in each job's process, which was pinned to `cards` cards. It may start the device's runtime."""
+        if (count := self.device_count()) not in (None, cards):
+            raise UnfitBuildError(f"{self.build()} sees {count} {self.backend} device(s) where it was given {cards}")
 
     @abstractmethod
     def build(self) -> Build: ...

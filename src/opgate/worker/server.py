@@ -45,12 +45,14 @@ def serve(settings: dict[str, Any]) -> NoReturn:
         message, descriptors, _, _ = socket.recv_fds(control, 1, MAX_DESCRIPTORS)
         if not message:
             break
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
         if (pid := os.fork()) == 0:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for unused in (control, wake, waker):
                 unused.close()
-            for descriptor in [*descriptors[2:], *(each for others in running.values() for each in others)]:
+            for descriptor in (each for others in running.values() for each in others):
                 os.close(descriptor)
             _child(framework, descriptors[0], descriptors[1])
         with contextlib.suppress(OSError):
@@ -84,7 +86,6 @@ def _child(framework: Framework, descriptor: int, log: int) -> NoReturn:
     code = 1
     try:
         os.setpgid(0, 0)
-        os.set_inheritable(descriptor, False)
         os.dup2(log, 1)
         os.dup2(log, 2)
         faulthandler.enable(log)

@@ -1,6 +1,6 @@
 """What a forked process can be asked: to describe the build, to list a suite's jobs, or to run one."""
 
-import importlib
+import importlib.util
 import sys
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +9,11 @@ from typing import Any
 from opgate.model import UsageError
 from opgate.worker.channel import Channel
 from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError, Witness
+
+
+def _resolve(path: str) -> Any:
+    module, _, attribute = path.partition(":")
+    return getattr(importlib.import_module(module), attribute)
 
 
 class Framework:
@@ -21,13 +26,15 @@ class Framework:
     def runner(self) -> Runner:
         name, reference = self._settings["framework"], self._settings["runner"]
         try:
+            if reference["prepare"] and importlib.util.find_spec(name):
+                _resolve(reference["prepare"])(Path(self._settings["cache"]))
             importlib.import_module(name)
+        except NoWitnessError as error:
+            raise UnfitBuildError(str(error)) from None
         except ImportError as error:
             fix = "install it there, or name another interpreter with --python or the backend's `python` key"
             raise UsageError(f"{sys.executable} cannot import {name} ({error}); {fix}") from None
-        module, _, attribute = reference["path"].partition(":")
-        kind = getattr(importlib.import_module(module), attribute)
-        runner: Runner = kind(self._settings["backend"], reference["options"])
+        runner: Runner = _resolve(reference["path"])(self._settings["backend"], reference["options"])
         return runner
 
     @cached_property
@@ -49,6 +56,7 @@ class Framework:
 def perform(framework: Framework, request: dict[str, Any], channel: Channel) -> None:
     try:
         runner = framework.runner
+        runner.attach(request["cards"])
         if request["task"] == "describe":
             claims = runner.claims()
             claimed = None if claims is None else sorted(set(claims))

@@ -40,7 +40,7 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
     if arch is None:
         return Detection.absent("looked in /proc/cpuinfo for an x86-64 CPU with SSE4.1, or an AArch64 one")
     dtypes = hooks.opgate_onednn_dtypes(arch=arch, flags=flags)
-    return Detection.usable([Device(0, host.cpu_model, arch, host.memory_mib, dtypes)], note)
+    return Detection.usable([Device(0, host.cpu_model, arch, host.memory_mib, dtypes, shared=True)], note)
 
 
 @hookimpl

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opgate.catalog import Array, Op
+from opgate.catalog import Array, Aten, Op
 from opgate.catalog.samples import unary
 
 
@@ -11,6 +11,14 @@ def silu(x: Array) -> Array:
 
 
 OPS = [
-    Op("silu", silu, unary(-4, 4), paddle="nn.functional.silu", grad=True, pointwise=True),
+    Op(
+        "silu",
+        silu,
+        unary(-4, 4),
+        paddle="nn.functional.silu",
+        torch=Aten("silu", grad="silu_backward"),
+        grad=True,
+        pointwise=True,
+    ),
     Op("swish", silu, unary(-4, 4), paddle="nn.functional.swish", grad=True, pointwise=True),
 ]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from opgate.catalog import Array, Op, sample, tensor
+from opgate.catalog import Array, Aten, Op, sample, tensor
 
 
 def depthwise_conv2d(x: Array, w: Array, stride: int, padding: int) -> Array:
@@ -17,6 +17,10 @@ def depthwise_conv2d(x: Array, w: Array, stride: int, padding: int) -> Array:
 
 def paddle_depthwise(p: Any, x: Any, w: Any, stride: int, padding: int) -> Any:
     return p._C_ops.depthwise_conv2d(x, w, [stride] * 2, [padding] * 2, "EXPLICIT", x.shape[1], [1, 1], "NCHW")
+
+
+def torch_depthwise(t: Any, x: Any, w: Any, stride: int, padding: int) -> Any:
+    return t.nn.functional.conv2d(x, w, None, stride, padding, groups=x.shape[1])
 
 
 DEPTHWISE_SAMPLES = [
@@ -31,6 +35,7 @@ OPS = [
         depthwise_conv2d,
         DEPTHWISE_SAMPLES,
         paddle=paddle_depthwise,
+        torch=Aten("convolution", torch_depthwise, grad="convolution_backward"),
         grad=True,
         skip_modes=["inference"],
     ),

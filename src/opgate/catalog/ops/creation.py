@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opgate.catalog import REALS, DType, Op, Sample, sample, tensor
+from opgate.catalog import REALS, Aten, DType, Op, Sample, sample, tensor
 
 
 def fill_values(dtype: DType) -> list[Sample]:
@@ -17,6 +17,7 @@ OPS = [
         lambda dtype: [each.given(shape=[3, 5], dtype=dtype) for each in fill_values(dtype)],
         dtypes=REALS,
         paddle="full",
+        torch=Aten("full", lambda t, shape, fill_value, dtype: t.full(shape, fill_value, dtype=dtype)),
     ),
     Op(
         "full_like",
@@ -24,5 +25,6 @@ OPS = [
         lambda dtype: [each.given(tensor(3, 5)) for each in fill_values(dtype)],
         dtypes=REALS,
         paddle="full_like",
+        torch="full_like",
     ),
 ]

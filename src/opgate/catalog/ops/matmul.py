@@ -53,6 +53,8 @@ MATMUL_SAMPLES = [
 
 OPS = [
     Op("matmul", matmul, MATMUL_SAMPLES, dtypes=(*FLOATS, DType.INT32, DType.INT64), paddle="matmul", grad=True),
+    Op("mm", matmul, MATMUL_SAMPLES[:1], torch="mm", grad=True),
+    Op("bmm", matmul, MATMUL_SAMPLES[1:2], torch="bmm", grad=True),
     Op("fc", fc, fc_samples, old_ir=old_op("fc", "Input W Bias")),
     Op(
         "fc",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opgate.catalog import REALS, Op, sample, tensor
+from opgate.catalog import REALS, Aten, Op, sample, tensor
 
 STACK_SAMPLES = [
     sample("first_axis", tensor(3, 4), tensor(3, 4), tensor(3, 4), axis=0),
@@ -19,8 +19,25 @@ OPS = [
         STACK_SAMPLES,
         dtypes=REALS,
         paddle=lambda p, *xs, axis: p.stack(list(xs), axis),
+        torch=Aten("stack", lambda t, *xs, axis: t.stack(xs, axis)),
         grad=True,
     ),
-    Op("tril", lambda x, diagonal: np.tril(x, diagonal), TRIANGLE_SAMPLES, dtypes=REALS, paddle="tril", grad=True),
-    Op("triu", lambda x, diagonal: np.triu(x, diagonal), TRIANGLE_SAMPLES, dtypes=REALS, paddle="triu", grad=True),
+    Op(
+        "tril",
+        lambda x, diagonal: np.tril(x, diagonal),
+        TRIANGLE_SAMPLES,
+        dtypes=REALS,
+        paddle="tril",
+        torch="tril",
+        grad=True,
+    ),
+    Op(
+        "triu",
+        lambda x, diagonal: np.triu(x, diagonal),
+        TRIANGLE_SAMPLES,
+        dtypes=REALS,
+        paddle="triu",
+        torch="triu",
+        grad=True,
+    ),
 ]

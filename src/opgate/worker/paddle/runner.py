@@ -18,12 +18,21 @@ from opgate.worker.runner import Runner, Witness
 
 
 class PaddleRunner(Runner):
-    """Options: `device`, as `paddle.set_device` takes it, and `keys`, the backend's names in kernel keys."""
+    """Options: `device`, as `paddle.set_device` takes it, and `keys`, the backend's names in kernel keys.
+
+    As it stands it serves the CPU, a `gpu` place, and any custom device.
+    """
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
         self.device: str = options.get("device", "cpu")
-        self.keys: Sequence[str] = options.get("keys", ["CPU"])
+        self.keys: Sequence[str] = options.get("keys", ["CPU" if self.device == "cpu" else self.device])
+
+    def device_count(self) -> int | None:
+        if self.device == "cpu":
+            return None
+        core = paddle.base.core
+        return int(core.get_cuda_device_count() if self.device == "gpu" else core.get_custom_device_count(self.device))
 
     def build(self) -> Build:
         return self._build
@@ -50,7 +59,7 @@ class PaddleRunner(Runner):
         return [(cell.op, cell.dtype) for cell in cells if cell and cell.backend == self.backend]
 
     def witness(self, cache: Path) -> Witness:
-        return PaddleWitness(Path(paddle.__file__).parent, cache / self.build().id[:16], self.cell)
+        return PaddleWitness(cache, self.cell)
 
     def kernel(self, op: Op, gradient: bool) -> str | None:
         if not op.paddle and not op.old_ir:
@@ -84,3 +93,7 @@ class PaddleRunner(Runner):
     def configure_predictor(self, config: Any) -> None:
         """Point a `paddle.inference.Config` at this backend."""
         config.disable_mkldnn()
+        if self.device == "gpu":
+            config.enable_use_gpu(64, 0)
+        elif self.device != "cpu":
+            config.enable_custom_device(self.device, 0)

@@ -1,0 +1,1 @@
+"""The NVIDIA CUDA backend. This file is lent to workers, so it imports nothing."""

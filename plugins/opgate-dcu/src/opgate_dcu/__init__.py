@@ -1,0 +1,1 @@
+"""The Hygon DCU backend. This file is lent to workers, so it imports nothing."""

@@ -1,0 +1,1 @@
+"""Claims that need no build: those of a file."""

@@ -1,0 +1,17 @@
+"""A claims file, for a framework whose registry has no dtypes. Each line is `op: [dtypes]`."""
+
+from pathlib import Path
+
+from opgate.model import DType
+from opgate.pipeline.document import Document, Name
+
+
+def load_claims(path: Path) -> dict[str, tuple[DType, ...]]:
+    document = Document(path)
+    claims = document.read(dict[Name, tuple[DType, ...]])
+    if not claims:
+        document.fail((), "this file claims nothing; add lines such as `add: [fp32, bf16]`")
+    for op, dtypes in claims.items():
+        if not dtypes or not op.isidentifier():
+            document.fail((op,), f"write one op and its dtypes, such as `add: [fp32, bf16]`, in place of {op!r}")
+    return {op: tuple(sorted(set(claims[op]))) for op in sorted(claims)}

@@ -1,0 +1,94 @@
+"""Fills in a session's manifest as far as can be done without running a test."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from opgate.claims.declared import load_claims
+from opgate.model import Device, Job, Status, UsageError, matches, unknown
+from opgate.pipeline.load import Session
+from opgate.plan.selection import keep, narrow
+from opgate.plugin import loader
+from opgate.results.manifest import Manifest, Progress
+from opgate.run import events
+from opgate.run.bench import Bench
+from opgate.run.worker import UnfitError
+
+
+def suite_request(bench: Bench, manifest: Manifest, suite: str) -> dict[str, Any]:
+    """What a worker must know of a suite, to list its jobs or to run one."""
+    config = bench.pipeline.suite(suite)
+    return {
+        "suite": suite,
+        "dtype": manifest.dtype,
+        "modules": [str(bench.pipeline.resolve(each)) for each in config.modules],
+        "edges": config.samples == "all",
+        "rehearse": manifest.rehearsal,
+    }
+
+
+def plan_session(bench: Bench, session: Session, blank: Manifest) -> Manifest:
+    found = bench.detection
+    if found.status is not Status.USABLE:
+        return replace(blank, status=Progress(found.status.value), reason=found.reason)
+    try:
+        known = replace(
+            blank,
+            build=bench.described.build,
+            devices=found.devices,
+            claims=bench.claims,
+            declared=bool(bench.config.claims),
+            no_witness=bench.described.no_witness,
+        )
+        if reason := _lacks(found.devices, session):
+            return replace(known, status=Progress.UNSUPPORTED, reason=reason)
+        jobs = _list(bench, session, blank)
+    except UnfitError as error:
+        return replace(blank, status=Progress.NOT_BUILT if error.may_lack else Progress.UNUSABLE, reason=str(error))
+    if bench.claims or bench.described.claims is not None:
+        jobs = keep(jobs, lambda aim: aim in bench.claimed)
+    else:
+        jobs = keep(jobs, lambda aim: matches(aim.op, bench.config.ops))
+    remarks: list[tuple[str, str]] = []
+    jobs = [*jobs, *_variants(bench, session, jobs, remarks)]
+    return replace(known, jobs=narrow(jobs, blank.selection), remarks=tuple(remarks))
+
+
+def plan_rehearsal(host: Bench, session: Session, blank: Manifest) -> Manifest:
+    """The session's catalog cases, for the host's CPU. Nothing is known of the backend but what the pipeline says."""
+    pipeline, config = host.pipeline, host.pipeline.backend(session.backend)
+    claims = load_claims(pipeline.resolve(config.claims)) if config.claims else None
+    try:
+        jobs = keep(_list(host, session, blank), lambda aim: matches(aim.op, config.ops))
+        known = replace(blank, build=host.described.build)
+    except UnfitError as error:
+        return replace(blank, status=Progress.UNUSABLE, reason=str(error))
+    jobs = keep(jobs, lambda aim: claims is None or session.dtype in claims.get(aim.op, ()))
+    ops = {aim.op: () for job in jobs for aim in job.tests.values() if aim}
+    return replace(known, claims=dict(ops), jobs=narrow(jobs, blank.selection))
+
+
+def _list(bench: Bench, session: Session, manifest: Manifest) -> list[Job]:
+    requests = ({"task": "list", **suite_request(bench, manifest, suite)} for suite in session.suites)
+    return [job for request in requests for job in bench.ask(request, events.Listed).jobs]
+
+
+def _lacks(devices: Sequence[Device], session: Session) -> str | None:
+    lacking = (device for device in devices if session.dtype and session.dtype not in device.dtypes)
+    return next((f"{device.model} ({device.arch}) has no {session.dtype}" for device in lacking), None)
+
+
+def _variants(bench: Bench, session: Session, jobs: list[Job], remarks: list[tuple[str, str]]) -> Iterator[Job]:
+    for name, variant in bench.config.variants.items():
+        for pattern in variant.ops:
+            if bench.claims and not any(matches(op, [pattern]) for op in bench.claims):
+                hint = unknown("op", pattern, bench.claims)
+                raise UsageError(f"{bench.pipeline.path}: `ops` of the variant {name} matches no claim: {hint}")
+        if variant.dtypes and session.dtype and session.dtype not in variant.dtypes:
+            continue
+        # A cap on the instruction set may take a dtype away.
+        if reason := _lacks(loader.detect(bench.name, bench.host(variant.env)).devices, session):
+            remarks.append(("unsupported", f"{session.name} leaves out the variant {name}: {reason}"))
+            continue
+        for job in keep(jobs, lambda aim: not variant.ops or matches(aim.op, variant.ops)):  # noqa: B023
+            yield replace(job, variant=name, tests={f"{test}@{name}": aim for test, aim in job.tests.items()})

@@ -1,0 +1,50 @@
+"""Scripted stand-ins for the vendor builds that cannot be had without the cards. They run no kernel."""
+
+import json
+import os
+import sys
+import textwrap
+
+PADDLE = """
+import types
+def ns(**members): return types.SimpleNamespace(**members)
+__version__ = "3.3.1"
+version = ns(commit="scripted")
+core = ns()
+base = ns(core=core)
+def set_flags(flags): pass
+def set_device(name): record(device=name)
+"""
+TORCH = """
+import sys, types
+def ns(**members): return types.SimpleNamespace(**members)
+__version__ = "2.13.0"
+version = ns(git_version="scripted", hip=None, cuda=None)
+sys.modules["torch.utils"] = ns()
+sys.modules["torch.utils._python_dispatch"] = ns(TorchDispatchMode=object, _disable_current_modes=None)
+sys.modules["torch.utils._pytree"] = ns(tree_leaves=None)
+"""
+RECORD = """
+import json, os
+def record(**facts):
+    with open({log!r}, "a") as log:
+        print(json.dumps({{**facts, "env": dict(os.environ)}}), file=log)
+"""
+
+
+class Scripted:
+    """A project whose one backend runs on a fake host, with a framework that is `source` added to a bare one."""
+
+    def __init__(self, project, fake_host, backend, source, framework="paddle", **config):
+        self._log = project.path / "calls.jsonl"
+        base = RECORD.format(log=str(self._log)) + (PADDLE if framework == "paddle" else TORCH)
+        project.write(f"scripted/{framework}/__init__.py", base + textwrap.dedent(source))
+        project.env = {**fake_host.env, "PATH": fake_host.env["PATH"] + os.pathsep + os.environ["PATH"]}
+        env = {"PYTHONPATH": project.path / "scripted", **config.pop("env", {})}
+        backends = {backend: {"dtypes": ["fp32", "bf16"], "python": sys.executable, "env": env, **config}}
+        project.pipeline(backends, framework=framework, gate={"evidence": "none"})
+
+    @property
+    def calls(self):
+        """What the framework passed to `record`, each with its process's environment."""
+        return [json.loads(line) for line in self._log.read_text().splitlines()] if self._log.exists() else []
