@@ -16,7 +16,8 @@ os.environ.setdefault("OPGATE_HOME", str(ROOT / ".opgate"))  # shares the defaul
 
 
 @pytest.fixture(autouse=True)
-def plain_environment(monkeypatch):
+def plain_environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("OPGATE_LEASES", str(tmp_path / "leases"))
     for name in ("CI", "GITHUB_STEP_SUMMARY", "ONEDNN_MAX_CPU_ISA", "OPGATE_PIPELINE", "NOXSESSION"):
         monkeypatch.delenv(name, raising=False)
 
@@ -30,6 +31,11 @@ def project(tmp_path):
 def paddle():
     """An interpreter that holds Paddle and nothing else."""
     return provision(Install((PADDLE,)), "paddle", ROOT, print)
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return provision(Install(("torch==2.13.0",)), "torch", ROOT, print)
 
 
 @pytest.fixture

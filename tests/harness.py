@@ -65,6 +65,13 @@ class Project:
         text = json.dumps({"version": 1, "framework": framework, "backends": backends, **keys}, default=str)
         return self.write("pipelines/default.yaml", yaml.safe_dump(json.loads(text), sort_keys=False))
 
+    def plugin(self, source, name="acme", group="opgate.backends"):
+        """Make a module an installed plugin for the commands of this project."""
+        self.write(f"site/{name}_plugin.py", source)
+        self.write(f"site/{name}-1.dist-info/METADATA", f"Name: {name}\nVersion: 1\n")
+        self.write(f"site/{name}-1.dist-info/entry_points.txt", f"[{group}]\n{name} = {name}_plugin\n")
+        self.env["PYTHONPATH"] = str(self.path / "site")
+
     def start(self, *command, **env):
         merged = {**os.environ, **self.env, **{name: str(value) for name, value in env.items()}}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

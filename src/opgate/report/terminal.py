@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TextIO
 
@@ -36,10 +36,15 @@ def show(judgement: Judgement, stream: TextIO) -> None:
             out.line()
             out.line((name, "bold"), f"  {report.build} on {_hardware(report)}")
             _table(out, [cell for cell in judgement.cells if cell.backend == name])
-    failures = [finding for finding in judgement.findings if finding.test and finding.blocking]
-    for finding in failures[:MAX_FAILURES]:
+    failures: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for finding in judgement.findings:
+        if finding.test and finding.blocking:
+            failures[finding.kind, finding.cell or f"{finding.session} {finding.test}"].append(finding)
+    for first, *others in list(failures.values())[:MAX_FAILURES]:
         out.line()
-        show_failure(out, finding)
+        show_failure(out, first)
+        if others and first.cell:
+            out.line(f"  {len(others)} more like it: `opgate explain {first.cell.replace('/', ' ')}` shows them")
     if len(failures) > MAX_FAILURES:
         out.line(f"\n{len(failures) - MAX_FAILURES} more failures are in gate.json")
     out.line()

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import importlib.util
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -69,7 +70,7 @@ def _tail(log: IO[bytes]) -> str:
 def _lent(runner: RunnerRef) -> dict[str, str]:
     """The folders that hold the packages which the worker may import."""
     lent = {}
-    for package in ("opgate", runner.path.partition(":")[0].partition(".")[0]):
+    for package in (re.split(r"[.:]", path)[0] for path in ("opgate", runner.path, runner.prepare) if path):
         # A runner that is not here may be installed in the framework's interpreter.
         if (spec := importlib.util.find_spec(package)) and spec.origin:
             lent[package] = str(Path(spec.origin).parents[1 if spec.submodule_search_locations else 0])

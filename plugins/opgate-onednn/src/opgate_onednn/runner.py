@@ -30,6 +30,10 @@ class OneDnnRunner(PaddleRunner):
         paddle.set_flags({flag: True for flag in ("FLAGS_use_onednn", "FLAGS_use_mkldnn") if flag in known})
         return super().run(case, mode, gradient)
 
+    def traced_result(self, output: Any) -> Any:
+        # Paddle 3.3.1 reads freed memory when the oneDNN pass replaces the op that gives a traced function's result.
+        return paddle.assign(output)
+
     def old_ir_attributes(self, case: Case) -> dict[str, Any]:
         data_type = DATA_TYPES.get(case.dtype, "float32")
         return {"use_onednn": True, "use_mkldnn": True, "onednn_data_type": data_type, "mkldnn_data_type": data_type}

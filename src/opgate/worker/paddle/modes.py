@@ -39,7 +39,7 @@ def _to_host(value: Any) -> Tensor:
     return Tensor.from_storage(array, DType.BF16 if array.dtype == np.uint16 else DType.parse(array.dtype.name))
 
 
-def dynamic(case: Case, gradient: bool, traced: bool) -> list[Tensor]:
+def dynamic(case: Case, gradient: bool, traced: Callable[[Any], Any] | None) -> list[Tensor]:
     inputs = [
         paddle.to_tensor(each.storage(), stop_gradient=not (gradient and n in case.differentiated))
         for n, each in enumerate(case.inputs)
@@ -47,8 +47,7 @@ def dynamic(case: Case, gradient: bool, traced: bool) -> list[Tensor]:
 
     def function(tensors: list[Any]) -> list[Any]:
         outputs = _call(case, tensors)
-        # Paddle 3.3.1 reads freed memory when a pass replaces the op that gives a traced function's result.
-        return [paddle.assign(each) for each in outputs] if traced else outputs
+        return [traced(each) for each in outputs] if traced else outputs
 
     if traced:
         # Traced as it is: rewriting its source, which is for Python control flow, takes 0.3 s and changes no op.

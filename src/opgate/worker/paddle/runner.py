@@ -84,7 +84,11 @@ class PaddleRunner(Runner):
             return modes.inference(case, place, self.configure_predictor)
         if mode == "static":
             return modes.static(case, gradient, place)
-        return modes.dynamic(case, gradient, traced=mode == "to_static")
+        return modes.dynamic(case, gradient, self.traced_result if mode == "to_static" else None)
+
+    def traced_result(self, output: Any) -> Any:
+        """What a function under `to_static` returns for an output of the op."""
+        return output
 
     def old_ir_attributes(self, case: Case) -> dict[str, Any]:
         """The attributes that steer an op of the old IR to this backend."""

@@ -1,0 +1,78 @@
+"""A whole backend. Its cards exist only where OPGATE_EXAMPLE_CARDS says how many there are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from opgate.plugin import (
+    BackendSpec,
+    Detection,
+    Device,
+    DType,
+    Health,
+    Host,
+    Install,
+    RunnerRef,
+    hookimpl,
+    hookspec,
+    host_install,
+)
+
+MODEL = "Example card over host memory, not hardware"
+
+
+class ExampleSpec(BackendSpec):
+    @hookspec(firstresult=True)
+    def opgate_example_dtypes(self, arch: str) -> tuple[DType, ...] | None:
+        """The dtypes of a generation of cards."""
+
+
+SPEC = ExampleSpec
+
+
+@hookimpl
+def opgate_example_dtypes(arch: str) -> tuple[DType, ...]:
+    return DType.FP32, DType.BF16
+
+
+@hookimpl
+def opgate_detect(host: Host, hooks: Any) -> Detection:
+    count = host.env.get("OPGATE_EXAMPLE_CARDS")
+    if not count:
+        return Detection.absent("it is not hardware, and is off unless OPGATE_EXAMPLE_CARDS gives a number of cards")
+    if not count.isdecimal() or not 0 < int(count) <= 64:
+        return Detection.unusable(f"OPGATE_EXAMPLE_CARDS must be a number from 1 to 64, not {count!r}")
+    mask = host.env.get("EXAMPLE_VISIBLE_DEVICES")
+    visible = [n for n in range(int(count)) if mask is None or str(n) in mask.split(",")]
+    if not visible:
+        return Detection.unusable(f"EXAMPLE_VISIBLE_DEVICES={mask} hides every card")
+    return Detection.usable(Device(n, MODEL, "v1", 256, hooks.opgate_example_dtypes(arch="v1")) for n in visible)
+
+
+@hookimpl
+def opgate_runner(framework: str) -> RunnerRef | None:
+    if framework != "paddle":
+        return None
+    return RunnerRef(
+        "opgate.worker.paddle:PaddleRunner",
+        {"device": "example"},
+        fork=True,  # only because this runtime has no threads and no driver
+        prepare="opgate_example.runner:prepare",
+        device_errors=("example card fault",),
+    )
+
+
+@hookimpl
+def opgate_pin(devices: Sequence[Device]) -> dict[str, str | None]:
+    return {"EXAMPLE_VISIBLE_DEVICES": ",".join(str(device.index) for device in devices)}
+
+
+@hookimpl
+def opgate_health(host: Host, device: Device) -> Health:
+    # Where a real plugin asks its vendor's tool, this reads a file, so that a card can be broken by writing one.
+    fault = host.read(f"/proc/example/{device.index}/fault")
+    return Health(fit=not fault, reason=fault)
+
+
+@hookimpl
+def opgate_install(framework: str) -> Install:
+    return host_install(framework)

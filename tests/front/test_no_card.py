@@ -1,0 +1,43 @@
+"""Accelerator sessions on a host that has no card."""
+
+import json
+
+import pytest
+
+
+@pytest.fixture(params=["xpu", "dcu", "cuda"])
+def backend(request, project, paddle, fake_host):
+    # Installing the vendor's build would fail.
+    card = {"dtypes": ["bf16"], "ops": ["silu*", "stack*"], "install": ["./no-such-build.whl"]}
+    project.backends = {"cpu": {"dtypes": ["fp32"], "ops": ["tril"], "python": paddle}, request.param: card}
+    project.pipeline(project.backends, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}})
+    project.env["OPGATE_SYSROOT"] = str(fake_host.root)
+    return request.param
+
+
+def test_it_is_skipped_on_a_laptop_and_fails_where_it_is_needed(project, backend):
+    session = f"{backend}_bf16"
+    skipped = project.nox("-s", session)
+    assert (skipped.code, "skipped" in skipped.err, f"nox -s {session} -- --rehearse" in skipped.err) == (0, True, True)
+    assert project.opgate("detect", "--json").json["backends"][backend]["reason"] in skipped.err
+    assert project.nox("-s", session, CI="true").code == 1
+    assert project.opgate("run", session).code == 3
+    project.pipeline(project.backends, gate={"require": [backend]})
+    assert project.nox("-s", session).code == 1
+
+
+def test_a_rehearsal_passes_and_counts_for_nothing(project, backend):
+    ran = project.nox("-s", f"{backend}_bf16", "--", "--rehearse")
+    gate = json.loads((project.out / "rehearsal/gate.json").read_text())
+    assert (ran.code, gate["verdict"], gate["rehearsal"], gate["cells"]) == (0, "pass", True, [])
+    assert gate["totals"]["passed"] >= 10
+    assert project.opgate("gate", "--partial").code == 3
+
+
+def test_a_rehearsal_catches_a_wrong_reference(project, paddle):
+    source = 'Op("silu", abs, [sample("planted", tensor(8))], paddle="nn.functional.silu")'
+    project.write("pipelines/planted.py", f"from opgate.catalog import *\nOPS = [{source}]")
+    suites = {"catalog": {"kind": "catalog", "modules": ["planted.py"]}}
+    project.pipeline({"example": {"dtypes": ["bf16"]}}, suites=suites)
+    ran = project.opgate("run", "example", "--rehearse", "--python", paddle, "--test", "*planted-eager]", "--json")
+    assert (ran.code, "--rehearse" in ran.findings("failure")[0]["reproduce"]) == (1, True)
