@@ -1,0 +1,113 @@
+"""The hooks of the Kunlunxin XPU backend."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from opgate.plugin import (
+    BackendSpec,
+    Cell,
+    Detection,
+    Device,
+    DType,
+    Health,
+    Host,
+    Install,
+    PciFunction,
+    RunnerRef,
+    Tolerance,
+    hookimpl,
+    hookspec,
+)
+from opgate_xpu import cards, generations, visibility
+from opgate_xpu.generations import Generation
+
+RUNNERS = {"paddle": "opgate_xpu.runner_paddle:XpuPaddleRunner", "torch": "opgate_xpu.runner_torch:XpuTorchRunner"}
+PADDLE_INDEXES = {
+    "kl2": "https://www.paddlepaddle.org.cn/packages/nightly/xpu/",
+    "kl3": "https://www.paddlepaddle.org.cn/packages/stable/xpu-p800/",
+}
+# A bad argument, a missing feature or a lack of memory is the test's own failure, and leaves the card sound.
+DEVICE_ERRORS = (
+    r"XPU Error <-?\d+>, (Device abnormal|Device is being reset|Exception in kernel|Kernel execution timed out"
+    r"|Execution error|Hardware module|Uncorrectable ECC|Overheat|DMA |Error in PCIE|Error init |Firmware not)",
+    r"XDNN_RUNTIME_ERROR",
+)
+# Not bmm or addmm, which share that mode in Paddle: torch has kernels of those names, and a cell names no framework.
+INT16_OPS = frozenset(
+    {"matmul", "legacy_matmul", "matmul_with_flatten", "fused_gemm_epilogue"}
+    | {"conv2d", "conv3d", "conv2d_transpose", "depthwise_conv2d", "depthwise_conv2d_transpose"}
+)
+INT16_MODE = Tolerance(2.0**-10, "by default Paddle's XPU kernel quantises fp32 operands to int16 to multiply them")
+
+
+class XpuSpec(BackendSpec):
+    @hookspec(firstresult=True)
+    def opgate_xpu_generation(self, model: str, pci: PciFunction | None) -> Generation | None:
+        """The generation of a card, during detection. `model` is xpu-smi's; `pci` is None if sysfs hides the card."""
+
+
+SPEC = XpuSpec
+
+
+@hookimpl
+def opgate_xpu_generation(model: str, pci: PciFunction | None) -> Generation | None:
+    return generations.identify(model, pci)
+
+
+@hookimpl
+def opgate_detect(host: Host, hooks: Any) -> Detection:
+    functions = cards.functions(host)
+    if not functions and not cards.nodes(host):
+        return Detection.absent(cards.LOOKED_FOR)
+    rows = cards.granted(host)
+    try:
+        indices = visibility.visible(host.env, len(rows))
+    except visibility.MaskError as error:
+        return Detection.unusable(str(error))
+    devices, notes = [], []
+    for index in indices:
+        if (row := rows[index]) is None:
+            notes.append(f"card {index} has a device node, but xpu-smi does not list it")
+        elif found := hooks.opgate_xpu_generation(model=row.model, pci=functions.get(row.address)):
+            capabilities = {"max_ptr_size": found.max_ptr_size, "paddle_version": found.paddle_version}
+            devices.append(Device(index, row.model, found.arch, row.memory_mib, found.dtypes, capabilities, row.id))
+        else:
+            # Left out, and not given a few safe dtypes: the others would pass as unsupported.
+            notes.append(f"the model {row.model!r} is unknown; describe it with the hook opgate_xpu_generation")
+    return Detection.usable(devices, "; ".join(dict.fromkeys(notes)))
+
+
+@hookimpl
+def opgate_runner(framework: str, device: Device) -> RunnerRef | None:
+    if framework not in RUNNERS:
+        return None
+    options: dict[str, Any] = {"device": "cuda"}  # Kunlunxin's torch poses as CUDA; torch.xpu is Intel's
+    if framework == "paddle":
+        options = {"device": "xpu:0", "keys": ["XPU"], "version": device.capabilities["paddle_version"]}
+    return RunnerRef(RUNNERS[framework], options, fork=False, device_errors=DEVICE_ERRORS)
+
+
+@hookimpl
+def opgate_pin(devices: Sequence[Device]) -> dict[str, str | None]:
+    return visibility.pin([device.index for device in devices])
+
+
+@hookimpl
+def opgate_install(framework: str, device: Device) -> Install | None:
+    # Kunlunxin's torch comes as an installer, not from an index.
+    if framework != "paddle" or device.arch not in PADDLE_INDEXES:
+        return None
+    return Install(("paddlepaddle-xpu",), PADDLE_INDEXES[device.arch])
+
+
+@hookimpl
+def opgate_tolerance(cell: Cell) -> Tolerance | None:
+    # The catalog's fp16 and bf16 tolerances are already wider than that mode's error.
+    return INT16_MODE if cell.dtype is DType.FP32 and cell.op.removesuffix("_grad") in INT16_OPS else None
+
+
+@hookimpl
+def opgate_health(host: Host, device: Device) -> Health:
+    if any(row and row.id == device.id for row in cards.granted(host)):
+        return Health(fit=True)
+    return Health(fit=False, reason=f"xpu-smi no longer lists card {device.id}, or its node no longer opens")

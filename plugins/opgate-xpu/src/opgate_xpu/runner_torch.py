@@ -1,0 +1,35 @@
+"""Runs Kunlunxin's torch, which poses as a CUDA build."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from opgate.worker import Build, UnfitBuildError
+from opgate.worker.torch import TorchRunner
+from opgate_xpu.runner import refuse_simulator
+
+
+class XpuTorchRunner(TorchRunner):
+    def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
+        refuse_simulator()
+        # Nothing in torch itself tells this build from one whose `cuda` is another vendor's card.
+        try:
+            self._xmlir = importlib.import_module("torch_xmlir")
+        except ImportError as error:
+            raise UnfitBuildError(f"torch {torch.__version__} is not Kunlunxin's build: {error}") from None
+        super().__init__(backend, options)
+
+    def build(self) -> Build:
+        """The kernels are torch_xmlir's, so another torch_xmlir is another build."""
+        build = super().build()
+        libraries = (each for folder in getattr(self._xmlir, "__path__", ()) for each in Path(folder).rglob("*.so"))
+        sizes = sorted((each.name, each.lstat().st_size) for each in libraries)
+        described = f"{build.id} {getattr(self._xmlir, '__version__', '')} {sizes}"
+        return replace(build, id=hashlib.sha256(described.encode()).hexdigest())
