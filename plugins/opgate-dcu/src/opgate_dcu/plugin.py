@@ -1,0 +1,99 @@
+"""The hooks of the Hygon DCU backend."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from opgate.plugin import BackendSpec, Detection, Device, Health, Host, Install, RunnerRef, hookimpl, hookspec
+from opgate_dcu import chips, inventory, masks, topology
+from opgate_dcu.chips import Chip
+
+RUNNERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "paddle": ("opgate_dcu.runner_paddle:DcuPaddleRunner", {"device": "gpu", "keys": ["GPU", "GPUDNN", "KPS"]}),
+    "torch": ("opgate_dcu.runner_torch:DcuTorchRunner", {"device": "cuda"}),
+}
+# Faults that kill a process's queues on the card, in the words of Paddle, of torch and of the runtime below both.
+QUEUE_FAULTS = (
+    r"Hip error\((214|700|702|710|719)\)",
+    r"(HIP|CUDA) error: (an illegal memory access|unspecified launch failure|device-side assert|uncorrectable ECC)",
+    r"HSA_STATUS_ERROR_(EXCEPTION|ILLEGAL_INSTRUCTION|MEMORY_APERTURE_VIOLATION|MEMORY_FAULT)",
+    r"Memory access fault by \w+ node",
+)
+
+
+class DcuSpec(BackendSpec):
+    @hookspec(firstresult=True)
+    def opgate_dcu_chip(self, device_id: int, gfx_target_version: int) -> Chip | None:
+        """The arch, dtypes and capabilities of a card. The version is KFD's, or 0 if it gives none."""
+
+
+SPEC = DcuSpec
+
+
+@hookimpl
+def opgate_dcu_chip(device_id: int, gfx_target_version: int) -> Chip:
+    return chips.identify(device_id, gfx_target_version)
+
+
+@hookimpl
+def opgate_detect(host: Host, hooks: Any) -> Detection:
+    cards = topology.cards(host)
+    if not cards:
+        # /dev/kfd would not tell: AMD's driver makes it too.
+        if host.path("/dev/mkfd").exists() and not host.pci():
+            return Detection.unusable("/dev/mkfd is here, but sysfs shows no PCI bus and no KFD topology; mount /sys")
+        return Detection.absent("looked for PCI devices 1d94:5xxx and 1d94:6xxx, and for Hygon cards in KFD's topology")
+    if reason := inventory.obstacle(host, cards):
+        return Detection.unusable(reason)
+    visible = [slot for slot in masks.apply(host.env, inventory.slots(host, cards)) if slot.card.is_dcu]
+    if not visible:
+        settings = " and ".join(f"{name}={value!r}" for name, value in masks.in_force(host.env).items())
+        return Detection.unusable(f"no DCU is visible under {settings}")
+    devices, notes = [], []
+    for slot in visible:
+        card, row = slot.card, slot.row
+        if row is None:
+            notes.append(f"hy-smi does not list the card at {card.address}")
+            continue
+        chip = hooks.opgate_dcu_chip(device_id=card.device_id, gfx_target_version=card.gfx_target_version)
+        if chip is chips.UNKNOWN:
+            identity = f"1d94:{card.device_id:04x} with gfx_target_version {card.gfx_target_version}"
+            notes.append(f"the arch of {identity} is unknown, so every dtype is tried")
+        capabilities = dict(chip.capabilities)
+        devices.append(
+            Device(slot.number, row.model, chip.arch, row.memory_mib, chip.dtypes, capabilities, card.address)
+        )
+    return Detection.usable(devices, "; ".join(dict.fromkeys(notes)))
+
+
+@hookimpl
+def opgate_runner(framework: str) -> RunnerRef | None:
+    return RunnerRef(*RUNNERS[framework], device_errors=QUEUE_FAULTS) if framework in RUNNERS else None
+
+
+@hookimpl
+def opgate_pin(devices: Sequence[Device]) -> dict[str, str | None]:
+    # Detection has applied the outer masks, and an index counts from before them. With one mask left, the pin holds
+    # however DTK combines several. Paddle's flag picks a card by its number under the old ones.
+    cleared = dict.fromkeys((masks.ROCR, masks.CUDA, "FLAGS_selected_gpus"))
+    return {**cleared, masks.HIP: ",".join(str(device.index) for device in devices)}
+
+
+@hookimpl
+def opgate_health(host: Host, device: Device) -> Health:
+    cards = topology.cards(host)
+    if reason := inventory.obstacle(host, cards):
+        return Health(False, reason)
+    slot = next((each for each in inventory.slots(host, cards) if each.card.address == device.id), None)
+    if slot is None or slot.row is None:
+        return Health(False, f"the card at {device.id} is gone from sysfs, /dev/dri or hy-smi")
+    if slot.number != device.index:
+        return Health(False, f"the card at {device.id} is now number {slot.number}, so its pin names another")
+    return Health(True)
+
+
+@hookimpl
+def opgate_install(framework: str) -> Install | None:
+    # Hygon's torch comes as wheel files for each DTK release, with no index.
+    if framework != "paddle":
+        return None
+    return Install(("paddlepaddle-dcu",), "https://www.paddlepaddle.org.cn/packages/stable/dcu/")

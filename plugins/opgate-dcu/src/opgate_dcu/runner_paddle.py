@@ -1,0 +1,20 @@
+"""Paddle on Hygon DCUs, which it calls `gpu`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import paddle
+
+from opgate.worker import UnfitBuildError
+from opgate.worker.paddle import PaddleRunner
+from opgate_dcu.runner import hip_runtime, is_dtk
+
+
+class DcuPaddleRunner(PaddleRunner):
+    def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
+        super().__init__(backend, options)
+        if not paddle.base.core.is_compiled_with_rocm():
+            raise UnfitBuildError(f"{self.build()} is no HIP build; install paddlepaddle-dcu")
+        # Paddle names every HIP build paddlepaddle-dcu, so only the library behind it gives AMD's away.
+        if (runtime := hip_runtime()) and not is_dtk(runtime):
+            raise UnfitBuildError(f"{self.build()} runs on {runtime}, which is not DTK's; source DTK's env.sh")
