@@ -1,0 +1,29 @@
+"""What each compute capability can do."""
+
+from dataclasses import dataclass, field
+
+from opgate.plugin import DType
+
+UNKNOWN = "unknown"
+SINCE = {DType.FP16: (5, 3), DType.BF16: (8, 0), DType.FP8_E4M3: (8, 9), DType.FP8_E5M2: (8, 9)}
+
+
+@dataclass(frozen=True)
+class Generation:
+    arch: str
+    dtypes: tuple[DType, ...]
+    capabilities: dict[str, int | str] = field(default_factory=lambda: {"warp_size": 32})
+
+
+def of(capability: tuple[int, int] | None) -> Generation:
+    if capability is None:
+        # A dtype left out would take its cells out of the count, so here the tests decide.
+        return Generation(UNKNOWN, tuple(DType))
+    dtypes = tuple(dtype for dtype in DType if capability >= SINCE.get(dtype, (0, 0)))
+    return Generation(f"sm_{capability[0]}{capability[1]}", dtypes)
+
+
+def at_least(arch: str, number: int) -> bool:
+    """Whether `arch` is known to be sm_`number` or later."""
+    digits = arch.removeprefix("sm_")
+    return digits.isdecimal() and int(digits) >= number

@@ -1,0 +1,58 @@
+"""Tolerances, default builds and device errors. The devices, matrices and messages are synthetic."""
+
+import re
+
+import numpy as np
+import pytest
+
+from opgate.catalog import Tensor
+from opgate.catalog.compare import Check
+from opgate.plugin import Cell, Device, DType, loader
+
+
+def card(arch, **capabilities):
+    return Device(0, "", arch, None, (), capabilities)
+
+
+def tolerance(cell, arch="sm_80"):
+    return loader.load("cuda").tolerance(Cell.parse(f"cuda/{cell}"), card(arch))
+
+
+def test_only_fp32_kernels_that_default_to_tf32_are_widened():
+    widened = ["matmul/fp32", "matmul_grad/fp32", "conv2d/fp32", "convolution_backward/fp32"]
+    assert list(filter(tolerance, [*widened, "mm/fp32", "add/fp32", "matmul/fp64", "matmul/fp16"])) == widened
+    assert [arch for arch in ("sm_75", "sm_120", "unknown", "") if tolerance("matmul/fp32", arch)] == ["sm_120"]
+
+
+def test_the_tolerance_admits_tf32_and_not_bf16_or_zeros():
+    a, b = np.random.default_rng(0).standard_normal((2, 64, 64)).astype(np.float32)
+
+    def product(fraction_bits):
+        left, right = ((each.view(np.int32) & -(1 << 23 - fraction_bits)).view(np.float32) for each in (a, b))
+        return [Tensor(left.astype(np.float64) @ right, DType.FP32)]
+
+    assert Check(product(23), ["out"]).mismatch(product(10))
+    check = Check(product(23), ["out"], floor=tolerance("matmul/fp32").relative)
+    assert (check.mismatch(product(10)), bool(check.mismatch(product(7))), check.rejects_zeros()) == (None, True, True)
+
+
+@pytest.mark.parametrize(
+    ("arch", "driver", "toolkit"), [("sm_70", "470.57", "cu118"), ("sm_90", "", "cu126"), ("sm_120", "580.1", "cu129")]
+)
+def test_paddles_index_suits_the_card_and_its_driver(arch, driver, toolkit):
+    assert loader.load("cuda").install("paddle", card(arch, driver=driver)).index.endswith(f"/{toolkit}/")
+
+
+@pytest.mark.parametrize(
+    ("message", "sticky"),
+    [
+        ("CUDA error(700), an illegal memory access was encountered.", True),
+        ("CUDA error(716), misaligned address.", True),
+        ("CUDA error: device-side assert triggered", True),
+        ("CUDA out of memory", False),
+        ("CUDA error: invalid configuration argument. Compile with DSA to enable device-side assertions", False),
+    ],
+)
+def test_only_sticky_errors_end_a_process(message, sticky):
+    patterns = loader.load("cuda").runner("paddle", card("sm_90")).device_errors
+    assert any(re.search(pattern, message) for pattern in patterns) is sticky
