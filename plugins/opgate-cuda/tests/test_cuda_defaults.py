@@ -14,8 +14,12 @@ def card(arch, **capabilities):
     return Device(0, "", arch, None, (), capabilities)
 
 
-def tolerance(cell, arch="sm_80"):
-    return loader.load("cuda").tolerance(Cell.parse(f"cuda/{cell}"), card(arch))
+def tolerance(cell, arch="sm_80", framework="paddle"):
+    return loader.load("cuda").tolerance(Cell.parse(f"cuda/{cell}"), card(arch), framework)
+
+
+def test_a_name_that_both_frameworks_use_is_widened_only_for_paddle():
+    assert [name for name in ("paddle", "torch") if tolerance("bmm/fp32", framework=name)] == ["paddle"]
 
 
 def test_only_fp32_kernels_that_default_to_tf32_are_widened():

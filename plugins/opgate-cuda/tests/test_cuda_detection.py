@@ -186,4 +186,4 @@ def test_a_captured_failure_is_the_reason(machine, samples, name, status):
 @pytest.mark.parametrize(("override", "widened"), [(None, True), ("0", False)])
 def test_turning_tf32_off_takes_its_tolerance_away(machine, override, widened):
     card = machine.detect("cuda", NVIDIA_TF32_OVERRIDE=override).devices[0]
-    assert bool(loader.load("cuda").tolerance(Cell("cuda", "matmul", DType.FP32), card)) is widened
+    assert bool(loader.load("cuda").tolerance(Cell("cuda", "matmul", DType.FP32), card, "paddle")) is widened

@@ -166,8 +166,9 @@ def test_the_default_build_follows_the_generation():
 
 
 def test_only_paddles_fp32_products_get_a_wider_tolerance():
-    ops, device = ("matmul", "conv2d_grad", "add", "mm", "bmm"), Device(0, "", "kl3", None, ())
-    widened = {(op, dtype) for op in ops for dtype in DType if XPU.tolerance(Cell("xpu", op, dtype), device)}
+    ops, device = ("matmul", "conv2d_grad", "add", "mm"), Device(0, "", "kl3", None, ())
+    widened = {(op, dtype) for op in ops for dtype in DType if XPU.tolerance(Cell("xpu", op, dtype), device, "paddle")}
+    assert XPU.tolerance(Cell("xpu", "bmm", DType.FP32), device, "torch") is None
     assert widened == {("matmul", "fp32"), ("conv2d_grad", "fp32")}
 
 

@@ -130,7 +130,9 @@ class Conformance:
 
     def test_a_tolerance_has_a_reason_and_rejects_zeros(self, devices: tuple[Device, ...]) -> None:
         cells = [Cell(self.backend, op, dtype) for op in ("add", "matmul", "conv2d") for dtype in devices[0].dtypes]
-        for tolerance in filter(None, (loader.load(self.backend).tolerance(cell, devices[0]) for cell in cells)):
+        hooks = loader.load(self.backend)
+        given = (hooks.tolerance(cell, devices[0], framework) for cell in cells for framework in ("paddle", "torch"))
+        for tolerance in filter(None, given):
             assert tolerance.reason.strip()
             assert 0 < tolerance.relative < 0.5
 

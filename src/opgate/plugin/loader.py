@@ -69,8 +69,8 @@ class Backend:
     def install(self, framework: str, device: Device) -> Install | None:
         return self._call("opgate_install", Install, framework=framework, device=device)
 
-    def tolerance(self, cell: Cell, device: Device) -> Tolerance | None:
-        return self._call("opgate_tolerance", Tolerance, cell=cell, device=device)
+    def tolerance(self, cell: Cell, device: Device, framework: str) -> Tolerance | None:
+        return self._call("opgate_tolerance", Tolerance, cell=cell, device=device, framework=framework)
 
     def health(self, host: Host, device: Device) -> Health:
         try:

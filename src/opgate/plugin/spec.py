@@ -62,7 +62,7 @@ class BackendSpec:
         """Name the vendor's build, for a pipeline that gives neither `install` nor `python`."""
 
     @hookspec(firstresult=True)
-    def opgate_tolerance(self, cell: Cell, device: Device) -> Tolerance | None:
+    def opgate_tolerance(self, cell: Cell, device: Device, framework: str) -> Tolerance | None:
         """Widen the catalog's tolerance for one cell, before its job runs."""
 
     @hookspec(firstresult=True)

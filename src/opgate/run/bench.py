@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from opgate.claims.declared import load_claims
 from opgate.model import Cell, Detection, Device, DType, Status, UsageError, matches, unknown
+from opgate.pipeline.document import Name
 from opgate.pipeline.load import Pipeline
 from opgate.pipeline.schema import BackendConfig, Evidence
 from opgate.plugin import Host, Install, RunnerRef, loader
@@ -30,6 +31,7 @@ class Bench:
         self.witness = pipeline.config.gate.evidence is not Evidence.NONE
         self._python, self._say = python, say
         self._workers: dict[tuple[tuple[str, str | None], ...], Worker] = {}
+        self._varied: dict[str, tuple[Device, ...]] = {}
         self._lock = threading.Lock()
         self._closed = False
 
@@ -55,6 +57,15 @@ class Bench:
         if not devices:
             return Detection.unusable(f"the pipeline asks for {self.config.arch}; this host has {', '.join(arches)}")
         return Detection.usable(devices, found.reason)
+
+    def variant_env(self, variant: str) -> dict[str, str]:
+        return self.config.variants[Name(variant)].env if variant else {}
+
+    def devices_under(self, variant: str) -> tuple[Device, ...]:
+        """A variant's environment may change what a device can do."""
+        if variant and variant not in self._varied:
+            self._varied[variant] = loader.detect(self.name, self.host(self.variant_env(variant))).devices
+        return self._varied[variant] if variant else self.detection.devices
 
     @cached_property
     def python(self) -> Path:

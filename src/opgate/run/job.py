@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 from opgate.model import Job, Outcome, Result
-from opgate.pipeline.document import Name
 from opgate.run import events
 from opgate.run.bench import Bench
 from opgate.run.leases import Lease, NoCardError
@@ -27,7 +26,7 @@ class JobRun:
     def __init__(self, bench: Bench, job: Job, request: Mapping[str, Any], record: Callable[[Result], None]) -> None:
         self._bench, self._job, self._request, self._record = bench, job, request, record
         self._suite = bench.pipeline.suite(job.suite)
-        self._env = bench.config.variants[Name(job.variant)].env if job.variant else {}
+        self._env = bench.variant_env(job.variant)
         self._suffix = f"@{job.variant}" if job.variant else ""
         self._remaining = {test.removesuffix(self._suffix): aim for test, aim in job.tests.items()}
         self._moved: dict[str, Result] = {}

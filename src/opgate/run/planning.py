@@ -8,7 +8,6 @@ from opgate.claims.declared import load_claims
 from opgate.model import Device, Job, Status, UsageError, matches, unknown
 from opgate.pipeline.load import Session
 from opgate.plan.selection import keep, narrow
-from opgate.plugin import loader
 from opgate.results.manifest import Manifest, Progress
 from opgate.run import events
 from opgate.run.bench import Bench
@@ -87,7 +86,7 @@ def _variants(bench: Bench, session: Session, jobs: list[Job], remarks: list[tup
         if variant.dtypes and session.dtype and session.dtype not in variant.dtypes:
             continue
         # A cap on the instruction set may take a dtype away.
-        if reason := _lacks(loader.detect(bench.name, bench.host(variant.env)).devices, session):
+        if reason := _lacks(bench.devices_under(name), session):
             remarks.append(("unsupported", f"{session.name} leaves out the variant {name}: {reason}"))
             continue
         for job in keep(jobs, lambda aim: not variant.ops or matches(aim.op, variant.ops)):  # noqa: B023

@@ -70,9 +70,10 @@ def _slots(bench: Bench) -> int:
 def _tolerances(bench: Bench, manifest: Manifest, job: Job) -> dict[str, Tolerance | None]:
     """The vendor's, by op. A rehearsal uses them too, for a card of the pipeline's `arch`."""
     config, hooks = bench.pipeline.backend(manifest.backend), loader.load(manifest.backend)
-    device = manifest.devices[0] if manifest.devices else Device(0, "", config.arch or "", None, config.dtypes)
+    devices = manifest.devices and (bench.devices_under(job.variant) or manifest.devices)
+    device = devices[0] if devices else Device(0, "", config.arch or "", None, config.dtypes)
     cells = {Cell(manifest.backend, aim.op, manifest.dtype or aim.dtype) for aim in job.tests.values() if aim}
-    return {cell.op: hooks.tolerance(cell, device) for cell in cells}
+    return {cell.op: hooks.tolerance(cell, device, bench.pipeline.config.framework) for cell in cells}
 
 
 def _hold_back(bench: Bench, manifest: Manifest, job: Job, record: Callable[[Result], None]) -> Job:

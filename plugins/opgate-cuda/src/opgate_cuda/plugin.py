@@ -142,5 +142,5 @@ def opgate_install(framework: str, device: Device) -> Install | None:
 
 
 @hookimpl
-def opgate_tolerance(cell: Cell, device: Device) -> Tolerance | None:
-    return tf32.tolerance(cell, device)
+def opgate_tolerance(cell: Cell, device: Device, framework: str) -> Tolerance | None:
+    return tf32.tolerance(cell, device, framework)

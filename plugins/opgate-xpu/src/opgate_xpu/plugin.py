@@ -32,9 +32,8 @@ DEVICE_ERRORS = (
     r"|Execution error|Hardware module|Uncorrectable ECC|Overheat|DMA |Error in PCIE|Error init |Firmware not)",
     r"XDNN_RUNTIME_ERROR",
 )
-# Not bmm or addmm, which share that mode in Paddle: torch has kernels of those names, and a cell names no framework.
 INT16_OPS = frozenset(
-    {"matmul", "legacy_matmul", "matmul_with_flatten", "fused_gemm_epilogue"}
+    {"matmul", "legacy_matmul", "matmul_with_flatten", "fused_gemm_epilogue", "bmm", "addmm"}
     | {"conv2d", "conv3d", "conv2d_transpose", "depthwise_conv2d", "depthwise_conv2d_transpose"}
 )
 INT16_MODE = Tolerance(2.0**-10, "by default Paddle's XPU kernel quantises fp32 operands to int16 to multiply them")
@@ -101,9 +100,10 @@ def opgate_install(framework: str, device: Device) -> Install | None:
 
 
 @hookimpl
-def opgate_tolerance(cell: Cell) -> Tolerance | None:
+def opgate_tolerance(cell: Cell, framework: str) -> Tolerance | None:
     # The catalog's fp16 and bf16 tolerances are already wider than that mode's error.
-    return INT16_MODE if cell.dtype is DType.FP32 and cell.op.removesuffix("_grad") in INT16_OPS else None
+    quantised = framework == "paddle" and cell.dtype is DType.FP32 and cell.op.removesuffix("_grad") in INT16_OPS
+    return INT16_MODE if quantised else None
 
 
 @hookimpl
