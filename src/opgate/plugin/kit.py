@@ -21,6 +21,7 @@ class FakeHost:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        root.mkdir(parents=True, exist_ok=True)
         self.env = {"PATH": str(root / "fake-tools"), "OPGATE_SYSROOT": str(root)}
         self.tool_seconds = 20.0
 
