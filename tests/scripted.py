@@ -22,7 +22,7 @@ __version__ = "2.13.0"
 version = ns(git_version="scripted", hip=None, cuda=None)
 sys.modules["torch.utils"] = ns()
 sys.modules["torch.utils._python_dispatch"] = ns(TorchDispatchMode=object, _disable_current_modes=None)
-sys.modules["torch.utils._pytree"] = ns(tree_leaves=None)
+sys.modules["torch.utils._pytree"] = ns(tree_leaves=None, tree_map=None)
 """
 RECORD = """
 import json, os

@@ -12,7 +12,8 @@ from opgate.cli.arguments import Parser, add_run_options
 from opgate.cli.nox_sessions import conclude, declare, run_in_nox
 from opgate.gate.inputs import gather
 from opgate.model import UsageError
-from opgate.pipeline.load import DEFAULT_PIPELINE, Pipeline, Session, load_pipeline
+from opgate.pipeline.load import load_pipeline
+from opgate.pipeline.pipeline import DEFAULT_PIPELINE, Pipeline, Session
 from opgate.plugin.loader import installed
 from opgate.report.publish import judge_quietly, publish, publish_sessions
 from opgate.report.text import in_ci
@@ -43,13 +44,18 @@ class _Front:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline = pipeline
         self._lab: Lab | None = None
+        self._to_run: list[Session] = []
         self._error: UsageError | None = None
 
     def run(self, handle: nox.Session, session: Session) -> None:
         with self._errors(handle):
             lab = self._lab = self._lab or self._start(handle)
+            if lab.options.last_failed and session not in self._to_run:
+                handle.skip("none of its tests failed last time")
             manifest = run_in_nox(handle, lab, session, insist=in_ci() and _chosen_by_hand(handle))
-            if manifest.selection and not manifest.jobs:
+            if len(self._to_run) == 1:
+                lab.check_filters([manifest])
+            if manifest.selection and not any(job.tests for job in manifest.jobs) and not manifest.unfinished:
                 handle.skip("none of its tests is selected")
             if "gate" in _queue(handle):
                 conclude(handle, judge_quietly(self.pipeline, manifest, lab.options.out))
@@ -59,16 +65,16 @@ class _Front:
     def gate(self, handle: nox.Session) -> None:
         with self._errors(handle):
             options, partial = _flags(handle)
-            full = not (partial or options.selection or options.rehearse)
+            full = not (partial or options.selection or options.rehearse or options.last_failed)
             inputs = gather([options.out], options.rehearse)
             conclude(handle, publish(self.pipeline, inputs, options.out, full=full))
 
     def _start(self, handle: nox.Session) -> Lab:
         lab, queue = Lab(self.pipeline, _flags(handle)[0]), _queue(handle)
         atexit.register(lab.close)
-        lab.prepare([session for name, session in self.pipeline.sessions.items() if name in queue])
-        if self.pipeline.sessions.keys() <= set(queue) and not lab.options.rehearse:
-            lab.start_afresh(lab.present())
+        sessions = [session for name, session in self.pipeline.sessions.items() if name in queue]
+        whole = len(sessions) == len(self.pipeline.sessions) and not lab.options.rehearse
+        self._to_run = lab.begin(lab.present() if whole else sessions, whole and not lab.options.last_failed)
         return lab
 
     @contextmanager

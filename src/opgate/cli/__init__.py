@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         Printer(sys.stderr).line("opgate: error: ", " ".join(str(error).split()))
         return 2
     except KeyboardInterrupt:
-        print("opgate: interrupted", file=sys.stderr)
+        print("opgate: interrupted; what finished is kept, and --resume runs the rest", file=sys.stderr)
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain too

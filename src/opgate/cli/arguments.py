@@ -35,6 +35,8 @@ def add_run_options(parser: Parser, filters: bool = True) -> None:
         parser.add_argument("--op", action="append", default=[], metavar="GLOB", help="only tests aimed at these ops")
         parser.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
         parser.add_argument("--rehearse", action="store_true", help="run the catalog on the CPU; it proves no cell")
+        parser.add_argument("--last-failed", action="store_true", help="only the tests that failed last time")
+    parser.add_argument("--resume", action="store_true", help="keep what an interrupted run finished")
     parser.add_argument("-j", "--jobs", type=_count, metavar="N", help="jobs at a time (default: by cores or cards)")
     _out(parser)
 

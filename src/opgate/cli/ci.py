@@ -9,7 +9,7 @@ import nox
 from opgate.cli.common import pipeline_to_run
 from opgate.cli.nox_sessions import PENDING, conclude, run_in_nox
 from opgate.gate.inputs import gather
-from opgate.pipeline.load import Session
+from opgate.pipeline.pipeline import Session
 from opgate.report.publish import judge_quietly, publish
 from opgate.run.lab import Lab, Options
 
@@ -17,10 +17,7 @@ from opgate.run.lab import Lab, Options
 def main(arguments: Namespace) -> int:
     pipeline, options = pipeline_to_run(arguments), Options.of(arguments)
     with Lab(pipeline, options) as lab:
-        sessions = lab.present()
-        lab.prepare(sessions)
-        lab.start_afresh(sessions)
-        if sessions:
+        if sessions := lab.begin(lab.present(), whole=True):
             _through_nox(lab, sessions)
     return publish(pipeline, gather([options.out]), options.out, full=True, json=arguments.json).verdict.exit_status
 

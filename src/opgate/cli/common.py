@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from opgate.pipeline.load import DEFAULT_PIPELINE, Pipeline, load_pipeline
+from opgate.pipeline.load import load_pipeline
+from opgate.pipeline.pipeline import DEFAULT_PIPELINE, Pipeline
 from opgate.plugin.loader import installed
 
 

@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from opgate.model import UsageError
-from opgate.pipeline.load import DEFAULT_PIPELINE
+from opgate.pipeline.pipeline import DEFAULT_PIPELINE
 
 PIPELINE = """\
 version: 1

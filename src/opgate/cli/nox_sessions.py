@@ -5,7 +5,7 @@ from collections.abc import Callable
 import nox
 
 from opgate.gate.verdict import Judgement, Verdict
-from opgate.pipeline.load import Session
+from opgate.pipeline.pipeline import Session
 from opgate.results.manifest import Manifest, Progress
 from opgate.run.lab import Lab
 

@@ -9,6 +9,6 @@ def main(arguments: Namespace) -> int:
     pipeline, options = pipeline_to_run(arguments), Options.of(arguments)
     sessions = pipeline.select(arguments.sessions)
     with Lab(pipeline, options) as lab:
-        lab.prepare(sessions)
-        manifests = [lab.run(session) for session in sessions]
+        manifests = [lab.run(session) for session in lab.begin(sessions)]
+        lab.check_filters(manifests)
     return publish_sessions(pipeline, manifests, options.out, json=arguments.json).verdict.exit_status

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from opgate.gate.inputs import Inputs, SessionFolder
 from opgate.gate.verdict import Finding, lacking
-from opgate.pipeline.load import Pipeline
+from opgate.pipeline.pipeline import Pipeline
 from opgate.results.manifest import Manifest, Origin, Plan
 
 H = TypeVar("H", bound=Hashable)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from opgate.gate.inputs import SessionFolder
 from opgate.gate.verdict import Finding, advisory, lacking
-from opgate.pipeline.load import Pipeline, Session
+from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.pipeline.schema import Evidence
 from opgate.results import files
 from opgate.results.manifest import Manifest, Plan, Progress
@@ -56,14 +56,18 @@ def ran_short(
     """The findings for a session that started."""
     manifest, name = folder.manifest, folder.manifest.session
     if manifest.status is Progress.STARTED:
-        yield lacking("interrupted", f"{name} did not finish; run it again", name)
+        yield lacking("interrupted", f"{name} did not finish; run it again with --resume", name)
     elif not folder.junit:
         yield lacking("damaged", f"{folder.path / files.JUNIT} is missing or was changed; run {name} again", name)
     if missing:
         cause = f" ({manifest.reason})" if manifest.reason else ""
         message = f"{name} has no result for {len(missing)} planned test(s), such as {min(missing)}{cause}"
         yield lacking("missing_results", message, name)
-    elif not executed and (manifest.jobs or not manifest.selection):
+    elif manifest.unfinished:
+        yield lacking(
+            "missing_results", f"{len(manifest.unfinished)} job(s) of {name} fell short: {manifest.reason}", name
+        )
+    elif not executed and (any(job.tests for job in manifest.jobs) or not manifest.selection):
         yield lacking("nothing_ran", f"{name} executed no test; give it some, or take its dtype out", name)
     yield from (advisory(kind, message) for kind, message in manifest.remarks)
     if full and manifest.selection:

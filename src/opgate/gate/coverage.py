@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from opgate.gate.tally import CellTally, Tally
 from opgate.gate.verdict import BackendReport, CellReport, Finding, State, failing, lacking
 from opgate.model import Cell, matches
-from opgate.pipeline.load import Pipeline, Session
+from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.results.manifest import Manifest
 
 
-def _selected(manifest: Manifest) -> Callable[[Cell], bool]:
+def _selected(manifest: Manifest, results: Tally) -> Callable[[Cell], bool]:
     """Which cells a partial gate judges for this session."""
     aims = {aim for job in manifest.jobs for aim in job.tests.values()}
+    if any(job.open for job in manifest.jobs):  # these tests earn what the witness sees
+        aims |= results.cells.keys()
     ops, tests = manifest.selection.ops, manifest.selection.tests
     return lambda cell: (
         manifest.dtype in (None, cell.dtype) and (not ops or matches(cell.op, ops)) and (not tests or cell in aims)
@@ -26,7 +28,7 @@ def judge_backend(
     if not manifests or manifests[0].rehearsal:
         return BackendReport(), []
     first, config = manifests[0], pipeline.backend(name)
-    selections = [_selected(manifest) for manifest in manifests]
+    selections = [_selected(manifest, results) for manifest in manifests]
     read = {manifest.session for manifest in manifests}
     not_run = {session.dtype for session in expected if session.backend == name and session.name not in read}
     devices = {device for manifest in manifests for device in manifest.devices}
@@ -50,7 +52,7 @@ def judge_backend(
     claimed = len(cells) - counts[State.UNSUPPORTED]
     witnessed = not any(manifest.no_witness for manifest in manifests)
     report = BackendReport(
-        claimed=claimed,
+        claimed=claimed if first.claims else None,
         **{state.value: counts[state] for state in State},
         excluded=excluded,
         waived=sum(cell.waived for cell in cells),
@@ -65,10 +67,10 @@ def judge_backend(
 
 def floors(backends: Mapping[str, BackendReport], complete: bool) -> Iterator[Finding]:
     for name, report in backends.items():
-        if not report.floor or report.claimed is None:
+        if not report.floor or report.build is None:
             continue
         if report.coverage is None:
-            cause = "it ran without a witness" if report.claimed else "it has no supported claim"
+            cause = "it ran without a witness" if report.claimed != 0 else "it has no supported claim"
             yield lacking("no_coverage", f"{name} has a coverage floor and no coverage: {cause}")
         elif complete and report.coverage < report.floor:
             figures = f"{report.proven} of {report.claimed} cells"

@@ -11,7 +11,8 @@ from opgate.junit.merge import GATED_ROOT
 from opgate.junit.read import Report, root_name
 from opgate.junit.write import SESSION_ROOT
 from opgate.model import Result, UsageError
-from opgate.results import files, journal
+from opgate.results import files
+from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest, Plan, Progress
 
 
@@ -28,7 +29,7 @@ class SessionFolder:
 
     def results(self) -> Iterator[Result]:
         if self.manifest.status is Progress.STARTED:
-            yield from journal.read(self.path / files.JOURNAL)
+            yield from Journal(self.path / files.JOURNAL).results()
         elif self.junit:
             yield from Report(self.junit)
 

@@ -1,6 +1,5 @@
 """The gate, as a list of stages."""
 
-import datetime
 import shlex
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
@@ -12,7 +11,7 @@ from opgate.gate.inputs import Inputs, SessionFolder
 from opgate.gate.tally import Tally
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, Verdict, failing, lacking
 from opgate.junit.read import Report
-from opgate.pipeline.load import DEFAULT_PIPELINE, Pipeline
+from opgate.pipeline.pipeline import DEFAULT_PIPELINE, Pipeline
 from opgate.results.manifest import Manifest, Progress
 
 
@@ -20,7 +19,8 @@ def judge(
     pipeline: Pipeline | None, inputs: Inputs, *, full: bool, asked: Collection[str] = (), program: str = "opgate"
 ) -> tuple[Judgement, list[Path]]:
     """The judgement, and the JUnit files that it rests on. `asked` are the sessions that a partial gate must see."""
-    tally = Tally(pipeline.waivers if pipeline else (), datetime.date.today(), partial(reproduce, program, pipeline))
+    flaky_fails = pipeline is not None and pipeline.config.gate.flaky == "fail"
+    tally = Tally(pipeline.waivers if pipeline else (), flaky_fails, partial(reproduce, program, pipeline))
     findings = [*inputs.findings, *_count_reports(inputs.reports, tally)]
     backends: dict[str, BackendReport] = {}
     cells: list[CellReport] = []
@@ -81,7 +81,7 @@ def _verdict(findings: Iterable[Finding]) -> Verdict:
 
 
 def reproduce(program: str, pipeline: Pipeline | None, manifest: Manifest, test: str) -> str:
-    words = [program, "run", manifest.session, "--test", test, *["--rehearse"] * manifest.rehearsal]
+    words = [program, "run", manifest.session, "--test", manifest.pattern(test), *["--rehearse"] * manifest.rehearsal]
     if pipeline and pipeline.path.absolute() != DEFAULT_PIPELINE.absolute():
         words += ["--pipeline", str(pipeline.path)]
     return shlex.join([*words, *(["--python", manifest.python] if manifest.python else [])])

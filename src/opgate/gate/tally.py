@@ -37,13 +37,27 @@ class CellTally:
         return self.state in (State.FAILED, State.FALLBACK) and not self.unwaived
 
 
+def _doubts(result: Result, manifest: Manifest | None) -> Iterator[tuple[str, str]]:
+    """Why a passing test is worth less than it seems."""
+    if "flaky" in result.notes:
+        yield "flaky", result.notes["flaky"]
+    if "weak" in result.notes:
+        yield "weak_check", result.notes["weak"]
+    if "survived" in result.notes:
+        yield "survives_corruption", f"it still passes with a wrong output from {result.notes['survived']}"
+    if manifest and result.entered is not None and all(cell.backend != manifest.backend for cell in result.entered):
+        if result.entered:
+            yield "cpu_only", f"it never left the CPU: it entered no {manifest.backend} kernel"
+        else:
+            yield "no_kernel", "it entered no kernel"
+
+
 class Tally:
-    def __init__(
-        self, waivers: Sequence[Waiver], today: datetime.date, command: Callable[[Manifest, str], str]
-    ) -> None:
+    def __init__(self, waivers: Sequence[Waiver], flaky_fails: bool, command: Callable[[Manifest, str], str]) -> None:
         self.totals = Totals()
         self.cells: dict[Cell, CellTally] = defaultdict(CellTally)
-        self._waivers, self._today, self.command = waivers, today, command
+        self._waivers, self._flaky_fails, self.command = waivers, flaky_fails, command
+        self._today = datetime.date.today()
         self._used: set[Waiver] = set()
         self._findings: list[Finding] = []
         self._counts: Counter[tuple[str, bool]] = Counter()
@@ -54,11 +68,20 @@ class Tally:
             return False
         self.totals.add(result.outcome)
         if result.failed:
-            self._fault(State.FAILED, "failure", result.message or "the test failed", result, manifest)
+            self._fault(
+                State.FAILED,
+                result.notes.get("finding", "failure"),
+                result.message or "the test failed",
+                result,
+                manifest,
+            )
         elif result.fell_back:
             self._fault(State.FALLBACK, "fallback", f"it passed without entering {result.aim}", result, manifest)
-        elif manifest and manifest.rehearsal and "weak" in result.notes:
-            self._findings.append(Finding("weak_check", False, result.notes["weak"], test=result.test))
+        elif "flaky" in result.notes and self._flaky_fails:
+            self._fault(None, "flaky", result.notes["flaky"], result, manifest)
+        elif result.outcome is Outcome.PASSED and (result.notes or result.entered is not None):
+            for kind, message in _doubts(result, manifest):
+                self._add(Finding(kind, False, message, None, manifest.session if manifest else "", result.test))
         if manifest and result.outcome is Outcome.PASSED:
             for cell in result.entered or ():
                 if cell.backend == manifest.backend:
@@ -72,31 +95,34 @@ class Tally:
         version = manifest.build.version if manifest and manifest.build else ""
         for waiver in self._waivers:
             applies = not waiver.expired(self._today) and not (held and waiver.run)
-            if applies and waiver.selects(backend, version, result.test, result.aim):
+            if applies and waiver.applies(backend, version) and waiver.filter.selects(result.test, result.aim):
                 self._used.add(waiver)
                 return waiver
         return None
 
-    def _fault(self, state: State, kind: str, message: str, result: Result, manifest: Manifest | None) -> None:
+    def _fault(self, state: State | None, kind: str, message: str, result: Result, manifest: Manifest | None) -> None:
         waiver = self._waiver(result, manifest)
-        if manifest and result.aim:
+        if state and manifest and result.aim:
             self.cells[result.aim].add(state, manifest, result.test)
             self.cells[result.aim].unwaived |= waiver is None
-        self._counts[kind, waiver is None] += 1
-        if self._counts[kind, waiver is None] <= MAX_FINDINGS:
-            finding = Finding(
-                kind,
-                blocking=waiver is None,
-                message=message[:MAX_DETAIL],
-                verdict=None if waiver else Verdict.FAIL,
-                session=manifest.session if manifest else "",
-                test=result.test,
-                cell=str(result.aim or ""),
-                kernels=None if result.entered is None else tuple(map(str, result.entered)),
-                detail=result.detail[-MAX_DETAIL:],
-                waiver=waiver.reason if waiver else "",
-                reproduce=self.command(manifest, result.test) if manifest else "",
-            )
+        finding = Finding(
+            kind,
+            blocking=waiver is None,
+            message=message[:MAX_DETAIL],
+            verdict=None if waiver else Verdict.FAIL,
+            session=manifest.session if manifest else "",
+            test=result.test,
+            cell=str(result.aim or ""),
+            kernels=None if result.entered is None else tuple(map(str, result.entered)),
+            detail=result.detail[-MAX_DETAIL:],
+            waiver=waiver.reason if waiver else "",
+            reproduce=self.command(manifest, result.test) if manifest else "",
+        )
+        self._add(finding)
+
+    def _add(self, finding: Finding) -> None:
+        self._counts[finding.kind, finding.blocking] += 1
+        if self._counts[finding.kind, finding.blocking] <= MAX_FINDINGS:
             self._findings.append(finding)
 
     def findings(self, full: bool) -> Iterator[Finding]:

@@ -1,7 +1,9 @@
 """JUnit to results, with the evidence in `opgate.*` properties."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,8 +20,9 @@ PREFIX = "opgate."
 class Report:
     """Iterate over it for the results. After that, `hidden` counts the failures that only its headers admit."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, whole: bool = False) -> None:
+        """`whole` also reads what the gate has no use for: times, logs and other tools' properties."""
+        self.path, self._whole = path, whole
         self.hidden = 0
 
     def __iter__(self) -> Iterator[Result]:
@@ -27,7 +30,7 @@ class Report:
         shown: Counter[_Element | None] = Counter()
         for element in elements(self.path):
             if element.tag == "testcase":
-                result = self._result(element)
+                result = _completed(self._result(element), element) if self._whole else self._result(element)
                 if result.outcome is not Outcome.PASSED:
                     faults = sum(child.tag in ("failure", "error") for child in element)
                     shown[element.getparent()] += max(faults, result.failed)
@@ -52,6 +55,8 @@ class Report:
             for entry in case.iter("property")
             if (key := entry.get("name", "")).startswith(PREFIX)
         }
+        if reason is None and len(case) and next(case.iterchildren("flakyFailure", "flakyError"), None) is not None:
+            notes["flaky"] = "it passed only on a rerun"
         if not notes:
             return Result(test, outcome, 0, message, detail)
         try:
@@ -61,6 +66,19 @@ class Report:
         except UsageError as error:
             raise UsageError(f"{self.path}:{case.sourceline}: {error}") from None
         return Result(test, outcome, 0, message, detail, aim[0] if aim else None, entered, proves, notes)
+
+
+def _completed(result: Result, case: _Element) -> Result:
+    time = case.get("time", "")
+    named = ((entry.get("name", ""), entry.get("value", "")) for entry in case.iter("property"))
+    output = "\n".join(log.text or "" for log in case.iterchildren("system-out", "system-err"))
+    return replace(
+        result,
+        seconds=float(time) if re.fullmatch(r"\d{1,9}(\.\d*)?", time) else 0,
+        detail=result.detail or (output if result.failed else ""),  # CTest has a failure's text only in its log
+        output=output,
+        properties=tuple(pair for pair in named if not pair[0].startswith(PREFIX)),
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,7 @@
 """Results to JUnit."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from lxml import etree
@@ -54,13 +54,11 @@ def _case(suite: _Element, result: Result) -> None:
         evidence["entered"] = " ".join(map(str, result.entered))
     if result.proves:
         evidence["proves"] = " ".join(map(str, result.proves))
-    _properties(case, evidence)
+    if pairs := [*((PREFIX + key, value) for key, value in evidence.items()), *result.properties]:
+        properties = etree.SubElement(case, "properties")
+        for key, value in pairs:
+            etree.SubElement(properties, "property", name=xml_safe(key), value=xml_safe(value))
     if tag := _TAGS.get(result.outcome):
         etree.SubElement(case, tag, message=xml_safe(result.message)).text = xml_safe(result.detail)
-
-
-def _properties(case: _Element, evidence: Mapping[str, str]) -> None:
-    if evidence:
-        properties = etree.SubElement(case, "properties")
-        for key, value in evidence.items():
-            etree.SubElement(properties, "property", name=PREFIX + key, value=xml_safe(value))
+    if result.output:
+        etree.SubElement(case, "system-out").text = xml_safe(result.output)

@@ -4,7 +4,7 @@ from opgate.model.cell import Cell, DType, Tolerance
 from opgate.model.device import Detection, Device, Health, Status
 from opgate.model.errors import UsageError, unknown
 from opgate.model.job import Build, Job
-from opgate.model.patterns import matches
+from opgate.model.patterns import Filter, matches
 from opgate.model.result import Outcome, Result
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "DType",
     "Detection",
     "Device",
+    "Filter",
     "Health",
     "Job",
     "Outcome",

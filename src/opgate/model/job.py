@@ -25,7 +25,19 @@ class Job:
     target: str
     tests: dict[str, Cell | None]
     variant: str = ""
+    open: bool = False
+    """Its tests are known only once it runs, as with a pytest file or a command."""
+
+    @property
+    def suffix(self) -> str:
+        """What ends its own id and those of its tests."""
+        return f"@{self.variant}" if self.variant else ""
+
+    @property
+    def stand_in(self) -> str:
+        """The id, less the suffix, of a result that is the whole job's: a file that cannot be imported, say."""
+        return f"{self.suite}::{self.target or '(command)'}"
 
     @property
     def id(self) -> str:
-        return f"{self.suite}/{self.target}" + (f"@{self.variant}" if self.variant else "")
+        return f"{self.suite}::{self.target}{self.suffix}"

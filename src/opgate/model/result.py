@@ -27,6 +27,9 @@ class Result:
     """The kernels for which this test was shown to reject a wrong output."""
     notes: dict[str, str] = field(default_factory=dict)
     """How the evidence was got: mode, sample, variant, method and the like."""
+    output: str = ""
+    properties: tuple[tuple[str, str], ...] = ()
+    """With `output`, what another tool's report said beyond that."""
 
     @property
     def failed(self) -> bool:

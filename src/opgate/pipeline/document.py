@@ -26,6 +26,7 @@ T = TypeVar("T")
 Name = NewType("Name", str)
 """A name in which letter case does not matter."""
 Positive = Annotated[int, msgspec.Meta(gt=0)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=100)]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 Where = tuple[str | int, ...]
 
@@ -44,6 +45,7 @@ _SCALARS: dict[Any, tuple[Callable[[str], Any], str]] = {
     Name: (str.lower, "a name"),
     int: (int, "a whole number"),
     Positive: (lambda text: msgspec.convert(int(text), Positive), "a whole number above 0"),
+    Count: (lambda text: msgspec.convert(int(text), Count), "a whole number from 0 to 100"),
     Seconds: (lambda text: msgspec.convert(_number(text), Seconds), "a number of seconds above 0"),
     float: (_number, "a number"),
     bool: (lambda text: _FLAGS[text.lower()], "true or false"),

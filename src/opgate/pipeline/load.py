@@ -1,85 +1,15 @@
-"""A validated pipeline, and the sessions that follow from it."""
+"""Reads a pipeline file, and checks what its types alone do not say."""
 
 import dataclasses
-import hashlib
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection
 from pathlib import Path
-
-import msgspec
 
 from opgate.model import DType, UsageError, unknown
 from opgate.pipeline.document import Document, Name
-from opgate.pipeline.schema import BackendConfig, Config, GateConfig, Suite
-from opgate.pipeline.waivers import Waiver, load_waivers
-
-DEFAULT_PIPELINE = Path("pipelines/default.yaml")
-
-
-@dataclass(frozen=True)
-class Session:
-    name: str
-    backend: str
-    dtype: DType | None
-    suites: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Pipeline:
-    path: Path
-    config: Config
-    waivers: tuple[Waiver, ...] = ()
-
-    def resolve(self, path: str) -> Path:
-        # Not Path.resolve: following the link to a virtual environment's interpreter would leave the environment.
-        return self.path.absolute().parent / Path(path).expanduser()
-
-    def backend(self, name: str) -> BackendConfig:
-        return self.config.backends[Name(name)]
-
-    def suite(self, name: str) -> Suite:
-        return self.config.suites[Name(name)]
-
-    @cached_property
-    def digest(self) -> str:
-        """Identifies what runs. The gate section and the waivers are left out: they may change afterwards."""
-        what_runs = dataclasses.replace(self.config, gate=GateConfig(), waivers=None)
-        return hashlib.sha256(msgspec.json.encode(what_runs, order="deterministic")).hexdigest()
-
-    @cached_property
-    def sessions(self) -> dict[str, Session]:
-        return {session.name: session for session in _sessions(self.config)}
-
-    def select(self, names: Iterable[str]) -> list[Session]:
-        """The sessions of these names. A backend's name stands for all of its sessions."""
-        chosen: dict[str, Session] = {}
-        for name in names:
-            found = {key: each for key, each in self.sessions.items() if name.lower() in _spellings(each)}
-            if not found:
-                raise UsageError(unknown("session", name, self.sessions))
-            chosen |= found
-        return list(chosen.values())
-
-    def requires(self, session: Session) -> bool:
-        return not _spellings(session).isdisjoint(self.config.gate.require)
-
-    def requires_dtype(self, session: Session) -> bool:
-        """Whether the session is required by its own name, and not just through its backend."""
-        return not (_spellings(session) - {session.backend}).isdisjoint(self.config.gate.require)
-
-
-def _spellings(session: Session) -> set[str]:
-    long_name = f"{session.backend}_{session.dtype.long_name}" if session.dtype else session.name
-    return {session.backend, session.name, long_name}
-
-
-def _sessions(config: Config) -> Iterator[Session]:
-    for backend, settings in config.backends.items():
-        suites = tuple(name for name, suite in config.suites.items() if not suite.backends or backend in suite.backends)
-        for dtype in settings.dtypes if suites else ():
-            yield Session(f"{backend}_{dtype}", backend, dtype, suites)
+from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.schema import CommandSuite, Config, PytestSuite
+from opgate.pipeline.waivers import load_waivers
 
 
 def load_pipeline(path: Path, installed: Collection[str] | None = None) -> Pipeline:
@@ -134,15 +64,34 @@ def _check_suites(document: Document, config: Config) -> None:
         if name in dtype_names:
             document.fail(where, f"a suite may not be named like a dtype; rename {name!r}")
         _check_name(document, where)
+        if isinstance(suite, PytestSuite) and not suite.paths:
+            document.fail((*where, "paths"), "`paths` is empty; list files, folders or globs")
+        if isinstance(suite, CommandSuite):
+            _check_command(document, where, suite)
+        dtypes = {dtype for each in suite.backends or config.backends for dtype in _dtypes(config, each)}
+        for dtype in suite.select if isinstance(suite, PytestSuite) else ():
+            if dtypes and dtype not in dtypes:
+                document.fail((*where, "select", dtype), f"no backend of this suite has {dtype}; add it to `dtypes`")
         for backend in suite.backends:
             if backend not in config.backends:
                 document.fail((*where, "backends"), unknown("backend", backend, config.backends))
 
 
+def _dtypes(config: Config, backend: Name) -> tuple[DType, ...]:
+    return config.backends[backend].dtypes if backend in config.backends else ()
+
+
+def _check_command(document: Document, where: tuple[str, ...], suite: CommandSuite) -> None:
+    if len(suite.run) == 1 and " " in suite.run[0] and "/" not in suite.run[0].split()[0]:
+        document.fail((*where, "run"), 'no shell reads `run`; write it as a list: [ctest, --output-junit, "{junit}"]')
+    if not suite.run or not (suite.junit or any("{junit}" in word for word in suite.run)):
+        document.fail((*where, "run"), 'say where the report is: pass "{junit}" in `run`, or give a `junit` glob')
+
+
 def _check_gate(document: Document, pipeline: Pipeline) -> None:
     gate, backends = pipeline.config.gate, pipeline.config.backends
     for n, name in enumerate(gate.require):
-        if not any(name in _spellings(session) for session in pipeline.sessions.values()):
+        if not any(name in session.spellings for session in pipeline.sessions.values()):
             document.fail(("gate", "require", n), unknown("backend or session", name, [*backends, *pipeline.sessions]))
     for name in gate.coverage if isinstance(gate.coverage, dict) else ():
         if name not in backends:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from opgate.model import DType
 from opgate.model.word import Word
-from opgate.pipeline.document import Name, Positive, Seconds
+from opgate.pipeline.document import Count, Name, Positive, Seconds
 
 Devices = Positive | Literal["all"]
 
@@ -42,9 +42,42 @@ class CatalogSuite(AnySuite):
     kind: Literal["catalog"] = "catalog"
     samples: Literal["all", "ordinary"] = "all"
     modules: tuple[str, ...] = ()
+    retries: Count = 0
 
 
-Suite = CatalogSuite
+@dataclass(frozen=True, kw_only=True)
+class Override:
+    timeout: Seconds | None = None
+    devices: Devices | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PytestSuite(AnySuite):
+    kind: Literal["pytest"] = "pytest"
+    paths: tuple[str, ...]
+    exclude: tuple[str, ...] = ()
+    select: dict[DType, str] = field(default_factory=dict)
+    pythonpath: tuple[str, ...] = ()
+    preload: tuple[str, ...] = ()
+    setup: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    overrides: dict[str, Override] = field(default_factory=dict)
+    retries: Count = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandSuite(AnySuite):
+    kind: Literal["command"] = "command"
+    run: tuple[str, ...]
+    junit: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    timeout: Seconds = 3600
+
+
+Suite = CatalogSuite | PytestSuite | CommandSuite
 
 
 class Evidence(Word):
@@ -58,6 +91,7 @@ class GateConfig:
     require: tuple[Name, ...] = ()
     coverage: float | dict[Name, float] = 0
     evidence: Evidence = Evidence.PROVEN
+    flaky: Literal["warn", "fail"] = "warn"
 
     def floor(self, backend: str) -> float:
         return self.coverage.get(Name(backend), 0) if isinstance(self.coverage, dict) else self.coverage

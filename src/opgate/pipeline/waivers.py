@@ -4,7 +4,7 @@ import datetime
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgate.model import Cell, DType, matches
+from opgate.model import DType, Filter, matches
 from opgate.pipeline.document import Document, Name
 
 
@@ -24,14 +24,12 @@ class Waiver:
     def expired(self, today: datetime.date) -> bool:
         return self.until is not None and today > self.until
 
-    def selects(self, backend: str, version: str, test: str, aim: Cell | None) -> bool:
-        return (
-            (not self.backend or backend in self.backend)
-            and (not self.op or (aim is not None and matches(aim.op, self.op)))
-            and (not self.dtype or (aim is not None and aim.dtype in self.dtype))
-            and (not self.test or matches(test, self.test))
-            and (not self.build or matches(version, self.build))
-        )
+    def applies(self, backend: str, version: str) -> bool:
+        return (not self.backend or backend in self.backend) and (not self.build or matches(version, self.build))
+
+    @property
+    def filter(self) -> Filter:
+        return Filter(self.op, self.dtype, self.test)
 
     def __str__(self) -> str:
         selectors = (self.backend, self.op, self.dtype, self.test)

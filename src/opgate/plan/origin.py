@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from opgate.pipeline.load import Pipeline
+from opgate.pipeline.pipeline import Pipeline
 from opgate.results.manifest import Origin
 
 # Of untracked files only source counts, or a log written beside the run would set its sessions apart.
@@ -25,7 +25,7 @@ def git(folder: Path, *arguments: str) -> bytes | None:
 def origin(pipeline: Pipeline) -> Origin:
     config = pipeline.config
     judged_later = {pipeline.resolve(each).resolve() for each in (pipeline.path.name, config.waivers) if each}
-    folders = [pipeline.resolve(each) for each in (".", config.source) if each]
+    folders = filter(None, (pipeline.resolve("."), pipeline.source))
     roots = dict.fromkeys(top for each in folders if (top := git(each, "rev-parse", "--show-toplevel")))
     commits, changes = [], []
     for root in (Path(os.fsdecode(each.rstrip(b"\n"))) for each in roots):

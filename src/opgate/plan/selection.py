@@ -1,15 +1,16 @@
 """Narrows a suite's jobs to what the backend claims and the user asked for."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
-from opgate.model import Cell, Job, UsageError, matches, unknown
+from opgate.model import Cell, Filter, Job, UsageError, matches, unknown
 from opgate.results.manifest import Selection
 
 
 def _only(jobs: Iterable[Job], wanted: Callable[[str, Cell | None], bool]) -> list[Job]:
     narrowed = (replace(job, tests={test: aim for test, aim in job.tests.items() if wanted(test, aim)}) for job in jobs)
-    return [job for job in narrowed if job.tests]
+    return [job for job in narrowed if job.tests or job.open]
 
 
 def keep(jobs: Iterable[Job], wanted: Callable[[Cell], bool]) -> list[Job]:
@@ -17,12 +18,18 @@ def keep(jobs: Iterable[Job], wanted: Callable[[Cell], bool]) -> list[Job]:
     return _only(jobs, lambda _, aim: aim is None or wanted(aim))
 
 
-def narrow(jobs: Iterable[Job], selection: Selection) -> tuple[Job, ...]:
-    def wanted(test: str, aim: Cell | None) -> bool:
-        by_op = not selection.ops or (aim is not None and matches(aim.op, selection.ops))
-        return by_op and (not selection.tests or matches(test, selection.tests))
+def narrow(jobs: Iterable[Job], selection: Selection, has_aims: Callable[[Job], bool]) -> tuple[Job, ...]:
+    """An open job stays if it may hold a selected test. It applies the filters itself once it knows its tests."""
+    starts = {re.split(r"[*?]", pattern.lower())[0] for pattern in selection.tests}
 
-    return tuple(_only(jobs, wanted))
+    wanted = Filter(selection.ops, tests=selection.tests).selects
+
+    def may_match(job: Job) -> bool:
+        own = f"{job.suite}::{job.target}".lower()
+        by_id = not starts or any(own.startswith(start) or start.startswith(own) for start in starts)
+        return by_id and (not selection.ops or has_aims(job))
+
+    return tuple(job for job in _only(jobs, wanted) if not job.open or may_match(job))
 
 
 def require_matches(selection: Selection, jobs: Sequence[Job], claimed: Collection[str]) -> None:

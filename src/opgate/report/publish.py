@@ -10,7 +10,7 @@ from opgate.gate.inputs import Inputs, gather
 from opgate.gate.judge import judge
 from opgate.gate.verdict import Judgement
 from opgate.junit.merge import GATED_ROOT, merge
-from opgate.pipeline.load import Pipeline
+from opgate.pipeline.pipeline import Pipeline
 from opgate.report import terminal
 from opgate.report.text import print_json
 from opgate.results import files

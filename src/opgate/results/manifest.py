@@ -61,7 +61,18 @@ class Manifest:
     no_witness: str = ""
     """Why the session had no witness, if it had none."""
     jobs: tuple[Job, ...] = ()
+    unfinished: tuple[str, ...] = ()
+    """The jobs that did not reach their end."""
+    timings: dict[str, float] = field(default_factory=dict)
+    """The seconds that each job took."""
     junit_sha256: str | None = None
+
+    def pattern(self, test: str) -> str:
+        """What `--test` takes to run a result again."""
+        whole = (
+            job for job in self.jobs if job.open and test.startswith(job.suite) and test == job.stand_in + job.suffix
+        )
+        return next((f"{job.suite}::{job.target}*" for job in whole), test)
 
 
 @dataclass(frozen=True)

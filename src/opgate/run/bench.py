@@ -1,23 +1,28 @@
 """One backend made ready on this host: its devices, its interpreter, its workers and its claims."""
 
+import os
 import shutil
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from opgate.claims.declared import load_claims
-from opgate.model import Cell, Detection, Device, DType, Status, UsageError, matches, unknown
+from opgate.model import Build, Cell, Detection, Device, DType, Health, Status, UsageError, matches, unknown
 from opgate.pipeline.document import Name
-from opgate.pipeline.load import Pipeline
-from opgate.pipeline.schema import BackendConfig, Evidence
+from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.schema import BackendConfig, CatalogSuite, CommandSuite, Devices, Evidence, PytestSuite, Suite
+from opgate.plan.files import working_folder
 from opgate.plugin import Host, Install, RunnerRef, loader
 from opgate.run import events
 from opgate.run.environment import provision
-from opgate.run.leases import Cards
+from opgate.run.leases import Cards, Lease
+from opgate.run.secrets import redact
 from opgate.run.worker import Launch, Worker
 
 E = TypeVar("E")
@@ -30,7 +35,7 @@ class Bench:
         self.config = pipeline.backend(name) if name in pipeline.config.backends else BackendConfig(dtypes=())
         self.witness = pipeline.config.gate.evidence is not Evidence.NONE
         self._python, self._say = python, say
-        self._workers: dict[tuple[tuple[str, str | None], ...], Worker] = {}
+        self._workers: dict[str, Worker] = {}
         self._varied: dict[str, tuple[Device, ...]] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -79,6 +84,8 @@ class Bench:
             default = Install(self.config.install, default.index if default else None)
         if default is None:
             raise UsageError(f"backend {self.name} has no default build of {framework}; give it `install` or `python`")
+        if any(isinstance(suite, PytestSuite) for suite in self.suites.values()):
+            default = replace(default, packages=(*default.packages, "pytest"))
         return provision(default, framework, self.pipeline.resolve("."), self._say)
 
     @cached_property
@@ -89,26 +96,70 @@ class Bench:
     def cards(self) -> Cards:
         return Cards(self.name, self.detection.devices, self.config.jobs_per_device, self._say)
 
-    def worker(self, devices: Sequence[Device] = (), env: Mapping[str, str] | None = None) -> Worker:
-        """The worker for these cards, by default all. It is started once, and again if it has died."""
-        merged = {**self.config.env, **(env or {}), **self.hooks.pin(devices or self.detection.devices)}
-        key = tuple(sorted(merged.items()))
+    @cached_property
+    def suites(self) -> dict[str, Suite]:
+        sessions = (each for each in self.pipeline.sessions.values() if each.backend == self.name)
+        return {name: self.pipeline.suite(name) for session in sessions for name in session.suites}
+
+    @property
+    def needs_framework(self) -> bool:
+        return self.witness or not self.suites or not all(isinstance(s, CommandSuite) for s in self.suites.values())
+
+    def worker(self, suite: str | None = None, devices: Sequence[Device] = (), variant: str = "") -> Worker:
+        """The worker for a suite on these cards, by default all. It is started once, and again if it has died."""
+        if suite is None:  # any that holds the framework will do
+            suite = next((name for name, each in self.suites.items() if not isinstance(each, CommandSuite)), "")
+        launch = self._launch(self.pipeline.suite(suite) if suite else CatalogSuite(), devices, variant)
         with self._lock:
             if self._closed:
                 raise InterruptedError
-            if key in self._workers and not self._workers[key].alive:
+            if (key := repr(launch)) in self._workers and not self._workers[key].alive:
                 self._workers.pop(key).close()
             if key not in self._workers:
-                runner, framework = self.runner, self.pipeline.config.framework
-                self._workers[key] = Worker(Launch(self.python, framework, self.name, runner, merged, self.witness))
+                self._workers[key] = Worker(launch)
             return self._workers[key]
 
-    def ask(self, request: Mapping[str, Any], kind: type[E]) -> E:
+    def _launch(self, suite: Suite, devices: Sequence[Device], variant: str) -> Launch:
+        framework, own = self.pipeline.config.framework, {} if isinstance(suite, CatalogSuite) else suite.env
+        env = {
+            **self.config.env,
+            **own,
+            **self.variant_env(variant),
+            **self.hooks.pin(devices or self.detection.devices),
+        }
+        if isinstance(suite, CommandSuite):
+            return Launch(Path(sys.executable), framework, self.name, RunnerRef("opgate"), env, witness=False)
+        launch = Launch(self.python, framework, self.name, self.runner, env, self.witness)
+        if isinstance(suite, CatalogSuite):
+            return launch
+        # In the environment, so that the interpreters which a test starts find them too.
+        folders = [*map(self.pipeline.locate, suite.pythonpath), env.get("PYTHONPATH") or os.environ.get("PYTHONPATH")]
+        env["PYTHONPATH"] = os.pathsep.join(str(each) for each in folders if each) or None
+        imports = {"preload": suite.preload, "setup": suite.setup}
+        return replace(launch, env=env, suite=imports, cwd=working_folder(self.pipeline, suite))
+
+    def ask(self, request: Mapping[str, Any], kind: type[E], suite: str | None = None) -> E:
         """Put a question to the build. It runs no kernel, so it needs no lease."""
-        return self.worker().ask({**request, "cards": len(self.detection.devices)}, kind)
+        return self.worker(suite).ask({**request, "cards": len(self.detection.devices)}, kind)
+
+    def lease(self, wanted: Devices) -> AbstractContextManager[Lease]:
+        # Without a way to confine a job to its cards, it could touch any.
+        return self.cards.lease(wanted if self.hooks.pin(self.detection.devices) else "all")
+
+    def drain_unfit(self, lease: Lease, stuck: bool) -> bool:
+        """Check the cards after a fault. True if one of them is unfit."""
+        for device in (each for each in lease.devices if not each.shared):
+            health = (
+                Health(False, "a process on it cannot be killed") if stuck else self.hooks.health(self.host(), device)
+            )
+            if not health.fit:
+                self.cards.drained.setdefault(device, redact(health.reason))
+        return any(device in self.cards.drained for device in lease.devices)
 
     @cached_property
     def described(self) -> events.Described:
+        if not self.needs_framework:
+            return events.Described(Build(self.pipeline.config.framework, "not loaded", ""), None, "it is not needed")
         return self.ask({"task": "describe"}, events.Described)
 
     @cached_property

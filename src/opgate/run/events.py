@@ -1,8 +1,10 @@
 """What a worker's process can say."""
 
+from typing import Literal
+
 import msgspec
 
-from opgate.model import Build, DType, Job, Result
+from opgate.model import Build, Cell, DType, Job, Result
 
 
 class _Event(msgspec.Struct, tag_field="event"):
@@ -31,6 +33,22 @@ class Finished(_Event, tag="result"):
     result: Result
 
 
+class Collected(_Event, tag="collected"):
+    tests: dict[str, Cell | None]
+
+
+class Probing(_Event, tag="probing"):
+    """A test that took `seconds` is about to run again, with `cell` corrupted."""
+
+    test: str
+    cell: Cell
+    seconds: float
+
+
+class Probed(_Event, tag="probed"):
+    finding: Literal["proven", "survived", "inconclusive"]
+
+
 class Done(_Event, tag="done"):
     pass
 
@@ -48,5 +66,7 @@ class Exited(_Event, tag="exit"):
     code: int
 
 
-Event = Process | Described | Listed | Started | Finished | Done | Unfit | Refused | Exited
+Event = (
+    Process | Described | Listed | Collected | Started | Finished | Probing | Probed | Done | Unfit | Refused | Exited
+)
 DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from opgate.model import Status
-from opgate.pipeline.load import Pipeline, Session
+from opgate.model import Status, UsageError
+from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.plan.origin import origin
 from opgate.plan.selection import require_matches
 from opgate.report.progress import ProgressLine, say
 from opgate.results import files
-from opgate.results.manifest import Manifest, Plan, PlannedSession, Progress, Selection
+from opgate.results.manifest import Manifest, Origin, Plan, PlannedSession, Progress, Selection
+from opgate.run import earlier
 from opgate.run.bench import Bench
 from opgate.run.planning import plan_rehearsal, plan_session
 from opgate.run.session import run_session
@@ -24,12 +25,18 @@ class Options:
     selection: Selection = field(default_factory=Selection)
     slots: int | None = None
     rehearse: bool = False
+    resume: bool = False
+    last_failed: bool = False
 
     @classmethod
     def of(cls, flags: Namespace) -> "Options":
         selection = Selection(tuple(getattr(flags, "op", ())), tuple(getattr(flags, "test", ())))
         out, rehearse = flags.out or files.DEFAULT_OUT, getattr(flags, "rehearse", False)
-        return cls(out / files.REHEARSAL if rehearse else out, flags.python, selection, flags.jobs, rehearse)
+        last_failed = getattr(flags, "last_failed", False)
+        if last_failed and (selection.tests or flags.resume):
+            raise UsageError("--last-failed chooses the tests itself; drop --test and --resume")
+        folder = out / files.REHEARSAL if rehearse else out
+        return cls(folder, flags.python, selection, flags.jobs, rehearse, flags.resume, last_failed)
 
 
 class Lab:
@@ -65,55 +72,85 @@ class Lab:
             if self.pipeline.requires(session) or self.bench(session.backend).detection.status is not Status.ABSENT
         ]
 
-    def prepare(self, sessions: Sequence[Session]) -> None:
-        """Plan these sessions. What the user must put right is raised here, before any result is touched."""
+    def begin(self, sessions: Sequence[Session], whole: bool = False) -> list[Session]:
+        """Plan these sessions and mark each as started, so that a run killed between two is incomplete too.
+
+        What the user must put right is raised before any result is touched. A `whole` run also removes the results of
+        other sessions, and writes down what it must produce. Gives the sessions that have something to run.
+        """
+        selections = {session: self._selection(session) for session in sessions}
+        if self.options.last_failed and not (sessions := [each for each in sessions if selections[each].tests]):
+            raise UsageError(f"no test of these sessions failed in {self.options.out}; drop --last-failed")
         for bench in (self.bench(name) for name in dict.fromkeys(session.backend for session in sessions)):
-            if bench.detection.status is Status.USABLE:
+            if bench.detection.status is Status.USABLE and bench.needs_framework:
                 bench.worker()  # all import their frameworks at the same time
-        planned = [each for each in map(self._plan, sessions) if each.status is Progress.STARTED]
-        if planned:
-            jobs = [job for manifest in planned for job in manifest.jobs]
-            require_matches(self.options.selection, jobs, {op for manifest in planned for op in manifest.claims})
+        source = origin(self.pipeline)
+        planned = [self._plan(session, source, selections[session]) for session in sessions]
+        if not any(job.open for manifest in planned for job in manifest.jobs):
+            self.check_filters(planned)
 
-    def _plan(self, session: Session) -> Manifest:
-        if session.name not in self._planned:
-            blank = Manifest(
-                session=session.name,
-                backend=session.backend,
-                dtype=session.dtype,
-                origin=origin(self.pipeline),
-                status=Progress.STARTED,
-                selection=self.options.selection,
-                python=self.options.python,
-                rehearsal=self.options.rehearse,
-            )
-            plan = plan_rehearsal if self.options.rehearse else plan_session
-            self._planned[session.name] = plan(self.bench(session.backend), session, blank)
-        return self._planned[session.name]
-
-    def start_afresh(self, sessions: Sequence[Session]) -> None:
-        """Remove the results of earlier runs, and write down what this one must produce."""
         out = files.ignored_folder(self.options.out)
-        for manifest in out.glob(f"*/{files.MANIFEST}"):
-            files.clear_session(manifest.parent)
-        self._drop_verdict()
+        for name in (files.GATE, files.JUNIT):
+            (out / name).unlink(missing_ok=True)
+        for manifest in planned:
+            self._planned[manifest.session] = self._open(manifest)
+        if whole:
+            self._write_plan(sessions, source)
+        return list(sessions)
+
+    def check_filters(self, manifests: Sequence[Manifest]) -> None:
+        if ran := [each for each in manifests if each.status in (Progress.STARTED, Progress.FINISHED)]:
+            jobs = [job for manifest in ran for job in manifest.jobs]
+            require_matches(self.options.selection, jobs, {op for manifest in ran for op in manifest.claims})
+
+    def _selection(self, session: Session) -> Selection:
+        if not self.options.last_failed:
+            return self.options.selection
+        return replace(self.options.selection, tests=earlier.failed_tests(self.options.out / session.name))
+
+    def _plan(self, session: Session, source: Origin, selection: Selection) -> Manifest:
+        blank = Manifest(
+            session=session.name,
+            backend=session.backend,
+            dtype=session.dtype,
+            origin=source,
+            status=Progress.STARTED,
+            selection=selection,
+            python=self.options.python,
+            rehearsal=self.options.rehearse,
+        )
+        return (plan_rehearsal if self.options.rehearse else plan_session)(self.bench(session.backend), session, blank)
+
+    def _open(self, planned: Manifest) -> Manifest:
+        folder = self.options.out / planned.session
+        resumed = earlier.resumable(folder, planned) if self.options.resume else None
+        if resumed is None:
+            if self.options.resume and planned.status is Progress.STARTED:
+                say(f"{planned.session}: there are no results of the same source, build and tests to resume")
+            files.clear_session(folder)
+        files.write_json(folder / files.MANIFEST, resumed or planned)
+        return resumed or planned
+
+    def _write_plan(self, sessions: Sequence[Session], source: Origin) -> None:
+        for manifest in self.options.out.glob(f"*/{files.MANIFEST}"):
+            if manifest.parent.name not in self._planned:
+                files.clear_session(manifest.parent)
         left_out = self._benches.keys() - {session.backend for session in sessions}
         plan = Plan(
-            origin=origin(self.pipeline),
+            origin=source,
             sessions=tuple(PlannedSession(session.name, session.backend) for session in sessions),
             absent={name: self.bench(name).detection.reason for name in sorted(left_out)},
         )
-        files.write_json(out / files.PLAN, plan)
-
-    def _drop_verdict(self) -> None:
-        for name in (files.GATE, files.JUNIT):
-            (self.options.out / name).unlink(missing_ok=True)
+        files.write_json(self.options.out / files.PLAN, plan)
 
     def run(self, session: Session) -> Manifest:
+        if session.name not in self._planned:
+            self.begin([session])
+        manifest = self._planned[session.name]
+        if manifest.status is not Progress.STARTED:
+            return manifest
         # The origin is taken again: a file edited since the plan was made sets this session apart.
-        manifest = replace(self._plan(session), origin=origin(self.pipeline))
-        files.ignored_folder(self.options.out)
-        self._drop_verdict()
+        manifest = replace(manifest, origin=origin(self.pipeline))
         with ProgressLine(session.name, sum(len(job.tests) for job in manifest.jobs)) as line:
             folder = self.options.out / session.name
             return run_session(self.bench(session.backend), manifest, folder, self.options.slots, line.add)

@@ -6,7 +6,9 @@ from typing import Any
 
 from opgate.claims.declared import load_claims
 from opgate.model import Device, Job, Status, UsageError, matches, unknown
-from opgate.pipeline.load import Session
+from opgate.pipeline.pipeline import Session
+from opgate.pipeline.schema import CatalogSuite, PytestSuite
+from opgate.plan.files import suite_files, working_folder
 from opgate.plan.selection import keep, narrow
 from opgate.results.manifest import Manifest, Progress
 from opgate.run import events
@@ -14,14 +16,13 @@ from opgate.run.bench import Bench
 from opgate.run.worker import UnfitError
 
 
-def suite_request(bench: Bench, manifest: Manifest, suite: str) -> dict[str, Any]:
-    """What a worker must know of a suite, to list its jobs or to run one."""
-    config = bench.pipeline.suite(suite)
+def catalog_request(bench: Bench, manifest: Manifest, name: str, suite: CatalogSuite) -> dict[str, Any]:
+    """What a worker must know of a catalog suite, to list its jobs or to run one."""
     return {
-        "suite": suite,
+        "suite": name,
         "dtype": manifest.dtype,
-        "modules": [str(bench.pipeline.resolve(each)) for each in config.modules],
-        "edges": config.samples == "all",
+        "modules": [str(bench.pipeline.resolve(each)) for each in suite.modules],
+        "edges": suite.samples == "all",
         "rehearse": manifest.rehearsal,
     }
 
@@ -50,7 +51,7 @@ def plan_session(bench: Bench, session: Session, blank: Manifest) -> Manifest:
         jobs = keep(jobs, lambda aim: matches(aim.op, bench.config.ops))
     remarks: list[tuple[str, str]] = []
     jobs = [*jobs, *_variants(bench, session, jobs, remarks)]
-    return replace(known, jobs=narrow(jobs, blank.selection), remarks=tuple(remarks))
+    return replace(known, jobs=_selected(bench, jobs, blank), remarks=tuple(remarks))
 
 
 def plan_rehearsal(host: Bench, session: Session, blank: Manifest) -> Manifest:
@@ -64,12 +65,33 @@ def plan_rehearsal(host: Bench, session: Session, blank: Manifest) -> Manifest:
         return replace(blank, status=Progress.UNUSABLE, reason=str(error))
     jobs = keep(jobs, lambda aim: claims is None or session.dtype in claims.get(aim.op, ()))
     ops = {aim.op: () for job in jobs for aim in job.tests.values() if aim}
-    return replace(known, claims=dict(ops), jobs=narrow(jobs, blank.selection))
+    return replace(known, claims=dict(ops), jobs=_selected(host, jobs, blank))
 
 
 def _list(bench: Bench, session: Session, manifest: Manifest) -> list[Job]:
-    requests = ({"task": "list", **suite_request(bench, manifest, suite)} for suite in session.suites)
-    return [job for request in requests for job in bench.ask(request, events.Listed).jobs]
+    jobs = []
+    for name in session.suites:
+        suite = bench.pipeline.suite(name)
+        if isinstance(suite, CatalogSuite):
+            request = {"task": "list", **catalog_request(bench, manifest, name, suite)}
+            jobs += bench.ask(request, events.Listed, name).jobs
+        elif manifest.rehearsal:
+            continue
+        elif isinstance(suite, PytestSuite):
+            jobs += [Job(name, file, {}, open=True) for file in suite_files(bench.pipeline, name, suite)]
+            bench.ask({"task": "check"}, events.Done, name)
+        else:
+            working_folder(bench.pipeline, suite)
+            jobs.append(Job(name, "", {}, open=True))
+    return jobs
+
+
+def _selected(bench: Bench, jobs: list[Job], manifest: Manifest) -> tuple[Job, ...]:
+    def has_aims(job: Job) -> bool:
+        # Reading a file is far quicker than collecting it.
+        return bool(job.target) and b"kernel(" in bench.pipeline.locate(job.target).read_bytes()
+
+    return narrow(jobs, manifest.selection, has_aims)
 
 
 def _lacks(devices: Sequence[Device], session: Session) -> str | None:
@@ -90,4 +112,5 @@ def _variants(bench: Bench, session: Session, jobs: list[Job], remarks: list[tup
             remarks.append(("unsupported", f"{session.name} leaves out the variant {name}: {reason}"))
             continue
         for job in keep(jobs, lambda aim: not variant.ops or matches(aim.op, variant.ops)):  # noqa: B023
-            yield replace(job, variant=name, tests={f"{test}@{name}": aim for test, aim in job.tests.items()})
+            if not (job.open and variant.ops):
+                yield replace(job, variant=name, tests={f"{test}@{name}": aim for test, aim in job.tests.items()})

@@ -48,6 +48,9 @@ class Launch:
     runner: RunnerRef
     env: Mapping[str, str | None]
     witness: bool
+    suite: Mapping[str, Any] | None = None
+    """What a pytest suite imports before the fork."""
+    cwd: Path | None = None
 
 
 class UnfitError(Exception):
@@ -89,13 +92,14 @@ class Worker:
             "own_folder": str(BOOT.parent),
             "lent": _lent(launch.runner),
             "cache": str(home() / "witness"),
-            **{key: getattr(launch, key) for key in ("framework", "backend", "runner", "witness")},
+            **{key: getattr(launch, key) for key in ("framework", "backend", "runner", "witness", "suite")},
         }
         with theirs:
             try:
                 self._server = subprocess.Popen(
                     [launch.python, BOOT, msgspec.json.encode(settings)],
                     env=self.env,
+                    cwd=launch.cwd,
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,
                     stderr=self._log,
@@ -173,9 +177,12 @@ class Fork:
             *lines, pending = (pending + data).split(b"\n")
             for event in self._decode(lines):
                 since = time.monotonic()
-                limit = seconds if isinstance(event, events.Started) else limit
+                if isinstance(event, events.Started):
+                    limit = seconds
+                elif isinstance(event, events.Probing):  # up to three runs, and a wrong value may never converge
+                    limit = min(3 * seconds, 20 * event.seconds + 20)
                 yield event
-            if not data and os.fstat(self._log.fileno()).st_size > LOG_LIMIT:
+            if os.fstat(self._log.fileno()).st_size > LOG_LIMIT:
                 self._log.truncate(0)
             if self.code is None and time.monotonic() - since > limit:
                 if self.timed_out is not None:

@@ -13,6 +13,7 @@ from opgate.catalog.compare import GRADIENT_FLOOR, Check
 from opgate.catalog.load import entries
 from opgate.model import Cell, DType, Job, Outcome, Result, UsageError
 from opgate.worker.channel import Channel
+from opgate.worker.holds import held
 from opgate.worker.rehearsal import Widened, host_dtype, narrowed
 from opgate.worker.runner import Runner, Witness
 
@@ -67,7 +68,8 @@ def run_job(runner: Runner, witness: Witness | None, request: dict[str, Any], ch
         if kernels is not None and (test.aim.op, test.aim.dtype) not in kernels:
             result = Result(test.id, Outcome.SKIPPED, message=f"this host has no {test.aim}", aim=test.aim)
         else:
-            result = _run(runner, witness, test, request["tolerances"].get(test.aim.op), request["rehearse"])
+            vendor = request["tolerances"].get(test.aim.op)
+            result = held(request, test.id, test.aim) or _run(runner, witness, test, vendor, request["rehearse"])
         channel.send("result", result=result)
 
 

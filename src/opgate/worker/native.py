@@ -26,7 +26,8 @@ def compile_for_paddle(source: Path, cache: Path, flags: Sequence[str] = ()) -> 
     links = [libraries / name for name in LIBRARIES if (libraries / name).exists()]
     version = paddle / "version" / "__init__.py"
     build = [version.read_bytes() if version.exists() else b"", *(each.stat().st_size for each in links)]
-    key = hashlib.sha256(repr((source.read_bytes(), list(flags), build)).encode()).hexdigest()[:16]
+    texts = [each.read_bytes() for each in (source, *sorted(source.parent.glob("*.h")))]
+    key = hashlib.sha256(repr((texts, list(flags), build)).encode()).hexdigest()[:16]
     target = cache / f"{source.stem}-{key}" / f"lib{source.stem}.so"
     if target.exists():
         return target

@@ -33,6 +33,16 @@ class Witness(ABC):
     def take(self) -> set[Cell]:
         """The kernels entered since the last call."""
 
+    def corrupt(self, cell: Cell | None) -> None:  # noqa: B027
+        """From now on, give zeros for this kernel's outputs, or ones where they are all zeros. None stops that.
+
+        With a witness that cannot, existing tests reach cells and never prove them.
+        """
+
+    def changed(self) -> bool:
+        """Whether an output has been corrupted since the last call."""
+        return False
+
 
 class Runner(ABC):
     """Runs catalog ops on one framework and backend. The constructor must not run an op: a fork may follow."""

@@ -13,9 +13,12 @@ import select
 import signal
 import socket
 import sys
+import time
 import traceback
+from collections.abc import Collection
 from typing import Any, NoReturn
 
+from opgate.worker import orphans
 from opgate.worker.channel import Channel
 from opgate.worker.tasks import Framework, perform
 
@@ -30,6 +33,7 @@ def serve(settings: dict[str, Any]) -> NoReturn:
         with contextlib.suppress(Exception):  # each request meets the error again, and reports it
             framework.preload()
     gc.freeze()  # or the collector would touch, and so copy, every page in every child
+    orphans.adopt_orphans()
     wake, waker = socket.socketpair()
     waker.setblocking(False)
     signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
@@ -39,7 +43,7 @@ def serve(settings: dict[str, Any]) -> NoReturn:
         ready, _, _ = select.select([control, wake], [], [])
         if wake in ready:
             wake.recv(4096)
-            _reap(running, os.WNOHANG)
+            _reap(running, spared=running)
         if control not in ready:
             continue
         message, descriptors, _, _ = socket.recv_fds(control, 1, MAX_DESCRIPTORS)
@@ -60,21 +64,31 @@ def serve(settings: dict[str, Any]) -> NoReturn:
         running[pid] = descriptors
     for pid in running:
         _kill_group(pid)
-    _reap(running, 0)
+    while _reap(running, spared=()):
+        time.sleep(0.01)
     os._exit(0)
 
 
-def _reap(running: dict[int, list[int]], flags: int) -> None:
-    for pid in list(running):
-        ended, status = os.waitpid(pid, flags)
-        if ended:
-            _kill_group(pid)
-            channel, *others = running.pop(pid)
-            for descriptor in others:
-                os.close(descriptor)
-            with contextlib.suppress(OSError):
-                Channel(channel).send("exit", code=os.waitstatus_to_exitcode(status))
-            os.close(channel)
+def _reap(running: dict[int, list[int]], spared: Collection[int]) -> bool:
+    """Collect the children that have ended, and kill what they left behind. False once there is no child."""
+    ended = {}
+    try:
+        while (child := os.waitpid(-1, os.WNOHANG))[0]:
+            ended[child[0]] = child[1]
+        any_left = True
+    except ChildProcessError:
+        any_left = False
+    if any_left:
+        orphans.kill_children(spared)
+    for pid in ended.keys() & running.keys():
+        _kill_group(pid)
+        channel, *others = running.pop(pid)
+        for descriptor in others:
+            os.close(descriptor)
+        with contextlib.suppress(OSError):
+            Channel(channel).send("exit", code=os.waitstatus_to_exitcode(ended[pid]))
+        os.close(channel)
+    return any_left
 
 
 def _kill_group(pid: int) -> None:
@@ -86,6 +100,8 @@ def _child(framework: Framework, descriptor: int, log: int) -> NoReturn:
     code = 1
     try:
         os.setpgid(0, 0)
+        orphans.adopt_orphans()
+        orphans.be_expendable()
         os.dup2(log, 1)
         os.dup2(log, 2)
         faulthandler.enable(log)

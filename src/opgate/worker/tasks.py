@@ -1,13 +1,16 @@
-"""What a forked process can be asked: to describe the build, to list a suite's jobs, or to run one."""
+"""What a forked process can be asked: to describe the build, to list the catalog's jobs, or to run a job."""
 
 import importlib.util
+import os
+import signal
 import sys
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from opgate.model import UsageError
 from opgate.worker.channel import Channel
+from opgate.worker.existing.suite import Suite
 from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError, Witness
 
 
@@ -47,25 +50,39 @@ class Framework:
         except NoWitnessError as error:
             return None, str(error)
 
+    @cached_property
+    def suite(self) -> Suite:
+        return Suite(self._settings["suite"], self.watching[0], self._settings["framework"])
+
     def preload(self) -> None:
         _ = self.runner, self.watching
-        importlib.import_module("opgate.catalog.load").built_in()
-        importlib.import_module("opgate.worker.cases")
+        if self._settings["suite"]:
+            _ = self.suite
+        else:
+            importlib.import_module("opgate.catalog.load").built_in()
+            importlib.import_module("opgate.worker.cases")
 
 
 def perform(framework: Framework, request: dict[str, Any], channel: Channel) -> None:
+    task = request["task"]
+    if task == "command":
+        _become(request, channel)
     try:
         runner = framework.runner
         runner.attach(request["cards"])
-        if request["task"] == "describe":
+        if task == "describe":
             claims = runner.claims()
             claimed = None if claims is None else sorted(set(claims))
             channel.send("build", build=runner.build(), claims=claimed, no_witness=framework.watching[1])
+        elif task == "check":
+            _ = framework.suite
+        elif task == "pytest":
+            framework.suite.run({**request, "device": runner.options.get("device", "cpu")}, channel)
         else:
             # Imported late, so that an interpreter without the framework is told so, and not that it lacks NumPy.
             from opgate.worker import cases
 
-            if request["task"] == "list":
+            if task == "list":
                 channel.send("jobs", jobs=cases.list_jobs(runner, request))
             else:
                 cases.run_job(runner, framework.watching[0], request, channel)
@@ -74,3 +91,15 @@ def perform(framework: Framework, request: dict[str, Any], channel: Channel) -> 
         channel.send("unfit", reason=str(error), may_lack=error.may_lack)
     except UsageError as error:
         channel.send("refused", message=str(error))
+
+
+def _become(request: dict[str, Any], channel: Channel) -> NoReturn:
+    channel.send("start", test="")
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.chdir(request["cwd"])
+        os.execvp(request["command"][0], request["command"])
+    except OSError as error:
+        print(f"cannot start {request['command'][0]} in {request['cwd']}: {error.strerror}", flush=True)
+        os._exit(127)

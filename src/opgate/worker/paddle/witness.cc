@@ -3,12 +3,12 @@
 // Paddle's own signals name the kernel that was requested, not the one that ran, so this wraps both
 // entry points of every registered kernel: `fn_`, which the executors call, and `variadic_fn_`, which
 // eager mode calls. Both are private, hence -fno-access-control.
-#include <cstring>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "paddle/phi/core/kernel_factory.h"
+#include "corruption.h"
 
 #define MAX_KERNELS 65536
 #define STUB_BYTES 32
@@ -39,7 +39,10 @@ asm(".pushsection .text\n .balign " TEXT(STUB_BYTES) "\n opgate_stubs:\n .set n,
 
 namespace {
 std::vector<std::string> names;
-}
+std::vector<phi::KernelArgsDef> descriptions;
+bool corrupted[MAX_KERNELS];
+std::vector<int> chosen, diverted;
+}  // namespace
 
 // Wraps every kernel. Returns their number, or -1 if there are more than there are stubs.
 API int opgate_install() {
@@ -50,10 +53,12 @@ API int opgate_install() {
       std::ostringstream text;
       text << name << ' ' << key;
       names.push_back(text.str());
+      descriptions.push_back(kernel.args_def());
       if (kernel.fn_) {
         kernel.fn_ = [n, inner = kernel.fn_](phi::KernelContext* context) {
           opgate_flags[n] = 1;
           inner(context);
+          for (size_t k = 0; corrupted[n] && k < context->OutputsSize(); ++k) Corrupt(context->MutableOutputAt(k));
         };
       }
       if (kernel.variadic_fn_) {
@@ -70,3 +75,23 @@ API const char* opgate_name(int n) { return names[n].c_str(); }
 
 // One byte for each kernel, set on entry. The caller reads and clears them.
 API unsigned char* opgate_entered() { return opgate_flags; }
+
+// From now on, corrupts the outputs of these kernels and of no other. They are the layouts of one cell.
+API void opgate_corrupt(const int* kernels, int count) {
+  for (int n : chosen) corrupted[n] = false;
+  for (size_t d = 0; d < diverted.size(); ++d) opgate_targets[diverted[d]] = diversions[d].kernel;
+  chosen.assign(kernels, kernels + count);
+  diverted.clear();
+  for (int n : chosen) {
+    corrupted[n] = true;
+    const size_t d = diverted.size();
+    if (d == kDiversions || !opgate_targets[n]) continue;
+    diversions[d] = {opgate_targets[n]};
+    if (!Locate(descriptions[n], &diversions[d])) continue;
+    opgate_targets[n] = Entry(d, std::make_index_sequence<kDiversions>());
+    diverted.push_back(n);
+  }
+}
+
+// Whether an output has been corrupted since the last call.
+API bool opgate_changed() { return std::exchange(changed, false); }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,9 +28,28 @@ class PaddleWitness(Witness):
         if (count := self._library.opgate_install()) < 0:
             raise NoWitnessError("this build has more kernels than the witness can wrap; raise MAX_KERNELS")
         self._entered = np.ctypeslib.as_array(self._library.opgate_entered(), (count,))
+        self._library.opgate_changed.restype = ctypes.c_bool
+        self._cells: dict[int, Cell | None] = {}
+        self._by_op: dict[str, list[int]] = defaultdict(list)
+        for n in range(count):
+            self._by_op[self._name(n)[0]].append(n)
 
     def take(self) -> set[Cell]:
         indices = np.flatnonzero(self._entered)
         self._entered[indices] = 0
-        cells = (self._cell(*self._library.opgate_name(int(n)).decode().split(" ", 1)) for n in indices)
-        return {cell for cell in cells if cell}
+        return {cell for n in indices if (cell := self._cell_of(int(n)))}
+
+    def corrupt(self, cell: Cell | None) -> None:
+        kernels = [n for n in self._by_op[cell.op] if self._cell_of(n) == cell] if cell else []
+        self._library.opgate_corrupt((ctypes.c_int * len(kernels))(*kernels), len(kernels))
+
+    def changed(self) -> bool:
+        return bool(self._library.opgate_changed())
+
+    def _name(self, n: int) -> list[str]:
+        return bytes(self._library.opgate_name(n)).decode().split(" ", 1)
+
+    def _cell_of(self, n: int) -> Cell | None:
+        if n not in self._cells:
+            self._cells[n] = self._cell(*self._name(n))
+        return self._cells[n]

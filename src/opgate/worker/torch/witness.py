@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
 from opgate.model import Cell, DType, UsageError
 from opgate.worker.runner import Witness
@@ -38,6 +38,8 @@ class TorchWitness(Witness):
     def __init__(self, backend: str, device: str) -> None:
         self._backend, self._device = backend, device
         self._entered: set[Cell] = set()
+        self._corrupted: Cell | None = None
+        self._changed = False
         self._mode = _Mode(self)
         self._mode.__enter__()
 
@@ -45,14 +47,34 @@ class TorchWitness(Witness):
         entered, self._entered = self._entered, set()
         return entered
 
-    def see(self, op: Any, arguments: Any, result: Any) -> None:
+    def corrupt(self, cell: Cell | None) -> None:
+        self._corrupted = cell
+
+    def changed(self) -> bool:
+        changed, self._changed = self._changed, False
+        return changed
+
+    def see(self, op: Any, arguments: Any, result: Any) -> Any:
+        """Record a call, and give its result or a wrong one."""
         inputs, outputs = _tensors(arguments), _tensors(result)
-        if (inputs or outputs) and (dtype := dtype_of(_kernel_dtype(op, inputs, outputs))):
-            devices = (each.device.type for each in [*inputs, *outputs])
-            device = next((each for each in devices if each != "cpu"), "cpu")
-            name = op.overloadpacket.__name__
-            name = name if name.endswith("__") else name.removesuffix("_")  # in place or not, it is one kernel
-            self._entered.add(Cell(self._backend if device == self._device else device, name, dtype))
+        if not (inputs or outputs) or not (dtype := dtype_of(_kernel_dtype(op, inputs, outputs))):
+            return result
+        devices = (each.device.type for each in [*inputs, *outputs])
+        device = next((each for each in devices if each != "cpu"), "cpu")
+        name = op.overloadpacket.__name__
+        name = name if name.endswith("__") else name.removesuffix("_")  # in place or not, it is one kernel
+        cell = Cell(self._backend if device == self._device else device, name, dtype)
+        self._entered.add(cell)
+        if cell != self._corrupted:
+            return result
+        return tree_map(lambda each: self._wrong(each, op._schema.is_mutable), result)
+
+    def _wrong(self, output: Any, in_place: bool) -> Any:
+        if not isinstance(output, torch.Tensor) or output.layout != torch.strided or not output.numel():
+            return output
+        self._changed = True
+        # A new tensor unless the op writes in place: a view shares its memory with an input.
+        return (output if in_place else torch.empty_like(output)).fill_(int(not output.any()))
 
 
 class _Mode(TorchDispatchMode):  # type: ignore[misc]
@@ -61,6 +83,4 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         self._witness = witness
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **(kwargs or {}))
-        self._witness.see(op, (args, kwargs), result)
-        return result
+        return self._witness.see(op, (args, kwargs), op(*args, **(kwargs or {})))

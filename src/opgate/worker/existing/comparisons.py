@@ -1,0 +1,69 @@
+"""Comparison helpers run kernels too: torch's `assert_close` runs `eq` and `all`. Those earn nothing."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from opgate.model import Cell
+from opgate.worker.runner import Witness
+
+HELPERS = {
+    "numpy.testing": "assert_allclose assert_array_equal assert_equal assert_almost_equal assert_array_almost_equal",
+    "numpy": "allclose array_equal",
+    "torch.testing": "assert_close assert_allclose",
+    "torch.testing._comparison": "not_close_error_metas",  # behind the assertEqual of torch's own TestCase
+    "torch": "allclose equal Tensor.allclose Tensor.equal",
+    "paddle": "allclose equal_all Tensor.allclose Tensor.equal_all",
+}
+
+
+class Watch:
+    """The witness of one test at a time, with its eyes shut inside comparison helpers."""
+
+    def __init__(self, witness: Witness | None, framework: str) -> None:
+        self._witness = witness
+        self._entered: set[Cell] = set()
+        self._aim: Cell | None = None
+        self._corrupted: Cell | None = None
+        self._inside = False
+        for module, names in HELPERS.items():
+            for name in names.split() if witness and module.partition(".")[0] in ("numpy", framework) else ():
+                *path, attribute = name.split(".")
+                owner = functools.reduce(getattr, path, importlib.import_module(module))
+                if hasattr(owner, attribute):
+                    setattr(owner, attribute, self._wrap(getattr(owner, attribute), attribute))
+
+    def begin(self, aim: Cell | None, corrupted: Cell | None = None) -> None:
+        self._entered, self._aim, self._corrupted = set(), aim, corrupted
+        if self._witness:
+            self._witness.take()
+            self._witness.changed()
+            self._witness.corrupt(corrupted)
+
+    def end(self) -> tuple[tuple[Cell, ...] | None, bool]:
+        """The kernels that were entered, and whether an output was corrupted."""
+        if self._witness is None:
+            return None, False
+        self._witness.corrupt(None)
+        return tuple(sorted(self._entered | self._witness.take())), self._witness.changed()
+
+    def _wrap(self, helper: Callable[..., Any], name: str) -> Callable[..., Any]:
+        @functools.wraps(helper)
+        def unwatched(*args: Any, **kwargs: Any) -> Any:
+            # For a test that aims at `allclose`, that is the kernel under test.
+            if self._witness is None or self._inside or (self._aim and self._aim.op == name):
+                return helper(*args, **kwargs)
+            self._entered |= self._witness.take()
+            self._inside = True
+            self._witness.corrupt(None)
+            try:
+                return helper(*args, **kwargs)
+            finally:
+                self._witness.take()
+                self._witness.corrupt(self._corrupted)
+                self._inside = False
+
+        return unwatched
