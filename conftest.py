@@ -35,7 +35,7 @@ def paddle():
 
 @pytest.fixture(scope="session")
 def torch():
-    return provision(Install(("torch==2.13.0",)), "torch", ROOT, print)
+    return provision(Install(("torch==2.13.0", "pytest")), "torch", ROOT, print)
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import yaml
 
+from opgate.junit.read import Report
+
 ROOT = Path(__file__).parents[1]
 PADDLE = "paddlepaddle==3.3.1"
 
@@ -37,6 +39,10 @@ class Ran:
 
     def findings(self, kind):
         return [finding for finding in self.json["findings"] if finding["kind"] == kind]
+
+    def named(self, kind):
+        """The tests that findings of this kind name."""
+        return {finding["test"].rpartition("::")[2] for finding in self.findings(kind)}
 
     @property
     def error(self):
@@ -88,6 +94,13 @@ class Project:
 
     def nox(self, *arguments, **env):
         return self.run(sys.executable, "-m", "nox", *arguments, **env)
+
+    def results(self):
+        """What the merged junit.xml holds, by the last part of each test's id."""
+        return {result.test.rpartition("::")[2]: result for result in Report(self.out / "junit.xml")}
+
+    def outcomes(self):
+        return {name: result.outcome for name, result in self.results().items()}
 
     def git(self, *arguments):
         ran = self.run("git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", *arguments)

@@ -1,0 +1,77 @@
+"""Paddle's oneDNN tests under opgate, against an interpreter for each file. Give it a Paddle checkout."""
+
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+
+from measure import ROOT, TOOLS, compare, cost
+from opgate.junit.read import Report
+from opgate.pipeline.load import load_pipeline
+from opgate.run.bench import Bench
+
+source = Path(sys.argv[1]).absolute()
+os.environ["OPGATE_SOURCE"] = str(source)
+pipeline = load_pipeline(ROOT / "pipelines/paddle.yaml")
+python = Bench(pipeline, "onednn", None, print).python
+folders = [str(pipeline.locate(each)) for each in pipeline.suite("mkldnn").pythonpath]
+# The others download a model, or only start more interpreters.
+files = [each for each in sorted(source.glob("test/*dnn/test_*.py")) if not each.match("test_flags_*")]
+files = [each for each in files if not each.match("test_onnx_*")]
+
+PLAIN = """
+import pathlib, sys, pytest, paddle_setup
+paddle_setup.before_file(pathlib.Path(sys.argv[1]))
+sys.exit(pytest.main(sys.argv[1:]))
+"""
+
+
+def plain(file, report):
+    env = {"PYTHONPATH": os.pathsep.join(folders), "OMP_NUM_THREADS": "1", "MALLOC_PERTURB_": "165"}
+    arguments = [file, "-p", "no:cacheprovider", "--tb=native", f"--junitxml={report}"]
+    return cost(python, "-c", PLAIN, *arguments, cwd=source, env=env, ok=range(-64, 256)).cpu
+
+
+def opgate(folder, chosen, evidence):
+    config = yaml.safe_load(pipeline.path.read_text())
+    suite = {**config["suites"]["mkldnn"], "pythonpath": folders}
+    suite["paths"] = [str(each.relative_to(source)) for each in chosen]
+    config |= {"backends": {"onednn": config["backends"]["onednn"]}, "suites": {"mkldnn": suite}}
+    (folder / "pipeline.yaml").write_text(yaml.safe_dump({**config, "gate": {"evidence": evidence}}))
+    return cost(TOOLS / "opgate", "run", "onednn", "--pipeline", folder / "pipeline.yaml", "--out", folder, ok=(0, 1))
+
+
+def outcomes(results):
+    """By class and test. pytest writes two cases for a test whose teardown fails too."""
+    found = {}
+    for result in results:
+        name = tuple(result.test.replace("::", ".").split(".")[-2:])
+        found[name] = "failed" if result.failed or found.get(name) == "failed" else result.outcome.value
+    return found
+
+
+with TemporaryDirectory() as name:
+    folder = Path(name)
+    opgate(folder, files[:1], "reached")  # compiles the witness
+    seconds = {file: plain(file, folder / f"{file.stem}.report") for file in files}
+    reached, proven = (opgate(folder, files, evidence) for evidence in ("reached", "proven"))
+    ours = list(Report(folder / "junit.xml"))
+    same = 0
+    for file in files:
+        mine = outcomes(each for each in ours if f"/{file.name}" in each.test)
+        report = folder / f"{file.stem}.report"
+        theirs = outcomes(Report(report)) if report.exists() else {}
+        if mine == theirs:
+            same += 1
+        else:
+            print(
+                f"{file.name}: opgate {dict(Counter(mine.values()))}, pytest {dict(Counter(theirs.values())) or 'died'}"
+            )
+    print(f"{same} of {len(files)} files have the same outcome for every test")
+    for chosen in (files[::3], files):
+        cpu = (reached if chosen is files else opgate(folder, chosen, "reached")).cpu
+        compare(f"{len(chosen)} files, reached, CPU", cpu, "an interpreter for each", sum(map(seconds.get, chosen)))
+    compare(f"{len(files)} files, proven, CPU", proven.cpu, "reached", reached.cpu)
