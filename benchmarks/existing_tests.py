@@ -22,17 +22,11 @@ folders = [str(pipeline.locate(each)) for each in pipeline.suite("mkldnn").pytho
 files = [each for each in sorted(source.glob("test/*dnn/test_*.py")) if not each.match("test_flags_*")]
 files = [each for each in files if not each.match("test_onnx_*")]
 
-PLAIN = """
-import pathlib, sys, pytest, paddle_setup
-paddle_setup.before_file(pathlib.Path(sys.argv[1]))
-sys.exit(pytest.main(sys.argv[1:]))
-"""
-
 
 def plain(file, report):
-    env = {"PYTHONPATH": os.pathsep.join(folders), "OMP_NUM_THREADS": "1", "MALLOC_PERTURB_": "165"}
+    env = {"PYTHONPATH": os.pathsep.join(folders), "OMP_NUM_THREADS": "1"}
     arguments = [file, "-p", "no:cacheprovider", "--tb=native", f"--junitxml={report}"]
-    return cost(python, "-c", PLAIN, *arguments, cwd=source, env=env, ok=range(-64, 256)).cpu
+    return cost(python, "-m", "pytest", *arguments, cwd=source, env=env, ok=range(-64, 256)).cpu
 
 
 def opgate(folder, chosen, evidence):
@@ -48,7 +42,8 @@ def outcomes(results):
     """By class and test. pytest writes two cases for a test whose teardown fails too."""
     found = {}
     for result in results:
-        name = tuple(result.test.replace("::", ".").split(".")[-2:])
+        name = tuple(result.test.replace("::", ".").split(".")[-2:]) if result.test.count("::") else ()
+        name = () if name[-1:] == ("py",) else name  # the file itself
         found[name] = "failed" if result.failed or found.get(name) == "failed" else result.outcome.value
     return found
 
@@ -71,7 +66,8 @@ with TemporaryDirectory() as name:
                 f"{file.name}: opgate {dict(Counter(mine.values()))}, pytest {dict(Counter(theirs.values())) or 'died'}"
             )
     print(f"{same} of {len(files)} files have the same outcome for every test")
-    for chosen in (files[::3], files):
+    # Isolation is all that opgate can save, so the files in which the tests themselves take least are shown apart.
+    for chosen in (sorted(files, key=seconds.get)[: len(files) // 2], files):
         cpu = (reached if chosen is files else opgate(folder, chosen, "reached")).cpu
         compare(f"{len(chosen)} files, reached, CPU", cpu, "an interpreter for each", sum(map(seconds.get, chosen)))
     compare(f"{len(files)} files, proven, CPU", proven.cpu, "reached", reached.cpu)

@@ -18,28 +18,27 @@ backends:
     dtypes: *gpu
     install: [paddlepaddle-gpu, scipy, parameterized, hypothesis]
 suites:
-  mkldnn: &paddle_tests
+  mkldnn:
     kind: pytest
     backends: [onednn]
     paths: ["test/*dnn/test_*.py"]   # test/mkldnn, later test/onednn
     exclude: [test_onnx_format_quantization_*]   # it downloads a model and a data set
-    pythonpath: [., test/legacy_test, test, test/deprecated/legacy_test, test/deprecated/mkldnn, tools]
+    pythonpath: [test/mkldnn, test/onednn, test/legacy_test, test, test/deprecated/legacy_test, test/deprecated/mkldnn]
     preload: [op_test]
-    setup: paddle_setup:before_file
-  unit:
-    <<: *paddle_tests
+    # No `setup`: in static mode, a tenth of these tests skip themselves.
+  unit: &on_cards
+    kind: pytest
     backends: [xpu]
     paths: [test/xpu/test_*.py]
-    exclude: []
+    pythonpath: [., tools, test/legacy_test, test, test/deprecated/legacy_test]
+    preload: [op_test]
+    setup: paddle_setup:before_file
+    retries: 1
     overrides:
       "test_collective_*": {devices: 2, timeout: 300}
-    retries: 1
-  legacy:
-    <<: *paddle_tests
-    backends: [dcu, cuda]
-    paths: [test/legacy_test/test_*.py]
-    exclude: []
-    overrides:
       "test_dist_*": {devices: 2, timeout: 300}
       "test_parallel_*": {devices: all, timeout: 300}
-    retries: 1
+  legacy:
+    <<: *on_cards
+    backends: [dcu, cuda]
+    paths: [test/legacy_test/test_*.py]

@@ -131,7 +131,8 @@ class Bench:
             return Launch(Path(sys.executable), framework, self.name, RunnerRef("opgate"), env, witness=False)
         launch = Launch(self.python, framework, self.name, self.runner, env, self.witness)
         if isinstance(suite, CatalogSuite):
-            return launch
+            # Uninitialised output is then the same wrong value every time.
+            return replace(launch, env={"MALLOC_PERTURB_": "165", **env})
         # In the environment, so that the interpreters which a test starts find them too.
         folders = [*map(self.pipeline.locate, suite.pythonpath), env.get("PYTHONPATH") or os.environ.get("PYTHONPATH")]
         env["PYTHONPATH"] = os.pathsep.join(str(each) for each in folders if each) or None

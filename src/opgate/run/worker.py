@@ -29,7 +29,6 @@ START_SECONDS = 600
 LOG_TAIL = 256 << 10
 LOG_LIMIT = 64 << 20
 DEFAULT_ENV = {
-    "MALLOC_PERTURB_": "165",  # uninitialised output is the same wrong value every time
     "OMP_NUM_THREADS": "1",  # jobs run side by side, and a thread pool does not survive a fork
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONUNBUFFERED": "1",

@@ -8,6 +8,7 @@ import pkgutil
 import sys
 import traceback
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
 from opgate.model import UsageError
@@ -22,11 +23,12 @@ ARGUMENTS = ["--capture=no", "--tb=native", "-qq", "-p", "no:cacheprovider", "-p
 class Suite:
     def __init__(self, settings: dict[str, Any], witness: Witness | None, framework: str) -> None:
         try:
-            config = importlib.import_module("_pytest.config")
+            pytest = importlib.import_module("pytest")
         except ImportError:
             raise UsageError(f"{sys.executable} cannot import pytest, which a pytest suite needs; install it") from None
-        for plugin in config.default_plugins:
-            importlib.import_module(f"_pytest.{plugin}")
+        # A run with nothing to collect imports pytest's plugins, which takes longer than most files' tests.
+        with TemporaryDirectory() as empty:
+            pytest.main([empty, "--collect-only", "--noconftest", "--rootdir", empty, "-c", os.devnull, *ARGUMENTS])
         importlib.import_module("opgate.worker.existing.recorder")
         self._watch = Watch(witness, framework)  # first, so that preloaded modules import the watched helpers
         try:
