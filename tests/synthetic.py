@@ -54,7 +54,7 @@ class Results:
         return path
 
     def judge(self, full=True):
-        return judge(self.pipeline, gather([self.out]), full=full)[0]
+        return judge(self.pipeline, gather([self.out]), full=full)
 
 
 def blocking(judgement):

@@ -1,6 +1,7 @@
 """The reports written here are synthetic."""
 
 import json
+from collections import Counter
 from dataclasses import asdict
 
 import junitparser
@@ -51,6 +52,15 @@ def test_any_text_stays_text(tmp_path_factory, text):
     write_session(path, "cpu_fp32", [Result("a::b", Outcome.FAILED, 0, text, text)])
     (result,) = Report(path)
     assert result.message == result.detail == xml_safe(text)
+
+
+def test_a_suite_larger_than_a_block_loses_no_case(tmp_path):
+    cases = "".join(CASES) * 3000
+    path, merged = tmp_path / "large.xml", tmp_path / "merged.xml"
+    path.write_text(f'<testsuite xmlns:x="x" x:y="a>b">{cases}<testsuite>{cases}</testsuite>{cases}</testsuite>')
+    totals = merge([path], merged)
+    assert (totals.tests, totals.passed) == (9000 * len(CASES), 18_000)
+    assert Counter(each.outcome for each in Report(merged)) == Counter([*CASES.values()] * 9000)
 
 
 def test_the_samples_give_their_totals(samples, tmp_path):

@@ -27,7 +27,7 @@ def main(arguments: Namespace) -> int:
     pipeline = pipeline_to_judge(arguments)
     if wanted.backend not in pipeline.config.backends:
         raise UsageError(unknown("backend", wanted.backend, pipeline.config.backends))
-    judgement, _ = judge(pipeline, gather([arguments.out or DEFAULT_OUT]), full=False, program=program())
+    judgement = judge(pipeline, gather([arguments.out or DEFAULT_OUT]), full=False, program=program())
     cell = _find(judgement, wanted)
     findings = [finding for finding in judgement.findings if finding.cell == str(wanted)]
     if arguments.json:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opgate.gate.verdict import Finding, lacking
 from opgate.junit.find import expand, xml_under
-from opgate.junit.merge import GATED_ROOT
+from opgate.junit.merge import GATED_ROOT, Merger
 from opgate.junit.read import Report, root_name
 from opgate.junit.write import SESSION_ROOT
 from opgate.model import Result, UsageError
@@ -27,11 +27,14 @@ class SessionFolder:
         path = self.path / files.JUNIT
         return path if path.is_file() and files.checksum(path) == self.manifest.junit_sha256 else None
 
-    def results(self) -> Iterator[Result]:
+    def results(self, merger: Merger | None = None) -> Iterator[Result]:
         if self.manifest.status is Progress.STARTED:
-            yield from Journal(self.path / files.JOURNAL).results()
+            journal = Journal(self.path / files.JOURNAL)
+            if merger:
+                merger.add_results(self.manifest.session, journal.results())
+            yield from journal.results()
         elif self.junit:
-            yield from Report(self.junit)
+            yield from Report(self.junit, copy=merger.add) if merger else Report(self.junit)
 
 
 @dataclass

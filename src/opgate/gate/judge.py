@@ -10,21 +10,28 @@ from opgate.gate.belonging import together
 from opgate.gate.inputs import Inputs, SessionFolder
 from opgate.gate.tally import Tally
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, Verdict, failing, lacking
+from opgate.junit.merge import Merger
 from opgate.junit.read import Report
+from opgate.model import Outcome
 from opgate.pipeline.pipeline import DEFAULT_PIPELINE, Pipeline
 from opgate.results.manifest import Manifest, Progress
 
 
 def judge(
-    pipeline: Pipeline | None, inputs: Inputs, *, full: bool, asked: Collection[str] = (), program: str = "opgate"
-) -> tuple[Judgement, list[Path]]:
-    """The judgement, and the JUnit files that it rests on. `asked` are the sessions that a partial gate must see."""
+    pipeline: Pipeline | None,
+    inputs: Inputs,
+    *,
+    full: bool,
+    asked: Collection[str] = (),
+    program: str = "opgate",
+    merger: Merger | None = None,
+) -> Judgement:
+    """`asked` are the sessions that a partial gate must see. `merger` gets the results that the verdict rests on."""
     flaky_fails = pipeline is not None and pipeline.config.gate.flaky == "fail"
     tally = Tally(pipeline.waivers if pipeline else (), flaky_fails, partial(reproduce, program, pipeline))
-    findings = [*inputs.findings, *_count_reports(inputs.reports, tally)]
+    findings = [*inputs.findings, *_count_reports(inputs.reports, tally, merger)]
     backends: dict[str, BackendReport] = {}
     cells: list[CellReport] = []
-    folders: list[SessionFolder] = []
     if pipeline:
         plan, folders = together(pipeline, inputs if full else Inputs(sessions=inputs.sessions), findings)
         found = [folder.manifest for folder in folders]
@@ -32,7 +39,7 @@ def judge(
         findings += completeness.did_not_run(pipeline, plan, expected, found, full)
         for folder in folders:
             if folder.manifest.status in (Progress.STARTED, Progress.FINISHED):
-                findings += _count_session(pipeline, folder, tally, full)
+                findings += _count_session(pipeline, folder, tally, full, merger)
         for name in pipeline.config.backends if full else dict.fromkeys(each.backend for each in found):
             backends[name], its_cells = coverage.judge_backend(pipeline, name, expected, found, tally, full)
             cells += its_cells
@@ -40,7 +47,7 @@ def judge(
         findings.append(lacking("nothing_ran", "no test was executed"))
     findings += coverage.floors(backends, complete=all(each.verdict is not Verdict.INCOMPLETE for each in findings))
     findings = [*tally.findings(full), *dict.fromkeys(findings)]
-    judgement = Judgement(
+    return Judgement(
         verdict=_verdict(findings),
         scope="full" if full else "partial",
         rehearsal=inputs.rehearsal,
@@ -49,24 +56,26 @@ def judge(
         cells=cells,
         findings=findings,
     )
-    return judgement, [*(folder.junit for folder in folders if folder.junit), *inputs.reports]
 
 
-def _count_reports(paths: Iterable[Path], tally: Tally) -> Iterator[Finding]:
+def _count_reports(paths: Iterable[Path], tally: Tally, merger: Merger | None) -> Iterator[Finding]:
     for path in paths:
-        report, before = Report(path), tally.totals.executed
-        for result in report:
+        report, before = Report(path, copy=merger.add) if merger else Report(path), tally.totals.executed
+        for result in report.notable():
             tally.add(result)
+        tally.totals.add(Outcome.PASSED, report.plain)
         if report.hidden:
             yield failing("hidden_failure", f"{path} admits {report.hidden} failure(s) that no case shows")
         elif tally.totals.executed == before:
             yield lacking("nothing_ran", f"{path} holds no executed test")
 
 
-def _count_session(pipeline: Pipeline, folder: SessionFolder, tally: Tally, full: bool) -> Iterator[Finding]:
+def _count_session(
+    pipeline: Pipeline, folder: SessionFolder, tally: Tally, full: bool, merger: Merger | None
+) -> Iterator[Finding]:
     manifest, before = folder.manifest, tally.totals.executed
     waiting = {test: aim for job in manifest.jobs for test, aim in job.tests.items()}
-    for result in folder.results():
+    for result in folder.results(merger):
         if tally.add(result, manifest):
             waiting.pop(result.test, None)
     for test, aim in waiting.items():

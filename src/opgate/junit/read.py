@@ -1,61 +1,65 @@
 """JUnit to results, with the evidence in `opgate.*` properties."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from lxml import etree
 from lxml.etree import _Element
 
-from opgate.junit.counting import OUTCOME_TAGS, declared, outcome_of
-from opgate.junit.parse import elements
+from opgate.junit.scan import Piece, scan
 from opgate.model import Cell, Outcome, Result, UsageError
 
 PREFIX = "opgate."
+_WITH_EVIDENCE = etree.XPath(f"descendant::property[starts-with(@name, '{PREFIX}')]/ancestor::testcase")
 
 
 class Report:
     """Iterate over it for the results. After that, `hidden` counts the failures that only its headers admit."""
 
-    def __init__(self, path: Path, whole: bool = False) -> None:
+    def __init__(self, path: Path, whole: bool = False, copy: Callable[[Piece], None] = lambda piece: None) -> None:
         """`whole` also reads what the gate has no use for: times, logs and other tools' properties."""
-        self.path, self._whole = path, whole
-        self.hidden = 0
+        self.path, self._whole, self._copy = path, whole, copy
+        self.hidden = self.plain = 0
 
     def __iter__(self) -> Iterator[Result]:
-        # For each open suite: the failures that its cases and inner suites account for.
-        shown: Counter[_Element | None] = Counter()
-        for element in elements(self.path):
-            if element.tag == "testcase":
-                result = _completed(self._result(element), element) if self._whole else self._result(element)
-                if result.outcome is not Outcome.PASSED:
-                    faults = sum(child.tag in ("failure", "error") for child in element)
-                    shown[element.getparent()] += max(faults, result.failed)
-                yield result
-                continue
-            for fault in element.iterchildren("error", "failure"):
-                shown[element] += 1
-                name = element.get("name") or self.path.name
-                yield Result(name, OUTCOME_TAGS[str(fault.tag)], 0, fault.get("message", ""), fault.text or "")
-            accounted = shown.pop(element, 0)
-            admitted = declared(element, "failures") + declared(element, "errors")
-            self.hidden += max(admitted - accounted, 0)
-            shown[element.getparent()] += max(admitted, accounted)
+        for piece in self._pieces():
+            faults = (each for each in piece.notable if each.tag != "testcase")
+            for case in chain(piece.holder.iter("testcase"), faults):
+                result = self._result(piece, case)
+                yield _completed(result, case) if self._whole else result
 
-    def _result(self, case: _Element) -> Result:
-        outcome, reason = outcome_of(case)
+    def notable(self) -> Iterator[Result]:
+        """All but the cases that simply passed, which are only counted, in `plain`."""
+        for piece in self._pieces():
+            cases = dict.fromkeys([*piece.notable, *_WITH_EVIDENCE(piece.holder)])
+            self.plain += piece.plain + len(piece.notable) - len(cases)
+            yield from (self._result(piece, case) for case in cases)
+
+    def _pieces(self) -> Iterator[Piece]:
+        for piece in scan(self.path):
+            self._copy(piece)
+            yield piece
+            self.hidden += piece.counts.hidden
+
+    def _result(self, piece: Piece, case: _Element) -> Result:
+        outcome, reason = piece.notable.get(case, (Outcome.PASSED, None))
         group, name = case.get("classname"), case.get("name", "(unnamed)")
-        test = f"{group}::{name}" if group else name
+        test = piece.suite.get("name") or self.path.name if case is reason else f"{group}::{name}" if group else name
         message, detail = ("", "") if reason is None else (reason.get("message", ""), reason.text or "")
         notes = {
             key[len(PREFIX) :]: entry.get("value", "")
             for entry in case.iter("property")
             if (key := entry.get("name", "")).startswith(PREFIX)
         }
-        if reason is None and len(case) and next(case.iterchildren("flakyFailure", "flakyError"), None) is not None:
+        if (
+            reason is None
+            and case in piece.notable
+            and next(case.iterchildren("flakyFailure", "flakyError"), None) is not None
+        ):
             notes["flaky"] = "it passed only on a rerun"
         if not notes:
             return Result(test, outcome, 0, message, detail)

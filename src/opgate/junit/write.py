@@ -29,16 +29,21 @@ def header(totals: Totals) -> dict[str, str]:
     return {key: str(count) for key, count in counts.items()}
 
 
-def write_session(path: Path, session: str, results: Iterable[Result]) -> None:
-    root = etree.Element("testsuites", name=SESSION_ROOT)
-    suite = etree.SubElement(root, "testsuite", name=session)
+def suite_of(session: str, results: Iterable[Result]) -> tuple[_Element, Totals]:
+    suite = etree.Element("testsuite", name=session)
     totals, seconds = Totals(), 0.0
     for result in results:
         totals.add(result.outcome)
         seconds += result.seconds
         _case(suite, result)
-    for element in (root, suite):
-        element.attrib.update({**header(totals), "time": f"{seconds:.3f}"})
+    suite.attrib.update({**header(totals), "time": f"{seconds:.3f}"})
+    return suite, totals
+
+
+def write_session(path: Path, session: str, results: Iterable[Result]) -> None:
+    suite, _ = suite_of(session, results)
+    root = etree.Element("testsuites", {**suite.attrib, "name": SESSION_ROOT})
+    root.append(suite)
     with replacing(path) as file:
         file.write(XML_DECLARATION + etree.tostring(root, encoding="utf-8") + b"\n")
 
