@@ -15,7 +15,7 @@ LENT = [
     *(path for part in ("model", "catalog", "worker") for path in (CORE / part).rglob("*.py")),
     *(path for name in ("__init__", "runner*") for path in ROOT.glob(f"plugins/*/src/*/{name}.py")),
 ]
-MAY_IMPORT = {*sys.stdlib_module_names, "numpy", "paddle", "torch", "pytest"}
+MAY_IMPORT = {*sys.stdlib_module_names, "numpy", "paddle", "torch", "pytest", "_pytest"}
 LENT_MODULES = re.compile(r"opgate\.(model|catalog|worker)\b|opgate_\w+\.runner")
 
 
