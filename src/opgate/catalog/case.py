@@ -6,6 +6,7 @@ import math
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -42,18 +43,33 @@ class Case:
         return [_expect(output, dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
 
     @cached_property
-    def cotangents(self) -> list[Tensor]:
-        """The gradient that flows into each output. Not ones, which would hide a kernel that ignores it."""
-        specs = [tensor(*each.values.shape, low=0.25, high=2, dtype=each.dtype) for each in self.expected]
-        return [self._draw(spec, f"cotangent {n}") for n, spec in enumerate(specs)]
+    def cotangents(self) -> dict[int, Tensor]:
+        """The gradient that flows into each float output. Not ones, which would hide a kernel that ignores it."""
+        return {
+            n: self._draw(tensor(*each.values.shape, low=0.25, high=2, dtype=each.dtype), f"cotangent {n}")
+            for n, each in enumerate(self.expected[: self.op.grad_outputs])
+            if each.dtype.is_float
+        }
 
     @cached_property
     def expected_gradients(self) -> list[Tensor]:
-        inputs, weights = [each.values for each in self.inputs], [each.values for each in self.cotangents]
+        def flowing(*inputs: Array) -> list[Array]:
+            outputs = self._reference(*inputs)
+            return [outputs[n] for n in self.cotangents]
+
+        inputs, weights = [each.values for each in self.inputs], [each.values for each in self.cotangents.values()]
         return [
-            _expect(gradient(self._reference, inputs, n, weights, self.op.pointwise), self.inputs[n].dtype)
+            _expect(gradient(flowing, inputs, n, weights, self.op.pointwise), self.inputs[n].dtype)
             for n in self.differentiated
         ]
+
+    def arrays(self, gradient: bool) -> dict[str, Any]:
+        """Fresh arrays for a framework: `inputs`, the positions of those whose gradients are `wanted`, `cotangents`."""
+        return {
+            "inputs": [each.storage() for each in self.inputs],
+            "wanted": self.differentiated if gradient else [],
+            "cotangents": {n: each.storage() for n, each in self.cotangents.items()} if gradient else {},
+        }
 
     def _reference(self, *inputs: Array) -> list[Array]:
         with np.errstate(all="ignore"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,8 @@ class Check:
     floor: float = 0
     """The least relative tolerance, whatever the dtype."""
     steps: int = 0
+    verify: Callable[[list[Array]], str | None] | None = None
+    """Judges the values in place of `expected`."""
 
     def relative(self, dtype: DType) -> float:
         return max(RELATIVE[dtype] * self.slack, self.floor) if dtype.is_float else 0
@@ -39,10 +41,12 @@ class Check:
         for label, got, expected in zip(self.labels, actual, self.expected, strict=True):
             if fault := self._compare(got, expected):
                 return f"{label}: {fault}"
-        return None
+        return self.verify([each.values for each in actual]) if self.verify else None
 
     def rejects_zeros(self) -> bool:
         """Whether zeros in any one output would be caught. Where zeros are right, the case proves nothing."""
+        if self.verify:
+            return self.verify([np.zeros_like(each.values) for each in self.expected]) is not None
         telling = [each for each in self.expected if each.values.any()]
         zeros = (Tensor(np.zeros_like(each.values), each.dtype) for each in telling)
         return bool(telling) and all(map(self._compare, zeros, telling))
@@ -61,6 +65,8 @@ class Check:
         a, b = got.values, expected.values
         if a.shape != b.shape:
             return f"shape is {list(a.shape)}, expected {list(b.shape)}"
+        if self.verify:
+            return None
         allowed = self.allowed(expected)
         with np.errstate(all="ignore"):
             # Integers that differ are off by at least 1, also where float64 cannot tell them apart.

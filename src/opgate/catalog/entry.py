@@ -70,10 +70,16 @@ class Sample:
     attrs: dict[str, Any]
     is_edge: bool = False
     has_gradient: bool = True
+    is_strided: bool = False
+    in_main_modes: bool = True
 
-    def edge(self) -> Sample:
-        """Mark it as a sample that `samples: ordinary` leaves out."""
-        return replace(self, is_edge=True)
+    def edge(self, main_modes: bool = False) -> Sample:
+        """Mark it as a sample that `samples: ordinary` leaves out. It runs in one mode, or in the `main_modes`."""
+        return replace(self, is_edge=True, in_main_modes=main_modes)
+
+    def strided(self) -> Sample:
+        """An edge sample whose inputs are not contiguous. Only eager modes have such tensors."""
+        return replace(self.edge(), name=f"{self.name}_strided", is_strided=True, has_gradient=False)
 
     def given(self, *inputs: Input, **attrs: Any) -> Sample:
         """The same sample with more inputs and attributes."""
@@ -94,7 +100,7 @@ class Op:
     reference: Callable[..., Any]
     """NumPy only. Takes float64, int64 or bool arrays, then the attributes; gives an array or a tuple of them."""
     samples: Sequence[Sample] | Callable[[DType], Iterable[Sample]]
-    """The first runs in every mode, the others in the runner's main modes."""
+    """The first runs in every mode, other ordinary ones in the runner's main modes, and edge samples in one."""
     _: KW_ONLY
     dtypes: Sequence[DType] = FLOATS
     paddle: Binding | None = None
@@ -103,6 +109,8 @@ class Op:
     """For kernels that only Paddle's old IR reaches: see `old_op`."""
     grad: bool | str = False
     """Whether to check the gradient kernel too, or its name if that is not `NAME_grad`."""
+    grad_outputs: int | None = None
+    """A gradient flows only into that many of the first outputs. By default into all that are floats."""
     pointwise: bool = False
     """Each output element depends on one element of each input, which makes the gradient's reference cheap."""
     out: Callable[..., DType | Sequence[DType]] | None = None
@@ -113,7 +121,14 @@ class Op:
     steps: int = 0
     """How far an integer output may be off: 1 where it is rounded from a float."""
     skip_modes: Sequence[str] = ()
-    """The modes in which the framework, by design, does not use this kernel."""
+    """The modes in which the framework, by design, does not use this kernel: `inference`, or `cpu:static`."""
+    verify: Callable[..., str | None] | None = None
+    """For a random op, whose reference gives only shapes and dtypes. It takes the list of outputs, then the inputs and
+    attributes, and says what is wrong with them. The framework is seeded first."""
+    unfused: Binding | None = None
+    """The same function from plain Paddle ops, for a rehearsal on a host that lacks the kernel."""
+    pattern: bool = False
+    """It is several ops and no kernel. A runner's `fusion` says which kernels they must become."""
 
     def samples_for(self, dtype: DType) -> list[Sample]:
         if dtype not in self.dtypes:

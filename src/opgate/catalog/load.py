@@ -10,6 +10,9 @@ from opgate.catalog import ops
 from opgate.catalog.entry import Op
 from opgate.model import UsageError
 
+NOTHING_TO_CHECK = dict.fromkeys(["empty", "empty_like"], "any values are right for its output")
+"""Kernels that are left out of a backend's claims, with the reason."""
+
 
 @cache
 def built_in() -> tuple[Op, ...]:

@@ -37,6 +37,12 @@ class Tensor:
         with np.errstate(invalid="ignore"):  # uninitialised memory may hold signalling NaNs
             return cls(np.array(storage, dtype=wide), dtype)
 
+    @classmethod
+    def from_framework(cls, array: Array) -> Tensor:
+        if array.dtype == object:
+            raise ValueError("the framework gave no value")
+        return cls.from_storage(array, DType.BF16 if array.dtype == np.uint16 else DType.parse(array.dtype.name))
+
     def storage(self) -> Array:
         """A fresh array to hand to a framework. bf16 goes as uint16 bits."""
         if self.dtype is DType.BF16:

@@ -86,6 +86,7 @@ def build_parser() -> Parser:
     explain.add_argument("backend", type=str.lower, metavar="BACKEND")
     explain.add_argument("op", metavar="OP")
     explain.add_argument("dtype", metavar="DTYPE")
+    explain.add_argument("--script", action="store_true", help="print only the script that reproduces a failed case")
     _out(explain)
     return parser
 

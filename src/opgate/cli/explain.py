@@ -10,6 +10,7 @@ from opgate.report.publish import program
 from opgate.report.terminal import show_failure
 from opgate.report.text import Printer, print_json
 from opgate.results.files import DEFAULT_OUT
+from opgate.run.script import script_of
 
 MEANINGS = {
     State.UNSUPPORTED: "the device lacks this dtype",
@@ -27,9 +28,21 @@ def main(arguments: Namespace) -> int:
     pipeline = pipeline_to_judge(arguments)
     if wanted.backend not in pipeline.config.backends:
         raise UsageError(unknown("backend", wanted.backend, pipeline.config.backends))
-    judgement = judge(pipeline, gather([arguments.out or DEFAULT_OUT]), full=False, program=program())
+    inputs = gather([arguments.out or DEFAULT_OUT])
+    judgement = judge(pipeline, inputs, full=False, program=program())
     cell = _find(judgement, wanted)
     findings = [finding for finding in judgement.findings if finding.cell == str(wanted)]
+    failure = next((each for each in findings if each.kind == "failure"), None)
+
+    def script() -> str:
+        if failure is None:
+            raise UsageError(f"{wanted} is {cell.state}, and only a failed case has a script; drop --script")
+        manifest = next(each.manifest for each in inputs.sessions if each.manifest.session == failure.session)
+        return script_of(pipeline, manifest, failure.test)
+
+    if arguments.script:
+        print(script())
+        return 0
     if arguments.json:
         print_json({"cell": cell, "meaning": MEANINGS[cell.state], "findings": findings})
         return 0
@@ -38,6 +51,11 @@ def main(arguments: Namespace) -> int:
     for finding in findings:
         out.line()
         show_failure(out, finding)
+    if failure:
+        try:
+            out.line(f"\nThis reproduces the first without opgate (--script prints it alone):\n\n{script()}")
+        except UsageError as error:
+            out.line(f"\nThere is no stand-alone script: {error}")
     if not findings and cell.tests:
         for test in cell.tests:
             out.line(f"  {test}")

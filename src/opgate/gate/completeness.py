@@ -70,6 +70,8 @@ def ran_short(
     elif not executed and (any(job.tests for job in manifest.jobs) or not manifest.selection):
         yield lacking("nothing_ran", f"{name} executed no test; give it some, or take its dtype out", name)
     yield from (advisory(kind, message) for kind, message in manifest.remarks)
+    for op, reason in manifest.excluded.items() if full else ():
+        yield advisory("excluded", f"{manifest.backend}/{op} is excluded: {reason}")
     if full and manifest.selection:
         yield lacking("filtered", f"{name} ran with a filter; run all of it, or gate with --partial", name)
     if manifest.no_witness and pipeline.config.gate.evidence is not Evidence.NONE:

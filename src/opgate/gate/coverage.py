@@ -35,7 +35,7 @@ def judge_backend(
     unsupported = {dtype for dtype in config.dtypes for device in devices if dtype not in device.dtypes}
     cells, excluded = [], 0
     for op, dtypes in sorted(first.claims.items()):
-        in_ops = matches(op, config.ops)
+        in_ops = matches(op, config.ops) and not any(op in manifest.excluded for manifest in manifests)
         for cell in (Cell(name, op, dtype) for dtype in dtypes):
             if not (in_ops and cell.dtype in config.dtypes and (full or any(each(cell) for each in selections))):
                 excluded += 1

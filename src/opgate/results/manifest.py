@@ -55,6 +55,8 @@ class Manifest:
     """All that the backend claims, before the pipeline narrows it."""
     declared: bool = False
     """The claims come from a file, and not from the build."""
+    excluded: dict[str, str] = field(default_factory=dict)
+    """The claimed ops that have nothing to check, with the reason."""
     rehearsal: bool = False
     remarks: tuple[tuple[str, str], ...] = ()
     """What the report should say without blocking, each with its kind: a drained card, a variant left out."""

@@ -25,6 +25,8 @@ from opgate.run.leases import Cards, Lease
 from opgate.run.secrets import redact
 from opgate.run.worker import Launch, Worker
 
+CATALOG_ENV = {"MALLOC_PERTURB_": "165"}  # uninitialised output is the same wrong value every time
+
 E = TypeVar("E")
 
 
@@ -131,8 +133,7 @@ class Bench:
             return Launch(Path(sys.executable), framework, self.name, RunnerRef("opgate"), env, witness=False)
         launch = Launch(self.python, framework, self.name, self.runner, env, self.witness)
         if isinstance(suite, CatalogSuite):
-            # Uninitialised output is then the same wrong value every time.
-            return replace(launch, env={"MALLOC_PERTURB_": "165", **env})
+            return replace(launch, env={**CATALOG_ENV, **env})
         # In the environment, so that the interpreters which a test starts find them too.
         folders = [*map(self.pipeline.locate, suite.pythonpath), env.get("PYTHONPATH") or os.environ.get("PYTHONPATH")]
         env["PYTHONPATH"] = os.pathsep.join(str(each) for each in folders if each) or None

@@ -23,6 +23,11 @@ class Described(_Event, tag="build"):
 
 class Listed(_Event, tag="jobs"):
     jobs: list[Job]
+    uncheckable: dict[str, str]
+
+
+class Script(_Event, tag="script"):
+    text: str
 
 
 class Started(_Event, tag="start"):
@@ -67,6 +72,18 @@ class Exited(_Event, tag="exit"):
 
 
 Event = (
-    Process | Described | Listed | Collected | Started | Finished | Probing | Probed | Done | Unfit | Refused | Exited
+    Process
+    | Described
+    | Listed
+    | Script
+    | Collected
+    | Started
+    | Finished
+    | Probing
+    | Probed
+    | Done
+    | Unfit
+    | Refused
+    | Exited
 )
 DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)

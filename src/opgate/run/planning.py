@@ -42,7 +42,7 @@ def plan_session(bench: Bench, session: Session, blank: Manifest) -> Manifest:
         )
         if reason := _lacks(found.devices, session):
             return replace(known, status=Progress.UNSUPPORTED, reason=reason)
-        jobs = _list(bench, session, blank)
+        jobs, uncheckable = _list(bench, session, blank)
     except UnfitError as error:
         return replace(blank, status=Progress.NOT_BUILT if error.may_lack else Progress.UNUSABLE, reason=str(error))
     if bench.claims or bench.described.claims is not None:
@@ -51,7 +51,8 @@ def plan_session(bench: Bench, session: Session, blank: Manifest) -> Manifest:
         jobs = keep(jobs, lambda aim: matches(aim.op, bench.config.ops))
     remarks: list[tuple[str, str]] = []
     jobs = [*jobs, *_variants(bench, session, jobs, remarks)]
-    return replace(known, jobs=_selected(bench, jobs, blank), remarks=tuple(remarks))
+    excluded = {op: why for op, why in uncheckable.items() if op in bench.claims and matches(op, bench.config.ops)}
+    return replace(known, jobs=_selected(bench, jobs, blank), remarks=tuple(remarks), excluded=excluded)
 
 
 def plan_rehearsal(host: Bench, session: Session, blank: Manifest) -> Manifest:
@@ -59,7 +60,7 @@ def plan_rehearsal(host: Bench, session: Session, blank: Manifest) -> Manifest:
     pipeline, config = host.pipeline, host.pipeline.backend(session.backend)
     claims = load_claims(pipeline.resolve(config.claims)) if config.claims else None
     try:
-        jobs = keep(_list(host, session, blank), lambda aim: matches(aim.op, config.ops))
+        jobs = keep(_list(host, session, blank)[0], lambda aim: matches(aim.op, config.ops))
         known = replace(blank, build=host.described.build)
     except UnfitError as error:
         return replace(blank, status=Progress.UNUSABLE, reason=str(error))
@@ -68,13 +69,17 @@ def plan_rehearsal(host: Bench, session: Session, blank: Manifest) -> Manifest:
     return replace(known, claims=dict(ops), jobs=_selected(host, jobs, blank))
 
 
-def _list(bench: Bench, session: Session, manifest: Manifest) -> list[Job]:
-    jobs = []
+def _list(bench: Bench, session: Session, manifest: Manifest) -> tuple[list[Job], dict[str, str]]:
+    """The jobs, and the ops that the catalog says have nothing to check."""
+    jobs: list[Job] = []
+    uncheckable: dict[str, str] = {}
     for name in session.suites:
         suite = bench.pipeline.suite(name)
         if isinstance(suite, CatalogSuite):
             request = {"task": "list", **catalog_request(bench, manifest, name, suite)}
-            jobs += bench.ask(request, events.Listed, name).jobs
+            listed = bench.ask(request, events.Listed, name)
+            jobs += listed.jobs
+            uncheckable |= listed.uncheckable
         elif manifest.rehearsal:
             continue
         elif isinstance(suite, PytestSuite):
@@ -83,7 +88,7 @@ def _list(bench: Bench, session: Session, manifest: Manifest) -> list[Job]:
         else:
             working_folder(bench.pipeline, suite)
             jobs.append(Job(name, "", {}, open=True))
-    return jobs
+    return jobs, uncheckable
 
 
 def _selected(bench: Bench, jobs: list[Job], manifest: Manifest) -> tuple[Job, ...]:

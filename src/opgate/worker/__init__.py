@@ -2,6 +2,16 @@
 
 from opgate.model import Build, Cell, DType
 from opgate.worker.native import compile_for_paddle
-from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError, Witness
+from opgate.worker.runner import Fusion, NoWitnessError, Runner, UnfitBuildError, Witness
 
-__all__ = ["Build", "Cell", "DType", "NoWitnessError", "Runner", "UnfitBuildError", "Witness", "compile_for_paddle"]
+__all__ = [
+    "Build",
+    "Cell",
+    "DType",
+    "Fusion",
+    "NoWitnessError",
+    "Runner",
+    "UnfitBuildError",
+    "Witness",
+    "compile_for_paddle",
+]

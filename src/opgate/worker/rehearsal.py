@@ -21,17 +21,18 @@ class Widened(Case):
     narrow: Case
 
     @classmethod
-    def of(cls, case: Case) -> Widened:
+    def of(cls, case: Case, unfused: bool) -> Widened:
+        op = replace(case.op, paddle=case.op.unfused) if unfused else case.op
         attrs = {key: host_dtype(each) if isinstance(each, DType) else each for key, each in case.sample.attrs.items()}
-        return cls(case.op, replace(case.sample, attrs=attrs), host_dtype(case.dtype), case)
+        return cls(op, replace(case.sample, attrs=attrs), host_dtype(case.dtype), case)
 
     @cached_property
     def inputs(self) -> list[Tensor]:
         return [Tensor(each.values, host_dtype(each.dtype)) for each in self.narrow.inputs]
 
     @cached_property
-    def cotangents(self) -> list[Tensor]:
-        return [Tensor(each.values, host_dtype(each.dtype)) for each in self.narrow.cotangents]
+    def cotangents(self) -> dict[int, Tensor]:
+        return {n: Tensor(each.values, host_dtype(each.dtype)) for n, each in self.narrow.cotangents.items()}
 
 
 def narrowed(actual: Sequence[Tensor], expected: Sequence[Tensor]) -> list[Tensor]:

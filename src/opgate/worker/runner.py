@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,10 @@ from opgate.model import Build, Cell, DType
 
 if TYPE_CHECKING:
     from opgate.catalog import Case, Op, Tensor
+    from opgate.catalog.entry import Binding
+
+SEED = 2024
+"""For the framework's generator, before a random op."""
 
 
 class UnfitBuildError(Exception):
@@ -26,6 +32,32 @@ class UnfitBuildError(Exception):
 
 class NoWitnessError(Exception):
     """There can be no witness here. The message says what to install."""
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Which kernels must and must not run when a pattern of ops goes through `mode`. The case aims at the first."""
+
+    mode: str
+    must: Sequence[str]
+    never: Sequence[str] = ()
+    passes: Sequence[str] = ()
+    """Graph passes to apply first."""
+
+
+def bind(
+    binding: Binding | None, attrs: Mapping[str, Any], name_dtype: Callable[[Any, DType], Any]
+) -> Callable[..., Any]:
+    """A function of the framework's module and the inputs. `name_dtype` gives the framework's word for a dtype."""
+    assert binding is not None
+
+    def call(module: Any, /, *inputs: Any) -> Any:
+        named = {key: name_dtype(module, each) if isinstance(each, DType) else each for key, each in attrs.items()}
+        if isinstance(binding, str):
+            return attrgetter(binding)(module)(*inputs, **named)
+        return binding(module, *inputs, **named)
+
+    return call
 
 
 class Witness(ABC):
@@ -82,3 +114,11 @@ class Runner(ABC):
     @abstractmethod
     def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
         """The op's outputs, or the gradients of `case.differentiated` when `case.cotangents` flow in."""
+
+    def fusion(self, op: Op, dtype: DType) -> Fusion | None:
+        """What this backend must make of a pattern. None leaves the pattern out."""
+        return None
+
+    def script(self, case: Case, mode: str, gradient: bool) -> str | None:
+        """Python that does what `run` does without opgate, and leaves NumPy arrays in `got`."""
+        return None

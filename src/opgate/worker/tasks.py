@@ -80,12 +80,15 @@ def perform(framework: Framework, request: dict[str, Any], channel: Channel) -> 
             framework.suite.run({**request, "device": runner.options.get("device", "cpu")}, channel)
         else:
             # Imported late, so that an interpreter without the framework is told so, and not that it lacks NumPy.
-            from opgate.worker import cases
+            from opgate.catalog.load import NOTHING_TO_CHECK
+            from opgate.worker import cases, listing
 
             if task == "list":
-                channel.send("jobs", jobs=cases.list_jobs(runner, request))
+                channel.send("jobs", jobs=listing.jobs(runner, request), uncheckable=NOTHING_TO_CHECK)
+            elif task == "script":
+                channel.send("script", text=cases.CatalogJob(runner, None, request).script())
             else:
-                cases.run_job(runner, framework.watching[0], request, channel)
+                cases.CatalogJob(runner, framework.watching[0], request).run(channel)
         channel.send("done")
     except UnfitBuildError as error:
         channel.send("unfit", reason=str(error), may_lack=error.may_lack)

@@ -5,7 +5,8 @@ from typing import Any
 
 import paddle
 
-from opgate.worker import UnfitBuildError
+from opgate.catalog import Op
+from opgate.worker import DType, Fusion, UnfitBuildError
 from opgate.worker.paddle import PaddleRunner
 from opgate_cuda.runner import CudaRunner
 
@@ -21,3 +22,11 @@ class CudaPaddleRunner(CudaRunner, PaddleRunner):
         if core.is_compiled_with_xpu():
             raise UnfitBuildError(f"{name} was built for Kunlunxin cards; install paddlepaddle-gpu")
         super().__init__(backend, options)
+
+    def fusion(self, op: Op, dtype: DType) -> Fusion | None:
+        if op.name != "matmul_add":
+            return None
+        fused, passes = ["fused_gemm_epilogue"], ["fused_gemm_epilogue_pass"]
+        if dtype in (DType.FP32, DType.FP64):  # fusing these would change their results
+            return Fusion("static", must=["matmul", "add"], never=fused, passes=passes)
+        return Fusion("static", must=fused, never=["matmul"], passes=passes)

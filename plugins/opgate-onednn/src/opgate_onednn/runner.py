@@ -7,14 +7,17 @@ from typing import Any
 
 import paddle
 
-from opgate.catalog import Case, Tensor
-from opgate.worker import DType, UnfitBuildError
+from opgate.catalog import Case, Op
+from opgate.worker import DType, Fusion, UnfitBuildError
 from opgate.worker.paddle import PaddleRunner
 
 DATA_TYPES = {DType.BF16: "bfloat16", DType.INT8: "int8", DType.UINT8: "int8"}
 
 
 class OneDnnRunner(PaddleRunner):
+    # Paddle 3.3.1 reads freed memory when the oneDNN pass replaces the op that gives a traced function's result.
+    copies_traced_results = True
+
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
         if not paddle.base.core.is_compiled_with_mkldnn():
@@ -24,15 +27,15 @@ class OneDnnRunner(PaddleRunner):
         # Eager mode runs the plain CPU kernel whatever the flags say.
         return [mode for mode in super().modes(case, gradient, every) if mode != "eager"]
 
-    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
+    def fusion(self, op: Op, dtype: DType) -> Fusion | None:
+        if op.name == "matmul_add" and dtype is DType.FP32:
+            return Fusion("inference", must=["fc"], never=["matmul", "add"])
+        return None
+
+    def flags(self) -> dict[str, Any]:
         # Two separate flags, of which older builds have only the second.
         known = paddle.base.core.globals()
-        paddle.set_flags({flag: True for flag in ("FLAGS_use_onednn", "FLAGS_use_mkldnn") if flag in known})
-        return super().run(case, mode, gradient)
-
-    def traced_result(self, output: Any) -> Any:
-        # Paddle 3.3.1 reads freed memory when the oneDNN pass replaces the op that gives a traced function's result.
-        return paddle.assign(output)
+        return {flag: True for flag in ("FLAGS_use_onednn", "FLAGS_use_mkldnn") if flag in known}
 
     def old_ir_attributes(self, case: Case) -> dict[str, Any]:
         data_type = DATA_TYPES.get(case.dtype, "float32")

@@ -7,7 +7,7 @@ from opgate.catalog import REALS, Aten, DType, Op, Sample, sample, tensor
 
 def fill_values(dtype: DType) -> list[Sample]:
     values = [sample("matrix", fill_value=True if dtype is DType.BOOL else 2.5 if dtype.is_float else 7)]
-    return [*values, sample("no_float32", fill_value=0.1).edge()] if dtype is DType.FP64 else values
+    return [*values, sample("no_float32", fill_value=0.1).edge(main_modes=True)] if dtype is DType.FP64 else values
 
 
 OPS = [

@@ -24,8 +24,8 @@ def adamw(
 
 def paddle_adamw(p: Any, param: Any, grad: Any, rate: Any, m: Any, v: Any, *powers: Any, decay: float) -> Any:
     settings = (BETA1, BETA2, EPSILON, 1.0, decay, decay > 0, False, 1000, False, False, False)
-    param, m, v, _, *powers_out, _ = p._C_ops.adamw_(param, grad, rate, m, v, None, *powers, None, None, *settings)
-    return param, m, v, *powers_out
+    outputs = p._C_ops.adamw_(param, grad, rate, m, v, None, *powers, None, None, *settings)
+    return [outputs[n] for n in (0, 1, 2, 4, 5)]
 
 
 def adamw_samples(dtype: DType) -> list[Sample]:

@@ -1,138 +1,118 @@
-"""The ways in which Paddle runs an op. Each may reach another kernel."""
+"""The ways in which Paddle runs an op. Each may reach another kernel.
+
+`opgate explain` copies these functions into stand-alone scripts, so they use nothing of opgate's. Each takes `call`,
+which applies the op, and NumPy arrays, in which bf16 is uint16 bits. It gives the outputs, or if `wanted` lists some
+inputs, their gradients when `cotangents` flow into the outputs at those positions.
+"""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from operator import attrgetter
-from tempfile import TemporaryDirectory
+import contextlib
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import paddle
 
-from opgate.catalog import Case, Tensor
-from opgate.model import DType
-
-# oneDNN caches primitives, weights included, under the names of their variables. So no name is used twice.
-_NAMES = (f"opgate_{n}" for n in itertools.count())
+Call = Callable[..., Any]
+Arrays = list[Any]
 
 
-def _listed(outputs: Any) -> list[Any]:
+def listed(outputs: Any) -> list[Any]:
     return list(outputs) if isinstance(outputs, tuple | list) else [outputs]
 
 
-def _call(case: Case, inputs: Sequence[Any]) -> list[Any]:
-    binding = case.op.paddle
-    attrs = {key: value.long_name if isinstance(value, DType) else value for key, value in case.sample.attrs.items()}
-    assert binding is not None
-    if isinstance(binding, str):
-        return _listed(attrgetter(binding)(paddle)(*inputs, **attrs))
-    return _listed(binding(paddle, *inputs, **attrs))
+def eager(call: Call, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], strided: bool = False) -> Arrays:
+    tensors = [paddle.to_tensor(each, stop_gradient=n not in wanted) for n, each in enumerate(inputs)]
+    if strided:  # every other element of a buffer
+        wide = [paddle.to_tensor(np.stack([each, np.ones_like(each)], -1)) for each in inputs]
+        tensors = [paddle.as_strided(each, each.shape[:-1], each.strides[:-1]) for each in wide]
+    outputs = listed(call(*tensors))
+    if wanted:
+        flowing = [paddle.to_tensor(each) for each in cotangents.values()]
+        outputs = paddle.grad([outputs[n] for n in cotangents], [tensors[n] for n in wanted], flowing)
+    return [np.array(each) for each in outputs]
 
 
-def _to_host(value: Any) -> Tensor:
-    if value is None:
-        raise ValueError("the framework gave no value")
-    array = np.array(value)
-    return Tensor.from_storage(array, DType.BF16 if array.dtype == np.uint16 else DType.parse(array.dtype.name))
-
-
-def dynamic(case: Case, gradient: bool, traced: Callable[[Any], Any] | None) -> list[Tensor]:
-    inputs = [
-        paddle.to_tensor(each.storage(), stop_gradient=not (gradient and n in case.differentiated))
-        for n, each in enumerate(case.inputs)
-    ]
-
+def to_static(call: Call, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], copy: bool) -> Arrays:
     def function(tensors: list[Any]) -> list[Any]:
-        outputs = _call(case, tensors)
-        return [traced(each) for each in outputs] if traced else outputs
+        return [paddle.assign(each) if copy else each for each in listed(call(*tensors))]
 
-    if traced:
-        # Traced as it is: rewriting its source, which is for Python control flow, takes 0.3 s and changes no op.
-        function = paddle.jit.to_static(paddle.jit.not_to_static(function), full_graph=True, backend=None)
-    outputs = function(inputs)
-    if gradient:
-        cotangents = [paddle.to_tensor(each.storage()) for each in case.cotangents]
-        outputs = paddle.grad(outputs, [inputs[n] for n in case.differentiated], cotangents)
-    return [_to_host(each) for each in outputs]
+    # Traced as it is: rewriting its source, which is for Python control flow, takes 0.3 s and changes no op.
+    traced = paddle.jit.to_static(paddle.jit.not_to_static(function), full_graph=True, backend=None)
+    return eager(lambda *tensors: traced(list(tensors)), inputs, wanted, cotangents)
 
 
-class _Graph:
-    """A program under construction, and the values to feed it."""
-
-    def __init__(self, case: Case, gradient: bool) -> None:
-        self.case, self.gradient = case, gradient
-        self.feed: dict[str, Any] = {}
-        self.inputs = [self._data(each, gradient and n in case.differentiated) for n, each in enumerate(case.inputs)]
-
-    def _data(self, tensor: Tensor, differentiated: bool = False) -> Any:
-        name = next(_NAMES)
-        self.feed[name] = tensor.storage()
-        variable = paddle.static.data(name, list(tensor.values.shape), tensor.dtype.long_name)
-        variable.stop_gradient = not differentiated
-        return variable
-
-    def execute(self, outputs: list[Any], place: Any) -> list[Tensor]:
-        if self.gradient:
-            cotangents = [self._data(each) for each in self.case.cotangents]
-            outputs = paddle.static.gradients(outputs, [self.inputs[n] for n in self.case.differentiated], cotangents)
-        program = paddle.static.default_main_program()
-        return [_to_host(each) for each in paddle.static.Executor(place).run(program, self.feed, outputs)]
+def unique_name() -> str:
+    # oneDNN caches primitives, weights included, under the names of their variables.
+    return f"v{uuid.uuid4().hex}"
 
 
-@contextmanager
-def _graph(case: Case, gradient: bool) -> Iterator[_Graph]:
+@contextlib.contextmanager
+def new_program() -> Iterator[dict[str, Any]]:
+    """Gives the dictionary of what to feed it."""
     static = paddle.static
     paddle.enable_static()
     try:
         with static.program_guard(static.Program(), static.Program()), static.scope_guard(static.Scope()):
-            yield _Graph(case, gradient)
+            yield {}
     finally:
         paddle.disable_static()
 
 
-def static(case: Case, gradient: bool, place: Any) -> list[Tensor]:
-    with _graph(case, gradient) as graph:
-        return graph.execute(_call(case, graph.inputs), place)
+def data(feed: dict[str, Any], array: Any, differentiated: bool = False) -> Any:
+    feed[name := unique_name()] = array
+    variable = paddle.static.data(name, list(array.shape), "bfloat16" if array.dtype == np.uint16 else array.dtype.name)
+    variable.stop_gradient = not differentiated
+    return variable
 
 
-def inference(case: Case, place: Any, configure: Callable[[Any], None]) -> list[Tensor]:
-    with TemporaryDirectory() as folder:
-        with _graph(case, gradient=False) as graph:
-            outputs, executor = _call(case, graph.inputs), paddle.static.Executor(place)
-            paddle.static.save_inference_model(f"{folder}/model", graph.inputs, outputs, executor)
+def static(call: Call, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], passes: list[str]) -> Arrays:
+    with new_program() as feed:
+        variables = [data(feed, each, n in wanted) for n, each in enumerate(inputs)]
+        outputs = listed(call(*variables))
+        if wanted:
+            flowing = [data(feed, each) for each in cotangents.values()]
+            outputs = paddle.static.gradients([outputs[n] for n in cotangents], [variables[n] for n in wanted], flowing)
+        program = paddle.static.default_main_program()
+        if passes:
+            outputs = [paddle.assign(each) for each in outputs]  # a pass may replace the op that gives a result
+            manager = paddle.pir.PassManager()
+            for name in passes:
+                manager.add_pass(name, {})
+            manager.run(program)
+        return [np.array(each) for each in paddle.static.Executor().run(program, feed, outputs)]
+
+
+def inference(call: Call, inputs: Arrays, configure: Callable[[Any], None]) -> Arrays:
+    with tempfile.TemporaryDirectory() as folder:
+        with new_program() as feed:
+            variables = [data(feed, each) for each in inputs]
+            outputs = listed(call(*variables))
+            paddle.static.save_inference_model(f"{folder}/model", variables, outputs, paddle.static.Executor())
         config = paddle.inference.Config(f"{folder}/model.json", f"{folder}/model.pdiparams")
         config.disable_glog_info()
         configure(config)
         predictor = paddle.inference.create_predictor(config)
-    inputs = [paddle.to_tensor(graph.feed[name]) for name in predictor.get_input_names()]
-    return [_to_host(each) for each in predictor.run(inputs)]
+    tensors = [paddle.to_tensor(feed[name]) for name in predictor.get_input_names()]
+    return [np.array(each) for each in predictor.run(tensors)]
 
 
-def old_ir(case: Case, gradient: bool, place: Any, steering: dict[str, Any]) -> list[Tensor]:
+def old_ir(
+    call: Call, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], dtype: str, steering: dict[str, Any]
+) -> Arrays:
     def add(kind: str, outputs: str = "Out", /, **slots: Any) -> Any:
-        block = paddle.static.default_main_program().global_block()
-        is_input = {
-            key: isinstance(next(iter(_listed(value)), None), paddle.static.Variable) for key, value in slots.items()
-        }
-        made, checked = {}, []
+        block, made, checked = paddle.static.default_main_program().global_block(), {}, []
         for slot in outputs.split():
             name, _, count = slot.lstrip("_").partition("*")
-            made[name] = [
-                block.create_var(name=next(_NAMES), dtype=case.dtype.long_name) for _ in range(int(count or 1))
-            ]
+            made[name] = [block.create_var(name=unique_name(), dtype=dtype) for _ in range(int(count or 1))]
             checked += [] if slot.startswith("_") else made[name]
-        attrs = {key: _old_attribute(value) for key, value in slots.items() if not is_input[key]}
-        inputs = {key: value for key, value in slots.items() if is_input[key]}
-        block.append_op(type=kind, inputs=inputs, outputs=made, attrs={**steering, **attrs})
+        given = {key: each for key, each in slots.items() if isinstance([*listed(each), 0][0], paddle.static.Variable)}
+        attrs = {key: each for key, each in slots.items() if key not in given}
+        block.append_op(type=kind, inputs=given, outputs=made, attrs={**steering, **attrs})
         return checked[0] if len(checked) == 1 else checked
 
-    assert case.op.old_ir is not None
-    with paddle.pir_utils.OldIrGuard(), _graph(case, gradient) as graph:
-        return graph.execute(_listed(case.op.old_ir(add, *graph.inputs, **case.sample.attrs)), place)
-
-
-def _old_attribute(value: Any) -> Any:
-    return int(paddle.base.framework.convert_to_proto_type(value.long_name)) if isinstance(value, DType) else value
+    with paddle.pir_utils.OldIrGuard():
+        return static(lambda *variables: call(add, *variables), inputs, wanted, cotangents, [])

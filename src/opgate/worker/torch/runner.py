@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import importlib
-from collections.abc import Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 from opgate.catalog import Aten, Case, Op, Tensor
-from opgate.model import Build, DType
-from opgate.worker.runner import Runner, Witness
-from opgate.worker.torch.witness import TorchWitness, dtype_of
+from opgate.model import Build
+from opgate.worker import script
+from opgate.worker.runner import SEED, Runner, Witness, bind
+from opgate.worker.torch import modes
+from opgate.worker.torch.witness import TorchWitness
 
 
 def _aten(op: Op) -> Aten | None:
@@ -54,44 +54,27 @@ class TorchRunner(Runner):
         return ["eager"]
 
     def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
-        with _disable_current_modes():  # moving data about must not look like the op
-            inputs = [self._to_device(each) for each in case.inputs]
-            wanted = [inputs[n].requires_grad_() for n in case.differentiated] if gradient else []
-            cotangents = [self._to_device(each) for each in case.cotangents] if gradient else []
-        # Only an op without inputs needs to be told where to run.
-        with contextlib.nullcontext() if inputs else torch.device(self.device):
-            outputs = _call(case, inputs)
-        if gradient:
-            floats = [n for n, each in enumerate(outputs) if each.requires_grad]
-            outputs = torch.autograd.grad([outputs[n] for n in floats], wanted, [cotangents[n] for n in floats])
-        with _disable_current_modes():
-            return [_to_host(each) for each in outputs]
+        if case.op.verify:
+            torch.manual_seed(SEED)
+        return [Tensor.from_framework(each) for each in modes.eager(_binding(case), **self._arguments(case, gradient))]
 
-    def _to_device(self, tensor: Tensor) -> Any:
-        values = torch.from_numpy(tensor.values.copy())
-        return values.to(getattr(torch, tensor.dtype.long_name)).to(self.device)
+    def script(self, case: Case, mode: str, gradient: bool) -> str:
+        listed = "".join(
+            f"    {key}={script.literal(each)},\n" for key, each in self._arguments(case, gradient).items()
+        )
+        run = f"torch.manual_seed({SEED})\ngot = eager(\n    call,\n{listed})\n"
+        call = script.traced("call", _binding(case), ["torch"], case.inputs)
+        return "\n\n".join([script.definitions(modes.eager), call, run])
+
+    def _arguments(self, case: Case, gradient: bool) -> dict[str, Any]:
+        return {**case.arrays(gradient), "device": self.device, "strided": case.sample.is_strided}
 
 
-def _call(case: Case, inputs: list[Any]) -> Any:
+def _binding(case: Case) -> Callable[..., Any]:
     aten = _aten(case.op)
     assert aten is not None
-    attrs = {
-        key: getattr(torch, value.long_name) if isinstance(value, DType) else value
-        for key, value in case.sample.attrs.items()
-    }
-    if aten.call is None:
-        outputs = getattr(torch.ops.aten, aten.kernel)(*inputs, *attrs.values())
-    elif isinstance(aten.call, str):
-        outputs = attrgetter(aten.call)(torch)(*inputs, **attrs)
-    else:
-        outputs = aten.call(torch, *inputs, **attrs)
-    return list(outputs) if isinstance(outputs, tuple | list) else [outputs]
 
+    def in_order(module: Any, *inputs: Any, **attrs: Any) -> Any:
+        return getattr(module.ops.aten, aten.kernel)(*inputs, *attrs.values())
 
-def _to_host(value: Any) -> Tensor:
-    dtype = dtype_of(value.dtype)
-    if dtype is None:
-        raise ValueError(f"the framework gave a tensor of {value.dtype}")
-    host = value.detach().cpu()
-    wide = torch.float64 if dtype.is_float else torch.bool if dtype is DType.BOOL else torch.int64
-    return Tensor((host if host.is_complex() else host.to(wide)).numpy(), dtype)
+    return bind(aten.call or in_order, case.sample.attrs, lambda module, dtype: getattr(module, dtype.long_name))

@@ -1,0 +1,47 @@
+"""Fused kernels, and patterns of plain ops that a graph pass may fuse. Each runner says what a pattern must become."""
+
+from typing import Any
+
+import numpy as np
+
+from opgate.catalog import Array, DType, Op, sample, tensor
+
+LINEAR = tensor(8, 16), tensor(16, 8), tensor(8)
+
+
+def bias_act(x: Array, bias: Array, act_method: str) -> Array:
+    gate, value = np.split(x + bias, 2, -1)
+    return np.asarray(np.maximum(x + bias, 0) if act_method == "relu" else gate / (1 + np.exp(-gate)) * value)
+
+
+def paddle_bias_act(p: Any, x: Any, bias: Any, act_method: str) -> Any:
+    halves = p.split(x + bias, 2, -1)
+    return p.nn.functional.relu(x + bias) if act_method == "relu" else p.nn.functional.silu(halves[0]) * halves[1]
+
+
+OPS = [
+    Op(
+        "matmul_add",
+        lambda x, w, bias: x @ w + bias,
+        [sample("matrix", *LINEAR)],
+        paddle=lambda p, x, w, bias: p.add(p.matmul(x, w), bias),
+        pattern=True,
+    ),
+    Op(
+        "fused_gemm_epilogue",
+        lambda x, w, bias, activation: np.maximum(x @ w + bias, 0 if activation == "relu" else -np.inf),
+        [sample(name, *LINEAR, activation=name) for name in ("none", "relu")],
+        paddle=lambda p, x, w, bias, activation: p._C_ops.fused_gemm_epilogue(x, w, bias, False, False, activation)[0],
+        unfused=lambda p, x, w, bias, activation: p.clip(p.matmul(x, w) + bias, 0 if activation == "relu" else None),
+    ),
+    Op(
+        "fused_bias_act",
+        bias_act,
+        [sample(name, tensor(4, 16), tensor(16), act_method=name) for name in ("swiglu", "relu")],
+        dtypes=(DType.FP32, DType.FP16, DType.BF16),
+        paddle=lambda p, x, bias, act_method: p.incubate.nn.functional.fused_bias_act(
+            x, bias, act_method=act_method, compute_dtype="default"
+        ),
+        unfused=paddle_bias_act,
+    ),
+]
