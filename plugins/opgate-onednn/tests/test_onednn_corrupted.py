@@ -1,0 +1,40 @@
+"""The catalog's proofs, put to the test: with its kernel really corrupted, each proving case must fail."""
+
+import opgate_onednn
+from opgate.junit.read import Report
+
+PLUGIN = """
+from opgate.plugin import RunnerRef, hookimpl
+
+@hookimpl
+def opgate_runner():
+    return RunnerRef("corrupting:Corrupting", {"keys": ["ONEDNN"]}, fork=True)
+"""
+RUNNER = """
+from opgate.worker import Cell
+from opgate_onednn.runner import OneDnnRunner
+
+class Corrupting(OneDnnRunner):
+    def witness(self, cache):
+        self.watcher = super().witness(cache)
+        return self.watcher
+
+    def run(self, case, mode, gradient):
+        fusion = self.fusion(case.op, case.dtype)
+        self.watcher.corrupt(Cell(self.backend, fusion.must[0] if fusion else self.kernel(case.op, gradient), case.dtype))
+        return super().run(case, mode, gradient)
+"""
+
+
+def test_every_case_that_proves_a_kernel_fails_when_that_kernel_is_corrupted(project, paddle):
+    backend = {"dtypes": ["fp32", "fp16", "bf16", "int8", "uint8"], "python": paddle}
+    project.pipeline({"onednn": backend}, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}})
+    project.opgate("run", "onednn")
+    proving = {each.test for each in Report(project.out / "junit.xml") if each.proves}
+    assert len(proving) > 300
+
+    project.plugin(PLUGIN, "corrupt", "opgate.backends.onednn")
+    project.write("site/corrupting.py", RUNNER)
+    (project.path / "site/opgate_onednn").symlink_to(opgate_onednn.__path__[0])
+    project.opgate("run", "onednn")
+    assert proving - {each.test for each in Report(project.out / "junit.xml") if each.outcome == "failed"} == set()
