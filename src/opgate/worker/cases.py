@@ -1,6 +1,7 @@
 """Runs catalog tests under the witness."""
 
 import os
+import re
 import time
 import traceback
 from dataclasses import replace
@@ -16,6 +17,10 @@ from opgate.worker.holds import held
 from opgate.worker.listing import CatalogTest
 from opgate.worker.rehearsal import Widened, narrowed
 from opgate.worker.runner import Runner, Witness
+
+
+# Paddle begins some messages with the Python stack that built the op, which is opgate's own.
+_FRAMES = re.compile(r'In (user|transformed) code:|^ *File ".*", line \d+, in .*\n.*', re.MULTILINE)
 
 
 class CatalogJob:
@@ -105,8 +110,9 @@ class CatalogJob:
             elif any(each.values.any() for each in check.expected):
                 notes["weak"] = "zeros would pass this check"
         except Exception as error:
-            outcome, detail = Outcome.ERROR, traceback.format_exc()
-            message = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            # In a parity test, the case of the mode that raises reports it.
+            outcome, detail = Outcome.ERROR if len(test.modes) == 1 else Outcome.SKIPPED, traceback.format_exc()
+            message = f"{type(error).__name__}: {' '.join(_FRAMES.sub('', str(error)).split())[:300]}"
         seen = tuple(sorted(entered)) if self._witness else None
         proves = (test.aim,) if sensitive and test.aim in entered else ()
         return Result(test.id, outcome, time.perf_counter() - started, message, detail, test.aim, seen, proves, notes)

@@ -91,13 +91,17 @@ def inference(call: Call, inputs: Arrays, configure: Callable[[Any], None]) -> A
         with new_program() as feed:
             variables = [data(feed, each) for each in inputs]
             outputs = listed(call(*variables))
-            paddle.static.save_inference_model(f"{folder}/model", variables, outputs, paddle.static.Executor())
+            # 3.0.0 cannot load a model without parameters.
+            outputs.append(paddle.create_parameter([1], "float32", unique_name()))
+            executor = paddle.static.Executor()
+            executor.run(paddle.static.default_startup_program())
+            paddle.static.save_inference_model(f"{folder}/model", variables, outputs, executor)
         config = paddle.inference.Config(f"{folder}/model.json", f"{folder}/model.pdiparams")
         config.disable_glog_info()
         configure(config)
         predictor = paddle.inference.create_predictor(config)
     tensors = [paddle.to_tensor(feed[name]) for name in predictor.get_input_names()]
-    return [np.array(each) for each in predictor.run(tensors)]
+    return [np.array(each) for each in predictor.run(tensors)[:-1]]
 
 
 def old_ir(

@@ -138,7 +138,7 @@ class PaddleRunner(Runner):
 
     def old_ir_attributes(self, case: Case) -> dict[str, Any]:
         """The attributes that steer an op of the old IR to this backend."""
-        return {}
+        return {"use_onednn": False, "use_mkldnn": False}  # in 3.0.0 some ops have it on by default
 
     def configure_predictor(self, config: Any) -> None:
         """Point a `paddle.inference.Config` at this backend."""
