@@ -16,7 +16,8 @@ def _common(run: JobRun) -> dict[str, Any]:
 
 def catalog_job(run: JobRun, tests: Sequence[str]) -> dict[str, Any]:
     assert isinstance(run.suite, CatalogSuite)
-    own = {"task": "run", "target": run.job.target, "tests": tests, "tolerances": _tolerances(run)}
+    own: dict[str, Any] = {"task": "run", "target": run.job.target, "tests": tests, "tolerances": _tolerances(run)}
+    own["failed"] = [test for test, result in run.results().items() if result.failed]
     return own | _common(run) | catalog_request(run.bench, run.manifest, run.job.suite, run.suite)
 
 

@@ -90,6 +90,9 @@ class CatalogJob:
     def _run(self, test: CatalogTest) -> Result:
         if self._host_lacks(test) and not test.case.op.unfused:
             return Result(test.id, Outcome.SKIPPED, message=f"this host has no {test.aim}", aim=test.aim)
+        case = test.id.rpartition("-")[0]
+        if len(test.modes) > 1 and any(each.startswith(f"{case}-") for each in self._request["failed"]):
+            return Result(test.id, Outcome.SKIPPED, message="a mode has crashed or failed", aim=test.aim)
         started, entered = time.perf_counter(), set[Cell]()
         notes = {"mode": " ".join(test.modes), "sample": test.case.sample.name, "method": "reference"}
         if vendor := self._request["tolerances"].get(test.aim.op):

@@ -104,7 +104,6 @@ def _child(framework: Framework, descriptor: int, log: int) -> NoReturn:
         orphans.be_expendable()
         os.dup2(log, 1)
         os.dup2(log, 2)
-        faulthandler.enable(log)
         faulthandler.register(signal.SIGUSR1, log)
         channel = Channel(descriptor)
         channel.send("process", pid=os.getpid())

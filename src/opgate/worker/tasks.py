@@ -1,5 +1,6 @@
 """What a forked process can be asked: to describe the build, to list the catalog's jobs, or to run a job."""
 
+import faulthandler
 import importlib.util
 import os
 import signal
@@ -69,6 +70,7 @@ def perform(framework: Framework, request: dict[str, Any], channel: Channel) -> 
         _become(request, channel)
     try:
         runner = framework.runner
+        _own_crashes()
         runner.attach(request["cards"])
         if task == "describe":
             claims = runner.claims()
@@ -94,6 +96,14 @@ def perform(framework: Framework, request: dict[str, Any], channel: Channel) -> 
         channel.send("unfit", reason=str(error), may_lack=error.may_lack)
     except UsageError as error:
         channel.send("refused", message=str(error))
+
+
+def _own_crashes() -> None:
+    """Print Python's stack and die. A framework's own handler allocates, so it hangs when the heap is what broke."""
+    faulthandler.disable()
+    for number in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL):
+        signal.signal(number, signal.SIG_DFL)
+    faulthandler.enable(os.dup(2))
 
 
 def _become(request: dict[str, Any], channel: Channel) -> NoReturn:
