@@ -1,12 +1,14 @@
 """Sample generators that op families share. Each gives ordinary samples first, then those where kernels break."""
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opgate.catalog.entry import Sample, sample, tensor
+from opgate.catalog.entry import Input, Sample, sample, tensor
 from opgate.model import DType
 
 Samples = Callable[[DType], list[Sample]]
@@ -63,3 +65,25 @@ def binary(
     crossed = tensor(values=np.repeat(SPECIALS, len(SPECIALS))), tensor(values=np.tile(SPECIALS, len(SPECIALS)))
     specials = [sample("special", *crossed, **attrs).edge().forward_only()] * special
     return lambda dtype: samples + specials * dtype.is_float
+
+
+def extended(samples: Samples, *more: Sample) -> Samples:
+    """The same samples, and `more` in the float dtypes."""
+    return lambda dtype: [*samples(dtype), *more * dtype.is_float]
+
+
+def off_kinks(samples: Samples) -> Samples:
+    """Keep drawn floats below 8 away from the multiples of a quarter, on which rounding to bf16 often lands them."""
+
+    def moved(spec: Input) -> Input:
+        if spec.values is not None:
+            return spec
+        low, high = -2 if spec.low is None else spec.low, 2 if spec.high is None else spec.high
+        # Steps of the golden ratio cover the range evenly at any size.
+        spread = low + (high - low) * (np.arange(1, math.prod(spec.shape) + 1) * (5**0.5 - 1) / 2 % 1)
+        quarters, rest = np.divmod(spread * 4, 1)
+        return replace(spec, values=((quarters + 0.25 + rest / 2) / 4).reshape(spec.shape))
+
+    return lambda dtype: [
+        replace(each, inputs=tuple(map(moved, each.inputs))) if dtype.is_float else each for each in samples(dtype)
+    ]
