@@ -115,7 +115,9 @@ def old_ir(
             checked += [] if slot.startswith("_") else made[name]
         given = {key: each for key, each in slots.items() if isinstance([*listed(each), 0][0], paddle.static.Variable)}
         attrs = {key: each for key, each in slots.items() if key not in given}
-        block.append_op(type=kind, inputs=given, outputs=made, attrs={**steering, **attrs})
+        op = block.append_op(type=kind, inputs=given, outputs=made, attrs={**steering, **attrs})
+        for key in steering.keys() - attrs.keys():  # append_op drops those that only a graph pass would set
+            op.desc._set_attr(key, steering[key])
         return checked[0] if len(checked) == 1 else checked
 
     with paddle.pir_utils.OldIrGuard():
