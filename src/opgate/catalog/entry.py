@@ -121,7 +121,7 @@ class Op:
     steps: int = 0
     """How far an integer output may be off: 1 where it is rounded from a float."""
     skip_modes: Sequence[str] = ()
-    """The modes in which the framework, by design, does not use this kernel: `inference`, or `cpu:static`."""
+    """The modes in which the framework, by design, does not use this kernel: `static`, `cpu:static`, `paddle:eager`."""
     verify: Callable[..., str | None] | None = None
     """For a random op, whose reference gives only shapes and dtypes. It takes the list of outputs, then the inputs and
     attributes, and says what is wrong with them. The framework is seeded first."""

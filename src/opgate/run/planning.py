@@ -20,6 +20,7 @@ def catalog_request(bench: Bench, manifest: Manifest, name: str, suite: CatalogS
     """What a worker must know of a catalog suite, to list its jobs or to run one."""
     return {
         "suite": name,
+        "framework": bench.pipeline.config.framework,
         "dtype": manifest.dtype,
         "modules": [str(bench.pipeline.resolve(each)) for each in suite.modules],
         "edges": suite.samples == "all",

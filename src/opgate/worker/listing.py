@@ -43,7 +43,7 @@ def _of_case(runner: Runner, request: dict[str, Any], case: Case, gradient: bool
     modes = [
         mode
         for mode in runner.modes(case, gradient, first and not op.pattern)
-        if mode not in op.skip_modes and f"{runner.backend}:{mode}" not in op.skip_modes
+        if {mode, f"{runner.backend}:{mode}", f"{request['framework']}:{mode}"}.isdisjoint(op.skip_modes)
     ]
     if op.pattern and not rehearse:
         if (fusion := runner.fusion(op, case.dtype)) is None:

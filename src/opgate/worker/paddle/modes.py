@@ -116,8 +116,9 @@ def old_ir(
         given = {key: each for key, each in slots.items() if isinstance([*listed(each), 0][0], paddle.static.Variable)}
         attrs = {key: each for key, each in slots.items() if key not in given}
         op = block.append_op(type=kind, inputs=given, outputs=made, attrs={**steering, **attrs})
-        for key in steering.keys() - attrs.keys():  # append_op drops those that only a graph pass would set
-            op.desc._set_attr(key, steering[key])
+        for key, value in steering.items():  # append_op drops the switches that only a graph pass would set
+            if value is True and not op.has_attr(key):
+                op.desc._set_bool_attr(key, True)
         return checked[0] if len(checked) == 1 else checked
 
     with paddle.pir_utils.OldIrGuard():

@@ -29,9 +29,10 @@ def _tensors(values: Any) -> list[Any]:
 def _kernel_dtype(op: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
     """torch's kernels have no dtype in their key. Adding bf16 to fp32 must count as fp32, and a mask as nothing."""
     given = [each.dtype for each in inputs if each.dtype != torch.bool] or [each.dtype for each in inputs]
-    if outputs and (not given or outputs[0].dtype in given):
+    pointwise = torch.Tag.pointwise in op.tags
+    if outputs and (not given or outputs[0].dtype in given or (not pointwise and outputs[0].dtype == inputs[0].dtype)):
         return outputs[0].dtype
-    return reduce(torch.promote_types, given) if torch.Tag.pointwise in op.tags else given[0]
+    return reduce(torch.promote_types, given) if pointwise else given[0]
 
 
 class TorchWitness(Witness):
