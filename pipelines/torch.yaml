@@ -13,3 +13,4 @@ suites:
   catalog: {kind: catalog}
 gate:
   require: [cpu]
+waivers: torch-waivers.yaml

@@ -21,7 +21,8 @@ class Corrupting(OneDnnRunner):
 
     def run(self, case, mode, gradient):
         fusion = self.fusion(case.op, case.dtype)
-        self.watcher.corrupt(Cell(self.backend, fusion.must[0] if fusion else self.kernel(case.op, gradient), case.dtype))
+        kernel = fusion.must[0] if fusion else self.kernel(case.op, gradient)
+        self.watcher.corrupt(Cell(self.backend, kernel, case.dtype))
         return super().run(case, mode, gradient)
 """
 

@@ -18,7 +18,6 @@ from opgate.worker.listing import CatalogTest
 from opgate.worker.rehearsal import Widened, narrowed
 from opgate.worker.runner import Runner, Witness
 
-
 # Paddle begins some messages with the Python stack that built the op, which is opgate's own.
 _FRAMES = re.compile(r'In (user|transformed) code:|^ *File ".*", line \d+, in .*\n.*', re.MULTILINE)
 

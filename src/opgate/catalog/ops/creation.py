@@ -1,30 +1,165 @@
 """Ops that make a tensor from attributes."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from opgate.catalog import REALS, Aten, DType, Op, Sample, sample, tensor
+from opgate.catalog import NUMBERS, REALS, Array, Aten, DType, Op, Sample, sample, tensor
+from opgate.catalog.samples import OFF_WIDTH
+
+NO_FLOAT32 = {DType.FP64: 0.1, DType.INT64: 2**40 + 1, DType.INT32: 2**24 + 1}
+"""Values that change on their way through a float32 attribute."""
 
 
-def fill_values(dtype: DType) -> list[Sample]:
-    values = [sample("matrix", fill_value=True if dtype is DType.BOOL else 2.5 if dtype.is_float else 7)]
-    return [*values, sample("no_float32", fill_value=0.1).edge(main_modes=True)] if dtype is DType.FP64 else values
+def usual(dtype: DType) -> float:
+    return True if dtype is DType.BOOL else 2.5 if dtype.is_float else 7
+
+
+def fills(dtype: DType) -> list[Sample]:
+    """Samples with a `shape` and a `fill_value`."""
+    edges = {"scalar": [], "empty": [2, 0], "off_width": [OFF_WIDTH]}
+    samples = [sample("matrix", shape=[3, 5], fill_value=usual(dtype))]
+    samples += [sample(name, shape=shape, fill_value=usual(dtype)).edge() for name, shape in edges.items()]
+    values = {"minus_infinity": -np.inf, "nan": np.nan} if dtype.is_float else {}
+    samples += [sample(name, shape=[3], fill_value=value).edge().forward_only() for name, value in values.items()]
+    exact = {"no_float32": NO_FLOAT32[dtype]} if dtype in NO_FLOAT32 else {}
+    exact |= {"no_float64": 2**53 + 1} if dtype is DType.INT64 else {}
+    return samples + [sample(name, shape=[3], fill_value=value).edge(main_modes=True) for name, value in exact.items()]
+
+
+def fills_like(dtype: DType) -> list[Sample]:
+    """The same, with an input in place of the shape."""
+    samples = [
+        replace(each, inputs=(tensor(*each.attrs["shape"]),), attrs={"fill_value": each.attrs["fill_value"]})
+        for each in fills(dtype)
+    ]
+    return [*samples, samples[0].strided()]
+
+
+def batch_fills(dtype: DType) -> list[Sample]:
+    def batch(name: str, *like: int, value: float = usual(dtype), source: int = 0, target: int = 0) -> Sample:
+        return sample(name, tensor(*like), shape=[2, 5], value=value, source=source, target=target)
+
+    samples = [batch("rows", 3, 4), batch("columns", 3, 4, source=1, target=1), batch("empty", 0, 4).edge()]
+    if dtype in NO_FLOAT32:
+        samples.append(batch("no_float32", 3, 4, value=NO_FLOAT32[dtype]).edge(main_modes=True))
+    return samples
+
+
+def full_batch_size_like(x: Array, shape: list[int], value: float, source: int, target: int) -> Array:
+    return np.full([*shape[:target], x.shape[source], *shape[target + 1 :]], value)
+
+
+def paddle_batch_fill(p: Any, x: Any, shape: list[int], value: float, source: int, target: int) -> Any:
+    place = p.framework._current_expected_place()
+    return p._C_ops.full_batch_size_like(x, shape, x.dtype, value, source, target, place)
+
+
+def listed_values(dtype: DType) -> list[Sample]:
+    values = [n % 3 == 0 if dtype is DType.BOOL else n / 4 - 1 if dtype.is_float else n + 1 for n in range(12)]
+    samples = [sample("matrix", shape=[3, 4], values=values), sample("scalar", shape=[], values=values[:1]).edge()]
+    if dtype.is_float:
+        samples.append(sample("special", shape=[3], values=[np.nan, -np.inf, 1.5]).edge())
+    if dtype in NO_FLOAT32:
+        samples.append(sample("no_float32", shape=[1], values=[NO_FLOAT32[dtype]]).edge(main_modes=True))
+    return [each.given(dtype=dtype) for each in samples]
+
+
+def paddle_assign_value(p: Any, shape: list[int], values: list[float], dtype: str) -> Any:
+    out = p.empty(shape, dtype)
+    return p._C_ops.assign_value_(out, shape, out.dtype, values, p.framework._current_expected_place())
+
+
+def ranges(dtype: DType) -> list[Sample]:
+    def span(name: str, start: float, end: float, step: float) -> Sample:
+        return sample(name, start=start, end=end, step=step, dtype=dtype)
+
+    samples = [span("rising", 2, 19, 3), span("end_on_step", 1, 9, 2).edge(), span("empty", 3, 3, 1).edge()]
+    samples += [span("one", 3, 4, 5).edge(), span("off_width", 0, OFF_WIDTH, 1).edge()]
+    if dtype is not DType.UINT8:
+        samples.append(span("falling", 7, -6, -2))
+    if dtype.is_float:
+        # Beyond 256, a running sum in bf16 no longer grows by 1.
+        samples += [span("fractions", -1.5, 2.125, 0.25), span("long", 0, 384, 1).edge()]
+    if dtype in NO_FLOAT32:
+        samples.append(span("no_float32", NO_FLOAT32[dtype], NO_FLOAT32[dtype] + 5, 2).edge(main_modes=True))
+    if dtype is DType.INT64:
+        samples.append(span("no_float64", 2**53 + 1, 2**53 + 8, 2).edge())
+    return samples
+
+
+def tensor_ranges(dtype: DType) -> list[Sample]:
+    return [
+        replace(each, inputs=tuple(tensor(values=[each.attrs[key]]) for key in ("start", "end", "step")), attrs={})
+        for each in ranges(dtype)
+    ]
+
+
+def arange(start: Any, end: Any, step: Any, dtype: DType | None = None) -> Array:
+    count = -np.asarray((start - end) // step).item()
+    return np.asarray(start + step * np.arange(int(count)))
+
+
+def eyes(dtype: DType) -> list[Sample]:
+    edges = {"tall": (5, 2), "one": (1, 1), "empty_rows": (0, 3), "empty_columns": (3, 0)}
+    samples = [sample("square", rows=4, columns=4), sample("wide", rows=3, columns=5)]
+    samples += [sample(name, rows=rows, columns=columns).edge() for name, (rows, columns) in edges.items()]
+    return [each.given(dtype=dtype) for each in samples]
 
 
 OPS = [
     Op(
         "full",
         lambda shape, fill_value, dtype: np.full(shape, fill_value),
-        lambda dtype: [each.given(shape=[3, 5], dtype=dtype) for each in fill_values(dtype)],
+        lambda dtype: [each.given(dtype=dtype) for each in fills(dtype)],
         dtypes=REALS,
         paddle="full",
         torch=Aten("full", lambda t, shape, fill_value, dtype: t.full(shape, fill_value, dtype=dtype)),
     ),
+    Op("full_like", np.full_like, fills_like, dtypes=REALS, paddle="full_like", torch="full_like"),
     Op(
-        "full_like",
+        "fill",
         np.full_like,
-        lambda dtype: [each.given(tensor(3, 5)) for each in fill_values(dtype)],
+        fills_like,
         dtypes=REALS,
-        paddle="full_like",
-        torch="full_like",
+        paddle=lambda p, x, fill_value: p._C_ops.fill(x, fill_value),
+        torch="fill",
+        grad=True,
+        pointwise=True,
+    ),
+    Op("full_batch_size_like", full_batch_size_like, batch_fills, dtypes=REALS, paddle=paddle_batch_fill),
+    Op(
+        "assign_value",
+        lambda shape, values, dtype: np.reshape(values, shape),
+        listed_values,
+        dtypes=REALS,
+        paddle=paddle_assign_value,
+    ),
+    Op(
+        "arange",
+        arange,
+        ranges,
+        dtypes=NUMBERS,
+        paddle="arange",
+        torch=Aten("arange", lambda t, start, end, step, dtype: t.arange(start, end, step, dtype=dtype)),
+        out=lambda case_dtype, **_: case_dtype,
+        skip_modes=["paddle:eager"],  # eager mode turns the numbers into tensors
+    ),
+    Op(
+        "arange_tensor",
+        arange,
+        tensor_ranges,
+        dtypes=NUMBERS,
+        paddle=lambda p, start, end, step: p.arange(start, end, step, start.dtype),
+        skip_modes=["static", "to_static", "inference"],  # a graph reads the tensors as numbers, for `arange`
+    ),
+    Op(
+        "eye",
+        lambda rows, columns, dtype: np.eye(rows, columns),
+        eyes,
+        dtypes=REALS,
+        paddle=lambda p, rows, columns, dtype: p.eye(rows, columns, dtype),
+        torch=Aten("eye", lambda t, rows, columns, dtype: t.eye(rows, columns, dtype=dtype)),
     ),
 ]
