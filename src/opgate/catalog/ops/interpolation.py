@@ -1,0 +1,115 @@
+"""Resizing of lines, images and volumes. Each is a matrix of weights applied along every spatial axis."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from opgate.catalog import NUMBERS, Array, Aten, Op, Sample, sample, tensor
+from opgate.catalog.ops.convolution import Ints
+
+CUBIC = -0.75
+"""The slope of Keys's cubic at a distance of 1, as both frameworks choose it."""
+
+
+@cache
+def weights(mode: str, old: int, new: int, corners: bool) -> Array:
+    """`corners` aligns the centres of the outermost pixels, and not their outer edges."""
+    if mode == "nearest":
+        return np.eye(old)[np.arange(new) * old // new]
+    at = np.linspace(0, old - 1, new) if corners else (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.arange(-2, old + 2)
+    d = np.abs(at[:, None] - taps)
+    if mode == "bicubic":
+        near, far = (CUBIC + 2) * d**3 - (CUBIC + 3) * d**2 + 1, CUBIC * (d - 1) * (d - 2) ** 2
+        shares = np.where(d <= 1, near, np.where(d < 2, far, 0))
+    else:
+        shares = np.maximum(1 - d, 0)
+    return np.asarray(shares @ np.eye(old)[taps.clip(0, old - 1)])  # beyond the border, its pixel repeats
+
+
+def resize(x: Array, mode: str, size: Ints, corners: bool, last: bool, scale: float) -> Array:
+    for axis, new in enumerate(size, 1 if last else 2):
+        x = (x.swapaxes(axis, -1) @ weights(mode, x.shape[axis], new, corners).T).swapaxes(axis, -1)
+    return x
+
+
+def layout(rank: int, last: bool) -> str:
+    return f"N{'DHW'[-rank:]}C" if last else f"NC{'DHW'[-rank:]}"
+
+
+def target(size: Ints, scale: float) -> dict[str, Any]:
+    return {"scale_factor": scale} if scale else {"size": size}
+
+
+def paddle_resize(p: Any, x: Any, mode: str, size: Ints, corners: bool, last: bool, scale: float) -> Any:
+    options = {"mode": mode, "align_corners": corners, "data_format": layout(len(size), last)}
+    return p.nn.functional.interpolate(x, **target(size, scale), **options)
+
+
+def torch_resize(t: Any, x: Any, mode: str, size: Ints, corners: bool, last: bool, scale: float) -> Any:
+    options = {"mode": mode, "align_corners": None if mode == "nearest" else corners}
+    out = t.nn.functional.interpolate(x.movedim(-1, 1) if last else x, **target(size, scale), **options)
+    return out.movedim(1, -1) if last else out
+
+
+def old_resize(
+    add: Any, x: Any, mode: str, size: Ints, corners: bool, last: bool, scale: float, v2: bool = False
+) -> Any:
+    """In the old IR the plain name is the legacy kernel's, and `_v2` the current one's."""
+    wanted = {"scale": [scale] * 2 if v2 else scale} if scale else {"out_h": size[0], "out_w": size[1]}
+    options = {"interp_method": mode, "align_corners": corners, "align_mode": 0, "data_layout": layout(2, last)}
+    return add(f"{mode}_interp{'_v2' * v2}", X=x, **wanted, **options)
+
+
+def case(mode: str, name: str, shape: Ints, size: Ints, **attrs: Any) -> Sample:
+    return sample(name, tensor(*shape), mode=mode, size=size, **{"corners": False, "last": False, "scale": 0} | attrs)
+
+
+def images(mode: str) -> list[Sample]:
+    """Only `thirds` has weights that fp32 cannot hold."""
+    make = partial(case, mode)
+    first = make("enlarged", (2, 2, 2, 3), [8, 6])
+    edges = [
+        make("shrunk", (1, 2, 4, 5), [2, 4]),
+        make("thirds", (1, 1, 2, 4), [3, 6]),
+        make("same_size", (1, 2, 2, 3), [2, 3]),
+        make("from_one_pixel", (1, 2, 1, 1), [2, 4]),
+        make("to_one_pixel", (1, 2, 3, 4), [1, 1]),
+        make("channels_last", (1, 2, 3, 2), [4, 6], last=True),
+        make("off_width", (1, 19, 2, 2), [4, 4]).forward_only(),
+        make("empty_batch", (0, 2, 2, 2), [4, 4]),
+        *[make("corners", (1, 2, 2, 3), [5, 5], corners=True)] * (mode != "nearest"),
+    ]
+    return [first, make("scaled", (1, 2, 3, 2), [6, 4], scale=2.0), *(each.edge() for each in edges), first.strided()]
+
+
+def others(mode: str, shape: Ints, size: Ints) -> list[Sample]:
+    name = f"{len(size)}d"
+    aligned = case(mode, f"{name}_corners", shape, [2 * n - 1 for n in shape[2:]], corners=True).edge()
+    return [case(mode, name, shape, size), *[aligned] * (mode != "nearest")]
+
+
+def aten(kernel: str) -> Aten:
+    return Aten(f"upsample_{kernel}", torch_resize, grad=f"upsample_{kernel}_backward")
+
+
+def resize_op(name: str, samples: Sequence[Sample], kernel: str, **more: Any) -> Op:
+    return Op(name, resize, samples, paddle=paddle_resize, torch=aten(kernel), grad=True, **more)
+
+
+LINE, VOLUME = ((2, 2, 5), [8]), ((1, 2, 2, 3, 2), [4, 6, 8])
+
+OPS = [
+    resize_op("nearest_interp", images("nearest"), "nearest2d", dtypes=NUMBERS, old_ir=partial(old_resize, v2=True)),
+    resize_op("nearest_interp", others("nearest", *VOLUME), "nearest3d"),
+    resize_op("linear_interp", others("linear", *LINE), "linear1d"),
+    resize_op("bilinear_interp", images("bilinear"), "bilinear2d", old_ir=partial(old_resize, v2=True)),
+    # These two gradients add dozens of shares into each element, and round to bf16 after every one.
+    resize_op("bicubic_interp", images("bicubic"), "bicubic2d", slack=2),
+    resize_op("trilinear_interp", others("trilinear", *VOLUME), "trilinear3d", slack=2),
+    Op("legacy_nearest_interp", resize, images("nearest"), dtypes=NUMBERS, old_ir=old_resize, grad=True),
+    Op("legacy_bilinear_interp", resize, images("bilinear"), old_ir=old_resize, grad=True),
+    Op("upsample_nearest1d", resize, others("nearest", *LINE), torch=aten("nearest1d"), grad=True),
+]
