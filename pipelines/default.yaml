@@ -20,4 +20,5 @@ suites:
   catalog: {kind: catalog}
 gate:
   require: [cpu]
+  coverage: {cpu: 26, onednn: 43}
 waivers: waivers.yaml

@@ -482,7 +482,7 @@
   op: [conv2d_grad, depthwise_conv2d_grad]
   dtype: bf16
   test: ["*-to_static]", "*-parity]"]
-  reason: The gradient of a traced bf16 convolution raises because its input lacks the oneDNN layout.
+  reason: The gradient of a traced bf16 convolution raises, since it meets fp32 where it expects bf16.
   build: 3.3.1
 
 - backend: onednn
@@ -525,7 +525,7 @@
 - backend: onednn
   op: pool2d_grad
   test: ["*-max_tiled-to_static]", "*-max_tiled-parity]"]
-  reason: The gradient of traced max pooling is zeros.
+  reason: The gradient of traced max pooling goes to the wrong elements of each window.
   build: 3.3.1
 
 - backend: cpu
@@ -628,3 +628,9 @@
   reason: In uint8, multi_gru raises for more than one step, because oneDNN rejects the batch-major layout that it
     asks for.
   build: 3.3.1
+
+- backend: onednn
+  op: "*_grad"
+  test: "*-to_static]"
+  reason: Under to_static, oneDNN gradients raise or crash.
+  build: 3.0.0

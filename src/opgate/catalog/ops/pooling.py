@@ -150,6 +150,15 @@ def pool_op(name: str, samples: Sequence[Sample], kernel: str) -> Op:
     return Op(name, pool, samples, paddle=paddle_pool, torch=aten(kernel), grad=True)
 
 
+def truncated(x: Array, **attrs: Any) -> Array:
+    return np.asarray(np.trunc(pool(x, **attrs)))
+
+
+def integer_op(kernel: str, samples: Sequence[Sample]) -> Op:
+    """Only torch pools wide integers."""
+    return Op(kernel, truncated, samples, dtypes=(DType.INT64, DType.INT32), torch=aten(kernel))
+
+
 def with_index_op(rank: int, samples: Sequence[Sample]) -> Op:
     return Op(
         f"max_pool{rank}d_with_index",
@@ -187,6 +196,10 @@ OPS = [
     pool_op("pool3d", volumes("max"), "max_pool3d_with_indices"),
     pool_op("pool3d", volumes("avg"), "avg_pool3d"),
     pool_op("pool3d", adaptive("avg", 3), "_adaptive_avg_pool3d"),
+    integer_op("max_pool2d_with_indices", MAXIMA),
+    integer_op("max_pool3d_with_indices", volumes("max")),
+    integer_op("avg_pool2d", MEANS),
+    integer_op("avg_pool3d", volumes("avg")),
     with_index_op(2, [*planes("max")[:3], *adaptive("max", 2)]),
     with_index_op(3, [*volumes("max"), *adaptive("max", 3)]),
     *(
