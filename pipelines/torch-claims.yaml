@@ -32,9 +32,9 @@ asin: *all
 asinh: *all
 atan: *all
 atanh: *all
-avg_pool2d: [fp64, fp32, fp16, bf16, int64]
+avg_pool2d: *floats
 avg_pool2d_backward: *floats
-avg_pool3d: [fp64, fp32, int64]
+avg_pool3d: [fp64, fp32]
 avg_pool3d_backward: [fp64, fp32]
 bmm: *numbers
 cat: *all
@@ -43,7 +43,7 @@ celu: *floats
 clamp: *numbers
 clone: *all
 constant_pad_nd: *all
-convolution: *numbers
+convolution: *floats
 convolution_backward: *floats
 cos: *all
 cosh: *all
@@ -107,9 +107,9 @@ logical_xor: *all
 logsumexp: *floats
 lt: *all
 masked_select: *all
-max_pool2d_with_indices: *numbers
+max_pool2d_with_indices: *floats
 max_pool2d_with_indices_backward: *floats
-max_pool3d_with_indices: *numbers
+max_pool3d_with_indices: *floats
 max_pool3d_with_indices_backward: *floats
 maximum: *all
 mean: *floats

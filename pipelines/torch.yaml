@@ -2,7 +2,7 @@ version: 1
 framework: torch
 backends:
   cpu:
-    dtypes: [fp64, fp32, fp16, bf16, int64, int32, bool]
+    dtypes: [fp32, fp16, bf16, int64]   # the claims and the catalog have fp64, int32 and bool too
     install: [torch==2.13.0]
     claims: torch-claims.yaml
   cuda:

@@ -433,99 +433,93 @@
   build: 3.3.1
 
 - backend: cpu
-  op: [bilinear_interp, bilinear_interp_grad, bicubic_interp, bicubic_interp_grad, legacy_bilinear_interp,
-    legacy_bilinear_interp_grad]
-  test: "*-to_one_pixel-*"
-  reason: Resizing to one pixel takes the first pixel and not the centre, although the corners are not aligned.
+  op: [bilinear_interp, legacy_bilinear_interp, bicubic_interp]
+  dtype: fp64
+  test: "*-thirds-*"
+  reason: Interpolation computes its weights in fp32, so an fp64 result is off by 1e-7.
   build: 3.3.1
 
 - backend: cpu
-  op: [bilinear_interp, bicubic_interp, legacy_bilinear_interp]
-  dtype: fp64
-  test: "*-thirds-*"
-  reason: The weights of an fp64 resize have only the precision of fp32.
+  op: [bilinear_interp, bilinear_interp_grad, legacy_bilinear_interp, legacy_bilinear_interp_grad, bicubic_interp,
+    bicubic_interp_grad]
+  test: "*-to_one_pixel-*"
+  reason: Resizing to a length of 1 takes the first pixel instead of the centre.
   build: 3.3.1
 
 - backend: onednn
   op: [bilinear_interp, nearest_interp]
   test: ["*static]", "*-inference]", "*-parity]"]
-  reason: The oneDNN instruction of the new IR cannot convert the scale attribute, a list of doubles, and raises.
+  reason: oneDNN interpolation raises in the new IR, whose executor cannot convert the scale attribute, a list of
+    doubles.
+  build: 3.3.1
+
+- backend: onednn
+  op: [bilinear_interp, legacy_bilinear_interp]
+  test: "*corners-old_ir]"
+  reason: oneDNN bilinear interpolation ignores align_corners.
+  build: 3.3.1
+
+- backend: onednn
+  op: [nearest_interp, legacy_nearest_interp]
+  test: ["*shrunk-old_ir]", "*-thirds-old_ir]", "*-to_one_pixel-old_ir]"]
+  reason: Unless it enlarges by a whole factor, oneDNN nearest interpolation picks other pixels than the documented
+    ones.
   build: 3.3.1
 
 - backend: onednn
   op: [legacy_bilinear_interp, legacy_nearest_interp]
   test: "*-from_one_pixel-*"
-  reason: Resizing from one pixel returns uninitialised memory or aborts.
+  reason: oneDNN interpolation of a 1x1 image with several channels returns garbage or aborts.
   build: 3.3.1
 
 - backend: onednn
-  op: legacy_bilinear_interp
-  test: "*-corners-*"
-  reason: oneDNN bilinear resizing ignores align_corners.
+  op: [conv2d_grad, depthwise_conv2d_grad, conv3d_grad]
+  test: "*-channels_last-*"
+  reason: With channels last, the oneDNN filter gradient comes back transposed.
   build: 3.3.1
 
 - backend: onednn
-  op: legacy_nearest_interp
-  test: ["*-shrunk-*", "*-thirds-*", "*-to_one_pixel-*"]
-  reason: oneDNN nearest resizing measures from pixel centres, so it picks other pixels than the CPU kernel unless
-    it enlarges by a whole factor.
+  op: [conv2d, conv2d_grad, depthwise_conv2d, depthwise_conv2d_grad, conv3d, conv3d_grad]
+  test: "*-empty_batch-static]"
+  reason: oneDNN convolution raises a layout error for an empty batch.
   build: 3.3.1
 
 - backend: onednn
   op: [conv2d, depthwise_conv2d]
   dtype: bf16
   test: ["*static]", "*-parity]"]
-  reason: oneDNN conv2d and depthwise_conv2d return fp32 for bf16 inputs.
+  reason: In the new IR, oneDNN convolution returns fp32 for bf16 inputs.
   build: 3.3.1
 
 - backend: onednn
   op: [conv2d_grad, depthwise_conv2d_grad]
   dtype: bf16
   test: ["*-to_static]", "*-parity]"]
-  reason: The gradient of a traced bf16 convolution raises, since it meets fp32 where it expects bf16.
-  build: 3.3.1
-
-- backend: onednn
-  op: [conv2d_grad, depthwise_conv2d_grad, conv3d_grad]
-  test: "*-channels_last-*"
-  reason: With channels last, the gradient of the filter comes back with its channels last too.
-  build: 3.3.1
-
-- backend: onednn
-  op: [conv2d, conv2d_grad, depthwise_conv2d, depthwise_conv2d_grad, conv3d, conv3d_grad]
-  test: "*-empty_batch-*"
-  reason: oneDNN convolution raises a layout error for an empty batch.
+  reason: Under to_static, the oneDNN gradient of a bf16 convolution raises a layout error.
   build: 3.3.1
 
 - backend: onednn
   op: conv2d_transpose
   test: ["*static]", "*-parity]"]
-  reason: A static graph chooses oneDNN conv2d_transpose, which raises because is_test is not set.
-  build: 3.3.1
-
-- backend: onednn
-  op: [pool2d, pool2d_grad]
-  test: "*_empty_batch-*"
-  reason: oneDNN pool2d aborts on an empty batch.
-  build: 3.3.1
-
-- backend: onednn
-  op: [pool2d, pool2d_grad]
-  test: "*-avg_inclusive_ceil-*"
-  reason: oneDNN average pooling counts the part of a window beyond the padding, which the CPU kernel does not.
-  build: 3.3.1
-
-- backend: onednn
-  op: [pool2d, pool2d_grad]
-  dtype: bf16
-  test: "*-avg_adaptive_uneven-*"
-  reason: Uneven adaptive pooling is handed to a CPU kernel that has no bf16, and raises.
+  reason: A static graph picks oneDNN conv2d_transpose, which then raises because it is only for inference.
   build: 3.3.1
 
 - backend: onednn
   op: pool2d_grad
   test: ["*-max_tiled-to_static]", "*-max_tiled-parity]"]
-  reason: The gradient of traced max pooling goes to the wrong elements of each window.
+  reason: Under to_static, the oneDNN gradient of max pooling is zero where it should flow.
+  build: 3.3.1
+
+- backend: onednn
+  op: [pool2d, pool2d_grad]
+  test: "*_empty_batch-*"
+  reason: oneDNN pooling aborts the process for an empty batch.
+  build: 3.3.1
+
+- backend: onednn
+  op: [pool2d, pool2d_grad]
+  test: "*-avg_inclusive_ceil-*"
+  reason: oneDNN average pooling counts the overhang of ceil_mode as padding.
   build: 3.3.1
 
 - backend: cpu
@@ -628,9 +622,3 @@
   reason: In uint8, multi_gru raises for more than one step, because oneDNN rejects the batch-major layout that it
     asks for.
   build: 3.3.1
-
-- backend: onednn
-  op: "*_grad"
-  test: "*-to_static]"
-  reason: Under to_static, oneDNN gradients raise or crash.
-  build: 3.0.0

@@ -15,7 +15,6 @@ from opgate.model import UsageError
 from opgate.pipeline.load import load_pipeline
 from opgate.pipeline.pipeline import DEFAULT_PIPELINE, Pipeline, Session
 from opgate.plugin.loader import installed
-from opgate.report.publish import judge_quietly, publish, publish_sessions
 from opgate.report.text import in_ci
 from opgate.run.lab import Lab, Options
 
@@ -58,16 +57,17 @@ class _Front:
             if manifest.selection and not any(job.tests for job in manifest.jobs) and not manifest.unfinished:
                 handle.skip("none of its tests is selected")
             if "gate" in _queue(handle):
-                conclude(handle, judge_quietly(self.pipeline, manifest, lab.options.out))
+                conclude(handle, lab.publisher.quietly(manifest))
             else:
-                conclude(handle, publish_sessions(self.pipeline, [manifest], lab.options.out))
+                conclude(handle, lab.publisher.sessions([manifest]))
 
     def gate(self, handle: nox.Session) -> None:
         with self._errors(handle):
             options, partial = _flags(handle)
             full = not (partial or options.selection or options.rehearse or options.last_failed)
             inputs = gather([options.out], options.rehearse)
-            conclude(handle, publish(self.pipeline, inputs, options.out, full=full))
+            publisher = self._lab.publisher if self._lab else options.publisher(self.pipeline)
+            conclude(handle, publisher.gate(inputs, full=full))
 
     def _start(self, handle: nox.Session) -> Lab:
         lab, queue = Lab(self.pipeline, _flags(handle)[0]), _queue(handle)

@@ -1,1 +1,1 @@
-"""Claims that need no build: those of a file."""
+"""Claims that need no build: those of a file, and those of a source tree."""

@@ -1,6 +1,7 @@
 """Every command and flag. nox sessions take the same flags as `opgate run`."""
 
 import argparse
+import datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -29,6 +30,10 @@ def _python(parser: Parser) -> None:
     parser.add_argument("--python", metavar="EXE", help="use this interpreter's framework and install nothing")
 
 
+def _baseline(parser: Parser) -> None:
+    parser.add_argument("--baseline", type=Path, metavar="PATH", help="compare with this gate.json or result folder")
+
+
 def add_run_options(parser: Parser, filters: bool = True) -> None:
     _python(parser)
     if filters:
@@ -36,6 +41,8 @@ def add_run_options(parser: Parser, filters: bool = True) -> None:
         parser.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
         parser.add_argument("--rehearse", action="store_true", help="run the catalog on the CPU; it proves no cell")
         parser.add_argument("--last-failed", action="store_true", help="only the tests that failed last time")
+    parser.add_argument("--changed", metavar="REV", help="only what the changes since REV touch")
+    _baseline(parser)
     parser.add_argument("--resume", action="store_true", help="keep what an interrupted run finished")
     parser.add_argument("-j", "--jobs", type=_count, metavar="N", help="jobs at a time (default: by cores or cards)")
     _out(parser)
@@ -74,6 +81,7 @@ def build_parser() -> Parser:
     gate = command("gate", "give the verdict over result folders or bare JUnit files")
     gate.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: the result folder")
     gate.add_argument("--partial", action="store_true", help="judge what is there: no floors and no `require`")
+    _baseline(gate)
     _out(gate)
 
     add_run_options(command("ci", "detect, plan, run every session through nox, merge and gate"), filters=False)
@@ -81,6 +89,17 @@ def build_parser() -> Parser:
     claims = command("claims", "list the cells that a backend claims")
     claims.add_argument("backend", type=str.lower, metavar="BACKEND")
     _python(claims)
+    claims.add_argument("--source", type=Path, metavar="DIR", help="read a source tree, with no card and no build")
+    claims.add_argument("--arch", type=str.lower, metavar="A", help="the generation of cards")
+
+    affected = command("affected", "list what the changes since a revision touch")
+    affected.add_argument("revision", metavar="REV")
+
+    waive = command("waive", "print waivers for the last run's failures, or for a list of disabled tests", json=False)
+    waive.add_argument("--reason", required=True, metavar="TEXT")
+    waive.add_argument("--until", type=datetime.date.fromisoformat, metavar="DATE", help="default: in 90 days")
+    waive.add_argument("--disabled", type=Path, metavar="FILE", help="names of tests that must not run, one on a line")
+    _out(waive)
 
     explain = command("explain", "say why a cell has its state, and how to reproduce it")
     explain.add_argument("backend", type=str.lower, metavar="BACKEND")

@@ -10,7 +10,6 @@ from opgate.cli.common import pipeline_to_run
 from opgate.cli.nox_sessions import PENDING, conclude, run_in_nox
 from opgate.gate.inputs import gather
 from opgate.pipeline.pipeline import Session
-from opgate.report.publish import judge_quietly, publish
 from opgate.run.lab import Lab, Options
 
 
@@ -19,7 +18,7 @@ def main(arguments: Namespace) -> int:
     with Lab(pipeline, options) as lab:
         if sessions := lab.begin(lab.present(), whole=True):
             _through_nox(lab, sessions)
-    return publish(pipeline, gather([options.out]), options.out, full=True, json=arguments.json).verdict.exit_status
+    return lab.publisher.gate(gather([options.out]), full=True).verdict.exit_status
 
 
 def _through_nox(lab: Lab, sessions: list[Session]) -> None:
@@ -30,7 +29,7 @@ def _through_nox(lab: Lab, sessions: list[Session]) -> None:
     def body(handle: nox.Session, session: Session) -> None:
         os.chdir(here)  # nox has moved to its noxfile
         manifest = run_in_nox(handle, lab, session, insist=False)
-        conclude(handle, judge_quietly(lab.pipeline, manifest, lab.options.out))
+        conclude(handle, lab.publisher.quietly(manifest))
 
     PENDING[:] = [(session, body) for session in sessions]
     sys.argv[:] = ["nox", "--noxfile", str(Path(__file__).with_name("ci_noxfile.py"))]

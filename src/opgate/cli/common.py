@@ -1,10 +1,13 @@
 """What several commands read from their arguments."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 
+from opgate.model import Drift
 from opgate.pipeline.load import load_pipeline
 from opgate.pipeline.pipeline import DEFAULT_PIPELINE, Pipeline
 from opgate.plugin.loader import installed
+from opgate.report.text import Printer
 
 
 def pipeline_to_run(arguments: Namespace) -> Pipeline:
@@ -14,3 +17,8 @@ def pipeline_to_run(arguments: Namespace) -> Pipeline:
 def pipeline_to_judge(arguments: Namespace) -> Pipeline:
     """Judging needs no plugin."""
     return load_pipeline(arguments.pipeline or DEFAULT_PIPELINE)
+
+
+def show_drift(out: Printer, drift: Iterable[Drift]) -> None:
+    for each in sorted(drift, key=lambda each: each.blocking):
+        out.line((each.kind, "red" if each.blocking else "dim"), f": {each.message}")

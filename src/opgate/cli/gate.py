@@ -1,8 +1,9 @@
 from argparse import Namespace
 
 from opgate.cli.common import pipeline_to_judge
+from opgate.gate.baseline import load_baseline
 from opgate.gate.inputs import gather
-from opgate.report.publish import publish
+from opgate.report.publish import Publisher
 from opgate.results.files import DEFAULT_OUT
 
 
@@ -13,4 +14,7 @@ def main(arguments: Namespace) -> int:
     # With no path the results of a run are meant, and stray XML must not stand in for them.
     bare = inputs.bare and arguments.paths and not arguments.pipeline
     pipeline = None if bare else pipeline_to_judge(arguments)
-    return publish(pipeline, inputs, out, full=not arguments.partial, json=arguments.json).verdict.exit_status
+    baseline = load_baseline(arguments.baseline, pipeline) if arguments.baseline else None
+    return (
+        Publisher(pipeline, out, baseline, arguments.json).gate(inputs, full=not arguments.partial).verdict.exit_status
+    )

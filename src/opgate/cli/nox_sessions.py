@@ -30,6 +30,8 @@ def run_in_nox(handle: nox.Session, lab: Lab, session: Session, insist: bool) ->
     """Run it, or end it as skipped or failed if it cannot run. To `insist` makes an absent device a failure."""
     manifest = lab.run(session)
     backend, reason = session.backend, manifest.reason
+    if manifest.status is Progress.UNAFFECTED:
+        handle.skip("the change does not affect it")
     if manifest.status is Progress.UNUSABLE:
         handle.error(f"{backend} is present but unusable: {reason}")
     if manifest.status is Progress.UNSUPPORTED:

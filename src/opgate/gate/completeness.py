@@ -30,7 +30,9 @@ def did_not_run(
             yield lacking("missing_session", f"{session.name} has no results; run it", session.name)
     for manifest in found:
         session, reason = pipeline.sessions[manifest.session], manifest.reason
-        if manifest.status is Progress.UNUSABLE:
+        if manifest.status is Progress.UNAFFECTED and full:
+            yield lacking("filtered", f"{session.name} was left out by --changed; run it, or gate with --partial")
+        elif manifest.status is Progress.UNUSABLE:
             yield lacking("unusable", f"{session.backend} is present but unusable: {reason}")
         elif manifest.status is Progress.UNSUPPORTED:
             needed = full and pipeline.requires_dtype(session)

@@ -16,8 +16,11 @@ def _selected(manifest: Manifest, results: Tally) -> Callable[[Cell], bool]:
     if any(job.open for job in manifest.jobs):  # these tests earn what the witness sees
         aims |= results.cells.keys()
     ops, tests = manifest.selection.ops, manifest.selection.tests
+    touched, narrowed = set(manifest.selection.cells), tests or manifest.selection.cells or manifest.selection.jobs
     return lambda cell: (
-        manifest.dtype in (None, cell.dtype) and (not ops or matches(cell.op, ops)) and (not tests or cell in aims)
+        manifest.dtype in (None, cell.dtype)
+        and (not ops or matches(cell.op, ops))
+        and (not narrowed or cell in aims or cell in touched)
     )
 
 
@@ -61,6 +64,7 @@ def judge_backend(
         declared=first.declared,
         build=first.build,
         devices=first.devices,
+        claims=first.claims,
     )
     return report, cells
 

@@ -2,14 +2,25 @@
 
 import shlex
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from opgate.gate import completeness, coverage
+from opgate.gate import comparison, completeness, coverage
 from opgate.gate.belonging import together
 from opgate.gate.inputs import Inputs, SessionFolder
 from opgate.gate.tally import Tally
-from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, Verdict, failing, lacking
+from opgate.gate.verdict import (
+    BackendReport,
+    CellReport,
+    Finding,
+    Judgement,
+    State,
+    Verdict,
+    advisory,
+    failing,
+    lacking,
+)
 from opgate.junit.merge import Merger
 from opgate.junit.read import Report
 from opgate.model import Outcome
@@ -23,18 +34,26 @@ def judge(
     *,
     full: bool,
     asked: Collection[str] = (),
+    baseline: Judgement | None = None,
     program: str = "opgate",
     merger: Merger | None = None,
 ) -> Judgement:
     """`asked` are the sessions that a partial gate must see. `merger` gets the results that the verdict rests on."""
     flaky_fails = pipeline is not None and pipeline.config.gate.flaky == "fail"
     tally = Tally(pipeline.waivers if pipeline else (), flaky_fails, partial(reproduce, program, pipeline))
-    findings = [*inputs.findings, *_count_reports(inputs.reports, tally, merger)]
+    findings, plan, folders = list(inputs.findings), None, list[SessionFolder]()
+    if pipeline:
+        plan, folders = together(pipeline, inputs if full else Inputs(sessions=inputs.sessions), findings)
+    found = [folder.manifest for folder in folders]
+    change = plan.change if plan else next((each.change for each in found if each.change), None)
+    if plan and plan.change and not plan.change.everything:  # the plan is of a part, and that part must be whole
+        full, asked = False, [session.name for session in plan.sessions]
+    tally.excused = comparison.excusable(baseline, found) if baseline else None
+
+    findings += _count_reports(inputs.reports, tally, merger)
     backends: dict[str, BackendReport] = {}
     cells: list[CellReport] = []
     if pipeline:
-        plan, folders = together(pipeline, inputs if full else Inputs(sessions=inputs.sessions), findings)
-        found = [folder.manifest for folder in folders]
         expected = completeness.expected_sessions(pipeline, plan, found) if full else pipeline.select(asked)
         findings += completeness.did_not_run(pipeline, plan, expected, found, full)
         for folder in folders:
@@ -43,19 +62,30 @@ def judge(
         for name in pipeline.config.backends if full else dict.fromkeys(each.backend for each in found):
             backends[name], its_cells = coverage.judge_backend(pipeline, name, expected, found, tally, full)
             cells += its_cells
-    if not tally.totals.executed and _verdict(findings) is Verdict.PASS:
+    if change and (change.nothing if plan else all(each.status is Progress.UNAFFECTED for each in found)):
+        findings.append(advisory("unaffected", "the change affects nothing that was asked for, so nothing ran"))
+    elif not tally.totals.executed and _verdict(findings) is Verdict.PASS:
         findings.append(lacking("nothing_ran", "no test was executed"))
     findings += coverage.floors(backends, complete=all(each.verdict is not Verdict.INCOMPLETE for each in findings))
-    findings = [*tally.findings(full), *dict.fromkeys(findings)]
-    return Judgement(
-        verdict=_verdict(findings),
+
+    now = Judgement(
+        verdict=Verdict.INCOMPLETE,
         scope="full" if full else "partial",
         rehearsal=inputs.rehearsal,
         totals=tally.totals,
         backends=backends,
         cells=cells,
-        findings=findings,
+        origin=plan.origin if plan else found[0].origin if found else None,
+        baseline=baseline.baseline if baseline else None,
+        failures=dict(tally.failures),
+        tolerances=tally.tolerances,
     )
+    if pipeline and change and not inputs.rehearsal:
+        findings += comparison.against_change(now, change, pipeline, tally)
+    if baseline and not inputs.rehearsal:
+        findings += comparison.against_baseline(now, baseline, pipeline, found, tally)
+    findings = [*tally.findings(full), *dict.fromkeys(findings)]
+    return replace(now, verdict=_verdict(findings), findings=findings)
 
 
 def _count_reports(paths: Iterable[Path], tally: Tally, merger: Merger | None) -> Iterator[Finding]:

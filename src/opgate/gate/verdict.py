@@ -8,6 +8,7 @@ from opgate.junit.counting import Totals
 from opgate.model import Build, Device, DType
 from opgate.model.word import Word
 from opgate.results.files import FORMAT
+from opgate.results.manifest import Origin
 
 
 class Verdict(Word):
@@ -89,6 +90,8 @@ class BackendReport:
     """The claims come from a file, and not from the build."""
     build: Build | None = None
     devices: tuple[Device, ...] = ()
+    claims: dict[str, tuple[DType, ...]] = field(default_factory=dict)
+    """All of them, before the pipeline or a filter narrows them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,3 +104,10 @@ class Judgement:
     backends: dict[str, BackendReport] = field(default_factory=dict)
     cells: list[CellReport] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    origin: Origin | None = None
+    baseline: str | None = None
+    """What it was compared with."""
+    failures: dict[str, list[str]] = field(default_factory=dict)
+    """By backend, every test that failed or fell back. With `tolerances`, it is here for later use as a baseline."""
+    tolerances: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By cell for the catalog, and by `BACKEND TEST` for other tests."""

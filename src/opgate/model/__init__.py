@@ -2,6 +2,7 @@
 
 from opgate.model.cell import Cell, DType, Tolerance
 from opgate.model.device import Detection, Device, Health, Status
+from opgate.model.drift import Drift
 from opgate.model.errors import UsageError, unknown
 from opgate.model.job import Build, Job
 from opgate.model.patterns import Filter, matches
@@ -13,6 +14,7 @@ __all__ = [
     "DType",
     "Detection",
     "Device",
+    "Drift",
     "Filter",
     "Health",
     "Job",

@@ -25,13 +25,15 @@ class Job:
     target: str
     tests: dict[str, Cell | None]
     variant: str = ""
+    round: int = 1
+    """New tests run more than once."""
     open: bool = False
     """Its tests are known only once it runs, as with a pytest file or a command."""
 
     @property
     def suffix(self) -> str:
         """What ends its own id and those of its tests."""
-        return f"@{self.variant}" if self.variant else ""
+        return (f"@{self.variant}" if self.variant else "") + (f"#{self.round}" if self.round > 1 else "")
 
     @property
     def stand_in(self) -> str:

@@ -18,6 +18,14 @@ class Variant:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ToleranceConfig:
+    relative: float
+    reason: str
+    op: tuple[str, ...] = ()
+    dtype: tuple[DType, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class BackendConfig:
     dtypes: tuple[DType, ...]
     ops: tuple[str, ...] = ("*",)
@@ -27,6 +35,7 @@ class BackendConfig:
     env: dict[str, str] = field(default_factory=dict)
     claims: str | None = None
     variants: dict[Name, Variant] = field(default_factory=dict)
+    tolerances: tuple[ToleranceConfig, ...] = ()
     jobs_per_device: Positive = 1
 
 
@@ -87,11 +96,19 @@ class Evidence(Word):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ChangedLines:
+    reports: tuple[str, ...]
+    since: str
+    floor: float = 90
+
+
+@dataclass(frozen=True, kw_only=True)
 class GateConfig:
     require: tuple[Name, ...] = ()
     coverage: float | dict[Name, float] = 0
     evidence: Evidence = Evidence.PROVEN
     flaky: Literal["warn", "fail"] = "warn"
+    changed_lines: ChangedLines | None = None
 
     def floor(self, backend: str) -> float:
         return self.coverage.get(Name(backend), 0) if isinstance(self.coverage, dict) else self.coverage

@@ -29,7 +29,16 @@ def narrow(jobs: Iterable[Job], selection: Selection, has_aims: Callable[[Job], 
         by_id = not starts or any(own.startswith(start) or start.startswith(own) for start in starts)
         return by_id and (not selection.ops or has_aims(job))
 
+    if selection.cells or selection.jobs:
+        # Which kernels an existing test enters is not known before it runs, so a changed kernel selects them all.
+        touched = keep(jobs, set(selection.cells).__contains__)
+        jobs = (job for job in touched if selection.cells or job.stand_in in selection.jobs)
     return tuple(job for job in _only(jobs, wanted) if not job.open or may_match(job))
+
+
+def repeated(jobs: Iterable[Job], new: Collection[str]) -> tuple[Job, ...]:
+    """A new test that fails once in three runs should do so before it is merged."""
+    return tuple(replace(job, round=n) for job in jobs for n in ((1, 2, 3) if job.stand_in in new else (1,)))
 
 
 def require_matches(selection: Selection, jobs: Sequence[Job], claimed: Collection[str]) -> None:

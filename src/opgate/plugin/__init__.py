@@ -2,7 +2,7 @@
 
 from opgate.model import Cell, Detection, Device, DType, Health, Status, Tolerance
 from opgate.plugin.host import Host, PciFunction, ToolError
-from opgate.plugin.spec import BackendSpec, Install, RunnerRef, hookimpl, hookspec, host_install
+from opgate.plugin.spec import BackendSpec, Install, RunnerRef, Source, hookimpl, hookspec, host_install
 
 __all__ = [
     "BackendSpec",
@@ -15,6 +15,7 @@ __all__ = [
     "Install",
     "PciFunction",
     "RunnerRef",
+    "Source",
     "Status",
     "Tolerance",
     "ToolError",

@@ -1,6 +1,6 @@
 """The built-in backend: the framework's plain CPU kernels. It loads through the same hooks as any other."""
 
-from opgate.plugin import Detection, Device, DType, Host, Install, RunnerRef, hookimpl, host_install
+from opgate.plugin import Detection, Device, DType, Host, Install, RunnerRef, Source, hookimpl, host_install
 
 
 @hookimpl
@@ -16,3 +16,8 @@ def opgate_runner(framework: str) -> RunnerRef:
 @hookimpl
 def opgate_install(framework: str) -> Install:
     return host_install(framework)
+
+
+@hookimpl
+def opgate_source() -> Source:
+    return Source(("CPU",), ("PADDLE_WITH_MKLML",))

@@ -9,7 +9,7 @@ import pluggy
 
 from opgate.model import Cell, Detection, Device, Health, Tolerance, UsageError, unknown
 from opgate.plugin.host import Host, ToolError
-from opgate.plugin.spec import BackendSpec, Install, RunnerRef
+from opgate.plugin.spec import BackendSpec, Install, RunnerRef, Source
 
 GROUP = "opgate.backends"
 REQUIRED_HOOKS = ("opgate_detect", "opgate_runner")
@@ -68,6 +68,9 @@ class Backend:
 
     def install(self, framework: str, device: Device) -> Install | None:
         return self._call("opgate_install", Install, framework=framework, device=device)
+
+    def source(self, arch: str | None) -> Source | None:
+        return self._call("opgate_source", Source, arch=arch)
 
     def tolerance(self, cell: Cell, device: Device, framework: str) -> Tolerance | None:
         return self._call("opgate_tolerance", Tolerance, cell=cell, device=device, framework=framework)

@@ -37,6 +37,28 @@ class Install:
     """A package index to search beside the user's own."""
 
 
+@dataclass(frozen=True)
+class Source:
+    """Where and how a backend's claims are written in a Paddle source tree. Paths are relative to its root."""
+
+    keys: tuple[str, ...]
+    """The backend's names in `PD_REGISTER_KERNEL`."""
+    defines: tuple[str, ...] = ()
+    """The macros of its build, as after `-D`."""
+    suffixes: tuple[str, ...] = (".cc",)
+    folders: tuple[str, ...] = ("paddle/phi/kernels", "paddle/fluid/operators")
+    generic: bool = True
+    """Whether it gets the kernels that are registered for all backends."""
+    cmake_option: str | None = None
+    """Files that the first folder's CMakeLists.txt removes under `if(OPTION)` are not in the build."""
+    op_list: str | None = None
+    """A C++ table of ops and dtypes. A kernel runs only if it is both registered and listed there."""
+    op_yaml: tuple[str, ...] = ()
+    """The places at which a YAML list of the ops that are enabled may be."""
+    unrelated: tuple[str, ...] = ()
+    """Globs of the vendor's files that do not concern this `arch`, such as another generation's list."""
+
+
 def host_install(framework: str) -> Install:
     """The framework's ordinary build, which runs on the host's CPU."""
     return Install({"paddle": ("paddlepaddle",), "torch": ("torch",)}[framework])
@@ -60,6 +82,10 @@ class BackendSpec:
     @hookspec(firstresult=True)
     def opgate_install(self, framework: str, device: Device) -> Install | None:
         """Name the vendor's build, for a pipeline that gives neither `install` nor `python`."""
+
+    @hookspec(firstresult=True)
+    def opgate_source(self, arch: str | None) -> Source | None:
+        """Describe the claims in a source tree, on a host that need not have a card."""
 
     @hookspec(firstresult=True)
     def opgate_tolerance(self, cell: Cell, device: Device, framework: str) -> Tolerance | None:

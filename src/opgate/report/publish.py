@@ -3,15 +3,19 @@
 import os
 import shutil
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from opgate.gate.inputs import Inputs, gather
 from opgate.gate.judge import judge
-from opgate.gate.verdict import Judgement
+from opgate.gate.verdict import Finding, Judgement, advisory, failing, lacking
 from opgate.junit.merge import GATED_ROOT, merging
 from opgate.pipeline.pipeline import Pipeline
+from opgate.plan.changed_lines import line_coverage
 from opgate.report import terminal
+from opgate.report.page import page
+from opgate.report.summary import summary
 from opgate.report.text import print_json
 from opgate.results import files
 from opgate.results.manifest import Manifest
@@ -25,28 +29,64 @@ def program() -> str:
     return os.path.relpath(own) if own.is_relative_to(Path.cwd()) else str(own)
 
 
-def publish(
-    pipeline: Pipeline | None, inputs: Inputs, out: Path, *, full: bool, asked: Collection[str] = (), json: bool = False
-) -> Judgement:
-    merged = out / files.JUNIT
-    is_input = any(report.resolve() == merged.resolve() for report in inputs.reports)
-    with merging(None if is_input else merged, GATED_ROOT) as merger:
-        judgement = judge(pipeline, inputs, full=full, asked=asked, program=program(), merger=merger)
-        files.ignored_folder(out)
-    files.write_json(out / files.GATE, judgement)
-    terminal.show(judgement, sys.stderr if json else sys.stdout)
-    if json:
-        print_json(judgement)
-    return judgement
+@dataclass(frozen=True)
+class Publisher:
+    pipeline: Pipeline | None
+    out: Path
+    baseline: Judgement | None = None
+    json: bool = False
 
+    def gate(self, inputs: Inputs, *, full: bool, asked: Collection[str] = ()) -> Judgement:
+        if full:
+            inputs.findings += self._changed_lines(inputs)
+        merged = self.out / files.JUNIT
+        is_input = any(report.resolve() == merged.resolve() for report in inputs.reports)
+        with merging(None if is_input else merged, GATED_ROOT) as merger:
+            judgement = judge(
+                self.pipeline, inputs, full=full, asked=asked, baseline=self.baseline, program=program(), merger=merger
+            )
+            files.ignored_folder(self.out)
+        self._write(judgement)
+        terminal.show(judgement, sys.stderr if self.json else sys.stdout)
+        if self.json:
+            print_json(judgement)
+        return judgement
 
-def publish_sessions(pipeline: Pipeline, ran: Sequence[Manifest], out: Path, *, json: bool = False) -> Judgement:
-    """Judge these sessions alone."""
-    names = [manifest.session for manifest in ran]
-    inputs = gather((out / name for name in names), ran[0].rehearsal)
-    return publish(pipeline, inputs, out, full=False, asked=names, json=json)
+    def sessions(self, ran: Sequence[Manifest]) -> Judgement:
+        """Judge these sessions alone."""
+        inputs = gather((self.out / each.folder for each in ran), ran[0].rehearsal)
+        return self.gate(inputs, full=False, asked=[each.session for each in ran])
 
+    def quietly(self, ran: Manifest) -> Judgement:
+        """Judge one session when a gate will follow and do the reporting."""
+        inputs = gather([self.out / ran.folder], ran.rehearsal)
+        return judge(self.pipeline, inputs, full=False, asked=[ran.session], baseline=self.baseline)
 
-def judge_quietly(pipeline: Pipeline, ran: Manifest, out: Path) -> Judgement:
-    """Judge one session when a gate will follow and do the reporting."""
-    return judge(pipeline, gather([out / ran.session], ran.rehearsal), full=False, asked=[ran.session])
+    def _write(self, judgement: Judgement) -> None:
+        files.write_json(self.out / files.GATE, judgement)
+        markdown = summary(judgement).encode()
+        for name, content in ((files.SUMMARY, markdown), (files.PAGE, page(judgement))):
+            with files.replacing(self.out / name) as file:
+                file.write(content)
+        if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with Path(step_summary).open("ab") as file:
+                file.write(markdown + b"\n")
+
+    def _changed_lines(self, inputs: Inputs) -> Iterator[Finding]:
+        if self.pipeline is None or (rule := self.pipeline.config.gate.changed_lines) is None:
+            return
+        since = next((plan.change.since for plan in inputs.plans if plan.change), rule.since)
+        if any(plan.change and plan.change.nothing for plan in inputs.plans):
+            return
+        lines = line_coverage(self.pipeline, rule, since)
+        for pattern in lines.unmatched:
+            yield lacking("changed_lines", f"there is no coverage report at {pattern}")
+        covered, measured = len(lines.covered), len(lines.covered) + len(lines.missed)
+        missed = ", ".join(f"{file}:{line}" for file, line in sorted(lines.missed)[:10])
+        message = f"{covered} of {measured} measured changed lines are covered" + f"; missed: {missed}" * bool(missed)
+        is_short = 100 * covered < rule.floor * measured and not lines.unmatched
+        yield (
+            failing("changed_lines", f"{message} (floor {rule.floor:g}%)")
+            if is_short
+            else advisory("changed_lines", message)
+        )

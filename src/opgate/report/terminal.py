@@ -125,17 +125,23 @@ def show_failure(out: Printer, finding: Finding) -> None:
 
 def _findings(out: Printer, findings: Sequence[Finding]) -> None:
     waived = Counter(" ".join(finding.waiver.split()) for finding in findings if finding.waiver)
-    for reason, count in waived.items():
-        out.line(("waived", "yellow"), f" ({count} test{'s' * (count > 1)}): {reason}")
+    for reason, count in waived.most_common(MAX_NOTES):
+        out.line(("waived", "yellow"), f" ({count}): {reason}")
+    if len(waived) > MAX_NOTES:
+        out.line(("waived", "yellow"), f": {len(waived) - MAX_NOTES} more waivers were used; report.html shows them")
     notes: Counter[str] = Counter()
     for finding in findings:
         if not finding.blocking and not finding.waiver:
             notes[finding.kind] += 1
             if notes[finding.kind] <= MAX_NOTES:
-                out.line(("note", "dim"), ": ", f"{finding.test}: " if finding.test else "", finding.message)
+                label = "already there" if finding.kind == "old_failure" else "note"
+                text = finding.message.partition("\n")[0] or " ".join(finding.message.split())[:200]
+                out.line((label, "dim"), ": ", f"{finding.test}: " if finding.test else "", text)
     for kind, count in notes.items():
         if count > MAX_NOTES:
             out.line(("note", "dim"), f": {count - MAX_NOTES} more of the kind {kind!r} are in gate.json")
-    for finding in findings:
-        if finding.verdict and not finding.test:
-            out.line((finding.verdict, VERDICT_COLOURS[finding.verdict]), f": {finding.message}")
+    others = [(finding.verdict, finding) for finding in findings if finding.verdict and not finding.test]
+    for verdict, finding in others[:MAX_FAILURES]:
+        out.line((verdict, VERDICT_COLOURS[verdict]), f": {finding.message} [{finding.kind}]")
+    if len(others) > MAX_FAILURES:
+        out.line(f"{len(others) - MAX_FAILURES} more blocking findings are in gate.json")

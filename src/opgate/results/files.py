@@ -13,6 +13,7 @@ from opgate.model import UsageError
 
 FORMAT = 1
 DEFAULT_OUT = Path("opgate-results")
+SUMMARY, PAGE = "summary.md", "report.html"
 REHEARSAL = "rehearsal"
 PLAN, MANIFEST, JOURNAL, JUNIT, GATE = "plan.json", "manifest.json", "journal.jsonl", "junit.xml", "gate.json"
 
@@ -67,6 +68,11 @@ def clear_session(folder: Path) -> None:
     """Remove a session's files, the manifest first. Whatever else is in the folder is not ours to delete."""
     for name in (MANIFEST, JUNIT, JOURNAL):
         (folder / name).unlink(missing_ok=True)
+
+
+def home() -> Path:
+    """Where environments, compiled witnesses and other caches are kept."""
+    return ignored_folder(Path(os.environ.get("OPGATE_HOME") or ".opgate").absolute())
 
 
 def ignored_folder(path: Path) -> Path:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from opgate.model import Build, Device, DType, Job
+from opgate.model import Build, Cell, Device, Drift, DType, Job
 from opgate.model.word import Word
 from opgate.results.files import FORMAT
 
@@ -22,14 +22,29 @@ class Selection:
 
     ops: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
+    cells: tuple[Cell, ...] = ()
+    jobs: tuple[str, ...] = ()
+    """With `cells`, what a change touches."""
 
     def __bool__(self) -> bool:
-        return bool(self.ops or self.tests)
+        return bool(self.ops or self.tests or self.cells or self.jobs)
+
+
+@dataclass(frozen=True)
+class Change:
+    """What --changed found."""
+
+    since: str
+    everything: bool
+    nothing: bool
+    added: tuple[Cell, ...]
+    drift: tuple[Drift, ...]
 
 
 class Progress(Word):
     STARTED = "started"
     FINISHED = "finished"
+    UNAFFECTED = "unaffected"
     UNSUPPORTED = "unsupported"
     ABSENT = "absent"
     NOT_BUILT = "not_built"
@@ -47,6 +62,7 @@ class Manifest:
     status: Progress
     reason: str = ""
     selection: Selection = Selection()
+    change: Change | None = None
     python: str | None = None
     """The interpreter, if --python named one."""
     build: Build | None = None
@@ -69,6 +85,10 @@ class Manifest:
     """The seconds that each job took."""
     junit_sha256: str | None = None
 
+    @property
+    def folder(self) -> str:
+        return self.session
+
     def pattern(self, test: str) -> str:
         """What `--test` takes to run a result again."""
         whole = (
@@ -88,5 +108,6 @@ class Plan:
     format: int = FORMAT
     origin: Origin
     sessions: tuple[PlannedSession, ...]
+    change: Change | None = None
     absent: dict[str, str] = field(default_factory=dict)
     """The optional backends that were left out, and what was looked for."""

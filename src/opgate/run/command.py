@@ -21,10 +21,8 @@ def run_command(run: JobRun) -> str | None:
     """Record the report's results. If there are none to be had, say why."""
     suite, own = run.suite, run.job.stand_in
     assert isinstance(suite, CommandSuite)
-    for hold in run.holds():
-        if hold.filter.selects(own + run.job.suffix, None):
-            run.record(Result(own, Outcome.SKIPPED, message=hold.reason, notes={"held": "true"}))
-            return None
+    if run.held_whole():
+        return None
     folder = working_folder(run.bench.pipeline, suite)
     with TemporaryDirectory() as scratch:
         report = Path(scratch, "junit.xml")

@@ -12,16 +12,11 @@ from filelock import FileLock
 
 from opgate.model import UsageError
 from opgate.plugin import Install
-from opgate.results.files import ignored_folder
+from opgate.results.files import home
 from opgate.run.secrets import redact
 
 # What each framework imports without declaring it.
 COMPANIONS = {"paddle": ("setuptools",), "torch": ("numpy",)}
-
-
-def home() -> Path:
-    """Where environments and compiled witnesses are kept."""
-    return ignored_folder(Path(os.environ.get("OPGATE_HOME") or ".opgate").absolute())
 
 
 def provision(install: Install, framework: str, folder: Path, say: Callable[[str], None]) -> Path:

@@ -33,6 +33,8 @@ class Forked:
     def run(self) -> str | None:
         """Record each result as it comes. If the job cannot reach its end, say why."""
         run = self._run
+        if run.job.open and run.held_whole():
+            return None
         while not self._ended:
             before, self._trouble = (len(self._done), self._lost_probes), ""
             try:

@@ -3,7 +3,7 @@
 import datetime
 from dataclasses import replace
 
-from opgate.model import Cell, Job, Result
+from opgate.model import Cell, Job, Outcome, Result
 from opgate.pipeline.schema import Devices, PytestSuite
 from opgate.pipeline.waivers import Waiver
 from opgate.plan.files import named
@@ -67,6 +67,15 @@ class JobRun:
         version, today = self.manifest.build.version if self.manifest.build else "", datetime.date.today()
         waivers = (each for each in self.bench.pipeline.waivers if not each.run and not each.expired(today))
         return [each for each in waivers if each.applies(self.bench.name, version)]
+
+    def held_whole(self) -> bool:
+        """Record the job as skipped if a waiver names its file or its command."""
+        own = self.job.stand_in
+        hold = next((each for each in self.holds() if each.filter.selects(own + self.job.suffix, None)), None)
+        if hold:
+            self.collect({own: None})
+            self.record(Result(own, Outcome.SKIPPED, message=hold.reason, notes={"held": "true"}))
+        return hold is not None
 
     def redact(self, text: str) -> str:
         return redact(text, self._env)

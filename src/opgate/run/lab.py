@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from opgate.gate.baseline import load_baseline
 from opgate.model import Status, UsageError
 from opgate.pipeline.pipeline import Pipeline, Session
+from opgate.plan.affected import affected
 from opgate.plan.origin import origin
-from opgate.plan.selection import require_matches
+from opgate.plan.selection import repeated, require_matches
 from opgate.report.progress import ProgressLine, say
+from opgate.report.publish import Publisher
 from opgate.results import files
 from opgate.results.manifest import Manifest, Origin, Plan, PlannedSession, Progress, Selection
 from opgate.run import earlier
@@ -27,6 +30,14 @@ class Options:
     rehearse: bool = False
     resume: bool = False
     last_failed: bool = False
+    changed: str | None = None
+    baseline: Path | None = None
+    json: bool = False
+
+    def publisher(self, pipeline: Pipeline | None) -> Publisher:
+        return Publisher(
+            pipeline, self.out, load_baseline(self.baseline, pipeline) if self.baseline else None, self.json
+        )
 
     @classmethod
     def of(cls, flags: Namespace) -> "Options":
@@ -36,7 +47,18 @@ class Options:
         if last_failed and (selection.tests or flags.resume):
             raise UsageError("--last-failed chooses the tests itself; drop --test and --resume")
         folder = out / files.REHEARSAL if rehearse else out
-        return cls(folder, flags.python, selection, flags.jobs, rehearse, flags.resume, last_failed)
+        return cls(
+            folder,
+            flags.python,
+            selection,
+            flags.jobs,
+            rehearse,
+            flags.resume,
+            last_failed,
+            flags.changed,
+            flags.baseline,
+            getattr(flags, "json", False),
+        )
 
 
 class Lab:
@@ -50,6 +72,10 @@ class Lab:
             host.witness = False
             self._benches = dict.fromkeys(self._benches, host)
         self._planned: dict[str, Manifest] = {}
+        # Read first: the run may write to the very folder.
+        self.publisher = options.publisher(pipeline)
+        self._affected = affected(pipeline, options.changed) if options.changed else None
+        self._change = self._affected.change if self._affected else None
 
     def __enter__(self) -> "Lab":
         return self
@@ -68,7 +94,7 @@ class Lab:
         """The sessions that a whole run holds here: all but those of optional backends that are absent."""
         return [
             session
-            for session in self.pipeline.sessions.values()
+            for session in (self._affected.sessions if self._affected else self.pipeline.sessions.values())
             if self.pipeline.requires(session) or self.bench(session.backend).detection.status is not Status.ABSENT
         ]
 
@@ -79,9 +105,14 @@ class Lab:
         other sessions, and writes down what it must produce. Gives the sessions that have something to run.
         """
         selections = {session: self._selection(session) for session in sessions}
-        if self.options.last_failed and not (sessions := [each for each in sessions if selections[each].tests]):
+        if self.options.last_failed and not (
+            sessions := [each for each in sessions if getattr(selections[each], "tests", ())]
+        ):
             raise UsageError(f"no test of these sessions failed in {self.options.out}; drop --last-failed")
-        for bench in (self.bench(name) for name in dict.fromkeys(session.backend for session in sessions)):
+        for bench in (
+            self.bench(name)
+            for name in dict.fromkeys(each.backend for each in sessions if selections[each] is not None)
+        ):
             if bench.detection.status is Status.USABLE and bench.needs_framework:
                 bench.worker()  # all import their frameworks at the same time
         source = origin(self.pipeline)
@@ -90,7 +121,7 @@ class Lab:
             self.check_filters(planned)
 
         out = files.ignored_folder(self.options.out)
-        for name in (files.GATE, files.JUNIT):
+        for name in (files.GATE, files.JUNIT, files.SUMMARY, files.PAGE):
             (out / name).unlink(missing_ok=True)
         for manifest in planned:
             self._planned[manifest.session] = self._open(manifest)
@@ -103,23 +134,31 @@ class Lab:
             jobs = [job for manifest in ran for job in manifest.jobs]
             require_matches(self.options.selection, jobs, {op for manifest in ran for op in manifest.claims})
 
-    def _selection(self, session: Session) -> Selection:
-        if not self.options.last_failed:
-            return self.options.selection
-        return replace(self.options.selection, tests=earlier.failed_tests(self.options.out / session.name))
+    def _selection(self, session: Session) -> Selection | None:
+        """None if the change leaves the session alone."""
+        filters = self.options.selection
+        if self.options.last_failed:
+            filters = replace(filters, tests=earlier.failed_tests(self.options.out / session.name))
+        return self._affected.selection(session, filters) if self._affected else filters
 
-    def _plan(self, session: Session, source: Origin, selection: Selection) -> Manifest:
+    def _plan(self, session: Session, source: Origin, selection: Selection | None) -> Manifest:
         blank = Manifest(
             session=session.name,
             backend=session.backend,
             dtype=session.dtype,
             origin=source,
             status=Progress.STARTED,
-            selection=selection,
+            selection=selection or Selection(),
+            change=self._change,
             python=self.options.python,
             rehearsal=self.options.rehearse,
         )
-        return (plan_rehearsal if self.options.rehearse else plan_session)(self.bench(session.backend), session, blank)
+        if selection is None:
+            return replace(blank, status=Progress.UNAFFECTED)
+        planned = (plan_rehearsal if self.options.rehearse else plan_session)(
+            self.bench(session.backend), session, blank
+        )
+        return replace(planned, jobs=repeated(planned.jobs, self._affected.new_jobs if self._affected else ()))
 
     def _open(self, planned: Manifest) -> Manifest:
         folder = self.options.out / planned.session
@@ -138,6 +177,7 @@ class Lab:
         left_out = self._benches.keys() - {session.backend for session in sessions}
         plan = Plan(
             origin=source,
+            change=self._change,
             sessions=tuple(PlannedSession(session.name, session.backend) for session in sessions),
             absent={name: self.bench(name).detection.reason for name in sorted(left_out)},
         )

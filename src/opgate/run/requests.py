@@ -22,13 +22,20 @@ def catalog_job(run: JobRun, tests: Sequence[str]) -> dict[str, Any]:
 
 
 def _tolerances(run: JobRun) -> dict[str, Tolerance | None]:
-    """The vendor's, by op. A rehearsal uses them too, for a card of the pipeline's `arch`."""
+    """The vendor's or the pipeline's, by op. A rehearsal uses them too, for a card of the pipeline's `arch`."""
     manifest, pipeline = run.manifest, run.bench.pipeline
     config, hooks = pipeline.backend(manifest.backend), loader.load(manifest.backend)
     devices = manifest.devices and (run.bench.devices_under(run.job.variant) or manifest.devices)
     device = devices[0] if devices else Device(0, "", config.arch or "", None, config.dtypes)
     cells = {Cell(manifest.backend, aim.op, manifest.dtype or aim.dtype) for aim in run.job.tests.values() if aim}
-    return {cell.op: hooks.tolerance(cell, device, pipeline.config.framework) for cell in cells}
+
+    def widest(cell: Cell) -> Tolerance | None:
+        own = (each for each in config.tolerances if Filter(each.op, each.dtype).selects("", cell))
+        given = [hooks.tolerance(cell, device, pipeline.config.framework)]
+        given += [Tolerance(each.relative, each.reason) for each in own]
+        return max(filter(None, given), key=lambda each: each.relative, default=None)
+
+    return {cell.op: widest(cell) for cell in cells}
 
 
 def pytest_job(
@@ -36,7 +43,7 @@ def pytest_job(
 ) -> dict[str, Any]:
     assert isinstance(run.suite, PytestSuite)
     bench, manifest, config = run.bench, run.manifest, run.bench.pipeline.config
-    prove = prove and only is None and config.gate.evidence is Evidence.PROVEN
+    prove = prove and only is None and run.job.round == 1 and config.gate.evidence is Evidence.PROVEN
     claimed = {cell for cell in bench.claimed if cell.dtype in bench.config.dtypes} if prove else set()
     passed = (each for each in run.results().values() if each.outcome is Outcome.PASSED and "flaky" not in each.notes)
     return _common(run) | {

@@ -8,7 +8,7 @@ import msgspec
 
 from opgate.model import Job
 from opgate.results import files
-from opgate.run.environment import home
+from opgate.results.files import home
 
 
 def _path(session: str) -> Path:

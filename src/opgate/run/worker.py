@@ -19,8 +19,8 @@ import msgspec
 
 from opgate.model import UsageError
 from opgate.plugin import RunnerRef
+from opgate.results.files import home
 from opgate.run import events
-from opgate.run.environment import home
 from opgate.run.secrets import redact
 
 BOOT = Path(__file__).resolve().parents[1] / "worker" / "boot.py"

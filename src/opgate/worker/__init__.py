@@ -2,13 +2,14 @@
 
 from opgate.model import Build, Cell, DType
 from opgate.worker.native import compile_for_paddle
-from opgate.worker.runner import Fusion, NoWitnessError, Runner, UnfitBuildError, Witness
+from opgate.worker.runner import Fusion, NoSuchOpError, NoWitnessError, Runner, UnfitBuildError, Witness
 
 __all__ = [
     "Build",
     "Cell",
     "DType",
     "Fusion",
+    "NoSuchOpError",
     "NoWitnessError",
     "Runner",
     "UnfitBuildError",

@@ -16,7 +16,7 @@ from opgate.worker.channel import Channel
 from opgate.worker.holds import held
 from opgate.worker.listing import CatalogTest
 from opgate.worker.rehearsal import Widened, narrowed
-from opgate.worker.runner import Runner, Witness
+from opgate.worker.runner import NoSuchOpError, Runner, Witness
 
 # Paddle begins some messages with the Python stack that built the op, which is opgate's own.
 _FRAMES = re.compile(r'In (user|transformed) code:|^ *File ".*", line \d+, in .*\n.*', re.MULTILINE)
@@ -100,7 +100,7 @@ class CatalogJob:
         try:
             check = self._check(test)
             notes["tolerance"] = repr(max((check.relative(each.dtype) for each in check.expected), default=0))
-            notes |= {"steps": str(check.steps)} if check.steps else {}
+            notes["steps"] = str(check.steps)
             outputs = {mode: self._outputs(test, mode, check, entered) for mode in test.modes}
             if len(outputs) > 1:
                 outcome, message = _parity(check, outputs)
@@ -113,7 +113,8 @@ class CatalogJob:
                 notes["weak"] = "zeros would pass this check"
         except Exception as error:
             # In a parity test, the case of the mode that raises reports it.
-            outcome, detail = Outcome.ERROR if len(test.modes) == 1 else Outcome.SKIPPED, traceback.format_exc()
+            skipped = len(test.modes) > 1 or isinstance(error, NoSuchOpError)
+            outcome, detail = Outcome.SKIPPED if skipped else Outcome.ERROR, traceback.format_exc()
             message = f"{type(error).__name__}: {' '.join(_FRAMES.sub('', str(error)).split())[:300]}"
         seen = tuple(sorted(entered)) if self._witness else None
         proves = (test.aim,) if sensitive and test.aim in entered else ()

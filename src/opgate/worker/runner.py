@@ -30,6 +30,10 @@ class UnfitBuildError(Exception):
         self.may_lack = may_lack
 
 
+class NoSuchOpError(Exception):
+    """Raised by `run`: the build has the kernel and not the op that reaches it. The case is skipped."""
+
+
 class NoWitnessError(Exception):
     """There can be no witness here. The message says what to install."""
 

@@ -14,6 +14,7 @@ from opgate.plugin import (
     Host,
     Install,
     RunnerRef,
+    Source,
     Tolerance,
     hookimpl,
     hookspec,
@@ -144,3 +145,12 @@ def opgate_install(framework: str, device: Device) -> Install | None:
 @hookimpl
 def opgate_tolerance(cell: Cell, device: Device, framework: str) -> Tolerance | None:
     return tf32.tolerance(cell, device, framework)
+
+
+@hookimpl
+def opgate_source() -> Source:
+    # The official wheel's options, with CUDA 12.6 and cuDNN 9.
+    built_with = (f"PADDLE_WITH_{each}" for each in ("CUDA", "NCCL", "CUTLASS", "FLASHATTN", "CUDNN_FRONTEND"))
+    versions = ("CUDA_VERSION=12060", "CUDNN_VERSION=90500", "CUDNN_VERSION_MIN(a,b,c)=1", "NCCL_VERSION_CODE=22500")
+    defines = (*built_with, *versions, "CUDA_ARCH_FP16_SUPPORTED(a)=1", "__NVCC__", "__CUDACC__", "PADDLE_CUDA_BF16")
+    return Source(("GPU", "GPUDNN", "KPS"), defines, (".cc", ".cu", ".kps"))

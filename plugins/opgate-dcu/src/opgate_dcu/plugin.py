@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from opgate.plugin import BackendSpec, Detection, Device, Health, Host, Install, RunnerRef, hookimpl, hookspec
+from opgate.plugin import BackendSpec, Detection, Device, Health, Host, Install, RunnerRef, Source, hookimpl, hookspec
 from opgate_dcu import chips, inventory, masks, topology
 from opgate_dcu.chips import Chip
 
@@ -97,3 +97,9 @@ def opgate_install(framework: str) -> Install | None:
     if framework != "paddle":
         return None
     return Install(("paddlepaddle-dcu",), "https://www.paddlepaddle.org.cn/packages/stable/dcu/")
+
+
+@hookimpl
+def opgate_source() -> Source:
+    defines = ("PADDLE_WITH_HIP", "PADDLE_WITH_RCCL", "__HIPCC__", "HIP_VERSION=50700000", "CUDNN_VERSION_MIN(a,b,c)=0")
+    return Source(("GPU", "GPUDNN", "KPS"), defines, (".cc", ".cu", ".kps"), cmake_option="WITH_ROCM")

@@ -10,6 +10,7 @@ from opgate.plugin import (
     Host,
     Install,
     RunnerRef,
+    Source,
     hookimpl,
     hookspec,
     host_install,
@@ -64,3 +65,12 @@ def opgate_runner(framework: str) -> RunnerRef | None:
 @hookimpl
 def opgate_install(framework: str) -> Install:
     return host_install(framework)
+
+
+@hookimpl
+def opgate_source() -> Source:
+    lists = (
+        "paddle/phi/ops/yaml/inconsistent/onednn_ops_extra.yaml",
+        "paddle/fluid/pir/dialect/operator/ir/ops_onednn_extra.yaml",
+    )
+    return Source(("OneDNN", "ONEDNN"), ("PADDLE_WITH_DNNL", "PADDLE_WITH_MKLML"), generic=False, op_yaml=lists)

@@ -14,6 +14,7 @@ from opgate.plugin import (
     Install,
     PciFunction,
     RunnerRef,
+    Source,
     Tolerance,
     hookimpl,
     hookspec,
@@ -111,3 +112,13 @@ def opgate_health(host: Host, device: Device) -> Health:
     if any(row and row.id == device.id for row in cards.granted(host)):
         return Health(fit=True)
     return Health(fit=False, reason=f"xpu-smi no longer lists card {device.id}, or its node no longer opens")
+
+
+@hookimpl
+def opgate_source(arch: str | None) -> Source | None:
+    lists = {f"kl{n}": f"paddle/phi/backends/xpu/xpu{n}_op_list.cc" for n in (1, 2, 3)}
+    if (own := lists.pop(arch or "kl3", None)) is None:
+        return None
+    runtime = ("PADDLE_WITH_XPU_XRE5",) if "xpu3" in own else ()
+    defines = ("PADDLE_WITH_XPU", "PADDLE_WITH_XPU_BKCL", *runtime)
+    return Source(("XPU",), defines, op_list=own, unrelated=tuple(lists.values()))

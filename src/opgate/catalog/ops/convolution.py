@@ -33,8 +33,8 @@ def conv(x: Array, w: Array, stride: Ints, padding: Ints | str, dilation: Ints, 
     x, kernel = np.moveaxis(x, -1, 1) if last else x, w.shape[2:]
     edges = margins(padding, x.shape[2:], kernel, stride)
     padded = np.zeros((*x.shape[:2], *(n + a + b for n, (a, b) in zip(x.shape[2:], edges, strict=True))))
-    inside: Any = (..., *(slice(a, a + n) for n, (a, _) in zip(x.shape[2:], edges, strict=True)))
-    padded[inside] = x
+    ones = [1] * len(kernel)
+    padded[tap([a for a, _ in edges], x.shape[2:], ones, ones)] = x
     axes = zip(padded.shape[2:], kernel, stride, dilation, strict=True)
     counts = [(n - (k - 1) * d - 1) // s + 1 for n, k, s, d in axes]
     padded, w = grouped(padded, 1, groups), grouped(w, 0, groups)
@@ -56,9 +56,9 @@ def conv_transpose(
     x, w = grouped(x, 1, groups), grouped(w, 0, groups)
     for at in np.ndindex(kernel):
         out[tap(at, counts, stride, dilation)] += np.einsum("ngc...,gco->ngo...", x, w[(..., *at)])
-    kept: Any = (..., *(slice(a, n - b) for n, a, b in zip(full, padding[::2], padding[1::2], strict=True)))
+    kept: tuple[Any, ...] = (..., *map(slice, padding[::2], np.subtract(full, padding[1::2])))
     out = out.reshape(len(x), groups * w.shape[2], *full)[kept]
-    return np.moveaxis(out, 1, -1) if last else out
+    return np.asarray(np.moveaxis(out, 1, -1) if last else out)
 
 
 def fused(
@@ -105,11 +105,11 @@ def paddle_transpose(p: Any, x: Any, w: Any, last: bool, extra: int = 0, **attrs
 
 
 def old_conv(kind: str, **fixed: Any) -> Callable[..., Any]:
-    def bind(add: Any, *inputs: Any, act: str = "", scale: float = 0, extra: int = 0, **attrs: Any) -> Any:
+    def bind(add: Any, *inputs: Any, act: str = "", scale: float = 1, extra: int = 0, **attrs: Any) -> Any:
         slots = dict(zip(("Input", "Filter", "Bias", "ResidualData"), inputs, strict=False))
         slots |= {"fuse_activation": act} if act else {}
         slots |= {"fuse_residual_connection": True} if "ResidualData" in slots else {}
-        slots |= {"Scale_out": scale} if scale else {}
+        slots |= {"Scale_out": scale} if scale != 1 else {}
         slots |= {"output_padding": [extra] * 2} if extra else {}
         return add(kind, "Output", **slots, **kernel_attrs(inputs[0], **attrs), **fixed)
 
@@ -148,21 +148,22 @@ def biased(plain: Sample, channels: int, **attrs: Any) -> Sample:
 
 
 def integers(samples: Sequence[Sample], scale: float) -> list[Sample]:
-    """The filter is int8 and the bias int32, whatever the input is. Small filters leave most results in range."""
+    """The filter is int8 and the bias int32, whatever the input is. Most results stay in range, except in the last."""
 
-    def converted(each: Sample, name: str, reach: float) -> Sample:
+    def converted(each: Sample, reach: int) -> Sample:
         x, w, *bias = each.inputs
-        w = replace(w, dtype=DType.INT8, low=-reach, high=reach)
-        inputs = x, w, *(replace(b, dtype=DType.INT32, low=-40, high=40) for b in bias)
-        return replace(each, name=name, inputs=inputs).given(scale=scale)
+        # Even weights: on a CPU without VNNI, oneDNN by design halves them so that sums of int8 products fit 16 bits.
+        even = 2 * np.random.RandomState(0).randint(-reach // 2, reach // 2 + 1, w.shape)
+        w = replace(w, dtype=DType.INT8, values=even)
+        return replace(each, inputs=(x, w, *(replace(b, dtype=DType.INT32) for b in bias))).given(scale=scale)
 
-    return [*(converted(each, each.name, 2 / scale) for each in samples), converted(samples[0], "saturated", 60).edge()]
+    return [*(converted(each, 4) for each in samples), replace(converted(samples[0], 60), name="saturated").edge()]
 
 
-def fp32_weights(*samples: Sample) -> Callable[[DType], list[Sample]]:
-    """For a kernel that takes the filter and bias of a bf16 model in fp32, and converts them itself."""
-    mixed = [replace(s, inputs=(s.inputs[0], *(replace(w, dtype=DType.FP32) for w in s.inputs[1:]))) for s in samples]
-    return lambda dtype: mixed if dtype is DType.BF16 else list(samples)
+def deployed(each: Sample) -> Sample:
+    """As in a converted model, whose transposed convolutions keep their filter and bias in fp32."""
+    x, *weights = each.inputs
+    return replace(each, name=f"deployed_{each.name}", inputs=(x, *(replace(w, dtype=DType.FP32) for w in weights)))
 
 
 PADDED = case("padded", (2, 2, 3, 4), (3, 2, 2, 3), padding=[1, 1, 1, 1])
@@ -230,7 +231,8 @@ TORCH = Aten("convolution", torch_conv, grad="convolution_backward")
 TORCH_TRANSPOSE = replace(TORCH, call=partial(torch_conv, back=True))
 
 
-def quantised_op(name: str, reference: Callable[..., Array], samples: Sequence[Sample], scale: float = 0.25) -> Op:
+def quantised_op(name: str, reference: Callable[..., Array], samples: Sequence[Sample], scale: float = 1) -> Op:
+    """Only a fused convolution has scales."""
     return Op(
         name,
         partial(quantised, reference),
@@ -244,29 +246,29 @@ def quantised_op(name: str, reference: Callable[..., Array], samples: Sequence[S
 
 OPS = [
     Op("conv2d", conv, CONV2D, paddle=paddle_conv, torch=TORCH, old_ir=old_conv("conv2d"), grad=True),
-    quantised_op("conv2d", conv, CONV2D[:7], scale=1.0),  # it has no attributes for scales
+    quantised_op("conv2d", conv, CONV2D[:7]),
     # A predictor turns it into a grouped conv2d.
     Op("depthwise_conv2d", conv, DEPTHWISE, paddle=paddle_depthwise, torch=TORCH, grad=True, skip_modes=["inference"]),
     quantised_op("depthwise_conv2d", conv, DEPTHWISE[:3]),
     Op("conv3d", conv, CONV3D, paddle=paddle_conv, torch=TORCH, grad=True),
     Op("conv2d_transpose", conv_transpose, TRANSPOSE2D, paddle=paddle_transpose, torch=TORCH_TRANSPOSE, grad=True),
-    # Some backends have this kernel only for inference, which a static graph cannot ask for.
-    Op(
-        "conv2d_transpose",
-        conv_transpose,
-        [replace(each, name=f"{each.name}_is_test") for each in TRANSPOSE2D[:-1]],
-        dtypes=[DType.FP32],
-        old_ir=old_conv("conv2d_transpose", is_test=True),
-    ),
     Op("conv3d_transpose", conv_transpose, [VOLUME], paddle=paddle_transpose, torch=TORCH_TRANSPOSE, grad=True),
     Op(
         "conv2d_transpose_bias",
         partial(fused, conv_transpose),
-        fp32_weights(biased(SPREAD, 3), biased(SPREAD_GROUPED, 6)),
+        [deployed(biased(SPREAD, 3)), deployed(biased(SPREAD_GROUPED, 6))],
         old_ir=old_conv("conv2d_transpose_bias", is_test=True),
     ),
+    # Only the old IR can mark a single op as being for inference.
+    Op(
+        "conv2d_transpose",
+        conv_transpose,
+        [deployed(each) for each in TRANSPOSE2D[:-1]],
+        dtypes=(DType.FP32, DType.BF16),
+        old_ir=old_conv("conv2d_transpose", is_test=True),
+    ),
     Op("fused_conv2d", partial(fused, conv), [*FUSED2D, RESIDUAL2D], old_ir=old_conv("fused_conv2d")),
-    quantised_op("fused_conv2d", partial(fused, conv), FUSED2D),
+    quantised_op("fused_conv2d", partial(fused, conv), FUSED2D, scale=0.75),
     Op("fused_conv3d", partial(fused, conv), FUSED3D, old_ir=old_conv("fused_conv3d")),
     Op(
         "convolution",

@@ -1,12 +1,13 @@
 """Resizing of lines, images and volumes. Each is a matrix of weights applied along every spatial axis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from opgate.catalog import NUMBERS, Array, Aten, Op, Sample, sample, tensor
+from opgate.catalog import FLOATS, NUMBERS, Array, Aten, DType, Op, Sample, sample, tensor
 from opgate.catalog.ops.convolution import Ints
 
 CUBIC = -0.75
@@ -60,7 +61,7 @@ def old_resize(
     """In the old IR the plain name is the legacy kernel's, and `_v2` the current one's."""
     wanted = {"scale": [scale] * 2 if v2 else scale} if scale else {"out_h": size[0], "out_w": size[1]}
     options = {"interp_method": mode, "align_corners": corners, "align_mode": 0, "data_layout": layout(2, last)}
-    return add(f"{mode}_interp{'_v2' * v2}", X=x, **wanted, **options)
+    return add(f"{mode}_interp" + "_v2" * v2, X=x, **wanted, **options)
 
 
 def case(mode: str, name: str, shape: Ints, size: Ints, **attrs: Any) -> Sample:
@@ -75,12 +76,13 @@ def images(mode: str) -> list[Sample]:
         make("shrunk", (1, 2, 4, 5), [2, 4]),
         make("thirds", (1, 1, 2, 4), [3, 6]),
         make("same_size", (1, 2, 2, 3), [2, 3]),
-        make("from_one_pixel", (1, 2, 1, 1), [2, 4]),
         make("to_one_pixel", (1, 2, 3, 4), [1, 1]),
         make("channels_last", (1, 2, 3, 2), [4, 6], last=True),
         make("off_width", (1, 19, 2, 2), [4, 4]).forward_only(),
         make("empty_batch", (0, 2, 2, 2), [4, 4]),
         *[make("corners", (1, 2, 2, 3), [5, 5], corners=True)] * (mode != "nearest"),
+        # Last, because a kernel that overruns its buffer here would spoil the cases after it.
+        make("from_one_pixel", (1, 2, 1, 1), [2, 4]),
     ]
     return [first, make("scaled", (1, 2, 3, 2), [6, 4], scale=2.0), *(each.edge() for each in edges), first.strided()]
 
@@ -95,20 +97,29 @@ def aten(kernel: str) -> Aten:
     return Aten(f"upsample_{kernel}", torch_resize, grad=f"upsample_{kernel}_backward")
 
 
-def resize_op(name: str, samples: Sequence[Sample], kernel: str, **more: Any) -> Op:
-    return Op(name, resize, samples, paddle=paddle_resize, torch=aten(kernel), grad=True, **more)
+def resize_op(name: str, samples: Sequence[Sample], kernel: str, dtypes: Sequence[DType] = FLOATS) -> Op:
+    return Op(name, resize, samples, dtypes=dtypes, paddle=paddle_resize, torch=aten(kernel), grad=True)
+
+
+def current_op(mode: str, dtypes: Sequence[DType]) -> Op:
+    """An entry of its own, because an edge sample runs in only one mode of an entry."""
+    wanted = ("enlarged", "scaled", "shrunk", "corners", "channels_last")
+    samples = [replace(each, name=f"v2_{each.name}") for each in images(mode) if each.name in wanted]
+    return Op(f"{mode}_interp", resize, samples, dtypes=dtypes, old_ir=partial(old_resize, v2=True))
 
 
 LINE, VOLUME = ((2, 2, 5), [8]), ((1, 2, 2, 3, 2), [4, 6, 8])
 
 OPS = [
-    resize_op("nearest_interp", images("nearest"), "nearest2d", dtypes=NUMBERS, old_ir=partial(old_resize, v2=True)),
+    current_op("nearest", NUMBERS),
+    current_op("bilinear", FLOATS),
     resize_op("nearest_interp", others("nearest", *VOLUME), "nearest3d"),
+    resize_op("nearest_interp", images("nearest"), "nearest2d", NUMBERS),
     resize_op("linear_interp", others("linear", *LINE), "linear1d"),
-    resize_op("bilinear_interp", images("bilinear"), "bilinear2d", old_ir=partial(old_resize, v2=True)),
-    # These two gradients add dozens of shares into each element, and round to bf16 after every one.
-    resize_op("bicubic_interp", images("bicubic"), "bicubic2d", slack=2),
-    resize_op("trilinear_interp", others("trilinear", *VOLUME), "trilinear3d", slack=2),
+    resize_op("bilinear_interp", images("bilinear"), "bilinear2d"),
+    # An element of these gradients is a sum of dozens of terms, which kernels accumulate in the narrow float.
+    replace(resize_op("bicubic_interp", images("bicubic"), "bicubic2d"), slack=2),
+    replace(resize_op("trilinear_interp", others("trilinear", *VOLUME), "trilinear3d"), slack=2),
     Op("legacy_nearest_interp", resize, images("nearest"), dtypes=NUMBERS, old_ir=old_resize, grad=True),
     Op("legacy_bilinear_interp", resize, images("bilinear"), old_ir=old_resize, grad=True),
     Op("upsample_nearest1d", resize, others("nearest", *LINE), torch=aten("nearest1d"), grad=True),

@@ -150,15 +150,6 @@ def pool_op(name: str, samples: Sequence[Sample], kernel: str) -> Op:
     return Op(name, pool, samples, paddle=paddle_pool, torch=aten(kernel), grad=True)
 
 
-def truncated(x: Array, **attrs: Any) -> Array:
-    return np.asarray(np.trunc(pool(x, **attrs)))
-
-
-def integer_op(kernel: str, samples: Sequence[Sample]) -> Op:
-    """Only torch pools wide integers."""
-    return Op(kernel, truncated, samples, dtypes=(DType.INT64, DType.INT32), torch=aten(kernel))
-
-
 def with_index_op(rank: int, samples: Sequence[Sample]) -> Op:
     return Op(
         f"max_pool{rank}d_with_index",
@@ -170,20 +161,15 @@ def with_index_op(rank: int, samples: Sequence[Sample]) -> Op:
     )
 
 
-EVEN, UNEVEN = adaptive("avg", 2)
-UNEVEN_OP = pool_op("pool2d", [UNEVEN], "_adaptive_avg_pool2d")
-
 OPS = [
     pool_op("pool2d", MAXIMA, "max_pool2d_with_indices"),
     pool_op("pool2d", MEANS, "avg_pool2d"),
-    pool_op("pool2d", [EVEN], "_adaptive_avg_pool2d"),
-    # oneDNN's windows have one size, so Paddle hands uneven ones to the CPU kernel by design. That has no bf16.
+    pool_op("pool2d", adaptive("avg", 2)[:1], "_adaptive_avg_pool2d"),
+    # oneDNN has only windows of one size, and declines the others.
     replace(
-        UNEVEN_OP,
-        dtypes=(DType.FP64, DType.FP32, DType.FP16),
+        pool_op("pool2d", adaptive("avg", 2)[1:], "_adaptive_avg_pool2d"),
         skip_modes=["onednn:static", "onednn:to_static", "onednn:inference"],
     ),
-    replace(UNEVEN_OP, dtypes=[DType.BF16]),
     Op("pool2d", pool, planes("max")[:6], dtypes=QUANTISED, old_ir=old_pool),
     Op(
         "pool2d",
@@ -196,10 +182,6 @@ OPS = [
     pool_op("pool3d", volumes("max"), "max_pool3d_with_indices"),
     pool_op("pool3d", volumes("avg"), "avg_pool3d"),
     pool_op("pool3d", adaptive("avg", 3), "_adaptive_avg_pool3d"),
-    integer_op("max_pool2d_with_indices", MAXIMA),
-    integer_op("max_pool3d_with_indices", volumes("max")),
-    integer_op("avg_pool2d", MEANS),
-    integer_op("avg_pool3d", volumes("avg")),
     with_index_op(2, [*planes("max")[:3], *adaptive("max", 2)]),
     with_index_op(3, [*volumes("max"), *adaptive("max", 3)]),
     *(

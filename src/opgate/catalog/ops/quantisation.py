@@ -89,8 +89,8 @@ def activations(dtype: DType, *shape: int) -> Input:
 
 
 # Even and within 7 bits once scaled: without VNNI, oneDNN halves the weights, and larger products saturate.
-WEIGHTS = tensor(16, 6, values=(np.arange(96) * 37 % 61 - 30) / 32, dtype=DType.FP32)
-COLUMN_SCALES = [64.0, 128.0] * 3
+WEIGHTS = tensor(16, 6, values=(np.arange(96) * 37 % 31 - 15) / 16, dtype=DType.FP32)
+COLUMN_SCALES = [64.0, 32.0] * 3
 
 
 def fc_samples(dtype: DType) -> list[Sample]:

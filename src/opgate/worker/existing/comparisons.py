@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opgate.model import Cell
+from opgate.worker.existing.tolerances import Tolerances
 from opgate.worker.runner import Witness
 
 HELPERS = {
@@ -29,15 +30,17 @@ class Watch:
         self._aim: Cell | None = None
         self._corrupted: Cell | None = None
         self._inside = False
+        self.tolerances = Tolerances()
         for module, names in HELPERS.items():
-            for name in names.split() if witness and module.partition(".")[0] in ("numpy", framework) else ():
+            for name in names.split() if module.partition(".")[0] in ("numpy", framework) else ():
                 *path, attribute = name.split(".")
                 owner = functools.reduce(getattr, path, importlib.import_module(module))
                 if hasattr(owner, attribute):
-                    setattr(owner, attribute, self._wrap(getattr(owner, attribute), attribute))
+                    setattr(owner, attribute, self._wrap(getattr(owner, attribute), module, attribute))
 
     def begin(self, aim: Cell | None, corrupted: Cell | None = None) -> None:
         self._entered, self._aim, self._corrupted = set(), aim, corrupted
+        self.tolerances = Tolerances()
         if self._witness:
             self._witness.take()
             self._witness.changed()
@@ -50,9 +53,11 @@ class Watch:
         self._witness.corrupt(None)
         return tuple(sorted(self._entered | self._witness.take())), self._witness.changed()
 
-    def _wrap(self, helper: Callable[..., Any], name: str) -> Callable[..., Any]:
+    def _wrap(self, helper: Callable[..., Any], module: str, name: str) -> Callable[..., Any]:
         @functools.wraps(helper)
         def unwatched(*args: Any, **kwargs: Any) -> Any:
+            if not self._inside:
+                self.tolerances.note(module, name, args, kwargs)
             # For a test that aims at `allclose`, that is the kernel under test.
             if self._witness is None or self._inside or (self._aim and self._aim.op == name):
                 return helper(*args, **kwargs)

@@ -127,7 +127,16 @@ class Recorder:
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         entered, _ = self._watch.end()
         outcome, message, detail = self._phases.outcome()
-        return Result(test, outcome, time.perf_counter() - started, message, detail, aim, entered)
+        return Result(
+            test,
+            outcome,
+            time.perf_counter() - started,
+            message,
+            detail,
+            aim,
+            entered,
+            notes=self._watch.tolerances.notes(),
+        )
 
     def _rerun(self, test: str, corrupted: Cell | None) -> tuple[Phases, bool]:
         self._phases = Phases()

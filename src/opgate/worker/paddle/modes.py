@@ -62,9 +62,10 @@ def new_program() -> Iterator[dict[str, Any]]:
         paddle.disable_static()
 
 
-def data(feed: dict[str, Any], array: Any, differentiated: bool = False) -> Any:
+def data(feed: dict[str, Any], array: Any, differentiated: bool = False, like: Any = None) -> Any:
     feed[name := unique_name()] = array
-    variable = paddle.static.data(name, list(array.shape), "bfloat16" if array.dtype == np.uint16 else array.dtype.name)
+    shape = like.shape if like is not None and -1 in like.shape else array.shape
+    variable = paddle.static.data(name, list(shape), "bfloat16" if array.dtype == np.uint16 else array.dtype.name)
     variable.stop_gradient = not differentiated
     return variable
 
@@ -74,7 +75,7 @@ def static(call: Call, inputs: Arrays, wanted: list[int], cotangents: dict[int, 
         variables = [data(feed, each, n in wanted) for n, each in enumerate(inputs)]
         outputs = listed(call(*variables))
         if wanted:
-            flowing = [data(feed, each) for each in cotangents.values()]
+            flowing = [data(feed, each, like=outputs[n]) for n, each in cotangents.items()]
             outputs = paddle.static.gradients([outputs[n] for n in cotangents], [variables[n] for n in wanted], flowing)
         program = paddle.static.default_main_program()
         if passes:

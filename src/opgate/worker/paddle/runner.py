@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from opgate.model import Build, Cell, DType, UsageError
 from opgate.worker import script
 from opgate.worker.paddle import modes
 from opgate.worker.paddle.witness import PaddleWitness
-from opgate.worker.runner import SEED, Fusion, Runner, Witness, bind
+from opgate.worker.runner import SEED, Fusion, NoSuchOpError, Runner, Witness, bind
 
 
 class PaddleRunner(Runner):
@@ -90,7 +91,12 @@ class PaddleRunner(Runner):
         self._set_up(paddle, case)
         function, arguments = self._mode(case, mode, gradient)
         binding = self._binding(case, mode)
-        arrays = function(binding if mode == "old_ir" else partial(binding, paddle), **arguments)
+        try:
+            arrays = function(binding if mode == "old_ir" else partial(binding, paddle), **arguments)
+        except ValueError as error:
+            if re.fullmatch(r'Operator "\w+" has not been registered\.', str(error)):
+                raise NoSuchOpError(str(error)) from None
+            raise
         return [Tensor.from_framework(each) for each in arrays]
 
     def script(self, case: Case, mode: str, gradient: bool) -> str:
