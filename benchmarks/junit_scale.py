@@ -5,9 +5,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from measure import TOOLS, compare, cost, medians
+from measure import EXPAT, TOOLS, compare, cost, medians
 
-EXPAT = "import sys, pyexpat\nfor name in sys.argv[1:]: pyexpat.ParserCreate().ParseFile(open(name, 'rb'))"
 STACK = "  File &quot;kernels/check.py&quot;, line 12, in compare\n    assert error &lt; limit\n" * 10
 
 

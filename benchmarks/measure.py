@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS = Path(sys.executable).parent
+EXPAT = "import sys, pyexpat\nfor name in sys.argv[1:]: pyexpat.ParserCreate().ParseFile(open(name, 'rb'))"
 os.environ.setdefault("OPGATE_HOME", str(ROOT / ".opgate"))
 
 

@@ -285,8 +285,9 @@
 - backend: onednn
   op: [transpose, transpose_grad]
   test: "*-from_end-*"
-  reason: oneDNN transpose indexes out of bounds with a negative axis.
+  reason: oneDNN transpose indexes out of bounds with a negative axis, and may then spin for a minute.
   build: 3.3.1
+  run: false
 
 - backend: onednn
   op: fused_transpose

@@ -56,7 +56,8 @@ def test_new_cells_need_a_check_that_zeros_fail_in_every_variant(project, tree, 
         HEAD + "def test_cast_to_uint16():\n"
         "    x = paddle.to_tensor((X / 2).astype('uint16'))\n"
         "    np.testing.assert_allclose((x * x).numpy(), 0, atol=1e9)\n"
-        "def test_silu(): assert paddle.nn.functional.silu(paddle.to_tensor(X)).numpy().all() != ('ACT_LUT' in os.environ)\n",
+        "def test_silu():\n"
+        "    assert paddle.nn.functional.silu(paddle.to_tensor(X)).numpy().all() != ('ACT_LUT' in os.environ)\n",
     )
     ran = project.opgate("ci", "--changed", "HEAD", "--json")
     assert [each["cell"] for each in ran.findings("unproven_claim")] == ["cpu/multiply/bf16"]

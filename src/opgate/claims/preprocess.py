@@ -37,10 +37,10 @@ def preprocess(texts: Mapping[str, str], defines: Sequence[str]) -> tuple[dict[s
     for start, file, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         if (n := file.removeprefix("./")).isdecimal():
             own = lines[names[int(n)]]
-            for number, part in enumerate(body.split("\n"), int(start)):
-                own[number] = own.get(number, "") + part
+            for at, part in enumerate(body.split("\n"), int(start)):
+                own[at] = own.get(at, "") + part
     expanded = {
-        name: "\n".join(own.get(n, "") for n in range(1, max(own, default=0) + 1)) for name, own in lines.items()
+        name: "\n".join(own.get(at, "") for at in range(1, max(own, default=0) + 1)) for name, own in lines.items()
     }
     return expanded, errors
 

@@ -22,6 +22,17 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count) <= 10_000):
+        raise argparse.ArgumentTypeError(f"{text!r} is no shard; write I/N, with I from 1 to N and N up to 10000")
+    return int(index), int(count)
+
+
+def _changed(parser: Parser) -> None:
+    parser.add_argument("--changed", metavar="REV", help="only what the changes since REV touch")
+
+
 def _out(parser: Parser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="the result folder (default: opgate-results)")
 
@@ -41,7 +52,10 @@ def add_run_options(parser: Parser, filters: bool = True) -> None:
         parser.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
         parser.add_argument("--rehearse", action="store_true", help="run the catalog on the CPU; it proves no cell")
         parser.add_argument("--last-failed", action="store_true", help="only the tests that failed last time")
-    parser.add_argument("--changed", metavar="REV", help="only what the changes since REV touch")
+        parser.add_argument("--shard", type=_shard, metavar="I/N", help="only this part of each session's jobs")
+    wheel = "test this build, in place of the pipeline's (default: OPGATE_INSTALL)"
+    parser.add_argument("--install", action="append", default=[], metavar="WHEEL", help=wheel)
+    _changed(parser)
     _baseline(parser)
     parser.add_argument("--resume", action="store_true", help="keep what an interrupted run finished")
     parser.add_argument("-j", "--jobs", type=_count, metavar="N", help="jobs at a time (default: by cores or cards)")
@@ -67,8 +81,10 @@ def build_parser() -> Parser:
     detect = command("detect", "list each backend's devices", pipeline=False)
     detect.add_argument("--sysroot", type=Path, metavar="DIR", help="read /sys, /dev, /proc and /opt under DIR")
 
-    plan = command("plan", "list the sessions that would run")
-    plan.add_argument("sessions", nargs="*", metavar="SESSION")
+    plan = command("plan", "list the sessions that would run, and write plan.json")
+    plan.add_argument("sessions", nargs="*", metavar="SESSION", help="sessions or backends (default: all)")
+    _changed(plan)
+    _out(plan)
 
     run = command("run", "run sessions, then gate what ran")
     run.add_argument("sessions", nargs="+", metavar="SESSION", help="a session, or a backend for all of its sessions")
@@ -76,7 +92,7 @@ def build_parser() -> Parser:
 
     merge = command("merge", "merge JUnit files into one", pipeline=False)
     merge.add_argument("files", nargs="+", type=Path, metavar="FILE", help="a file, a glob or a folder")
-    merge.add_argument("-o", "--output", required=True, type=Path, metavar="FILE")
+    merge.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help="the file to write")
 
     gate = command("gate", "give the verdict over result folders or bare JUnit files")
     gate.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: the result folder")
@@ -84,7 +100,19 @@ def build_parser() -> Parser:
     _baseline(gate)
     _out(gate)
 
-    add_run_options(command("ci", "detect, plan, run every session through nox, merge and gate"), filters=False)
+    ci = command("ci", "detect, plan, run every session through nox, merge and gate")
+    add_run_options(ci, filters=False)
+    ci.add_argument("--scheduler", metavar="ADDRESS", help="run the jobs on this Dask cluster")
+    ci.add_argument("--wait", type=_count, default=300, metavar="SECONDS", help="for a worker that fits (default: 300)")
+    for name, what in {
+        "ca-file": "certificate authority",
+        "cert": "client's certificate",
+        "key": "client's key",
+    }.items():
+        ci.add_argument(f"--tls-{name}", metavar="FILE", help=f"the {what}")
+
+    export = command("export", "print a CI configuration, or the pipeline file's JSON Schema", json=False)
+    export.add_argument("what", type=str.lower, choices=["github", "gitlab", "schema"])
 
     claims = command("claims", "list the cells that a backend claims")
     claims.add_argument("backend", type=str.lower, metavar="BACKEND")
@@ -96,7 +124,7 @@ def build_parser() -> Parser:
     affected.add_argument("revision", metavar="REV")
 
     waive = command("waive", "print waivers for the last run's failures, or for a list of disabled tests", json=False)
-    waive.add_argument("--reason", required=True, metavar="TEXT")
+    waive.add_argument("--reason", required=True, metavar="TEXT", help="why they are accepted")
     waive.add_argument("--until", type=datetime.date.fromisoformat, metavar="DATE", help="default: in 90 days")
     waive.add_argument("--disabled", type=Path, metavar="FILE", help="names of tests that must not run, one on a line")
     _out(waive)

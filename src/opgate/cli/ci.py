@@ -2,21 +2,40 @@ import contextlib
 import os
 import sys
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nox
 
 from opgate.cli.common import pipeline_to_run
-from opgate.cli.nox_sessions import PENDING, conclude, run_in_nox
+from opgate.cli.front import Call, conclude, run_or_end
+from opgate.cli.nox_sessions import PENDING
 from opgate.gate.inputs import gather
 from opgate.pipeline.pipeline import Session
-from opgate.run.lab import Lab, Options
+from opgate.run.fleet import Fleet
+from opgate.run.lab import Lab
+from opgate.run.options import Options
 
 
 def main(arguments: Namespace) -> int:
     pipeline, options = pipeline_to_run(arguments), Options.of(arguments)
-    with Lab(pipeline, options) as lab:
-        if sessions := lab.begin(lab.present(), whole=True):
+    files = {
+        "tls_ca_file": arguments.tls_ca_file,
+        "tls_client_cert": arguments.tls_cert,
+        "tls_client_key": arguments.tls_key,
+    }
+    tls = {key: path for key, path in files.items() if path}
+    lab = (
+        Fleet(pipeline, options, arguments.scheduler, tls, arguments.wait)
+        if arguments.scheduler
+        else Lab(pipeline, options)
+    )
+    # The lab closes first, which ends what the pool is waiting for.
+    with ThreadPoolExecutor(len(pipeline.sessions)) as pool, lab:
+        sessions = lab.begin(lab.present(), whole=True)
+        if arguments.scheduler:
+            list(pool.map(lab.run, sessions))
+        elif sessions:
             _through_nox(lab, sessions)
     return lab.publisher.gate(gather([options.out]), full=True).verdict.exit_status
 
@@ -28,8 +47,8 @@ def _through_nox(lab: Lab, sessions: list[Session]) -> None:
 
     def body(handle: nox.Session, session: Session) -> None:
         os.chdir(here)  # nox has moved to its noxfile
-        manifest = run_in_nox(handle, lab, session, insist=False)
-        conclude(handle, lab.publisher.quietly(manifest))
+        call = Call(handle.skip, handle.error)
+        conclude(call, lab.publisher.quietly(run_or_end(call, lab, session)))
 
     PENDING[:] = [(session, body) for session in sessions]
     sys.argv[:] = ["nox", "--noxfile", str(Path(__file__).with_name("ci_noxfile.py"))]

@@ -2,9 +2,9 @@ import sys
 from argparse import Namespace
 
 from opgate.cli.common import pipeline_to_judge
-from opgate.gate.inputs import gather
+from opgate.gate.inputs import SessionFolder, gather
 from opgate.gate.judge import judge
-from opgate.gate.verdict import CellReport, Judgement, State
+from opgate.gate.verdict import CellReport, Finding, Judgement, State
 from opgate.model import Cell, DType, UsageError, unknown
 from opgate.report.publish import program
 from opgate.report.terminal import show_failure
@@ -37,7 +37,7 @@ def main(arguments: Namespace) -> int:
     def script() -> str:
         if failure is None:
             raise UsageError(f"{wanted} is {cell.state}, and only a failed case has a script; drop --script")
-        manifest = next(each.manifest for each in inputs.sessions if each.manifest.session == failure.session)
+        manifest = next(each.whole() for each in inputs.sessions if _holds(each, failure))
         return script_of(pipeline, manifest, failure.test)
 
     if arguments.script:
@@ -61,6 +61,10 @@ def main(arguments: Namespace) -> int:
             out.line(f"  {test}")
         out.line(f"  reproduce: {cell.reproduce}")
     return 0
+
+
+def _holds(folder: SessionFolder, failure: Finding) -> bool:
+    return folder.manifest.session == failure.session and any(failure.test in job.tests for job in folder.whole().jobs)
 
 
 def _find(judgement: Judgement, wanted: Cell) -> CellReport:

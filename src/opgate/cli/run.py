@@ -1,7 +1,8 @@
 from argparse import Namespace
 
 from opgate.cli.common import pipeline_to_run
-from opgate.run.lab import Lab, Options
+from opgate.run.lab import Lab
+from opgate.run.options import Options
 
 
 def main(arguments: Namespace) -> int:

@@ -22,6 +22,14 @@ def _hardware(manifest: Manifest) -> str:
     return f"{manifest.build} on {', '.join(sorted({device.arch for device in manifest.devices}))}{claims}"
 
 
+def _split(manifest: Manifest) -> str:
+    return f"{manifest.shard.count} shards (split {manifest.shard.split})" if manifest.shard else "no shards"
+
+
+def _content(manifest: Manifest) -> object:
+    return manifest.status, manifest.selection, manifest.unfinished, manifest.outcomes_sha256 or manifest.junit_sha256
+
+
 def _difference(origin: Origin, reference: Origin) -> str | None:
     if origin.pipeline != reference.pipeline:
         return "another pipeline"
@@ -42,15 +50,20 @@ def together(pipeline: Pipeline, inputs: Inputs, findings: list[Finding]) -> tup
     reference = plan.origin if plan else _usual(origins or [Origin(pipeline.digest, "", "")])
     current = [each.manifest for each in inputs.sessions if each.manifest.origin == reference and each.manifest.build]
 
+    hardware = [(each.backend, _hardware(each)) for each in current]
     kept: dict[str, SessionFolder] = {}
     for folder in inputs.sessions:
         manifest = folder.manifest
         fault = _difference(manifest.origin, reference)
         if not fault and manifest.build:
-            usual = _usual(_hardware(each) for each in current if each.backend == manifest.backend)
+            usual = _usual(each for backend, each in hardware if backend == manifest.backend)
             fault = f"{_hardware(manifest)}, not {usual}" if _hardware(manifest) != usual else None
-        if not fault and kept.setdefault(manifest.session, folder).manifest != manifest:
-            fault = f"another run than {kept[manifest.session].path}"
+        if not fault and manifest.build:
+            usual = _usual(_split(each) for each in current if each.session == manifest.session)
+            fault = f"another plan: {_split(manifest)}, not {usual}" if _split(manifest) != usual else None
+        # Supplied twice, it counts once, unless the two disagree.
+        if not fault and _content(kept.setdefault(manifest.folder, folder).manifest) != _content(manifest):
+            fault = f"another run than {kept[manifest.folder].path}, with other results"
         if fault:
             findings.append(lacking("mismatch", f"{folder.path} is from {fault}; run it again", manifest.session))
     return plan, list(kept.values())

@@ -1,6 +1,6 @@
 """Nothing is green by absence: the rules about sessions and tests that have no result."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from opgate.gate.inputs import SessionFolder
 from opgate.gate.verdict import Finding, advisory, lacking
@@ -52,9 +52,26 @@ def did_not_run(
             yield lacking("nothing_ran", f"{name} is required, and supports none of its dtypes here")
 
 
-def ran_short(
-    pipeline: Pipeline, folder: SessionFolder, missing: Collection[str], executed: int, full: bool
-) -> Iterator[Finding]:
+def missing_shards(found: Sequence[Manifest]) -> dict[str, list[int]]:
+    """By session."""
+    missing = {each.session: set(range(1, each.shard.count + 1)) for each in found if each.shard and each.build}
+    for each in found:
+        if each.shard and each.session in missing and each.status not in (Progress.ABSENT, Progress.NOT_BUILT):
+            missing[each.session].discard(each.shard.index)
+    return {session: sorted(indices) for session, indices in missing.items() if indices}
+
+
+def idle(found: Sequence[Manifest], executed: Mapping[str, int], short: Collection[str]) -> Iterator[Finding]:
+    """The sessions that executed no test, in all their shards together."""
+    for each in found:
+        had_tests = not each.selection or any(job.tests for job in each.jobs)
+        if each.status is Progress.FINISHED and had_tests and not executed[each.session] and each.session not in short:
+            yield lacking(
+                "nothing_ran", f"{each.session} executed no test; give it some, or take its dtype out", each.session
+            )
+
+
+def ran_short(pipeline: Pipeline, folder: SessionFolder, missing: Collection[str], full: bool) -> Iterator[Finding]:
     """The findings for a session that started."""
     manifest, name = folder.manifest, folder.manifest.session
     if manifest.status is Progress.STARTED:
@@ -69,8 +86,6 @@ def ran_short(
         yield lacking(
             "missing_results", f"{len(manifest.unfinished)} job(s) of {name} fell short: {manifest.reason}", name
         )
-    elif not executed and (any(job.tests for job in manifest.jobs) or not manifest.selection):
-        yield lacking("nothing_ran", f"{name} executed no test; give it some, or take its dtype out", name)
     yield from (advisory(kind, message) for kind, message in manifest.remarks)
     for op, reason in manifest.excluded.items() if full else ():
         yield advisory("excluded", f"{manifest.backend}/{op} is excluded: {reason}")

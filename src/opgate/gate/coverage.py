@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from opgate.gate.completeness import missing_shards
 from opgate.gate.tally import CellTally, Tally
 from opgate.gate.verdict import BackendReport, CellReport, Finding, State, failing, lacking
 from opgate.model import Cell, matches
@@ -10,13 +11,16 @@ from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.results.manifest import Manifest
 
 
-def _selected(manifest: Manifest, results: Tally) -> Callable[[Cell], bool]:
+def _selected(manifest: Manifest, results: Tally, in_part: bool) -> Callable[[Cell], bool]:
     """Which cells a partial gate judges for this session."""
     aims = {aim for job in manifest.jobs for aim in job.tests.values()}
-    if any(job.open for job in manifest.jobs):  # these tests earn what the witness sees
+    if in_part or any(job.open for job in manifest.jobs):  # these tests earn what the witness sees
         aims |= results.cells.keys()
     ops, tests = manifest.selection.ops, manifest.selection.tests
-    touched, narrowed = set(manifest.selection.cells), tests or manifest.selection.cells or manifest.selection.jobs
+    touched, narrowed = (
+        set(manifest.selection.cells),
+        in_part or tests or manifest.selection.cells or manifest.selection.jobs,
+    )
     return lambda cell: (
         manifest.dtype in (None, cell.dtype)
         and (not ops or matches(cell.op, ops))
@@ -31,9 +35,11 @@ def judge_backend(
     if not manifests or manifests[0].rehearsal:
         return BackendReport(), []
     first, config = manifests[0], pipeline.backend(name)
-    selections = [_selected(manifest, results) for manifest in manifests]
+    unseen = missing_shards(manifests)
+    selections = [] if full else [_selected(manifest, results, manifest.session in unseen) for manifest in manifests]
     read = {manifest.session for manifest in manifests}
     not_run = {session.dtype for session in expected if session.backend == name and session.name not in read}
+    in_part = {each.dtype for each in manifests if full and each.session in unseen}
     devices = {device for manifest in manifests for device in manifest.devices}
     unsupported = {dtype for dtype in config.dtypes for device in devices if dtype not in device.dtypes}
     cells, excluded = [], 0
@@ -46,7 +52,7 @@ def judge_backend(
             tally = results.cells.get(cell) or CellTally()
             if cell.dtype in unsupported:
                 tally.add(State.UNSUPPORTED, None, "")
-            elif cell.dtype in not_run:
+            elif cell.dtype in not_run or (cell.dtype in in_part and tally.state is State.UNTESTED):
                 tally.add(State.NOT_RUN, None, "")
             tests = tally.tests.get(tally.state, [])
             reproduce = results.command(tests[0][0], tests[0][1]) if tests and tests[0][0] else ""

@@ -1,7 +1,7 @@
 """Finds the plans, sessions and bare JUnit files under the paths that the gate is given."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -20,6 +20,16 @@ from opgate.results.manifest import Manifest, Plan, Progress
 class SessionFolder:
     path: Path
     manifest: Manifest
+    """Without its jobs' tests, unless a filter kept them few: those of all sessions would not fit in memory."""
+
+    @classmethod
+    def open(cls, path: Path) -> "SessionFolder":
+        whole = files.read_json(path / files.MANIFEST, Manifest)
+        keeps = whole.selection or whole.status is not Progress.FINISHED
+        return cls(path, whole if keeps else replace(whole, jobs=tuple(replace(job, tests={}) for job in whole.jobs)))
+
+    def whole(self) -> Manifest:
+        return files.read_json(self.path / files.MANIFEST, Manifest)
 
     @cached_property
     def junit(self) -> Path | None:
@@ -73,7 +83,7 @@ def _gather_folder(folder: Path, inputs: Inputs) -> None:
             if path.name == files.PLAN:
                 inputs.plans.append(files.read_json(path, Plan))
             else:
-                inputs.sessions.append(SessionFolder(path.parent, files.read_json(path, Manifest)))
+                inputs.sessions.append(SessionFolder.open(path.parent))
         except files.DamagedError as error:
             inputs.findings.append(lacking("damaged", str(error)))
     for path in xml_under(folder):

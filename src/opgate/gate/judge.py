@@ -1,6 +1,7 @@
 """The gate, as a list of stages."""
 
 import shlex
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -46,6 +47,7 @@ def judge(
         plan, folders = together(pipeline, inputs if full else Inputs(sessions=inputs.sessions), findings)
     found = [folder.manifest for folder in folders]
     change = plan.change if plan else next((each.change for each in found if each.change), None)
+    whole, unseen = full, completeness.missing_shards(found)
     if plan and plan.change and not plan.change.everything:  # the plan is of a part, and that part must be whole
         full, asked = False, [session.name for session in plan.sessions]
     tally.excused = comparison.excusable(baseline, found) if baseline else None
@@ -56,14 +58,22 @@ def judge(
     if pipeline:
         expected = completeness.expected_sessions(pipeline, plan, found) if full else pipeline.select(asked)
         findings += completeness.did_not_run(pipeline, plan, expected, found, full)
-        for folder in folders:
-            if folder.manifest.status in (Progress.STARTED, Progress.FINISHED):
-                findings += _count_session(pipeline, folder, tally, full, merger)
+        executed: Counter[str] = Counter()
+        for folder in (each for each in folders if each.manifest.status in (Progress.STARTED, Progress.FINISHED)):
+            before = tally.totals.executed
+            findings += _count_session(pipeline, folder, tally, full, merger)
+            executed[folder.manifest.session] += tally.totals.executed - before
+        for name, indices in unseen.items() if whole else ():
+            message = f"{name} has no results for shard {', '.join(map(str, indices))}; run it"
+            findings.append(lacking("missing_shard", message, name))
+        findings += completeness.idle(found, executed, {*unseen, *(each.session for each in findings if each.blocking)})
         for name in pipeline.config.backends if full else dict.fromkeys(each.backend for each in found):
             backends[name], its_cells = coverage.judge_backend(pipeline, name, expected, found, tally, full)
             cells += its_cells
     if change and (change.nothing if plan else all(each.status is Progress.UNAFFECTED for each in found)):
         findings.append(advisory("unaffected", "the change affects nothing that was asked for, so nothing ran"))
+    elif unseen and not whole and not any(each.jobs for each in found):
+        findings.append(advisory("empty_shard", "the other shards have all the jobs"))
     elif not tally.totals.executed and _verdict(findings) is Verdict.PASS:
         findings.append(lacking("nothing_ran", "no test was executed"))
     findings += coverage.floors(backends, complete=all(each.verdict is not Verdict.INCOMPLETE for each in findings))
@@ -80,9 +90,10 @@ def judge(
         failures=dict(tally.failures),
         tolerances=tally.tolerances,
     )
-    if pipeline and change and not inputs.rehearsal:
+    comparable = not inputs.rehearsal and not unseen  # another shard may hold the proof
+    if pipeline and change and comparable:
         findings += comparison.against_change(now, change, pipeline, tally)
-    if baseline and not inputs.rehearsal:
+    if baseline and comparable:
         findings += comparison.against_baseline(now, baseline, pipeline, found, tally)
     findings = [*tally.findings(full), *dict.fromkeys(findings)]
     return replace(now, verdict=_verdict(findings), findings=findings)
@@ -103,15 +114,15 @@ def _count_reports(paths: Iterable[Path], tally: Tally, merger: Merger | None) -
 def _count_session(
     pipeline: Pipeline, folder: SessionFolder, tally: Tally, full: bool, merger: Merger | None
 ) -> Iterator[Finding]:
-    manifest, before = folder.manifest, tally.totals.executed
-    waiting = {test: aim for job in manifest.jobs for test, aim in job.tests.items()}
+    manifest = folder.manifest
+    waiting = {test: aim for job in folder.whole().jobs for test, aim in job.tests.items()}
     for result in folder.results(merger):
         if tally.add(result, manifest):
             waiting.pop(result.test, None)
     for test, aim in waiting.items():
         if aim:
             tally.cells[aim].add(State.NOT_RUN, manifest, test)
-    yield from completeness.ran_short(pipeline, folder, waiting, tally.totals.executed - before, full)
+    yield from completeness.ran_short(pipeline, folder, waiting, full)
 
 
 def _verdict(findings: Iterable[Finding]) -> Verdict:

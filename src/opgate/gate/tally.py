@@ -1,5 +1,6 @@
 """Folds results, one at a time, into cell states and findings about tests."""
 
+import bisect
 import contextlib
 import datetime
 import re
@@ -36,8 +37,9 @@ class CellTally:
 
     def add(self, state: State, manifest: Manifest | None, test: str) -> None:
         tests = self.tests.setdefault(state, [])
-        if test and len(tests) < MAX_TESTS:
-            tests.append((manifest, test))
+        if test and (len(tests) < MAX_TESTS or test < tests[-1][1]):  # the same ones, however the run was split
+            bisect.insort(tests, (manifest, test), key=lambda each: each[1])
+            del tests[MAX_TESTS:]
 
     @property
     def state(self) -> State:

@@ -12,7 +12,7 @@ import msgspec
 
 from opgate.model import DType, UsageError, unknown
 from opgate.pipeline.document import Name
-from opgate.pipeline.schema import BackendConfig, CatalogSuite, Config, GateConfig, PytestSuite, Suite
+from opgate.pipeline.schema import BackendConfig, CatalogSuite, CiHost, Config, GateConfig, PytestSuite, Suite
 from opgate.pipeline.waivers import Waiver
 
 DEFAULT_PIPELINE = Path("pipelines/default.yaml")
@@ -24,6 +24,10 @@ class Session:
     backend: str
     dtype: DType | None
     suites: tuple[str, ...]
+
+    @property
+    def description(self) -> str:
+        return f"Run {', '.join(self.suites)} on {self.backend}" + (f" in {self.dtype}." if self.dtype else ".")
 
     @property
     def spellings(self) -> set[str]:
@@ -62,7 +66,8 @@ class Pipeline:
     @cached_property
     def digest(self) -> str:
         """Identifies what runs. The gate section and the waivers are left out: they may change afterwards."""
-        what_runs = dataclasses.replace(self.config, gate=GateConfig(), waivers=None)
+        backends = {name: dataclasses.replace(each, ci=None) for name, each in self.config.backends.items()}
+        what_runs = dataclasses.replace(self.config, backends=backends, gate=GateConfig(), waivers=None, ci=CiHost())
         return hashlib.sha256(msgspec.json.encode(what_runs, order="deterministic")).hexdigest()
 
     @cached_property

@@ -26,6 +26,19 @@ class ToleranceConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CiHost:
+    runner: tuple[str, ...] = ()
+    image: str | None = None
+    setup: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CiJob(CiHost):
+    options: str | None = None
+    shards: Positive = 1
+
+
+@dataclass(frozen=True, kw_only=True)
 class BackendConfig:
     dtypes: tuple[DType, ...]
     ops: tuple[str, ...] = ("*",)
@@ -37,6 +50,7 @@ class BackendConfig:
     variants: dict[Name, Variant] = field(default_factory=dict)
     tolerances: tuple[ToleranceConfig, ...] = ()
     jobs_per_device: Positive = 1
+    ci: CiJob | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,3 +137,5 @@ class Config:
     suites: dict[Name, Suite] = field(default_factory=lambda: {Name("catalog"): CatalogSuite()})
     gate: GateConfig = GateConfig()
     waivers: str | None = None
+    timings: str | None = None
+    ci: CiHost = CiHost()

@@ -18,7 +18,7 @@ from opgate.report.page import page
 from opgate.report.summary import summary
 from opgate.report.text import print_json
 from opgate.results import files
-from opgate.results.manifest import Manifest
+from opgate.results.manifest import Manifest, Timings
 
 
 def program() -> str:
@@ -47,6 +47,7 @@ class Publisher:
             )
             files.ignored_folder(self.out)
         self._write(judgement)
+        self._write_timings(inputs)
         terminal.show(judgement, sys.stderr if self.json else sys.stdout)
         if self.json:
             print_json(judgement)
@@ -71,6 +72,13 @@ class Publisher:
         if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             with Path(step_summary).open("ab") as file:
                 file.write(markdown + b"\n")
+
+    def _write_timings(self, inputs: Inputs) -> None:
+        seconds: dict[str, dict[str, float]] = {}
+        for manifest in (each.manifest for each in inputs.sessions):
+            seconds.setdefault(manifest.session, {}).update(sorted(manifest.timings.items()))
+        if seconds:
+            files.write_json(self.out / files.TIMINGS, Timings(seconds))
 
     def _changed_lines(self, inputs: Inputs) -> Iterator[Finding]:
         if self.pipeline is None or (rule := self.pipeline.config.gate.changed_lines) is None:

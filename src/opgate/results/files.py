@@ -13,7 +13,7 @@ from opgate.model import UsageError
 
 FORMAT = 1
 DEFAULT_OUT = Path("opgate-results")
-SUMMARY, PAGE = "summary.md", "report.html"
+SUMMARY, PAGE, TIMINGS = "summary.md", "report.html", "timings.json"
 REHEARSAL = "rehearsal"
 PLAN, MANIFEST, JOURNAL, JUNIT, GATE = "plan.json", "manifest.json", "journal.jsonl", "junit.xml", "gate.json"
 

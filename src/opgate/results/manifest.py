@@ -41,6 +41,22 @@ class Change:
     drift: tuple[Drift, ...]
 
 
+@dataclass(frozen=True)
+class Shard:
+    index: int
+    """From 1."""
+    count: int
+    split: str = ""
+    """Identifies which job is in which shard."""
+
+
+@dataclass(frozen=True)
+class Timings:
+    seconds: dict[str, dict[str, float]]
+    """By session and job."""
+    format: int = FORMAT
+
+
 class Progress(Word):
     STARTED = "started"
     FINISHED = "finished"
@@ -63,6 +79,7 @@ class Manifest:
     reason: str = ""
     selection: Selection = Selection()
     change: Change | None = None
+    shard: Shard | None = None
     python: str | None = None
     """The interpreter, if --python named one."""
     build: Build | None = None
@@ -84,10 +101,12 @@ class Manifest:
     timings: dict[str, float] = field(default_factory=dict)
     """The seconds that each job took."""
     junit_sha256: str | None = None
+    outcomes_sha256: str | None = None
+    """The same for two runs that differ only in their times."""
 
     @property
     def folder(self) -> str:
-        return self.session
+        return f"{self.session}.{self.shard.index}of{self.shard.count}" if self.shard else self.session
 
     def pattern(self, test: str) -> str:
         """What `--test` takes to run a result again."""

@@ -20,7 +20,7 @@ from opgate.pipeline.schema import BackendConfig, CatalogSuite, CommandSuite, De
 from opgate.plan.files import working_folder
 from opgate.plugin import Host, Install, RunnerRef, loader
 from opgate.run import events
-from opgate.run.environment import provision
+from opgate.run.environment import is_framework, provision
 from opgate.run.leases import Cards, Lease
 from opgate.run.secrets import redact
 from opgate.run.worker import Launch, Worker
@@ -31,12 +31,14 @@ E = TypeVar("E")
 
 
 class Bench:
-    def __init__(self, pipeline: Pipeline, name: str, python: str | None, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, pipeline: Pipeline, name: str, python: str | None, say: Callable[[str], None], install: Sequence[str] = ()
+    ) -> None:
         self.pipeline, self.name = pipeline, name
         # A rehearsal uses the cpu backend, also where the pipeline does not.
         self.config = pipeline.backend(name) if name in pipeline.config.backends else BackendConfig(dtypes=())
         self.witness = pipeline.config.gate.evidence is not Evidence.NONE
-        self._python, self._say = python, say
+        self._python, self._say, self._install = python, say, install
         self._workers: dict[str, Worker] = {}
         self._varied: dict[str, tuple[Device, ...]] = {}
         self._lock = threading.Lock()
@@ -76,19 +78,28 @@ class Bench:
 
     @cached_property
     def python(self) -> Path:
+        base = None
         if self._python:
-            return Path(shutil.which(self._python) or self._python).absolute()
-        if named := self.config.python:
-            return Path(("/" not in named and shutil.which(named)) or self.pipeline.resolve(named))
+            base = Path(shutil.which(self._python) or self._python).absolute()
+        elif named := self.config.python:
+            base = Path(("/" not in named and shutil.which(named)) or self.pipeline.resolve(named))
+        if base and not self._install:
+            return base
         framework = self.pipeline.config.framework
         default = self.hooks.install(framework, self.detection.devices[0])
-        if self.config.install:
-            default = Install(self.config.install, default.index if default else None)
-        if default is None:
+        packages = self.config.install or (default.packages if default else ())
+        if self._install:  # in place of the framework, and beside whatever else the pipeline installs
+            given = (
+                str(Path(each).absolute()) if each.endswith(".whl") and "://" not in each else each
+                for each in self._install
+            )
+            packages = (*given, *(each for each in self.config.install if not is_framework(each)))
+        if not packages:
             raise UsageError(f"backend {self.name} has no default build of {framework}; give it `install` or `python`")
         if any(isinstance(suite, PytestSuite) for suite in self.suites.values()):
-            default = replace(default, packages=(*default.packages, "pytest"))
-        return provision(default, framework, self.pipeline.resolve("."), self._say)
+            packages = (*packages, "pytest")
+        install = Install(packages, default.index if default else None)
+        return provision(install, framework, self.pipeline.resolve("."), self._say, base)
 
     @cached_property
     def runner(self) -> RunnerRef:

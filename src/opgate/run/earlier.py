@@ -24,7 +24,14 @@ def failed_tests(folder: Path) -> tuple[str, ...]:
 
 def _work(manifest: Manifest) -> object:
     jobs = [replace(job, tests={}) if job.open else job for job in manifest.jobs]
-    return manifest.origin, manifest.build, manifest.selection, jobs, {device.arch for device in manifest.devices}
+    return (
+        manifest.origin,
+        manifest.build,
+        manifest.selection,
+        manifest.shard,
+        jobs,
+        {device.arch for device in manifest.devices},
+    )
 
 
 def resumable(folder: Path, planned: Manifest) -> Manifest | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,11 +20,21 @@ from opgate.run.secrets import redact
 COMPANIONS = {"paddle": ("setuptools",), "torch": ("numpy",)}
 
 
-def provision(install: Install, framework: str, folder: Path, say: Callable[[str], None]) -> Path:
-    """Give the interpreter that holds `install`, making it if need be. Wheel paths are relative to `folder`."""
+def is_framework(requirement: str) -> bool:
+    return re.match(r"paddlepaddle|torch(?![a-z])", Path(requirement).name, re.IGNORECASE) is not None
+
+
+def provision(
+    install: Install, framework: str, folder: Path, say: Callable[[str], None], base: Path | None = None
+) -> Path:
+    """Give the interpreter that holds `install`, making it if need be. Wheel paths are relative to `folder`.
+
+    It is the controller's version of Python, or else `base`, whose system packages it then sees.
+    """
+    over = ["--python", str(base), "--system-site-packages"] if base else []
     packages = [*(_locate(each, folder) for each in install.packages), *COMPANIONS[framework]]
     arguments = [*packages, *(["--extra-index-url", install.index] if install.index else [])]
-    key = hashlib.sha256(repr((sys.version_info[:2], arguments)).encode()).hexdigest()[:12]
+    key = hashlib.sha256(repr((over or sys.version_info[:2], arguments)).encode()).hexdigest()[:12]
     environment = home() / "envs" / f"{framework}-{key}"
     python, stamp = environment / "bin" / "python", environment / "opgate-stamp"
     # A wheel that was built again keeps its name.
@@ -32,7 +43,7 @@ def provision(install: Install, framework: str, folder: Path, say: Callable[[str
         if not (python.exists() and stamp.exists() and stamp.read_text() == state):
             say(redact(f"installing {' '.join(install.packages)} into {environment}"))
             shutil.rmtree(environment, ignore_errors=True)
-            _call([sys.executable, "-m", "virtualenv", "--no-periodic-update", str(environment)], install)
+            _call([sys.executable, "-m", "virtualenv", "--no-periodic-update", *over, str(environment)], install)
             # pip and not uv, because pip reads the mirrors and wheel folders that a site has configured.
             _call([str(python), "-m", "pip", "install", "--disable-pip-version-check", *arguments], install)
             stamp.write_text(state)

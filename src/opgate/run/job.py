@@ -4,7 +4,7 @@ import datetime
 from dataclasses import replace
 
 from opgate.model import Cell, Job, Outcome, Result
-from opgate.pipeline.schema import Devices, PytestSuite
+from opgate.pipeline.schema import Devices, PytestSuite, Suite
 from opgate.pipeline.waivers import Waiver
 from opgate.plan.files import named
 from opgate.results.journal import Collected, Journal, Ran
@@ -22,17 +22,22 @@ def _shorten(text: str) -> str:
     return text if len(text) <= MAX_DETAIL else f"{text[: MAX_DETAIL // 2]}\n[...]\n{text[-MAX_DETAIL // 2 :]}"
 
 
+def limits(suite: Suite, job: Job) -> tuple[float, Devices]:
+    """Its timeout, and the cards that it wants."""
+    timeout, devices = suite.timeout, suite.devices
+    for pattern, override in suite.overrides.items() if isinstance(suite, PytestSuite) else ():
+        if named(job.target, (pattern,)):
+            timeout, devices = override.timeout or timeout, override.devices or devices
+    return timeout, devices
+
+
 class JobRun:
     """Workers know nothing of a job's suffix, so test ids are without it here, and with it in the journal."""
 
     def __init__(self, bench: Bench, manifest: Manifest, job: Job, journal: Journal) -> None:
         self.bench, self.manifest, self.job, self.journal = bench, manifest, job, journal
         self.suite = suite = bench.pipeline.suite(job.suite)
-        self.timeout: float = suite.timeout
-        self.devices: Devices = suite.devices
-        for pattern, override in suite.overrides.items() if isinstance(suite, PytestSuite) else ():
-            if named(job.target, (pattern,)):
-                self.timeout, self.devices = override.timeout or self.timeout, override.devices or self.devices
+        self.timeout, self.devices = limits(suite, job)
         self._env = bench.host({**getattr(suite, "env", {}), **bench.variant_env(job.variant)}).env
 
     def results(self) -> dict[str, Result]:

@@ -1,64 +1,26 @@
-"""One run on this host. The command line and nox are thin layers over it."""
+"""One run on this host. The command line, nox and tox are thin layers over it."""
 
-from argparse import Namespace
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
-from opgate.gate.baseline import load_baseline
 from opgate.model import Status, UsageError
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.plan.affected import affected
 from opgate.plan.origin import origin
 from opgate.plan.selection import repeated, require_matches
+from opgate.plan.shards import shard_of
 from opgate.report.progress import ProgressLine, say
-from opgate.report.publish import Publisher
 from opgate.results import files
+from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest, Origin, Plan, PlannedSession, Progress, Selection
 from opgate.run import earlier
 from opgate.run.bench import Bench
+from opgate.run.options import Options
 from opgate.run.planning import plan_rehearsal, plan_session
-from opgate.run.session import run_session
-
-
-@dataclass(frozen=True)
-class Options:
-    out: Path = files.DEFAULT_OUT
-    python: str | None = None
-    selection: Selection = field(default_factory=Selection)
-    slots: int | None = None
-    rehearse: bool = False
-    resume: bool = False
-    last_failed: bool = False
-    changed: str | None = None
-    baseline: Path | None = None
-    json: bool = False
-
-    def publisher(self, pipeline: Pipeline | None) -> Publisher:
-        return Publisher(
-            pipeline, self.out, load_baseline(self.baseline, pipeline) if self.baseline else None, self.json
-        )
-
-    @classmethod
-    def of(cls, flags: Namespace) -> "Options":
-        selection = Selection(tuple(getattr(flags, "op", ())), tuple(getattr(flags, "test", ())))
-        out, rehearse = flags.out or files.DEFAULT_OUT, getattr(flags, "rehearse", False)
-        last_failed = getattr(flags, "last_failed", False)
-        if last_failed and (selection.tests or flags.resume):
-            raise UsageError("--last-failed chooses the tests itself; drop --test and --resume")
-        folder = out / files.REHEARSAL if rehearse else out
-        return cls(
-            folder,
-            flags.python,
-            selection,
-            flags.jobs,
-            rehearse,
-            flags.resume,
-            last_failed,
-            flags.changed,
-            flags.baseline,
-            getattr(flags, "json", False),
-        )
+from opgate.run.session import aftermath, conclude, run_job, run_jobs, slots_of
 
 
 class Lab:
@@ -66,14 +28,15 @@ class Lab:
 
     def __init__(self, pipeline: Pipeline, options: Options) -> None:
         self.pipeline, self.options = pipeline, options
-        self._benches = {str(name): Bench(pipeline, name, options.python, say) for name in pipeline.config.backends}
+        self._benches = {
+            str(name): Bench(pipeline, name, options.python, say, options.install) for name in pipeline.config.backends
+        }
         if options.rehearse:
             host = Bench(pipeline, "cpu", options.python, say)
             host.witness = False
             self._benches = dict.fromkeys(self._benches, host)
         self._planned: dict[str, Manifest] = {}
-        # Read first: the run may write to the very folder.
-        self.publisher = options.publisher(pipeline)
+        self.publisher = options.publisher(pipeline)  # it reads the baseline now: the run may write to that folder
         self._affected = affected(pipeline, options.changed) if options.changed else None
         self._change = self._affected.change if self._affected else None
 
@@ -87,16 +50,18 @@ class Lab:
         for bench in self._benches.values():
             bench.close()
 
-    def bench(self, backend: str) -> Bench:
-        return self._benches[backend]
+    def wanted(self) -> list[Session]:
+        """The pipeline's sessions, or those that the change affects."""
+        return self._affected.sessions if self._affected else list(self.pipeline.sessions.values())
 
     def present(self) -> list[Session]:
         """The sessions that a whole run holds here: all but those of optional backends that are absent."""
-        return [
-            session
-            for session in (self._affected.sessions if self._affected else self.pipeline.sessions.values())
-            if self.pipeline.requires(session) or self.bench(session.backend).detection.status is not Status.ABSENT
-        ]
+        return [each for each in self.wanted() if self.pipeline.requires(each) or not self.absence(each.backend)]
+
+    def absence(self, backend: str) -> str | None:
+        """What was looked for, if the backend is absent."""
+        found = self._benches[backend].detection
+        return found.reason or "no device" if found.status is Status.ABSENT else None
 
     def begin(self, sessions: Sequence[Session], whole: bool = False) -> list[Session]:
         """Plan these sessions and mark each as started, so that a run killed between two is incomplete too.
@@ -109,14 +74,10 @@ class Lab:
             sessions := [each for each in sessions if getattr(selections[each], "tests", ())]
         ):
             raise UsageError(f"no test of these sessions failed in {self.options.out}; drop --last-failed")
-        for bench in (
-            self.bench(name)
-            for name in dict.fromkeys(each.backend for each in sessions if selections[each] is not None)
-        ):
-            if bench.detection.status is Status.USABLE and bench.needs_framework:
-                bench.worker()  # all import their frameworks at the same time
+        self._warm_up(dict.fromkeys(each.backend for each in sessions if selections[each] is not None))
         source = origin(self.pipeline)
-        planned = [self._plan(session, source, selections[session]) for session in sessions]
+        with ThreadPoolExecutor(self.options.slots or os.cpu_count()) as pool:
+            planned = list(pool.map(lambda session: self._plan(session, source, selections[session]), sessions))
         if not any(job.open for manifest in planned for job in manifest.jobs):
             self.check_filters(planned)
 
@@ -124,13 +85,22 @@ class Lab:
         for name in (files.GATE, files.JUNIT, files.SUMMARY, files.PAGE):
             (out / name).unlink(missing_ok=True)
         for manifest in planned:
-            self._planned[manifest.session] = self._open(manifest)
+            self._planned[manifest.session] = self._open(shard_of(self.pipeline, manifest))
         if whole:
-            self._write_plan(sessions, source)
+            for other in {each.parent for each in out.glob(f"*/{files.MANIFEST}")}:
+                if other.name not in (each.folder for each in planned):
+                    files.clear_session(other)
+            self.write_plan(sessions)
         return list(sessions)
 
+    def _warm_up(self, backends: Iterable[str]) -> None:
+        for bench in (self._benches[name] for name in backends):
+            if bench.detection.status is Status.USABLE and bench.needs_framework:
+                bench.worker()  # all import their frameworks at the same time
+
     def check_filters(self, manifests: Sequence[Manifest]) -> None:
-        if ran := [each for each in manifests if each.status in (Progress.STARTED, Progress.FINISHED)]:
+        ran = [each for each in manifests if each.status in (Progress.STARTED, Progress.FINISHED)]
+        if ran and not any(each.shard and each.shard.split for each in ran):  # a shard may well have no match
             jobs = [job for manifest in ran for job in manifest.jobs]
             require_matches(self.options.selection, jobs, {op for manifest in ran for op in manifest.claims})
 
@@ -150,18 +120,25 @@ class Lab:
             status=Progress.STARTED,
             selection=selection or Selection(),
             change=self._change,
+            shard=self.options.shard,
             python=self.options.python,
             rehearsal=self.options.rehearse,
         )
         if selection is None:
             return replace(blank, status=Progress.UNAFFECTED)
-        planned = (plan_rehearsal if self.options.rehearse else plan_session)(
-            self.bench(session.backend), session, blank
-        )
+        planned = self._fill_in(session, blank)
         return replace(planned, jobs=repeated(planned.jobs, self._affected.new_jobs if self._affected else ()))
 
+    def _fill_in(self, session: Session, blank: Manifest) -> Manifest:
+        return (plan_rehearsal if self.options.rehearse else plan_session)(
+            self._benches[session.backend], session, blank
+        )
+
     def _open(self, planned: Manifest) -> Manifest:
-        folder = self.options.out / planned.session
+        folder = self.options.out / planned.folder
+        for other in [self.options.out / planned.session, *self.options.out.glob(f"{planned.session}.*of*")]:
+            if other != folder and not (planned.shard and other.name.endswith(f"of{planned.shard.count}")):
+                files.clear_session(other)  # the same session, split in another way
         resumed = earlier.resumable(folder, planned) if self.options.resume else None
         if resumed is None:
             if self.options.resume and planned.status is Progress.STARTED:
@@ -170,18 +147,15 @@ class Lab:
         files.write_json(folder / files.MANIFEST, resumed or planned)
         return resumed or planned
 
-    def _write_plan(self, sessions: Sequence[Session], source: Origin) -> None:
-        for manifest in self.options.out.glob(f"*/{files.MANIFEST}"):
-            if manifest.parent.name not in self._planned:
-                files.clear_session(manifest.parent)
+    def write_plan(self, sessions: Sequence[Session]) -> None:
         left_out = self._benches.keys() - {session.backend for session in sessions}
         plan = Plan(
-            origin=source,
+            origin=origin(self.pipeline),
             change=self._change,
             sessions=tuple(PlannedSession(session.name, session.backend) for session in sessions),
-            absent={name: self.bench(name).detection.reason for name in sorted(left_out)},
+            absent={name: self.absence(name) or "it was not planned" for name in sorted(left_out)},
         )
-        files.write_json(self.options.out / files.PLAN, plan)
+        files.write_json(files.ignored_folder(self.options.out) / files.PLAN, plan)
 
     def run(self, session: Session) -> Manifest:
         if session.name not in self._planned:
@@ -190,7 +164,14 @@ class Lab:
         if manifest.status is not Progress.STARTED:
             return manifest
         # The origin is taken again: a file edited since the plan was made sets this session apart.
-        manifest = replace(manifest, origin=origin(self.pipeline))
-        with ProgressLine(session.name, sum(len(job.tests) for job in manifest.jobs)) as line:
-            folder = self.options.out / session.name
-            return run_session(self.bench(session.backend), manifest, folder, self.options.slots, line.add)
+        manifest, folder = replace(manifest, origin=origin(self.pipeline)), self.options.out / manifest.folder
+        journal = Journal(folder / files.JOURNAL)
+        with ProgressLine(manifest.folder, sum(len(job.tests) for job in manifest.jobs)) as line:
+            journal.listener = line.add
+            return conclude(self._execute(manifest, journal), journal, folder)
+
+    def _execute(self, manifest: Manifest, journal: Journal) -> Manifest:
+        bench = self._benches[manifest.backend]
+        run = partial(run_job, bench, manifest, journal=journal)
+        ran = run_jobs(manifest, journal, self.options.slots or slots_of(bench), run, bench.close)
+        return replace(ran, remarks=(*ran.remarks, *aftermath(bench, manifest, journal)))

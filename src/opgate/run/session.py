@@ -1,8 +1,9 @@
 """One session: run its jobs side by side, and write its folder."""
 
+import hashlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from opgate.junit.write import write_session
 from opgate.model import Job
 from opgate.pipeline.schema import CommandSuite
 from opgate.results import files
-from opgate.results.journal import Ended, Entry, Journal
+from opgate.results.journal import Ended, Journal
 from opgate.results.manifest import Manifest, Progress
 from opgate.run import timings
 from opgate.run.bench import Bench
@@ -30,35 +31,38 @@ def run_job(bench: Bench, manifest: Manifest, job: Job, journal: Journal) -> str
     return trouble
 
 
-def run_session(
-    bench: Bench, manifest: Manifest, folder: Path, slots: int | None, show: Callable[[Entry], None]
+def run_jobs(
+    manifest: Manifest, journal: Journal, slots: int, run: Callable[[Job], str | None], stop: Callable[[], None]
 ) -> Manifest:
-    """Run what `manifest` plans and the folder's journal lacks. Until then, the session has only started."""
-    journal = Journal(folder / files.JOURNAL)
-    journal.listener = show
+    """Run what `manifest` plans and the journal lacks. `stop` must make the running jobs end."""
     jobs = timings.longest_first(manifest.session, [job for job in manifest.jobs if job.id not in journal.ended])
-    with ThreadPoolExecutor(slots or _slots(bench)) as pool:
+    with ThreadPoolExecutor(slots) as pool:
         try:
-            troubles = list(filter(None, pool.map(lambda job: run_job(bench, manifest, job, journal), jobs)))
-            remarks = [*manifest.remarks, *retry(bench, manifest, journal)]
+            return replace(manifest, reason="; ".join(list(filter(None, pool.map(run, jobs)))[:3]))
         except BaseException:
             journal.close()
             pool.shutdown(wait=False, cancel_futures=True)
-            bench.close()
+            stop()
             raise
+
+
+def aftermath(bench: Bench, manifest: Manifest, journal: Journal) -> Iterator[tuple[str, str]]:
+    """Retry what failed, and give the remarks for the report."""
+    yield from retry(bench, manifest, journal)
     for card, why in bench.cards.drained.items():
-        remarks.append(("drained", f"{bench.name} card {card.index} ({card.model}) was drained: {why}"))
-    return conclude(replace(manifest, reason="; ".join(troubles[:3]), remarks=tuple(remarks)), journal, folder)
+        yield "drained", f"{bench.name} card {card.index} ({card.model}) was drained: {why}"
 
 
 def conclude(manifest: Manifest, journal: Journal, folder: Path) -> Manifest:
     write_session(folder / files.JUNIT, manifest.session, journal.results())
+    outcomes = sorted((each.test, each.outcome, each.fell_back, "flaky" in each.notes) for each in journal.results())
     finished = replace(
         manifest,
         status=Progress.FINISHED,
         jobs=tuple(replace(job, tests=job.tests | journal.collected[job.id]) for job in manifest.jobs),
         unfinished=tuple(job.id for job in manifest.jobs if job.id not in journal.ended),
         timings=journal.ended,
+        outcomes_sha256=hashlib.sha256(repr(outcomes).encode()).hexdigest(),
         junit_sha256=files.checksum(folder / files.JUNIT),
     )
     files.write_json(folder / files.MANIFEST, finished)
@@ -69,6 +73,6 @@ def conclude(manifest: Manifest, journal: Journal, folder: Path) -> Manifest:
     return finished
 
 
-def _slots(bench: Bench) -> int:
+def slots_of(bench: Bench) -> int:
     devices = bench.detection.devices
     return len(os.sched_getaffinity(0)) if devices[0].shared else len(devices) * bench.config.jobs_per_device

@@ -1,0 +1,67 @@
+"""Splitting 100,000 jobs into 64 shards, and gating four backends with 25,000 cells and up to a million results."""
+
+import random
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from measure import EXPAT, TOOLS, compare, cost
+from opgate.junit.write import write_session
+from opgate.model import Build, Cell, Device, DType, Job, Outcome, Result
+from opgate.pipeline.load import load_pipeline
+from opgate.plan.shards import split
+from opgate.results import files
+from opgate.results.manifest import Manifest, Origin, Progress
+
+DTYPES = (DType.FP64, DType.FP32, DType.FP16, DType.BF16, DType.INT8)
+OPS = [f"op{n}" for n in range(1250)]
+
+
+def shards():
+    draw, jobs = random.Random(0), [Job("unit", f"test_{n}.py", {}) for n in range(100_000)]
+    seconds = {job.id: min(draw.paretovariate(1.1), 3600) for job in jobs}
+    started = time.perf_counter()
+    slowest = max(sum(seconds[job.id] for job in shard) for shard in split(jobs, seconds, 64))
+    taken, started = time.perf_counter() - started, time.perf_counter()
+    sorted(jobs, key=lambda job: seconds[job.id])
+    compare("100,000 jobs into 64 shards", taken, "only sorting them", time.perf_counter() - started)
+    compare("the slowest shard", slowest, "the lower bound", max(sum(seconds.values()) / 64, *seconds.values()))
+
+
+def write_results(folder, each_cell):
+    backends = "".join(f"  {name}: {{dtypes: [{', '.join(DTYPES)}]}}\n" for name in "abcd")
+    (folder / "p.yaml").write_text(f"version: 1\nframework: paddle\nbackends:\n{backends}")
+    pipeline, notes = load_pipeline(folder / "p.yaml"), {"mode": "eager", "tolerance": "1e-05", "steps": "0"}
+    for session in pipeline.sessions.values():
+        cells = [Cell(session.backend, op, session.dtype) for op in OPS]
+        jobs = [Job("catalog", c.op, {f"catalog::{c.op}[{c.dtype}-{n}]": c for n in range(each_cell)}) for c in cells]
+        tests = (pair for job in jobs for pair in job.tests.items())
+        path = folder / "in" / session.name
+        results = (Result(test, Outcome.PASSED, 0, "", "", cell, (cell,), (cell,), notes) for test, cell in tests)
+        write_session(path / files.JUNIT, session.name, results)
+        manifest = Manifest(
+            session=session.name,
+            backend=session.backend,
+            dtype=session.dtype,
+            origin=Origin(pipeline.digest, "", ""),
+            status=Progress.FINISHED,
+            build=Build("paddle", "1", "1"),
+            devices=(Device(0, "Synthetic", "1", None, DTYPES),),
+            claims=dict.fromkeys(OPS, DTYPES),
+            jobs=tuple(jobs),
+            junit_sha256=files.checksum(path / files.JUNIT),
+        )
+        files.write_json(path / files.MANIFEST, manifest)
+
+
+if len(sys.argv) > 1:  # in a process of its own, whose memory the gate would otherwise inherit
+    write_results(Path(sys.argv[1]), int(sys.argv[2]))
+    sys.exit()
+for each_cell in (10, 40):
+    with TemporaryDirectory() as name:
+        cost(sys.executable, Path(__file__).absolute(), name, each_cell)
+        ours = cost(TOOLS / "opgate", "gate", f"{name}/in", "--pipeline", f"{name}/p.yaml", "--out", f"{name}/out")
+        floor = cost(sys.executable, "-c", EXPAT, *Path(name).glob("in/*/junit.xml"))
+        compare(f"gate, {25 * each_cell},000 results, {ours.peak_mb:.0f} MB, CPU", ours.cpu, "expat", floor.cpu)
+shards()

@@ -1,0 +1,103 @@
+# Written by: opgate export gitlab --pipeline 'pipelines/fleet.yaml'
+workflow:
+  rules:
+  - when: always
+stages:
+- plan
+- run
+- gate
+plan:
+  stage: plan
+  script:
+  - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - opgate plan onednn xpu dcu cuda --pipeline pipelines/fleet.yaml --out opgate-results/plan
+  artifacts:
+    when: always
+    paths:
+    - opgate-results
+  image: python:3.12
+run-onednn:
+  stage: run
+  script:
+  - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - opgate run onednn --pipeline pipelines/fleet.yaml --shard "$SHARD/2" --out "opgate-results/onednn-$SHARD"
+  artifacts:
+    when: always
+    paths:
+    - opgate-results
+  image: python:3.12
+  parallel:
+    matrix:
+    - SHARD:
+      - '1'
+      - '2'
+  dependencies: []
+run-xpu:
+  stage: run
+  script:
+  - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - opgate run xpu --pipeline pipelines/fleet.yaml --shard "$SHARD/1" --out "opgate-results/xpu-$SHARD"
+  artifacts:
+    when: always
+    paths:
+    - opgate-results
+  tags:
+  - self-hosted
+  - kl3
+  image: your-team/paddle-xpu:py310
+  parallel:
+    matrix:
+    - SHARD:
+      - '1'
+  dependencies: []
+run-dcu:
+  stage: run
+  script:
+  - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - opgate run dcu --pipeline pipelines/fleet.yaml --shard "$SHARD/1" --out "opgate-results/dcu-$SHARD"
+  artifacts:
+    when: always
+    paths:
+    - opgate-results
+  tags:
+  - self-hosted
+  - dcu
+  image: your-team/paddle-dcu:py310
+  parallel:
+    matrix:
+    - SHARD:
+      - '1'
+  dependencies: []
+run-cuda:
+  stage: run
+  script:
+  - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - opgate run cuda --pipeline pipelines/fleet.yaml --shard "$SHARD/3" --out "opgate-results/cuda-$SHARD"
+  artifacts:
+    when: always
+    paths:
+    - opgate-results
+  tags:
+  - self-hosted
+  - gpu
+  image: python:3.12
+  parallel:
+    matrix:
+    - SHARD:
+      - '1'
+      - '2'
+      - '3'
+  dependencies: []
+gate:
+  stage: gate
+  script:
+  - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - opgate gate opgate-results --pipeline pipelines/fleet.yaml
+  artifacts:
+    when: always
+    paths:
+    - opgate-results
+    reports:
+      junit: opgate-results/junit.xml
+  image: python:3.12
+  when: always

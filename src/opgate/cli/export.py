@@ -1,0 +1,19 @@
+from argparse import Namespace
+
+import yaml
+
+from opgate.cli.common import pipeline_to_judge
+from opgate.pipeline import workflows
+from opgate.pipeline.json_schema import json_schema
+from opgate.report.text import print_json
+
+
+def main(arguments: Namespace) -> int:
+    if arguments.what == "schema":
+        print_json(json_schema())
+        return 0
+    pipeline = pipeline_to_judge(arguments)
+    document = (workflows.github if arguments.what == "github" else workflows.gitlab)(pipeline)
+    print(f"# Written by: opgate export {arguments.what} --pipeline {str(pipeline.path)!r}")
+    print(yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=200), end="")
+    return 0

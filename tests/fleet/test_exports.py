@@ -1,0 +1,73 @@
+import json
+import os
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from harness import ROOT
+
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def check_schema(project, *arguments):
+    return project.run(sys.executable, "-m", "check_jsonschema", *arguments)
+
+
+def test_the_generated_files_have_not_drifted():
+    for name, text in runpy.run_path(str(ROOT / "docs/generate.py"))["files"]().items():
+        assert (ROOT / name).read_text() == text, "run docs/generate.py"
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
+def test_the_workflow_passes_actionlint(project):
+    labels = project.write("actionlint.yaml", {"self-hosted-runner": {"labels": ["kl3", "dcu", "gpu"]}})
+    ran = project.run("actionlint", "-config-file", labels, ROOT / "pipelines/github.yml")
+    assert ran.code == 0, ran.out
+
+
+@pytest.mark.parametrize(("schema", "file"), [("github-workflows", "github.yml"), ("gitlab-ci", "gitlab.yml")])
+def test_the_examples_pass_their_published_schemas(project, schema, file):
+    ran = check_schema(project, "--builtin-schema", f"vendor.{schema}", ROOT / "pipelines" / file)
+    assert ran.code == 0, ran.out
+
+
+def test_the_pipelines_schema_takes_the_shipped_files_and_refuses_a_misspelt_key(project):
+    schema = ("--schemafile", ROOT / "pipelines/pipeline.schema.json")
+    shipped = [path for path in ROOT.glob("pipelines/*.yaml") if "\nframework:" in path.read_text()]
+    assert (len(shipped), check_schema(project, *schema, *shipped).code) == (5, 0)
+    assert check_schema(project, *schema, project.pipeline({"cpu": {"dtypes": ["fp32"], "opps": []}})).code == 1
+
+
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+def test_the_generated_commands_reach_the_verdict(small, one_run, service):
+    project = small()
+    document = yaml.safe_load(project.opgate("export", service).out)
+    if service == "github":
+        jobs = [
+            (
+                [step["run"] for step in job["steps"] if "run" in step],
+                job.get("strategy", {}).get("matrix", {}).get("shard"),
+            )
+            for job in document["jobs"].values()
+        ]
+    else:
+        listed = (job for job in document.values() if "script" in job)
+        jobs = [(job["script"], job.get("parallel", {"matrix": [{}]})["matrix"][0].get("SHARD")) for job in listed]
+    for script, shards in jobs:
+        for shard in shards or [""]:
+            assert project.run("sh", "-ec", "\n".join(script), SHARD=shard, PATH=PATH).code == 0
+    gate = json.loads((project.out / "gate.json").read_text())
+    assert (gate["verdict"], gate["scope"], gate["cells"]) == ("pass", "full", one_run)
+
+
+def test_a_wheel_that_was_just_built_takes_the_place_of_the_pipelines(project, tmp_path):
+    project.write("wheel/pyproject.toml", '[project]\nname = "paddlepaddle"\nversion = "9"\n')
+    project.write("wheel/paddle.py", "raise ImportError('the new wheel')")
+    assert project.run(sys.executable, "-m", "build", "--wheel", "wheel").code == 0
+    project.pipeline({"cpu": {"dtypes": ["fp32"], "install": ["paddlepaddle==3.3.1"]}})
+    ran = project.opgate("run", "cpu", OPGATE_INSTALL="wheel/dist/*.whl", OPGATE_HOME=tmp_path / "home")
+    assert (ran.code, "cannot import paddle (the new wheel)" in ran.err) == (2, True)

@@ -1,0 +1,28 @@
+import json
+import sys
+
+import pytest
+
+
+def tox(project, *arguments, **env):
+    project.write("tox.ini", "[tox]\n")
+    return project.run(sys.executable, "-m", "tox", *arguments, **env)
+
+
+@pytest.mark.parametrize("arguments", [[], ["p"]], ids=["bare", "parallel"])
+def test_tox_gives_the_cells_that_nox_does(small, one_run, arguments):
+    project = small()
+    ran = tox(project, *arguments)
+    gate = json.loads((project.out / "gate.json").read_text())
+    assert (ran.code, gate["scope"], gate["cells"]) == (0, "full", one_run), ran.out
+
+
+def test_the_gate_fails_the_run(small):
+    assert tox(small(gate={"coverage": 100})).code != 0
+
+
+def test_device_variables_and_ci_are_passed_on(project, paddle):
+    project.pipeline({"example": {"dtypes": ["bf16"], "python": paddle}})
+    assert (tox(project, "-e", "example_bf16").code, tox(project, "-e", "example_bf16", CI="true").code) == (0, 1)
+    ran = tox(project, "-e", "example_bf16", "--", "--test", "*::silu[*-matrix-eager]", OPGATE_EXAMPLE_CARDS=1)
+    assert (ran.code, "example: 1 of 1 proven" in ran.out) == (0, True)
