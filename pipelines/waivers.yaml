@@ -340,12 +340,6 @@
   build: 3.3.1
 
 - backend: cpu
-  op: adamw
-  test: "*-rate_ratio-*"
-  reason: The ratio scales the decay and not the step.
-  build: 3.3.1
-
-- backend: cpu
   op: momentum
   test: "*-rescaled-*"
   reason: The dense kernel ignores rescale_grad.

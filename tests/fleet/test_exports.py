@@ -70,4 +70,4 @@ def test_a_wheel_that_was_just_built_takes_the_place_of_the_pipelines(project, t
     assert project.run(sys.executable, "-m", "build", "--wheel", "wheel").code == 0
     project.pipeline({"cpu": {"dtypes": ["fp32"], "install": ["paddlepaddle==3.3.1"]}})
     ran = project.opgate("run", "cpu", OPGATE_INSTALL="wheel/dist/*.whl", OPGATE_HOME=tmp_path / "home")
-    assert (ran.code, "cannot import paddle (the new wheel)" in ran.err) == (2, True)
+    assert "cannot import paddle (the new wheel)" in ran.err

@@ -1,4 +1,4 @@
-"""The core alone, installed outside the checkout."""
+"""The core alone and then the plugins, installed outside the checkout."""
 
 import shutil
 import sys
@@ -12,6 +12,7 @@ from harness import ROOT, Project
 def test_init_and_ci_pass_in_an_empty_folder(project, tmp_path, paddle, source):
     repository = Project(tmp_path / "repository")
     shutil.copytree(ROOT / "src", repository.path / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "plugins", repository.path / "plugins", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, repository.path)
     repository.commit()
@@ -28,3 +29,17 @@ def test_init_and_ci_pass_in_an_empty_folder(project, tmp_path, paddle, source):
     assert project.run(tools / "opgate", "init").code == 0
     ran = project.run(tools / "opgate", "ci", "--json")
     assert (ran.code, ran.states["cpu/silu/fp32"]) == (0, "proven"), ran.err
+
+    plugins = sorted(each.name for each in ROOT.glob("plugins/opgate-*"))
+    requirements = [f"{name} @ git+{repository.path.as_uri()}#subdirectory=plugins/{name}" for name in plugins]
+    if source == "wheel":
+        assert repository.run(tools / "pip", "wheel", "--no-deps", *(f"plugins/{name}" for name in plugins)).code == 0
+        requirements = list(repository.path.glob("*.whl"))
+    assert project.run(tools / "pip", "install", *requirements).code == 0
+    backends = {
+        name: {"dtypes": ["fp32"], "ops": ["swish"], "python": paddle} for name in ("onednn", "xpu", "dcu", "cuda")
+    }
+    backends["example"] = {**backends["xpu"], "ops": ["silu"], "env": {"OPGATE_EXAMPLE_CARDS": "1"}}
+    project.pipeline(backends, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}})
+    ran = project.run(tools / "opgate", "ci", "--json")
+    assert (ran.states["onednn/swish/fp32"], ran.states["example/silu/fp32"]) == ("proven", "proven"), ran.err

@@ -35,8 +35,8 @@ def preprocess(texts: Mapping[str, str], defines: Sequence[str]) -> tuple[dict[s
     lines: dict[str, dict[int, str]] = {name: {} for name in names}
     _, *parts = _MARKER.split(done.stdout)
     for start, file, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        if (n := file.removeprefix("./")).isdecimal():
-            own = lines[names[int(n)]]
+        if (number := file.removeprefix("./")).isdecimal():
+            own = lines[names[int(number)]]
             for at, part in enumerate(body.split("\n"), int(start)):
                 own[at] = own.get(at, "") + part
     expanded = {

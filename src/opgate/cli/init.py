@@ -20,11 +20,22 @@ waivers: waivers.yaml
 """
 WAIVERS = """\
 # Known failures. Each needs a reason and an end: a date (`until`) or a framework version (`build`).
-#
-# - backend: cpu
-#   op: matmul_grad
-#   reason: Returns uninitialised memory when the second operand is 1-D.
-#   build: 3.3.1
+- backend: cpu
+  op: fused_elementwise_*
+  test: "*-relu-*"
+  reason: The CPU's fused elementwise kernels ignore the activation.
+  build: 3.3.1
+
+- backend: cpu
+  op: set_value_with_scalar_grad
+  test: "*static]"
+  reason: In a static graph, the gradient flows into the overwritten elements too.
+  build: 3.3.1
+
+- backend: cpu
+  op: shuffle_channel_grad
+  reason: It does not invert the shuffle.
+  build: 3.3.1
 """
 NOXFILE = """\
 import opgate.nox

@@ -157,7 +157,9 @@ class Bench:
 
     def lease(self, wanted: Devices) -> AbstractContextManager[Lease]:
         # Without a way to confine a job to its cards, it could touch any.
-        return self.cards.lease(wanted if self.hooks.pin(self.detection.devices) else "all")
+        with self._lock:  # two threads must not each make their own
+            cards = self.cards
+        return cards.lease(wanted if self.hooks.pin(self.detection.devices) else "all")
 
     def drain_unfit(self, lease: Lease, stuck: bool) -> bool:
         """Check the cards after a fault. True if one of them is unfit."""

@@ -99,7 +99,6 @@ def adamw_samples(dtype: DType) -> list[Sample]:
     return [
         sample("decay", *inputs, decay=0.25),
         sample("no_decay", *inputs, decay=0.0),
-        sample("rate_ratio", *inputs, decay=0.25, ratio=0.5).edge(),
         *any_shape(partial(adam_inputs, dtype), decay=0.25),
     ]
 
@@ -139,5 +138,13 @@ OPS = [
     Op("momentum", momentum, momentum_samples, paddle=paddle_momentum),
     Op("adam", adamw, adam_samples, paddle=partial(paddle_adam, "adam_"), out=adam_dtypes),
     Op("adamw", adamw, adamw_samples, paddle=partial(paddle_adam, "adamw_"), out=adam_dtypes),
+    Op(
+        "adamw",
+        adamw,
+        lambda dtype: [sample("rate_ratio", *adam_inputs(dtype, *SHAPE), decay=0.25, ratio=0.5).edge()],
+        paddle=partial(paddle_adam, "adamw_"),
+        out=adam_dtypes,
+        skip_modes=["cpu:eager", "cpu:static", "cpu:to_static", "cpu:inference"],  # AdamW refuses a ratio on the CPU
+    ),
     Op("check_finite_and_unscale", unscale, unscale_samples, paddle=paddle_unscale),
 ]
