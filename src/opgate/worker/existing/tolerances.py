@@ -7,8 +7,6 @@ import sys
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
 from opgate.model.tolerances import spell
 
 # For each helper, where `rtol` and `atol` are among its arguments, and their defaults. torch's depend on the dtype.
@@ -19,6 +17,11 @@ _ARGUMENTS = {
     "not_close_error_metas": ((99, None), (99, None)),
 }
 _DECIMALS = {"assert_almost_equal": 7, "assert_array_almost_equal": 6}
+
+
+def _largest(value: Any) -> float:
+    """NumPy takes an array of tolerances too. It is not imported here: a worker must start without it."""
+    return float(value.max() if hasattr(value, "max") else max(value) if isinstance(value, list) else value)
 
 
 class Tolerances:
@@ -35,7 +38,7 @@ class Tolerances:
                 pair = [given(key, *where) for key, where in zip(self._counts, _ARGUMENTS[name], strict=True)]
             if module.startswith("torch") and any(each is None for each in pair):
                 pair = sys.modules["torch.testing._comparison"].default_tolerances(*args[:2])
-            for counts, value in zip(self._counts.values(), [float(np.max(each)) for each in pair], strict=True):
+            for counts, value in zip(self._counts.values(), [_largest(each) for each in pair], strict=True):
                 counts[value] += 1
 
     def notes(self) -> dict[str, str]:
