@@ -22,7 +22,7 @@ def main(arguments: Namespace) -> int:
     selectors = list(_disabled(arguments.disabled) if arguments.disabled else _failures(arguments))
     for each in selectors:  # one at a time, so that the list can be appended to a file and read entry by entry
         entry = {**each, "reason": arguments.reason, "until": until}
-        print("\n" + yaml.safe_dump([entry], sort_keys=False, allow_unicode=True, width=120), end="")
+        print("\n" + yaml.safe_dump([entry], sort_keys=False, width=120), end="")
     say(f"{len(selectors)} waiver(s); append them to the pipeline's waivers file")
     return 0
 

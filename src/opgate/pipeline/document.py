@@ -186,4 +186,4 @@ def _is_empty(node: yaml.Node) -> bool:
 
 
 def _label(where: Where) -> str:
-    return ".".join(part if isinstance(part, str) else str(part + 1) for part in where) or "the file"
+    return ".".join(part if isinstance(part, str) else f"entry {part + 1}" for part in where) or "the file"

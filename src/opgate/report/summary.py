@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from opgate.gate.verdict import Finding, Judgement
-from opgate.report.progress import counts
-from opgate.report.terminal import figures
+from opgate.report.terminal import figures, tests
 from opgate.report.text import defuse
 
 SHOWN, WIDTH = 5, 220
@@ -35,7 +34,7 @@ def code(text: str) -> str:
     line = defuse(" ".join(text.split()))
     line = line if len(line) <= WIDTH else line[:WIDTH] + "..."
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}"
+    return f"{fence} {line} {fence}" if len(fence) > 1 or not line else f"`{line}`"
 
 
 def _group(title: str, findings: list[Finding]) -> Iterator[str]:
@@ -66,7 +65,9 @@ def summary(judgement: Judgement) -> str:
         lines += ["", "### Blocking", "", *(line for kind, own in blocking.items() for line in _group(code(kind), own))]
     lines += ["", "### Coverage", ""]
     for name, report in judgement.backends.items():
-        lines.append(f"- {code(name)}: {'no claims were read' if report.claimed is None else figures(report)}")
+        lines.append(
+            f"- {code(name)}: {'absent, or its claims are not known' if report.claimed is None else figures(report)}"
+        )
     notes = [f"{code(kind)} {len(own)}" for kind, own in by_kind.items() if kind not in blocking and not own[0].waiver]
-    lines += [f"- Tests: {counts(judgement.totals)}", *[f"- Notes: {', '.join(notes)}"] * bool(notes)]
+    lines += [f"- Tests: {tests(judgement)}", *[f"- Notes: {', '.join(notes)}"] * bool(notes)]
     return "\n".join([*lines, "", "`report.html` has every cell and finding.", ""])

@@ -54,7 +54,12 @@ def show(judgement: Judgement, stream: TextIO) -> None:
             out.line((name, "bold"), ": ", figures(report))
     verdict = (judgement.verdict.upper(), VERDICT_COLOURS[judgement.verdict])
     scope = "a rehearsal on the CPU, which proves no cell" if judgement.rehearsal else judgement.scope
-    out.line(verdict, f" ({scope}): {counts(judgement.totals)}")
+    out.line(verdict, f" ({scope}): {tests(judgement)}")
+
+
+def tests(judgement: Judgement) -> str:
+    excused = judgement.verdict is Verdict.PASS and judgement.totals.failed + judgement.totals.errors > 0
+    return counts(judgement.totals) + f"; each failure is waived{' or old' * bool(judgement.baseline)}" * excused
 
 
 def _hardware(report: BackendReport) -> str:

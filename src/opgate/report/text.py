@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from typing import TextIO
 
 import msgspec
@@ -26,7 +27,8 @@ def in_ci() -> bool:
 
 
 def print_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")  # UTF-8 in any locale
+    sys.stdout.flush()
 
 
 class Printer:
@@ -41,4 +43,5 @@ class Printer:
             text = "".join(f"\x1b[{COLOURS[c]}m{defuse(t)}\x1b[0m" if c else defuse(t) for t, c in pieces)
         else:
             text = defuse("".join(text for text, _ in pieces)).rstrip()
-        print(text, file=self._stream, flush=True)
+        encoding = self._stream.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=self._stream, flush=True)
