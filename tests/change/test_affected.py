@@ -45,6 +45,13 @@ def test_a_change_that_affects_nothing_passes_and_says_so(repository):
         assert (ran.code, len(ran.findings("unaffected"))) == (0, 1)
 
 
+def test_a_file_beside_the_source_tree_counts_and_a_downloaded_baseline_does_not(repository):
+    repository.write("main/gate.json", "{}")
+    assert repository.opgate("affected", "HEAD", "--json").json["reasons"] == {}
+    repository.write("pipelines/ops.py", "")
+    assert repository.opgate("affected", "HEAD", "--json").json["everything"]
+
+
 def test_a_change_to_a_backend_that_is_absent_is_not_green(repository):
     repository.write("tree/paddle/phi/kernels/gpu/new.cu", STACK.replace("XPU", "GPU"))
     assert repository.opgate("ci", "--changed", "HEAD").code == 3

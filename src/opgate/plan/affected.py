@@ -1,7 +1,6 @@
 """What the changes since a revision touch, and why. What cannot be mapped selects everything."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from opgate.model import Cell, Drift, UsageError, matches
 from opgate.pipeline.pipeline import Pipeline, Session
@@ -80,7 +79,7 @@ def _kernels(pipeline: Pipeline, changes: Changes) -> dict[str, KernelChanges | 
 
 
 def _of_tests(found: Affected, changes: Changes, tests: SuiteFiles, file: str) -> str | None:
-    path: Path = changes.root / file
+    path = (changes.root / file).resolve()
     if path not in tests.jobs or (jobs := tests.dependents(path)) is None:
         return None
     found.jobs |= jobs

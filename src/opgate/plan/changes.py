@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opgate.claims.tree import text_of
-from opgate.model import UsageError
+from opgate.model import UsageError, matches
 from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.origin import git
+from opgate.results import files
+
+BY_PRODUCTS = ("*.pyc", files.PLAN, files.MANIFEST, files.JUNIT, files.GATE, files.TIMINGS, files.PAGE)
+"""Untracked, these are no change: a baseline that was downloaded into the checkout, say."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,8 @@ def changes_since(pipeline: Pipeline, revision: str) -> Changes:
     folder = pipeline.source or pipeline.resolve(".")
     if not (top := git(folder, "rev-parse", "--show-toplevel")):
         raise UsageError(f"{os.path.normpath(folder)} is no git checkout; point `source` or OPGATE_SOURCE at one")
-    root = (pipeline.source or Path(os.fsdecode(top.rstrip(b"\n")))).resolve()
+    repository = Path(os.fsdecode(top.rstrip(b"\n")))
+    root = (pipeline.source or repository).resolve()
     known = not revision.startswith("-") and git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
     if not (base := known and git(root, "merge-base", revision, "HEAD")):
         if git(root, "rev-parse", "--is-shallow-repository") == b"true\n":
@@ -37,10 +42,11 @@ def changes_since(pipeline: Pipeline, revision: str) -> Changes:
         what = "shares no history with HEAD" if known else f"is no revision of {root}"
         raise UsageError(f"{revision} {what}; check its name, or `git fetch` it")
     commit = base.decode().strip()
-    tracked = git(root, "diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--")
-    untracked = git(root, "ls-files", "--others", "--exclude-standard", "-z")
+    tracked = git(repository, "diff", "--name-only", "--no-renames", "-z", commit, "--")
+    untracked = git(repository, "ls-files", "--others", "--exclude-standard", "-z")
     if tracked is None or untracked is None:
         raise UsageError(f"git cannot compare {root} with {revision}; run `git status` there to see why")
-    return Changes(
-        root, commit, tuple(sorted(os.fsdecode(each) for each in (tracked + untracked).split(b"\0") if each))
-    )
+    old, new = ([os.fsdecode(each) for each in listed.split(b"\0") if each] for listed in (tracked, untracked))
+    names = [*old, *(each for each in new if not matches(Path(each).name, BY_PRODUCTS))]
+    # Those outside the source tree count too: tests or the pipeline may lie beside it.
+    return Changes(root, commit, tuple(sorted(os.path.relpath(repository / each, root) for each in names)))
