@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from opgate.gate.tally import Tally
+from opgate.gate.excuses import Excuses
 from opgate.gate.verdict import Finding, Judgement, State, advisory
 from opgate.model import Cell, Device, matches
 from opgate.model.tolerances import loosened
@@ -28,20 +28,20 @@ def excusable(baseline: Judgement, found: Sequence[Manifest]) -> dict[str, set[s
     return {backend: set(tests) for backend, tests in baseline.failures.items() if backend not in others}
 
 
-def against_change(now: Judgement, change: Change, pipeline: Pipeline, tally: Tally) -> Iterator[Finding]:
+def against_change(now: Judgement, change: Change, pipeline: Pipeline, excuses: Excuses) -> Iterator[Finding]:
     for each in change.drift:
         if not each.blocking:
             yield advisory(each.kind, each.message)
         else:
             cell = Cell(each.backend, each.op or "", each.dtype or pipeline.backend(each.backend).dtypes[0])
-            yield tally.objection(each.kind, each.message, now, cell)
-    yield from _unproven(now, set(change.added), pipeline, tally)
+            yield excuses.objection(each.kind, each.message, now, cell)
+    yield from _unproven(now, set(change.added), pipeline, excuses)
 
 
 def against_baseline(
-    now: Judgement, before: Judgement, pipeline: Pipeline | None, found: Sequence[Manifest], tally: Tally
+    now: Judgement, before: Judgement, pipeline: Pipeline | None, found: Sequence[Manifest], excuses: Excuses
 ) -> Iterator[Finding]:
-    yield from _loosened(now, before, tally)
+    yield from _loosened(now, before, excuses)
     if pipeline is None:
         return
     yield from _differences(now, before)
@@ -55,13 +55,13 @@ def against_baseline(
         for dtype in dtypes
         if dtype not in before.backends[name].claims.get(op, ())
     }
-    yield from _unproven(now, added, pipeline, tally)
+    yield from _unproven(now, added, pipeline, excuses)
     for was in before.cells:
         cell = Cell(was.backend, was.op, was.dtype)
         if was.state is State.UNSUPPORTED or not (was.backend in known or was.backend not in pipeline.config.backends):
             continue
         if why := _dropped(cell, now, pipeline):
-            yield tally.objection("lost_claim", f"{cell} {why}", now, cell)
+            yield excuses.objection("lost_claim", f"{cell} {why}", now, cell)
             continue
         state = states[cell].state if cell in states else State.UNTESTED
         if was.state in BAD and state is State.PROVEN and _rerun(cell, was.tests, found):
@@ -72,7 +72,7 @@ def against_baseline(
             and lost
             and (state in BAD or now.scope == "full" or _rerun(cell, was.tests, found))
         ):
-            yield tally.objection("lost_proof", f"{cell} was proven by {was.tests[0]}, and is {state}", now, cell)
+            yield excuses.objection("lost_proof", f"{cell} was proven by {was.tests[0]}, and is {state}", now, cell)
 
 
 def _dropped(cell: Cell, now: Judgement, pipeline: Pipeline) -> str | None:
@@ -102,12 +102,12 @@ def _rerun(cell: Cell, tests: Sequence[str], found: Sequence[Manifest]) -> bool:
     return all(any(covers(manifest, test) for manifest in found) for test in tests)
 
 
-def _unproven(now: Judgement, added: Collection[Cell], pipeline: Pipeline, tally: Tally) -> Iterator[Finding]:
+def _unproven(now: Judgement, added: Collection[Cell], pipeline: Pipeline, excuses: Excuses) -> Iterator[Finding]:
     enough = {State.PROVEN, State.UNSUPPORTED, State.NOT_RUN}  # a missing result has a finding of its own
     enough |= {State.REACHED} if pipeline.config.gate.evidence is Evidence.REACHED else set()
     for each in now.cells:
         if (cell := Cell(each.backend, each.op, each.dtype)) in added and each.state not in enough:
-            yield tally.objection("unproven_claim", f"{cell} is a new claim, and is {each.state}", now, cell)
+            yield excuses.objection("unproven_claim", f"{cell} is a new claim, and is {each.state}", now, cell)
         elif cell in added and each.state is State.PROVEN:
             yield Finding("new_proof", False, f"{cell} is a new claim, and is proven", cell=str(cell))
     for cell in sorted(added):
@@ -116,7 +116,7 @@ def _unproven(now: Judgement, added: Collection[Cell], pipeline: Pipeline, tally
             yield advisory("excluded_claim", f"{cell} is a new claim that the pipeline's `ops` or `dtypes` exclude")
 
 
-def _loosened(now: Judgement, before: Judgement, tally: Tally) -> Iterator[Finding]:
+def _loosened(now: Judgement, before: Judgement, excuses: Excuses) -> Iterator[Finding]:
     for subject, quantities in now.tolerances.items():
         old = before.tolerances.get(subject, {})
         grown = [(key, loosened(old[key], text)) for key, text in quantities.items() if old.get(key, text) != text]
@@ -124,7 +124,7 @@ def _loosened(now: Judgement, before: Judgement, tally: Tally) -> Iterator[Findi
             backend, _, test = subject.partition(" ")
             cell = None if test else Cell.parse(subject)
             message = f"{test or subject}: {', and '.join(words)}"
-            yield tally.objection("loosened_tolerance", message, now, cell, test, cell.backend if cell else backend)
+            yield excuses.objection("loosened_tolerance", message, now, cell, test, cell.backend if cell else backend)
 
 
 def _differences(now: Judgement, before: Judgement) -> Iterator[Finding]:

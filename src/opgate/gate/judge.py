@@ -9,6 +9,7 @@ from pathlib import Path
 
 from opgate.gate import comparison, completeness, coverage
 from opgate.gate.belonging import together
+from opgate.gate.excuses import Excuses
 from opgate.gate.inputs import Inputs, SessionFolder
 from opgate.gate.tally import Tally
 from opgate.gate.verdict import (
@@ -41,7 +42,8 @@ def judge(
 ) -> Judgement:
     """`asked` are the sessions that a partial gate must see. `merger` gets the results that the verdict rests on."""
     flaky_fails = pipeline is not None and pipeline.config.gate.flaky == "fail"
-    tally = Tally(pipeline.waivers if pipeline else (), flaky_fails, partial(reproduce, program, pipeline))
+    excuses = Excuses(pipeline.waivers if pipeline else ())
+    tally = Tally(excuses, flaky_fails, partial(reproduce, program, pipeline))
     findings, plan, folders = list(inputs.findings), None, list[SessionFolder]()
     if pipeline:
         plan, folders = together(pipeline, inputs if full else Inputs(sessions=inputs.sessions), findings)
@@ -50,7 +52,7 @@ def judge(
     whole, unseen = full, completeness.missing_shards(found)
     if plan and plan.change and not plan.change.everything:  # the plan is of a part, and that part must be whole
         full, asked = False, [session.name for session in plan.sessions]
-    tally.excused = comparison.excusable(baseline, found) if baseline else None
+    tally.old_failures = comparison.excusable(baseline, found) if baseline else None
 
     findings += _count_reports(inputs.reports, tally, merger)
     backends: dict[str, BackendReport] = {}
@@ -88,14 +90,14 @@ def judge(
         origin=plan.origin if plan else found[0].origin if found else None,
         baseline=baseline.baseline if baseline else None,
         failures=dict(tally.failures),
-        tolerances=tally.tolerances,
+        tolerances=tally.tolerances.by_subject(),
     )
     comparable = not inputs.rehearsal and not unseen  # another shard may hold the proof
     if pipeline and change and comparable:
-        findings += comparison.against_change(now, change, pipeline, tally)
+        findings += comparison.against_change(now, change, pipeline, excuses)
     if baseline and comparable:
-        findings += comparison.against_baseline(now, baseline, pipeline, found, tally)
-    findings = [*tally.findings(full), *dict.fromkeys(findings)]
+        findings += comparison.against_baseline(now, baseline, pipeline, found, excuses)
+    findings = [*tally.findings(), *excuses.findings(full), *dict.fromkeys(findings)]
     return replace(now, verdict=_verdict(findings), findings=findings)
 
 

@@ -1,19 +1,16 @@
 """Folds results, one at a time, into cell states and findings about tests."""
 
 import bisect
-import contextlib
-import datetime
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 
-from opgate.gate.verdict import Finding, Judgement, State, Verdict, advisory, failing
+from opgate.gate.excuses import Excuses
+from opgate.gate.tolerances import UsedTolerances
+from opgate.gate.verdict import Finding, State, Verdict, advisory, failing
 from opgate.junit.counting import Totals
 from opgate.model import Cell, Outcome, Result
-from opgate.model.tolerances import spell
-from opgate.pipeline.waivers import Waiver
 from opgate.results.manifest import Manifest
 
 MAX_TESTS = 10
@@ -22,12 +19,6 @@ MAX_FINDINGS = 2000
 """Listed for each kind. The rest are counted."""
 MAX_DETAIL = 2000
 _ROUND = re.compile(r"#\d$")
-
-
-@lru_cache(maxsize=4096)
-def _pair(atol: str, rtol: str) -> dict[str, str]:
-    """Most tests have the same tolerances, and so share one dictionary."""
-    return {"atol": atol, "rtol": rtol}
 
 
 @dataclass
@@ -66,27 +57,23 @@ def _doubts(result: Result, manifest: Manifest | None) -> Iterator[tuple[str, st
 
 
 class Tally:
-    def __init__(self, waivers: Sequence[Waiver], flaky_fails: bool, command: Callable[[Manifest, str], str]) -> None:
-        self.totals = Totals()
+    def __init__(self, excuses: Excuses, flaky_fails: bool, command: Callable[[Manifest, str], str]) -> None:
+        self.totals, self.tolerances = Totals(), UsedTolerances()
         self.cells: dict[Cell, CellTally] = defaultdict(CellTally)
-        self._waivers, self._flaky_fails, self.command = waivers, flaky_fails, command
-        self._today = datetime.date.today()
-        self.excused: dict[str, set[str]] | None = None
-        """The baseline's failures, by backend, if there is a baseline."""
+        self._excuses, self._flaky_fails, self.command = excuses, flaky_fails, command
+        self.old_failures: dict[str, set[str]] | None = None
+        """The baseline's, by backend, if there is a baseline."""
         self.failures: dict[str, list[str]] = defaultdict(list)
-        self._of_tests: dict[str, dict[str, str]] = {}
-        self._of_cells: dict[Cell, dict[str, Counter[float]]] = defaultdict(lambda: defaultdict(Counter))
-        self._used: set[Waiver] = set()
         self._findings: list[Finding] = []
         self._counts: Counter[tuple[str, bool]] = Counter()
 
     def add(self, result: Result, manifest: Manifest | None = None) -> bool:
         """Take one result of a session, or of a bare report. False if it does not count as a result."""
-        if "held" in result.notes and not self._waiver(result, manifest, held=True):
+        if "held" in result.notes and not self._excuses.waiver(result, manifest, held=True):
             return False
         self.totals.add(result.outcome)
         if manifest and result.notes:
-            self._note_tolerances(result, manifest)
+            self.tolerances.add(result, manifest.backend)
         if result.failed:
             self._fault(
                 State.FAILED,
@@ -109,56 +96,16 @@ class Tally:
                     self.cells[cell].add(State.PROVEN if proven else State.REACHED, manifest, result.test)
         return True
 
-    def _note_tolerances(self, result: Result, manifest: Manifest) -> None:
-        if result.aim and "tolerance" in result.notes:
-            for key in ("tolerance", "steps"):
-                with contextlib.suppress(ValueError):
-                    self._of_cells[result.aim][key][float(result.notes.get(key, 0))] += 1
-        elif "atol" in result.notes and result.outcome is Outcome.PASSED:  # one that failed did not get to them all
-            self._of_tests[f"{manifest.backend} {result.test}"] = _pair(
-                result.notes["atol"], result.notes.get("rtol", "")
-            )
-
-    @property
-    def tolerances(self) -> dict[str, dict[str, str]]:
-        spelt = {str(cell): {key: spell(each[key]) for key in each} for cell, each in sorted(self._of_cells.items())}
-        self._of_tests |= spelt
-        return self._of_tests
-
-    def objection(
-        self, kind: str, message: str, now: Judgement, cell: Cell | None, test: str = "", backend: str = ""
-    ) -> Finding:
-        """A finding about the change, which blocks unless a waiver selects its cell or its test."""
-        backend = cell.backend if cell else backend
-        build = now.backends[backend].build if backend in now.backends else None
-        waiver = self._select(backend, build.version if build else "", test, cell)
-        verdict, reason = (None, waiver.reason) if waiver else (Verdict.FAIL, "")
-        return Finding(kind, waiver is None, message, verdict, cell=str(cell or ""), waiver=reason)
-
-    def _waiver(self, result: Result, manifest: Manifest | None, held: bool = False) -> Waiver | None:
-        # A rehearsal's cases aim at the cpu backend, whose waivers apply.
-        backend = result.aim.backend if result.aim else manifest.backend if manifest else ""
-        version = manifest.build.version if manifest and manifest.build else ""
-        return self._select(backend, version, result.test, result.aim, held)
-
-    def _select(self, backend: str, version: str, test: str, aim: Cell | None, held: bool = False) -> Waiver | None:
-        for waiver in self._waivers:
-            applies = not waiver.expired(self._today) and not (held and waiver.run)
-            if applies and waiver.applies(backend, version) and waiver.filter.selects(test, aim):
-                self._used.add(waiver)
-                return waiver
-        return None
-
     def _fault(self, state: State | None, kind: str, message: str, result: Result, manifest: Manifest | None) -> None:
-        waiver = self._waiver(result, manifest)
+        waiver = self._excuses.waiver(result, manifest)
         if state and manifest and result.aim:
             self.cells[result.aim].add(state, manifest, result.test)
             self.cells[result.aim].unwaived |= waiver is None
         blocking, backend = waiver is None, manifest.backend if manifest else ""
         if state:
             self.failures[backend].append(result.test)
-        if state and blocking and self.excused is not None:
-            blocking = _ROUND.sub("", result.test) not in self.excused.get(backend, ())
+        if state and blocking and self.old_failures is not None:
+            blocking = _ROUND.sub("", result.test) not in self.old_failures.get(backend, ())
             kind = "new_failure" if blocking else "old_failure"
         finding = Finding(
             kind,
@@ -180,13 +127,8 @@ class Tally:
         if self._counts[finding.kind, finding.blocking] <= MAX_FINDINGS:
             self._findings.append(finding)
 
-    def findings(self, full: bool) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Finding]:
         yield from self._findings
         for (kind, blocking), count in self._counts.items():
             if count > MAX_FINDINGS:
                 yield (failing if blocking else advisory)(kind, f"{count - MAX_FINDINGS} more of the kind {kind!r}")
-        for waiver in self._waivers:
-            if waiver.expired(self._today):
-                yield failing("expired_waiver", f"the waiver for {waiver} ended on {waiver.until}; renew or remove it")
-            elif full and waiver not in self._used:
-                yield advisory("unused_waiver", f"the waiver for {waiver} excused nothing in this run")
