@@ -1,6 +1,7 @@
 """Fixtures for the core's tests and the plugins'."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from opgate.run.environment import provision
 settings.register_profile("opgate", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("opgate")
 os.environ.setdefault("OPGATE_HOME", str(ROOT / ".opgate"))  # shares the default pipeline's installs
+# A shell's background job ignores Ctrl-C, and the commands that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

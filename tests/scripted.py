@@ -16,12 +16,12 @@ def set_flags(flags): pass
 def set_device(name): record(device=name)
 """
 TORCH = """
-import sys, types
+import contextlib, sys, types
 def ns(**members): return types.SimpleNamespace(**members)
 __version__ = "2.13.0"
 version = ns(git_version="scripted", hip=None, cuda=None)
-sys.modules["torch.utils"] = ns()
-sys.modules["torch.utils._python_dispatch"] = ns(TorchDispatchMode=object, _disable_current_modes=None)
+utils = ns(_python_dispatch=ns(TorchDispatchMode=object, _disable_current_modes=contextlib.nullcontext))
+sys.modules["torch.utils"], sys.modules["torch.utils._python_dispatch"] = utils, utils._python_dispatch
 sys.modules["torch.utils._pytree"] = ns(tree_leaves=None, tree_map=None)
 """
 RECORD = """

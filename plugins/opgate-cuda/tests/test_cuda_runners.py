@@ -17,15 +17,8 @@ core._get_registered_phi_kernels = lambda _: {
 }
 """,
     "torch": """
-from contextlib import nullcontext
-sys.modules["torch.utils._python_dispatch"]._disable_current_modes = nullcontext
-version.cuda, float32, importer = "12.8", "float32", os.getpid()
-class Values:
-    def to(self, where):
-        if where != float32:
-            record(device=where, forked=os.getpid() != importer)
-        return self
-def from_numpy(array): return Values()
+version.cuda, importer = "12.8", os.getpid()
+def from_numpy(array): return ns(to=lambda where: record(device=where, forked=os.getpid() != importer))
 def __getattr__(name):
     if name != "cuda":
         raise AttributeError(name)

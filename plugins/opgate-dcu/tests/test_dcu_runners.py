@@ -17,10 +17,7 @@ core._get_registered_phi_kernels = lambda _: {{op: [f"({{key}}, NCHW, float32)"]
 TORCH = """
 __version__, version.hip = {version!r}, {hip!r}
 cuda = ns(device_count=lambda: len(os.environ["HIP_VISIBLE_DEVICES"].split(",")))
-import contextlib
-sys.modules["torch.utils._python_dispatch"]._disable_current_modes = contextlib.nullcontext
-float32 = None
-def from_numpy(values): return ns(to=lambda dtype: ns(to=lambda place: record(device=place)))
+def from_numpy(values): return ns(to=lambda place: record(device=place))
 """
 LOADS = """
 import mmap

@@ -34,7 +34,7 @@ core.get_xpu_device_op_list = lambda version: {
 PREDICTOR = """
 from unittest.mock import MagicMock
 static = MagicMock()
-enable_static = disable_static = multiply = _C_ops = MagicMock()
+enable_static = disable_static = create_parameter = multiply = _C_ops = MagicMock()
 config = MagicMock()
 def create_predictor(config):
     record(predictor=[str(call) for call in config.method_calls])
@@ -42,11 +42,8 @@ def create_predictor(config):
 inference = ns(Config=lambda *files: config, create_predictor=create_predictor)
 """
 TORCH = """
-import contextlib
-sys.modules["torch.utils._python_dispatch"]._disable_current_modes = contextlib.nullcontext
 cuda = ns(device_count=lambda: len(os.environ["XPU_VISIBLE_DEVICES"].split(",")))
-float32 = "float32"
-def from_numpy(values): return ns(to=lambda dtype: ns(to=lambda device: record(device=device)))
+def from_numpy(values): return ns(to=lambda device: record(device=device))
 """
 STRIDED = {"tril/fp32", "tril/bf16"}
 SELECTED = {"CUDA_VISIBLE_DEVICES": "1", "XPULINK_VISIBLE_DEVICES": "0", "FLAGS_selected_xpus": "1"}
