@@ -1,11 +1,11 @@
-"""A warm default pipeline: its time and memory, two workers against one, and whether five runs agree."""
+"""A warm default pipeline: its time and memory, two workers against one, and whether the runs agree."""
 
 import json
 import subprocess
 import time
 from pathlib import Path
 
-from measure import ROOT, TOOLS, compare, cost
+from measure import ROOT, TOOLS, compare, cost, medians
 
 
 def states():
@@ -37,11 +37,15 @@ watched, peak = subprocess.Popen([ROOT / "pipelines/ci.sh"], stdout=subprocess.D
 while watched.poll() is None:
     peak = max(peak, memory_mb(watched.pid))
     time.sleep(1)
-seen, seconds = {states()}, []
-for _ in range(3):
-    seconds.append(cost(ROOT / "pipelines/ci.sh").wall)
+seen = {states()}
+
+
+def timed(*command):
+    seconds = cost(*command).wall
     seen.add(states())
-one = cost(TOOLS / "opgate", "ci", "-j1").wall
-seen.add(states())
-print(f"warm ci.sh: {sorted(seconds)[1]:.0f} s, {peak:.0f} MB in all; five runs gave {len(seen)} set(s) of states")
-compare("one worker", one, "two workers", sorted(seconds)[1])
+    return seconds
+
+
+two, one = medians(lambda: timed(ROOT / "pipelines/ci.sh"), lambda: timed(TOOLS / "opgate", "ci", "-j1"), rounds=3)
+print(f"warm ci.sh: {two:.0f} s, {peak:.0f} MB in all; seven runs gave {len(seen)} set(s) of states")
+compare("one worker", one, "two workers", two)

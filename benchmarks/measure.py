@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TOOLS = Path(sys.executable).parent
 EXPAT = "import sys, pyexpat\nfor name in sys.argv[1:]: pyexpat.ParserCreate().ParseFile(open(name, 'rb'))"
 os.environ.setdefault("OPGATE_HOME", str(ROOT / ".opgate"))
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or an editable install is compiled at each start, and its peer is not
 
 
 @dataclass
