@@ -32,7 +32,7 @@ def main(arguments: Namespace) -> int:
     )
     # The lab closes first, which ends what the pool is waiting for.
     with ThreadPoolExecutor(len(pipeline.sessions)) as pool, lab:
-        sessions = lab.begin(lab.present(), whole=True)
+        sessions = lab.begin(lab.roster.present(), whole=True)
         if arguments.scheduler:
             list(pool.map(lab.run, sessions))
         elif sessions:

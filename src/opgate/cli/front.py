@@ -74,7 +74,8 @@ class Front:
                 atexit.register(lab.close)
                 sessions = [session for name, session in self.pipeline.sessions.items() if name in names]
                 whole = len(sessions) == len(self.pipeline.sessions) and "gate" in names and not options.rehearse
-                self._to_run = lab.begin(lab.present() if whole else sessions, whole and not options.last_failed)
+                sessions = lab.roster.present() if whole else sessions
+                self._to_run = lab.begin(sessions, whole and not options.last_failed)
                 self._lab = lab
             return self._lab
 

@@ -1,16 +1,19 @@
 from argparse import Namespace
 from dataclasses import asdict
+from functools import cache
 
 from opgate.cli.common import pipeline_to_run
+from opgate.plan.devices import detect, looked_for
+from opgate.plan.roster import Roster
 from opgate.report.text import print_json
-from opgate.run.lab import Lab
-from opgate.run.options import Options
+from opgate.results.files import DEFAULT_OUT
 
 
 def main(arguments: Namespace) -> int:
     pipeline = pipeline_to_run(arguments)
-    lab = Lab(pipeline, Options.of(arguments))
-    sessions = [each for each in pipeline.select(arguments.sessions or pipeline.sessions) if each in lab.wanted()]
+    absence = cache(lambda name: looked_for(detect(name, pipeline.backend(name))))
+    roster = Roster(pipeline, arguments.changed, absence)
+    sessions = [each for each in pipeline.select(arguments.sessions or pipeline.sessions) if each in roster.wanted()]
     # The host that plans need not have the cards. An optional backend is planned if something says where it runs.
     planned = [
         each
@@ -18,9 +21,9 @@ def main(arguments: Namespace) -> int:
         if arguments.sessions
         or pipeline.requires(each)
         or pipeline.backend(each.backend).ci
-        or not lab.absence(each.backend)
+        or not absence(each.backend)
     ]
-    lab.write_plan(planned)
+    roster.write(planned, arguments.out or DEFAULT_OUT)
     if arguments.json:
         print_json({"sessions": [{**asdict(each), "planned": each in planned} for each in sessions]})
         return 0

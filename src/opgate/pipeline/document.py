@@ -10,6 +10,7 @@ import math
 import types
 from collections.abc import Callable
 from enum import Enum
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NewType, NoReturn, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -124,7 +125,7 @@ class Document:
         return choices[-1] if is_word or isinstance(node, yaml.MappingNode) else choices[0]
 
     def _record(self, kind: Any, node: yaml.Node, where: Where) -> Any:
-        hints = get_type_hints(kind, include_extras=True)
+        hints = _hints(kind)
         entries = self._entries(Name, node, where)
         for key in entries:
             if key not in hints:
@@ -179,6 +180,11 @@ class Document:
         if word not in words:
             self.fail(where, unknown(str(where[-1]), word, words))
         return word
+
+
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    return get_type_hints(kind, include_extras=True)
 
 
 def _is_empty(node: yaml.Node) -> bool:

@@ -83,9 +83,15 @@ class Backend:
 
 
 @cache
+def _entry_points() -> list[EntryPoint]:
+    """Each look through the installed packages takes about 10 ms, so there is one."""
+    found = entry_points()
+    return [entry for group in found.groups if group.startswith(GROUP) for entry in found.select(group=group)]
+
+
 def installed() -> dict[str, EntryPoint]:
     """The backends that are installed. Nothing is imported."""
-    return {entry.name: entry for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name)}
+    return {each.name: each for each in sorted(_entry_points(), key=lambda each: each.name) if each.group == GROUP}
 
 
 @cache
@@ -95,7 +101,7 @@ def load(name: str) -> Backend:
         raise UsageError(f"{unknown('backend', name, installed())} (or install its plugin)")
     entry = installed()[name]
     try:
-        return Backend(name, entry.load(), [extra.load() for extra in entry_points(group=f"{GROUP}.{name}")])
+        return Backend(name, entry.load(), [each.load() for each in _entry_points() if each.group == f"{GROUP}.{name}"])
     except (Exception, SystemExit) as error:
         cause = error if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
         raise PluginError(f"the {name} plugin ({entry.value}) failed to load: {cause}") from error

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from opgate.claims.declared import load_claims
-from opgate.model import Build, Cell, Detection, Device, DType, Health, Status, UsageError, matches, unknown
+from opgate.model import Build, Cell, Detection, Device, DType, Health, UsageError, matches, unknown
 from opgate.pipeline.document import Name
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, CatalogSuite, CommandSuite, Devices, Evidence, PytestSuite, Suite
+from opgate.plan.devices import detect, host_of
 from opgate.plan.files import working_folder
-from opgate.plugin import Host, Install, RunnerRef, loader
+from opgate.plugin import Install, RunnerRef, loader
 from opgate.run import events
 from opgate.run.environment import is_framework, provision
 from opgate.run.leases import Cards, Lease
@@ -48,24 +49,9 @@ class Bench:
     def hooks(self) -> loader.Backend:
         return loader.load(self.name)
 
-    def host(self, env: Mapping[str, str] | None = None) -> Host:
-        host = Host()
-        return replace(host, env={**host.env, **self.config.env, **(env or {})})
-
     @cached_property
     def detection(self) -> Detection:
-        found = loader.detect(self.name, self.host())
-        if found.status is not Status.USABLE:
-            return found
-        arches = sorted({device.arch for device in found.devices})
-        if self.config.arch is None:
-            if len(arches) > 1:
-                return Detection.unusable(f"this host mixes {' and '.join(arches)}; choose one with `arch`")
-            return found
-        devices = [device for device in found.devices if device.arch.lower() == self.config.arch]
-        if not devices:
-            return Detection.unusable(f"the pipeline asks for {self.config.arch}; this host has {', '.join(arches)}")
-        return Detection.usable(devices, found.reason)
+        return detect(self.name, self.config)
 
     def variant_env(self, variant: str) -> dict[str, str]:
         return self.config.variants[Name(variant)].env if variant else {}
@@ -73,7 +59,7 @@ class Bench:
     def devices_under(self, variant: str) -> tuple[Device, ...]:
         """A variant's environment may change what a device can do."""
         if variant and variant not in self._varied:
-            self._varied[variant] = loader.detect(self.name, self.host(self.variant_env(variant))).devices
+            self._varied[variant] = loader.detect(self.name, host_of(self.config, self.variant_env(variant))).devices
         return self._varied[variant] if variant else self.detection.devices
 
     @cached_property
@@ -165,7 +151,9 @@ class Bench:
         """Check the cards after a fault. True if one of them is unfit."""
         for device in (each for each in lease.devices if not each.shared):
             health = (
-                Health(False, "a process on it cannot be killed") if stuck else self.hooks.health(self.host(), device)
+                Health(False, "a process on it cannot be killed")
+                if stuck
+                else self.hooks.health(host_of(self.config), device)
             )
             if not health.fit:
                 self.cards.drained.setdefault(device, redact(health.reason))

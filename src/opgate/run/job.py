@@ -6,11 +6,12 @@ from dataclasses import replace
 from opgate.model import Cell, Job, Outcome, Result
 from opgate.pipeline.schema import Devices, PytestSuite, Suite
 from opgate.pipeline.waivers import Waiver
+from opgate.plan.devices import host_of
 from opgate.plan.files import named
 from opgate.results.journal import Collected, Journal, Ran
 from opgate.results.manifest import Manifest
 from opgate.run.bench import Bench
-from opgate.run.secrets import redact
+from opgate.run.secrets import redact, secrets_in
 
 MAX_DETAIL = 16 << 10
 MAX_LINE = 500
@@ -38,7 +39,8 @@ class JobRun:
         self.bench, self.manifest, self.job, self.journal = bench, manifest, job, journal
         self.suite = suite = bench.pipeline.suite(job.suite)
         self.timeout, self.devices = limits(suite, job)
-        self._env = bench.host({**getattr(suite, "env", {}), **bench.variant_env(job.variant)}).env
+        env = {**getattr(suite, "env", {}), **bench.variant_env(job.variant)}
+        self._secrets = secrets_in(host_of(bench.config, env).env)
 
     def results(self) -> dict[str, Result]:
         tests = (test.removesuffix(self.job.suffix) for test in self.journal.by_job[self.job.id])
@@ -83,4 +85,4 @@ class JobRun:
         return hold is not None
 
     def redact(self, text: str) -> str:
-        return redact(text, self._env)
+        return redact(text, self._secrets)

@@ -8,14 +8,15 @@ from functools import partial
 
 from opgate.model import Status, UsageError
 from opgate.pipeline.pipeline import Pipeline, Session
-from opgate.plan.affected import affected
+from opgate.plan.devices import looked_for
 from opgate.plan.origin import origin
+from opgate.plan.roster import Roster
 from opgate.plan.selection import repeated, require_matches
 from opgate.plan.shards import shard_of
 from opgate.report.progress import ProgressLine, say
 from opgate.results import files
 from opgate.results.journal import Journal
-from opgate.results.manifest import Manifest, Origin, Plan, PlannedSession, Progress, Selection
+from opgate.results.manifest import Manifest, Origin, Progress, Selection
 from opgate.run import earlier
 from opgate.run.bench import Bench
 from opgate.run.options import Options
@@ -37,8 +38,8 @@ class Lab:
             self._benches = dict.fromkeys(self._benches, host)
         self._planned: dict[str, Manifest] = {}
         self.publisher = options.publisher(pipeline)  # it reads the baseline now: the run may write to that folder
-        self._affected = affected(pipeline, options.changed) if options.changed else None
-        self._change = self._affected.change if self._affected else None
+        self.roster = Roster(pipeline, options.changed, self.absence)
+        self._affected = self.roster.affected
 
     def __enter__(self) -> "Lab":
         return self
@@ -50,18 +51,9 @@ class Lab:
         for bench in self._benches.values():
             bench.close()
 
-    def wanted(self) -> list[Session]:
-        """The pipeline's sessions, or those that the change affects."""
-        return self._affected.sessions if self._affected else list(self.pipeline.sessions.values())
-
-    def present(self) -> list[Session]:
-        """The sessions that a whole run holds here: all but those of optional backends that are absent."""
-        return [each for each in self.wanted() if self.pipeline.requires(each) or not self.absence(each.backend)]
-
     def absence(self, backend: str) -> str | None:
         """What was looked for, if the backend is absent."""
-        found = self._benches[backend].detection
-        return found.reason or "no device" if found.status is Status.ABSENT else None
+        return looked_for(self._benches[backend].detection)
 
     def begin(self, sessions: Sequence[Session], whole: bool = False) -> list[Session]:
         """Plan these sessions and mark each as started, so that a run killed between two is incomplete too.
@@ -90,7 +82,7 @@ class Lab:
             for other in {each.parent for each in out.glob(f"*/{files.MANIFEST}")}:
                 if other.name not in (each.folder for each in planned):
                     files.clear_session(other)
-            self.write_plan(sessions)
+            self.roster.write(sessions, out)
         return list(sessions)
 
     def _warm_up(self, backends: Iterable[str]) -> None:
@@ -119,7 +111,7 @@ class Lab:
             origin=source,
             status=Progress.STARTED,
             selection=selection or Selection(),
-            change=self._change,
+            change=self.roster.change,
             shard=self.options.shard,
             python=self.options.python,
             rehearsal=self.options.rehearse,
@@ -146,16 +138,6 @@ class Lab:
             files.clear_session(folder)
         files.write_json(folder / files.MANIFEST, resumed or planned)
         return resumed or planned
-
-    def write_plan(self, sessions: Sequence[Session]) -> None:
-        left_out = self._benches.keys() - {session.backend for session in sessions}
-        plan = Plan(
-            origin=origin(self.pipeline),
-            change=self._change,
-            sessions=tuple(PlannedSession(session.name, session.backend) for session in sessions),
-            absent={name: self.absence(name) or "it was not planned" for name in sorted(left_out)},
-        )
-        files.write_json(files.ignored_folder(self.options.out) / files.PLAN, plan)
 
     def run(self, session: Session) -> Manifest:
         if session.name not in self._planned:

@@ -21,7 +21,7 @@ from opgate.model import UsageError
 from opgate.plugin import RunnerRef
 from opgate.results.files import home
 from opgate.run import events
-from opgate.run.secrets import redact
+from opgate.run.secrets import redact, secrets_in
 
 BOOT = Path(__file__).resolve().parents[1] / "worker" / "boot.py"
 START_SECONDS = 600
@@ -135,7 +135,7 @@ class Worker:
         with self.fork(request) as fork:
             answers = [event for event in fork.watch(START_SECONDS) if isinstance(event, kind)]
             if not answers:
-                cause = redact(fork.last_words(), self.env)
+                cause = redact(fork.last_words(), secrets_in(self.env))
                 message = f"the {self.launch.backend} worker in {self.launch.python} {fork.ending()}: {cause}"
                 if fork.pid is None:
                     raise UsageError(f"{message}; check that this Python can import {self.launch.framework}")
