@@ -67,7 +67,8 @@ with TemporaryDirectory() as name:
             )
     print(f"{same} of {len(files)} files have the same outcome for every test")
     # Isolation is all that opgate can save, so the files in which the tests themselves take least are shown apart.
-    for chosen in (sorted(files, key=seconds.get)[: len(files) // 2], files):
+    lightest = sorted(files, key=seconds.get)
+    for chosen in (lightest[:20], lightest[:30], files):
         cpu = (reached if chosen is files else opgate(folder, chosen, "reached")).cpu
         compare(f"{len(chosen)} files, reached, CPU", cpu, "an interpreter for each", sum(map(seconds.get, chosen)))
     compare(f"{len(files)} files, proven, CPU", proven.cpu, "reached", reached.cpu)
