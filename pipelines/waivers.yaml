@@ -4,119 +4,119 @@
   dtype: fp64
   test: "*-no_float32-static]"
   reason: In a static graph, clip and scale round their fp64 constants to fp32.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: pow
   dtype: fp64
   test: "*-no_float32-*"
   reason: pow rounds an fp64 exponent to fp32.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: pow
   dtype: fp64
   test: "*-special-*"
   reason: Vectorised fp64 pow gives +inf for -inf cubed.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: relu
   test: "*-nan-*"
   reason: relu turns NaN into 0.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: silu_grad
   dtype: fp32
   test: "*-large-*"
   reason: silu_grad gives NaN where exp(-x) overflows.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [cast, clip, clip_grad, prelu_grad, scale, softplus]
   test: "*-empty-*"
   reason: These oneDNN kernels raise on an empty input.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [clip, exp]
   test: "*-special-*"
   reason: oneDNN clip turns NaN into the lower bound, and exp turns it into infinity.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [relu, relu6]
   test: "*-nan-*"
   reason: oneDNN relu and relu6 turn NaN into 0.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: elu_grad
   test: "*-negative_alpha-*"
   reason: oneDNN elu_grad raises for a negative alpha.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [prelu, prelu_grad]
   test: "*-channels_last-*"
   reason: oneDNN prelu takes axis 1 for the channels of an NHWC input, and raises.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [prelu, prelu_grad]
   dtype: bf16
   reason: oneDNN prelu reads its bf16 weight as fp32, and raises.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [softplus, fused_softplus]
   dtype: bf16
   reason: oneDNN softplus reads half of the fp32 beta as a bf16, so its output ignores the input.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: softplus
   dtype: fp32
   test: "*-low_threshold-*"
   reason: oneDNN softplus ignores its threshold.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [equal_raw, not_equal_raw, greater_equal_raw, greater_than_raw, less_equal_raw, less_than_raw]
   test: ["*-middle_axis-*", "*-first_axes-*", "*-broadcast_left-*"]
   reason: The old IR's comparisons infer their shape without axis, and raise unless it names the last dimensions.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [fused_elementwise_add, fused_elementwise_sub, fused_elementwise_mul, fused_elementwise_div]
   test: "*-middle_axis-*"
   reason: The fused elementwise ops infer their shape without axis, and raise unless it names the last dimensions.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [fused_elementwise_add, fused_elementwise_sub, fused_elementwise_mul, fused_elementwise_div]
   test: "*-middle_axis-*"
   reason: The fused elementwise ops infer their shape without axis, and raise unless it names the last dimensions.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [fused_elementwise_add, fused_elementwise_sub, fused_elementwise_mul, fused_elementwise_div]
   test: "*-relu-*"
   reason: The CPU's fused elementwise kernels silently ignore the activation and the output scale.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: logsumexp
   test: "*-special-*"
   reason: logsumexp gives NaN where the largest element is infinite.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: prod_grad
   test: "*-zeros-*"
   reason: prod_grad gives NaN for an element that is zero.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: sum_raw
@@ -128,71 +128,71 @@
   op: remainder_grad
   dtype: bf16
   reason: remainder_grad is registered in bf16 and remainder is not, so the forward call raises.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: elementwise_pow
   dtype: int64
   test: "*-no_float64-*"
   reason: int64 pow goes through a float64 and loses the last digits.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: add_n
   test: ["*-scalars-*", "*-empty-*"]
   reason: oneDNN add_n raises for 0-d and empty inputs.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [subtract_grad, divide_grad]
   test: ["*-same_shape-*", "*-broadcast_*-*", "*-scalar*-*", "*-off_width-*"]
   reason: oneDNN subtract_grad and divide_grad give dy the wrong sign.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [multiply_grad, divide_grad]
   test: ["*-broadcast_both-*", "*-broadcast_outer-*"]
   reason: oneDNN multiply_grad and divide_grad raise when both operands are broadcast.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [divide, divide_raw, fused_elementwise_div]
   test: ["*-broadcast_left-*", "*-broadcast_both-*"]
   reason: oneDNN division gives y / x when x has fewer elements than y.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [max, min]
   test: "*-special-*"
   reason: oneDNN max and min skip NaN, which the CPU kernels return.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: fused_elementwise_sub
   test: "*-scaled-*"
   reason: oneDNN fused_elementwise_sub does not apply scale_out to y.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: pad
   dtype: fp64
   test: "*-no_float32-*static]"
   reason: In a static graph, pad rounds an fp64 fill value to fp32.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [shuffle_channel, shuffle_channel_grad]
   dtype: fp64
   test: ["*-two_groups-*", "*-one_group-*", "*-pixel-*"]
   reason: shuffle_channel and its gradient copy four bytes for each element, so half of an fp64 result is uninitialised.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: shuffle_channel_grad
   dtype: fp32
   test: ["*-two_groups-*", "*-pixel-*"]
   reason: shuffle_channel_grad does not invert the shuffle.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [flatten, flatten_grad, unsqueeze, unsqueeze_with_xshape, unsqueeze_grad, strided_slice_grad]
@@ -206,131 +206,131 @@
   dtype: uint8
   test: "*-static]"
   reason: In a static graph, paddle.concat rejects uint8, which its list of dtypes spells unit8.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [concat, concat_grad]
   test: "*-empty-*"
   reason: oneDNN concat crashes when all its inputs are empty.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: concat_grad
   test: "*-empty_part-*"
   reason: oneDNN concat_grad gives no gradient for an empty input.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [flatten, flatten_grad, pad3d, reshape, reshape_grad, slice_grad, split, split_with_num, squeeze, stack,
     transpose, transpose_grad]
   test: ["*-empty-*", "*-constant_empty-*", "*-to_empty-*"]
   reason: These oneDNN kernels raise on an empty tensor.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [flatten, flatten_grad]
   test: "*-scalar-*"
   reason: oneDNN flatten raises on a 0-d input.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: flatten_grad
   test: "*flatten_with_xshape_grad*"
   reason: In the old IR, the gradient of oneDNN flatten silently runs the plain CPU kernel.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: reshape_grad
   test: "*reshape_with_xshape_grad*"
   reason: In the old IR, oneDNN reshape_grad takes XShape, with its leading 0, for the input's shape and raises.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: squeeze_grad
   test: "*static]"
   reason: Outside the old IR, oneDNN squeeze_grad takes the input for XShape and drops its first axis, so it raises
     or gives a wrong shape.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [expand, expand_grad]
   test: "*-kept-*"
   reason: oneDNN expand reads a -1 from the wrong axis when the rank grows.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: expand_grad
   test: "*-leading_one-*"
   reason: oneDNN expand_grad raises when expand only adds axes of size 1.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: pad
   test: "*pad?fp32-*"
   reason: oneDNN pad assumes two axes and writes past its output, which can crash the cases after it too.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [slice, slice_grad]
   test: "*-clamped-*"
   reason: oneDNN slice raises on a start before the beginning of the axis, which the CPU kernel clamps.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: transpose
   test: "*-7d-*"
   reason: oneDNN transpose raises on a 7-D input.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [transpose, transpose_grad]
   test: "*-from_end-*"
   reason: oneDNN transpose indexes out of bounds with a negative axis, and may then spin for a minute.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
   run: false
 
 - backend: onednn
   op: fused_transpose
   test: "*-scaled_vector-*"
   reason: oneDNN fused_transpose ignores its scale for a 1-D input.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: c_embedding_grad
   dtype: [fp64, fp16]
   reason: 'The gradient is cleared as if it were fp32: too little in fp64, and out of bounds in fp16.'
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: fill
   test: "*-nan-*"
   reason: NaN is refused as a value.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [arange, fill, full_like, full]
   dtype: [fp64, int64, int32]
   test: ["*-no_float32-static]", "*-no_float64-*"]
   reason: The value is rounded through a narrower float.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: full_batch_size_like
   test: "*-empty-*"
   reason: An empty input gives the input's shape.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: set_value_with_scalar_grad
   test: ["*-static]", "*-to_static]"]
   reason: The gradient flows into the overwritten elements too.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [set_value_with_tensor, set_value_grad]
   test: "*-empty_slice-*"
   reason: An empty slice raises.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: masked_select
@@ -343,148 +343,148 @@
   op: momentum
   test: "*-rescaled-*"
   reason: The dense kernel ignores rescale_grad.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: addmm
   dtype: fp64
   test: "*-no_float32-*"
   reason: alpha and beta are rounded to fp32.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: bmm
   test: "*-empty_dim2-*"
   reason: An empty sum gives uninitialised memory, not zeros.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: [cpu, onednn]
   op: [legacy_matmul, legacy_matmul_grad]
   test: "*-empty_dim1-*"
   reason: An empty inner dimension raises.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: [cpu, onednn]
   op: [matmul, matmul_grad]
   test: "*-broadcast_ranks-*"
   reason: Broadcasting between ranks infers a wrong shape, so the gradient raises and integer products write out of
     bounds.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: [cpu, onednn]
   op: [matmul_with_flatten, matmul_with_flatten_grad]
   test: ["*-empty_dim1-*", "*-empty_dim2-*"]
   reason: An empty second operand is taken for an uninitialised one.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [matmul_grad, legacy_matmul_grad, matmul_with_flatten_grad]
   test: ["*-vector_right-*", "*-batched_vector_right-*", "*-vectors-*", "*-one_dim2-*"]
   reason: With a second operand of one column, dx is uninitialised memory.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [matmul, fused_matmul, matmul_grad, legacy_matmul_grad, matmul_with_flatten_grad]
   test: ["*-empty_dim0-*", "*-empty_dim1-*", "*-empty_dim2-*"]
   reason: An empty sum gives uninitialised memory, not zeros.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [matmul, matmul_grad]
   test: ["*-vector_transposed-*", "*-empty_broadcast-*"]
   reason: A transposed vector, or a batch of 1 against an empty one, raises.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: fused_matmul
   test: "*-vectors-*"
   reason: The product of two vectors has the shape [1], not [].
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: sgd
   test: "*-empty-*"
   reason: An empty parameter crashes the process.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: matmul_with_flatten
   dtype: [int8, uint8]
   test: "*-per_column-*"
   reason: Every column gets the first scale.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: requantize
   dtype: uint8
   test: "*-shifted_down-*"
   reason: A combined shift below 0 is clipped to 0.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: requantize
   test: "*-scalar-*"
   reason: A 0-d input raises.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [bilinear_interp, legacy_bilinear_interp, bicubic_interp]
   dtype: fp64
   test: "*-thirds-*"
   reason: Interpolation computes its weights in fp32, so an fp64 result is off by 1e-7.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [bilinear_interp, bilinear_interp_grad, legacy_bilinear_interp, legacy_bilinear_interp_grad, bicubic_interp,
     bicubic_interp_grad]
   test: "*-to_one_pixel-*"
   reason: Resizing to a length of 1 takes the first pixel instead of the centre.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [bilinear_interp, nearest_interp]
   test: ["*static]", "*-inference]", "*-parity]"]
   reason: oneDNN interpolation raises in the new IR, whose executor cannot convert the scale attribute, a list of
     doubles.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [bilinear_interp, legacy_bilinear_interp]
   test: "*corners-old_ir]"
   reason: oneDNN bilinear interpolation ignores align_corners.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [nearest_interp, legacy_nearest_interp]
   test: ["*shrunk-old_ir]", "*-thirds-old_ir]", "*-to_one_pixel-old_ir]"]
   reason: Unless it enlarges by a whole factor, oneDNN nearest interpolation picks other pixels than the documented
     ones.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [legacy_bilinear_interp, legacy_nearest_interp]
   test: "*-from_one_pixel-*"
   reason: oneDNN interpolation of a 1x1 image with several channels returns garbage or aborts.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [conv2d_grad, depthwise_conv2d_grad, conv3d_grad]
   test: "*-channels_last-*"
   reason: With channels last, the oneDNN filter gradient comes back transposed.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [conv2d, conv2d_grad, depthwise_conv2d, depthwise_conv2d_grad, conv3d, conv3d_grad]
   test: "*-empty_batch-static]"
   reason: oneDNN convolution raises a layout error for an empty batch.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [conv2d, depthwise_conv2d]
   dtype: bf16
   test: ["*static]", "*-parity]"]
   reason: In the new IR, oneDNN convolution returns fp32 for bf16 inputs.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [conv2d_grad, depthwise_conv2d_grad]
@@ -497,118 +497,118 @@
   op: conv2d_transpose
   test: ["*static]", "*-parity]"]
   reason: A static graph picks oneDNN conv2d_transpose, which then raises because it is only for inference.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: pool2d_grad
   test: ["*-max_tiled-to_static]", "*-max_tiled-parity]"]
   reason: Under to_static, the oneDNN gradient of max pooling is zero where it should flow.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [pool2d, pool2d_grad]
   test: "*_empty_batch-*"
   reason: oneDNN pooling aborts the process for an empty batch.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [pool2d, pool2d_grad]
   test: "*-avg_inclusive_ceil-*"
   reason: oneDNN average pooling counts the overhang of ceil_mode as padding.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [log_softmax, cross_entropy_with_softmax]
   test: ["*-far_apart-*", "*-masked-*"]
   reason: log_softmax and the loss clip each logit to 64 below the largest, so a far smaller or masked one gives about
     -64.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [layer_norm, layer_norm_grad]
   test: "*-vector-*"
   reason: layer_norm raises for a 1-D input, which its Python function accepts.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: layer_norm
   test: "*-vector-*"
   reason: layer_norm raises for a 1-D input, which its Python function accepts.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [lrn, lrn_grad]
   test: "*-empty_dim1-*"
   reason: lrn crashes for an input without channels.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: fusion_gru
   test: "*-origin_mode-*"
   reason: fusion_gru ignores origin_mode, which the oneDNN kernel obeys.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [softmax, softmax_grad, log_softmax, layer_norm, batch_norm]
   test: ["*-empty-*", "*-empty_batch-*"]
   reason: These oneDNN kernels raise for an empty input, which the CPU kernels take.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [softmax, log_softmax]
   test: "*-nan-*"
   reason: In a row that holds NaN, oneDNN softmax gives about 0 and log_softmax gives -inf in place of NaN.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: layer_norm
   test: "*-scale_only-*"
   reason: oneDNN layer_norm silently ignores a scale that comes without a bias.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: layer_norm
   test: "*-two_axes-*"
   reason: oneDNN layer_norm is chosen for a normalisation over several axes, and raises.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: layer_norm
   dtype: bf16
   test: "*-narrow_weights-*"
   reason: oneDNN layer_norm raises unless its scale and bias are fp32.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [batch_norm, batch_norm_grad]
   test: "*-plain-*"
   reason: oneDNN batch_norm dereferences a null pointer when it has no scale and bias.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: batch_norm
   test: "*-statistics-*"
   reason: Under oneDNN, a training step of batch_norm leaves the running mean and variance as they were.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: batch_norm_grad
   test: "*-frozen_gradient-*"
   reason: With frozen statistics, oneDNN batch_norm_grad asks for the batch's, which were never computed, and raises.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: fusion_lstm
   test: "*-cell-*"
   reason: oneDNN fusion_lstm never writes its Cell output.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: fusion_lstm
   dtype: uint8
   test: "*-peepholes-*"
   reason: In uint8, oneDNN fusion_lstm raises with peepholes, which are the op's default.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: multi_gru
@@ -616,4 +616,18 @@
   test: ["*-one_layer-*", "*-two_layers-*", "*-origin_mode-*", "*-off_width-*", "*-ragged-*", "*-fp32_out-*"]
   reason: In uint8, multi_gru raises for more than one step, because oneDNN rejects the batch-major layout that it
     asks for.
-  build: 3.3.1
+  build: [3.2.2, 3.3.1]
+
+- backend: cpu
+  op: isinf
+  dtype: bf16
+  test: "*-mixed*"
+  reason: In bf16, isinf takes NaN for an infinity.
+  build: 3.2.2
+
+- backend: cpu
+  op: leaky_relu
+  dtype: fp64
+  test: "*-no_float32-*"
+  reason: leaky_relu rounds an fp64 slope to fp32.
+  build: 3.2.2
