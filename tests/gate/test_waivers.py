@@ -52,3 +52,9 @@ def test_a_test_that_was_held_back_is_missing_once_its_waiver_is_gone(project):
 def test_a_waiver_needs_a_target_a_reason_and_an_end(project, key, complaint):
     with pytest.raises(UsageError, match=rf"waivers.yaml:1: .*{complaint}"):
         Results(project, waivers=[{name: value for name, value in WAIVER.items() if name != key}])
+
+
+@pytest.mark.parametrize("key", ["backend", "dtype", "test"])
+def test_an_empty_selector_does_not_select_everything(project, key):
+    with pytest.raises(UsageError, match=f"`{key}` is empty"):
+        Results(project, waivers=[{**WAIVER, key: []}])

@@ -70,6 +70,12 @@ class Document:
             where = where[:-1]
         raise UsageError(f"{self.path}:{self._lines.get(where, 1)}: {message}")
 
+    def refuse_empty(self, where: Where, record: object, *keys: str) -> None:
+        """For keys that mean "all" when left out: an empty list would mean that too, and reads as "none"."""
+        for key in keys:
+            if (*where, key) in self._lines and not getattr(record, key):
+                self.fail((*where, key), f"`{key}` is empty; list some, or drop the key to mean all")
+
     def _compose(self) -> yaml.Node:
         try:
             with self.path.open("rb") as file:

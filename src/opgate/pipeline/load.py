@@ -38,14 +38,16 @@ def _check_backends(document: Document, pipeline: Pipeline, installed: Collectio
             document.fail(where, f"{unknown('backend', name, installed)} (or install its plugin)")
         if not backend.dtypes or len(set(backend.dtypes)) < len(backend.dtypes):
             document.fail((*where, "dtypes"), "list each dtype once, and at least one")
-        if not backend.ops:
-            document.fail((*where, "ops"), "`ops` is empty; list some, or drop the key")
+        document.refuse_empty(where, backend, "ops")
+        for n, tolerance in enumerate(backend.tolerances):
+            document.refuse_empty((*where, "tolerances", n), tolerance, "op", "dtype")
         if backend.install and backend.python:
             document.fail((*where, "python"), "`install` and `python` exclude each other; keep one")
         if backend.claims and not pipeline.resolve(backend.claims).is_file():
             document.fail((*where, "claims"), f"there is no file {backend.claims} beside the pipeline; create it")
         for variant, settings in backend.variants.items():
             _check_name(document, (*where, "variants", variant))
+            document.refuse_empty((*where, "variants", variant), settings, "ops", "dtypes")
             if not settings.env or not set(settings.dtypes) <= set(backend.dtypes):
                 document.fail((*where, "variants", variant), f"a variant needs `env`, and only dtypes that {name} has")
         if not any(session.backend == name for session in pipeline.sessions.values()):
@@ -64,6 +66,7 @@ def _check_suites(document: Document, config: Config) -> None:
         if name in dtype_names:
             document.fail(where, f"a suite may not be named like a dtype; rename {name!r}")
         _check_name(document, where)
+        document.refuse_empty(where, suite, "backends")
         if isinstance(suite, PytestSuite) and not suite.paths:
             document.fail((*where, "paths"), "`paths` is empty; list files, folders or globs")
         if isinstance(suite, CommandSuite):

@@ -40,6 +40,7 @@ def load_waivers(path: Path) -> tuple[Waiver, ...]:
     document = Document(path)
     waivers = document.read(tuple[Waiver, ...])
     for n, waiver in enumerate(waivers):
+        document.refuse_empty((n,), waiver, "backend", "op", "dtype", "test", "build")
         if not waiver.op and not waiver.test:
             document.fail((n,), "this waiver selects nothing; add `op` or `test`")
         if not waiver.reason.strip():
