@@ -32,9 +32,9 @@ def register(pipeline: str | os.PathLike[str] = DEFAULT_PIPELINE) -> None:
 
 
 def _call(handle: nox.Session) -> Call:
-    # nox has no public way to ask what else it will run.
-    queue = [runner.name for runner, selected in handle._runner.manifest.list_all_sessions() if selected]
-    config = handle._runner.global_config
+    # nox has no public way to ask what it will run. Its own "selected" leaves out the sessions that have begun.
+    manifest, config = handle._runner.manifest, handle._runner.global_config
+    queue = [runner.name for runner, _ in manifest.list_all_sessions() if runner in manifest]
     return Call(
         handle.skip, handle.error, handle.posargs, queue, bool(config.sessions or config.tags or config.keywords)
     )

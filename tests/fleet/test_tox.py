@@ -26,3 +26,8 @@ def test_device_variables_and_ci_are_passed_on(project, paddle):
     assert (tox(project, "-e", "example_bf16").code, tox(project, "-e", "example_bf16", CI="true").code) == (0, 1)
     ran = tox(project, "-e", "example_bf16", "--", "--test", "*::silu[*-matrix-eager]", OPGATE_EXAMPLE_CARDS=1)
     assert (ran.code, "example: 1 of 1 proven" in ran.out) == (0, True)
+
+
+def test_the_plan_by_itself_is_written_for_a_later_gate(small):
+    ran = tox(small(), "-e", "plan,gate")
+    assert (ran.code != 0, "cpu_fp64 has no results" in ran.out) == (True, True)

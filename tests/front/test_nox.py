@@ -51,3 +51,13 @@ def test_after_a_usage_error_the_gate_does_not_pass_on_old_results(two_sessions)
     assert project.nox().code == 0
     ran = project.nox("--", "--op", "nothing")
     assert (ran.code, "PASS" in ran.out) == (1, False)
+
+
+def test_plain_nox_replaces_the_plan_of_an_earlier_commit(two_sessions):
+    project = two_sessions()
+    project.commit()
+    assert project.opgate("plan").code == 0
+    commit = project.commit()
+    assert project.nox().code == 0
+    plan = json.loads((project.out / "plan.json").read_text())
+    assert (plan["origin"]["commit"], len(plan["sessions"])) == (commit, 2)

@@ -8,7 +8,7 @@ from pathlib import Path
 import nox
 
 from opgate.cli.common import pipeline_to_run
-from opgate.cli.front import Call, conclude, run_or_end
+from opgate.cli.front import Call, conclude, end_if_idle
 from opgate.cli.nox_sessions import PENDING
 from opgate.gate.inputs import gather
 from opgate.pipeline.pipeline import Session
@@ -48,7 +48,8 @@ def _through_nox(lab: Lab, sessions: list[Session]) -> None:
     def body(handle: nox.Session, session: Session) -> None:
         os.chdir(here)  # nox has moved to its noxfile
         call = Call(handle.skip, handle.error)
-        conclude(call, lab.publisher.quietly(run_or_end(call, lab, session)))
+        end_if_idle(call, lab, session, manifest := lab.run(session))
+        conclude(call, lab.publisher.quietly(manifest))
 
     PENDING[:] = [(session, body) for session in sessions]
     sys.argv[:] = ["nox", "--noxfile", str(Path(__file__).with_name("ci_noxfile.py"))]

@@ -30,9 +30,8 @@ class Call:
     """The user chose the sessions."""
 
 
-def run_or_end(call: Call, lab: Lab, session: Session) -> Manifest:
-    """Run it, or end it as skipped or failed if it cannot run."""
-    manifest = lab.run(session)
+def end_if_idle(call: Call, lab: Lab, session: Session, manifest: Manifest) -> None:
+    """End it as skipped or failed if it could not run."""
     backend, reason = session.backend, manifest.reason
     if manifest.status is Progress.UNAFFECTED:
         call.skip("the change does not affect it")
@@ -45,10 +44,7 @@ def run_or_end(call: Call, lab: Lab, session: Session) -> Manifest:
         is_needed = (in_ci() and call.by_hand) or lab.pipeline.requires(session)
         (call.fail if is_needed else call.skip)(f"{backend} is absent: {reason}{hint}")
     if manifest.selection and not any(job.tests for job in manifest.jobs) and not manifest.unfinished:
-        if list(call.queue) == [session.name]:
-            lab.check_filters([manifest])
         call.skip("none of its tests is selected")
-    return manifest
 
 
 def conclude(call: Call, judgement: Judgement) -> None:
@@ -59,8 +55,10 @@ def conclude(call: Call, judgement: Judgement) -> None:
 class Front:
     """What the sessions of one process share."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline = pipeline
+    def __init__(self, pipeline: Pipeline, checks_filters: bool = True) -> None:
+        """A process that holds only some of a run's sessions cannot tell that a filter matches nothing."""
+        self.pipeline, self._checks_filters = pipeline, checks_filters
+        self._ran: list[Manifest] = []
         self._lab: Lab | None = None
         self._to_run: list[Session] = []
         self._error: UsageError | None = None
@@ -71,6 +69,7 @@ class Front:
             if self._lab is None:
                 options = _flags(call)[0]
                 lab = Lab(self.pipeline, options)
+                lab.checks_filters = self._checks_filters
                 atexit.register(lab.close)
                 sessions = [session for name, session in self.pipeline.sessions.items() if name in names]
                 whole = len(sessions) == len(self.pipeline.sessions) and "gate" in names and not options.rehearse
@@ -84,7 +83,10 @@ class Front:
         with self._errors(call):
             if lab.options.last_failed and session not in self._to_run:
                 call.skip("none of its tests failed last time")
-            manifest = run_or_end(call, lab, session)
+            self._ran.append(manifest := lab.run(session))
+            if {each.session for each in self._ran} >= {each.name for each in self._to_run}:
+                lab.check_filters(self._ran)  # only now are the tests of pytest files known
+            end_if_idle(call, lab, session, manifest)
             publisher = lab.publisher
             conclude(call, publisher.quietly(manifest) if "gate" in call.queue else publisher.sessions([manifest]))
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from opgate import cli
 from opgate.cli.front import Call, Front
 from opgate.pipeline.load import load_pipeline
 from opgate.report.progress import say
@@ -16,9 +17,13 @@ def _end(status: int, text: str) -> NoReturn:
 
 
 def main(path: str, name: str, queue: str, by_hand: str, *arguments: str) -> None:
-    front, names = Front(load_pipeline(Path(os.path.relpath(path)))), queue.split(",")
+    pipeline, names = load_pipeline(Path(os.path.relpath(path))), queue.split(",")
+    # Where they run, the plan refuses a filter that matches nothing, and the gate a run without a test.
+    front = Front(pipeline, checks_filters=name == "plan" or not {"plan", "gate"} <= set(names))
     call = Call(lambda why: _end(0, f"skipped: {why}"), lambda why: _end(1, why), arguments, names, by_hand == "1")
-    if name == "plan":
+    if name == "plan" and pipeline.sessions.keys().isdisjoint(names):
+        sys.exit(cli.main(["plan", "--pipeline", str(pipeline.path), *arguments]))
+    elif name == "plan":
         front.begin(call, names)
     elif name == "gate":
         front.gate(call)

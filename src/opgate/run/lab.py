@@ -37,7 +37,8 @@ class Lab:
             host.witness = False
             self._benches = dict.fromkeys(self._benches, host)
         self._planned: dict[str, Manifest] = {}
-        self.publisher = options.publisher(pipeline)  # it reads the baseline now: the run may write to that folder
+        self.checks_filters = True
+        self.publisher = options.publisher(pipeline)  # now, so that a bad baseline is refused before the run
         self.roster = Roster(pipeline, options.changed, self.absence)
         self._affected = self.roster.affected
 
@@ -92,7 +93,8 @@ class Lab:
 
     def check_filters(self, manifests: Sequence[Manifest]) -> None:
         ran = [each for each in manifests if each.status in (Progress.STARTED, Progress.FINISHED)]
-        if ran and not any(each.shard and each.shard.split for each in ran):  # a shard may well have no match
+        is_split = any(each.shard and each.shard.split for each in ran)  # a shard may well have no match
+        if ran and self.checks_filters and not is_split:
             jobs = [job for manifest in ran for job in manifest.jobs]
             require_matches(self.options.selection, jobs, {op for manifest in ran for op in manifest.claims})
 
