@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from opgate.model import Outcome, Result
 from synthetic import CARD, CLAIMS, Results, result
 
 PROVEN = [result("proven"), result("proven", "cpu/relu/fp32")]
@@ -94,3 +95,22 @@ def test_changed_lines_are_covered_by_all_backends_together(project, hits, code)
     results.session("cpu_fp32", *PROVEN)
     ran = project.opgate("gate", "--json")
     assert (ran.code, ran.blocking) == (code, {"changed_lines"} if code else set())
+
+
+def test_a_changed_file_that_no_report_measures_is_named(project):
+    results = Results(project, gate={"changed_lines": {"reports": ["../b.info"], "since": "HEAD"}})
+    project.commit()
+    for name in ("measured.cc", "other.cc"):
+        project.write(name, "int a;\n")
+    project.write("b.info", "SF:measured.cc\nDA:1,1\nend_of_record\nSF:/build/other.cc\nDA:1,0\nend_of_record\n")
+    results.session("cpu_fp32", *PROVEN)
+    assert "line of other.cc;" in project.opgate("gate", "--json").findings("unmeasured")[0]["message"]
+
+
+@pytest.mark.parametrize(("ending", "code"), [("exited with status 8", 0), ("was killed by signal 11", 1)])
+def test_a_commands_old_exit_status_excuses_only_itself(project, ending, code):
+    def ended(message):
+        own = Result("suite::(command)", Outcome.ERROR, 0, message, notes={"finding": "exit_status"})
+        return [*PROVEN, own]
+
+    assert compare(project, ended("exited with status 8"), ended(ending)).code == code

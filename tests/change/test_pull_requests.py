@@ -107,3 +107,18 @@ def test_a_tolerance_in_the_pipeline_is_flagged_too(project, paddle):
     assert project.opgate("ci", "--out", "main").code == 0
     project.pipeline({"cpu": {**backend, "tolerances": [{"op": "tanh", "relative": 0.01, "reason": "A table."}]}})
     assert project.opgate("ci", "--baseline", "main", "--json").blocking == {"loosened_tolerance"}
+
+
+def test_a_new_claim_that_the_tested_build_lacks_is_unproven(project, tree, pipeline):
+    tree("phi/kernels/cpu/ops.cc", KERNEL("tril", "CPU", "float"))
+    pipeline({"cpu": {"dtypes": ["fp32"]}}, catalog=True)
+    tree("phi/kernels/cpu/ops.cc", KERNEL("tril", "CPU", "float") + KERNEL("novel", "CPU", "float"))
+    ran = project.opgate("ci", "--changed", "HEAD", "--json")
+    assert (ran.code, [each["cell"] for each in ran.findings("unproven_claim")]) == (1, ["cpu/novel/fp32"])
+
+
+def test_a_misspelt_op_is_refused_also_when_only_a_test_changed(project, tree, pipeline):
+    project.write("tree/test/test_ops.py", "def test_one(): pass\n")
+    pipeline({"cpu": {"dtypes": ["fp32"], "ops": ["trill"]}})
+    project.write("tree/test/test_ops.py", "def test_one(): assert 1\n")
+    assert "did you mean 'tril'" in project.opgate("ci", "--changed", "HEAD").error

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 
@@ -100,3 +102,54 @@ def test_an_interpreter_without_pytest_is_told_so(suite, paddle):
     project = suite()
     project.write("pipelines/tests/test_one.py", "def test_one(): pass")
     assert "cannot import pytest" in project.opgate("run", "cpu", "--python", paddle).error
+
+
+def test_a_suite_whose_select_matches_nothing_does_not_hide_behind_the_catalog(project, paddle_with_pytest):
+    unit = {"kind": "pytest", "paths": ["tests"], "select": {"fp32": "flaot32"}}
+    backend = {"dtypes": ["fp32"], "ops": ["tril"], "python": paddle_with_pytest}
+    project.pipeline({"cpu": backend}, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}, "unit": unit})
+    project.write("pipelines/tests/test_one.py", "def test_float32(): assert 0")
+    ran = project.opgate("ci", "--json")
+    assert (ran.code, ran.blocking, ran.states) == (3, {"nothing_ran"}, {"cpu/tril/fp32": "proven"})
+
+
+def test_the_projects_pytest_settings_choose_the_tests_and_the_shells_do_not(suite):
+    project = suite()
+    project.write("pipelines/pytest.ini", "[pytest]\npython_files = check_*.py")
+    project.write("pipelines/tests/check_one.py", "def test_fine(): pass\ndef test_broken(): assert 0")
+    assert project.opgate("run", "cpu", PYTEST_ADDOPTS="-k fine").code == 1
+    assert project.outcomes() == {"test_fine": "passed", "test_broken": "failed"}
+
+
+def test_a_marker_that_leaves_the_aim_open_is_an_error(suite):
+    project = suite()
+    project.write(
+        "pipelines/tests/test_one.py",
+        """
+        import pytest
+        pytestmark = pytest.mark.kernel("exp", dtype="fp32")
+        @pytest.mark.kernel("add", dtype="fp32")
+        @pytest.mark.kernel("tril", dtype="fp32")
+        def test_two(): pass
+        @pytest.mark.kernel("add")
+        def test_no_dtype(): pass
+        @pytest.mark.kernel("add", dtype="fp32")
+        def test_own(): pass
+        """,
+    )
+    assert project.opgate("run", "cpu").code == 1
+    results = project.results()
+    assert "has several" in results["test_two"].message
+    assert "names no dtype" in results["test_no_dtype"].message
+    assert results["test_own"].aim.op == "add"
+
+
+@pytest.mark.parametrize("tool", ["nox", "tox"])
+def test_a_filter_must_match_in_one_session_and_need_not_in_each(project, paddle_with_pytest, tool):
+    suites = {"catalog": {"kind": "catalog", "samples": "ordinary"}, "unit": {"kind": "pytest", "paths": ["tests"]}}
+    project.pipeline({"cpu": {"dtypes": ["fp32"], "python": paddle_with_pytest}}, suites=suites)
+    project.write("pipelines/tests/test_one.py", "def test_one(): pass")
+    project.write("tox.ini", "[tox]\n")
+    assert project.run(sys.executable, "-m", tool, "--", "--op", "tril").code == 0
+    both = ["-s", "cpu_fp32", "cpu_unit"] if tool == "nox" else []
+    assert project.run(sys.executable, "-m", tool, *both, "--", "--test", "*::test_none").code != 0

@@ -71,3 +71,8 @@ def test_a_wheel_that_was_just_built_takes_the_place_of_the_pipelines(project, t
     project.pipeline({"cpu": {"dtypes": ["fp32"], "install": ["paddlepaddle==3.3.1"]}})
     ran = project.opgate("run", "cpu", OPGATE_INSTALL="wheel/dist/*.whl", OPGATE_HOME=tmp_path / "home")
     assert "cannot import paddle (the new wheel)" in ran.err
+
+
+def test_jobs_that_install_nothing_come_with_a_note(small):
+    assert "expect opgate on PATH" in small().opgate("export", "github").err
+    assert small(ci={"setup": ["pip install ."]}).opgate("export", "github").err == ""

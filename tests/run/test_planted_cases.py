@@ -44,8 +44,10 @@ def test_a_wrong_result_fails_with_all_that_is_needed_to_chase_it(plant, project
         assert words in ran.err
     explained = project.opgate("explain", "cpu", "relu", "float32")
     assert "cpu/relu/fp32 is failed" in explained.out
+    before = (project.out / "gate.json").stat().st_mtime_ns
     again = project.run(*shlex.split(ran.findings("failure")[0]["reproduce"]), "--json")
     assert (again.code, again.json["totals"]["tests"]) == (1, 1)
+    assert (project.out / "gate.json").stat().st_mtime_ns == before
 
 
 def test_a_wrong_output_dtype_fails(plant):
@@ -103,3 +105,20 @@ def test_two_runs_that_race_compile_the_witness_once(project, paddle, tmp_path):
     runs = [project.background(*command, folder) for folder in "ab"]
     assert [finish(run).states for run in runs] == [{"cpu/silu/fp32": "proven"}] * 2
     assert (tmp_path / "calls").read_text() == "call\n"
+
+
+def test_an_entry_is_not_dropped_in_silence(project, paddle):
+    def run(*entries):
+        head = "from opgate.catalog import *\nS = [sample('own', tensor(8))]\n"
+        project.write("pipelines/own.py", f"{head}OPS = [{', '.join(entries)}]")
+        return project.opgate("run", "cpu", "--test", "*-own-eager]", "--json")
+
+    suites = {"catalog": {"kind": "catalog", "modules": ["own.py"]}}
+    project.pipeline({"cpu": {"dtypes": ["fp32"], "python": paddle}}, suites=suites)
+    ran = run(
+        "Op('abs', abs, S, paddle='abs', dtypes=['float32'])", "Op('abss', abs, S, paddle='abs')", "Op('exp', abs, S)"
+    )
+    notes = [each["message"] for each in ran.findings("unused_entry")]
+    assert ran.states == {"cpu/abs/fp32": "proven"}
+    assert ("did you mean 'abs'" in notes[0], "no binding" in notes[1]) == (True, True)
+    assert "give it samples" in run("Op('abs', abs, [], paddle='abs')").error

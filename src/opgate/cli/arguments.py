@@ -70,7 +70,9 @@ def build_parser() -> Parser:
     def command(name: str, summary: str, pipeline: bool = True, json: bool = True) -> Parser:
         sub = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         if pipeline:
-            sub.add_argument("--pipeline", type=Path, metavar="FILE", help="default: pipelines/default.yaml")
+            sub.add_argument(
+                "--pipeline", type=Path, metavar="FILE", help="default: OPGATE_PIPELINE, or pipelines/default.yaml"
+            )
         if json:
             sub.add_argument("--json", action="store_true", help="print JSON on stdout")
         return sub

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from opgate.claims.drift import SourceClaims
 from opgate.claims.tree import read_tree
-from opgate.cli.common import pipeline_to_run, show_drift
+from opgate.cli.common import pipeline_path, pipeline_to_run, show_drift
 from opgate.model import DType, Status, UsageError, unknown
 from opgate.pipeline.document import Name
-from opgate.pipeline.pipeline import DEFAULT_PIPELINE
 from opgate.pipeline.schema import BackendConfig
 from opgate.plugin import loader
 from opgate.report.progress import say
@@ -48,7 +47,7 @@ def _of_build(arguments: Namespace) -> int:
 
 def _of_source(arguments: Namespace, root: Path) -> int:
     name, arch = arguments.backend, arguments.arch
-    if not arch and (arguments.pipeline or DEFAULT_PIPELINE.exists()):
+    if not arch and (arguments.pipeline or pipeline_path(arguments).exists()):
         arch = pipeline_to_run(arguments).config.backends.get(Name(name), BackendConfig(dtypes=())).arch
     if (source := loader.load(name).source(arch)) is None:
         raise UsageError(

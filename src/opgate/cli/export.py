@@ -5,6 +5,7 @@ import yaml
 from opgate.cli.common import pipeline_to_judge
 from opgate.pipeline import workflows
 from opgate.pipeline.json_schema import json_schema
+from opgate.report.progress import say
 from opgate.report.text import print_json
 
 
@@ -14,6 +15,8 @@ def main(arguments: Namespace) -> int:
         return 0
     pipeline = pipeline_to_judge(arguments)
     document = (workflows.github if arguments.what == "github" else workflows.gitlab)(pipeline)
+    if not pipeline.config.ci.setup and not pipeline.config.ci.image:
+        say("note: these jobs expect opgate on PATH; to install it, give the pipeline `ci: {setup: [pip install ...]}`")
     print(f"# Written by: opgate export {arguments.what} --pipeline {str(pipeline.path)!r}")
     print(yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=200), end="")
     return 0

@@ -14,7 +14,7 @@ def main(arguments: Namespace) -> int:
     # With no path the results of a run are meant, and stray XML must not stand in for them.
     bare = inputs.bare and arguments.paths and not arguments.pipeline
     pipeline = None if bare else pipeline_to_judge(arguments)
-    baseline = load_baseline(arguments.baseline, pipeline) if arguments.baseline else None
+    baseline = load_baseline(arguments.baseline, pipeline, [*paths, out]) if arguments.baseline else None
     return (
         Publisher(pipeline, out, baseline, arguments.json).gate(inputs, full=not arguments.partial).verdict.exit_status
     )

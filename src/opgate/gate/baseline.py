@@ -1,5 +1,6 @@
 """Reads the results that a change is compared with."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +14,13 @@ from opgate.results import files
 FIX = "give --baseline the gate.json or the result folder of a finished run"
 
 
-def load_baseline(path: Path, pipeline: Pipeline | None) -> Judgement:
+def load_baseline(path: Path, pipeline: Pipeline | None, own: Iterable[Path]) -> Judgement:
+    """`own` are the folders that this run judges or writes."""
     if not path.exists():
         raise UsageError(f"there is no baseline at {path}; {FIX}")
     file = path / files.GATE if path.is_dir() else path
+    if any(file.resolve() == each.resolve() / files.GATE for each in own):
+        raise UsageError(f"the baseline {path} is this run's own, so it would excuse every failure; copy it elsewhere")
     try:
         found = files.read_json(file, Judgement) if file.exists() else None
     except files.DamagedError as error:
@@ -32,7 +36,7 @@ def load_baseline(path: Path, pipeline: Pipeline | None) -> Judgement:
 def _judged(folder: Path, pipeline: Pipeline) -> Judgement | None:
     inputs = gather([folder])
     inputs.sessions = [each for each in inputs.sessions if each.manifest.session in pipeline.sessions]
-    if not inputs.sessions and not inputs.findings:
+    if not inputs.sessions and all(each.kind != "damaged" for each in inputs.findings):
         return None
     # It may well be from another pipeline, which the comparison says in its own way.
     theirs = replace(pipeline, waivers=())

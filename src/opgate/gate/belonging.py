@@ -8,6 +8,7 @@ from typing import TypeVar
 from opgate.gate.inputs import Inputs, SessionFolder
 from opgate.gate.verdict import Finding, lacking
 from opgate.pipeline.pipeline import Pipeline
+from opgate.results import files
 from opgate.results.manifest import Manifest, Origin, Plan
 
 H = TypeVar("H", bound=Hashable)
@@ -30,7 +31,7 @@ def _content(manifest: Manifest) -> object:
     return manifest.status, manifest.selection, manifest.unfinished, manifest.outcomes_sha256 or manifest.junit_sha256
 
 
-def _difference(origin: Origin, reference: Origin) -> str | None:
+def difference(origin: Origin, reference: Origin) -> str | None:
     if origin.pipeline != reference.pipeline:
         return "another pipeline"
     if origin.commit != reference.commit:
@@ -54,7 +55,7 @@ def together(pipeline: Pipeline, inputs: Inputs, findings: list[Finding]) -> tup
     kept: dict[str, SessionFolder] = {}
     for folder in inputs.sessions:
         manifest = folder.manifest
-        fault = _difference(manifest.origin, reference)
+        fault = difference(manifest.origin, reference)
         if not fault and manifest.build:
             usual = _usual(each for backend, each in hardware if backend == manifest.backend)
             fault = f"{_hardware(manifest)}, not {usual}" if _hardware(manifest) != usual else None
@@ -65,5 +66,8 @@ def together(pipeline: Pipeline, inputs: Inputs, findings: list[Finding]) -> tup
         if not fault and _content(kept.setdefault(manifest.folder, folder).manifest) != _content(manifest):
             fault = f"another run than {kept[manifest.folder].path}, with other results"
         if fault:
-            findings.append(lacking("mismatch", f"{folder.path} is from {fault}; run it again", manifest.session))
+            fix = "run it again"
+            if plan and manifest.origin != reference:
+                fix += f", or `opgate plan` if it is {files.PLAN} that is old"
+            findings.append(lacking("mismatch", f"{folder.path} is from {fault}; {fix}", manifest.session))
     return plan, list(kept.values())

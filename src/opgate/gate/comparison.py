@@ -28,7 +28,9 @@ def excusable(baseline: Judgement, found: Sequence[Manifest]) -> dict[str, set[s
     return {backend: set(tests) for backend, tests in baseline.failures.items() if backend not in others}
 
 
-def against_change(now: Judgement, change: Change, pipeline: Pipeline, excuses: Excuses) -> Iterator[Finding]:
+def against_change(
+    now: Judgement, change: Change, pipeline: Pipeline, found: Sequence[Manifest], excuses: Excuses
+) -> Iterator[Finding]:
     for each in change.drift:
         if not each.blocking:
             yield advisory(each.kind, each.message)
@@ -36,6 +38,22 @@ def against_change(now: Judgement, change: Change, pipeline: Pipeline, excuses: 
             cell = Cell(each.backend, each.op or "", each.dtype or pipeline.backend(each.backend).dtypes[0])
             yield excuses.objection(each.kind, each.message, now, cell)
     yield from _unproven(now, set(change.added), pipeline, excuses)
+    for cell in change.added:
+        if not _excluded(cell, pipeline) and any(_should_claim(each, cell) for each in found):
+            message = f"{cell} is a new claim, and the build that was tested lacks it; test a build of this change"
+            yield excuses.objection("unproven_claim", message, now, cell)
+
+
+def _excluded(cell: Cell, pipeline: Pipeline) -> bool:
+    config = pipeline.backend(cell.backend)
+    return cell.dtype not in config.dtypes or not matches(cell.op, config.ops)
+
+
+def _should_claim(manifest: Manifest, cell: Cell) -> bool:
+    """Whether the session is the cell's, and its build does not have the cell."""
+    asked = manifest.backend == cell.backend and manifest.dtype in (None, cell.dtype)
+    asked &= matches(cell.op, manifest.selection.ops or ["*"])
+    return asked and bool(manifest.claims) and cell.dtype not in manifest.claims.get(cell.op, ())
 
 
 def against_baseline(
@@ -78,10 +96,9 @@ def against_baseline(
 def _dropped(cell: Cell, now: Judgement, pipeline: Pipeline) -> str | None:
     if cell.backend not in pipeline.config.backends:
         return "is of a backend that the pipeline has dropped" if now.scope == "full" else None
-    config = pipeline.backend(cell.backend)
     if cell.dtype not in now.backends[cell.backend].claims.get(cell.op, ()):
         return "is claimed in the baseline, and not now"
-    if cell.dtype not in config.dtypes or not matches(cell.op, config.ops):
+    if _excluded(cell, pipeline):
         return "counts in the baseline, and the pipeline's `ops` or `dtypes` now exclude it"
     return None
 
@@ -111,8 +128,7 @@ def _unproven(now: Judgement, added: Collection[Cell], pipeline: Pipeline, excus
         elif cell in added and each.state is State.PROVEN:
             yield Finding("new_proof", False, f"{cell} is a new claim, and is proven", cell=str(cell))
     for cell in sorted(added):
-        config = pipeline.backend(cell.backend)
-        if cell.dtype not in config.dtypes or not matches(cell.op, config.ops):
+        if _excluded(cell, pipeline):
             yield advisory("excluded_claim", f"{cell} is a new claim that the pipeline's `ops` or `dtypes` exclude")
 
 

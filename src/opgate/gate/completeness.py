@@ -1,11 +1,11 @@
 """Nothing is green by absence: the rules about sessions and tests that have no result."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from opgate.gate.inputs import SessionFolder
 from opgate.gate.verdict import Finding, advisory, lacking
 from opgate.pipeline.pipeline import Pipeline, Session
-from opgate.pipeline.schema import Evidence
+from opgate.pipeline.schema import Evidence, PytestSuite
 from opgate.results import files
 from opgate.results.manifest import Manifest, Plan, Progress
 
@@ -61,14 +61,20 @@ def missing_shards(found: Sequence[Manifest]) -> dict[str, list[int]]:
     return {session: sorted(indices) for session, indices in missing.items() if indices}
 
 
-def idle(found: Sequence[Manifest], executed: Mapping[str, int], short: Collection[str]) -> Iterator[Finding]:
-    """The sessions that executed no test, in all their shards together."""
-    for each in found:
-        had_tests = not each.selection or any(job.tests for job in each.jobs)
-        if each.status is Progress.FINISHED and had_tests and not executed[each.session] and each.session not in short:
-            yield lacking(
-                "nothing_ran", f"{each.session} executed no test; give it some, or take its dtype out", each.session
-            )
+def idle(
+    pipeline: Pipeline, found: Sequence[Manifest], executed: Collection[tuple[str, str]], short: Collection[str]
+) -> Iterator[Finding]:
+    """The sessions that executed no test in all their shards together, and the suites that hide behind another's."""
+    for each in (each for each in found if each.status is Progress.FINISHED and each.session not in short):
+        name = each.session
+        if all(session != name for session, _ in executed):
+            if not each.selection or any(job.tests for job in each.jobs):
+                yield lacking("nothing_ran", f"{name} executed no test; give it some, or take its dtype out", name)
+        elif not each.selection and not each.rehearsal:
+            for suite in pipeline.sessions[name].suites:
+                if isinstance(pipeline.suite(suite), PytestSuite) and (name, suite) not in executed:
+                    fix = "correct its `select`, or see why its tests skip"
+                    yield lacking("nothing_ran", f"the suite {suite} executed no test in {name}; {fix}", name)
 
 
 def ran_short(pipeline: Pipeline, folder: SessionFolder, missing: Collection[str], full: bool) -> Iterator[Finding]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from opgate.gate.verdict import Finding, lacking
+from opgate.gate.verdict import Finding, advisory, lacking
 from opgate.junit.find import expand, xml_under
-from opgate.junit.merge import GATED_ROOT, Merger
+from opgate.junit.merge import GATED_ROOT, MERGED_ROOT, Merger
 from opgate.junit.read import Report, root_name
 from opgate.junit.write import SESSION_ROOT
 from opgate.model import Result, UsageError
@@ -53,12 +53,13 @@ class Inputs:
     sessions: list[SessionFolder] = field(default_factory=list)
     reports: list[Path] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    """About files that could not be read."""
+    """About what could not be read, or was not."""
     rehearsal: bool = False
 
     @property
     def bare(self) -> bool:
-        return bool(self.reports) and not (self.plans or self.sessions or self.findings)
+        damaged = any(each.kind == "damaged" for each in self.findings)
+        return bool(self.reports) and not (self.plans or self.sessions or damaged)
 
 
 def gather(paths: Iterable[Path], rehearsal: bool = False) -> Inputs:
@@ -86,8 +87,15 @@ def _gather_folder(folder: Path, inputs: Inputs) -> None:
                 inputs.sessions.append(SessionFolder.open(path.parent))
         except files.DamagedError as error:
             inputs.findings.append(lacking("damaged", str(error)))
-    for path in xml_under(folder):
-        if root_name(path) != SESSION_ROOT:
-            inputs.reports.extend([] if own else [path])
-        elif path.with_name(files.MANIFEST) not in own:
+    roots = {path: root_name(path) for path in xml_under(folder)}
+    for path, root in roots.items():
+        if path.name == files.JUNIT and path.with_name(files.MANIFEST) in own:
+            continue  # its manifest vouches for it
+        if root == SESSION_ROOT:
             inputs.findings.append(lacking("damaged", f"{path} has lost its {files.MANIFEST}; run its session again"))
+        elif root == MERGED_ROOT:  # its cases would count twice
+            inputs.findings.append(advisory("passed_over", f"{path} is merged output, and was not read"))
+        elif root != GATED_ROOT and (root is not None or not own):  # coverage files may lie beside results
+            inputs.reports.append(path)
+    if not own and set(roots.values()) <= {MERGED_ROOT, GATED_ROOT}:
+        inputs.findings.append(lacking("nothing_ran", f"{folder} holds no results"))

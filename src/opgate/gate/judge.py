@@ -1,7 +1,6 @@
 """The gate, as a list of stages."""
 
 import shlex
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -28,6 +27,9 @@ from opgate.junit.read import Report
 from opgate.model import Outcome
 from opgate.pipeline.pipeline import DEFAULT_PIPELINE, Pipeline
 from opgate.results.manifest import Manifest, Progress
+
+AGAIN = ".opgate/again"
+"""Where a reproducing command writes, so that it does not replace the results that it is chasing."""
 
 
 def judge(
@@ -60,15 +62,14 @@ def judge(
     if pipeline:
         expected = completeness.expected_sessions(pipeline, plan, found) if full else pipeline.select(asked)
         findings += completeness.did_not_run(pipeline, plan, expected, found, full)
-        executed: Counter[str] = Counter()
+        executed: set[tuple[str, str]] = set()
         for folder in (each for each in folders if each.manifest.status in (Progress.STARTED, Progress.FINISHED)):
-            before = tally.totals.executed
-            findings += _count_session(pipeline, folder, tally, full, merger)
-            executed[folder.manifest.session] += tally.totals.executed - before
+            findings += _count_session(pipeline, folder, tally, executed, full, merger)
         for name, indices in unseen.items() if whole else ():
             message = f"{name} has no results for shard {', '.join(map(str, indices))}; run it"
             findings.append(lacking("missing_shard", message, name))
-        findings += completeness.idle(found, executed, {*unseen, *(each.session for each in findings if each.blocking)})
+        short = {*unseen, *(each.session for each in findings if each.blocking)}
+        findings += completeness.idle(pipeline, found, executed, short)
         for name in pipeline.config.backends if full else dict.fromkeys(each.backend for each in found):
             backends[name], its_cells = coverage.judge_backend(pipeline, name, expected, found, tally, full)
             cells += its_cells
@@ -94,7 +95,7 @@ def judge(
     )
     comparable = not inputs.rehearsal and not unseen  # another shard may hold the proof
     if pipeline and change and comparable:
-        findings += comparison.against_change(now, change, pipeline, excuses)
+        findings += comparison.against_change(now, change, pipeline, found, excuses)
     if baseline and comparable:
         findings += comparison.against_baseline(now, baseline, pipeline, found, excuses)
     findings = [*tally.findings(), *excuses.findings(full), *dict.fromkeys(findings)]
@@ -114,13 +115,20 @@ def _count_reports(paths: Iterable[Path], tally: Tally, merger: Merger | None) -
 
 
 def _count_session(
-    pipeline: Pipeline, folder: SessionFolder, tally: Tally, full: bool, merger: Merger | None
+    pipeline: Pipeline,
+    folder: SessionFolder,
+    tally: Tally,
+    executed: set[tuple[str, str]],
+    full: bool,
+    merger: Merger | None,
 ) -> Iterator[Finding]:
     manifest = folder.manifest
     waiting = {test: aim for job in folder.whole().jobs for test, aim in job.tests.items()}
     for result in folder.results(merger):
         if tally.add(result, manifest):
             waiting.pop(result.test, None)
+            if result.outcome is not Outcome.SKIPPED:
+                executed.add((manifest.session, result.test.partition("::")[0]))
     for test, aim in waiting.items():
         if aim:
             tally.cells[aim].add(State.NOT_RUN, manifest, test)
@@ -136,4 +144,4 @@ def reproduce(program: str, pipeline: Pipeline | None, manifest: Manifest, test:
     words = [program, "run", manifest.session, "--test", manifest.pattern(test), *["--rehearse"] * manifest.rehearsal]
     if pipeline and pipeline.path.absolute() != DEFAULT_PIPELINE.absolute():
         words += ["--pipeline", str(pipeline.path)]
-    return shlex.join([*words, *(["--python", manifest.python] if manifest.python else [])])
+    return shlex.join([*words, *(["--python", manifest.python] if manifest.python else []), "--out", AGAIN])

@@ -102,10 +102,12 @@ class Tally:
             self.cells[result.aim].add(state, manifest, result.test)
             self.cells[result.aim].unwaived |= waiver is None
         blocking, backend = waiver is None, manifest.backend if manifest else ""
+        # A command that went wrong in one way must not excuse its going wrong in another.
+        failure = f"{result.test}: {message}" if kind == "exit_status" else result.test
         if state:
-            self.failures[backend].append(result.test)
+            self.failures[backend].append(failure)
         if state and blocking and self.old_failures is not None:
-            blocking = _ROUND.sub("", result.test) not in self.old_failures.get(backend, ())
+            blocking = _ROUND.sub("", failure) not in self.old_failures.get(backend, ())
             kind = "new_failure" if blocking else "old_failure"
         finding = Finding(
             kind,

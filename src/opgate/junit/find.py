@@ -4,8 +4,6 @@ import glob
 from collections.abc import Iterable
 from pathlib import Path
 
-from opgate.junit.merge import GATED_ROOT, MERGED_ROOT
-from opgate.junit.read import root_name
 from opgate.model import UsageError
 
 
@@ -22,6 +20,4 @@ def expand(patterns: Iterable[Path]) -> list[Path]:
 
 
 def xml_under(folder: Path) -> list[Path]:
-    """The reports in a folder. Merged ones are left out, or their cases would count twice."""
-    paths = sorted(path for path in folder.rglob("*.[xX][mM][lL]") if path.is_file())
-    return [path for path in paths if root_name(path) not in (MERGED_ROOT, GATED_ROOT)]
+    return sorted(path for path in folder.rglob("*.[xX][mM][lL]") if path.is_file())

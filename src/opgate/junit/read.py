@@ -10,6 +10,7 @@ from pathlib import Path
 from lxml import etree
 from lxml.etree import _Element
 
+from opgate.junit.parse import SUITE_TAGS
 from opgate.junit.scan import Piece, scan
 from opgate.model import Cell, Outcome, Result, UsageError
 
@@ -90,11 +91,11 @@ def _cells(text: str) -> tuple[Cell, ...]:
     return tuple(Cell.parse(word) for word in text.split())
 
 
-def root_name(path: Path) -> str:
-    """The `name` of the file's root element, which is how opgate knows its own files."""
+def root_name(path: Path) -> str | None:
+    """The `name` of the root element, which is how opgate knows its own files. None for XML that is not JUnit."""
     try:
         with path.open("rb") as file:
             _, root = next(etree.iterparse(file, events=("start",), resolve_entities=False, no_network=True))
     except (OSError, etree.XMLSyntaxError):
         return ""  # reading it in full will name the fault
-    return str(root.get("name", ""))
+    return str(root.get("name", "")) if root.tag in SUITE_TAGS else None

@@ -16,6 +16,8 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import ChangedLines
 from opgate.plan.changes import Changes, changes_since
 
+COMPILED = (".c", ".cc", ".cpp", ".cu", ".kps")
+
 
 @dataclass(frozen=True)
 class LineCoverage:
@@ -23,6 +25,8 @@ class LineCoverage:
     missed: set[tuple[str, int]]
     unmatched: list[str]
     """The globs that match no report."""
+    unmeasured: list[str]
+    """The changed files of compiled code for which no report has a changed line."""
 
 
 def line_coverage(pipeline: Pipeline, rule: ChangedLines, since: str) -> LineCoverage:
@@ -32,7 +36,7 @@ def line_coverage(pipeline: Pipeline, rule: ChangedLines, since: str) -> LineCov
     """
     if importlib.util.find_spec("diff_cover") is None:
         raise UsageError("`changed_lines` needs diff-cover; install opgate with its extra `coverage`")
-    changes, found = changes_since(pipeline, since), LineCoverage(set(), set(), [])
+    changes, found = changes_since(pipeline, since), LineCoverage(set(), set(), [], [])
     for pattern in rule.reports:
         reports = glob.glob(pattern, root_dir=pipeline.resolve("."), recursive=True)  # noqa: PTH207
         found.unmatched.extend([] if reports else [pattern])
@@ -40,6 +44,9 @@ def line_coverage(pipeline: Pipeline, rule: ChangedLines, since: str) -> LineCov
             found.covered.update((file, line) for line in lines["covered_lines"])
             found.missed.update((file, line) for line in lines["violation_lines"])
     found.missed.difference_update(found.covered)
+    seen = {file for file, _ in found.covered | found.missed}
+    compiled = (each for each in changes.files if each.endswith(COMPILED) and (changes.root / each).exists())
+    found.unmeasured.extend(each for each in compiled if not any(f"/{file}".endswith(f"/{each}") for file in seen))
     return found
 
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from opgate.model import UsageError, matches
@@ -19,12 +20,19 @@ def working_folder(pipeline: Pipeline, suite: PytestSuite | CommandSuite) -> Pat
     return folder
 
 
-def suite_files(pipeline: Pipeline, name: str, suite: PytestSuite) -> list[str]:
+def suite_folders(pipeline: Pipeline, suite: PytestSuite) -> list[str]:
+    bases = list(filter(None, (pipeline.resolve("."), pipeline.source)))
+    hits = (base / hit for base in bases for each in suite.paths for hit in glob.glob(each, root_dir=base))  # noqa: PTH207
+    return [str(each.absolute()) for each in hits if each.is_dir()]
+
+
+def suite_files(pipeline: Pipeline, name: str, suite: PytestSuite, more: Sequence[str] = ()) -> list[str]:
+    """A folder gives the files that are named as usual, or as the globs in `more` say."""
     found: set[str] = set()
     for pattern in suite.paths:
         for base in filter(None, (pipeline.resolve("."), pipeline.source)):
             hits = glob.glob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
-            if files := [each for hit in hits for each in _expand(base, hit)]:
+            if files := [each for hit in hits for each in _expand(base, hit, {*TEST_FILES, *more})]:
                 found.update(map(os.path.normpath, files))
                 break
         else:
@@ -39,8 +47,8 @@ def named(file: str, patterns: tuple[str, ...]) -> bool:
     return any(matches(str(each), patterns) for each in (path, path.name, *path.parents[:-1]))
 
 
-def _expand(base: Path, hit: str) -> list[Path]:
+def _expand(base: Path, hit: str, names: set[str]) -> list[Path]:
     if not (base / hit).is_dir():
         return [Path(hit)] if hit.endswith(".py") else []
-    inner = (each.relative_to(base / hit) for name in TEST_FILES for each in (base / hit).rglob(name))
+    inner = (each.relative_to(base / hit) for name in names for each in (base / hit).rglob(name))
     return [hit / each for each in inner if not any(part.startswith(".") for part in each.parts)]

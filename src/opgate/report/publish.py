@@ -7,12 +7,14 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from opgate.gate.belonging import difference
 from opgate.gate.inputs import Inputs, gather
 from opgate.gate.judge import judge
 from opgate.gate.verdict import Finding, Judgement, advisory, failing, lacking
 from opgate.junit.merge import GATED_ROOT, merging
 from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.changed_lines import line_coverage
+from opgate.plan.origin import origin
 from opgate.report import terminal
 from opgate.report.page import page
 from opgate.report.summary import summary
@@ -37,6 +39,7 @@ class Publisher:
     json: bool = False
 
     def gate(self, inputs: Inputs, *, full: bool, asked: Collection[str] = ()) -> Judgement:
+        inputs.findings += self._staleness(inputs)
         if full:
             inputs.findings += self._changed_lines(inputs)
         merged = self.out / files.JUNIT
@@ -80,6 +83,13 @@ class Publisher:
         if seconds:
             files.write_json(self.out / files.TIMINGS, Timings(seconds))
 
+    def _staleness(self, inputs: Inputs) -> Iterator[Finding]:
+        """A note only: the gate may be asked about any commit's results."""
+        if self.pipeline and inputs.sessions and (here := origin(self.pipeline)).commit:
+            faults = [difference(each.manifest.origin, here) for each in inputs.sessions]
+            if all(faults):
+                yield advisory("other_source", f"these results are not of this checkout: they are from {faults[0]}")
+
     def _changed_lines(self, inputs: Inputs) -> Iterator[Finding]:
         if self.pipeline is None or (rule := self.pipeline.config.gate.changed_lines) is None:
             return
@@ -89,6 +99,9 @@ class Publisher:
         lines = line_coverage(self.pipeline, rule, since)
         for pattern in lines.unmatched:
             yield lacking("changed_lines", f"there is no coverage report at {pattern}")
+        if lines.unmeasured:
+            names = ", ".join(lines.unmeasured[:10])
+            yield advisory("unmeasured", f"no report measures a changed line of {names}; check the reports' paths")
         covered, measured = len(lines.covered), len(lines.covered) + len(lines.missed)
         missed = ", ".join(f"{file}:{line}" for file, line in sorted(lines.missed)[:10])
         message = f"{covered} of {measured} measured changed lines are covered" + f"; missed: {missed}" * bool(missed)

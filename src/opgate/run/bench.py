@@ -134,6 +134,7 @@ class Bench:
         # In the environment, so that the interpreters which a test starts find them too.
         folders = [*map(self.pipeline.locate, suite.pythonpath), env.get("PYTHONPATH") or os.environ.get("PYTHONPATH")]
         env["PYTHONPATH"] = os.pathsep.join(str(each) for each in folders if each) or None
+        env.setdefault("PYTEST_ADDOPTS", None)  # a `-k` left in the shell would drop tests unseen
         imports = {"preload": suite.preload, "setup": suite.setup}
         return replace(launch, env=env, suite=imports, cwd=working_folder(self.pipeline, suite))
 

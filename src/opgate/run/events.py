@@ -24,6 +24,12 @@ class Described(_Event, tag="build"):
 class Listed(_Event, tag="jobs"):
     jobs: list[Job]
     uncheckable: dict[str, str]
+    own: dict[str, str | None]
+    """The kernel of each entry of the pipeline's own modules. None if it has no binding for this framework."""
+
+
+class FileNames(_Event, tag="file_names"):
+    globs: list[str]
 
 
 class Script(_Event, tag="script"):
@@ -75,6 +81,7 @@ Event = (
     Process
     | Described
     | Listed
+    | FileNames
     | Script
     | Collected
     | Started

@@ -46,7 +46,7 @@ class Options:
         )
 
     def publisher(self, pipeline: Pipeline | None) -> Publisher:
-        baseline = load_baseline(self.baseline, pipeline) if self.baseline else None
+        baseline = load_baseline(self.baseline, pipeline, [self.out]) if self.baseline else None
         return Publisher(pipeline, self.out, baseline, self.json)
 
 

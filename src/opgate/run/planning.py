@@ -1,6 +1,6 @@
 """Fills in a session's manifest as far as can be done without running a test."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ from opgate.claims.declared import load_claims
 from opgate.model import Device, Job, Status, UsageError, matches, unknown
 from opgate.pipeline.pipeline import Session
 from opgate.pipeline.schema import CatalogSuite, PytestSuite
-from opgate.plan.files import suite_files, working_folder
+from opgate.plan.files import suite_files, suite_folders, working_folder
 from opgate.plan.selection import keep, narrow
 from opgate.results.manifest import Manifest, Progress
 from opgate.run import events
@@ -43,14 +43,14 @@ def plan_session(bench: Bench, session: Session, blank: Manifest) -> Manifest:
         )
         if reason := _lacks(found.devices, session):
             return replace(known, status=Progress.UNSUPPORTED, reason=reason)
-        jobs, uncheckable = _list(bench, session, blank)
+        jobs, uncheckable, own = _list(bench, session, blank)
     except UnfitError as error:
         return replace(blank, status=Progress.NOT_BUILT if error.may_lack else Progress.UNUSABLE, reason=str(error))
     if bench.claims or bench.described.claims is not None:
-        jobs = keep(jobs, lambda aim: aim in bench.claimed)
+        jobs = keep(jobs, bench.claimed.__contains__)
     else:
         jobs = keep(jobs, lambda aim: matches(aim.op, bench.config.ops))
-    remarks: list[tuple[str, str]] = []
+    remarks = list(_idle_entries(bench, own))
     jobs = [*jobs, *_variants(bench, session, jobs, remarks)]
     excluded = {op: why for op, why in uncheckable.items() if op in bench.claims and matches(op, bench.config.ops)}
     return replace(known, jobs=_selected(bench, jobs, blank), remarks=tuple(remarks), excluded=excluded)
@@ -70,10 +70,13 @@ def plan_rehearsal(host: Bench, session: Session, blank: Manifest) -> Manifest:
     return replace(known, claims=dict(ops), jobs=_selected(host, jobs, blank))
 
 
-def _list(bench: Bench, session: Session, manifest: Manifest) -> tuple[list[Job], dict[str, str]]:
-    """The jobs, and the ops that the catalog says have nothing to check."""
+def _list(
+    bench: Bench, session: Session, manifest: Manifest
+) -> tuple[list[Job], dict[str, str], dict[str, str | None]]:
+    """The jobs, the ops that the catalog says have nothing to check, and the kernels of the pipeline's own entries."""
     jobs: list[Job] = []
     uncheckable: dict[str, str] = {}
+    own: dict[str, str | None] = {}
     for name in session.suites:
         suite = bench.pipeline.suite(name)
         if isinstance(suite, CatalogSuite):
@@ -81,15 +84,26 @@ def _list(bench: Bench, session: Session, manifest: Manifest) -> tuple[list[Job]
             listed = bench.ask(request, events.Listed, name)
             jobs += listed.jobs
             uncheckable |= listed.uncheckable
+            own |= listed.own
         elif manifest.rehearsal:
             continue
         elif isinstance(suite, PytestSuite):
-            jobs += [Job(name, file, {}, open=True) for file in suite_files(bench.pipeline, name, suite)]
-            bench.ask({"task": "check"}, events.Done, name)
+            request = {"task": "file_names", "paths": suite_folders(bench.pipeline, suite), "args": suite.args}
+            names = bench.ask(request, events.FileNames, name).globs
+            jobs += [Job(name, file, {}, open=True) for file in suite_files(bench.pipeline, name, suite, names)]
         else:
             working_folder(bench.pipeline, suite)
             jobs.append(Job(name, "", {}, open=True))
-    return jobs, uncheckable
+    return jobs, uncheckable, own
+
+
+def _idle_entries(bench: Bench, own: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:
+    for name, kernel in own.items():
+        if kernel is None:
+            yield "unused_entry", f"the entry {name} does not run: it has no binding for this framework"
+        elif bench.claims and kernel not in bench.claims:
+            hint = unknown("kernel", kernel, bench.claims)
+            yield "unused_entry", f"the entry {name} does not run on {bench.name}: {hint}"
 
 
 def _selected(bench: Bench, jobs: list[Job], manifest: Manifest) -> tuple[Job, ...]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from opgate.gate.belonging import difference
 from opgate.model import Job, Status, UsageError
 from opgate.pipeline.load import load_pipeline
 from opgate.plan.origin import origin
@@ -56,8 +57,8 @@ def _bench(task: Task) -> Bench:
             if len(_benches) > KEPT_BENCHES:
                 _benches.pop(next(iter(_benches)))[0].close()
         bench, source = _benches[key]
-    if source != task.manifest.origin:
-        raise UsageError(f"a worker's checkout of {bench.pipeline.path} differs from the client's; update it")
+    if fault := difference(source, task.manifest.origin):
+        raise UsageError(f"a worker's checkout differs from the client's: it has {fault}; update it")
     return bench
 
 

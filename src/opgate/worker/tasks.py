@@ -76,17 +76,18 @@ def perform(framework: Framework, request: dict[str, Any], channel: Channel) -> 
             claims = runner.claims()
             claimed = None if claims is None else sorted(set(claims))
             channel.send("build", build=runner.build(), claims=claimed, no_witness=framework.watching[1])
-        elif task == "check":
-            _ = framework.suite
+        elif task == "file_names":
+            channel.send("file_names", globs=framework.suite.file_names(request["paths"], request["args"]))
         elif task == "pytest":
             framework.suite.run({**request, "device": runner.options.get("device", "cpu")}, channel)
         else:
             # Imported late, so that an interpreter without the framework is told so, and not that it lacks NumPy.
-            from opgate.catalog.load import NOTHING_TO_CHECK
+            from opgate.catalog.load import NOTHING_TO_CHECK, own_entries
             from opgate.worker import cases, listing
 
             if task == "list":
-                channel.send("jobs", jobs=listing.jobs(runner, request), uncheckable=NOTHING_TO_CHECK)
+                own = {op.name: runner.kernel(op, False) for op in own_entries(request["modules"]) if not op.pattern}
+                channel.send("jobs", jobs=listing.jobs(runner, request), uncheckable=NOTHING_TO_CHECK, own=own)
             elif task == "script":
                 channel.send("script", text=cases.CatalogJob(runner, None, request).script())
             else:

@@ -98,8 +98,7 @@ class Recorder:
     def _admit(self, item: Any) -> None:
         test, request = self._id(item.nodeid), self._request
         try:
-            marker = item.get_closest_marker("kernel")
-            aim = self._aim(*marker.args, **marker.kwargs) if marker else None
+            aim = self._marked(item)
         except (TypeError, AttributeError, UsageError) as error:
             fix = 'write @pytest.mark.kernel("stack", dtype="bf16")'
             self._send(Result(test, Outcome.ERROR, 0, f"its marker is wrong ({describe(error)[0]}); {fix}"))
@@ -111,7 +110,17 @@ class Recorder:
         ):
             self._items[test], self._aims[test] = item, aim
 
+    def _marked(self, item: Any) -> Cell | None:
+        """A test's own marker comes before its class's or its file's."""
+        marks = list(item.iter_markers_with_node("kernel"))
+        aims = {self._aim(*mark.args, **mark.kwargs) for node, mark in marks if node is marks[0][0]}
+        if len(aims) > 1:
+            raise UsageError("a test aims at one kernel, and this has several")
+        return next(iter(aims), None)
+
     def _aim(self, op: str, dtype: object = None) -> Cell:
+        if not (dtype or self._request["dtype"]):
+            raise UsageError("it names no dtype, and a suite without `select` has none")
         named = str(dtype or self._request["dtype"]).rpartition(".")[2]  # torch.bfloat16 will do
         return Cell(self._request["backend"], op.strip(), DType.parse(named))
 

@@ -38,6 +38,22 @@ class Suite:
         except Exception as error:
             raise UsageError(f"the suite's `preload` or `setup` fails ({error!r}); check its `pythonpath`") from error
 
+    def file_names(self, paths: list[str], arguments: list[str]) -> list[str]:
+        """The `python_files` that the project's own pytest settings give these paths."""
+        import pytest
+
+        names: list[str] = []
+
+        class Reader:
+            @pytest.hookimpl(tryfirst=True)
+            def pytest_load_initial_conftests(self, early_config: Any) -> None:
+                names.extend(early_config.getini("python_files"))
+                raise pytest.UsageError  # the one way to end before any of the project's code is imported
+
+        for path in paths:
+            pytest.main([path, *ARGUMENTS, *arguments], plugins=[Reader()])
+        return names
+
     def run(self, request: dict[str, Any], channel: Channel) -> None:
         import pytest
 
