@@ -30,12 +30,15 @@ class Corrupting(OneDnnRunner):
 def test_every_case_that_proves_a_kernel_fails_when_that_kernel_is_corrupted(project, paddle):
     backend = {"dtypes": ["fp32", "fp16", "bf16", "int8", "uint8"], "python": paddle}
     project.pipeline({"onednn": backend}, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}})
-    project.opgate("run", "onednn")
-    proving = {each.test for each in Report(project.out / "junit.xml") if each.proves}
+    states = project.opgate("run", "onednn", "--json").states
+    proving = {each.test: states[str(each.aim)] for each in Report(project.out / "junit.xml") if each.proves}
     assert len(proving) > 300
 
     project.plugin(PLUGIN, "corrupt", "opgate.backends.onednn")
     project.write("site/corrupting.py", RUNNER)
     (project.path / "site/opgate_onednn").symlink_to(opgate_onednn.__path__[0])
     project.opgate("run", "onednn")
-    assert proving - {each.test for each in Report(project.out / "junit.xml") if each.outcome == "failed"} == set()
+    outcomes = {each.test: each.outcome for each in Report(project.out / "junit.xml")}
+    # A kernel that is already failed may crash before its output is checked: pad writes past it.
+    rejected = {"failed": ("failed", "error")}
+    assert [test for test, state in proving.items() if outcomes[test] not in rejected.get(state, ("failed",))] == []
