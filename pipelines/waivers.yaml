@@ -271,6 +271,12 @@
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
+  op: [pad3d, bilinear_interp, nearest_interp, legacy_bilinear_interp, legacy_nearest_interp]
+  dtype: fp16
+  reason: Paddle's change to oneDNN's layout does not know fp16, and raises before the kernel is entered.
+  build: 3.3.1
+
+- backend: onednn
   op: [slice, slice_grad]
   test: "*-clamped-*"
   reason: oneDNN slice raises on a start before the beginning of the axis, which the CPU kernel clamps.
