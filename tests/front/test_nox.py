@@ -58,6 +58,8 @@ def test_plain_nox_replaces_the_plan_of_an_earlier_commit(two_sessions):
     project.commit()
     assert project.opgate("plan").code == 0
     commit = project.commit()
+    project.write("opgate-results/cpu_dropped/manifest.json", "{}")
     assert project.nox().code == 0
     plan = json.loads((project.out / "plan.json").read_text())
     assert (plan["origin"]["commit"], len(plan["sessions"])) == (commit, 2)
+    assert not (project.out / "cpu_dropped").exists()

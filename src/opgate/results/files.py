@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -68,6 +68,8 @@ def clear_session(folder: Path) -> None:
     """Remove a session's files, the manifest first. Whatever else is in the folder is not ours to delete."""
     for name in (MANIFEST, JUNIT, JOURNAL):
         (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def home() -> Path:
