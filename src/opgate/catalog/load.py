@@ -29,6 +29,7 @@ def own_entries(modules: Iterable[str]) -> list[Op]:
     return [op for path in modules for op in _own(path)]
 
 
+@cache
 def _own(path: str) -> list[Op]:
     try:
         found = runpy.run_path(path).get("OPS")
