@@ -68,8 +68,7 @@ class Front:
         with self._errors(call):
             if self._lab is None:
                 options = _flags(call)[0]
-                lab = Lab(self.pipeline, options)
-                lab.checks_filters = self._checks_filters
+                lab = Lab(self.pipeline, options, self._checks_filters)
                 atexit.register(lab.close)
                 sessions = [session for name, session in self.pipeline.sessions.items() if name in names]
                 whole = len(sessions) == len(self.pipeline.sessions) and "gate" in names and not options.rehearse

@@ -36,7 +36,7 @@ def load_baseline(path: Path, pipeline: Pipeline | None, own: Iterable[Path]) ->
 def _judged(folder: Path, pipeline: Pipeline) -> Judgement | None:
     inputs = gather([folder])
     inputs.sessions = [each for each in inputs.sessions if each.manifest.session in pipeline.sessions]
-    if not inputs.sessions and all(each.kind != "damaged" for each in inputs.findings):
+    if not inputs.sessions and not inputs.damaged:
         return None
     # It may well be from another pipeline, which the comparison says in its own way.
     theirs = replace(pipeline, waivers=())

@@ -57,9 +57,12 @@ class Inputs:
     rehearsal: bool = False
 
     @property
+    def damaged(self) -> bool:
+        return any(each.kind == "damaged" for each in self.findings)
+
+    @property
     def bare(self) -> bool:
-        damaged = any(each.kind == "damaged" for each in self.findings)
-        return bool(self.reports) and not (self.plans or self.sessions or damaged)
+        return bool(self.reports) and not (self.plans or self.sessions or self.damaged)
 
 
 def gather(paths: Iterable[Path], rehearsal: bool = False) -> Inputs:

@@ -27,8 +27,8 @@ from opgate.run.session import aftermath, conclude, run_job, run_jobs, slots_of
 class Lab:
     """Workers outlive sessions, so a backend's framework is imported once however many dtypes it has."""
 
-    def __init__(self, pipeline: Pipeline, options: Options) -> None:
-        self.pipeline, self.options = pipeline, options
+    def __init__(self, pipeline: Pipeline, options: Options, checks_filters: bool = True) -> None:
+        self.pipeline, self.options, self._checks_filters = pipeline, options, checks_filters
         self._benches = {
             str(name): Bench(pipeline, name, options.python, say, options.install) for name in pipeline.config.backends
         }
@@ -37,10 +37,8 @@ class Lab:
             host.witness = False
             self._benches = dict.fromkeys(self._benches, host)
         self._planned: dict[str, Manifest] = {}
-        self.checks_filters = True
         self.publisher = options.publisher(pipeline)  # now, so that a bad baseline is refused before the run
         self.roster = Roster(pipeline, options.changed, self.absence)
-        self._affected = self.roster.affected
 
     def __enter__(self) -> "Lab":
         return self
@@ -94,7 +92,7 @@ class Lab:
     def check_filters(self, manifests: Sequence[Manifest]) -> None:
         ran = [each for each in manifests if each.status in (Progress.STARTED, Progress.FINISHED)]
         is_split = any(each.shard and each.shard.split for each in ran)  # a shard may well have no match
-        if ran and self.checks_filters and not is_split:
+        if ran and self._checks_filters and not is_split:
             jobs = [job for manifest in ran for job in manifest.jobs]
             require_matches(self.options.selection, jobs, {op for manifest in ran for op in manifest.claims})
 
@@ -103,7 +101,7 @@ class Lab:
         filters = self.options.selection
         if self.options.last_failed:
             filters = replace(filters, tests=earlier.failed_tests(self.options.out / session.name))
-        return self._affected.selection(session, filters) if self._affected else filters
+        return self.roster.affected.selection(session, filters) if self.roster.affected else filters
 
     def _plan(self, session: Session, source: Origin, selection: Selection | None) -> Manifest:
         blank = Manifest(
@@ -121,7 +119,8 @@ class Lab:
         if selection is None:
             return replace(blank, status=Progress.UNAFFECTED)
         planned = self._fill_in(session, blank)
-        return replace(planned, jobs=repeated(planned.jobs, self._affected.new_jobs if self._affected else ()))
+        new_jobs = self.roster.affected.new_jobs if self.roster.affected else ()
+        return replace(planned, jobs=repeated(planned.jobs, new_jobs))
 
     def _fill_in(self, session: Session, blank: Manifest) -> Manifest:
         return (plan_rehearsal if self.options.rehearse else plan_session)(
