@@ -48,13 +48,16 @@ class Ran:
     def error(self):
         """The one line of a usage error."""
         lines = self.err.splitlines()
-        assert (self.code, len(lines), self.out) == (2, 1, ""), self.err
+        assert self.code == 2, self.err
+        assert len(lines) == 1
+        assert self.out == ""
         return lines[0]
 
 
 class Project:
     def __init__(self, path):
-        self.path, self.out = path, path / "opgate-results"
+        self.path = path
+        self.out = path / "opgate-results"
         self.env = {}
         path.mkdir(parents=True)
 

@@ -47,4 +47,6 @@ class Scripted:
     @property
     def calls(self):
         """What the framework passed to `record`, each with its process's environment."""
-        return [json.loads(line) for line in self._log.read_text().splitlines()] if self._log.exists() else []
+        if not self._log.exists():
+            return []
+        return [json.loads(line) for line in self._log.read_text().splitlines()]

@@ -36,7 +36,8 @@ class Results:
 
     def session(self, name, *results, folder=None, **fields):
         """Write a finished session. A result of the kind `not_run` is planned and left out."""
-        session, path = self.pipeline.sessions[name], self.out / (folder or name)
+        session = self.pipeline.sessions[name]
+        path = self.out / (folder or name)
         write_session(path / files.JUNIT, name, [each for each in results if "not_run" not in each.test])
         manifest = Manifest(
             session=name,

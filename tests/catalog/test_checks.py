@@ -56,13 +56,16 @@ def test_infinity_does_not_widen_the_tolerance():
 def test_reference_gradients_match_calculus(pointwise):
     op = Op("f", lambda x, y: np.sin(x) * y, [], grad=True, pointwise=pointwise)
     case = Case(op, sample("broadcast", tensor(3, 4), tensor(4)), DType.FP64)
-    (x, y), flowing = (each.values for each in case.inputs), case.cotangents[0].values
+    x, y = (each.values for each in case.inputs)
+    flowing = case.cotangents[0].values
     dx, dy = (each.values for each in case.expected_gradients)
     np.testing.assert_allclose(dx, np.cos(x) * y * flowing, atol=1e-8)
     np.testing.assert_allclose(dy, (np.sin(x) * flowing).sum(0), atol=1e-8)
 
 
 def test_inputs_are_seeded_and_differ_from_each_other():
-    op, drawn = Op("f", np.add, []), sample("pair", tensor(8), tensor(8))
+    op = Op("f", np.add, [])
+    drawn = sample("pair", tensor(8), tensor(8))
     first, again = (Case(op, drawn, DType.BF16).inputs for _ in range(2))
-    assert first[0].values.tolist() == again[0].values.tolist() != first[1].values.tolist()
+    assert first[0].values.tolist() == again[0].values.tolist()
+    assert again[0].values.tolist() != first[1].values.tolist()

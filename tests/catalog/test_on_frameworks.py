@@ -62,14 +62,16 @@ def test_a_random_op_is_judged_by_its_statistics(project, paddle, call, verdict,
     ],
 )
 def test_a_failed_case_reproduces_without_opgate(project, request, framework, test):
-    python, op = request.getfixturevalue(framework), "tanh_grad" if "_grad" in test else "tanh"
+    python = request.getfixturevalue(framework)
+    op = "tanh_grad" if "_grad" in test else "tanh"
     bindings = 'paddle="tanh", torch="tanh", old_ir=old_op("tanh", "X"), grad=True'
     project.write("pipelines/claims.yaml", "tanh: [fp32]\ntanh_grad: [fp32]")
     entry = f'Op("tanh", np.sin, [sample("planted", tensor(2, 3))], {bindings})'
     assert run(project, python, entry, test, framework=framework, claims="claims.yaml").code == 1
     explain = ("explain", "cpu", op, "fp32", "--script")
     project.write("wrong.py", script := project.opgate(*explain).out)
-    assert ("result 0 is wrong" in project.run(python, "wrong.py").err, "import opgate" in script) == (True, False)
+    assert "result 0 is wrong" in project.run(python, "wrong.py").err
+    assert "import opgate" not in script
 
     project.write("pipelines/planted.py", f"{HEAD}OPS = [{entry.replace('np.sin', 'np.tanh')}]")
     project.write("right.py", project.opgate(*explain).out)
@@ -79,7 +81,5 @@ def test_a_failed_case_reproduces_without_opgate(project, request, framework, te
 def test_an_op_with_nothing_to_check_is_excluded_with_its_reason(project, paddle):
     project.pipeline({"cpu": {"dtypes": ["int32"], "ops": ["empty", "triu"], "python": paddle}})
     ran = project.opgate("ci", "--json")
-    assert ("cpu/empty/int32" in ran.states, "any values are right" in ran.findings("excluded")[0]["message"]) == (
-        False,
-        True,
-    )
+    assert "cpu/empty/int32" not in ran.states
+    assert "any values are right" in ran.findings("excluded")[0]["message"]

@@ -34,15 +34,19 @@ def repository(project, tree):
 def test_a_file_selects_what_it_touches_and_says_why(repository, file, text, everything, sessions, jobs):
     repository.write(f"tree/{file}", text)
     ran = repository.opgate("affected", "HEAD", "--json")
-    assert (ran.code, ran.json["everything"], ran.json["sessions"]) == (0, everything, sessions)
-    assert (ran.json["jobs"], list(ran.json["reasons"])) == ([f"unit::test/{each}" for each in jobs], [file])
+    assert ran.code == 0
+    assert ran.json["everything"] == everything
+    assert ran.json["sessions"] == sessions
+    assert ran.json["jobs"] == [f"unit::test/{each}" for each in jobs]
+    assert list(ran.json["reasons"]) == [file]
 
 
 def test_a_change_that_affects_nothing_passes_and_says_so(repository):
     repository.write("tree/docs/guide.md", "words")
     for command in (["ci"], ["run", "xpu"]):
         ran = repository.opgate(*command, "--changed", "HEAD", "--json")
-        assert (ran.code, len(ran.findings("unaffected"))) == (0, 1)
+        assert ran.code == 0
+        assert len(ran.findings("unaffected")) == 1
 
 
 def test_a_file_beside_the_source_tree_counts_and_a_downloaded_baseline_does_not(repository):

@@ -37,7 +37,12 @@ def test_each_change_blocks_unless_a_waiver_accepts_it(project, kind, waived):
     before, after, fields = CHANGES[kind]
     waivers = [{"op": ["add", "exp"], "reason": "Agreed.", "until": "2999-01-01"}] * waived
     ran = compare(project, before, after, "main/gate.json", fields, waivers=waivers)
-    assert (ran.code, ran.blocking) == ((0, set()) if waived else (1, {kind}))
+    if waived:
+        assert ran.code == 0
+        assert ran.blocking == set()
+    else:
+        assert ran.code == 1
+        assert ran.blocking == {kind}
 
 
 @pytest.mark.parametrize(
@@ -46,18 +51,21 @@ def test_each_change_blocks_unless_a_waiver_accepts_it(project, kind, waived):
 )
 def test_what_was_already_there_or_got_better_does_not_block(project, before, after, note):
     ran = compare(project, before, after)
-    assert (ran.code, [each["kind"] for each in ran.json["findings"]]) == (0, note.split())
+    assert ran.code == 0
+    assert [each["kind"] for each in ran.json["findings"]] == note.split()
     assert (project.out / "summary.md").read_text().split("\n")[2] == "### This change"
 
 
 def test_narrowing_the_pipeline_loses_a_claim(project):
     ran = compare(project, PROVEN, PROVEN[1:], backends={"cpu": {"dtypes": ["fp32"], "ops": ["relu"]}})
-    assert (ran.blocking, "another pipeline" in ran.findings("other_baseline")[0]["message"]) == ({"lost_claim"}, True)
+    assert ran.blocking == {"lost_claim"}
+    assert "another pipeline" in ran.findings("other_baseline")[0]["message"]
 
 
 def test_a_baseline_from_another_device_is_named_and_excuses_nothing(project):
     ran = compare(project, FAILING, FAILING, fields={"devices": (replace(CARD, arch="gen2"),)})
-    assert (ran.blocking, "another device" in ran.findings("other_baseline")[0]["message"]) == ({"new_failure"}, True)
+    assert ran.blocking == {"new_failure"}
+    assert "another device" in ran.findings("other_baseline")[0]["message"]
 
 
 @pytest.mark.parametrize("file", ["gate.json", "cpu_fp32/junit.xml"])
@@ -94,7 +102,8 @@ def test_changed_lines_are_covered_by_all_backends_together(project, hits, code)
         project.write("b.info", f"SF:kernel.cc\nDA:2,0\nDA:3,{hits}\nend_of_record\n")
     results.session("cpu_fp32", *PROVEN)
     ran = project.opgate("gate", "--json")
-    assert (ran.code, ran.blocking) == (code, {"changed_lines"} if code else set())
+    assert ran.code == code
+    assert ran.blocking == ({"changed_lines"} if code else set())
 
 
 def test_a_changed_file_that_no_report_measures_is_named(project):

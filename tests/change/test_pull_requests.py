@@ -72,7 +72,8 @@ def test_uncommenting_a_yaml_entry_runs_its_op_in_each_mode_and_dtype(project, t
     pipeline({"onednn": {"dtypes": ["fp32", "int8", "uint8"]}, "cpu": {"dtypes": ["fp32"]}}, catalog=True)
     tree("phi/ops/yaml/inconsistent/onednn_ops_extra.yaml", "- op : abs\n\n- op : fc\n")
     ran = project.opgate("ci", "--changed", "HEAD", "--json")
-    assert (ran.code, ran.states) == (0, {f"onednn/fc/{dtype}": "proven" for dtype in ("fp32", "int8", "uint8")})
+    assert ran.code == 0
+    assert ran.states == {f"onednn/fc/{dtype}": "proven" for dtype in ("fp32", "int8", "uint8")}
     assert {each.notes["mode"] for each in project.results().values()} == {"old_ir", "inference"}
     assert project.opgate("gate").code == 0
 
@@ -83,7 +84,8 @@ def test_a_fix_is_not_blamed_for_what_was_red_before(project, tree, pipeline):
     assert project.opgate("ci", "--out", "main").code == 1
     project.write("tree/test/test_ops.py", "def test_fused(): pass\ndef test_unrelated(): assert 0\n")
     ran = project.opgate("ci", "--changed", "HEAD", "--baseline", "main", "--json")
-    assert (ran.code, ran.named("old_failure")) == (0, {"test_unrelated"})
+    assert ran.code == 0
+    assert ran.named("old_failure") == {"test_unrelated"}
 
 
 def test_a_loosened_atol_is_flagged_wherever_it_comes_from(project, tree, pipeline):
@@ -97,7 +99,8 @@ def test_a_loosened_atol_is_flagged_wherever_it_comes_from(project, tree, pipeli
     assert project.opgate("ci", "--out", "main").code == 0
     project.write("tree/test/test_fusion.py", test.format(1e-6))
     ran = project.opgate("ci", "--changed", "HEAD", "--baseline", "main", "--json")
-    assert (ran.code, ran.blocking) == (1, {"loosened_tolerance"})
+    assert ran.code == 1
+    assert ran.blocking == {"loosened_tolerance"}
     assert "test_parity: atol went from 1e-08 to 1e-06" in (project.out / "summary.md").read_text()
 
 
@@ -114,7 +117,8 @@ def test_a_new_claim_that_the_tested_build_lacks_is_unproven(project, tree, pipe
     pipeline({"cpu": {"dtypes": ["fp32"]}}, catalog=True)
     tree("phi/kernels/cpu/ops.cc", KERNEL("tril", "CPU", "float") + KERNEL("novel", "CPU", "float"))
     ran = project.opgate("ci", "--changed", "HEAD", "--json")
-    assert (ran.code, [each["cell"] for each in ran.findings("unproven_claim")]) == (1, ["cpu/novel/fp32"])
+    assert ran.code == 1
+    assert [each["cell"] for each in ran.findings("unproven_claim")] == ["cpu/novel/fp32"]
 
 
 def test_a_misspelt_op_is_refused_also_when_only_a_test_changed(project, tree, pipeline):

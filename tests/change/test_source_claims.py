@@ -52,8 +52,10 @@ def test_every_form_is_read_with_its_line_or_reported(project, tree, ending):
     tree("phi/backends/xpu/xpu3_op_list.cc", LIST)
     ran = project.opgate("claims", "xpu", "--source", "tree", "--arch", "kl3", "--json")
     assert {"full/fp32", "full/bf16", "tile/fp16", "tile_grad/fp32", "assign/bool", "reshape/int8"} <= cells(ran).keys()
-    assert (cells(ran)["tile/fp32"]["file"], cells(ran)["tile/fp32"]["line"]) == ("paddle/phi/kernels/xpu/all.cc", 8)
-    assert (ran.code, len(ran.json["listed"])) == (1, 6)
+    assert cells(ran)["tile/fp32"]["file"] == "paddle/phi/kernels/xpu/all.cc"
+    assert cells(ran)["tile/fp32"]["line"] == 8
+    assert ran.code == 1
+    assert len(ran.json["listed"]) == 6
     assert kinds(ran) == {
         ("listed_not_registered", "full", "fp16", 3),
         ("registered_not_listed", "full", "int64", 3),
@@ -75,7 +77,8 @@ def test_cuda_and_dcu_differ_where_the_source_branches_and_an_edit_is_seen(proje
     def read(backend):
         return set(cells(project.opgate("claims", backend, "--source", "tree", "--json")))
 
-    assert (read("cuda"), read("dcu")) == ({"a/fp64", "eigh/fp32"}, {"a/fp32"})
+    assert read("cuda") == {"a/fp64", "eigh/fp32"}
+    assert read("dcu") == {"a/fp32"}
     tree("phi/kernels/gpu/b.cu", register("b", "int"))
     assert read("dcu") == {"a/fp32", "b/int32"}
 
@@ -95,5 +98,6 @@ def test_a_folder_that_is_no_source_tree_is_refused(project):
 def test_the_drift_of_a_real_tree(project):
     ran = project.opgate("claims", "xpu", "--source", Path(os.environ["OPGATE_PADDLE_2025"]), "--arch", "kl3", "--json")
     found = {each[:3] for each in kinds(ran)}
-    assert (len(ran.json["listed"]), ("listed_not_registered", "reciprocal_grad", "fp16") in found) == (1308, True)
+    assert len(ran.json["listed"]) == 1308
+    assert ("listed_not_registered", "reciprocal_grad", "fp16") in found
     assert {("registered_not_listed", op, "fp16") for op in ("tile", "scatter")} <= found

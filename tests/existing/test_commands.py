@@ -29,7 +29,8 @@ def writes(xml, status):
 )
 def test_real_ctest(project, tests, flags, code, outcomes):
     project.write("pipelines/build/CTestTestfile.cmake", tests + "\n")
-    assert (command(project, [*CTEST, *flags], cwd="build").code, project.outcomes()) == (code, outcomes)
+    assert command(project, [*CTEST, *flags], cwd="build").code == code
+    assert project.outcomes() == outcomes
 
 
 def test_a_failure_keeps_ctests_log(project):
@@ -50,7 +51,8 @@ def test_a_failure_keeps_ctests_log(project):
 )
 def test_both_the_exit_status_and_the_report_are_judged(project, xml, status, verdict, kinds):
     ran = command(project, writes(xml, status))
-    assert (ran.json["verdict"], ran.blocking) == (verdict, kinds)
+    assert ran.json["verdict"] == verdict
+    assert ran.blocking == kinds
 
 
 def test_a_waived_failure_accounts_for_the_exit_status(project):
@@ -63,10 +65,12 @@ def test_only_a_fresh_report_counts(project):
     project.write("reports/old.xml", PASSING)
     assert "no fresh report" in command(project, ["true"], junit="reports/*.xml").err
     ran = command(project, ["cp", "reports/old.xml", "reports/new.xml"], junit="reports/*.xml")
-    assert (ran.code, ran.json["totals"]["tests"]) == (0, 1)
+    assert ran.code == 0
+    assert ran.json["totals"]["tests"] == 1
 
 
 @pytest.mark.parametrize(("run", "cause"), [(["sleep", "600"], "timed out"), (["no-such-tool"], "cannot start")])
 def test_a_command_that_hangs_or_is_missing_fails(project, run, cause):
     ran = command(project, run, junit="*.xml", timeout=1)
-    assert (ran.code, cause in ran.err) == (1, True)
+    assert ran.code == 1
+    assert cause in ran.err

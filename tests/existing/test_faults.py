@@ -27,7 +27,8 @@ def test_each_fault_is_charged_to_its_test_and_the_others_still_run(suite):
     for name, (body, _) in FAULTS.items():
         write(project, name, **{f"before_{name}": "pass", name: body, f"after_{name}": "pass"})
     ran = project.opgate("run", "cpu", "--json")
-    assert (ran.code, ran.json["totals"]["passed"]) == (1, 2 * len(FAULTS))
+    assert ran.code == 1
+    assert ran.json["totals"]["passed"] == 2 * len(FAULTS)
     results = project.results()
     for name, (_, cause) in FAULTS.items():
         assert cause in results[f"test_{name}"].message
@@ -41,7 +42,8 @@ def test_a_file_that_cannot_be_imported_fails_and_can_be_reproduced(suite, sourc
     project.write("pipelines/tests/test_broken.py", source)
     write(project, "fine", fine="pass")
     ran = project.opgate("run", "cpu", "--json")
-    assert (ran.code, project.outcomes()) == (1, {"tests/test_broken.py": "error", "test_fine": "passed"})
+    assert ran.code == 1
+    assert project.outcomes() == {"tests/test_broken.py": "error", "test_fine": "passed"}
     assert "--test 'unit::tests/test_broken.py*'" in ran.findings("failure")[0]["reproduce"]
 
 
@@ -65,14 +67,17 @@ def test_a_test_that_passes_on_a_retry_is_flaky_and_proves_nothing(suite, policy
     project = suite(retries=2, gate={"flaky": policy})
     write(project, "flaky", flaky=FLAKY)
     ran = project.opgate("run", "cpu", "--json")
-    assert (ran.code, ran.named("flaky"), ran.states["cpu/exp/fp32"]) == (code, {"test_flaky"}, "reached")
+    assert ran.code == code
+    assert ran.named("flaky") == {"test_flaky"}
+    assert ran.states["cpu/exp/fp32"] == "reached"
 
 
 def test_when_very_many_tests_fail_none_is_retried(suite):
     project = suite(retries=1)
     write(project, "broken", **{f"n{n}": "print(file=open('runs', 'a'), flush=True); assert 0" for n in range(11)})
     ran = project.opgate("run", "cpu", "--json")
-    assert (len(ran.findings("retries")), (project.path / "runs").read_text().count("\n")) == (1, 11)
+    assert len(ran.findings("retries")) == 1
+    assert (project.path / "runs").read_text().count("\n") == 11
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -86,12 +91,16 @@ def test_an_interrupted_run_keeps_what_finished_and_resumes_with_the_rest(suite,
     wait_for(lambda: b'test_first","outcome' in (project.out / "cpu_unit/journal.jsonl").read_bytes())
     os.kill(run.pid, number)
     stopped = finish(run)
-    assert (stopped.code != 0, "Traceback" in stopped.err) == (True, False)
+    assert stopped.code == (-9 if number == signal.SIGKILL else 130)
+    assert "Traceback" not in stopped.err
     wait_for(lambda: not Path("/proc", pid).exists(), 10)
     ran = project.opgate("gate", "--json")
-    assert (ran.code, "interrupted" in ran.blocking, project.outcomes()) == (3, True, {"test_first": "passed"})
+    assert ran.code == 3
+    assert "interrupted" in ran.blocking
+    assert project.outcomes() == {"test_first": "passed"}
     resumed = project.opgate("ci", "--resume", "--json")
-    assert (resumed.code, resumed.json["totals"]["passed"]) == (0, 3)
+    assert resumed.code == 0
+    assert resumed.json["totals"]["passed"] == 3
     assert project.opgate("ci", "--resume").code == 0
     assert (project.path / "runs").read_text().split() == ["first", "third"]
 
@@ -111,7 +120,9 @@ def test_last_failed_runs_only_those(suite):
     assert project.opgate("run", "cpu").code == 1
     project.write("fixed", "")
     ran = project.opgate("run", "cpu", "--last-failed", "--json")
-    assert (ran.code, ran.json["scope"], project.outcomes()) == (0, "partial", {"test_bad": "passed"})
+    assert ran.code == 0
+    assert ran.json["scope"] == "partial"
+    assert project.outcomes() == {"test_bad": "passed"}
     assert "no test of these sessions failed" in project.opgate("run", "cpu", "--last-failed").error
 
 

@@ -139,8 +139,10 @@ def test_on_the_example_device(suite):
         """,
     )
     ran = project.opgate("run", "example", "--json")
-    assert (ran.states["example/silu/fp32"], ran.states["example/tril/fp32"]) == ("proven", "reached")
-    assert (ran.named("cpu_only"), ran.named("fallback")) == ({"test_falls_back"}, {"test_aims_and_falls_back"})
+    assert ran.states["example/silu/fp32"] == "proven"
+    assert ran.states["example/tril/fp32"] == "reached"
+    assert ran.named("cpu_only") == {"test_falls_back"}
+    assert ran.named("fallback") == {"test_aims_and_falls_back"}
 
 
 def test_a_view_is_not_proven_by_a_check_of_its_input(suite):

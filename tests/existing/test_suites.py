@@ -110,7 +110,9 @@ def test_a_suite_whose_select_matches_nothing_does_not_hide_behind_the_catalog(p
     project.pipeline({"cpu": backend}, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}, "unit": unit})
     project.write("pipelines/tests/test_one.py", "def test_float32(): assert 0")
     ran = project.opgate("ci", "--json")
-    assert (ran.code, ran.blocking, ran.states) == (3, {"nothing_ran"}, {"cpu/tril/fp32": "proven"})
+    assert ran.code == 3
+    assert ran.blocking == {"nothing_ran"}
+    assert ran.states == {"cpu/tril/fp32": "proven"}
 
 
 def test_the_projects_pytest_settings_choose_the_tests_and_the_shells_do_not(suite):
@@ -152,4 +154,4 @@ def test_a_filter_must_match_in_one_session_and_need_not_in_each(project, paddle
     project.write("tox.ini", "[tox]\n")
     assert project.run(sys.executable, "-m", tool, "--", "--op", "tril").code == 0
     both = ["-s", "cpu_fp32", "cpu_unit"] if tool == "nox" else []
-    assert project.run(sys.executable, "-m", tool, *both, "--", "--test", "*::test_none").code != 0
+    assert project.run(sys.executable, "-m", tool, *both, "--", "--test", "*::test_none").code == 1

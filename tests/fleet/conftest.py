@@ -19,5 +19,6 @@ def small(project, paddle):
 def one_run(tmp_path_factory, paddle):
     """The cells that it gives in one piece."""
     ran = write_pipeline(Project(tmp_path_factory.mktemp("whole") / "project"), paddle).opgate("ci", "--json")
-    assert (ran.code, ran.states["cpu/tanh_grad/fp64"]) == (0, "proven")
+    assert ran.code == 0
+    assert ran.states["cpu/tanh_grad/fp64"] == "proven"
     return ran.json["cells"]

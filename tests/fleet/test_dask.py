@@ -75,7 +75,8 @@ def test_jobs_land_on_the_worker_that_has_their_backend(project, cluster):
     worker(HOST="plain", OPGATE_BACKENDS="cpu")
     worker(HOST="cards", OPGATE_BACKENDS="example", OPGATE_EXAMPLE_CARDS="2")
     ran = project.opgate("ci", "--scheduler", address, "--json")
-    assert (ran.code, ran.states) == (0, {"cpu/silu/fp32": "proven", "example/silu/fp32": "proven"}), ran.err
+    assert ran.code == 0, ran.err
+    assert ran.states == {"cpu/silu/fp32": "proven", "example/silu/fp32": "proven"}
     assert set(log(project)) == {"plain Place(cpu)", "cards Place(example:0)"}
 
 
@@ -88,14 +89,17 @@ def test_a_killed_workers_jobs_run_elsewhere_and_count_once(project, cluster):
     doomed.kill()
     ran = finish(run)
     alone = project.opgate("ci", "--json", HOST="local")
-    assert (ran.code, ran.json["totals"], ran.json["cells"]) == (0, alone.json["totals"], alone.json["cells"])
+    assert ran.code == 0
+    assert ran.json["totals"] == alone.json["totals"]
+    assert ran.json["cells"] == alone.json["cells"]
 
 
 def test_with_no_worker_that_fits_the_run_ends_incomplete(project, cluster):
     address, worker = cluster()
     worker(OPGATE_BACKENDS="example")
     ran = project.opgate("ci", "--scheduler", address, "--wait", "2", "--json")
-    assert (ran.code, "no Dask worker has offered" in ran.findings("absent")[0]["message"]) == (3, True)
+    assert ran.code == 3
+    assert "no Dask worker has offered" in ran.findings("absent")[0]["message"]
 
 
 def test_a_tls_cluster_refuses_a_client_without_a_certificate(project, cluster):
@@ -106,8 +110,11 @@ def test_a_tls_cluster_refuses_a_client_without_a_certificate(project, cluster):
     address, worker = cluster(*tls)
     worker(HOST="secure")
     refused = project.opgate("ci", "--scheduler", address, "--wait", "2", *tls[:2])
-    assert (refused.code, "cannot reach the scheduler" in refused.err, log(project)) == (2, True, [])
-    assert (address[:6], project.opgate("ci", "--scheduler", address, *tls).code) == ("tls://", 0)
+    assert refused.code == 2
+    assert "cannot reach the scheduler" in refused.err
+    assert log(project) == []
+    assert address[:6] == "tls://"
+    assert project.opgate("ci", "--scheduler", address, *tls).code == 0
 
 
 def test_off_loopback_tls_is_required():

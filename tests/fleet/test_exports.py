@@ -38,7 +38,8 @@ def test_the_examples_pass_their_published_schemas(project, schema, file):
 def test_the_pipelines_schema_takes_the_shipped_files_and_refuses_a_misspelt_key(project):
     schema = ("--schemafile", ROOT / "pipelines/pipeline.schema.json")
     shipped = [path for path in ROOT.glob("pipelines/*.yaml") if "\nframework:" in path.read_text()]
-    assert (len(shipped), check_schema(project, *schema, *shipped).code) == (5, 0)
+    assert len(shipped) == 5
+    assert check_schema(project, *schema, *shipped).code == 0
     assert check_schema(project, *schema, project.pipeline({"cpu": {"dtypes": ["fp32"], "opps": []}})).code == 1
 
 
@@ -61,7 +62,9 @@ def test_the_generated_commands_reach_the_verdict(small, one_run, service):
         for shard in shards or [""]:
             assert project.run("sh", "-ec", "\n".join(script), SHARD=shard, PATH=PATH).code == 0
     gate = json.loads((project.out / "gate.json").read_text())
-    assert (gate["verdict"], gate["scope"], gate["cells"]) == ("pass", "full", one_run)
+    assert gate["verdict"] == "pass"
+    assert gate["scope"] == "full"
+    assert gate["cells"] == one_run
 
 
 def test_a_wheel_that_was_just_built_takes_the_place_of_the_pipelines(project, tmp_path):

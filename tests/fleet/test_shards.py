@@ -31,11 +31,13 @@ def test_shards_from_separate_folders_give_the_cells_of_one_run(small, one_run):
     for n in "123":
         shard(f"{n}/3", f"downloads/host{n}/nested")
     whole = gate("downloads")
-    assert (whole.code, whole.json["cells"]) == (0, one_run)
+    assert whole.code == 0
+    assert whole.json["cells"] == one_run
     assert gate("downloads/host[12]").blocking == {"missing_shard"}
 
     shard("3/3", "again")
-    assert (gate("downloads", "again").code, gate("downloads", "again").json["totals"]) == (0, whole.json["totals"])
+    assert gate("downloads", "again").code == 0
+    assert gate("downloads", "again").json["totals"] == whole.json["totals"]
 
     shard("3/4", "other_count")
     seconds = {f"catalog::{op}": n + 1 for n, op in enumerate(["abs", "exp", "sqrt", "tanh"])}
@@ -45,10 +47,13 @@ def test_shards_from_separate_folders_give_the_cells_of_one_run(small, one_run):
     shard("3/3", "other_timings")
     for other in ("other_count", "other_timings"):
         refused = gate("downloads/host[12]", other)
-        assert (refused.code, "another plan" in refused.findings("mismatch")[0]["message"]) == (3, True)
+        assert refused.code == 3
+        assert "another plan" in refused.findings("mismatch")[0]["message"]
 
 
 def test_a_shard_without_jobs_passes_and_is_no_verdict(small):
     project = small(ops=["tanh"])
-    codes = [project.opgate("run", "cpu_fp32", "--shard", f"{n}/2", "--out", n).code for n in "12"]
-    assert (codes, [project.opgate("gate", n).code for n in "12"]) == ([0, 0], [3, 3])
+    assert project.opgate("run", "cpu_fp32", "--shard", "1/2", "--out", "1").code == 0
+    assert project.opgate("run", "cpu_fp32", "--shard", "2/2", "--out", "2").code == 0
+    assert project.opgate("gate", "1").code == 3
+    assert project.opgate("gate", "2").code == 3

@@ -14,20 +14,25 @@ def test_tox_gives_the_cells_that_nox_does(small, one_run, arguments):
     project = small()
     ran = tox(project, *arguments)
     gate = json.loads((project.out / "gate.json").read_text())
-    assert (ran.code, gate["scope"], gate["cells"]) == (0, "full", one_run), ran.out
+    assert ran.code == 0, ran.out
+    assert gate["scope"] == "full"
+    assert gate["cells"] == one_run
 
 
 def test_the_gate_fails_the_run(small):
-    assert tox(small(gate={"coverage": 100})).code != 0
+    assert tox(small(gate={"coverage": 100})).code == 1
 
 
 def test_device_variables_and_ci_are_passed_on(project, paddle):
     project.pipeline({"example": {"dtypes": ["bf16"], "python": paddle}})
-    assert (tox(project, "-e", "example_bf16").code, tox(project, "-e", "example_bf16", CI="true").code) == (0, 1)
+    assert tox(project, "-e", "example_bf16").code == 0
+    assert tox(project, "-e", "example_bf16", CI="true").code == 1
     ran = tox(project, "-e", "example_bf16", "--", "--test", "*::silu[*-matrix-eager]", OPGATE_EXAMPLE_CARDS=1)
-    assert (ran.code, "example: 1 of 1 proven" in ran.out) == (0, True)
+    assert ran.code == 0
+    assert "example: 1 of 1 proven" in ran.out
 
 
 def test_the_plan_by_itself_is_written_for_a_later_gate(small):
     ran = tox(small(), "-e", "plan,gate")
-    assert (ran.code != 0, "cpu_fp64 has no results" in ran.out) == (True, True)
+    assert ran.code == 1
+    assert "cpu_fp64 has no results" in ran.out

@@ -28,7 +28,8 @@ def test_init_and_ci_pass_in_an_empty_folder(project, tmp_path, paddle, source):
     assert list(project.run(tools / "opgate", "detect", "--json").json["backends"]) == ["cpu"]
     assert project.run(tools / "opgate", "init").code == 0
     ran = project.run(tools / "opgate", "ci", "--json")
-    assert (ran.code, ran.states["cpu/silu/fp32"]) == (0, "proven"), ran.err
+    assert ran.code == 0, ran.err
+    assert ran.states["cpu/silu/fp32"] == "proven"
 
     plugins = sorted(each.name for each in ROOT.glob("plugins/opgate-*"))
     requirements = [f"{name} @ git+{repository.path.as_uri()}#subdirectory=plugins/{name}" for name in plugins]
@@ -42,4 +43,5 @@ def test_init_and_ci_pass_in_an_empty_folder(project, tmp_path, paddle, source):
     backends["example"] = {**backends["xpu"], "ops": ["silu"], "env": {"OPGATE_EXAMPLE_CARDS": "1"}}
     project.pipeline(backends, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}})
     ran = project.run(tools / "opgate", "ci", "--json")
-    assert (ran.states["onednn/swish/fp32"], ran.states["example/silu/fp32"]) == ("proven", "proven"), ran.err
+    assert ran.states["onednn/swish/fp32"] == "proven", ran.err
+    assert ran.states["example/silu/fp32"] == "proven"

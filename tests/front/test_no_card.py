@@ -18,7 +18,9 @@ def backend(request, project, paddle, fake_host):
 def test_it_is_skipped_on_a_laptop_and_fails_where_it_is_needed(project, backend):
     session = f"{backend}_bf16"
     skipped = project.nox("-s", session)
-    assert (skipped.code, "skipped" in skipped.err, f"nox -s {session} -- --rehearse" in skipped.err) == (0, True, True)
+    assert skipped.code == 0
+    assert "skipped" in skipped.err
+    assert f"nox -s {session} -- --rehearse" in skipped.err
     assert project.opgate("detect", "--json").json["backends"][backend]["reason"] in skipped.err
     assert project.nox("-s", session, CI="true").code == 1
     assert project.opgate("run", session).code == 3
@@ -29,7 +31,10 @@ def test_it_is_skipped_on_a_laptop_and_fails_where_it_is_needed(project, backend
 def test_a_rehearsal_passes_and_counts_for_nothing(project, backend):
     ran = project.nox("-s", f"{backend}_bf16", "--", "--rehearse")
     gate = json.loads((project.out / "rehearsal/gate.json").read_text())
-    assert (ran.code, gate["verdict"], gate["rehearsal"], gate["cells"]) == (0, "pass", True, [])
+    assert ran.code == 0
+    assert gate["verdict"] == "pass"
+    assert gate["rehearsal"] is True
+    assert gate["cells"] == []
     assert gate["totals"]["passed"] >= 10
     assert project.opgate("gate", "--partial").code == 3
 
@@ -40,4 +45,5 @@ def test_a_rehearsal_catches_a_wrong_reference(project, paddle):
     suites = {"catalog": {"kind": "catalog", "modules": ["planted.py"]}}
     project.pipeline({"example": {"dtypes": ["bf16"]}}, suites=suites)
     ran = project.opgate("run", "example", "--rehearse", "--python", paddle, "--test", "*planted-eager]", "--json")
-    assert (ran.code, "--rehearse" in ran.findings("failure")[0]["reproduce"]) == (1, True)
+    assert ran.code == 1
+    assert "--rehearse" in ran.findings("failure")[0]["reproduce"]

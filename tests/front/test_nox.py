@@ -35,7 +35,9 @@ def test_one_session_judges_its_own_selection(two_sessions):
     project = two_sessions()
     ran = project.nox("-s", "cpu_fp64", "--", "--op", "tril")
     gate = gate_json(project)
-    assert (ran.code, gate["scope"], [cell["op"] for cell in gate["cells"]]) == (0, "partial", ["tril"])
+    assert ran.code == 0
+    assert gate["scope"] == "partial"
+    assert [cell["op"] for cell in gate["cells"]] == ["tril"]
 
 
 def test_the_gate_runs_after_a_failure(two_sessions):
@@ -43,14 +45,18 @@ def test_the_gate_runs_after_a_failure(two_sessions):
     project.write("pipelines/wrong.py", WRONG)
     ran = project.nox()
     gate = gate_json(project)
-    assert (ran.code, gate["scope"], gate["verdict"], gate["backends"]["cpu"]["proven"]) == (1, "full", "fail", 3)
+    assert ran.code == 1
+    assert gate["scope"] == "full"
+    assert gate["verdict"] == "fail"
+    assert gate["backends"]["cpu"]["proven"] == 3
 
 
 def test_after_a_usage_error_the_gate_does_not_pass_on_old_results(two_sessions):
     project = two_sessions()
     assert project.nox().code == 0
     ran = project.nox("--", "--op", "nothing")
-    assert (ran.code, "PASS" in ran.out) == (1, False)
+    assert ran.code == 1
+    assert "PASS" not in ran.out
 
 
 def test_plain_nox_replaces_the_plan_of_an_earlier_commit(two_sessions):
@@ -61,5 +67,6 @@ def test_plain_nox_replaces_the_plan_of_an_earlier_commit(two_sessions):
     project.write("opgate-results/cpu_dropped/manifest.json", "{}")
     assert project.nox().code == 0
     plan = json.loads((project.out / "plan.json").read_text())
-    assert (plan["origin"]["commit"], len(plan["sessions"])) == (commit, 2)
+    assert plan["origin"]["commit"] == commit
+    assert len(plan["sessions"]) == 2
     assert not (project.out / "cpu_dropped").exists()

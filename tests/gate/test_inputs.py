@@ -20,14 +20,16 @@ def test_an_empty_folder_does_not_hide_behind_a_report(project):
     project.write("good.xml", PASSING)
     (project.path / "empty").mkdir()
     ran = project.opgate("gate", "good.xml", "empty", "--json")
-    assert (ran.code, ran.blocking) == (3, {"nothing_ran"})
+    assert ran.code == 3
+    assert ran.blocking == {"nothing_ran"}
 
 
 def test_a_merged_file_in_a_folder_is_named_when_it_is_passed_over(project):
     project.write("reports/good.xml", PASSING)
     assert project.opgate("merge", "reports", "-o", "reports/all.xml").code == 0
     ran = project.opgate("gate", "reports", "--json")
-    assert (ran.json["totals"]["tests"], len(ran.findings("passed_over"))) == (1, 1)
+    assert ran.json["totals"]["tests"] == 1
+    assert len(ran.findings("passed_over")) == 1
     assert "all.xml is merged output" in project.opgate("merge", "reports", "-o", "other.xml").err
 
 
@@ -51,7 +53,8 @@ def test_an_old_plan_is_named_and_planning_again_mends_it(project):
     results.plan("cpu")
     results.session("cpu_fp32", result("proven"), origin=replace(results.origin, commit=""))
     assert "plan.json that is old" in project.opgate("gate", "--json").findings("mismatch")[0]["message"]
-    assert (project.opgate("plan").code, project.opgate("gate").code) == (0, 0)
+    assert project.opgate("plan").code == 0
+    assert project.opgate("gate").code == 0
 
 
 def test_the_environment_may_name_the_pipeline(project):

@@ -16,8 +16,14 @@ def test_the_first_state_that_applies_wins_in_any_order(tmp_path_factory, kinds)
     results.session("cpu_fp32", *(result(kind, test=f"suite::{n}-{kind}") for n, kind in enumerate(kinds)))
     judgement = results.judge()
     assert states(judgement)["cpu/add/fp32"] == min(kinds, key=ORDER.index)
-    red, short = {"failed", "fallback"} & set(kinds), "not_run" in kinds or set(kinds) == {"untested"}
-    assert judgement.verdict == ("fail" if red else "incomplete" if short else "pass")
+    red = {"failed", "fallback"} & set(kinds)
+    short = "not_run" in kinds or set(kinds) == {"untested"}
+    if red:
+        assert judgement.verdict == "fail"
+    elif short:
+        assert judgement.verdict == "incomplete"
+    else:
+        assert judgement.verdict == "pass"
 
 
 def test_a_claim_that_no_test_touches_is_untested_and_counts(project):
@@ -26,7 +32,10 @@ def test_a_claim_that_no_test_touches_is_untested_and_counts(project):
     judgement = results.judge()
     report = judgement.backends["cpu"]
     assert states(judgement)["cpu/relu/fp32"] == "untested"
-    assert (report.claimed, report.proven, report.excluded, report.coverage) == (2, 1, 1, 50)
+    assert report.claimed == 2
+    assert report.proven == 1
+    assert report.excluded == 1
+    assert report.coverage == 50
 
 
 def test_an_unsupported_dtype_is_listed_outside_the_denominator(project):
@@ -35,8 +44,10 @@ def test_an_unsupported_dtype_is_listed_outside_the_denominator(project):
     results.session("cpu_fp32", result("proven"), claims=claims)
     results.session("cpu_fp16", claims=claims, status=Progress.UNSUPPORTED)
     judgement = results.judge()
-    assert (judgement.verdict, states(judgement)["cpu/exp/fp16"]) == ("pass", "unsupported")
-    assert (judgement.backends["cpu"].claimed, judgement.backends["cpu"].unsupported) == (2, 1)
+    assert judgement.verdict == "pass"
+    assert states(judgement)["cpu/exp/fp16"] == "unsupported"
+    assert judgement.backends["cpu"].claimed == 2
+    assert judgement.backends["cpu"].unsupported == 1
 
 
 @pytest.mark.parametrize("fields", [{"notes": {"flaky": "2"}}, {"proves": ()}], ids=["flaky", "no proof"])
@@ -50,7 +61,8 @@ def test_a_test_without_an_aim_fails_as_a_test_and_not_as_a_cell(project):
     results = Results(project)
     results.session("cpu_fp32", result("failed", aim=None))
     judgement = results.judge()
-    assert (blocking(judgement), states(judgement)["cpu/add/fp32"]) == ({"failure"}, "untested")
+    assert blocking(judgement) == {"failure"}
+    assert states(judgement)["cpu/add/fp32"] == "untested"
 
 
 def test_passing_never_makes_a_claim(project):

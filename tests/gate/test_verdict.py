@@ -86,7 +86,8 @@ def test_a_session_that_fell_short_is_incomplete(project, fields, kind):
     results = Results(project)
     results.session("cpu_fp32", result("proven"), **fields)
     word, kinds = verdict(results)
-    assert (word, kind in kinds) == ("incomplete", True)
+    assert word == "incomplete"
+    assert kind in kinds
 
 
 @pytest.mark.parametrize("difference", ["pipeline", "commit", "changes", "build", "arch"])
@@ -115,5 +116,6 @@ def test_an_empty_folder_is_not_green(project):
 
 def test_merged_output_is_not_read_back(project):
     Results(project).session("cpu_fp32", result("proven"))
-    assert [project.opgate("gate", "--json").json["totals"]["tests"] for _ in range(2)] == [1, 1]
+    for _ in range(2):
+        assert project.opgate("gate", "--json").json["totals"]["tests"] == 1
     assert "give the gate its folder" in project.opgate("gate", "opgate-results/junit.xml").error

@@ -11,8 +11,10 @@ def test_a_waiver_excuses_a_failure_and_proves_nothing(project, kind):
     results = Results(project, waivers=[WAIVER])
     results.session("cpu_fp32", result("proven"), result(kind))
     judgement = results.judge()
-    assert (judgement.verdict, states(judgement)["cpu/add/fp32"]) == ("pass", kind)
-    assert (judgement.backends["cpu"].proven, judgement.backends["cpu"].waived) == (0, 1)
+    assert judgement.verdict == "pass"
+    assert states(judgement)["cpu/add/fp32"] == kind
+    assert judgement.backends["cpu"].proven == 0
+    assert judgement.backends["cpu"].waived == 1
 
 
 @pytest.mark.parametrize(
@@ -30,7 +32,8 @@ def test_every_selector_must_match(project, selector):
 def test_an_expired_waiver_fails_the_run_by_itself(project):
     results = Results(project, waivers=[{**WAIVER, "until": "2020-01-01"}])
     results.session("cpu_fp32", result("proven"))
-    assert (results.judge().verdict, blocking(results.judge())) == ("fail", {"expired_waiver"})
+    assert results.judge().verdict == "fail"
+    assert blocking(results.judge()) == {"expired_waiver"}
 
 
 def test_a_waiver_never_excuses_a_missing_result(project):

@@ -34,7 +34,9 @@ def render(tree):
 
 
 def leaves(tree):
-    return [tree] if isinstance(tree, str) else [leaf for each in tree for leaf in leaves(each)]
+    if isinstance(tree, str):
+        return [tree]
+    return [leaf for branch in tree for leaf in leaves(branch)]
 
 
 @given(tree=st.lists(TREES, max_size=4))
@@ -43,7 +45,8 @@ def test_each_case_has_one_outcome_at_any_depth_before_and_after_merging(tmp_pat
     path.write_text(render(tree))
     expected = sorted(CASES[leaf] for leaf in leaves(tree))
     assert merge([path], merged).tests == len(expected)
-    assert [sorted(each.outcome for each in Report(file)) for file in (path, merged)] == [expected, expected]
+    assert sorted(result.outcome for result in Report(path)) == expected
+    assert sorted(result.outcome for result in Report(merged)) == expected
 
 
 @given(text=st.text(st.characters(codec=None)))
@@ -51,15 +54,18 @@ def test_any_text_stays_text(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "text.xml"
     write_session(path, "cpu_fp32", [Result("a::b", Outcome.FAILED, 0, text, text)])
     (result,) = Report(path)
-    assert result.message == result.detail == xml_safe(text)
+    assert result.message == xml_safe(text)
+    assert result.detail == xml_safe(text)
 
 
 def test_a_suite_larger_than_a_block_loses_no_case(tmp_path):
     cases = "".join(CASES) * 3000
-    path, merged = tmp_path / "large.xml", tmp_path / "merged.xml"
+    path = tmp_path / "large.xml"
+    merged = tmp_path / "merged.xml"
     path.write_text(f'<testsuite xmlns:x="x" x:y="a>b">{cases}<testsuite>{cases}</testsuite>{cases}</testsuite>')
     totals = merge([path], merged)
-    assert (totals.tests, totals.passed) == (9000 * len(CASES), 18_000)
+    assert totals.tests == 9000 * len(CASES)
+    assert totals.passed == 18_000
     assert Counter(each.outcome for each in Report(merged)) == Counter([*CASES.values()] * 9000)
 
 
@@ -80,7 +86,8 @@ def test_merging_keeps_backends_apart_and_loses_nothing(project):
     for name in ("xpu", "dcu"):
         project.write(f"{name}.xml", f'<testsuite name="{name}">{case.format(name)}</testsuite>')
     ran = project.opgate("merge", "xpu.xml", "dcu.xml", "-o", "all.xml", "--json")
-    assert (ran.code, ran.json["failed"]) == (0, 2)
+    assert ran.code == 0
+    assert ran.json["failed"] == 2
     suites = list(junitparser.JUnitXml.fromfile(str(project.path / "all.xml")))
     kept = [(suite.name, case.result[0].text, case.system_out) for suite in suites for case in suite]
     assert kept == [(name, f"text of {name}", f"log of {name}") for name in ("xpu", "dcu")]
@@ -132,4 +139,6 @@ def test_the_verdict_on_a_bare_report_survives_merging(project, text, code):
     assert project.opgate("gate", "report.xml").code == code
     assert project.opgate("merge", "report.xml", "-o", "all.xml").code == 0
     report = Report(project.path / "all.xml")
-    assert (any([each.failed for each in report]) or report.hidden > 0) == (code == 1)  # noqa: C419
+    failures = [result for result in report if result.failed]
+    has_failures = bool(failures) or report.hidden > 0
+    assert has_failures == (code == 1)

@@ -30,7 +30,8 @@ class TestOneDnn(Conformance):
 def test_a_broken_plugin_is_named_and_the_others_still_load(project, source, complaint):
     project.plugin(source)
     backends = project.opgate("detect", "--json").json["backends"]
-    assert (backends["acme"]["status"], backends["cpu"]["status"]) == ("unusable", "usable")
+    assert backends["acme"]["status"] == "unusable"
+    assert backends["cpu"]["status"] == "usable"
     assert complaint in backends["acme"]["reason"]
     assert "acme" in backends["acme"]["reason"]
 
@@ -39,7 +40,9 @@ def test_beside_a_broken_plugin_the_others_run_and_the_verdict_is_incomplete(pro
     project.plugin("import no_such_sdk")
     project.pipeline({"acme": {"dtypes": ["fp32"]}, "cpu": {"dtypes": ["int32"], "ops": ["tril"], "python": paddle}})
     ran = project.opgate("ci", "--json")
-    assert (ran.code, ran.blocking, ran.states) == (3, {"unusable"}, {"cpu/tril/int32": "proven"})
+    assert ran.code == 3
+    assert ran.blocking == {"unusable"}
+    assert ran.states == {"cpu/tril/int32": "proven"}
 
 
 def test_a_site_can_teach_a_plugin_without_forking_it(project):
@@ -58,7 +61,8 @@ def test_the_backend_of_the_docs_page_is_gated(project, paddle, fake_host):
     project.write("noxfile.py", "import opgate.nox\nopgate.nox.register()")
     project.env["PYTHONPATH"] = str(project.path / "site")
     kit = project.run(sys.executable, "-m", "pytest", "opgate-acme")
-    assert (kit.code, "skipped" in kit.out) == (0, False), kit.out
+    assert kit.code == 0, kit.out
+    assert "skipped" not in kit.out
     assert "acme_bf16" in project.nox("-l").out
 
     # The example device stands in for Acme's build of Paddle.
@@ -76,4 +80,5 @@ def test_the_backend_of_the_docs_page_is_gated(project, paddle, fake_host):
     fake_host.tool("acme-smi", "0 Rocket gen2 16384\n")
     project.env |= {"OPGATE_SYSROOT": str(fake_host.root), "PATH": fake_host.env["PATH"] + ":/usr/bin:/bin"}
     ran = project.opgate("run", "acme_bf16", "--python", paddle, "--test", "*-matrix-eager]", "--json")
-    assert (ran.code, ran.states) == (0, {"acme/silu/bf16": "proven"}), ran.err
+    assert ran.code == 0, ran.err
+    assert ran.states == {"acme/silu/bf16": "proven"}

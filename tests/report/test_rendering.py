@@ -23,14 +23,17 @@ def test_the_terminal_and_the_summary_keep_text_as_text(project, hostile):
     assert (project.path / "step.md").read_text().strip() == summary.strip()
     for text in (hostile.out, summary):
         assert "owned" in text
-        assert not [line for line in text.splitlines() if line.lstrip().startswith("::") or "\x1b" in line]
+        assert not [line for line in text.splitlines() if line.lstrip().startswith("::")]
+        assert "\x1b" not in text
     assert "<img" not in "".join(summary.split("``")[::2])
 
 
 def test_the_page_with_20000_cells(project, hostile):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, requests, errors = browser.new_page(), [], []
+        page = browser.new_page()
+        requests = []
+        errors = []
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", errors.append)
         page.goto((project.out / "report.html").as_uri())
@@ -46,4 +49,7 @@ def test_the_page_with_20000_cells(project, hostile):
         page.select_option("#dtype", "bf16")
         page.click("tbody button")
         assert "cpu/op7/bf16: proven" in page.inner_text("#detail")
-        assert (page.title(), page.locator("img").count(), errors, len(requests)) == ("opgate report", 0, [], 1)
+        assert page.title() == "opgate report"
+        assert page.locator("img").count() == 0
+        assert errors == []
+        assert len(requests) == 1

@@ -9,7 +9,8 @@ DEVICES = [Device(n, "Synthetic", "gen1", None, ()) for n in range(4)]
 
 def test_a_job_that_wants_every_card_is_not_starved_by_another_run():
     busy, greedy = (Cards("card", DEVICES, 2, print) for _ in range(2))
-    stop, served = threading.Event(), []
+    stop = threading.Event()
+    served = []
 
     def small_jobs():
         while not stop.is_set():
@@ -25,14 +26,17 @@ def test_a_job_that_wants_every_card_is_not_starved_by_another_run():
     while len(served) < 20:
         time.sleep(0.01)
     with greedy.lease("all") as lease:
-        in_time, before = not stop.is_set(), len(served)
+        in_time = not stop.is_set()
+        before = len(served)
         time.sleep(0.1)
         intruders = len(served) - before
     stop.set()
     timer.cancel()
     for thread in threads:
         thread.join()
-    assert (in_time, len(lease.devices), intruders) == (True, 4, 0)
+    assert in_time
+    assert len(lease.devices) == 4
+    assert intruders == 0
 
 
 def test_a_waiter_does_not_hold_up_a_run_on_other_cards():

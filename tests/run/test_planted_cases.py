@@ -34,39 +34,45 @@ def plant(project, paddle):
 
 def test_an_honest_case_proves_its_cell(plant):
     ran = plant("relu(p, x)")
-    assert (ran.code, ran.states) == (0, {"cpu/relu/fp32": "proven"})
+    assert ran.code == 0
+    assert ran.states == {"cpu/relu/fp32": "proven"}
 
 
 def test_a_wrong_result_fails_with_all_that_is_needed_to_chase_it(plant, project):
     ran = plant("relu(p, x) * 1.001")
-    assert (ran.code, ran.states) == (1, {"cpu/relu/fp32": "failed"})
+    assert ran.code == 1
+    assert ran.states == {"cpu/relu/fp32": "failed"}
     for words in ("worst at [", "tolerance", "kernel that ran: cpu/relu/fp32"):
         assert words in ran.err
     explained = project.opgate("explain", "cpu", "relu", "float32")
     assert "cpu/relu/fp32 is failed" in explained.out
     before = (project.out / "gate.json").stat().st_mtime_ns
     again = project.run(*shlex.split(ran.findings("failure")[0]["reproduce"]), "--json")
-    assert (again.code, again.json["totals"]["tests"]) == (1, 1)
+    assert again.code == 1
+    assert again.json["totals"]["tests"] == 1
     assert (project.out / "gate.json").stat().st_mtime_ns == before
 
 
 def test_a_wrong_output_dtype_fails(plant):
     ran = plant("relu(p, x).astype('float64')")
-    assert (ran.code, ran.states) == (1, {"cpu/relu/fp32": "failed"})
+    assert ran.code == 1
+    assert ran.states == {"cpu/relu/fp32": "failed"}
     assert "dtype is fp64, expected fp32" in ran.findings("failure")[0]["message"]
 
 
 def test_a_right_result_from_the_cpu_kernel_is_a_fallback(plant):
     # oneDNN has no fp64 kernel.
     ran = plant("relu(p, x.astype('float64')).astype('float32')", backend="onednn")
-    assert (ran.code, ran.states) == (1, {"onednn/relu/fp32": "fallback"})
+    assert ran.code == 1
+    assert ran.states == {"onednn/relu/fp32": "fallback"}
     assert "kernel that ran: cpu/relu/fp64" in ran.err
 
 
 @pytest.mark.parametrize("weakness", [{"slack": 1e6}, {"input": "tensor(8, high=-1)"}], ids=["loose", "all zeros"])
 def test_a_check_that_zeros_would_pass_proves_nothing(plant, weakness):
     ran = plant("relu(p, x)", **weakness)
-    assert (ran.code, ran.states) == (0, {"cpu/relu/fp32": "reached"})
+    assert ran.code == 0
+    assert ran.states == {"cpu/relu/fp32": "reached"}
 
 
 @pytest.mark.parametrize(
@@ -75,13 +81,17 @@ def test_a_check_that_zeros_would_pass_proves_nothing(plant, weakness):
 )
 def test_a_death_is_charged_to_its_case_and_the_others_still_run(plant, call, cause):
     ran = plant(call, tests="*-planted*-static]")
-    assert (ran.code, ran.states, ran.json["totals"]["passed"]) == (1, {"cpu/relu/fp32": "failed"}, 1)
+    assert ran.code == 1
+    assert ran.states == {"cpu/relu/fp32": "failed"}
+    assert ran.json["totals"]["passed"] == 1
     assert cause in ran.findings("failure")[0]["message"]
 
 
 def test_the_death_of_the_fork_server_is_not_green(plant):
     ran = plant("(os.kill(os.getppid(), signal.SIGKILL), os._exit(0))", tests="*-planted*-static]")
-    assert (ran.code, ran.states, ran.json["totals"]["passed"]) == (1, {"cpu/relu/fp32": "failed"}, 1)
+    assert ran.code == 1
+    assert ran.states == {"cpu/relu/fp32": "failed"}
+    assert ran.json["totals"]["passed"] == 1
 
 
 def test_results_hold_no_secret_from_the_environment(plant, project):
@@ -92,7 +102,9 @@ def test_results_hold_no_secret_from_the_environment(plant, project):
 
 def test_without_a_compiler_nothing_is_proven(plant, tmp_path):
     ran = plant("relu(p, x)", OPGATE_HOME=tmp_path / "home", CXX="no-such-compiler")
-    assert (ran.code, ran.blocking, ran.states) == (3, {"no_witness"}, {"cpu/relu/fp32": "untested"})
+    assert ran.code == 3
+    assert ran.blocking == {"no_witness"}
+    assert ran.states == {"cpu/relu/fp32": "untested"}
     assert "apt-get install g++" in ran.err
 
 
@@ -120,5 +132,6 @@ def test_an_entry_is_not_dropped_in_silence(project, paddle):
     )
     notes = [each["message"] for each in ran.findings("unused_entry")]
     assert ran.states == {"cpu/abs/fp32": "proven"}
-    assert ("did you mean 'abs'" in notes[0], "no binding" in notes[1]) == (True, True)
+    assert "did you mean 'abs'" in notes[0]
+    assert "no binding" in notes[1]
     assert "give it samples" in run("Op('abs', abs, [], paddle='abs')").error

@@ -15,7 +15,8 @@ def green(tmp_path_factory, paddle):
     project.pipeline({"cpu": {"dtypes": ["fp32", "fp64"], "ops": ["silu"], "python": paddle}}, suites=suites)
     project.commit()
     ran = project.opgate("ci", "--json")
-    assert (ran.code, set(ran.states.values())) == (0, {"proven"}), ran.err
+    assert ran.code == 0, ran.err
+    assert set(ran.states.values()) == {"proven"}
     return project
 
 
@@ -27,7 +28,9 @@ def copy(green, project):
 
 def test_the_results_can_be_judged_again(copy):
     ran = copy.opgate("gate", "--json")
-    assert (ran.code, ran.json["scope"], ran.json["backends"]["cpu"]["proven"]) == (0, "full", 2)
+    assert ran.code == 0
+    assert ran.json["scope"] == "full"
+    assert ran.json["backends"]["cpu"]["proven"] == 2
 
 
 @pytest.mark.parametrize("name", ["junit.xml", "manifest.json"])
@@ -36,13 +39,15 @@ def test_a_lost_result_file_is_incomplete(copy, name, fate):
     path = copy.out / "cpu_fp64" / name
     path.unlink() if fate == "deleted" else path.write_bytes(path.read_bytes()[:300])
     ran = copy.opgate("gate", "--json")
-    assert (ran.code, ran.states) == (3, {"cpu/silu/fp32": "proven", "cpu/silu/fp64": "not_run"})
+    assert ran.code == 3
+    assert ran.states == {"cpu/silu/fp32": "proven", "cpu/silu/fp64": "not_run"}
 
 
 def test_a_deleted_session_is_incomplete(copy):
     shutil.rmtree(copy.out / "cpu_fp64")
     ran = copy.opgate("gate", "--json")
-    assert (ran.code, ran.blocking) == (3, {"missing_session"})
+    assert ran.code == 3
+    assert ran.blocking == {"missing_session"}
 
 
 @pytest.mark.parametrize("committed", [True, False])
@@ -52,7 +57,8 @@ def test_results_from_other_source_do_not_mix(copy, committed):
         copy.commit()
     assert copy.opgate("run", "cpu_fp64").code == 0
     ran = copy.opgate("gate", "--json")
-    assert (ran.code, ran.states["cpu/silu/fp64"]) == (3, "not_run")
+    assert ran.code == 3
+    assert ran.states["cpu/silu/fp64"] == "not_run"
     assert ("commit" if committed else "uncommitted") in ran.findings("mismatch")[0]["message"]
 
 

@@ -13,7 +13,8 @@ def test_a_cell_that_fails_only_in_a_variant_is_failed(project, paddle):
     suites = {"catalog": {"kind": "catalog", "modules": ["planted.py"]}}
     project.pipeline({"cpu": {"dtypes": ["fp32"], "python": paddle, "variants": variants}}, suites=suites)
     ran = project.opgate("run", "cpu", "--test", "*planted-eager]*", "--test", "*::silu[*-matrix-eager]*", "--json")
-    assert (ran.json["totals"]["tests"], ran.states) == (3, {"cpu/silu/fp32": "proven", "cpu/tril/fp32": "failed"})
+    assert ran.json["totals"]["tests"] == 3
+    assert ran.states == {"cpu/silu/fp32": "proven", "cpu/tril/fp32": "failed"}
     assert [each["test"] for each in ran.findings("failure")] == ["catalog::tril[fp32-planted-eager]@table"]
 
 
@@ -22,5 +23,6 @@ def test_a_cap_on_the_instruction_set_leaves_out_the_dtypes_that_it_takes_away(p
     project.pipeline({"onednn": {"dtypes": ["fp32", "bf16"], "ops": ["fc"], "python": paddle, "variants": variants}})
     ran = project.opgate("run", "onednn", "--test", "*::fc[*-matrix-*", "--json")
     varied = [test for cell in ran.json["cells"] for test in cell["tests"] if test.endswith("@avx2")]
-    assert (ran.code, varied) == (0, ["catalog::fc[fp32-matrix-old_ir]@avx2"])
+    assert ran.code == 0
+    assert varied == ["catalog::fc[fp32-matrix-old_ir]@avx2"]
     assert "has no bf16" in ran.findings("unsupported")[0]["message"]

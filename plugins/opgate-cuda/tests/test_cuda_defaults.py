@@ -37,7 +37,9 @@ def test_the_tolerance_admits_tf32_and_not_bf16_or_zeros():
 
     assert Check(product(23), ["out"]).mismatch(product(10))
     check = Check(product(23), ["out"], floor=tolerance("matmul/fp32").relative)
-    assert (check.mismatch(product(10)), bool(check.mismatch(product(7))), check.rejects_zeros()) == (None, True, True)
+    assert check.mismatch(product(10)) is None
+    assert check.mismatch(product(7))
+    assert check.rejects_zeros()
 
 
 @pytest.mark.parametrize(

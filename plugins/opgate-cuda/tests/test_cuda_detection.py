@@ -18,7 +18,8 @@ def table(uuids=UUIDS, capability="9.0", names=("Card",) * 3, mig="Disabled", ec
     header = "name, uuid, pci.bus_id, memory.total [MiB], mig.mode.current, ecc.errors.uncorrected.volatile.total"
     rows = [f"{names[n]}, {uuid}, 00000000:0{'ABC'[n]}:00.0, 1024 MiB, {mig}, {ecc}" for n, uuid in enumerate(uuids)]
     if capability:
-        header, rows = f"compute_cap, {header}", [f"{capability}, {row}" for row in rows]
+        header = f"compute_cap, {header}"
+        rows = [f"{capability}, {row}" for row in rows]
     return "\n".join(["WARNING: a line of noise", header, *rows])
 
 
@@ -47,7 +48,8 @@ def machine(fake_host):
 
 
 class TestCudaConformance(Conformance):
-    backend, tool = "cuda", "nvidia-smi"
+    backend = "cuda"
+    tool = "nvidia-smi"
 
     def equip(self, host):
         fit_cards(host)
@@ -67,7 +69,9 @@ class TestCudaConformance(Conformance):
 def test_dtypes_follow_the_compute_capability(machine, capability, arch, lacks):
     answer(machine, capability=capability)
     card = machine.detect("cuda").devices[0]
-    assert (card.arch, set(DType) - set(card.dtypes), card.capabilities["warp_size"]) == (arch, lacks, 32)
+    assert card.arch == arch
+    assert set(DType) - set(card.dtypes) == lacks
+    assert card.capabilities["warp_size"] == 32
 
 
 def test_an_old_driver_is_asked_again_and_a_site_can_name_its_card(machine):
@@ -79,7 +83,8 @@ def test_an_old_driver_is_asked_again_and_a_site_can_name_its_card(machine):
     old = f"--query-gpu={','.join(smi.FIELDS)} "
     machine.tool("nvidia-smi", {old: table(capability=None), "-L": "GPU 0: Card (UUID: GPU-aa11)"})
     found = machine.detect("cuda")
-    assert ([card.arch for card in found.devices], "unknown" in found.reason) == (["unknown"] * 3, True)
+    assert [card.arch for card in found.devices] == ["unknown"] * 3
+    assert "unknown" in found.reason
     site = SimpleNamespace(opgate_cuda_generation=opgate_cuda_generation)
     assert loader.Backend("cuda", plugin, [site]).detect(machine.host()).devices[0].arch == "sm_70"
 
@@ -102,10 +107,12 @@ def test_a_sandbox_needs_no_pci_list(fake_host, nodes):
 
 def test_a_container_gets_the_cards_whose_nodes_it_has(machine):
     (machine.root / "dev/nvidia2").unlink()
-    assert (ids(machine), ids(machine, CUDA_VISIBLE_DEVICES="0")) == (UUIDS[1:], UUIDS[1:2])
+    assert ids(machine) == UUIDS[1:]
+    assert ids(machine, CUDA_VISIBLE_DEVICES="0") == UUIDS[1:2]
     (machine.root / "dev/nvidiactl").unlink()
     found = machine.detect("cuda")
-    assert (found.status, found.reason) == ("unusable", "/dev/nvidiactl does not open read-write")
+    assert found.status == "unusable"
+    assert found.reason == "/dev/nvidiactl does not open read-write"
 
 
 @pytest.mark.parametrize(
@@ -115,7 +122,9 @@ def test_a_container_gets_the_cards_whose_nodes_it_has(machine):
 def test_the_mask_is_read_as_cuda_reads_it(machine, value, left):
     found = machine.detect("cuda", CUDA_VISIBLE_DEVICES=value)
     assert [(card.index, card.id) for card in found.devices] == [(n, UUIDS[n]) for n in left]
-    assert left or (found.status == "unusable" and "CUDA_VISIBLE_DEVICES" in found.reason)
+    if not left:
+        assert found.status == "unusable"
+        assert "CUDA_VISIBLE_DEVICES" in found.reason
 
 
 def test_numbers_among_unlike_cards_need_the_bus_order(machine):
@@ -127,12 +136,14 @@ def test_numbers_among_unlike_cards_need_the_bus_order(machine):
 
 def test_a_partitioned_card_is_its_instances_and_nothing_without_them(machine):
     answer(machine, UUIDS[:1], MIG_LINES, mig="Enabled")
-    assert (ids(machine), ids(machine, CUDA_VISIBLE_DEVICES="0")) == (["MIG-one", "MIG-two"], ["MIG-one"])
+    assert ids(machine) == ["MIG-one", "MIG-two"]
+    assert ids(machine, CUDA_VISIBLE_DEVICES="0") == ["MIG-one"]
     (instance,) = machine.detect("cuda", CUDA_VISIBLE_DEVICES="MIG-two").devices
     assert loader.load("cuda").health(machine.host(), instance).fit
     answer(machine, UUIDS[:1], mig="Enabled")
     assert not loader.load("cuda").health(machine.host(), instance).fit
-    assert (machine.detect("cuda").status, "no instance" in machine.detect("cuda").reason) == ("unusable", True)
+    assert machine.detect("cuda").status == "unusable"
+    assert "no instance" in machine.detect("cuda").reason
 
 
 @pytest.mark.parametrize(("after", "words"), [({"uuids": UUIDS[1:]}, "no longer lists"), ({"ecc": 2}, "ECC")])
@@ -140,7 +151,8 @@ def test_a_lost_or_damaged_card_is_unfit(machine, after, words):
     card = machine.detect("cuda").devices[0]
     answer(machine, **after)
     health = loader.load("cuda").health(machine.host(), card)
-    assert (health.fit, words in health.reason) == (False, True)
+    assert not health.fit
+    assert words in health.reason
 
 
 def replay(machine, samples, name):
@@ -161,7 +173,11 @@ def replay(machine, samples, name):
 )
 def test_a_captured_card_is_read(machine, samples, name, expected):
     (card,) = replay(machine, samples, name)
-    assert (card.model, card.memory_mib, card.arch, card.capabilities["driver"]) == expected
+    model, memory_mib, arch, driver = expected
+    assert card.model == model
+    assert card.memory_mib == memory_mib
+    assert card.arch == arch
+    assert card.capabilities["driver"] == driver
 
 
 def test_captured_mig_instances_are_read(machine, samples):
@@ -171,7 +187,9 @@ def test_captured_mig_instances_are_read(machine, samples):
 
 def test_captured_placeholders_are_unknown_values(samples):
     (gpu,) = smi.parse_query((samples / "devices/nvidia/a100_mig_insufficient_permissions.txt").read_text())
-    assert (gpu.name, gpu.memory_mib, gpu.driver) == ("NVIDIA A100-SXM4-80GB", None, "535.161.08")
+    assert gpu.name == "NVIDIA A100-SXM4-80GB"
+    assert gpu.memory_mib is None
+    assert gpu.driver == "535.161.08"
 
 
 @pytest.mark.parametrize("status", [0, 9])
@@ -180,7 +198,8 @@ def test_a_captured_failure_is_the_reason(machine, samples, name, status):
     text = (samples / f"devices/nvidia/fail_{name}.txt").read_text()
     machine.tool("nvidia-smi", text, status)
     found = machine.detect("cuda")
-    assert (found.status, text.splitlines()[0] in found.reason) == ("unusable", True)
+    assert found.status == "unusable"
+    assert text.splitlines()[0] in found.reason
 
 
 @pytest.mark.parametrize(("override", "widened"), [(None, True), ("0", False)])

@@ -74,7 +74,8 @@ def test_a_build_that_is_not_nvidias_leaves_the_run_incomplete(project, fake_hos
     if not change:
         project.write("scripted/torch_xmlir/__init__.py", "")
     ran = project.opgate("run", "cuda_fp32", "--op", "tril", "--json")
-    assert (ran.json["verdict"], scripted.calls) == ("incomplete", [])
+    assert ran.json["verdict"] == "incomplete"
+    assert scripted.calls == []
     assert any(words in finding["message"] for finding in ran.json["findings"])
 
 

@@ -44,7 +44,8 @@ def seen(host, **env):
 
 
 class TestDcuConformance(Conformance):
-    backend, tool = "dcu", "hy-smi"
+    backend = "dcu"
+    tool = "hy-smi"
 
     def equip(self, host):
         equip(host)
@@ -74,7 +75,9 @@ def test_the_arch_is_kfds_or_a_confirmed_device_ids_or_unknown(fake_host, device
     equip(fake_host, 1, device, version, kfd=version is not None)
     found = fake_host.detect("dcu")
     (card,) = found.devices
-    assert (card.arch, "fp8_e4m3" in card.dtypes, f"{device:x}" in found.reason) == (arch, fp8, arch == "unknown")
+    assert card.arch == arch
+    assert ("fp8_e4m3" in card.dtypes) == fp8
+    assert (f"{device:x}" in found.reason) == (arch == "unknown")
     assert {"fp32", "fp16", "bf16", "int8", "int64", "bool"} <= set(card.dtypes)
 
 
@@ -85,7 +88,9 @@ def test_a_site_can_teach_it_a_card(fake_host):
 
     equip(fake_host, 1, 0x6999, 90909)
     found = loader.Backend("dcu", plugin, [SimpleNamespace(opgate_dcu_chip=opgate_dcu_chip)]).detect(fake_host.host())
-    assert (found.devices[0].arch, found.devices[0].dtypes, found.reason) == ("gfx999", ("fp32",), "")
+    assert found.devices[0].arch == "gfx999"
+    assert found.devices[0].dtypes == ("fp32",)
+    assert found.reason == ""
 
 
 @pytest.mark.parametrize(("vendor", "device", "kfd"), [(0x1002, 0x66A1, True), (0x1D94, 0x1450, False)])
@@ -98,7 +103,8 @@ def test_another_vendors_card_keeps_its_number_so_no_pin_names_it(fake_host):
     equip(fake_host, 1)
     kfd_node(fake_host, 1, simd_count=240, vendor_id=0x1002, location_id=0x300, drm_render_minor=140)
     fake_host.file("/dev/dri/renderD140")
-    assert (seen(fake_host), seen(fake_host, HIP_VISIBLE_DEVICES="0")) == ([(1, A)], [])
+    assert seen(fake_host) == [(1, A)]
+    assert seen(fake_host, HIP_VISIBLE_DEVICES="0") == []
 
 
 @pytest.mark.parametrize("path", ["/dev/kfd", "/dev/dri", "/opt/hyhal", "/fake-tools/hy-smi"])
@@ -106,7 +112,8 @@ def test_a_missing_part_is_unusable_and_named(fake_host, path):
     equip(fake_host)
     fake_host.host().path(path).rename(fake_host.root / "elsewhere")
     found = fake_host.detect("dcu")
-    assert (found.status, path.removeprefix("/fake-tools/") in found.reason) == ("unusable", True)
+    assert found.status == "unusable"
+    assert path.removeprefix("/fake-tools/") in found.reason
 
 
 def test_without_a_pci_list_kfd_is_enough_and_a_bare_node_is_unusable(fake_host):
@@ -121,7 +128,8 @@ def test_without_a_pci_list_kfd_is_enough_and_a_bare_node_is_unusable(fake_host)
 def test_a_container_numbers_its_own_cards_from_zero(fake_host):
     equip(fake_host)
     (fake_host.root / "dev/dri/renderD128").unlink()
-    assert (seen(fake_host), seen(fake_host, HIP_VISIBLE_DEVICES="1")) == ([(0, B), (1, C)], [(1, C)])
+    assert seen(fake_host) == [(0, B), (1, C)]
+    assert seen(fake_host, HIP_VISIBLE_DEVICES="1") == [(1, C)]
 
 
 def test_nodes_that_sysfs_ties_to_no_card_count_only_if_there_are_enough(fake_host):
@@ -152,7 +160,10 @@ def test_masks_compose_and_a_pin_under_them_keeps_its_card(fake_host, masks, lef
     env = {f"{name}_VISIBLE_DEVICES": value for name, value in masks.items()}
     found = fake_host.detect("dcu", **env)
     assert [device.id for device in found.devices] == left
-    assert left or (found.status == "unusable" and all(name in found.reason for name in env))
+    if not left:
+        assert found.status == "unusable"
+        for name in env:
+            assert name in found.reason
     for device in found.devices:
         assert seen(fake_host, **env | loader.load("dcu").pin([device])) == [(device.index, device.id)]
 
@@ -161,15 +172,22 @@ def test_a_card_that_the_tool_lost_is_unfit_and_left_out(fake_host):
     equip(fake_host)
     devices = fake_host.detect("dcu").devices
     fake_host.tool("hy-smi", listing([A, C]))
-    assert [loader.load("dcu").health(fake_host.host(), each).fit for each in devices] == [True, False, True]
-    assert (seen(fake_host), B in fake_host.detect("dcu").reason) == ([(0, A), (2, C)], True)
+    assert len(devices) == 3
+    assert loader.load("dcu").health(fake_host.host(), devices[0]).fit
+    assert not loader.load("dcu").health(fake_host.host(), devices[1]).fit
+    assert loader.load("dcu").health(fake_host.host(), devices[2]).fit
+    assert seen(fake_host) == [(0, A), (2, C)]
+    assert B in fake_host.detect("dcu").reason
 
 
 def test_a_card_that_leaves_the_topology_spoils_the_pins_after_it(fake_host):
     equip(fake_host)
     devices = fake_host.detect("dcu").devices
     shutil.rmtree(fake_host.host().path(f"{NODES}/10"))
-    assert [loader.load("dcu").health(fake_host.host(), each).fit for each in devices] == [True, False, False]
+    assert len(devices) == 3
+    assert loader.load("dcu").health(fake_host.host(), devices[0]).fit
+    assert not loader.load("dcu").health(fake_host.host(), devices[1]).fit
+    assert not loader.load("dcu").health(fake_host.host(), devices[2]).fit
 
 
 def test_rows_without_addresses_must_match_the_kernels_count(fake_host):
@@ -201,7 +219,8 @@ def test_published_failures_are_unusable_whatever_the_exit_status(fake_host, sam
     equip(fake_host)
     fake_host.tool("hy-smi", (samples / f"devices/hygon/fail_{name}.txt").read_text(), status)
     found = fake_host.detect("dcu")
-    assert (found.status, words in found.reason) == ("unusable", True)
+    assert found.status == "unusable"
+    assert words in found.reason
 
 
 @pytest.mark.parametrize(("name", "device"), [("mi50", 0x66A1), ("rx7800xt", 0x747E)])

@@ -24,7 +24,8 @@ import mmap
 with open({path!r}) as library:
     loaded = mmap.mmap(library.fileno(), 0, access=mmap.ACCESS_READ)
 """
-DTK, ROCM = "/opt/dtk-25.04/hip/lib/libamdhip64.so.5", "/opt/rocm-6.2.4/lib/libamdhip64.so.6"
+DTK = "/opt/dtk-25.04/hip/lib/libamdhip64.so.5"
+ROCM = "/opt/rocm-6.2.4/lib/libamdhip64.so.6"
 
 
 @pytest.fixture
@@ -76,7 +77,9 @@ def test_a_job_runs_on_the_card_that_the_outer_masks_left(project, build, framew
 def test_the_wrong_build_runs_nothing(project, build, framework, source, runtime, words):
     scripted = build(framework, source, runtime)
     ran = project.opgate("run", "dcu_fp32", "--op", "tril", "--json")
-    assert (ran.code, scripted.calls, words in ran.out) == (3, [], True), ran.out
+    assert ran.code == 3, ran.out
+    assert scripted.calls == []
+    assert words in ran.out
 
 
 @pytest.mark.parametrize(("wheel", "runtime", "code"), [("+das.dtk2504", None, 0), ("", DTK, 0), ("", None, 3)])
@@ -87,9 +90,14 @@ def test_a_torch_with_a_plain_version_is_known_by_its_wheel_or_its_library(proje
 
 
 def test_only_paddle_has_a_default_build_and_only_faults_end_a_process():
-    hooks, card = loader.load("dcu"), Device(0, "", "gfx928", None, ())
-    assert (hooks.install("paddle", card).packages, hooks.install("torch", card)) == (("paddlepaddle-dcu",), None)
+    hooks = loader.load("dcu")
+    card = Device(0, "", "gfx928", None, ())
+    assert hooks.install("paddle", card).packages == ("paddlepaddle-dcu",)
+    assert hooks.install("torch", card) is None
     runner = hooks.runner("torch", card)
-    errors = ("Hip error(719), x", "HIP error: an illegal memory access was", "Hip error(2), x", "HIP out of memory")
-    assert [bool(re.search("|".join(runner.device_errors), each)) for each in errors] == [True, True, False, False]
+    fault = re.compile("|".join(runner.device_errors))
+    assert fault.search("Hip error(719), x")
+    assert fault.search("HIP error: an illegal memory access was")
+    assert not fault.search("Hip error(2), x")
+    assert not fault.search("HIP out of memory")
     assert not runner.fork

@@ -61,12 +61,15 @@ def cards(project, paddle):
 
 def log(project):
     path = project.path / "log"
-    return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
+    if not path.exists():
+        return []
+    return [line.split() for line in path.read_text().splitlines()]
 
 
 def most_at_once(entries):
     """The most jobs that were on one card at a time."""
-    inside, most = [], 0
+    inside = []
+    most = 0
     for event, held, _ in entries:
         for card in held.split(","):
             inside.append(card) if event == "enter" else inside.remove(card)
@@ -78,7 +81,8 @@ def test_native_wrong_and_fallen_back_kernels_through_nox(project, paddle):
     project.pipeline({"cpu": {"dtypes": ["fp32"]}})
     ran = project.nox("-s", "example_fp32", "gate", "--", "--partial", OPGATE_PIPELINE=ROOT / "pipelines/example.yaml")
     states = {cell["op"]: cell["state"] for cell in json.loads((project.out / "gate.json").read_text())["cells"]}
-    assert (ran.code, states) == (1, {"silu": "proven", "tril": "failed", "add": "fallback"})
+    assert ran.code == 1
+    assert states == {"silu": "proven", "tril": "failed", "add": "fallback"}
     assert "kernel that ran: cpu/add/fp32" in ran.out
 
 
@@ -109,7 +113,8 @@ def test_a_fallback_is_seen_although_the_place_names_the_device(cards):
 def test_jobs_spread_over_the_cards(cards, config, masks, most):
     project = cards(**config)
     assert project.opgate(*RUN).code == 0
-    assert ({held for _, held, _ in log(project)}, most_at_once(log(project))) == (masks, most)
+    assert {held for _, held, _ in log(project)} == masks
+    assert most_at_once(log(project)) == most
 
 
 def test_a_mask_that_is_already_set_is_honoured(cards):
@@ -120,7 +125,8 @@ def test_a_mask_that_is_already_set_is_honoured(cards):
 
 def test_too_few_cards_is_incomplete(cards):
     ran = cards(devices=3).opgate(*RUN)
-    assert (ran.code, "it needs 3 example card(s), and 2 here are fit" in ran.err) == (3, True)
+    assert ran.code == 3
+    assert "it needs 3 example card(s), and 2 here are fit" in ran.err
 
 
 def test_two_runs_never_share_a_card_also_after_a_third_was_killed(cards):
@@ -133,23 +139,29 @@ def test_two_runs_never_share_a_card_also_after_a_third_was_killed(cards):
     assert len(log(project)) == 2
     stalled.send_signal(signal.SIGKILL)
     assert [finish(run).code for run in (stalled, *runs)] == [-signal.SIGKILL, 0, 0]
-    assert (len(log(project)), most_at_once(log(project)[2:])) == (2 + 48, 1)
+    assert len(log(project)) == 2 + 48
+    assert most_at_once(log(project)[2:]) == 1
 
 
 def test_a_bad_card_is_drained_and_its_jobs_move(cards):
     ran = cards().opgate(*RUN, FLIMSY="0")
-    assert (ran.code, ran.json["totals"]["passed"]) == (0, 12)
+    assert ran.code == 0
+    assert ran.json["totals"]["passed"] == 12
     assert "card 0" in ran.findings("drained")[0]["message"]
     assert "ECC error" in ran.err
 
 
 def test_a_test_that_breaks_every_card_is_not_green(cards):
     ran = cards().opgate(*RUN, FLIMSY="0 1")
-    assert (ran.code, ran.states, len(ran.findings("drained"))) == (1, {"example/silu/fp32": "failed"}, 2)
+    assert ran.code == 1
+    assert ran.states == {"example/silu/fp32": "failed"}
+    assert len(ran.findings("drained")) == 2
 
 
 def test_after_a_device_error_on_a_fit_card_the_rest_go_on_in_a_fresh_process(cards):
     project = cards()
     ran = project.opgate("run", "example_fp32", "--test", "a::*planted*-eager]", "--json", ERROR=1)
-    assert (ran.code, ran.json["totals"]["passed"], ran.findings("drained")) == (1, 2, [])
+    assert ran.code == 1
+    assert ran.json["totals"]["passed"] == 2
+    assert ran.findings("drained") == []
     assert log(project)[0][2] != log(project)[-1][2]

@@ -31,7 +31,8 @@ def detect(root, line, **env):
 )
 def test_capabilities_follow_the_flags_and_the_cap(tmp_path, line, cap, arch, narrow_floats):
     (device,) = detect(tmp_path, line, ONEDNN_MAX_CPU_ISA=cap).devices
-    assert (device.arch, set(device.dtypes)) == (arch, {"fp32", "int8", "uint8", *narrow_floats})
+    assert device.arch == arch
+    assert set(device.dtypes) == {"fp32", "int8", "uint8", *narrow_floats}
 
 
 def test_another_kind_of_cpu_has_no_onednn(tmp_path):

@@ -24,7 +24,8 @@ def card(number):
 
 
 class TestXpu(Conformance):
-    backend, tool = "xpu", "xpu-smi"
+    backend = "xpu"
+    tool = "xpu-smi"
 
     def equip(self, host):
         equip(host)
@@ -42,8 +43,11 @@ class TestXpu(Conformance):
 def test_capabilities_follow_the_generation(fake_host, model, arch, floats, max_ptr_size):
     equip(fake_host, [model])
     (device,) = fake_host.detect("xpu").devices
-    assert (device.model, device.arch, device.memory_mib) == (model, arch, 4096)
-    assert (set(device.dtypes), device.capabilities["max_ptr_size"]) == (floats | EXACT, max_ptr_size)
+    assert device.model == model
+    assert device.arch == arch
+    assert device.memory_mib == 4096
+    assert set(device.dtypes) == floats | EXACT
+    assert device.capabilities["max_ptr_size"] == max_ptr_size
 
 
 def test_a_kl2_card_is_known_by_its_pci_ids_too(fake_host):
@@ -88,7 +92,8 @@ def test_a_card_without_its_nodes_is_unusable(fake_host, ids):
     grant(fake_host, [])
     (fake_host.root / "dev/xpu0").mkdir()  # exists, and does not open, even for root
     found = fake_host.detect("xpu")
-    assert (found.status, "no /dev/xpuN opens" in found.reason) == ("unusable", True)
+    assert found.status == "unusable"
+    assert "no /dev/xpuN opens" in found.reason
 
 
 @pytest.mark.parametrize("folder", ["usr/local/bin", "usr/local/xpu/bin", "usr/local/xpu-4.0/bin"])
@@ -104,7 +109,8 @@ def test_a_broken_row_is_not_passed_over(fake_host, broken):
     equip(fake_host)
     fake_host.tool("xpu-smi", row(0) + broken)
     found = fake_host.detect("xpu")
-    assert (found.status, "cannot be read" in found.reason) == ("unusable", True)
+    assert found.status == "unusable"
+    assert "cannot be read" in found.reason
 
 
 def test_the_halves_of_a_k200_are_two_devices(fake_host):
@@ -145,7 +151,8 @@ def test_a_mask_hides_cards_and_changes_no_id(fake_host, env, indices):
 def test_a_mask_that_names_no_card_for_certain_is_unusable(fake_host, mask):
     equip(fake_host)
     found = fake_host.detect("xpu", XPU_VISIBLE_DEVICES=mask)
-    assert (found.status, found.reason.split()[0]) == ("unusable", "XPU_VISIBLE_DEVICES")
+    assert found.status == "unusable"
+    assert found.reason.split()[0] == "XPU_VISIBLE_DEVICES"
 
 
 @pytest.mark.parametrize("loss", ["row", "node"])
@@ -156,17 +163,21 @@ def test_only_the_card_that_is_lost_is_unfit(fake_host, loss):
         fake_host.tool("xpu-smi", row(1))
     else:
         (fake_host.root / "dev/xpu0").unlink()
-    assert [XPU.health(fake_host.host(), device).fit for device in devices] == [False, True]
+    assert len(devices) == 2
+    assert not XPU.health(fake_host.host(), devices[0]).fit
+    assert XPU.health(fake_host.host(), devices[1]).fit
 
 
 def test_the_default_build_follows_the_generation():
     kl1, kl2, kl3 = (Device(0, "", arch, None, ()) for arch in ("kl1", "kl2", "kl3"))
-    assert (XPU.install("paddle", kl1), XPU.install("torch", kl3)) == (None, None)
+    assert XPU.install("paddle", kl1) is None
+    assert XPU.install("torch", kl3) is None
     assert [XPU.install("paddle", each).index.split("/")[-2] for each in (kl2, kl3)] == ["xpu", "xpu-p800"]
 
 
 def test_only_paddles_fp32_products_get_a_wider_tolerance():
-    ops, device = ("matmul", "conv2d_grad", "add", "mm"), Device(0, "", "kl3", None, ())
+    ops = ("matmul", "conv2d_grad", "add", "mm")
+    device = Device(0, "", "kl3", None, ())
     widened = {(op, dtype) for op in ops for dtype in DType if XPU.tolerance(Cell("xpu", op, dtype), device, "paddle")}
     assert XPU.tolerance(Cell("xpu", "bmm", DType.FP32), device, "torch") is None
     assert widened == {("matmul", "fp32"), ("conv2d_grad", "fp32")}
@@ -204,7 +215,8 @@ def test_published_sysfs_ties_each_node_to_its_card(fake_host, samples):
     for line in (samples / "devices/kunlunxin/p800_pcie_sysfs.txt").read_text().splitlines():
         fake_host.file(*re.fullmatch(r"(.*/\w+):(.*)", line).groups())
     functions = fake_host.host().pci()
-    assert (len(functions), fake_host.detect("xpu").status) == (8, "unusable")
+    assert len(functions) == 8
+    assert fake_host.detect("xpu").status == "unusable"
     grant(fake_host, [2])
     rows = (f"{each.address} {row(n).split(maxsplit=1)[1]}" for n, each in enumerate(reversed(functions)))
     fake_host.tool("xpu-smi", "".join(rows))
@@ -216,4 +228,5 @@ def test_intels_tool_gives_no_device(fake_host, samples):
     assert fake_host.detect("xpu").status == "absent"
     grant(fake_host, [0])
     found = fake_host.detect("xpu")
-    assert (found.status, "xpu-smi listed no device" in found.reason) == ("unusable", True)
+    assert found.status == "unusable"
+    assert "xpu-smi listed no device" in found.reason

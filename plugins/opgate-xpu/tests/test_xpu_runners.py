@@ -66,7 +66,8 @@ def selectors(call):
 
 def refusal(project, **env):
     ran = project.opgate("run", "xpu_fp32", "--json", "--test", "*::tril[*", **env)
-    assert (ran.code, ran.json["totals"]["passed"]) == (3, 0), ran.err
+    assert ran.code == 3, ran.err
+    assert ran.json["totals"]["passed"] == 0
     return " ".join(finding["message"] for finding in ran.json["findings"])
 
 
@@ -85,7 +86,8 @@ def test_paddle_and_its_predictor_run_on_the_one_card_that_the_mask_leaves(proje
     build = Scripted(project, fake_host, "xpu", PADDLE + PREDICTOR)
     project.opgate("run", "xpu_fp32", "--op", "multiply", "--test", "*-inference]", **SELECTED)
     place, predictor = build.calls
-    assert (place["device"], selectors(place)) == ("xpu:0", {"XPU_VISIBLE_DEVICES": "1"})
+    assert place["device"] == "xpu:0"
+    assert selectors(place) == {"XPU_VISIBLE_DEVICES": "1"}
     assert predictor["predictor"][-2:] == ["call.enable_xpu()", "call.set_xpu_device_id(0)"]
 
 
@@ -93,7 +95,9 @@ def test_a_kernel_that_is_only_strided_is_planned_in_eager_mode_alone(project, f
     Scripted(project, fake_host, "xpu", PADDLE)
     project.opgate("run", "xpu", "--op", "tril")
     fp32, bf16 = ((project.out / f"xpu_{dtype}/junit.xml").read_text() for dtype in ("fp32", "bf16"))
-    assert ("-static]" in fp32, "-eager]" in bf16, "-static]" in bf16) == (True, True, False)
+    assert "-static]" in fp32
+    assert "-eager]" in bf16
+    assert "-static]" not in bf16
 
 
 @pytest.mark.parametrize(
