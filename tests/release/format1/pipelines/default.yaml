@@ -1,0 +1,19 @@
+version: 1
+framework: paddle
+backends:
+  cpu:
+    dtypes: [fp32, fp64]
+    install: [paddlepaddle==3.3.1, pytest]
+    claims: claims.yaml
+    variants:
+      table: {env: {TABLE: "1"}, ops: [diag], dtypes: [fp32]}
+    tolerances:
+      - {op: i0, dtype: fp64, relative: 1.0e-9, reason: It is an approximation.}
+suites:
+  catalog: {kind: catalog, samples: ordinary, modules: [planted.py]}
+  unit: {kind: pytest, paths: [tests], select: {fp32: test}, retries: 1}
+  cpp: {kind: command, cwd: ., run: ["{python}", report.py, "{junit}"]}
+gate:
+  require: [cpu]
+waivers: waivers.yaml
+timings: timings.json

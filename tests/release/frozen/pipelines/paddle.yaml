@@ -1,0 +1,44 @@
+# Paddle's own test folders, unmodified. Point `source`, or OPGATE_SOURCE, at a checkout, and give each backend
+# the wheel that was built from it.
+version: 1
+framework: paddle
+source: ../../Paddle
+backends:
+  onednn:
+    dtypes: [fp32, fp16, bf16, int8, uint8]
+    install: [paddlepaddle==3.3.1, scipy]
+  xpu:
+    arch: kl3
+    dtypes: [fp32, fp16, bf16, int64, int32, int8, bool]
+    install: [paddlepaddle-xpu, scipy, parameterized, hypothesis]
+  dcu:
+    dtypes: &gpu [fp64, fp32, fp16, bf16, int64, int32, int8, bool]
+    install: [paddlepaddle-dcu, scipy, parameterized, hypothesis]
+  cuda:
+    dtypes: *gpu
+    install: [paddlepaddle-gpu, scipy, parameterized, hypothesis]
+suites:
+  mkldnn:
+    kind: pytest
+    backends: [onednn]
+    paths: ["test/*dnn/test_*.py"]   # test/mkldnn, later test/onednn
+    exclude: [test_onnx_format_quantization_*]   # it downloads a model and a data set
+    pythonpath: [test/mkldnn, test/onednn, test/legacy_test, test, test/deprecated/legacy_test, test/deprecated/mkldnn]
+    preload: [op_test]
+    # No `setup`: in static mode, a tenth of these tests skip themselves.
+  unit: &on_cards
+    kind: pytest
+    backends: [xpu]
+    paths: [test/xpu/test_*.py]
+    pythonpath: [., tools, test/legacy_test, test, test/deprecated/legacy_test]
+    preload: [op_test]
+    setup: paddle_setup:before_file
+    retries: 1
+    overrides:
+      "test_collective_*": {devices: 2, timeout: 300}
+      "test_dist_*": {devices: 2, timeout: 300}
+      "test_parallel_*": {devices: all, timeout: 300}
+  legacy:
+    <<: *on_cards
+    backends: [dcu, cuda]
+    paths: [test/legacy_test/test_*.py]

@@ -1,0 +1,7 @@
+# Faults of the torch wheel. docs/faults.md has the smallest input for each.
+- backend: cpu
+  op: native_layer_norm_backward
+  dtype: [fp16, bf16]
+  test: ["*-matrix-*", "*-3d-*", "*-vector-*", "*-off_width-*", "*-scale_only-*", "*-two_axes-*"]
+  reason: With a narrow input and an fp32 scale, the scale's fp32 gradient has only the input's precision.
+  build: 2.13.0*

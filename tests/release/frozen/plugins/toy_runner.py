@@ -1,0 +1,93 @@
+"""Subclasses of the abstract Runner and Witness."""
+
+import numpy as np
+import paddle
+
+from opgate.catalog import Tensor
+from opgate.worker import Build, Cell, DType, Runner, Witness
+
+
+class WatchingWitness(Witness):
+    """Has only `take`."""
+
+    def __init__(self, backend):
+        self.backend = backend
+        self.entered = set()
+        paddle.dispatch = self.dispatch
+
+    def dispatch(self, op, x):
+        self.entered.add(Cell(self.backend, op, DType.FP32))
+        return paddle.KERNELS[op](x)
+
+    def take(self):
+        entered = self.entered
+        self.entered = set()
+        return entered
+
+
+class CorruptingWitness(WatchingWitness):
+    target = None
+    has_changed = False
+
+    def dispatch(self, op, x):
+        output = super().dispatch(op, x)
+        if Cell(self.backend, op, DType.FP32) != self.target:
+            return output
+        self.has_changed = True
+        return np.zeros_like(output)
+
+    def corrupt(self, cell):
+        self.target = cell
+
+    def changed(self):
+        has_changed = self.has_changed
+        self.has_changed = False
+        return has_changed
+
+
+class WatchingRunner(Runner):
+    """Has only the abstract methods."""
+
+    def build(self):
+        return Build("paddle", self.options["version"], "toy")
+
+    def claims(self):
+        return [(op, DType.FP32) for op in paddle.KERNELS]
+
+    def witness(self, cache):
+        return WatchingWitness(self.backend)
+
+    def kernel(self, op, gradient):
+        return op.name if op.name in ("tanh", "exp") and not gradient else None
+
+    def modes(self, case, gradient, every):
+        return [] if gradient else ["eager"]
+
+    def run(self, case, mode, gradient):
+        (x,) = case.arrays(gradient)["inputs"]
+        output = paddle.call(case.op.name, x)
+        if case.op.name == "exp":  # wrong on purpose
+            output = output + 1
+        return [Tensor.from_framework(np.asarray(output))]
+
+
+class CorruptingRunner(WatchingRunner):
+    """Has the optional methods too."""
+
+    def __init__(self, backend, options):
+        super().__init__(backend, options)
+
+    def device_count(self):
+        return None
+
+    def attach(self, cards):
+        super().attach(cards)
+
+    def witness(self, cache):
+        return CorruptingWitness(self.backend)
+
+    def fusion(self, op, dtype):
+        return None
+
+    def script(self, case, mode, gradient):
+        return None

@@ -1,0 +1,121 @@
+"""Plugins, runners, witnesses and op modules that were written against the release still work."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import PADDLE
+
+FROZEN = Path(__file__).with_name("frozen")
+PLUGINS = FROZEN / "plugins"
+CATALOG = {"kind": "catalog", "samples": "ordinary"}
+PYTEST = {"kind": "pytest", "paths": ["tests"]}
+TOY_TESTS = """
+import numpy as np
+import paddle
+
+X = np.linspace(0.25, 1, 4, dtype="float32")
+
+def test_honest():
+    np.testing.assert_allclose(paddle.call("sin", X), np.sin(X), rtol=1e-5)
+
+def test_shape_only():
+    assert paddle.call("cos", X).shape == (4,)
+"""
+PADDLE_TEST = """
+import numpy as np
+import paddle
+
+def test_honest():
+    x = np.linspace(0.25, 1, 4, dtype="float32")
+    np.testing.assert_allclose(paddle.sin(paddle.to_tensor(x)).numpy(), np.sin(x), rtol=1e-5)
+"""
+
+
+@pytest.fixture
+def acme(project):
+    """A project in which the plugin of the release's docs is installed."""
+    project.plugin((FROZEN / "acme/opgate_acme.py").read_text())
+    project.write("pipelines/default.yaml", (FROZEN / "acme/default.yaml").read_text())
+    project.write("test_acme.py", (FROZEN / "acme/test_acme.py").read_text())
+    return project
+
+
+def install_runner(project, runner):
+    """Install the backend `own`, with one of the frozen runners."""
+    project.plugin((PLUGINS / "own_hooks.py").read_text(), "own")
+    shutil.copy(PLUGINS / f"{runner.partition(':')[0]}.py", project.path / "site")
+    project.env["OWN_RUNNER"] = runner
+
+
+def run_on_toy(project, runner, suite):
+    """Run one suite on the framework that is made of NumPy."""
+    install_runner(project, f"toy_runner:{runner}")
+    shutil.copytree(PLUGINS / "toy", project.path / "toy")
+    project.write("pipelines/tests/test_toy.py", TOY_TESTS)
+    backend = {"dtypes": ["fp32"], "python": sys.executable, "env": {"PYTHONPATH": project.path / "toy"}}
+    project.pipeline({"own": backend}, suites={"checks": suite})
+    return project.opgate("run", "own", "--json")
+
+
+def test_the_plugin_of_the_old_docs_detects_its_cards(acme, fake_host):
+    fake_host.tool("acme-smi", "0 Rocket gen2 16384\n")
+    fake_host.pci("0000:01:00.0", vendor=0xAC3E)
+    fake_host.file("/dev/acme0")
+    found = acme.opgate("detect", "--json", **fake_host.env).json["backends"]["acme"]
+    assert found["status"] == "usable"
+    assert [device["model"] for device in found["devices"]] == ["Rocket"]
+
+
+def test_the_plugin_of_the_old_docs_passes_the_conformance_kit(acme):
+    ran = acme.run(sys.executable, "-m", "pytest", "--basetemp=scratch", "test_acme.py")
+    assert ran.code == 0, ran.out
+
+
+def test_the_pipeline_of_the_old_docs_has_its_sessions(acme):
+    sessions = acme.opgate("plan", "--json").json["sessions"]
+    assert [session["name"] for session in sessions] == ["acme_fp32", "acme_bf16"]
+
+
+@pytest.mark.parametrize("runner", ["WatchingRunner", "CorruptingRunner"])
+def test_an_old_runner_proves_and_fails_cells_through_the_catalog(project, runner):
+    ran = run_on_toy(project, runner, CATALOG)
+    assert ran.states["own/tanh/fp32"] == "proven"
+    assert ran.states["own/exp/fp32"] == "failed"
+    assert ran.blocking == {"failure"}
+
+
+def test_an_old_witness_that_corrupts_proves_a_cell_through_pytest(project):
+    ran = run_on_toy(project, "CorruptingRunner", PYTEST)
+    assert ran.code == 0, ran.err
+    assert ran.states["own/sin/fp32"] == "proven"
+    assert ran.states["own/cos/fp32"] == "reached"
+    assert ran.named("survives_corruption") == {"test_shape_only"}
+
+
+def test_an_old_witness_with_only_take_reaches_a_cell_through_pytest(project):
+    ran = run_on_toy(project, "WatchingRunner", PYTEST)
+    assert ran.code == 0, ran.err
+    assert ran.states["own/sin/fp32"] == "reached"
+    assert ran.named("survives_corruption") == set()
+
+
+def test_an_old_subclass_of_the_paddle_runner_proves_cells_through_both_kinds_of_suite(project):
+    install_runner(project, "paddle_runner:NarrowRunner")
+    project.write("pipelines/tests/test_sin.py", PADDLE_TEST)
+    backend = {"dtypes": ["fp32"], "install": [PADDLE, "pytest"]}
+    project.pipeline({"own": backend}, suites={"catalog": CATALOG, "unit": PYTEST})
+    ran = project.opgate("run", "own", "--json")
+    assert ran.code == 0, ran.err
+    assert ran.states == {"own/tanh/fp32": "proven", "own/sin/fp32": "proven"}
+
+
+def test_the_op_module_of_the_old_docs_proves_its_op_and_gradient(project, paddle):
+    project.write("pipelines/own_ops.py", (PLUGINS / "tanh_module.py").read_text())
+    suites = {"catalog": {"kind": "catalog", "modules": ["own_ops.py"]}}
+    project.pipeline({"cpu": {"dtypes": ["fp32"], "ops": ["tanh", "tanh_grad"], "python": paddle}}, suites=suites)
+    ran = project.opgate("run", "cpu", "--test", "*-wide-eager]", "--json")
+    assert ran.code == 0, ran.err
+    assert ran.states == {"cpu/tanh/fp32": "proven", "cpu/tanh_grad/fp32": "proven"}
