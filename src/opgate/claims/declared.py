@@ -7,6 +7,7 @@ from opgate.pipeline.document import Document, Name
 
 
 def load_claims(path: Path) -> dict[str, tuple[DType, ...]]:
+    """Return the dtypes that a claims file declares for each op, sorted and without repeats."""
     document = Document(path)
     claims = document.read(dict[Name, tuple[DType, ...]])
     if not claims:

@@ -7,46 +7,101 @@ from opgate.claims.forms import Claim
 from opgate.claims.tree import Reading
 from opgate.model import Drift, DType
 
+_OpAndDtype = tuple[str, DType | None]
+
 
 class SourceClaims:
+    """The cells that a source tree claims for one backend, and the drift between its op list and its kernels."""
+
     def __init__(self, backend: str, reading: Reading) -> None:
-        self.backend, self.reading = backend, reading
-        self._kernels: dict[str, set[str]] = defaultdict(set)
-        for old, new in reading.renames:
-            self._kernels[old].add(new)
-        self._registered = {(each.op, each.dtype): each for each in reversed(reading.registered)}
-        self._listed = {(kernel, each.dtype) for each in reading.listed or () for kernel in self.kernels(each.op)}
-        free = {(each.op, each.dtype) for each in reading.registered if each.unlisted}
-        self._unlisted = {
-            key
-            for key in self._registered
-            if reading.listed is not None and self._listed.isdisjoint([key, (key[0], None)]) and key not in free
-        }
+        self.backend = backend
+        self.reading = reading
+
+        self._renamed_to: dict[str, set[str]] = defaultdict(set)
+        for old_name, new_name in reading.renames:
+            self._renamed_to[old_name].add(new_name)
+
+        self._registered: dict[_OpAndDtype, Claim] = {}
+        for claim in reading.registered:
+            self._registered.setdefault((claim.op, claim.dtype), claim)
+
+        self._listed: set[_OpAndDtype] = set()
+        for entry in reading.listed or ():
+            for kernel in self.kernels(entry.op):
+                self._listed.add((kernel, entry.dtype))
+
+        self._unlisted = self._find_unlisted()
+        claimed = set(self._registered)
         # A YAML list has no dtypes, and keeps a kernel only from one executor.
-        barred = self._unlisted if any(dtype for _, dtype in self._listed) else set()
-        self.cells = {key: self._registered[key] for key in sorted(self._registered.keys() - barred)}
+        if any(dtype for _, dtype in self._listed):
+            claimed -= self._unlisted
+        self.cells = {key: self._registered[key] for key in sorted(claimed)}
 
     def kernels(self, name: str) -> set[str]:
-        """Paddle looks a kernel up in a list under its old op's name and under its own."""
-        return {name, *self._kernels.get(name, ())}
+        """Return the kernels that a name in an op list stands for.
+
+        Paddle looks a kernel up in a list under its old op's name and under its own.
+        """
+        return {name, *self._renamed_to.get(name, ())}
 
     def drift(self) -> Iterator[Drift]:
+        """Yield the source that could not be read, then every disagreement between the list and the kernels."""
         for file, line, message in self.reading.unreadable:
             yield Drift("unreadable", False, self.backend, None, None, f"{file}:{line}: {message}", file, line)
-        ops = {op for op, _ in self._registered}
-        for entry in self.reading.listed or ():
-            kernels = sorted(self.kernels(entry.op), key=lambda name: (name not in ops, name == entry.op, name))
-            if not any((name, entry.dtype) in self._registered if entry.dtype else name in ops for name in kernels):
-                how = "but not registered" if kernels[0] in ops else "and no kernel has that name"
-                yield self._drift("listed_not_registered", kernels[0], entry.dtype, f"is listed, {how}", entry)
-        for op, dtype in sorted(self._unlisted):
-            why = "is registered, but not listed, so it falls back"
-            yield self._drift("registered_not_listed", op, dtype, why, self._registered[op, dtype])
-        claimed = {op for op, _ in self.cells}
-        for (op, dtype), claim in self.cells.items():
-            if f"{op}_grad" in claimed and (f"{op}_grad", dtype) not in self.cells and not claim.unlisted:
-                yield self._drift("missing_grad", op, dtype, f"is claimed, and {op}_grad lacks that dtype", claim)
+        yield from self._listed_not_registered()
+        yield from self._registered_not_listed()
+        yield from self._missing_gradients()
 
-    def _drift(self, kind: str, op: str, dtype: DType | None, what: str, at: Claim) -> Drift:
-        message = f"{at.file}:{at.line}: {op}{f' {dtype}' if dtype else ''} {what}"
-        return Drift(kind, kind == "listed_not_registered", self.backend, op, dtype, message, at.file, at.line)
+    def _find_unlisted(self) -> set[_OpAndDtype]:
+        """Return the registrations that need an entry in the op list and have none."""
+        if self.reading.listed is None:
+            return set()
+        exempt = {(claim.op, claim.dtype) for claim in self.reading.registered if claim.unlisted}
+        unlisted = set()
+        for op, dtype in self._registered:
+            is_listed = (op, dtype) in self._listed or (op, None) in self._listed
+            if not is_listed and (op, dtype) not in exempt:
+                unlisted.add((op, dtype))
+        return unlisted
+
+    def _listed_not_registered(self) -> Iterator[Drift]:
+        registered_ops = {op for op, _ in self._registered}
+        for entry in self.reading.listed or ():
+            kernels = self.kernels(entry.op)
+            known_kernels = kernels & registered_ops
+            if entry.dtype:
+                is_registered = any((kernel, entry.dtype) in self._registered for kernel in known_kernels)
+            else:
+                is_registered = bool(known_kernels)
+            if is_registered:
+                continue
+            if known_kernels:
+                op = _name_to_report(known_kernels, entry.op)
+                problem = "is listed, but not registered"
+            else:
+                op = _name_to_report(kernels, entry.op)
+                problem = "is listed, and no kernel has that name"
+            yield self._drift("listed_not_registered", op, entry.dtype, problem, entry)
+
+    def _registered_not_listed(self) -> Iterator[Drift]:
+        problem = "is registered, but not listed, so it falls back"
+        for op, dtype in sorted(self._unlisted):
+            yield self._drift("registered_not_listed", op, dtype, problem, self._registered[op, dtype])
+
+    def _missing_gradients(self) -> Iterator[Drift]:
+        claimed_ops = {op for op, _ in self.cells}
+        for (op, dtype), claim in self.cells.items():
+            gradient = f"{op}_grad"
+            if gradient in claimed_ops and (gradient, dtype) not in self.cells and not claim.unlisted:
+                yield self._drift("missing_grad", op, dtype, f"is claimed, and {gradient} lacks that dtype", claim)
+
+    def _drift(self, kind: str, op: str, dtype: DType | None, problem: str, claim: Claim) -> Drift:
+        subject = f"{op} {dtype}" if dtype else op
+        message = f"{claim.file}:{claim.line}: {subject} {problem}"
+        blocking = kind == "listed_not_registered"
+        return Drift(kind, blocking, self.backend, op, dtype, message, claim.file, claim.line)
+
+
+def _name_to_report(kernels: set[str], listed_name: str) -> str:
+    """Return the first of the kernels by name, preferring a new name to the old one that the list uses."""
+    return min(kernels - {listed_name}, default=listed_name)
