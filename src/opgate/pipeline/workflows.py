@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from opgate.model import UsageError
 from opgate.pipeline.pipeline import Pipeline
@@ -13,52 +13,69 @@ OUT = "opgate-results"
 
 
 @dataclass(frozen=True)
-class _Step:
+class _WorkflowJob:
+    """A job of the workflow, in terms that both CI services share."""
+
     name: str
+    stage: Literal["plan", "run", "gate"]
     host: CiJob
     script: list[str]
     """`$SHARD` is the job's number."""
 
+    @property
+    def shards(self) -> list[int]:
+        """Return the values that `$SHARD` takes."""
+        return list(range(1, self.host.shards + 1))
 
-def _steps(pipeline: Pipeline) -> Iterator[_Step]:
-    """Every job writes to a folder of its own under one, so the gate finds them however the artifacts are unpacked."""
-    plain = CiJob(runner=pipeline.config.ci.runner, image=pipeline.config.ci.image, setup=pipeline.config.ci.setup)
-    required = {each.backend for each in pipeline.sessions.values() if pipeline.requires(each)}
-    hosts = {name: each.ci or CiJob() for name, each in pipeline.config.backends.items() if each.ci or name in required}
-    hosts = hosts or dict.fromkeys(pipeline.config.backends, CiJob())
+
+def _workflow_jobs(pipeline: Pipeline) -> Iterator[_WorkflowJob]:
+    """Yield the job that plans, a job for each backend, and the job that gates.
+
+    Every job writes to a folder of its own under `OUT`, so the gate finds them however the artifacts are unpacked.
+    """
     if "${{" in str(pipeline.path):
         raise UsageError(f"CI would read {pipeline.path} as an expression; rename the file")
-    flag = f"--pipeline {shlex.quote(str(pipeline.path))}"
-    yield _Step("plan", plain, [*plain.setup, f"opgate plan {' '.join(hosts)} {flag} --out {OUT}/plan"])
-    for name, own in hosts.items():
-        host = replace(own, runner=own.runner or plain.runner, image=own.image or plain.image)
-        run = f'opgate run {name} {flag} --shard "$SHARD/{host.shards}" --out "{OUT}/{name}-$SHARD"'
-        yield _Step(f"run-{name}", host, [*(own.setup or plain.setup), run])
-    yield _Step("gate", plain, [*plain.setup, f"opgate gate {OUT} {flag}"])
+    pipeline_flag = f"--pipeline {shlex.quote(str(pipeline.path))}"
+    ci = pipeline.config.ci
+    default_host = CiJob(runner=ci.runner, image=ci.image, setup=ci.setup)
+    hosts = _backend_hosts(pipeline)
+
+    plan = f"opgate plan {' '.join(hosts)} {pipeline_flag} --out {OUT}/plan"
+    yield _WorkflowJob("plan", "plan", default_host, [*default_host.setup, plan])
+
+    for backend, configured in hosts.items():
+        host = replace(
+            configured,
+            runner=configured.runner or default_host.runner,
+            image=configured.image or default_host.image,
+            setup=configured.setup or default_host.setup,
+        )
+        run = f'opgate run {backend} {pipeline_flag} --shard "$SHARD/{host.shards}" --out "{OUT}/{backend}-$SHARD"'
+        yield _WorkflowJob(f"run-{backend}", "run", host, [*host.setup, run])
+
+    gate = f"opgate gate {OUT} {pipeline_flag}"
+    yield _WorkflowJob("gate", "gate", default_host, [*default_host.setup, gate])
+
+
+def _backend_hosts(pipeline: Pipeline) -> dict[str, CiJob]:
+    """Return the host of each backend that is required or has `ci` settings, or of all backends if none qualifies."""
+    required = {session.backend for session in pipeline.sessions.values() if pipeline.requires(session)}
+    hosts: dict[str, CiJob] = {}
+    for backend, config in pipeline.config.backends.items():
+        if config.ci:
+            hosts[backend] = config.ci
+        elif backend in required:
+            hosts[backend] = CiJob()
+    if not hosts:
+        return dict.fromkeys(pipeline.config.backends, CiJob())
+    return hosts
 
 
 def github(pipeline: Pipeline) -> dict[str, Any]:
+    """Return a GitHub Actions workflow that runs a pipeline."""
     jobs: dict[str, Any] = {}
-    for step in _steps(pipeline):
-        job: dict[str, Any] = {"runs-on": list(step.host.runner) or "ubuntu-latest"}
-        if step.host.image:
-            job["container"] = {"image": step.host.image} | (
-                {"options": step.host.options} if step.host.options else {}
-            )
-        actions: list[dict[str, Any]] = [{"uses": "actions/checkout@v4"}]
-        artifact = f"opgate-{step.name}"
-        if step.name == "gate":
-            job |= {"needs": list(jobs), "if": "always()"}
-            wanted = {"pattern": "opgate-{plan,run-*}", "path": OUT, "merge-multiple": True}
-            actions.append({"uses": "actions/download-artifact@v4", "with": wanted})
-        elif step.name != "plan":
-            matrix = {"fail-fast": False, "matrix": {"shard": list(range(1, step.host.shards + 1))}}
-            job |= {"needs": "plan", "strategy": matrix, "env": {"SHARD": "${{ matrix.shard }}"}}
-            artifact += "-${{ matrix.shard }}"
-        actions += [{"run": line} for line in step.script]
-        upload = {"name": artifact, "path": OUT, "overwrite": True}
-        actions.append({"uses": "actions/upload-artifact@v4", "if": "always()", "with": upload})
-        jobs[step.name] = job | {"steps": actions}
+    for job in _workflow_jobs(pipeline):
+        jobs[job.name] = _github_job(job, earlier_jobs=list(jobs))
     return {
         "name": "opgate",
         "on": ["pull_request", "workflow_dispatch"],
@@ -67,20 +84,63 @@ def github(pipeline: Pipeline) -> dict[str, Any]:
     }
 
 
+def _github_job(job: _WorkflowJob, earlier_jobs: list[str]) -> dict[str, Any]:
+    settings: dict[str, Any] = {"runs-on": list(job.host.runner) or "ubuntu-latest"}
+    if job.host.image:
+        settings["container"] = {"image": job.host.image}
+        if job.host.options:
+            settings["container"]["options"] = job.host.options
+    if job.stage == "run":
+        settings["needs"] = "plan"
+        settings["strategy"] = {"fail-fast": False, "matrix": {"shard": job.shards}}
+        settings["env"] = {"SHARD": "${{ matrix.shard }}"}
+    elif job.stage == "gate":
+        settings["needs"] = earlier_jobs
+        settings["if"] = "always()"
+    settings["steps"] = _github_steps(job)
+    return settings
+
+
+def _github_steps(job: _WorkflowJob) -> list[dict[str, Any]]:
+    steps: list[dict[str, Any]] = [{"uses": "actions/checkout@v4"}]
+    if job.stage == "gate":
+        download = {"pattern": "opgate-{plan,run-*}", "path": OUT, "merge-multiple": True}
+        steps.append({"uses": "actions/download-artifact@v4", "with": download})
+    for line in job.script:
+        steps.append({"run": line})
+    artifact = f"opgate-{job.name}"
+    if job.stage == "run":
+        artifact += "-${{ matrix.shard }}"
+    upload = {"name": artifact, "path": OUT, "overwrite": True}
+    steps.append({"uses": "actions/upload-artifact@v4", "if": "always()", "with": upload})
+    return steps
+
+
 def gitlab(pipeline: Pipeline) -> dict[str, Any]:
-    """Device flags are not in it: GitLab has them in the runner's own configuration."""
-    jobs: dict[str, Any] = {}
-    for step in _steps(pipeline):
-        stage = step.name.partition("-")[0]
-        job: dict[str, Any] = {"stage": stage, "script": step.script, "artifacts": {"when": "always", "paths": [OUT]}}
-        job |= {"tags": list(step.host.runner)} if step.host.runner else {}
-        job |= {"image": step.host.image} if step.host.image else {}
-        if stage == "run":
-            shards = [str(n) for n in range(1, step.host.shards + 1)]
-            job |= {"parallel": {"matrix": [{"SHARD": shards}]}, "dependencies": []}
-        elif stage == "gate":
-            job["when"] = "always"
-            job["artifacts"]["reports"] = {"junit": f"{OUT}/junit.xml"}
-        jobs[step.name] = job
+    """Return a GitLab CI configuration that runs a pipeline.
+
+    Device flags are left out: GitLab has them in the runner's own configuration.
+    """
+    jobs = {job.name: _gitlab_job(job) for job in _workflow_jobs(pipeline)}
     # Without the rule, a child of a merge request's pipeline would have no jobs.
     return {"workflow": {"rules": [{"when": "always"}]}, "stages": ["plan", "run", "gate"], **jobs}
+
+
+def _gitlab_job(job: _WorkflowJob) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "stage": job.stage,
+        "script": job.script,
+        "artifacts": {"when": "always", "paths": [OUT]},
+    }
+    if job.host.runner:
+        settings["tags"] = list(job.host.runner)
+    if job.host.image:
+        settings["image"] = job.host.image
+    if job.stage == "run":
+        shards = [str(shard) for shard in job.shards]
+        settings["parallel"] = {"matrix": [{"SHARD": shards}]}
+        settings["dependencies"] = []
+    elif job.stage == "gate":
+        settings["when"] = "always"
+        settings["artifacts"]["reports"] = {"junit": f"{OUT}/junit.xml"}
+    return settings

@@ -5,7 +5,6 @@ import importlib.util
 import json
 import subprocess
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +20,8 @@ COMPILED = (".c", ".cc", ".cpp", ".cu", ".kps")
 
 @dataclass(frozen=True)
 class LineCoverage:
+    """The changed lines that tests ran and missed, each as a file and a line number."""
+
     covered: set[tuple[str, int]]
     missed: set[tuple[str, int]]
     unmatched: list[str]
@@ -30,32 +31,51 @@ class LineCoverage:
 
 
 def line_coverage(pipeline: Pipeline, rule: ChangedLines, since: str) -> LineCoverage:
-    """A line is covered if any backend ran it, and counts if any compiled it.
+    """Return the coverage of the lines that have changed since a revision.
 
-    diff-cover gets one report at a time: it cannot mix formats, and takes a line that only one report has for covered.
+    A line is covered if any backend ran it, and counts if any compiled it.
     """
     if importlib.util.find_spec("diff_cover") is None:
         raise UsageError("`changed_lines` needs diff-cover; install opgate with its extra `coverage`")
-    changes, found = changes_since(pipeline, since), LineCoverage(set(), set(), [], [])
+    changes = changes_since(pipeline, since)
+    covered: set[tuple[str, int]] = set()
+    missed: set[tuple[str, int]] = set()
+    unmatched = []
     for pattern in rule.reports:
         reports = glob.glob(pattern, root_dir=pipeline.resolve("."), recursive=True)  # noqa: PTH207
-        found.unmatched.extend([] if reports else [pattern])
-        for file, lines in (each for report in reports for each in _measure(changes, pipeline.resolve(report))):
-            found.covered.update((file, line) for line in lines["covered_lines"])
-            found.missed.update((file, line) for line in lines["violation_lines"])
-    found.missed.difference_update(found.covered)
-    seen = {file for file, _ in found.covered | found.missed}
-    compiled = (each for each in changes.files if each.endswith(COMPILED) and (changes.root / each).exists())
-    found.unmeasured.extend(each for each in compiled if not any(f"/{file}".endswith(f"/{each}") for file in seen))
-    return found
+        if not reports:
+            unmatched.append(pattern)
+        # One report at a time: diff-cover cannot mix formats, and takes a line that only one report has for covered.
+        for report in reports:
+            for file, lines in _run_diff_cover(changes, pipeline.resolve(report)).items():
+                covered.update((file, line) for line in lines["covered_lines"])
+                missed.update((file, line) for line in lines["violation_lines"])
+    missed -= covered
+    measured_files = {file for file, _ in covered | missed}
+    return LineCoverage(covered, missed, unmatched, _unmeasured_files(changes, measured_files))
 
 
-def _measure(changes: Changes, report: Path) -> Iterator[tuple[str, Any]]:
+def _unmeasured_files(changes: Changes, measured_files: set[str]) -> list[str]:
+    unmeasured = []
+    for file in changes.files:
+        if not file.endswith(COMPILED) or not (changes.root / file).exists():
+            continue
+        if not any(f"/{measured}".endswith(f"/{file}") for measured in measured_files):
+            unmeasured.append(file)
+    return unmeasured
+
+
+def _run_diff_cover(changes: Changes, report: Path) -> dict[str, Any]:
+    """Return diff-cover's statistics for each changed file that a coverage report measures."""
     with TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "diff_cover.diff_cover_tool", str(report), "--compare-branch", changes.base]
         command += ["--include-untracked", "--quiet", "--format", f"json:{folder}/lines.json"]
-        done = subprocess.run(command, cwd=changes.root, capture_output=True, text=True, errors="replace", check=False)
-        if done.returncode or not report.stat().st_size:
-            cause = (done.stderr.strip().splitlines() or ["it is empty"])[-1]
+        process = subprocess.run(
+            command, cwd=changes.root, capture_output=True, text=True, errors="replace", check=False
+        )
+        if process.returncode or not report.stat().st_size:
+            errors = process.stderr.strip().splitlines()
+            cause = errors[-1] if errors else "it is empty"
             raise UsageError(f"diff-cover cannot read {report} ({cause}); give Cobertura as .xml, or LCOV as .info")
-        yield from json.loads(Path(folder, "lines.json").read_bytes())["src_stats"].items()
+        statistics: dict[str, Any] = json.loads(Path(folder, "lines.json").read_bytes())["src_stats"]
+    return statistics

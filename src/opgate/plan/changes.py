@@ -7,7 +7,7 @@ from pathlib import Path
 from opgate.claims.tree import text_of
 from opgate.model import UsageError, matches
 from opgate.pipeline.pipeline import Pipeline
-from opgate.plan.origin import git
+from opgate.plan.origin import git, repository_root
 from opgate.results import files
 
 BY_PRODUCTS = ("*.pyc", files.PLAN, files.MANIFEST, files.JUNIT, files.GATE, files.TIMINGS, files.PAGE)
@@ -16,37 +16,67 @@ BY_PRODUCTS = ("*.pyc", files.PLAN, files.MANIFEST, files.JUNIT, files.GATE, fil
 
 @dataclass(frozen=True)
 class Changes:
+    """The files that differ between a base commit and the working tree."""
+
     root: Path
     base: str
     files: tuple[str, ...]
     """Relative to `root`."""
 
     def before(self, file: str) -> str:
+        """Return a file's text at the base commit, or "" if the file is new."""
         return text_of(git(self.root, "show", f"{self.base}:./{file}") or b"")
 
     def after(self, file: str) -> str:
-        return text_of(path.read_bytes()) if (path := self.root / file).is_file() else ""
+        """Return a file's text in the working tree, or "" if the file was deleted."""
+        path = self.root / file
+        if not path.is_file():
+            return ""
+        return text_of(path.read_bytes())
 
 
 def changes_since(pipeline: Pipeline, revision: str) -> Changes:
-    """In the source tree, or else in the pipeline's repository. It compares with the branch point."""
+    """Return what has changed since HEAD branched from a revision.
+
+    The changes are those of the source tree's repository, or of the pipeline's if there is no source tree.
+    """
     folder = pipeline.source or pipeline.resolve(".")
-    if not (top := git(folder, "rev-parse", "--show-toplevel")):
+    repository = repository_root(folder)
+    if repository is None:
         raise UsageError(f"{os.path.normpath(folder)} is no git checkout; point `source` or OPGATE_SOURCE at one")
-    repository = Path(os.fsdecode(top.rstrip(b"\n")))
     root = (pipeline.source or repository).resolve()
-    known = not revision.startswith("-") and git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
-    if not (base := known and git(root, "merge-base", revision, "HEAD")):
-        if git(root, "rev-parse", "--is-shallow-repository") == b"true\n":
-            raise UsageError(f"this shallow clone lacks {revision} or its history; run `git fetch --unshallow`")
-        what = "shares no history with HEAD" if known else f"is no revision of {root}"
-        raise UsageError(f"{revision} {what}; check its name, or `git fetch` it")
-    commit = base.decode().strip()
-    tracked = git(repository, "diff", "--name-only", "--no-renames", "-z", commit, "--")
+    base = _branch_point(root, revision)
+
+    tracked = git(repository, "diff", "--name-only", "--no-renames", "-z", base, "--")
     untracked = git(repository, "ls-files", "--others", "--exclude-standard", "-z")
     if tracked is None or untracked is None:
         raise UsageError(f"git cannot compare {root} with {revision}; run `git status` there to see why")
-    old, new = ([os.fsdecode(each) for each in listed.split(b"\0") if each] for listed in (tracked, untracked))
-    names = [*old, *(each for each in new if not matches(Path(each).name, BY_PRODUCTS))]
-    # Those outside the source tree count too: tests or the pipeline may lie beside it.
-    return Changes(root, commit, tuple(sorted(os.path.relpath(repository / each, root) for each in names)))
+    names = _file_names(tracked)
+    for name in _file_names(untracked):
+        if not matches(Path(name).name, BY_PRODUCTS):
+            names.append(name)
+    # Files outside the source tree count too: tests or the pipeline may lie beside it.
+    changed = sorted(os.path.relpath(repository / name, root) for name in names)
+    return Changes(root, base, tuple(changed))
+
+
+def _branch_point(root: Path, revision: str) -> str:
+    is_known = _is_revision(root, revision)
+    if is_known:
+        base = git(root, "merge-base", revision, "HEAD")
+        if base:
+            return base.decode().strip()
+    if git(root, "rev-parse", "--is-shallow-repository") == b"true\n":
+        raise UsageError(f"this shallow clone lacks {revision} or its history; run `git fetch --unshallow`")
+    problem = "shares no history with HEAD" if is_known else f"is no revision of {root}"
+    raise UsageError(f"{revision} {problem}; check its name, or `git fetch` it")
+
+
+def _is_revision(root: Path, revision: str) -> bool:
+    if revision.startswith("-"):  # git would take it for an option
+        return False
+    return bool(git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}"))
+
+
+def _file_names(git_output: bytes) -> list[str]:
+    return [os.fsdecode(name) for name in git_output.split(b"\0") if name]

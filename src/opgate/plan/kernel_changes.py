@@ -1,9 +1,11 @@
 """The cells of one backend that a change to its kernels or its lists touches."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from opgate.claims import forms
 from opgate.claims.drift import SourceClaims
+from opgate.claims.forms import Claim
 from opgate.claims.preprocess import preprocess
 from opgate.claims.tree import holds_kernels, read_texts, read_tree
 from opgate.model import Cell, Drift, matches
@@ -11,56 +13,132 @@ from opgate.plan.changes import Changes
 from opgate.plugin import Source
 from opgate.results.files import home
 
+_DEVICE_SUFFIXES = (".cu", ".kps")
+
 
 @dataclass
 class KernelChanges:
+    """What a change does to the kernels of one backend."""
+
     by_file: dict[str, set[Cell] | None] = field(default_factory=dict)
-    """For the files that this backend understands. None stands for all of its cells."""
+    """The cells that each file touches, for the files that this backend understands. None stands for all cells."""
     added: set[Cell] = field(default_factory=set)
     drift: list[Drift] = field(default_factory=list)
-    """Only what the change brings in."""
+    """Only the drift that the change brings in."""
 
 
 def kernel_changes(backend: str, source: Source, changes: Changes) -> KernelChanges:
-    found = KernelChanges({file: set() for file in changes.files if matches(file, source.unrelated)})
-    anywhere = replace(source, suffixes=(".cu", ".kps"))
-    for file in (each for each in changes.files if holds_kernels(each, anywhere) and not holds_kernels(each, source)):
-        if forms.registers(changes.before(file) + changes.after(file)):
-            found.by_file[file] = set()  # device code that this backend's build leaves out
-    files = [each for each in changes.files if each in (source.op_list, *source.op_yaml) or holds_kernels(each, source)]
+    """Return the cells that each changed file touches for a backend, and the claims and drift that are new."""
+    result = KernelChanges()
+    files = []
+    for file in changes.files:
+        if _is_left_out_device_code(file, source, changes) or matches(file, source.unrelated):
+            result.by_file[file] = set()
+        if file == source.op_list or file in source.op_yaml or holds_kernels(file, source):
+            files.append(file)
     if not files:
-        return found
+        return result
+
     old_texts = {file: changes.before(file) for file in files}
-    reading = read_tree(changes.root, source, home() / "claims")
-    new = SourceClaims(backend, reading)
-    old = SourceClaims(backend, reading.without(old_texts, read_texts(old_texts, source)))
-    known = {(each.kind, each.op, each.dtype) for each in old.drift()}
-    found.drift = [
-        each
-        for each in new.drift()
-        if (each.file in files if each.op is None else (each.kind, each.op, each.dtype) not in known)
-    ]
-    found.added = {Cell(backend, op, dtype) for op, dtype in new.cells.keys() - old.cells.keys() if dtype}
-    registered = [*old.reading.registered, *new.reading.registered]
+    new_reading = read_tree(changes.root, source, home() / "claims")
+    old_reading = new_reading.without(old_texts, read_texts(old_texts, source))
+    claims = _ClaimsDiff(backend, old=SourceClaims(backend, old_reading), new=SourceClaims(backend, new_reading))
+    result.drift = claims.new_drift(files)
+    result.added = claims.added_cells()
+
+    unreadable_files = {problem.file for problem in new_reading.unreadable}
     for file in files:
-        before, after = old_texts[file], changes.after(file)
-        if any(each.file == file for each in reading.unreadable):
-            found.by_file[file] = None
+        before = old_texts[file]
+        after = changes.after(file)
+        if file in unreadable_files:
+            result.by_file[file] = None
         elif file == source.op_list:
-            rest = [
-                forms.beside_entries(each) for each in preprocess({"a": before, "b": after}, source.defines)[0].values()
-            ]
-            was, now = ({(each.op, each.dtype) for each in side.reading.listed or ()} for side in (old, new))
-            ops = {each.op for each in registered}
-            cells = {Cell(backend, op, dtype) for name, dtype in was ^ now for op in new.kernels(name) & ops if dtype}
-            found.by_file[file] = cells if rest[0] == rest[1] else None
+            if _only_entries_differ(before, after, source):
+                result.by_file[file] = claims.cells_of_changed_list_entries()
+            else:
+                result.by_file[file] = None
         elif file in source.op_yaml:
-            sides = ({(op, *words) for op, (_, words) in forms.yaml_entries(text).items()} for text in (before, after))
-            ops = {op for name, *_ in next(sides) ^ next(sides) for op in new.kernels(name)}
-            found.by_file[file] = {
-                Cell(backend, each.op, each.dtype) for each in registered if each.op in ops and each.dtype
-            }
+            result.by_file[file] = claims.cells_of_ops(_changed_yaml_ops(before, after))
         elif forms.registers(before + after):
-            cells = {Cell(backend, each.op, each.dtype) for each in registered if each.file == file and each.dtype}
-            found.by_file[file] = cells
-    return found
+            result.by_file[file] = claims.cells_registered_in(file)
+    return result
+
+
+def _is_left_out_device_code(file: str, source: Source, changes: Changes) -> bool:
+    """Return whether a file registers kernels in device code that this backend's build leaves out."""
+    device_source = replace(source, suffixes=_DEVICE_SUFFIXES)
+    if not holds_kernels(file, device_source) or holds_kernels(file, source):
+        return False
+    return forms.registers(changes.before(file) + changes.after(file))
+
+
+def _only_entries_differ(before: str, after: str, source: Source) -> bool:
+    """Return whether two versions of an op list's file have the same code around the entries."""
+    expanded, _ = preprocess({"before": before, "after": after}, source.defines)
+    return forms.beside_entries(expanded["before"]) == forms.beside_entries(expanded["after"])
+
+
+def _changed_yaml_ops(before: str, after: str) -> set[str]:
+    """Return the ops that were added to a YAML list, removed from the list, or given other settings."""
+    old_settings = _yaml_settings(before)
+    new_settings = _yaml_settings(after)
+    ops = old_settings.keys() | new_settings.keys()
+    return {op for op in ops if old_settings.get(op) != new_settings.get(op)}
+
+
+def _yaml_settings(text: str) -> dict[str, list[str]]:
+    return {op: settings for op, (_, settings) in forms.yaml_entries(text).items()}
+
+
+class _ClaimsDiff:
+    """A backend's claims before and after a change."""
+
+    def __init__(self, backend: str, old: SourceClaims, new: SourceClaims) -> None:
+        self._backend = backend
+        self._old = old
+        self._new = new
+        self._registered = old.reading.registered + new.reading.registered
+
+    def new_drift(self, changed_files: Collection[str]) -> list[Drift]:
+        """Return the drift that the change brings in. Unreadable source is new if its file has changed."""
+        known = {(drift.kind, drift.op, drift.dtype) for drift in self._old.drift()}
+        new_drift = []
+        for drift in self._new.drift():
+            if drift.op is None:
+                if drift.file in changed_files:
+                    new_drift.append(drift)
+            elif (drift.kind, drift.op, drift.dtype) not in known:
+                new_drift.append(drift)
+        return new_drift
+
+    def added_cells(self) -> set[Cell]:
+        """Return the cells that are claimed only after the change."""
+        added = self._new.cells.keys() - self._old.cells.keys()
+        return {Cell(self._backend, op, dtype) for op, dtype in added if dtype}
+
+    def cells_of_changed_list_entries(self) -> set[Cell]:
+        """Return the cells of registered kernels that the op list has gained or lost."""
+        old_entries = {(entry.op, entry.dtype) for entry in self._old.reading.listed or ()}
+        new_entries = {(entry.op, entry.dtype) for entry in self._new.reading.listed or ()}
+        registered_ops = {claim.op for claim in self._registered}
+        cells = set()
+        for name, dtype in old_entries ^ new_entries:
+            if dtype is None:
+                continue
+            for op in self._new.kernels(name) & registered_ops:
+                cells.add(Cell(self._backend, op, dtype))
+        return cells
+
+    def cells_of_ops(self, listed_names: Iterable[str]) -> set[Cell]:
+        """Return every cell that is registered, before or after the change, for the ops that a list names."""
+        kernels = set()
+        for name in listed_names:
+            kernels |= self._new.kernels(name)
+        return self._cells(claim for claim in self._registered if claim.op in kernels)
+
+    def cells_registered_in(self, file: str) -> set[Cell]:
+        """Return the cells that a file registers before or after the change."""
+        return self._cells(claim for claim in self._registered if claim.file == file)
+
+    def _cells(self, claims: Iterable[Claim]) -> set[Cell]:
+        return {Cell(self._backend, claim.op, claim.dtype) for claim in claims if claim.dtype}

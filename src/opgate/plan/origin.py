@@ -3,6 +3,7 @@
 import hashlib
 import os
 import subprocess
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from opgate.pipeline.pipeline import Pipeline
@@ -13,7 +14,7 @@ SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".kp
 
 
 def git(folder: Path, *arguments: str) -> bytes | None:
-    """What git printed. None if it failed, or if there is no git."""
+    """Run git in a folder and return its output, or None if git fails or is not installed."""
     # CI containers often run as another user than the checkout's owner, and the commit must still be known.
     command = ["git", "-c", "safe.directory=*", "-C", str(folder), *arguments]
     try:
@@ -22,17 +23,58 @@ def git(folder: Path, *arguments: str) -> bytes | None:
         return None
 
 
+def repository_root(folder: Path) -> Path | None:
+    """Return the root of the git checkout that holds a folder, or None if no checkout does."""
+    output = git(folder, "rev-parse", "--show-toplevel")
+    if not output:
+        return None
+    return Path(os.fsdecode(output.rstrip(b"\n")))
+
+
 def origin(pipeline: Pipeline) -> Origin:
-    config = pipeline.config
-    judged_later = {pipeline.resolve(each).resolve() for each in (pipeline.path.name, config.waivers) if each}
-    folders = filter(None, (pipeline.resolve("."), pipeline.source))
-    roots = dict.fromkeys(top for each in folders if (top := git(each, "rev-parse", "--show-toplevel")))
-    commits, changes = [], []
-    for root in (Path(os.fsdecode(each.rstrip(b"\n"))) for each in roots):
-        commits.append((git(root, "rev-parse", "HEAD") or b"").decode().strip())
-        status = git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all") or b""
-        for entry in sorted(filter(None, status.split(b"\0"))):
-            path = root / os.fsdecode(entry[3:])
-            if path not in judged_later and (not entry.startswith(b"??") or path.suffix in SOURCE_SUFFIXES):
-                changes.append(entry[3:] + hashlib.sha256(path.read_bytes() if path.is_file() else b"").digest())
-    return Origin(pipeline.digest, " ".join(commits), hashlib.sha256(b"".join(changes)).hexdigest() if changes else "")
+    """Return the pipeline's digest, the commits that are checked out, and a digest of the uncommitted changes."""
+    judged_later = set()
+    for file in (pipeline.path.name, pipeline.config.waivers):
+        if file:
+            judged_later.add(pipeline.resolve(file).resolve())
+
+    commits = []
+    changes: list[bytes] = []
+    for root in _repositories(pipeline):
+        head = git(root, "rev-parse", "HEAD") or b""
+        commits.append(head.decode().strip())
+        changes.extend(_uncommitted_changes(root, ignored=judged_later))
+
+    changes_digest = ""
+    if changes:
+        changes_digest = hashlib.sha256(b"".join(changes)).hexdigest()
+    return Origin(pipeline.digest, " ".join(commits), changes_digest)
+
+
+def _repositories(pipeline: Pipeline) -> list[Path]:
+    """Return the checkouts of the pipeline and of its source tree, which may be the same."""
+    roots = []
+    for folder in (pipeline.resolve("."), pipeline.source):
+        if folder is None:
+            continue
+        root = repository_root(folder)
+        if root is not None and root not in roots:
+            roots.append(root)
+    return roots
+
+
+def _uncommitted_changes(root: Path, ignored: Collection[Path]) -> Iterator[bytes]:
+    """Yield the name and the content's digest of each file that differs from HEAD."""
+    status = git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all") or b""
+    for entry in sorted(status.split(b"\0")):
+        if not entry:
+            continue
+        name = entry[3:]  # after two letters of status and a space
+        path = root / os.fsdecode(name)
+        if path in ignored:
+            continue
+        is_untracked = entry.startswith(b"??")
+        if is_untracked and path.suffix not in SOURCE_SUFFIXES:
+            continue
+        content = path.read_bytes() if path.is_file() else b""
+        yield name + hashlib.sha256(content).digest()

@@ -7,49 +7,86 @@ from dataclasses import replace
 from opgate.model import Cell, Filter, Job, UsageError, matches, unknown
 from opgate.results.manifest import Selection
 
+_ROUNDS_OF_NEW_TESTS = 3
 
-def _only(jobs: Iterable[Job], wanted: Callable[[str, Cell | None], bool]) -> list[Job]:
-    narrowed = (replace(job, tests={test: aim for test, aim in job.tests.items() if wanted(test, aim)}) for job in jobs)
-    return [job for job in narrowed if job.tests or job.open]
+
+def _filter_tests(jobs: Iterable[Job], wanted: Callable[[str, Cell | None], bool]) -> list[Job]:
+    """Return the jobs with only their wanted tests. A job that has none left is dropped, unless the job is open."""
+    kept = []
+    for job in jobs:
+        tests = {test: aim for test, aim in job.tests.items() if wanted(test, aim)}
+        if tests or job.open:
+            kept.append(replace(job, tests=tests))
+    return kept
 
 
 def keep(jobs: Iterable[Job], wanted: Callable[[Cell], bool]) -> list[Job]:
-    """The jobs without the tests whose aim is not wanted."""
-    return _only(jobs, lambda _, aim: aim is None or wanted(aim))
+    """Return the jobs without the tests whose aim is not wanted."""
+    return _filter_tests(jobs, lambda _, aim: aim is None or wanted(aim))
 
 
 def narrow(jobs: Iterable[Job], selection: Selection, has_aims: Callable[[Job], bool]) -> tuple[Job, ...]:
-    """An open job stays if it may hold a selected test. It applies the filters itself once it knows its tests."""
-    starts = {re.split(r"[*?]", pattern.lower())[0] for pattern in selection.tests}
+    """Return the jobs and tests that a selection asks for.
 
-    wanted = Filter(selection.ops, tests=selection.tests).selects
-
-    def may_match(job: Job) -> bool:
-        own = f"{job.suite}::{job.target}".lower()
-        by_id = not starts or any(own.startswith(start) or start.startswith(own) for start in starts)
-        return by_id and (not selection.ops or has_aims(job))
-
+    An open job stays if it may hold a selected test. It applies the filters itself once it knows its tests.
+    """
     if selection.cells or selection.jobs:
+        changed_cells = set(selection.cells)
+        jobs = keep(jobs, lambda aim: aim in changed_cells)
         # Which kernels an existing test enters is not known before it runs, so a changed kernel selects them all.
-        touched = keep(jobs, set(selection.cells).__contains__)
-        jobs = (job for job in touched if selection.cells or job.stand_in in selection.jobs)
-    return tuple(job for job in _only(jobs, wanted) if not job.open or may_match(job))
+        if not selection.cells:
+            jobs = [job for job in jobs if job.stand_in in selection.jobs]
+
+    prefixes = {_before_wildcard(pattern.lower()) for pattern in selection.tests}
+    selected = []
+    for job in _filter_tests(jobs, Filter(selection.ops, tests=selection.tests).selects):
+        if job.open:
+            if prefixes and not _may_hold_test(job, prefixes):
+                continue
+            if selection.ops and not has_aims(job):
+                continue
+        selected.append(job)
+    return tuple(selected)
+
+
+def _before_wildcard(pattern: str) -> str:
+    return re.split(r"[*?]", pattern)[0]
+
+
+def _may_hold_test(job: Job, prefixes: Iterable[str]) -> bool:
+    """Return whether the id of a test in an open job could start with any of the lower-case prefixes."""
+    job_prefix = f"{job.suite}::{job.target}".lower()
+    return any(job_prefix.startswith(prefix) or prefix.startswith(job_prefix) for prefix in prefixes)
 
 
 def repeated(jobs: Iterable[Job], new: Collection[str]) -> tuple[Job, ...]:
-    """A new test that fails once in three runs should do so before it is merged."""
-    return tuple(replace(job, round=n) for job in jobs for n in ((1, 2, 3) if job.stand_in in new else (1,)))
+    """Return the jobs, with three rounds of each job that is named in `new`.
+
+    A new test that fails once in three runs should do so before it is merged.
+    """
+    rounds = []
+    for job in jobs:
+        count = _ROUNDS_OF_NEW_TESTS if job.stand_in in new else 1
+        for number in range(1, count + 1):
+            rounds.append(replace(job, round=number))
+    return tuple(rounds)
 
 
 def require_matches(selection: Selection, jobs: Sequence[Job], claimed: Collection[str]) -> None:
-    """Refuse a filter that matches nothing: a misspelt one must not pass for a green run."""
-    ops = {aim.op for job in jobs for aim in job.tests.values() if aim}
+    """Refuse a filter that matches nothing: a misspelt filter must not pass for a green run."""
+    tested_ops: set[str] = set()
+    for job in jobs:
+        tested_ops.update(aim.op for aim in job.tests.values() if aim)
     for pattern in selection.ops:
-        if any(matches(op, [pattern]) for op in ops):
+        if _matches_any(pattern, tested_ops):
             continue
-        if any(matches(op, [pattern]) for op in claimed):
+        if _matches_any(pattern, claimed):
             raise UsageError(f"--op {pattern} matches no test of these sessions; `opgate plan` lists the others")
         raise UsageError(f"--op matches nothing: {unknown('op', pattern, sorted(claimed))}")
     for pattern in selection.tests:
-        if not any(matches(test, [pattern]) for job in jobs for test in job.tests):
+        if not any(_matches_any(pattern, job.tests) for job in jobs):
             raise UsageError(f"--test {pattern} matches no test of these sessions; copy an id from junit.xml")
+
+
+def _matches_any(pattern: str, names: Iterable[str]) -> bool:
+    return any(matches(name, [pattern]) for name in names)

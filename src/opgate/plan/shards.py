@@ -12,30 +12,52 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.results import files
 from opgate.results.manifest import Manifest, Shard, Timings
 
+_LEAST_SECONDS = 0.001
+"""Every job weighs something, or all the instant ones would land in one shard."""
+
 
 def split(jobs: Sequence[Job], seconds: Mapping[str, float], count: int, first: int = 0) -> list[list[Job]]:
-    """Longest first, each to the shard that has least. A job without a timing counts as a typical one."""
+    """Split jobs into `count` shards: the longest job first, and each job to the shard with the least work.
+
+    A job without a timing counts as a typical job. `first` chooses the shard that gets the longest job.
+    """
     typical = statistics.median(seconds.values()) if seconds else 1
-    weighed = sorted(
-        ((-max(seconds.get(job.id, typical), 0.001), job.id, job) for job in jobs), key=lambda each: each[:2]
-    )
+    ids = [job.id for job in jobs]
+    durations = [max(seconds.get(job_id, typical), _LEAST_SECONDS) for job_id in ids]
+    longest_first = sorted(range(len(jobs)), key=lambda index: (-durations[index], ids[index]))
+
     shards: list[list[Job]] = [[] for _ in range(count)]
-    loads = [(0.0, n) for n in range(count)]
-    for weight, _, job in weighed:
-        load, n = loads[0]
-        shards[(n + first) % count].append(job)
-        heapq.heapreplace(loads, (load - weight, n))
+    loads = [(0.0, number) for number in range(count)]  # a heap, with the lightest shard on top
+    for index in longest_first:
+        load, number = loads[0]
+        shards[(number + first) % count].append(jobs[index])
+        heapq.heapreplace(loads, (load + durations[index], number))
     return shards
 
 
 def shard_of(pipeline: Pipeline, manifest: Manifest) -> Manifest:
-    """Leave only the jobs of the manifest's own shard."""
+    """Return the manifest with only the jobs of its own shard, and with a digest of the whole split."""
     if manifest.shard is None:
         return manifest
-    path = pipeline.resolve(pipeline.config.timings) if pipeline.config.timings else None
-    seconds = files.read_json(path, Timings).seconds.get(manifest.session, {}) if path and path.exists() else {}
+    seconds = _shared_timings(pipeline, manifest.session)
     # Each session starts at a shard of its own, or all their longest jobs would meet in the first.
-    shards = split(manifest.jobs, seconds, manifest.shard.count, zlib.crc32(manifest.session.encode()))
-    digest = hashlib.sha256(repr([[job.id for job in each] for each in shards]).encode()).hexdigest()[:16]
-    own = Shard(manifest.shard.index, manifest.shard.count, digest)
-    return replace(manifest, shard=own, jobs=tuple(shards[own.index - 1]))
+    first = zlib.crc32(manifest.session.encode())
+    shards = split(manifest.jobs, seconds, manifest.shard.count, first)
+    shard = Shard(manifest.shard.index, manifest.shard.count, _digest(shards))
+    return replace(manifest, shard=shard, jobs=tuple(shards[shard.index - 1]))
+
+
+def _shared_timings(pipeline: Pipeline, session: str) -> Mapping[str, float]:
+    if not pipeline.config.timings:
+        return {}
+    path = pipeline.resolve(pipeline.config.timings)
+    if not path.exists():
+        return {}
+    return files.read_json(path, Timings).seconds.get(session, {})
+
+
+def _digest(shards: list[list[Job]]) -> str:
+    ids = []
+    for shard in shards:
+        ids.append([job.id for job in shard])
+    return hashlib.sha256(repr(ids).encode()).hexdigest()[:16]
