@@ -7,13 +7,16 @@ from lxml.etree import _Element
 from opgate.model import Outcome
 
 OUTCOME_TAGS = {"error": Outcome.ERROR, "failure": Outcome.FAILED, "skipped": Outcome.SKIPPED}
-_RANK = {"error": 3, "failure": 2, "skipped": 1}
+_SEVERITY = {"error": 3, "failure": 2, "skipped": 1}
 # CTest writes these as skips, and itself counts them as failures.
 _CTEST_FAULTS = ("Unable to find executable", "Required Files Missing", "Fixture dependency failed")
+_MAX_DIGITS = 18
 
 
 @dataclass
 class Totals:
+    """The number of test cases, in all and by outcome."""
+
     tests: int = 0
     passed: int = 0
     failed: int = 0
@@ -21,6 +24,7 @@ class Totals:
     skipped: int = 0
 
     def add(self, outcome: Outcome, count: int = 1) -> None:
+        """Count `count` more cases that have the given outcome."""
         self.tests += count
         if outcome is Outcome.PASSED:
             self.passed += count
@@ -33,25 +37,36 @@ class Totals:
 
     @property
     def executed(self) -> int:
+        """Return the number of cases that were not skipped."""
         return self.tests - self.skipped
 
 
 def outcome_of(case: _Element) -> tuple[Outcome, _Element | None]:
-    """The case's outcome, and the child that decides it."""
-    worst, rank = None, 0
+    """Return a test case's outcome, and the child element that decides the outcome, if any does."""
+    worst = None
+    worst_severity = 0
     for child in case:
-        if (child_rank := _RANK.get(child.tag, 0)) > rank:  # type: ignore[arg-type]
-            worst, rank = child, child_rank
+        severity = _SEVERITY.get(child.tag, 0)  # type: ignore[arg-type]
+        if severity > worst_severity:
+            worst = child
+            worst_severity = severity
     if worst is not None:
-        if rank == 1 and case.get("status") == "notrun" and worst.get("message", "").startswith(_CTEST_FAULTS):
+        outcome = OUTCOME_TAGS[str(worst.tag)]
+        is_ctest_skip = outcome is Outcome.SKIPPED and case.get("status") == "notrun"
+        if is_ctest_skip and worst.get("message", "").startswith(_CTEST_FAULTS):
             return Outcome.ERROR, worst
-        return OUTCOME_TAGS[str(worst.tag)], worst
+        return outcome, worst
     if case.get("status") in ("disabled", "notrun") or case.get("result") in ("suppressed", "skipped"):
         return Outcome.SKIPPED, None
     # pytest leaves a nameless case for the test that was running when the run was cut short.
-    return Outcome.ERROR if case.get("name") is None else Outcome.PASSED, None
+    if case.get("name") is None:
+        return Outcome.ERROR, None
+    return Outcome.PASSED, None
 
 
 def declared(suite: _Element, attribute: str) -> int:
+    """Return a count from a suite's header, or 0 if the count is missing or is not a plain number."""
     text = suite.get(attribute, "").strip()
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else 0
+    if text.isascii() and text.isdigit() and len(text) <= _MAX_DIGITS:
+        return int(text)
+    return 0

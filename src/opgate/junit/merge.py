@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import astuple
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -12,7 +11,7 @@ from lxml import etree
 from lxml.etree import _Element
 
 from opgate.junit.counting import Totals
-from opgate.junit.scan import Piece, scan
+from opgate.junit.scan import Counts, Piece, scan
 from opgate.junit.write import XML_DECLARATION, header, suite_of
 from opgate.model import Result
 from opgate.results.files import replacing
@@ -22,72 +21,106 @@ GATED_ROOT = "opgate gate"
 
 
 class Merger:
-    """Takes the pieces of reports as they are read, so that the gate parses each only once."""
+    """Takes the pieces of reports as they are read, so that the gate parses each report only once."""
 
     def __init__(self, body: IO[bytes]) -> None:
         self.totals = Totals()
         self._body = body
-        self._waiting: dict[_Element, IO[bytes]] = {}
+        self._spooled_cases: dict[_Element, IO[bytes]] = {}
         """The cases of large suites, whose header must come first and needs their counts."""
 
     def add(self, piece: Piece) -> None:
-        """Nested suites come out side by side, each with its own cases."""
-        suite, counts = piece.suite, piece.counts
-        if piece.holder is not suite:
-            if suite not in self._waiting:
-                self._waiting[suite] = TemporaryFile()  # noqa: SIM115
-            self._waiting[suite].write(_inside(piece.holder))
-            return
-        if not (len(suite) or counts.totals.tests or counts.hidden):
-            return
-        outer = [each.get("name", "") for each in suite.iterancestors("testsuite")]
-        name = "/".join([*reversed(outer), suite.get("name", "")])
-        figures = header(counts.totals)
-        if counts.hidden:  # it stays in the header, or merging would turn the report green
-            own = counts.shown if counts.totals.failed + counts.totals.errors else 0
-            figures["failures"] = str(own + counts.hidden - counts.totals.errors)
-        self._body.write(_opening("testsuite", {**suite.attrib, "name": name, **figures}, suite.nsmap))
-        if waiting := self._waiting.pop(suite, None):
-            with waiting:
-                waiting.seek(0)
-                shutil.copyfileobj(waiting, self._body)
-        self._body.writelines([_inside(suite), b"</testsuite>\n"])
-        self._count(counts.totals)
+        """Add a piece of a report. Nested suites come out side by side, each with its own cases."""
+        if piece.holder is piece.suite:
+            self._write_suite(piece.suite, piece.counts)
+        else:
+            self._spool(piece.suite, piece.holder)
 
     def add_results(self, session: str, results: Iterable[Result]) -> None:
+        """Add a session's results as one suite."""
         suite, totals = suite_of(session, results)
         self._body.write(etree.tostring(suite, encoding="utf-8"))
-        self._count(totals)
+        self._add_totals(totals)
 
-    def _count(self, totals: Totals) -> None:
-        self.totals = Totals(*(a + b for a, b in zip(astuple(self.totals), astuple(totals), strict=True)))
+    def _spool(self, suite: _Element, holder: _Element) -> None:
+        if suite not in self._spooled_cases:
+            self._spooled_cases[suite] = TemporaryFile()  # noqa: SIM115
+        self._spooled_cases[suite].write(_inner_xml(holder))
+
+    def _write_suite(self, suite: _Element, counts: Counts) -> None:
+        if len(suite) == 0 and not counts.totals.tests and not counts.hidden:
+            return
+        attributes = {**suite.attrib, "name": _full_name(suite), **_suite_header(counts)}
+        self._body.write(_opening_tag("testsuite", attributes, suite.nsmap))
+        if suite in self._spooled_cases:
+            with self._spooled_cases.pop(suite) as spooled:
+                spooled.seek(0)
+                shutil.copyfileobj(spooled, self._body)
+        self._body.write(_inner_xml(suite))
+        self._body.write(b"</testsuite>\n")
+        self._add_totals(counts.totals)
+
+    def _add_totals(self, totals: Totals) -> None:
+        self.totals = Totals(
+            tests=self.totals.tests + totals.tests,
+            passed=self.totals.passed + totals.passed,
+            failed=self.totals.failed + totals.failed,
+            errors=self.totals.errors + totals.errors,
+            skipped=self.totals.skipped + totals.skipped,
+        )
 
 
 @contextmanager
 def merging(output: Path | None, name: str) -> Iterator[Merger]:
-    """Unless something goes wrong first, what the merger has been given is then written to `output`."""
+    """Provide a merger, and write what the merger was given to `output` if the block ends without an error."""
     with TemporaryFile() as body:
-        yield (merger := Merger(body))
+        merger = Merger(body)
+        yield merger
         if output:
             body.seek(0)
             with replacing(output) as file:
-                file.write(XML_DECLARATION + _opening("testsuites", {"name": name, **header(merger.totals)}, {}))
+                file.write(XML_DECLARATION)
+                file.write(_opening_tag("testsuites", {"name": name, **header(merger.totals)}, {}))
                 shutil.copyfileobj(body, file)
                 file.write(b"</testsuites>\n")
 
 
 def merge(paths: Iterable[Path], output: Path) -> Totals:
+    """Merge JUnit reports into the file `output`, and return the totals of their cases."""
     with merging(output, MERGED_ROOT) as merger:
-        for piece in (each for path in paths for each in scan(path)):
-            merger.add(piece)
+        for path in paths:
+            for piece in scan(path):
+                merger.add(piece)
     return merger.totals
 
 
-def _inside(element: _Element) -> bytes:
-    """Its content, without its own tags. libxml2 escapes any `>` in an attribute."""
-    text = etree.tostring(element, encoding="utf-8", with_tail=False)
-    return text[text.index(b">") + 1 : text.rindex(b"<")]
+def _full_name(suite: _Element) -> str:
+    """Return a suite's name after the names of the suites around it, as `outer/inner`."""
+    names = [suite.get("name", "")]
+    for outer in suite.iterancestors("testsuite"):
+        names.append(outer.get("name", ""))
+    return "/".join(reversed(names))
 
 
-def _opening(tag: str, attributes: Mapping[str, str], namespaces: Mapping[str | None, str]) -> bytes:
-    return etree.tostring(etree.Element(tag, attributes, namespaces), encoding="utf-8").removesuffix(b"/>") + b">\n"
+def _suite_header(counts: Counts) -> dict[str, str]:
+    attributes = header(counts.totals)
+    # Hidden failures stay in the header, or merging would turn the report green.
+    if counts.hidden:
+        failures = counts.hidden
+        if counts.totals.failed or counts.totals.errors:
+            failures += counts.shown - counts.totals.errors
+        attributes["failures"] = str(failures)
+    return attributes
+
+
+def _inner_xml(element: _Element) -> bytes:
+    """Return an element's content without the element's own tags."""
+    xml = etree.tostring(element, encoding="utf-8", with_tail=False)
+    start = xml.index(b">") + 1  # libxml2 escapes any `>` in an attribute
+    end = xml.rindex(b"<")
+    return xml[start:end]
+
+
+def _opening_tag(tag: str, attributes: Mapping[str, str], namespaces: Mapping[str | None, str]) -> bytes:
+    empty_element = etree.tostring(etree.Element(tag, attributes, namespaces), encoding="utf-8")
+    return empty_element.removesuffix(b"/>") + b">\n"

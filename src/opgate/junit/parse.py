@@ -11,57 +11,70 @@ from opgate.model import UsageError
 MAX_BYTES = 2 << 30
 MAX_DEPTH = 64
 SUITE_TAGS = ("testsuite", "testsuites")
-_BLOCK = 1 << 19
+_BLOCK_BYTES = 1 << 19
 
 
 def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
-    """Pairs of a suite and an element that holds some of its children, which are dropped when the next is asked for.
+    """Yield pairs of a suite and an element that holds some of the suite's children.
 
-    A suite's last piece is the suite itself, without the suites inside it. Only a large one has others before that.
+    The children are dropped when the next pair is asked for. A suite's last holder is the suite itself, without the
+    suites inside it. Only a large suite has other holders before that.
     """
     parser = etree.XMLPullParser(
         ("start", "end"), tag=SUITE_TAGS, huge_tree=True, resolve_entities=False, no_network=True, remove_comments=True
     )
-    opened: list[_Element] = []
+    open_suites: list[_Element] = []
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB; split the report")
         with path.open("rb") as file:
-            while block := file.read(_BLOCK):
-                if opened and len(suite := opened[-1]) > 1:
-                    batch = suite.makeelement("batch")
-                    batch.extend(suite[:-1])  # the parser may still be inside the last
-                    yield suite, batch
+            while block := file.read(_BLOCK_BYTES):
+                if open_suites and len(open_suites[-1]) > 1:
+                    suite = open_suites[-1]
+                    yield suite, _detach_finished_children(suite)
                 parser.feed(block)
-                yield from _ended(path, parser, opened)
+                yield from _finished_suites(path, parser, open_suites)
         root = parser.close()
-        yield from _ended(path, parser, opened)
-        _check(path, root)
+        yield from _finished_suites(path, parser, open_suites)
+        _check_document(path, root)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except etree.XMLSyntaxError as error:
         raise UsageError(f"{path} is empty, cut short or not XML ({error.msg}); have its tool write it again") from None
 
 
-def _ended(path: Path, parser: etree.XMLPullParser, opened: list[_Element]) -> Iterator[tuple[_Element, _Element]]:
+def _detach_finished_children(suite: _Element) -> _Element:
+    batch = suite.makeelement("batch")
+    batch.extend(suite[:-1])  # the parser may still be inside the last
+    return batch
+
+
+def _finished_suites(
+    path: Path, parser: etree.XMLPullParser, open_suites: list[_Element]
+) -> Iterator[tuple[_Element, _Element]]:
+    """Yield each suite that the parser has just finished as its own holder, and keep `open_suites` up to date."""
     for event, suite in parser.read_events():
         if event == "start":
-            if not opened:
-                _check(path, suite)
-            opened.append(suite)
-            if len(opened) > MAX_DEPTH:
+            if not open_suites:
+                _check_document(path, suite)
+            open_suites.append(suite)
+            if len(open_suites) > MAX_DEPTH:
                 raise UsageError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels")
             continue
-        yield opened.pop(), suite
-        if (parent := suite.getparent()) is not None:
+        open_suites.pop()
+        yield suite, suite
+        parent = suite.getparent()
+        if parent is not None:
             suite.clear()
             parent.remove(suite)
 
 
-def _check(path: Path, element: _Element) -> None:
+def _check_document(path: Path, element: _Element) -> None:
+    """Refuse the document around an element if the document is not JUnit or declares entities."""
     tree = element.getroottree()
-    if (root := tree.getroot().tag) not in SUITE_TAGS:
-        raise UsageError(f"{path} is not a JUnit report: its root is <{root!s}>, not <testsuites> or <testsuite>")
+    root_tag = tree.getroot().tag
+    if root_tag not in SUITE_TAGS:
+        raise UsageError(f"{path} is not a JUnit report: its root is <{root_tag!s}>, not <testsuites> or <testsuite>")
     dtd = tree.docinfo.internalDTD
     if dtd is not None and dtd.entities():
         raise UsageError(f"{path} declares XML entities, which opgate never expands; remove its DOCTYPE")

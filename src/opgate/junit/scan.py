@@ -9,51 +9,90 @@ from lxml import etree
 from lxml.etree import _Element
 
 from opgate.junit.counting import OUTCOME_TAGS, Totals, declared, outcome_of
-from opgate.junit.parse import pieces
+from opgate.junit.parse import SUITE_TAGS, pieces
 from opgate.model import Outcome
 
-_COUNT = etree.XPath("count(descendant::testcase)")
-_ODD_CASES = etree.XPath("descendant::testcase[@status or @result or not(@name)]")
-_TELLING = (*OUTCOME_TAGS, "flakyFailure", "flakyError")
+_COUNT_CASES = etree.XPath("count(descendant::testcase)")
+_CASES_WITH_ODD_ATTRIBUTES = etree.XPath("descendant::testcase[@status or @result or not(@name)]")
+_NOTABLE_TAGS = (*OUTCOME_TAGS, "flakyFailure", "flakyError")
+_FAILURE_TAGS = ("failure", "error")
+
+_Outcomes = dict[_Element, tuple[Outcome, _Element | None]]
 
 
 @dataclass
 class Counts:
-    """Of one suite."""
+    """The cases and the failures of one suite."""
 
     totals: Totals = field(default_factory=Totals)
     shown: int = 0
-    """The failures that its cases and inner suites account for."""
+    """The failures that the suite's cases and inner suites account for."""
     hidden: int = 0
+    """The failures that only the suite's header admits."""
 
 
 @dataclass
 class Piece:
+    """Some of a suite's cases, with their outcomes."""
+
     suite: _Element
     holder: _Element
+    """The element that holds the cases. In a suite's last piece, this is the suite itself."""
     counts: Counts
-    """The suite's, so far."""
-    notable: dict[_Element, tuple[Outcome, _Element | None]]
-    """The outcome, and the child that decides it, of all but the cases that plainly passed. With suite-level faults."""
+    """The suite's counts so far."""
+    notable: _Outcomes
+    """The outcome and the deciding child of each case that did not plainly pass, and of each suite-level fault."""
     plain: int
+    """The number of cases that plainly passed."""
 
 
 def scan(path: Path) -> Iterator[Piece]:
-    opened: dict[_Element | None, Counts] = defaultdict(Counts)
+    """Yield a JUnit report piece by piece. A piece's elements are valid only until the next piece is asked for."""
+    open_suites: dict[_Element | None, Counts] = defaultdict(Counts)
     for suite, holder in pieces(path):
-        counts = opened[suite]
-        parents = (child.getparent() for child in holder.iter(*_TELLING))
-        cases = [*(each for each in parents if each is not None and each.tag == "testcase"), *_ODD_CASES(holder)]
-        notable = {case: outcome_of(case) for case in cases}
-        plain = int(_COUNT(holder)) - len(notable)
-        notable |= {each: (OUTCOME_TAGS[str(each.tag)], each) for each in holder.iterchildren("error", "failure")}
+        notable = _notable_cases(holder)
+        plain = int(_COUNT_CASES(holder)) - len(notable)
+        for fault in holder.iterchildren(*_FAILURE_TAGS):
+            notable[fault] = (OUTCOME_TAGS[str(fault.tag)], fault)
+
+        counts = open_suites[suite]
         counts.totals.add(Outcome.PASSED, plain)
         for case, (outcome, _) in notable.items():
             counts.totals.add(outcome)
             if outcome is Outcome.FAILED or outcome is Outcome.ERROR:
-                counts.shown += max(sum(child.tag in ("failure", "error") for child in case), 1)
-        if holder is suite:
-            counts.hidden = max(declared(suite, "failures") + declared(suite, "errors") - counts.shown, 0)
-            opened[next(suite.iterancestors("testsuite", "testsuites"), None)].shown += counts.shown + counts.hidden
-            del opened[suite]
+                counts.shown += _failure_count(case)
+
+        is_last_piece = holder is suite
+        if is_last_piece:
+            in_header = declared(suite, "failures") + declared(suite, "errors")
+            counts.hidden = max(in_header - counts.shown, 0)
+            open_suites[_outer_suite(suite)].shown += counts.shown + counts.hidden
+            del open_suites[suite]
         yield Piece(suite, holder, counts, notable, plain)
+
+
+def _notable_cases(holder: _Element) -> _Outcomes:
+    """Return the outcome of each case that did not plainly pass. libxml2 finds these, so Python visits no others."""
+    notable = {}
+    for child in holder.iter(*_NOTABLE_TAGS):
+        parent = child.getparent()
+        if parent is not None and parent.tag == "testcase":
+            notable[parent] = outcome_of(parent)
+    for case in _CASES_WITH_ODD_ATTRIBUTES(holder):
+        notable[case] = outcome_of(case)
+    return notable
+
+
+def _failure_count(case: _Element) -> int:
+    """Return how many of a header's failures and errors a failed case accounts for."""
+    count = 0
+    for child in case:
+        if child.tag in _FAILURE_TAGS:
+            count += 1
+    return max(count, 1)
+
+
+def _outer_suite(suite: _Element) -> _Element | None:
+    for ancestor in suite.iterancestors(*SUITE_TAGS):
+        return ancestor
+    return None

@@ -14,10 +14,23 @@ ASSETS = Path(__file__).with_name("assets")
 
 
 def page(judgement: Judgement) -> bytes:
-    backends = {name: replace(report, claims={}) for name, report in judgement.backends.items()}
+    """Return the content of report.html."""
+    template = (ASSETS / "page.html").read_bytes()
+    style = (ASSETS / "page.css").read_bytes()
+    script = (ASSETS / "page.js").read_bytes()
+    # The page's content security policy allows only the script with this hash.
+    script_hash = base64.b64encode(hashlib.sha256(script).digest())
+    return template % {b"hash": script_hash, b"style": style, b"data": _page_data(judgement), b"script": script}
+
+
+def _page_data(judgement: Judgement) -> bytes:
+    """Return the JSON from which the script builds the page, without the fields that the page does not show."""
+    backends = {}
+    figures_by_backend = {}
+    for name, report in judgement.backends.items():
+        backends[name] = replace(report, claims={})
+        if report.claimed is not None:
+            figures_by_backend[name] = figures(report)
     shown = replace(judgement, backends=backends, failures={}, tolerances={})
-    lines = {name: figures(report) for name, report in backends.items() if report.claimed is not None}
-    data = msgspec.json.encode({"gate": shown, "figures": lines}).replace(b"<", b"\\u003c")
-    frame, style, script = ((ASSETS / f"page.{suffix}").read_bytes() for suffix in ("html", "css", "js"))
-    allowed = base64.b64encode(hashlib.sha256(script).digest())
-    return frame % {b"hash": allowed, b"style": style, b"data": data, b"script": script}
+    data = msgspec.json.encode({"gate": shown, "figures": figures_by_backend})
+    return data.replace(b"<", b"\\u003c")  # or a test's output could close the <script> that holds the data

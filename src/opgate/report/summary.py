@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 
 from opgate.gate.verdict import Finding, Judgement
 from opgate.report.terminal import figures, tests
 from opgate.report.text import defuse
 
-SHOWN, WIDTH = 5, 220
+SHOWN = 5
+WIDTH = 220
 OF_THE_CHANGE = {
     "new_failure": "New failures",
     "lost_proof": "Lost proofs",
@@ -27,47 +27,109 @@ OF_THE_CHANGE = {
     "other_baseline": "About the baseline",
     "unaffected": "Nothing affected",
 }
+"""The kinds of finding that the change itself causes, with their titles, in the order in which they are shown."""
 
 
 def code(text: str) -> str:
-    """A code span on one line, in which nothing is Markdown or HTML."""
+    """Return text as a code span on one line, in which nothing is Markdown or HTML."""
     line = defuse(" ".join(text.split()))
-    line = line if len(line) <= WIDTH else line[:WIDTH] + "..."
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if len(fence) > 1 or not line else f"`{line}`"
-
-
-def _group(title: str, findings: list[Finding]) -> Iterator[str]:
-    findings.sort(key=lambda each: not each.blocking)
-    yield f"- **{title}: {len(findings)}**{' (blocks)' * findings[0].blocking}"
-    for each in findings[:SHOWN]:
-        subject = f"{code(f'{each.session} {each.test}')}: " if each.test else ""
-        yield f"  - {subject}{code(each.message)}" + (f", waived: {code(each.waiver)}" if each.waiver else "")
-    if len(findings) > SHOWN:
-        yield f"  - and {len(findings) - SHOWN} more"
+    if len(line) > WIDTH:
+        line = line[:WIDTH] + "..."
+    if line and "`" not in line:
+        return f"`{line}`"
+    longest_run = max((len(run) for run in re.findall("`+", line)), default=0)
+    fence = "`" * (longest_run + 1)
+    return f"{fence} {line} {fence}"
 
 
 def summary(judgement: Judgement) -> str:
-    by_kind: dict[str, list[Finding]] = defaultdict(list)
+    """Return the Markdown of summary.md."""
+    of_the_change: dict[str, list[Finding]] = defaultdict(list)
+    others: dict[str, list[Finding]] = defaultdict(list)
     for finding in judgement.findings:
-        by_kind[finding.kind].append(finding)
+        if finding.kind in OF_THE_CHANGE:
+            of_the_change[finding.kind].append(finding)
+        else:
+            others[finding.kind].append(finding)
+
     scope = "rehearsal" if judgement.rehearsal else judgement.scope
     lines = [f"## opgate: {judgement.verdict.upper()} ({scope})"]
-    change = [
-        line for kind, title in OF_THE_CHANGE.items() if kind in by_kind for line in _group(title, by_kind.pop(kind))
-    ]
-    if change or judgement.baseline:
-        lines += ["", "### This change", "", *(change or ["Nothing differs from the baseline."])]
-    blocking = {
-        kind: own for kind, findings in by_kind.items() if (own := [each for each in findings if each.blocking])
-    }
-    if blocking:
-        lines += ["", "### Blocking", "", *(line for kind, own in blocking.items() for line in _group(code(kind), own))]
-    lines += ["", "### Coverage", ""]
+    if of_the_change or judgement.baseline:
+        lines += _section("This change", _change_lines(of_the_change))
+    blocking_lines = _blocking_lines(others)
+    if blocking_lines:
+        lines += _section("Blocking", blocking_lines)
+    lines += _section("Coverage", _coverage_lines(judgement))
+    notes = _notes(others)
+    if notes:
+        lines.append(f"- Notes: {', '.join(notes)}")
+    lines += ["", "`report.html` has every cell and finding.", ""]
+    return "\n".join(lines)
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    return ["", f"### {title}", "", *lines]
+
+
+def _change_lines(by_kind: dict[str, list[Finding]]) -> list[str]:
+    if not by_kind:
+        return ["Nothing differs from the baseline."]
+    lines = []
+    for kind, title in OF_THE_CHANGE.items():
+        if kind in by_kind:
+            lines += _group_lines(title, by_kind[kind])
+    return lines
+
+
+def _blocking_lines(by_kind: dict[str, list[Finding]]) -> list[str]:
+    lines = []
+    for kind, findings in by_kind.items():
+        blocking = [finding for finding in findings if finding.blocking]
+        if blocking:
+            lines += _group_lines(code(kind), blocking)
+    return lines
+
+
+def _coverage_lines(judgement: Judgement) -> list[str]:
+    lines = []
     for name, report in judgement.backends.items():
-        lines.append(
-            f"- {code(name)}: {'absent, or its claims are not known' if report.claimed is None else figures(report)}"
-        )
-    notes = [f"{code(kind)} {len(own)}" for kind, own in by_kind.items() if kind not in blocking and not own[0].waiver]
-    lines += [f"- Tests: {tests(judgement)}", *[f"- Notes: {', '.join(notes)}"] * bool(notes)]
-    return "\n".join([*lines, "", "`report.html` has every cell and finding.", ""])
+        if report.claimed is None:
+            lines.append(f"- {code(name)}: absent, or its claims are not known")
+        else:
+            lines.append(f"- {code(name)}: {figures(report)}")
+    lines.append(f"- Tests: {tests(judgement)}")
+    return lines
+
+
+def _notes(by_kind: dict[str, list[Finding]]) -> list[str]:
+    """Return the name and the count of each kind of finding that is only advisory."""
+    notes = []
+    for kind, findings in by_kind.items():
+        blocks = any(finding.blocking for finding in findings)
+        if not blocks and not findings[0].waiver:
+            notes.append(f"{code(kind)} {len(findings)}")
+    return notes
+
+
+def _group_lines(title: str, findings: list[Finding]) -> list[str]:
+    """Return a bullet that counts the findings, with the first few below, blocking findings first."""
+    findings = sorted(findings, key=lambda finding: not finding.blocking)
+    heading = f"- **{title}: {len(findings)}**"
+    if findings[0].blocking:
+        heading += " (blocks)"
+    lines = [heading]
+    for finding in findings[:SHOWN]:
+        lines.append(f"  - {_describe(finding)}")
+    if len(findings) > SHOWN:
+        lines.append(f"  - and {len(findings) - SHOWN} more")
+    return lines
+
+
+def _describe(finding: Finding) -> str:
+    text = code(finding.message)
+    if finding.test:
+        subject = code(f"{finding.session} {finding.test}")
+        text = f"{subject}: {text}"
+    if finding.waiver:
+        text += f", waived: {code(finding.waiver)}"
+    return text

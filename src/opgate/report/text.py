@@ -14,34 +14,62 @@ COLOURS = {"red": 31, "green": 32, "yellow": 33, "bold": 1, "dim": 2}
 
 
 def defuse(text: str) -> str:
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-    return _COMMAND.sub(lambda found: found[0] + "\\", text)
+    """Return text in which no terminal and no CI service can find a command."""
+    text = _CONTROL.sub(_escape, text)
+    return _COMMAND.sub(lambda match: match[0] + "\\", text)
+
+
+def _escape(match: re.Match[str]) -> str:
+    return ascii(match[0])[1:-1]  # without the quotes
 
 
 def is_live(stream: TextIO) -> bool:
+    """Return whether a stream is a terminal that a person is watching."""
     return stream.isatty() and os.environ.get("TERM") != "dumb" and not in_ci()
 
 
 def in_ci() -> bool:
+    """Return whether the environment says that this is a CI job."""
     return os.environ.get("CI", "").lower() not in ("", "0", "false")
 
 
 def print_json(value: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")  # UTF-8 in any locale
+    """Print a value to standard output as indented JSON, in UTF-8 whatever the locale."""
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
     sys.stdout.flush()
 
 
 class Printer:
+    """Prints defused lines to a stream, in colour if the stream is a live terminal."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._colour = is_live(stream) and not os.environ.get("NO_COLOR")
+        self._use_colour = is_live(stream) and not os.environ.get("NO_COLOR")
 
     def line(self, *parts: str | tuple[str, str]) -> None:
         """Print a line of parts: text, or text and its colour."""
-        pieces = [(part, "") if isinstance(part, str) else part for part in parts]
-        if self._colour:
-            text = "".join(f"\x1b[{COLOURS[c]}m{defuse(t)}\x1b[0m" if c else defuse(t) for t, c in pieces)
+        if self._use_colour:
+            text = "".join(_coloured(part) for part in parts)
         else:
-            text = defuse("".join(text for text, _ in pieces)).rstrip()
+            # Defused as a whole, because a command could span two parts.
+            plain = "".join(_plain(part) for part in parts)
+            text = defuse(plain).rstrip()
         encoding = self._stream.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), file=self._stream, flush=True)
+        printable = text.encode(encoding, "backslashreplace").decode(encoding)
+        print(printable, file=self._stream, flush=True)
+
+
+def _plain(part: str | tuple[str, str]) -> str:
+    if isinstance(part, str):
+        return part
+    text, _ = part
+    return text
+
+
+def _coloured(part: str | tuple[str, str]) -> str:
+    if isinstance(part, str):
+        return defuse(part)
+    text, colour = part
+    if not colour:
+        return defuse(text)
+    return f"\x1b[{COLOURS[colour]}m{defuse(text)}\x1b[0m"
