@@ -1,7 +1,6 @@
 """The interpreters that hold a framework: one for each list of packages, shared by all sessions."""
 
 import hashlib
-import os
 import re
 import shutil
 import subprocess
@@ -21,40 +20,62 @@ COMPANIONS = {"paddle": ("setuptools",), "torch": ("numpy",)}
 
 
 def is_framework(requirement: str) -> bool:
+    """Return whether a requirement or a wheel's path names Paddle or PyTorch itself."""
     return re.match(r"paddlepaddle|torch(?![a-z])", Path(requirement).name, re.IGNORECASE) is not None
 
 
 def provision(
     install: Install, framework: str, folder: Path, say: Callable[[str], None], base: Path | None = None
 ) -> Path:
-    """Give the interpreter that holds `install`, making it if need be. Wheel paths are relative to `folder`.
+    """Return the interpreter of an environment that holds `install`, and create the environment if need be.
 
-    It is the controller's version of Python, or else `base`, whose system packages it then sees.
+    Wheel paths are relative to `folder`. The environment has the controller's version of Python. If `base` is given,
+    the environment is made from that interpreter instead, and sees that interpreter's system packages.
     """
-    over = ["--python", str(base), "--system-site-packages"] if base else []
-    packages = [*(_locate(each, folder) for each in install.packages), *COMPANIONS[framework]]
-    arguments = [*packages, *(["--extra-index-url", install.index] if install.index else [])]
-    key = hashlib.sha256(repr((over or sys.version_info[:2], arguments)).encode()).hexdigest()[:12]
-    environment = home() / "envs" / f"{framework}-{key}"
-    python, stamp = environment / "bin" / "python", environment / "opgate-stamp"
-    # A wheel that was built again keeps its name.
-    state = repr([(stat.st_size, stat.st_mtime_ns) for each in packages if (stat := _stat(each))])
+    packages = [_resolve_wheel(package, folder) for package in install.packages]
+    packages.extend(COMPANIONS[framework])
+    pip_arguments = list(packages)
+    if install.index:
+        pip_arguments += ["--extra-index-url", install.index]
+    virtualenv_arguments = []
+    if base:
+        virtualenv_arguments = ["--python", str(base), "--system-site-packages"]
+
+    environment = home() / "envs" / f"{framework}-{_cache_key(virtualenv_arguments, pip_arguments)}"
+    python = environment / "bin" / "python"
+    stamp_file = environment / "opgate-stamp"
+    stamp = _wheel_stamp(packages)
     with FileLock(f"{environment}.lock"):
-        if not (python.exists() and stamp.exists() and stamp.read_text() == state):
-            say(redact(f"installing {' '.join(install.packages)} into {environment}"))
-            shutil.rmtree(environment, ignore_errors=True)
-            _call([sys.executable, "-m", "virtualenv", "--no-periodic-update", *over, str(environment)], install)
-            # pip and not uv, because pip reads the mirrors and wheel folders that a site has configured.
-            _call([str(python), "-m", "pip", "install", "--disable-pip-version-check", *arguments], install)
-            stamp.write_text(state)
+        if python.exists() and stamp_file.exists() and stamp_file.read_text() == stamp:
+            return python
+        say(redact(f"installing {' '.join(install.packages)} into {environment}"))
+        shutil.rmtree(environment, ignore_errors=True)
+        virtualenv = [sys.executable, "-m", "virtualenv", "--no-periodic-update"]
+        _run_installer([*virtualenv, *virtualenv_arguments, str(environment)], install)
+        # pip and not uv, because pip reads the mirrors and wheel folders that a site has configured.
+        pip_install = [str(python), "-m", "pip", "install", "--disable-pip-version-check"]
+        _run_installer([*pip_install, *pip_arguments], install)
+        stamp_file.write_text(stamp)
     return python
 
 
-def _stat(package: str) -> os.stat_result | None:
-    return Path(package).stat() if package.startswith("/") else None
+def _cache_key(virtualenv_arguments: list[str], pip_arguments: list[str]) -> str:
+    interpreter = virtualenv_arguments or sys.version_info[:2]
+    return hashlib.sha256(repr((interpreter, pip_arguments)).encode()).hexdigest()[:12]
 
 
-def _locate(package: str, folder: Path) -> str:
+def _wheel_stamp(packages: list[str]) -> str:
+    """Return the sizes and times of the local wheels, because a wheel that was built again keeps its name."""
+    stamps = []
+    for package in packages:
+        if package.startswith("/"):
+            stat = Path(package).stat()
+            stamps.append((stat.st_size, stat.st_mtime_ns))
+    return repr(stamps)
+
+
+def _resolve_wheel(package: str, folder: Path) -> str:
+    """Return the path of the wheel that a local path or glob names. Any other requirement is returned unchanged."""
     if not package.endswith(".whl") or "://" in package:
         return package
     pattern = folder / package
@@ -64,9 +85,10 @@ def _locate(package: str, folder: Path) -> str:
     return str(wheels[0])
 
 
-def _call(command: list[str], install: Install) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode:
-        cause = (done.stderr.strip().splitlines() or ["no message"])[-1]
+def _run_installer(command: list[str], install: Install) -> None:
+    process = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if process.returncode:
+        errors = process.stderr.strip().splitlines()
+        cause = errors[-1] if errors else "no message"
         fix = "correct the backend's `install`, or name an interpreter with `python`"
         raise UsageError(redact(f"cannot install {' '.join(install.packages)} ({cause}); {fix}"))

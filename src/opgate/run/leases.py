@@ -32,13 +32,18 @@ class NoCardError(Exception):
 
 @dataclass(frozen=True)
 class Lease:
+    """The cards that a job may use."""
+
     devices: tuple[Device, ...]
     locks: tuple[int, ...] = ()
     """Whoever holds these descriptors keeps the lease."""
 
 
-def _lock(path: Path, flags: int = os.O_CREAT) -> int | None:
-    """Take the lock if it is free. Read-only, so that it works on another user's file."""
+def _try_lock(path: Path, flags: int = os.O_CREAT) -> int | None:
+    """Lock a file and return the descriptor, or None if the file is already locked.
+
+    The file is opened read-only, so that another user's file can be locked too.
+    """
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)  # O_CREAT is refused on such a file in /tmp
     except FileNotFoundError:
@@ -52,12 +57,63 @@ def _lock(path: Path, flags: int = os.O_CREAT) -> int | None:
     return descriptor
 
 
+@dataclass(frozen=True)
+class _Ticket:
+    """A place in the host's queue: a file that is locked while its owner lives, and names the cards it could use."""
+
+    path: Path
+    cards: set[str]
+
+    def is_first(self) -> bool:
+        """Return whether no earlier ticket is waiting for any of this ticket's cards."""
+        for other in self.path.parent.iterdir():
+            is_earlier = other.name < self.path.name
+            if is_earlier and self._competes_with(other):
+                return False
+        return True
+
+    def _competes_with(self, other: Path) -> bool:
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            lock = _try_lock(other, flags=0)
+            if lock is None:
+                return not self.cards.isdisjoint(other.read_text().split())
+            # Nobody held the lock, so the ticket's owner has died.
+            os.close(lock)
+            other.unlink()
+        return False
+
+
+@contextlib.contextmanager
+def _queued(lease_folder: Path, cards: set[str]) -> Iterator[_Ticket]:
+    """Hold a place in the host's queue for the named cards until the block ends."""
+    queue = lease_folder / "queue"
+    for folder in (lease_folder, queue):
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            folder.chmod(0o1777)
+    path = queue / f"{time.time_ns():020}-{uuid.uuid4().hex}"
+    # A draft's name sorts after every ticket's, so no waiter sees the ticket before it is locked and filled in.
+    draft = queue / f"draft-{path.name}"
+    with draft.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        os.fchmod(file.fileno(), 0o444)
+        print(*cards, file=file, flush=True)
+        draft.rename(path)
+        try:
+            yield _Ticket(path, cards)
+        finally:
+            path.unlink(missing_ok=True)
+
+
 class Cards:
     """One run's view of one backend's cards."""
 
     def __init__(self, backend: str, devices: Sequence[Device], jobs_each: int, say: Callable[[str], None]) -> None:
         self.drained: dict[Device, str] = {}
-        self._backend, self._devices, self._jobs_each, self._say = backend, tuple(devices), jobs_each, say
+        self._backend = backend
+        self._devices = tuple(devices)
+        self._jobs_each = jobs_each
+        self._say = say
         self._folder = Path(os.environ.get("OPGATE_LEASES") or DEFAULT_FOLDER)
         self._locks: dict[Device, int] = {}
         self._load: Counter[Device] = Counter()
@@ -66,81 +122,78 @@ class Cards:
 
     @contextlib.contextmanager
     def lease(self, wanted: Devices) -> Iterator[Lease]:
+        """Wait for the wanted number of cards, and hold those cards until the block ends."""
         if self._devices[0].shared:
             yield Lease(self._devices)
             return
         weight = 1 if wanted == 1 else self._jobs_each  # a job on several cards has them to itself
-        with self._ticket() as is_first, self._changed:
-            since: float | None = time.monotonic()
-            while not (devices := self._take(wanted, weight, is_first)):
-                if since and not self._locks and time.monotonic() - since > PATIENCE_SECONDS:
-                    self._say(f"waiting for {self._backend} cards that another run has leased in {self._folder}")
-                    since = None
-                self._changed.wait(POLL_SECONDS)
+        devices = self._acquire(wanted, weight)
         try:
             yield Lease(devices, tuple(self._locks[device] for device in devices))
         finally:
-            with self._changed:
-                self._load.subtract(dict.fromkeys(devices, weight))
-                self._drop_idle()
-                self._changed.notify_all()
+            self._release(devices, weight)
 
     def close(self) -> None:
+        """Make every job that is waiting for cards, or asks for cards later, raise InterruptedError."""
         self._closed = True
 
-    def _take(self, wanted: Devices, weight: int, is_first: Callable[[], bool]) -> tuple[Device, ...]:
-        """All the cards that are wanted, or none."""
+    def _acquire(self, wanted: Devices, weight: int) -> tuple[Device, ...]:
+        cards = {self._lock_name(device) for device in self._devices}
+        with _queued(self._folder, cards) as ticket, self._changed:
+            started = time.monotonic()
+            has_told_user = False
+            while True:
+                devices = self._try_acquire(wanted, weight, ticket)
+                if devices:
+                    return devices
+                is_long_wait = time.monotonic() - started > PATIENCE_SECONDS
+                if is_long_wait and not self._locks and not has_told_user:
+                    self._say(f"waiting for {self._backend} cards that another run has leased in {self._folder}")
+                    has_told_user = True
+                self._changed.wait(POLL_SECONDS)
+
+    def _try_acquire(self, wanted: Devices, weight: int, ticket: _Ticket) -> tuple[Device, ...]:
+        """Take and return all the cards that are wanted, or none."""
         if self._closed:
             raise InterruptedError
         fit = [device for device in self._devices if device not in self.drained]
         count = max(len(fit), 1) if wanted == "all" else wanted
         if count > len(fit):
             raise NoCardError(f"it needs {count} {self._backend} card(s), and {len(fit)} here are fit")
-        taken: list[Device] = []
-        for device in sorted(fit, key=lambda each: self._load[each]) if is_first() else ():
-            if device not in self._locks and (lock := _lock(self._folder / self._name(device))) is not None:
-                self._locks[device] = lock
-            if device in self._locks and self._load[device] + weight <= self._jobs_each:
-                taken.append(device)
-            if len(taken) == count:
-                self._load.update(dict.fromkeys(taken, weight))
-                return tuple(sorted(taken, key=fit.index))
-        self._drop_idle()
+
+        if ticket.is_first():
+            taken: list[Device] = []
+            least_loaded_first = sorted(fit, key=lambda device: self._load[device])
+            for device in least_loaded_first:
+                if self._lock_card(device) and self._load[device] + weight <= self._jobs_each:
+                    taken.append(device)
+                if len(taken) == count:
+                    self._load.update(dict.fromkeys(taken, weight))
+                    return tuple(sorted(taken, key=fit.index))
+        self._drop_idle_locks()
         return ()
 
-    def _drop_idle(self) -> None:
-        # Closed and never unlocked: a job's process that is still dying must keep its card.
-        for device in [each for each in self._locks if not self._load[each]]:
+    def _lock_card(self, device: Device) -> bool:
+        """Lock a card for this run if the card is free, and return whether this run now holds the card."""
+        if device in self._locks:
+            return True
+        lock = _try_lock(self._folder / self._lock_name(device))
+        if lock is None:
+            return False
+        self._locks[device] = lock
+        return True
+
+    def _release(self, devices: Sequence[Device], weight: int) -> None:
+        with self._changed:
+            self._load.subtract(dict.fromkeys(devices, weight))
+            self._drop_idle_locks()
+            self._changed.notify_all()
+
+    def _drop_idle_locks(self) -> None:
+        idle = [device for device in self._locks if not self._load[device]]
+        for device in idle:
+            # Closed and never unlocked: a job's process that is still dying must keep its card.
             os.close(self._locks.pop(device))
 
-    def _name(self, device: Device) -> str:
+    def _lock_name(self, device: Device) -> str:
         return quote(f"{self._backend}-{device.identity}", safe="")
-
-    @contextlib.contextmanager
-    def _ticket(self) -> Iterator[Callable[[], bool]]:
-        """Stand in the queue. A ticket is locked while its owner lives, and names the cards that it could use."""
-        queue = self._folder / "queue"
-        for folder in (self._folder, queue):
-            with contextlib.suppress(FileExistsError):
-                folder.mkdir()
-                folder.chmod(0o1777)
-        names = {self._name(device) for device in self._devices}
-        ticket = queue / f"{time.time_ns():020}-{uuid.uuid4().hex}"
-
-        def blocks(other: Path) -> bool:
-            with contextlib.suppress(FileNotFoundError, PermissionError):
-                if (lock := _lock(other, flags=0)) is None:
-                    return not names.isdisjoint(other.read_text().split())
-                os.close(lock)
-                other.unlink()
-            return False
-
-        with ticket.with_name(f"draft-{ticket.name}").open("w") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            os.fchmod(file.fileno(), 0o444)
-            print(*names, file=file, flush=True)
-            Path(file.name).rename(ticket)
-            try:
-                yield lambda: not any(blocks(other) for other in queue.iterdir() if other.name < ticket.name)
-            finally:
-                ticket.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ def _path(session: str) -> Path:
     return home() / "timings" / f"{session}.json"
 
 
-def _recall(session: str) -> dict[str, float]:
+def _load(session: str) -> dict[str, float]:
     try:
         return msgspec.json.decode(_path(session).read_bytes(), type=dict[str, float])
     except (OSError, ValueError):
@@ -23,10 +23,18 @@ def _recall(session: str) -> dict[str, float]:
 
 
 def remember(session: str, seconds: Mapping[str, float]) -> None:
-    files.write_json(_path(session), {**_recall(session), **seconds})
+    """Store how long a session's jobs took, and keep the earlier timings of its other jobs."""
+    timings = _load(session)
+    timings.update(seconds)
+    files.write_json(_path(session), timings)
 
 
 def longest_first(session: str, jobs: Iterable[Job]) -> list[Job]:
-    """A job that has never run may be the longest of all."""
-    known = _recall(session)
-    return sorted(jobs, key=lambda job: (-known.get(job.id, math.inf), -len(job.tests)))
+    """Return a session's jobs with the slowest first. Of jobs that are equally slow, the largest comes first."""
+    timings = _load(session)
+
+    def expected_cost(job: Job) -> tuple[float, int]:
+        seconds = timings.get(job.id, math.inf)  # a job that has never run may be the longest of all
+        return seconds, len(job.tests)
+
+    return sorted(jobs, key=expected_cost, reverse=True)
