@@ -5,7 +5,8 @@ from opgate.plugin import Detection, Device, DType, Host, Install, RunnerRef, So
 
 @hookimpl
 def opgate_detect(host: Host) -> Detection:
-    return Detection.usable([Device(0, host.cpu_model, host.machine, host.memory_mib, tuple(DType), shared=True)])
+    cpu = Device(0, host.cpu_model, host.machine, host.memory_mib, tuple(DType), shared=True)
+    return Detection.usable([cpu])
 
 
 @hookimpl

@@ -1,6 +1,7 @@
 """The vendor kit, a pytest plugin: the `fake_host` fixture, and the tests that every backend must pass."""
 
 import importlib.util
+import itertools
 import json
 import os
 import re
@@ -15,6 +16,8 @@ from opgate.plugin import Host, RunnerRef, loader
 
 __all__ = ["Conformance", "FakeHost"]
 
+_FRAMEWORKS = ("paddle", "torch")
+
 
 class FakeHost:
     """A machine in a folder. It starts empty, and its tools are real programs that print what they are told."""
@@ -26,21 +29,21 @@ class FakeHost:
         self.tool_seconds = 20.0
 
     def file(self, path: str, text: str = "") -> Path:
-        """Write a file or a device node."""
-        made = self.root / path.lstrip("/")
-        made.parent.mkdir(parents=True, exist_ok=True)
-        made.write_text(text, encoding="utf-8")
-        return made
+        """Write a file or a device node, and return its real path."""
+        real_path = self.root / path.lstrip("/")
+        real_path.parent.mkdir(parents=True, exist_ok=True)
+        real_path.write_text(text, encoding="utf-8")
+        return real_path
 
     def pci(self, address: str, driver: str = "", class_code: int = 0, **ids: int) -> None:
         """Add a PCI function. `ids` are `vendor`, `device`, `subsystem_vendor` and `subsystem_device`."""
         for name, value in {"class": class_code, **ids}.items():
-            made = self.file(f"/sys/bus/pci/devices/{address}/{name}", f"{value:#06x}\n")
+            id_file = self.file(f"/sys/bus/pci/devices/{address}/{name}", f"{value:#06x}\n")
         if driver:
-            made.with_name("driver").symlink_to(f"../../drivers/{driver}")
+            id_file.with_name("driver").symlink_to(f"../../drivers/{driver}")
 
     def tool(self, name: str, output: str | Mapping[str, str], status: int = 0, hang: bool = False) -> None:
-        """Put a tool on PATH. A mapping gives its output by a piece of its arguments; it fails on any others."""
+        """Put a tool on PATH. A mapping picks the output by a piece of the arguments, and other arguments fail."""
         answers = {"": output} if isinstance(output, str) else output
         ending = "exec sleep 600" if hang else f"exit {status}"
         lines = ["#!/bin/sh", f"PATH={os.defpath}", 'case "$*" in']
@@ -50,21 +53,24 @@ class FakeHost:
         self.file(f"fake-tools/{name}", "\n".join(lines)).chmod(0o755)
 
     def host(self, **env: str | None) -> Host:
-        """The machine as a plugin sees it, with more variables set, or unset by None."""
-        merged = {name: value for name, value in {**self.env, **env}.items() if value is not None}
-        return Host(self.root, merged, tool_seconds=self.tool_seconds)
+        """Return the machine as a plugin sees it, with more variables set, or unset by None."""
+        merged = {**self.env, **env}
+        variables = {name: value for name, value in merged.items() if value is not None}
+        return Host(self.root, variables, tool_seconds=self.tool_seconds)
 
     def detect(self, backend: str, **env: str | None) -> Detection:
+        """Run a backend's detection on this machine, with more variables set, or unset by None."""
         return loader.detect(backend, self.host(**env))
 
 
 @pytest.fixture
 def fake_host(tmp_path: Path) -> FakeHost:
+    """Return an empty fake machine in the test's temporary folder."""
     return FakeHost(tmp_path / "host")
 
 
 class Conformance:
-    """Subclass it as `TestSomething`, name the backend, and say what a working machine looks like."""
+    """The tests that every backend must pass. Subclass as `TestSomething`, set `backend`, and write `equip`."""
 
     backend: str
     tool: str | None = None
@@ -76,6 +82,7 @@ class Conformance:
 
     @pytest.fixture
     def devices(self, fake_host: FakeHost) -> tuple[Device, ...]:
+        """Equip the fake host, and return the devices that the backend detects there."""
         self.equip(fake_host)
         found = fake_host.detect(self.backend)
         assert found.status is Status.USABLE, found.reason
@@ -83,12 +90,16 @@ class Conformance:
 
     def test_an_empty_host_has_none_and_says_what_was_looked_for(self, fake_host: FakeHost) -> None:
         found = fake_host.detect(self.backend)
-        assert (found.status, found.devices) == (Status.ABSENT, ()), found.reason
+        assert found.status == Status.ABSENT, found.reason
+        assert found.devices == (), found.reason
         assert found.reason
 
     def test_each_device_is_described(self, devices: tuple[Device, ...]) -> None:
         assert len({device.index for device in devices}) == len(devices)
-        assert all(device.model and device.arch and device.dtypes for device in devices)
+        for device in devices:
+            assert device.model
+            assert device.arch
+            assert device.dtypes
 
     @pytest.mark.parametrize("fault", ["hangs", "fails", "prints rubbish"])
     def test_a_broken_tool_is_unusable_in_its_own_words(
@@ -96,7 +107,8 @@ class Conformance:
     ) -> None:
         if self.tool is None:
             pytest.skip("detection runs no tool")
-        fake_host.tool(self.tool, "driver on fire", status=int(fault == "fails"), hang=fault == "hangs")
+        status = 1 if fault == "fails" else 0
+        fake_host.tool(self.tool, "driver on fire", status=status, hang=fault == "hangs")
         fake_host.tool_seconds = 1
         found = fake_host.detect(self.backend)
         assert found.status is Status.UNUSABLE
@@ -110,17 +122,21 @@ class Conformance:
             pytest.skip("a shared device is not pinned")
         hooks = loader.load(self.backend)
         for device in devices:
-            outer = hooks.pin([device])
-            seen = fake_host.detect(self.backend, **outer).devices
-            assert [each.identity for each in seen] == [device.identity]
-            inner = fake_host.detect(self.backend, **{**outer, **hooks.pin(seen)}).devices
-            assert [each.identity for each in inner] == [device.identity]
+            outer_pin = hooks.pin([device])
+            under_outer_pin = fake_host.detect(self.backend, **outer_pin).devices
+            assert [card.identity for card in under_outer_pin] == [device.identity]
+
+            both_pins = {**outer_pin, **hooks.pin(under_outer_pin)}
+            under_both_pins = fake_host.detect(self.backend, **both_pins).devices
+            assert [card.identity for card in under_both_pins] == [device.identity]
 
     def test_a_working_card_is_fit(self, fake_host: FakeHost, devices: tuple[Device, ...]) -> None:
-        assert all(loader.load(self.backend).health(fake_host.host(), device).fit for device in devices)
+        hooks = loader.load(self.backend)
+        for device in devices:
+            assert hooks.health(fake_host.host(), device).fit
 
     def test_there_is_a_runner_that_can_be_lent(self, devices: tuple[Device, ...]) -> None:
-        runners = list(filter(None, (self._runner(framework, devices[0]) for framework in ("paddle", "torch"))))
+        runners = self._runners(devices[0])
         assert runners
         for runner in runners:
             module, _, name = runner.path.partition(":")
@@ -130,17 +146,22 @@ class Conformance:
             assert not any(re.search(pattern, "AssertionError") for pattern in runner.device_errors)
 
     def test_a_tolerance_has_a_reason_and_rejects_zeros(self, devices: tuple[Device, ...]) -> None:
-        cells = [Cell(self.backend, op, dtype) for op in ("add", "matmul", "conv2d") for dtype in devices[0].dtypes]
+        device = devices[0]
         hooks = loader.load(self.backend)
-        given = (hooks.tolerance(cell, devices[0], framework) for cell in cells for framework in ("paddle", "torch"))
-        for tolerance in filter(None, given):
+        for op, dtype, framework in itertools.product(("add", "matmul", "conv2d"), device.dtypes, _FRAMEWORKS):
+            tolerance = hooks.tolerance(Cell(self.backend, op, dtype), device, framework)
+            if tolerance is None:
+                continue
             assert tolerance.reason.strip()
             assert 0 < tolerance.relative < 0.5
 
-    def _runner(self, framework: str, device: Device) -> RunnerRef | None:
-        try:
-            return loader.load(self.backend).runner(framework, device)
-        except loader.PluginError:
-            raise
-        except UsageError:
-            return None
+    def _runners(self, device: Device) -> list[RunnerRef]:
+        runners = []
+        for framework in _FRAMEWORKS:
+            try:
+                runners.append(loader.load(self.backend).runner(framework, device))
+            except loader.PluginError:
+                raise
+            except UsageError:
+                continue  # a backend need not serve every framework
+        return runners

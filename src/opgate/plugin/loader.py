@@ -22,20 +22,16 @@ class PluginError(UsageError):
 
 
 class Backend:
+    """A backend's plugin and extensions, with a typed method for each hook."""
+
     def __init__(self, name: str, plugin: object, extensions: Sequence[object] = ()) -> None:
         self.name = name
         manager = pluggy.PluginManager("opgate")
         manager.add_hookspecs(getattr(plugin, "SPEC", BackendSpec))
-        hooks = [hook for hook in vars(manager.hook) if hook.startswith("opgate_")]
-        for each in (plugin, *extensions):
-            # pluggy passes over a function that is misspelt or lacks its decorator, in silence.
-            for attribute in dir(each):
-                is_hook = manager.parse_hookimpl_opts(each, attribute) is not None
-                if is_hook and attribute not in hooks:
-                    raise PluginError(unknown("hook", attribute, hooks))
-                if attribute in hooks and not is_hook:
-                    raise PluginError(f"{attribute} lacks the @hookimpl decorator")
-            manager.register(each)
+        hook_names = [hook for hook in vars(manager.hook) if hook.startswith("opgate_")]
+        for module in (plugin, *extensions):
+            _check_hook_names(manager, module, hook_names)
+            manager.register(module)
         for hook in REQUIRED_HOOKS:
             if not getattr(manager.hook, hook).get_hookimpls():
                 raise PluginError(f"it lacks the required hook {hook}")
@@ -53,45 +49,75 @@ class Backend:
         return answer
 
     def detect(self, host: Host) -> Detection:
-        found = self._call("opgate_detect", Detection, host=host, hooks=self._hooks)
-        if found and len({device.identity for device in found.devices}) < len(found.devices):
+        """Return the devices that the backend finds on `host`, or the reason why there are none."""
+        detection = self._call("opgate_detect", Detection, host=host, hooks=self._hooks)
+        if not detection:
+            return Detection.unusable(f"the {self.name} plugin's opgate_detect returned nothing")
+        identities = {device.identity for device in detection.devices}
+        if len(identities) < len(detection.devices):
             raise PluginError(f"the {self.name} plugin gave two devices one id")
-        return found or Detection.unusable(f"the {self.name} plugin's opgate_detect returned nothing")
+        return detection
 
     def runner(self, framework: str, device: Device) -> RunnerRef:
-        if runner := self._call("opgate_runner", RunnerRef, framework=framework, device=device):
+        """Return the backend's runner for `framework`. Raise `UsageError` if there is none."""
+        runner = self._call("opgate_runner", RunnerRef, framework=framework, device=device)
+        if runner:
             return runner
         raise UsageError(f"backend {self.name} has no runner for {framework}; take it out of this pipeline")
 
     def pin(self, devices: Sequence[Device]) -> dict[str, str | None]:
+        """Return the environment that confines a job to `devices`. None as a value unsets the variable."""
         return self._call("opgate_pin", dict, devices=devices) or {}
 
     def install(self, framework: str, device: Device) -> Install | None:
+        """Return the vendor's build of `framework`, or None if the plugin names no build."""
         return self._call("opgate_install", Install, framework=framework, device=device)
 
     def source(self, arch: str | None) -> Source | None:
+        """Return where the backend's claims are in a source tree, or None if the plugin does not say."""
         return self._call("opgate_source", Source, arch=arch)
 
     def tolerance(self, cell: Cell, device: Device, framework: str) -> Tolerance | None:
+        """Return the backend's wider tolerance for `cell`, or None if the catalog's tolerance applies."""
         return self._call("opgate_tolerance", Tolerance, cell=cell, device=device, framework=framework)
 
     def health(self, host: Host, device: Device) -> Health:
+        """Return whether `device` is still fit. A hook that fails means unfit, and no hook means fit."""
         try:
             return self._call("opgate_health", Health, host=host, device=device) or Health(fit=True)
         except PluginError as error:
             return Health(fit=False, reason=str(error))
 
 
+def _check_hook_names(manager: pluggy.PluginManager, module: object, hook_names: list[str]) -> None:
+    """Refuse a hook that is misspelt or lacks its decorator, which pluggy would pass over in silence."""
+    for attribute in dir(module):
+        is_decorated = manager.parse_hookimpl_opts(module, attribute) is not None
+        if is_decorated and attribute not in hook_names:
+            raise PluginError(unknown("hook", attribute, hook_names))
+        if attribute in hook_names and not is_decorated:
+            raise PluginError(f"{attribute} lacks the @hookimpl decorator")
+
+
 @cache
 def _entry_points() -> list[EntryPoint]:
-    """Each look through the installed packages takes about 10 ms, so there is one."""
-    found = entry_points()
-    return [entry for group in found.groups if group.startswith(GROUP) for entry in found.select(group=group)]
+    """Return the entry points of backends and extensions. Cached, because each scan takes about 10 ms."""
+    every_entry = entry_points()
+    selected: list[EntryPoint] = []
+    for group in every_entry.groups:
+        if group.startswith(GROUP):
+            selected.extend(every_entry.select(group=group))
+    return selected
+
+
+def _in_group(group: str) -> list[EntryPoint]:
+    return [entry for entry in _entry_points() if entry.group == group]
 
 
 def installed() -> dict[str, EntryPoint]:
-    """The backends that are installed. Nothing is imported."""
-    return {each.name: each for each in sorted(_entry_points(), key=lambda each: each.name) if each.group == GROUP}
+    """Return the entry points of the installed backends, by name. Nothing is imported."""
+    entries = sorted(_in_group(GROUP), key=lambda entry: entry.name)
+    return {entry.name: entry for entry in entries}
 
 
 @cache
@@ -101,13 +127,16 @@ def load(name: str) -> Backend:
         raise UsageError(f"{unknown('backend', name, installed())} (or install its plugin)")
     entry = installed()[name]
     try:
-        return Backend(name, entry.load(), [each.load() for each in _entry_points() if each.group == f"{GROUP}.{name}"])
+        plugin = entry.load()
+        extensions = [extension.load() for extension in _in_group(f"{GROUP}.{name}")]
+        return Backend(name, plugin, extensions)
     except (Exception, SystemExit) as error:
         cause = error if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
         raise PluginError(f"the {name} plugin ({entry.value}) failed to load: {cause}") from error
 
 
 def detect(name: str, host: Host) -> Detection:
+    """Load a backend and detect its devices on `host`. A broken plugin makes the backend unusable."""
     try:
         return load(name).detect(host)
     except PluginError as error:

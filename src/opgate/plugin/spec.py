@@ -32,6 +32,8 @@ class RunnerRef:
 
 @dataclass(frozen=True)
 class Install:
+    """The packages that make up a vendor's build of a framework."""
+
     packages: tuple[str, ...]
     index: str | None = None
     """A package index to search beside the user's own."""
@@ -60,12 +62,13 @@ class Source:
 
 
 def host_install(framework: str) -> Install:
-    """The framework's ordinary build, which runs on the host's CPU."""
-    return Install({"paddle": ("paddlepaddle",), "torch": ("torch",)}[framework])
+    """Return the framework's ordinary build, which runs on the host's CPU."""
+    packages = {"paddle": ("paddlepaddle",), "torch": ("torch",)}
+    return Install(packages[framework])
 
 
 class BackendSpec:
-    """For each hook, the first answer that is not None wins. Only the first two are required."""
+    """The hooks of a backend. The first answer that is not None wins. Only the first two hooks are required."""
 
     @hookspec(firstresult=True)
     def opgate_detect(self, host: Host, hooks: Any) -> Detection | None:

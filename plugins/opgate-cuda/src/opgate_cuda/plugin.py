@@ -34,9 +34,11 @@ STICKY_ERRORS = (
 
 
 class CudaSpec(BackendSpec):
+    """The hooks of every backend, and the CUDA backend's own."""
+
     @hookspec(firstresult=True)
     def opgate_cuda_generation(self, model: str, compute_capability: tuple[int, int] | None) -> Generation | None:
-        """The arch, dtypes and capabilities of a card. An old driver gives no compute capability."""
+        """Return the arch, dtypes and capabilities of a card. An old driver gives no compute capability."""
 
 
 SPEC = CudaSpec
@@ -52,20 +54,26 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
     if not nodes.has_hardware(host):
         return Detection.absent(nodes.LOOKED_FOR)
     # The tool comes first: on a host that has just booted, it is what creates the nodes.
-    gpus, instances = smi.query(host), smi.mig_instances(host)
+    gpus = smi.query(host)
+    instances = smi.mig_instances(host)
+
     cards: dict[str, list[Device]] = {}
-    notes, models, numbers = [], [], count()
+    notes = []
+    models = []
+    indices = count()
     for gpu in gpus:
-        if node := nodes.closed_node(host, gpu):
-            notes.append(f"{node} does not open read-write")
-        elif not gpu.uuid:
+        closed_node = nodes.closed_node(host, gpu)
+        if closed_node:
+            notes.append(f"{closed_node} does not open read-write")
+            continue
+        if not gpu.uuid:
             return Detection.unusable(f"{smi.TOOL} gives no UUID for {gpu.name}, so no job can be pinned to it")
-        else:
-            devices = _devices(host, hooks, gpu, instances.get(gpu.uuid, []))
-            cards[gpu.uuid] = [replace(device, index=next(numbers)) for device in devices]
-            models.append(gpu.name)
-            if not devices:
-                notes.append(f"{gpu.name} is in MIG mode and has no instance")
+        devices = _devices(host, hooks, gpu, instances.get(gpu.uuid, []))
+        cards[gpu.uuid] = [replace(device, index=next(indices)) for device in devices]
+        models.append(gpu.name)
+        if not devices:
+            notes.append(f"{gpu.name} is in MIG mode and has no instance")
+
     if mask.is_ambiguous(host.env, models):
         fix = "name them by UUID, or set CUDA_DEVICE_ORDER=PCI_BUS_ID"
         return Detection.unusable(f"{mask.VARIABLE} numbers cards of different models; {fix}")
@@ -74,10 +82,12 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
         notes.append(f"{mask.VARIABLE}={host.env[mask.VARIABLE]!r} leaves no card")
     if any(device.arch == generations.UNKNOWN for device in visible):
         notes.append("the driver gives no compute capability, so the arch is unknown and no dtype is ruled out")
-    return Detection.usable(visible, "; ".join(dict.fromkeys(notes)))
+    distinct_notes = dict.fromkeys(notes)
+    return Detection.usable(visible, "; ".join(distinct_notes))
 
 
 def _devices(host: Host, hooks: Any, gpu: smi.Gpu, instances: Sequence[smi.MigInstance]) -> list[Device]:
+    """Return the devices of a card, not yet numbered: the whole card, or its MIG instances."""
     generation = hooks.opgate_cuda_generation(model=gpu.name, compute_capability=gpu.compute_capability)
     capabilities = {**generation.capabilities, "driver": gpu.driver}
     if host.env.get("NVIDIA_TF32_OVERRIDE") == "0":
@@ -87,7 +97,7 @@ def _devices(host: Host, hooks: Any, gpu: smi.Gpu, instances: Sequence[smi.MigIn
         return [whole]
     # A profile's name only rounds its memory.
     part = replace(whole, memory_mib=None, capabilities={**capabilities, "mig_parent": gpu.uuid})
-    return [replace(part, model=f"{gpu.name} MIG {each.profile}", id=each.uuid) for each in instances]
+    return [replace(part, model=f"{gpu.name} MIG {instance.profile}", id=instance.uuid) for instance in instances]
 
 
 @hookimpl
@@ -113,33 +123,52 @@ def opgate_pin(devices: Sequence[Device]) -> dict[str, str | None]:
 
 @hookimpl
 def opgate_health(host: Host, device: Device) -> Health:
-    uuid = str(device.capabilities.get("mig_parent", device.id))
-    # Asked alone, so that a card that fell off the bus does not condemn its neighbours.
-    gpu = next((each for each in smi.query(host, f"--id={uuid}") if each.uuid == uuid), None)
-    if gpu is None or (uuid != device.id and not _has_instance(host, uuid, device.id)):
-        return Health(False, f"{smi.TOOL} no longer lists {device.id}")
+    card_uuid = str(device.capabilities.get("mig_parent", device.id))
+    is_mig_instance = card_uuid != device.id
+    gpu = _query_card(host, card_uuid)
+    if gpu is None or (is_mig_instance and not _has_instance(host, card_uuid, device.id)):
+        return Health(fit=False, reason=f"{smi.TOOL} no longer lists {device.id}")
     if gpu.ecc_errors:
-        return Health(False, f"{uuid} has had {gpu.ecc_errors} uncorrected ECC error(s) since its driver loaded")
-    if node := nodes.closed_node(host, gpu):
-        return Health(False, f"{node} no longer opens")
-    return Health(True)
+        reason = f"{card_uuid} has had {gpu.ecc_errors} uncorrected ECC error(s) since its driver loaded"
+        return Health(fit=False, reason=reason)
+    closed_node = nodes.closed_node(host, gpu)
+    if closed_node:
+        return Health(fit=False, reason=f"{closed_node} no longer opens")
+    return Health(fit=True)
 
 
-def _has_instance(host: Host, card: str, uuid: str) -> bool:
-    return any(each.uuid == uuid for each in smi.mig_instances(host).get(card, []))
+def _query_card(host: Host, uuid: str) -> smi.Gpu | None:
+    # Asked alone, so that a card that fell off the bus does not condemn its neighbours.
+    for gpu in smi.query(host, f"--id={uuid}"):
+        if gpu.uuid == uuid:
+            return gpu
+    return None
+
+
+def _has_instance(host: Host, card_uuid: str, instance_uuid: str) -> bool:
+    instances = smi.mig_instances(host).get(card_uuid, [])
+    return any(instance.uuid == instance_uuid for instance in instances)
 
 
 @hookimpl
 def opgate_install(framework: str, device: Device) -> Install | None:
-    if framework != "paddle":
-        return Install(("torch",)) if framework == "torch" else None
-    driver = str(device.capabilities.get("driver", "")).partition(".")[0]
+    if framework == "torch":
+        return Install(("torch",))
+    if framework == "paddle":
+        index = f"https://www.paddlepaddle.org.cn/packages/stable/{_toolkit(device)}/"
+        # The floor keeps pip from settling for a 2.x wheel from another index.
+        return Install(("paddlepaddle-gpu>=3",), index)
+    return None
+
+
+def _toolkit(device: Device) -> str:
+    """Return the CUDA toolkit whose Paddle wheel suits the card and its driver."""
     if generations.at_least(device.arch, 100):
-        toolkit = "cu129"
-    else:
-        toolkit = "cu118" if driver.isdecimal() and int(driver) < 525 else "cu126"  # CUDA 12 needs driver 525
-    # The floor keeps pip from settling for a 2.x wheel from another index.
-    return Install(("paddlepaddle-gpu>=3",), f"https://www.paddlepaddle.org.cn/packages/stable/{toolkit}/")
+        return "cu129"
+    driver_major, _, _ = str(device.capabilities.get("driver", "")).partition(".")
+    if driver_major.isdecimal() and int(driver_major) < 525:  # CUDA 12 needs driver 525
+        return "cu118"
+    return "cu126"
 
 
 @hookimpl
@@ -150,7 +179,19 @@ def opgate_tolerance(cell: Cell, device: Device, framework: str) -> Tolerance | 
 @hookimpl
 def opgate_source() -> Source:
     # The official wheel's options, with CUDA 12.6 and cuDNN 9.
-    built_with = (f"PADDLE_WITH_{each}" for each in ("CUDA", "NCCL", "CUTLASS", "FLASHATTN", "CUDNN_FRONTEND"))
-    versions = ("CUDA_VERSION=12060", "CUDNN_VERSION=90500", "CUDNN_VERSION_MIN(a,b,c)=1", "NCCL_VERSION_CODE=22500")
-    defines = (*built_with, *versions, "CUDA_ARCH_FP16_SUPPORTED(a)=1", "__NVCC__", "__CUDACC__", "PADDLE_CUDA_BF16")
-    return Source(("GPU", "GPUDNN", "KPS"), defines, (".cc", ".cu", ".kps"))
+    defines = (
+        "PADDLE_WITH_CUDA",
+        "PADDLE_WITH_NCCL",
+        "PADDLE_WITH_CUTLASS",
+        "PADDLE_WITH_FLASHATTN",
+        "PADDLE_WITH_CUDNN_FRONTEND",
+        "CUDA_VERSION=12060",
+        "CUDNN_VERSION=90500",
+        "CUDNN_VERSION_MIN(a,b,c)=1",
+        "NCCL_VERSION_CODE=22500",
+        "CUDA_ARCH_FP16_SUPPORTED(a)=1",
+        "__NVCC__",
+        "__CUDACC__",
+        "PADDLE_CUDA_BF16",
+    )
+    return Source(keys=("GPU", "GPUDNN", "KPS"), defines=defines, suffixes=(".cc", ".cu", ".kps"))

@@ -6,8 +6,12 @@ from opgate.worker import Runner
 
 
 class CudaRunner(Runner):
+    """A runner whose count of cards allows for MIG instances."""
+
     def attach(self, cards: int) -> None:
-        # However many MIG instances a process is given, CUDA may show it only one.
-        if "MIG-" in os.environ.get("CUDA_VISIBLE_DEVICES", "") and 0 < (self.device_count() or 0) <= cards:
-            return
+        if "MIG-" in os.environ.get("CUDA_VISIBLE_DEVICES", ""):
+            # However many MIG instances a process is given, CUDA may show it only one.
+            count = self.device_count() or 0
+            if 0 < count <= cards:
+                return
         super().attach(cards)

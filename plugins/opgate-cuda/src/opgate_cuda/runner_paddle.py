@@ -12,8 +12,11 @@ from opgate_cuda.runner import CudaRunner
 
 
 class CudaPaddleRunner(CudaRunner, PaddleRunner):
+    """Runs Paddle's CUDA kernels, and refuses a build for any other device."""
+
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
-        core, name = paddle.base.core, f"paddle {paddle.__version__}"
+        core = paddle.base.core
+        name = f"paddle {paddle.__version__}"
         # A ROCm build says that it has CUDA, and has the same place and kernel keys.
         if core.is_compiled_with_rocm():
             raise UnfitBuildError(f"{name} was built for ROCm, not for CUDA; install paddlepaddle-gpu")
@@ -26,7 +29,8 @@ class CudaPaddleRunner(CudaRunner, PaddleRunner):
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         if op.name != "matmul_add":
             return None
-        fused, passes = ["fused_gemm_epilogue"], ["fused_gemm_epilogue_pass"]
+        fused = ["fused_gemm_epilogue"]
+        passes = ["fused_gemm_epilogue_pass"]
         if dtype in (DType.FP32, DType.FP64):  # fusing these would change their results
             return Fusion("static", must=["matmul", "add"], never=fused, passes=passes)
         return Fusion("static", must=fused, never=["matmul"], passes=passes)

@@ -12,6 +12,8 @@ from opgate_cuda.runner import CudaRunner
 
 
 class CudaTorchRunner(CudaRunner, TorchRunner):
+    """Runs torch's CUDA kernels, and refuses a build whose `cuda` is not NVIDIA's."""
+
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         # Nothing here asks torch.cuda: a fork follows, and other vendors' builds answer there too.
         name = f"torch {torch.__version__}"

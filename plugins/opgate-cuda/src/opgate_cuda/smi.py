@@ -28,11 +28,15 @@ class Gpu:
 
 @dataclass(frozen=True)
 class MigInstance:
+    """A partition of a card in MIG mode."""
+
     uuid: str
     profile: str
 
 
 def query(host: Host, *selection: str) -> list[Gpu]:
+    """Return the cards that nvidia-smi lists. `selection` holds more options, such as `--id=UUID`."""
+
     def ask(*fields: str) -> list[Gpu]:
         return parse_query(_run(host, f"--query-gpu={','.join(fields)}", "--format=csv", *selection))
 
@@ -46,31 +50,35 @@ def query(host: Host, *selection: str) -> list[Gpu]:
 
 
 def mig_instances(host: Host) -> dict[str, list[MigInstance]]:
-    """By the UUID of their card. The query shows only whole cards."""
+    """Return the MIG instances by the UUID of their card. `query` shows only whole cards."""
     return parse_list(_run(host, "-L"))
 
 
 def parse_query(output: str) -> list[Gpu]:
+    """Return the cards in the CSV output of `nvidia-smi --query-gpu`."""
     header: list[str] = []
     gpus = []
     for cells in csv.reader(output.splitlines(), skipinitialspace=True, quoting=csv.QUOTE_NONE):
         if "name" in cells:
-            header = [cell.partition(" [")[0].strip() for cell in cells]
+            header = [_without_unit(cell) for cell in cells]
         elif header and len(cells) == len(header):  # warnings come on lines of their own
-            known = {key: cell.strip() for key, cell in zip(header, cells, strict=True) if not _is_placeholder(cell)}
-            gpus.append(_gpu(known))
+            gpus.append(_gpu(_known_values(header, cells)))
     if not gpus:
         raise ToolError.rubbish(TOOL, output)
     return gpus
 
 
 def parse_list(output: str) -> dict[str, list[MigInstance]]:
+    """Return the MIG instances in the output of `nvidia-smi -L`, by the UUID of their card."""
     cards: dict[str, list[MigInstance]] = {}
     for line in output.splitlines():
-        if card := re.match(r"GPU \d+: .*\(UUID: (\S+)\)", line):
-            cards[card[1]] = []
-        elif cards and (instance := re.match(r"\s+MIG (\S+) .*\(UUID: (MIG-\S+)\)", line)):
-            cards[next(reversed(cards))].append(MigInstance(instance[2], instance[1]))
+        card = re.match(r"GPU \d+: .*\(UUID: (?P<uuid>\S+)\)", line)
+        instance = re.match(r"\s+MIG (?P<profile>\S+) .*\(UUID: (?P<uuid>MIG-\S+)\)", line)
+        if card:
+            cards[card["uuid"]] = []
+        elif instance and cards:
+            last_card = list(cards)[-1]
+            cards[last_card].append(MigInstance(instance["uuid"], instance["profile"]))
     if not cards:
         raise ToolError.rubbish(TOOL, output)
     return cards
@@ -84,19 +92,39 @@ def _is_placeholder(cell: str) -> bool:
     return cell.startswith("[") or cell.strip() in ("", "N/A")
 
 
-def _count(cell: str) -> int | None:
-    return int(digits[0]) if (digits := re.match(r"\d+", cell)) else None
+def _without_unit(heading: str) -> str:
+    name, _, _ = heading.partition(" [")
+    return name.strip()
+
+
+def _known_values(header: list[str], cells: list[str]) -> dict[str, str]:
+    known = {}
+    for key, cell in zip(header, cells, strict=True):
+        if not _is_placeholder(cell):
+            known[key] = cell.strip()
+    return known
+
+
+def _leading_number(cell: str) -> int | None:
+    digits = re.match(r"\d+", cell)
+    return int(digits[0]) if digits else None
+
+
+def _compute_capability(cell: str) -> tuple[int, int] | None:
+    version = re.fullmatch(r"(\d+)\.(\d+)", cell)
+    if version is None:
+        return None
+    return int(version[1]), int(version[2])
 
 
 def _gpu(row: dict[str, str]) -> Gpu:
-    capability = re.fullmatch(r"(\d+)\.(\d+)", row.get("compute_cap", ""))
     return Gpu(
         uuid=row.get("uuid", ""),
         name=row.get("name", "unknown"),
         address=row.get("pci.bus_id", "").lower()[-12:],  # the kernel writes the domain in 4 digits, the tool in 8
-        memory_mib=_count(row.get("memory.total", "")),
-        compute_capability=(int(capability[1]), int(capability[2])) if capability else None,
+        memory_mib=_leading_number(row.get("memory.total", "")),
+        compute_capability=_compute_capability(row.get("compute_cap", "")),
         driver=row.get("driver_version", ""),
         mig_enabled=row.get("mig.mode.current") == "Enabled",
-        ecc_errors=_count(row.get(ECC_ERRORS, "")),
+        ecc_errors=_leading_number(row.get(ECC_ERRORS, "")),
     )

@@ -9,6 +9,7 @@ RELATIVE = 2.0**-8  # that of fp16, whose fraction has the same 10 bits
 
 
 def tolerance(cell: Cell, device: Device, framework: str) -> Tolerance | None:
+    """Return the wider tolerance of a cell whose kernel may use TF32, or None for any other cell."""
     op = cell.op.removesuffix("_grad")
     in_use = at_least(device.arch, 80) and device.capabilities.get("tf32") != "off"
     rounded = op in CONVOLUTIONS or (op in PRODUCTS and framework == "paddle")

@@ -7,6 +7,8 @@ from opgate.plugin import DType
 
 @dataclass(frozen=True)
 class Chip:
+    """The arch, dtypes and capabilities of a DCU."""
+
     arch: str
     dtypes: tuple[DType, ...]
     capabilities: dict[str, int | str] = field(default_factory=dict)
@@ -31,10 +33,17 @@ BY_DEVICE_ID = {0x54B7: "gfx906", 0x55B7: "gfx906", 0x61B7: "gfx926", 0x62B7: "g
 
 
 def identify(device_id: int, gfx_target_version: int) -> Chip:
-    return CHIPS.get(_decode(gfx_target_version)) or CHIPS.get(BY_DEVICE_ID.get(device_id, ""), UNKNOWN)
+    """Return the chip that KFD's version names, or else the chip of the PCI device id, or else `UNKNOWN`."""
+    arch = _arch_name(gfx_target_version)
+    if arch not in CHIPS:
+        arch = BY_DEVICE_ID.get(device_id, "")
+    return CHIPS.get(arch, UNKNOWN)
 
 
-def _decode(version: int) -> str:
+def _arch_name(version: int) -> str:
     if version == 90106:  # the Z100 series, which the rule below would call gfx916
         return "gfx906"
-    return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+    major = version // 10000
+    minor = version // 100 % 100
+    stepping = version % 100
+    return f"gfx{major}{minor:x}{stepping:x}"

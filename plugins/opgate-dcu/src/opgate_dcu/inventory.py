@@ -18,7 +18,7 @@ class Slot:
 
 
 def obstacle(host: Host, cards: list[Card]) -> str | None:
-    """What keeps this process from every DCU."""
+    """Return what keeps this process from every DCU, or None if nothing does."""
     access = "pass it to the container, and join the video group"
     if not host.can_open("/dev/kfd"):
         return f"/dev/kfd does not open read-write; load the driver, {access}"
@@ -30,13 +30,18 @@ def obstacle(host: Host, cards: list[Card]) -> str | None:
 
 
 def slots(host: Host, cards: list[Card]) -> list[Slot]:
-    granted, rows = topology.granted(host, cards), smi.rows(host)
-    by_address = {row.address: row for row in rows} if all(row.address for row in rows) else _pair(rows, cards, granted)
+    """Return the cards that this process was granted, each with its HIP number and its row in hy-smi."""
+    granted = topology.granted(host, cards)
+    rows = smi.rows(host)
+    if all(row.address for row in rows):
+        by_address = {row.address: row for row in rows}
+    else:
+        by_address = _pair_by_order(rows, cards, granted)
     return [Slot(number, card, by_address.get(card.address)) for number, card in enumerate(granted)]
 
 
-def _pair(rows: list[smi.Row], cards: list[Card], granted: list[Card]) -> dict[str, smi.Row]:
-    """Without addresses there is only the order. In a container the tool lists the granted cards, or all."""
+def _pair_by_order(rows: list[smi.Row], cards: list[Card], granted: list[Card]) -> dict[str, smi.Row]:
+    """Give each row an address by its position. In a container the tool lists the granted cards, or all."""
     for listed in (granted, cards):
         addresses = [card.address for card in listed if card.is_dcu]
         if len(addresses) == len(rows):

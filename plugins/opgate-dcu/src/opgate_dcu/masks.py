@@ -4,23 +4,39 @@ from collections.abc import Mapping
 
 from opgate_dcu.inventory import Slot
 
-ROCR, HIP, CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
+ROCR = "ROCR_VISIBLE_DEVICES"
+HIP = "HIP_VISIBLE_DEVICES"
+CUDA = "CUDA_VISIBLE_DEVICES"
 
 
 def in_force(env: Mapping[str, str]) -> dict[str, str]:
-    """In the order in which they apply. HIP reads CUDA's variable only when its own is unset."""
-    return {name: env[name] for name in (ROCR, HIP if HIP in env else CUDA) if name in env}
+    """Return the masks that are set and take effect, in the order in which they apply."""
+    # HIP reads CUDA's variable only when its own is unset.
+    second = HIP if HIP in env else CUDA
+    return {name: env[name] for name in (ROCR, second) if name in env}
 
 
 def apply(env: Mapping[str, str], slots: list[Slot]) -> list[Slot]:
-    for name, value in in_force(env).items():
-        names = {str(position): slot for position, slot in enumerate(slots)}
-        names |= {f"gpu-{slot.card.unique_id:016x}": slot for slot in slots if slot.card.unique_id}
-        slots = []
-        for entry in value.lower().split(","):
-            slot = names.get(entry.strip())
-            if slot is None or (name == ROCR and slot in slots):
-                break
-            if slot not in slots:
-                slots.append(slot)
+    """Return the slots that are left after every mask in force."""
+    for variable, value in in_force(env).items():
+        slots = _apply_mask(variable, value, slots)
     return slots
+
+
+def _apply_mask(variable: str, value: str, slots: list[Slot]) -> list[Slot]:
+    by_name = {}
+    for position, slot in enumerate(slots):
+        by_name[str(position)] = slot
+        if slot.card.unique_id:
+            by_name[f"gpu-{slot.card.unique_id:016x}"] = slot
+
+    visible: list[Slot] = []
+    for entry in value.lower().split(","):
+        named = by_name.get(entry.strip())
+        if named is None:
+            break
+        if named not in visible:
+            visible.append(named)
+        elif variable == ROCR:
+            break  # a repeat ends ROCr's list, while HIP passes over it
+    return visible

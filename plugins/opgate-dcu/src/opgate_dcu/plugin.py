@@ -21,9 +21,11 @@ QUEUE_FAULTS = (
 
 
 class DcuSpec(BackendSpec):
+    """The hooks of every backend, and the DCU backend's own."""
+
     @hookspec(firstresult=True)
     def opgate_dcu_chip(self, device_id: int, gfx_target_version: int) -> Chip | None:
-        """The arch, dtypes and capabilities of a card. The version is KFD's, or 0 if it gives none."""
+        """Return the arch, dtypes and capabilities of a card. The version is KFD's, or 0 if KFD gives none."""
 
 
 SPEC = DcuSpec
@@ -42,15 +44,20 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
         if host.path("/dev/mkfd").exists() and not host.pci():
             return Detection.unusable("/dev/mkfd is here, but sysfs shows no PCI bus and no KFD topology; mount /sys")
         return Detection.absent("looked for PCI devices 1d94:5xxx and 1d94:6xxx, and for Hygon cards in KFD's topology")
-    if reason := inventory.obstacle(host, cards):
-        return Detection.unusable(reason)
-    visible = [slot for slot in masks.apply(host.env, inventory.slots(host, cards)) if slot.card.is_dcu]
+    obstacle = inventory.obstacle(host, cards)
+    if obstacle:
+        return Detection.unusable(obstacle)
+    slots = masks.apply(host.env, inventory.slots(host, cards))
+    visible = [slot for slot in slots if slot.card.is_dcu]
     if not visible:
         settings = " and ".join(f"{name}={value!r}" for name, value in masks.in_force(host.env).items())
         return Detection.unusable(f"no DCU is visible under {settings}")
-    devices, notes = [], []
+
+    devices = []
+    notes = []
     for slot in visible:
-        card, row = slot.card, slot.row
+        card = slot.card
+        row = slot.row
         if row is None:
             notes.append(f"hy-smi does not list the card at {card.address}")
             continue
@@ -59,36 +66,52 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
             identity = f"1d94:{card.device_id:04x} with gfx_target_version {card.gfx_target_version}"
             notes.append(f"the arch of {identity} is unknown, so every dtype is tried")
         capabilities = dict(chip.capabilities)
-        devices.append(
-            Device(slot.number, row.model, chip.arch, row.memory_mib, chip.dtypes, capabilities, card.address)
-        )
-    return Detection.usable(devices, "; ".join(dict.fromkeys(notes)))
+        device = Device(slot.number, row.model, chip.arch, row.memory_mib, chip.dtypes, capabilities, card.address)
+        devices.append(device)
+    distinct_notes = dict.fromkeys(notes)
+    return Detection.usable(devices, "; ".join(distinct_notes))
 
 
 @hookimpl
 def opgate_runner(framework: str) -> RunnerRef | None:
-    return RunnerRef(*RUNNERS[framework], device_errors=QUEUE_FAULTS) if framework in RUNNERS else None
+    if framework not in RUNNERS:
+        return None
+    path, options = RUNNERS[framework]
+    return RunnerRef(path, options, device_errors=QUEUE_FAULTS)
 
 
 @hookimpl
 def opgate_pin(devices: Sequence[Device]) -> dict[str, str | None]:
     # Detection has applied the outer masks, and an index counts from before them. With one mask left, the pin holds
     # however DTK combines several. Paddle's flag picks a card by its number under the old ones.
-    cleared = dict.fromkeys((masks.ROCR, masks.CUDA, "FLAGS_selected_gpus"))
-    return {**cleared, masks.HIP: ",".join(str(device.index) for device in devices)}
+    return {
+        masks.ROCR: None,
+        masks.CUDA: None,
+        "FLAGS_selected_gpus": None,
+        masks.HIP: ",".join(str(device.index) for device in devices),
+    }
 
 
 @hookimpl
 def opgate_health(host: Host, device: Device) -> Health:
     cards = topology.cards(host)
-    if reason := inventory.obstacle(host, cards):
-        return Health(False, reason)
-    slot = next((each for each in inventory.slots(host, cards) if each.card.address == device.id), None)
+    obstacle = inventory.obstacle(host, cards)
+    if obstacle:
+        return Health(fit=False, reason=obstacle)
+    slot = _slot_at(device.id, inventory.slots(host, cards))
     if slot is None or slot.row is None:
-        return Health(False, f"the card at {device.id} is gone from sysfs, /dev/dri or hy-smi")
+        return Health(fit=False, reason=f"the card at {device.id} is gone from sysfs, /dev/dri or hy-smi")
     if slot.number != device.index:
-        return Health(False, f"the card at {device.id} is now number {slot.number}, so its pin names another")
-    return Health(True)
+        reason = f"the card at {device.id} is now number {slot.number}, so its pin names another"
+        return Health(fit=False, reason=reason)
+    return Health(fit=True)
+
+
+def _slot_at(address: str, slots: list[inventory.Slot]) -> inventory.Slot | None:
+    for slot in slots:
+        if slot.card.address == address:
+            return slot
+    return None
 
 
 @hookimpl

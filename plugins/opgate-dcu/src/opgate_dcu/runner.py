@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def hip_runtime() -> str:
-    """The real path of the HIP library that this process has loaded. Empty if none shows."""
+    """Return the real path of the HIP library that this process has loaded, or an empty string."""
     try:
         maps = Path("/proc/self/maps").read_text(errors="replace")
     except OSError:
@@ -15,4 +15,5 @@ def hip_runtime() -> str:
 
 
 def is_dtk(runtime: str) -> bool:
+    """Return whether the HIP library at the path `runtime` belongs to DTK."""
     return bool(re.search(r"/dtk(-[^/]*)?/|/libgalaxyhip", runtime))

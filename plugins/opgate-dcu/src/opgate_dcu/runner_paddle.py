@@ -11,10 +11,13 @@ from opgate_dcu.runner import hip_runtime, is_dtk
 
 
 class DcuPaddleRunner(PaddleRunner):
+    """Runs Paddle's HIP kernels, and refuses a build that does not run on DTK."""
+
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
         if not paddle.base.core.is_compiled_with_rocm():
             raise UnfitBuildError(f"{self.build()} is no HIP build; install paddlepaddle-dcu")
         # Paddle names every HIP build paddlepaddle-dcu, so only the library behind it gives AMD's away.
-        if (runtime := hip_runtime()) and not is_dtk(runtime):
+        runtime = hip_runtime()
+        if runtime and not is_dtk(runtime):
             raise UnfitBuildError(f"{self.build()} runs on {runtime}, which is not DTK's; source DTK's env.sh")

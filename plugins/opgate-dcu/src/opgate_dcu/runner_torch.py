@@ -16,11 +16,13 @@ from opgate_dcu.runner import hip_runtime, is_dtk
 def _is_hygons_wheel() -> bool:
     # The tag may be in the wheel's version alone. Only the metadata beside this torch speaks for it.
     beside = distributions(name="torch", path=[str(Path(torch.__file__).parents[1])])
-    versions = [str(torch.__version__), *(each.version for each in beside)]
+    versions = [str(torch.__version__), *(distribution.version for distribution in beside)]
     return any(re.search(r"\+(das|.*dtk)", version) for version in versions)
 
 
 class DcuTorchRunner(TorchRunner):
+    """Runs torch's HIP kernels, and refuses a build that is not for DTK."""
+
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
         if not torch.version.hip:

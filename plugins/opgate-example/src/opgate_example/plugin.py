@@ -21,9 +21,11 @@ MODEL = "Example card over host memory, not hardware"
 
 
 class ExampleSpec(BackendSpec):
+    """The hooks of every backend, and the example backend's own."""
+
     @hookspec(firstresult=True)
     def opgate_example_dtypes(self, arch: str) -> tuple[DType, ...] | None:
-        """The dtypes of a generation of cards."""
+        """Return the dtypes of a generation of cards."""
 
 
 SPEC = ExampleSpec
@@ -42,10 +44,16 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
     if not count.isdecimal() or not 0 < int(count) <= 64:
         return Detection.unusable(f"OPGATE_EXAMPLE_CARDS must be a number from 1 to 64, not {count!r}")
     mask = host.env.get("EXAMPLE_VISIBLE_DEVICES")
-    visible = [n for n in range(int(count)) if mask is None or str(n) in mask.split(",")]
+    visible = list(range(int(count)))
+    if mask is not None:
+        visible = [index for index in visible if str(index) in mask.split(",")]
     if not visible:
         return Detection.unusable(f"EXAMPLE_VISIBLE_DEVICES={mask} hides every card")
-    return Detection.usable(Device(n, MODEL, "v1", 256, hooks.opgate_example_dtypes(arch="v1")) for n in visible)
+    devices = []
+    for index in visible:
+        dtypes = hooks.opgate_example_dtypes(arch="v1")
+        devices.append(Device(index, MODEL, arch="v1", memory_mib=256, dtypes=dtypes))
+    return Detection.usable(devices)
 
 
 @hookimpl

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Isa:
+    """An instruction set, under oneDNN's name."""
+
     name: str
     flags: tuple[str, ...]
     """What /proc/cpuinfo must list, beyond the flags of `includes`."""
@@ -37,16 +39,30 @@ ALIASES = {
 
 
 def implied(name: str) -> set[str]:
-    return {name}.union(*map(implied, ISAS[name].includes))
+    """Return the named instruction set, and every set that is part of it."""
+    names = {name}
+    for included in ISAS[name].includes:
+        names |= implied(included)
+    return names
 
 
 def requested_cap(env: Mapping[str, str]) -> str:
+    """Return the instruction set at which the environment caps oneDNN, or an empty string."""
     cap = (env.get("ONEDNN_MAX_CPU_ISA") or env.get("DNNL_MAX_CPU_ISA") or "").lower()
     return ALIASES.get(cap, cap)
 
 
 def effective(flags: Collection[str], cap: str) -> str | None:
-    """The strongest set that oneDNN will use. Like oneDNN, this ignores a cap that it does not know."""
+    """Return the strongest instruction set that oneDNN will use. An unknown cap is ignored, as oneDNN ignores it."""
     allowed = implied(cap) if cap in ISAS else ISAS.keys()
-    present = (name for name in ISAS if all(flag in flags for each in implied(name) for flag in ISAS[each].flags))
-    return next((name for name in reversed(list(present)) if name in allowed), None)
+    for name in reversed(ISAS):
+        if name in allowed and _cpu_supports(name, flags):
+            return name
+    return None
+
+
+def _cpu_supports(name: str, flags: Collection[str]) -> bool:
+    required: list[str] = []
+    for included in implied(name):
+        required.extend(ISAS[included].flags)
+    return all(flag in flags for flag in required)

@@ -19,9 +19,11 @@ from opgate_onednn import isa
 
 
 class OneDnnSpec(BackendSpec):
+    """The hooks of every backend, and the oneDNN backend's own."""
+
     @hookspec(firstresult=True)
     def opgate_onednn_dtypes(self, arch: str, flags: frozenset[str]) -> tuple[DType, ...] | None:
-        """The dtypes of an instruction set, such as `avx512_core` or `aarch64`, on a CPU with these flags."""
+        """Return the dtypes of an instruction set, such as `avx512_core` or `aarch64`, on a CPU with `flags`."""
 
 
 SPEC = OneDnnSpec
@@ -29,12 +31,16 @@ SPEC = OneDnnSpec
 
 @hookimpl
 def opgate_detect(host: Host, hooks: Any) -> Detection:
-    cap, note = isa.requested_cap(host.env), ""
-    if x86_flags := host.field("/proc/cpuinfo", "flags"):
+    note = ""
+    x86_flags = host.field("/proc/cpuinfo", "flags")
+    if x86_flags:
         flags = frozenset(x86_flags.split())
+        cap = isa.requested_cap(host.env)
         arch = isa.effective(flags, cap)
-        if cap and cap != "default":
-            note = f"capped at {cap}" if cap in isa.ISAS else f"the cap {cap!r} is unknown, and oneDNN ignores it"
+        if cap in isa.ISAS:
+            note = f"capped at {cap}"
+        elif cap and cap != "default":
+            note = f"the cap {cap!r} is unknown, and oneDNN ignores it"
     else:
         flags = frozenset(host.field("/proc/cpuinfo", "Features").split())
         arch = "aarch64" if "asimd" in flags else None
@@ -47,11 +53,19 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
 @hookimpl
 def opgate_onednn_dtypes(arch: str, flags: frozenset[str]) -> tuple[DType, ...]:
     if arch == "aarch64":
-        fp16, bf16 = "fphp" in flags, "bf16" in flags
+        has_fp16 = "fphp" in flags
+        has_bf16 = "bf16" in flags
     else:
         # AVX2_VNNI_2 has both for inference only, and a dtype counts here when its gradients run too.
-        fp16, bf16 = "avx512_core_fp16" in isa.implied(arch), "avx512_core" in isa.implied(arch)
-    return (DType.FP32, *[DType.FP16] * fp16, *[DType.BF16] * bf16, DType.INT8, DType.UINT8)
+        instruction_sets = isa.implied(arch)
+        has_fp16 = "avx512_core_fp16" in instruction_sets
+        has_bf16 = "avx512_core" in instruction_sets
+    floats = [DType.FP32]
+    if has_fp16:
+        floats.append(DType.FP16)
+    if has_bf16:
+        floats.append(DType.BF16)
+    return (*floats, DType.INT8, DType.UINT8)
 
 
 @hookimpl

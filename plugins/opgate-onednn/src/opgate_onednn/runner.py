@@ -15,6 +15,8 @@ DATA_TYPES = {DType.BF16: "bfloat16", DType.INT8: "int8", DType.UINT8: "int8"}
 
 
 class OneDnnRunner(PaddleRunner):
+    """Runs Paddle's oneDNN kernels, in every mode that can reach them."""
+
     # Paddle 3.3.1 reads freed memory when the oneDNN pass replaces the op that gives a traced function's result.
     copies_traced_results = True
 

@@ -10,21 +10,28 @@ LOOKED_FOR = "looked for PCI devices 2057:* and 1d22:368x, the kunlun driver's d
 
 
 def functions(host: Host) -> dict[str, PciFunction]:
+    """Return the PCI functions of Kunlunxin cards, by address."""
+    return {function.address: function for function in host.pci() if _is_xpu(function)}
+
+
+def _is_xpu(function: PciFunction) -> bool:
+    if function.vendor == 0x2057 or function.driver == "kunlun":
+        return True
     # 1d22 is Baidu, which makes other devices too.
-    return {
-        each.address: each
-        for each in host.pci()
-        if each.vendor == 0x2057 or (each.vendor, each.device >> 4) == (0x1D22, 0x368) or each.driver == "kunlun"
-    }
+    return function.vendor == 0x1D22 and function.device >> 4 == 0x368
 
 
 def nodes(host: Host, folder: str = "/dev") -> list[int]:
-    """The N of each xpuN. The control node is none: the driver makes it also on a host without cards."""
-    return sorted(int(name[3:]) for name in host.names(folder, "xpu*") if re.fullmatch(r"xpu[0-9]+", name))
+    """Return the N of each xpuN in `folder`. The control node does not count: a host without cards has it too."""
+    numbers = []
+    for name in host.names(folder, "xpu*"):
+        if re.fullmatch(r"xpu[0-9]+", name):
+            numbers.append(int(name.removeprefix("xpu")))
+    return sorted(numbers)
 
 
 def granted(host: Host) -> list[smi.Row | None]:
-    """The cards whose nodes open, by the runtime's index. None stands for one that the tool does not list."""
+    """Return the cards whose nodes open, by the runtime's index. None stands for a card that xpu-smi omits."""
     fix = "load the kunlun driver, or give the container the device"
     if not host.can_open(CONTROL):
         raise ToolError(f"{CONTROL} does not open read-write; {fix}")
@@ -40,8 +47,13 @@ def granted(host: Host) -> list[smi.Row | None]:
 
 
 def _by_node(host: Host, rows: list[smi.Row]) -> dict[int, smi.Row]:
-    links = ((row, nodes(host, f"/sys/bus/pci/devices/{row.address}/kunlun")) for row in rows)
-    if linked := {found[row.part]: row for row, found in links if row.part < len(found)}:
+    """Return the rows by the number of their node in /dev."""
+    linked = {}
+    for row in rows:
+        board_nodes = nodes(host, f"/sys/bus/pci/devices/{row.address}/kunlun")
+        if row.part < len(board_nodes):
+            linked[board_nodes[row.part]] = row
+    if linked:
         return linked
     # Older drivers have no such links. Nothing promises that the tool's number is the node's, so that is
     # assumed only where a mistake would give a card of the same model.

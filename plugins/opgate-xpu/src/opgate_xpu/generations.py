@@ -10,6 +10,8 @@ _EXACT = (DType.INT64, DType.INT32, DType.INT16, DType.INT8, DType.UINT8, DType.
 
 @dataclass(frozen=True)
 class Generation:
+    """The arch, dtypes and limits that a generation of cards shares."""
+
     arch: str
     dtypes: tuple[DType, ...]
     max_ptr_size: int
@@ -31,10 +33,17 @@ _MODELS = {
 
 
 def identify(model: str, pci: PciFunction | None) -> Generation | None:
+    """Return a card's generation, from its model name or else its PCI ids. Return None for an unknown card."""
     for pattern, generation in _MODELS.items():
         if re.fullmatch(pattern, model):
             return generation
     # Where the tool puts a KL2 card's model is unconfirmed. The ids by which its driver knows it are not.
-    if pci and (pci.vendor, pci.device, pci.subsystem_vendor) == (0x1D22, 0x3684, 2) and 1 <= pci.subsystem_device <= 8:
+    if pci and _has_kl2_ids(pci):
         return KL2
     return None
+
+
+def _has_kl2_ids(pci: PciFunction) -> bool:
+    is_kl2_chip = pci.vendor == 0x1D22 and pci.device == 0x3684
+    is_kl2_board = pci.subsystem_vendor == 2 and 1 <= pci.subsystem_device <= 8
+    return is_kl2_chip and is_kl2_board

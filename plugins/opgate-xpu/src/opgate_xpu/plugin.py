@@ -27,6 +27,11 @@ PADDLE_INDEXES = {
     "kl2": "https://www.paddlepaddle.org.cn/packages/nightly/xpu/",
     "kl3": "https://www.paddlepaddle.org.cn/packages/stable/xpu-p800/",
 }
+_OP_LISTS = {
+    "kl1": "paddle/phi/backends/xpu/xpu1_op_list.cc",
+    "kl2": "paddle/phi/backends/xpu/xpu2_op_list.cc",
+    "kl3": "paddle/phi/backends/xpu/xpu3_op_list.cc",
+}
 # A bad argument, a missing feature or a lack of memory is the test's own failure, and leaves the card sound.
 DEVICE_ERRORS = (
     r"XPU Error <-?\d+>, (Device abnormal|Device is being reset|Exception in kernel|Kernel execution timed out"
@@ -41,9 +46,11 @@ INT16_MODE = Tolerance(2.0**-10, "by default Paddle's XPU kernel quantises fp32 
 
 
 class XpuSpec(BackendSpec):
+    """The hooks of every backend, and the XPU backend's own."""
+
     @hookspec(firstresult=True)
     def opgate_xpu_generation(self, model: str, pci: PciFunction | None) -> Generation | None:
-        """The generation of a card, during detection. `model` is xpu-smi's; `pci` is None if sysfs hides the card."""
+        """Return a card's generation, during detection. `model` is xpu-smi's; `pci` is None if sysfs hides the card."""
 
 
 SPEC = XpuSpec
@@ -64,17 +71,24 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
         indices = visibility.visible(host.env, len(rows))
     except visibility.MaskError as error:
         return Detection.unusable(str(error))
-    devices, notes = [], []
+
+    devices = []
+    notes = []
     for index in indices:
-        if (row := rows[index]) is None:
+        row = rows[index]
+        if row is None:
             notes.append(f"card {index} has a device node, but xpu-smi does not list it")
-        elif found := hooks.opgate_xpu_generation(model=row.model, pci=functions.get(row.address)):
-            capabilities = {"max_ptr_size": found.max_ptr_size, "paddle_version": found.paddle_version}
-            devices.append(Device(index, row.model, found.arch, row.memory_mib, found.dtypes, capabilities, row.id))
-        else:
+            continue
+        generation = hooks.opgate_xpu_generation(model=row.model, pci=functions.get(row.address))
+        if not generation:
             # Left out, and not given a few safe dtypes: the others would pass as unsupported.
             notes.append(f"the model {row.model!r} is unknown; describe it with the hook opgate_xpu_generation")
-    return Detection.usable(devices, "; ".join(dict.fromkeys(notes)))
+            continue
+        capabilities = {"max_ptr_size": generation.max_ptr_size, "paddle_version": generation.paddle_version}
+        device = Device(index, row.model, generation.arch, row.memory_mib, generation.dtypes, capabilities, row.id)
+        devices.append(device)
+    distinct_notes = dict.fromkeys(notes)
+    return Detection.usable(devices, "; ".join(distinct_notes))
 
 
 @hookimpl
@@ -103,8 +117,9 @@ def opgate_install(framework: str, device: Device) -> Install | None:
 @hookimpl
 def opgate_tolerance(cell: Cell, framework: str) -> Tolerance | None:
     # The catalog's fp16 and bf16 tolerances are already wider than that mode's error.
-    quantised = framework == "paddle" and cell.dtype is DType.FP32 and cell.op.removesuffix("_grad") in INT16_OPS
-    return INT16_MODE if quantised else None
+    if framework == "paddle" and cell.dtype is DType.FP32 and cell.op.removesuffix("_grad") in INT16_OPS:
+        return INT16_MODE
+    return None
 
 
 @hookimpl
@@ -116,9 +131,11 @@ def opgate_health(host: Host, device: Device) -> Health:
 
 @hookimpl
 def opgate_source(arch: str | None) -> Source | None:
-    lists = {f"kl{n}": f"paddle/phi/backends/xpu/xpu{n}_op_list.cc" for n in (1, 2, 3)}
-    if (own := lists.pop(arch or "kl3", None)) is None:
+    arch = arch or "kl3"
+    if arch not in _OP_LISTS:
         return None
-    runtime = ("PADDLE_WITH_XPU_XRE5",) if "xpu3" in own else ()
-    defines = ("PADDLE_WITH_XPU", "PADDLE_WITH_XPU_BKCL", *runtime)
-    return Source(("XPU",), defines, op_list=own, unrelated=tuple(lists.values()))
+    defines = ["PADDLE_WITH_XPU", "PADDLE_WITH_XPU_BKCL"]
+    if arch == "kl3":
+        defines.append("PADDLE_WITH_XPU_XRE5")
+    other_lists = tuple(path for other_arch, path in _OP_LISTS.items() if other_arch != arch)
+    return Source(("XPU",), tuple(defines), op_list=_OP_LISTS[arch], unrelated=other_lists)

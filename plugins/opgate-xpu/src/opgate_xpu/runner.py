@@ -6,6 +6,11 @@ from opgate.worker import UnfitBuildError
 
 
 def refuse_simulator() -> None:
-    names = (name for name in os.environ if name.startswith("XPUSIM_") or name == "XPU_SIMULATOR_MODE")
-    if switched_on := sorted(name for name in names if os.environ[name] not in ("", "0")):
+    """Raise `UnfitBuildError` if the environment switches on the XPU simulator."""
+    switched_on = []
+    for name, value in sorted(os.environ.items()):
+        is_switch = name.startswith("XPUSIM_") or name == "XPU_SIMULATOR_MODE"
+        if is_switch and value not in ("", "0"):
+            switched_on.append(name)
+    if switched_on:
         raise UnfitBuildError(f"a simulator's results prove nothing about a card; unset {', '.join(switched_on)}")

@@ -17,6 +17,8 @@ from opgate_xpu.runner import refuse_simulator
 
 
 class XpuTorchRunner(TorchRunner):
+    """Runs the kernels of Kunlunxin's torch, and refuses any other build."""
+
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         refuse_simulator()
         # Nothing in torch itself tells this build from one whose `cuda` is another vendor's card.
@@ -27,9 +29,12 @@ class XpuTorchRunner(TorchRunner):
         super().__init__(backend, options)
 
     def build(self) -> Build:
-        """The kernels are torch_xmlir's, so another torch_xmlir is another build."""
+        """Return torch's build, with an id that also covers torch_xmlir, where the kernels are."""
         build = super().build()
-        libraries = (each for folder in getattr(self._xmlir, "__path__", ()) for each in Path(folder).rglob("*.so"))
-        sizes = sorted((each.name, each.lstat().st_size) for each in libraries)
-        described = f"{build.id} {getattr(self._xmlir, '__version__', '')} {sizes}"
+        sizes = []
+        for folder in getattr(self._xmlir, "__path__", ()):
+            for library in Path(folder).rglob("*.so"):
+                sizes.append((library.name, library.lstat().st_size))
+        version = getattr(self._xmlir, "__version__", "")
+        described = f"{build.id} {version} {sorted(sizes)}"
         return replace(build, id=hashlib.sha256(described.encode()).hexdigest())

@@ -8,11 +8,15 @@ from opgate.plugin import Host, ToolError
 from opgate_xpu.visibility import SELECTORS
 
 _ADDRESS = re.compile(r"([0-9a-f]{4,8})(:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])\s", re.IGNORECASE)
-_NUMBER, _MEMORY, _MODEL = 2, 18, 21
+_NUMBER_COLUMN = 2
+_MEMORY_COLUMN = 18
+_MODEL_COLUMN = 21
 
 
 @dataclass(frozen=True)
 class Row:
+    """What xpu-smi says about a device."""
+
     number: int
     address: str
     """As sysfs spells it."""
@@ -23,32 +27,42 @@ class Row:
 
     @property
     def id(self) -> str:
+        """Return an id for the device that stays the same however the devices are numbered."""
         return f"{self.address}-{self.part}"
 
 
 def parse(tool: str, output: str) -> list[Row]:
+    """Return the devices in the output of `tool`, in the order of their numbers."""
     rows: list[Row] = []
-    for line in map(str.strip, output.splitlines()):
-        if not (match := _ADDRESS.match(line)):
+    for raw_line in output.splitlines():
+        line = raw_line.strip()
+        match = _ADDRESS.match(line)
+        if not match:
             continue
-        address = f"{int(match[1], 16):04x}{match[2].lower()}"
+        domain = int(match[1], 16)
+        address = f"{domain:04x}{match[2].lower()}"
         try:
             fields = shlex.split(line)
-            number, memory, model = int(fields[_NUMBER]), fields[_MEMORY], fields[_MODEL]
+            number = int(fields[_NUMBER_COLUMN])
+            memory = fields[_MEMORY_COLUMN]
+            model = fields[_MODEL_COLUMN]
         except (ValueError, IndexError):
             raise ToolError(f"{tool} printed a row that cannot be read: {line[:200]}") from None
         part = sum(row.address == address for row in rows)
-        rows.append(Row(number, address, part, model, int(memory) if memory.isdecimal() else None))
+        memory_mib = int(memory) if memory.isdecimal() else None
+        rows.append(Row(number, address, part, model, memory_mib))
     if not rows:
         raise ToolError.rubbish(tool, output)
     return sorted(rows, key=lambda row: row.number)
 
 
 def inventory(host: Host) -> list[Row]:
-    """Every device that the tool knows, whatever mask is set."""
-    unmasked = replace(host, env={name: value for name, value in host.env.items() if name not in SELECTORS})
-    roots = ["xpu", *host.names("/usr/local", "xpu-*")]
-    folders = ["/usr/local/bin", *(f"/usr/local/{root}/bin" for root in roots)]
+    """Return every device that xpu-smi knows, whatever mask is set."""
+    unmasked_env = {name: value for name, value in host.env.items() if name not in SELECTORS}
+    unmasked = replace(host, env=unmasked_env)
+    folders = ["/usr/local/bin", "/usr/local/xpu/bin"]
+    for versioned in host.names("/usr/local", "xpu-*"):
+        folders.append(f"/usr/local/{versioned}/bin")
     faults = []
     # The second name is tried after any fault, because the first may be Intel's unrelated tool.
     for tool in ("xpu-smi", "xpu_smi"):

@@ -13,17 +13,26 @@ class MaskError(Exception):
 
 
 def visible(env: Mapping[str, str], count: int) -> list[int]:
-    """The indices that the mask leaves of `count` cards, in its order."""
-    name = next((name for name in MASKS if name in env), None)
-    if name is None:
-        return list(range(count))
-    entries = [entry.strip() for entry in env[name].split(",")]
+    """Return the indices that the mask leaves of `count` cards, in the mask's order."""
+    for name in MASKS:
+        if name in env:
+            return _parse_mask(name, env[name], count)
+    return list(range(count))
+
+
+def _parse_mask(name: str, value: str, count: int) -> list[int]:
+    entries = [entry.strip() for entry in value.split(",")]
     if entries == [""]:
         raise MaskError(f"{name} is empty, which hides every card; unset it, or set {MASK}")
-    if len(set(entries)) < len(entries) or not set(entries) <= set(map(str, range(count))):
-        raise MaskError(f"{name} is {env[name]!r}; set {MASK} to distinct indices from 0 to {count - 1}")
+    valid_entries = {str(index) for index in range(count)}
+    has_repeats = len(set(entries)) < len(entries)
+    if has_repeats or not valid_entries.issuperset(entries):
+        raise MaskError(f"{name} is {value!r}; set {MASK} to distinct indices from 0 to {count - 1}")
     return [int(entry) for entry in entries]
 
 
 def pin(indices: Sequence[int]) -> dict[str, str | None]:
-    return {**dict.fromkeys(SELECTORS), MASK: ",".join(map(str, indices))}
+    """Return the environment that shows only the cards at `indices`, with every other selector unset."""
+    env: dict[str, str | None] = dict.fromkeys(SELECTORS)
+    env[MASK] = ",".join(str(index) for index in indices)
+    return env
