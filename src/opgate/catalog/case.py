@@ -18,97 +18,135 @@ from opgate.model import DType
 
 @dataclass(frozen=True)
 class Case:
+    """A sample of an op in one dtype, with seeded inputs and the results to expect."""
+
     op: Op
     sample: Sample
     dtype: DType
 
     @cached_property
     def inputs(self) -> list[Tensor]:
-        return [self._draw(spec, f"input {n}") for n, spec in enumerate(self.sample.inputs)]
+        """Return the op's inputs, which are the same in every run."""
+        return [self._draw(spec, f"input {position}") for position, spec in enumerate(self.sample.inputs)]
 
     @cached_property
     def differentiated(self) -> list[int]:
-        """The positions of the inputs whose gradients are checked."""
-        return [n for n, spec in enumerate(self.sample.inputs) if spec.grad and (spec.dtype or self.dtype).is_float]
+        """Return the positions of the inputs whose gradients are checked."""
+        positions = []
+        for position, spec in enumerate(self.sample.inputs):
+            dtype = spec.dtype or self.dtype
+            if spec.grad and dtype.is_float:
+                positions.append(position)
+        return positions
 
     @cached_property
     def expected(self) -> list[Tensor]:
-        """The reference's outputs. They are not rounded, except where the dtype cannot hold them at all."""
-        outputs = self._reference(*(each.values for each in self.inputs))
-        if self.op.out is None:
-            dtypes = [self._default_dtype(output) for output in outputs]
-        else:
-            given = self.op.out(self.dtype, **self.sample.attrs)
-            dtypes = [given] * len(outputs) if isinstance(given, DType) else list(given)
-        return [_expect(output, dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
+        """Return the reference's outputs, unrounded except for values that the dtype cannot hold at all."""
+        input_values = [operand.values for operand in self.inputs]
+        outputs = self._reference(*input_values)
+        dtypes = self._output_dtypes(outputs)
+        return [_expected_tensor(output, dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
 
     @cached_property
     def cotangents(self) -> dict[int, Tensor]:
-        """The gradient that flows into each float output. Not ones, which would hide a kernel that ignores it."""
-        return {
-            n: self._draw(tensor(*each.values.shape, low=0.25, high=2, dtype=each.dtype), f"cotangent {n}")
-            for n, each in enumerate(self.expected[: self.op.grad_outputs])
-            if each.dtype.is_float
-        }
+        """Return the gradient that flows into each float output, by the output's position."""
+        cotangents = {}
+        for position, output in enumerate(self.expected[: self.op.grad_outputs]):
+            if output.dtype.is_float:
+                # Not ones, which would hide a kernel that ignores the incoming gradient.
+                spec = tensor(*output.values.shape, low=0.25, high=2, dtype=output.dtype)
+                cotangents[position] = self._draw(spec, f"cotangent {position}")
+        return cotangents
 
     @cached_property
     def expected_gradients(self) -> list[Tensor]:
-        def flowing(*inputs: Array) -> list[Array]:
-            outputs = self._reference(*inputs)
-            return [outputs[n] for n in self.cotangents]
+        """Return the reference's gradient for each of the `differentiated` inputs."""
 
-        inputs, weights = [each.values for each in self.inputs], [each.values for each in self.cotangents.values()]
-        return [
-            _expect(gradient(flowing, inputs, n, weights, self.op.pointwise), self.inputs[n].dtype)
-            for n in self.differentiated
-        ]
+        def outputs_with_cotangents(*inputs: Array) -> list[Array]:
+            outputs = self._reference(*inputs)
+            return [outputs[position] for position in self.cotangents]
+
+        input_values = [operand.values for operand in self.inputs]
+        weights = [cotangent.values for cotangent in self.cotangents.values()]
+        gradients = []
+        for position in self.differentiated:
+            values = gradient(outputs_with_cotangents, input_values, position, weights, self.op.pointwise)
+            gradients.append(_expected_tensor(values, self.inputs[position].dtype))
+        return gradients
 
     def arrays(self, gradient: bool) -> dict[str, Any]:
-        """Fresh arrays for a framework: `inputs`, the positions of those whose gradients are `wanted`, `cotangents`."""
-        return {
-            "inputs": [each.storage() for each in self.inputs],
-            "wanted": self.differentiated if gradient else [],
-            "cotangents": {n: each.storage() for n, each in self.cotangents.items()} if gradient else {},
-        }
+        """Return fresh arrays for a framework: `inputs`, the positions whose gradients are `wanted`, `cotangents`."""
+        inputs = [operand.storage() for operand in self.inputs]
+        if not gradient:
+            return {"inputs": inputs, "wanted": [], "cotangents": {}}
+        cotangents = {position: cotangent.storage() for position, cotangent in self.cotangents.items()}
+        return {"inputs": inputs, "wanted": self.differentiated, "cotangents": cotangents}
 
     def _reference(self, *inputs: Array) -> list[Array]:
         with np.errstate(all="ignore"):
             outputs = self.op.reference(*inputs, **self.sample.attrs)
-        return [np.asarray(each) for each in (outputs if isinstance(outputs, tuple | list) else [outputs])]
+        if isinstance(outputs, tuple | list):
+            return [np.asarray(output) for output in outputs]
+        return [np.asarray(outputs)]
+
+    def _output_dtypes(self, outputs: list[Array]) -> list[DType]:
+        if self.op.out is None:
+            return [self._default_dtype(output) for output in outputs]
+        declared = self.op.out(self.dtype, **self.sample.attrs)
+        if isinstance(declared, DType):
+            return [declared] * len(outputs)
+        return list(declared)
 
     def _default_dtype(self, output: Array) -> DType:
         if output.dtype.kind == "b":
             return DType.BOOL
-        counts = output.dtype.kind in "iu" and (self.dtype.is_float or self.dtype is DType.BOOL)
-        return DType.INT64 if counts else self.dtype
+        output_is_integer = output.dtype.kind in "iu"
+        if output_is_integer and (self.dtype.is_float or self.dtype is DType.BOOL):
+            return DType.INT64  # a count or an index
+        return self.dtype
 
     def _draw(self, spec: Input, role: str) -> Tensor:
         dtype = spec.dtype or self.dtype
         if spec.values is not None:
-            return Tensor.rounded(np.reshape(spec.values, spec.shape) if spec.shape else spec.values, dtype)
-        # RandomState, because its stream is frozen: every NumPy version draws the same inputs.
-        _RANDOM.seed(zlib.crc32(f"{self.op.name} {self.sample.name} {role}".encode()))
-        size = math.prod(spec.shape)
-        reach = 2 if dtype.is_float else 9
-        low, high = -reach if spec.low is None else spec.low, reach if spec.high is None else spec.high
-        values: Array
-        if dtype is DType.BOOL:
-            values = _RANDOM.permutation(size) % 2 == 0
-        elif not dtype.is_float:
-            choices = np.arange(max(math.ceil(low), np.iinfo(dtype.value).min), math.floor(high) + 1)
-            values = np.resize(_RANDOM.permutation(choices), size) if spec.distinct else _RANDOM.choice(choices, size)
-        elif spec.distinct:
-            values = low + (high - low) * (_RANDOM.permutation(size) + 0.3) / max(size, 1)
-        else:
-            values = _RANDOM.uniform(low, high, size)
+            if spec.shape:
+                return Tensor.rounded(np.reshape(spec.values, spec.shape), dtype)
+            return Tensor.rounded(spec.values, dtype)
+        seed = zlib.crc32(f"{self.op.name} {self.sample.name} {role}".encode())
+        values = _random_values(spec, dtype, seed)
         return Tensor.rounded(values.reshape(spec.shape), dtype)
 
 
+# RandomState, because its stream is frozen: every NumPy version draws the same inputs.
 _RANDOM = np.random.RandomState()
 
 
-def _expect(values: Array, dtype: DType) -> Tensor:
+def _random_values(spec: Input, dtype: DType, seed: int) -> Array:
+    """Return a flat array of as many random values as `spec` needs."""
+    _RANDOM.seed(seed)
+    size = math.prod(spec.shape)
+    if dtype is DType.BOOL:
+        return np.asarray(_RANDOM.permutation(size) % 2 == 0)
+
+    default_bound = 2 if dtype.is_float else 9
+    low = -default_bound if spec.low is None else spec.low
+    high = default_bound if spec.high is None else spec.high
+    if dtype.is_float:
+        if spec.distinct:
+            return low + (high - low) * (_RANDOM.permutation(size) + 0.3) / max(size, 1)
+        return _RANDOM.uniform(low, high, size)
+
+    lowest = max(math.ceil(low), np.iinfo(dtype.value).min)
+    choices = np.arange(lowest, math.floor(high) + 1)
+    if spec.distinct:
+        return np.resize(_RANDOM.permutation(choices), size)
+    return _RANDOM.choice(choices, size)
+
+
+def _expected_tensor(values: Array, dtype: DType) -> Tensor:
+    """Return the reference's values at full precision, with infinities where `dtype` overflows."""
+    if dtype is DType.BOOL:
+        return Tensor(values.astype(np.bool_), dtype)
     if not dtype.is_float:
-        return Tensor(values.astype(np.bool_ if dtype is DType.BOOL else np.int64), dtype)
-    held = Tensor.rounded(values, dtype).values
-    return Tensor(np.where(np.isinf(held), held, values.astype(np.float64)), dtype)
+        return Tensor(values.astype(np.int64), dtype)
+    rounded = Tensor.rounded(values, dtype).values
+    return Tensor(np.where(np.isinf(rounded), rounded, values.astype(np.float64)), dtype)

@@ -22,6 +22,8 @@ GRADIENT_FLOOR = 2.0**-23
 
 @dataclass(frozen=True)
 class Check:
+    """The outputs that a case expects, and how closely a kernel must match."""
+
     expected: Sequence[Tensor]
     labels: Sequence[str]
     slack: float = 1
@@ -32,51 +34,73 @@ class Check:
     """Judges the values in place of `expected`."""
 
     def relative(self, dtype: DType) -> float:
-        return max(RELATIVE[dtype] * self.slack, self.floor) if dtype.is_float else 0
+        """Return the relative tolerance for an output in `dtype`, which is 0 unless the dtype is a float."""
+        if not dtype.is_float:
+            return 0
+        return max(RELATIVE[dtype] * self.slack, self.floor)
 
     def mismatch(self, actual: Sequence[Tensor]) -> str | None:
-        """What is wrong with the first output that is wrong."""
+        """Describe the first output that is wrong, or return None if all are right."""
         if len(actual) != len(self.expected):
             return f"{len(actual)} outputs, expected {len(self.expected)}"
         for label, got, expected in zip(self.labels, actual, self.expected, strict=True):
-            if fault := self._compare(got, expected):
+            fault = self._compare(got, expected)
+            if fault:
                 return f"{label}: {fault}"
-        return self.verify([each.values for each in actual]) if self.verify else None
+        if self.verify:
+            return self.verify([output.values for output in actual])
+        return None
 
     def rejects_zeros(self) -> bool:
-        """Whether zeros in any one output would be caught. Where zeros are right, the case proves nothing."""
+        """Return whether zeros in any one output would be caught. Where zeros are right, the case proves nothing."""
         if self.verify:
-            return self.verify([np.zeros_like(each.values) for each in self.expected]) is not None
-        telling = [each for each in self.expected if each.values.any()]
-        zeros = (Tensor(np.zeros_like(each.values), each.dtype) for each in telling)
-        return bool(telling) and all(map(self._compare, zeros, telling))
+            all_zeros = [np.zeros_like(output.values) for output in self.expected]
+            return self.verify(all_zeros) is not None
+        nonzero_outputs = [output for output in self.expected if output.values.any()]
+        if not nonzero_outputs:
+            return False
+        for output in nonzero_outputs:
+            zeros = Tensor(np.zeros_like(output.values), output.dtype)
+            if self._compare(zeros, output) is None:
+                return False
+        return True
 
     def allowed(self, expected: Tensor) -> Array:
-        """How far each element may be off."""
+        """Return how far each element of an output may be off."""
+        if expected.dtype is DType.BOOL:
+            return np.full(expected.values.shape, 0)
         if not expected.dtype.is_float:
-            return np.full(expected.values.shape, 0 if expected.dtype is DType.BOOL else self.steps)
+            return np.full(expected.values.shape, self.steps)
         finite = np.isfinite(expected.values)
-        size = np.where(finite, np.abs(expected.values), 0)
-        return np.asarray(self.relative(expected.dtype) * (size + size.sum() / max(finite.sum(), 1)))
+        magnitude = np.where(finite, np.abs(expected.values), 0)
+        mean_magnitude = magnitude.sum() / max(finite.sum(), 1)
+        return np.asarray(self.relative(expected.dtype) * (magnitude + mean_magnitude))
 
     def _compare(self, got: Tensor, expected: Tensor) -> str | None:
         if got.dtype is not expected.dtype:
             return f"dtype is {got.dtype}, expected {expected.dtype}"
-        a, b = got.values, expected.values
-        if a.shape != b.shape:
-            return f"shape is {list(a.shape)}, expected {list(b.shape)}"
+        if got.values.shape != expected.values.shape:
+            return f"shape is {list(got.values.shape)}, expected {list(expected.values.shape)}"
         if self.verify:
             return None
+        return self._compare_values(got.values, expected)
+
+    def _compare_values(self, actual: Array, expected: Tensor) -> str | None:
+        reference = expected.values
         allowed = self.allowed(expected)
         with np.errstate(all="ignore"):
-            # Integers that differ are off by at least 1, also where float64 cannot tell them apart.
-            error = np.maximum(np.abs(a.astype(np.float64) - b), 0 if expected.dtype.is_float else a != b)
-            wrong = ~((a == b) | ((a != a) & (b != b)) | (error <= allowed))
+            error = np.abs(actual.astype(np.float64) - reference)
+            if not expected.dtype.is_float:
+                # Integers that differ are off by at least 1, also where float64 cannot tell them apart.
+                error = np.maximum(error, actual != reference)
+            both_nan = (actual != actual) & (reference != reference)
+            wrong = ~((actual == reference) | both_nan | (error <= allowed))
             if not wrong.any():
                 return None
             excess = np.where(wrong, np.nan_to_num(error - allowed, nan=np.inf), -1)
-        at = np.unravel_index(excess.argmax(), a.shape)
+        worst = np.unravel_index(excess.argmax(), actual.shape)
+        position = [int(index) for index in worst]
         return (
-            f"{wrong.sum()} of {a.size} elements are wrong; worst at {[int(n) for n in at]}: "
-            f"got {a[at].item():.9g}, expected {b[at].item():.9g}, tolerance {allowed[at]:.3g}"
+            f"{wrong.sum()} of {actual.size} elements are wrong; worst at {position}: "
+            f"got {actual[worst].item():.9g}, expected {reference[worst].item():.9g}, tolerance {allowed[worst]:.3g}"
         )

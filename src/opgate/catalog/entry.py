@@ -36,6 +36,8 @@ class Aten:
 
 @dataclass(frozen=True)
 class Input:
+    """The description of an input tensor. `tensor` makes one, and explains the fields."""
+
     shape: tuple[int, ...]
     low: float | None
     high: float | None
@@ -54,10 +56,10 @@ def tensor(
     distinct: bool = False,
     grad: bool = True,
 ) -> Input:
-    """An input, in the case's dtype unless `dtype` is given.
+    """Describe an input, in the case's dtype unless `dtype` is given.
 
-    It is drawn from `low` to `high` (-2 to 2 for floats, -9 to 9 or 0 to 9 for integers), or holds `values`.
-    `distinct` spaces the values evenly and shuffles them, so that nothing ties. `grad=False` leaves it out of
+    The input is drawn from `low` to `high` (-2 to 2 for floats, -9 to 9 or 0 to 9 for integers), or holds `values`.
+    `distinct` spaces the values evenly and shuffles them, so that nothing ties. `grad=False` leaves the input out of
     gradient checks.
     """
     return Input(shape, low, high, dtype, values, distinct, grad)
@@ -65,6 +67,8 @@ def tensor(
 
 @dataclass(frozen=True)
 class Sample:
+    """A named set of inputs and attributes with which to call an op."""
+
     name: str
     inputs: tuple[Input, ...]
     attrs: dict[str, Any]
@@ -74,27 +78,31 @@ class Sample:
     in_main_modes: bool = True
 
     def edge(self, main_modes: bool = False) -> Sample:
-        """Mark it as a sample that `samples: ordinary` leaves out. It runs in one mode, or in the `main_modes`."""
+        """Return a copy that `samples: ordinary` leaves out, and that runs in one mode or in the `main_modes`."""
         return replace(self, is_edge=True, in_main_modes=main_modes)
 
     def strided(self) -> Sample:
-        """An edge sample whose inputs are not contiguous. Only eager modes have such tensors."""
+        """Return an edge sample whose inputs are not contiguous. Only eager modes have such tensors."""
         return replace(self.edge(), name=f"{self.name}_strided", is_strided=True, has_gradient=False)
 
     def given(self, *inputs: Input, **attrs: Any) -> Sample:
-        """The same sample with more inputs and attributes."""
+        """Return a copy of the sample with more inputs and attributes."""
         return replace(self, inputs=(*self.inputs, *inputs), attrs={**self.attrs, **attrs})
 
     def forward_only(self) -> Sample:
+        """Return a copy of the sample that is left out of gradient checks."""
         return replace(self, has_gradient=False)
 
 
 def sample(name: str, /, *inputs: Input, **attrs: Any) -> Sample:
+    """Return an ordinary sample with these inputs and attributes."""
     return Sample(name, inputs, attrs)
 
 
 @dataclass(frozen=True)
 class Op:
+    """An entry of the catalog: an op's reference, its samples, and its binding to each framework."""
+
     name: str
     """Paddle's name for the kernel, or torch's for an op that only torch has."""
     reference: Callable[..., Any]
@@ -131,9 +139,12 @@ class Op:
     """It is several ops and no kernel. A runner's `fusion` says which kernels they must become."""
 
     def samples_for(self, dtype: DType) -> list[Sample]:
+        """Return the op's samples in `dtype`, or an empty list if the op does not take that dtype."""
         if dtype not in self.dtypes:
             return []
-        return list(self.samples(dtype) if callable(self.samples) else self.samples)
+        if callable(self.samples):
+            return list(self.samples(dtype))
+        return list(self.samples)
 
 
 def old_op(kind: str, inputs: str, outputs: str = "Out", /, **fixed: Any) -> Callable[..., Any]:
@@ -144,6 +155,8 @@ def old_op(kind: str, inputs: str, outputs: str = "Out", /, **fixed: Any) -> Cal
     """
 
     def bind(add: Callable[..., Any], *tensors: Any, **attrs: Any) -> Any:
-        return add(kind, outputs, **dict(zip(inputs.split(), tensors, strict=False)), **{**fixed, **attrs})
+        input_slots = dict(zip(inputs.split(), tensors, strict=False))
+        attributes = {**fixed, **attrs}
+        return add(kind, outputs, **input_slots, **attributes)
 
     return bind

@@ -13,25 +13,30 @@ STEP = 2.0**-20
 def gradient(
     reference: Callable[..., list[Array]], inputs: Sequence[Array], n: int, weights: Sequence[Array], pointwise: bool
 ) -> Array:
-    """The gradient of `sum(outputs * weights)` with respect to input `n`."""
+    """Return the gradient of `sum(outputs * weights)` with respect to input `n`."""
 
     def change(step: Array | float) -> list[Array]:
         above = reference(*inputs[:n], inputs[n] + step, *inputs[n + 1 :])
         below = reference(*inputs[:n], inputs[n] - step, *inputs[n + 1 :])
-        return [(a - b) * weight for a, b, weight in zip(above, below, weights, strict=True)]
+        return [(upper - lower) * weight for upper, lower, weight in zip(above, below, weights, strict=True)]
 
     shape = inputs[n].shape
     if pointwise:
-        return _sum_to(shape, np.asarray(sum(change(STEP)))) / (2 * STEP)
-    result, step = np.zeros(shape), np.zeros(shape)
+        # No output element depends on two elements of the input, so all of them can move at once.
+        total_change = np.asarray(sum(change(STEP)))
+        return _sum_to(shape, total_change) / (2 * STEP)
+    result = np.zeros(shape)
+    step = np.zeros(shape)
     for index in np.ndindex(shape):
         step[index] = STEP
-        result[index] = sum(each.sum() for each in change(step))
+        result[index] = sum(difference.sum() for difference in change(step))
         step[index] = 0
     return result / (2 * STEP)
 
 
 def _sum_to(shape: tuple[int, ...], values: Array) -> Array:
-    """Undo broadcasting."""
-    values = values.sum(axis=tuple(range(values.ndim - len(shape))))
-    return np.asarray(values.sum(axis=tuple(n for n, size in enumerate(shape) if size == 1), keepdims=True))
+    """Undo broadcasting: sum `values` down to `shape`."""
+    added_axes = tuple(range(values.ndim - len(shape)))
+    values = values.sum(axis=added_axes)
+    stretched_axes = tuple(axis for axis, size in enumerate(shape) if size == 1)
+    return np.asarray(values.sum(axis=stretched_axes, keepdims=True))

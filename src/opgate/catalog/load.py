@@ -17,30 +17,45 @@ NOTHING_TO_CHECK = dict.fromkeys(["empty", "empty_like"], "any values are right 
 
 @cache
 def built_in() -> tuple[Op, ...]:
-    modules = (importlib.import_module(f"{ops.__name__}.{each.name}") for each in pkgutil.iter_modules(ops.__path__))
-    return tuple(op for module in modules for op in module.OPS)
+    """Return the entries that come with opgate."""
+    found: list[Op] = []
+    for family in pkgutil.iter_modules(ops.__path__):
+        module = importlib.import_module(f"{ops.__name__}.{family.name}")
+        found.extend(module.OPS)
+    return tuple(found)
 
 
 def entries(modules: Iterable[str]) -> list[Op]:
+    """Return the built-in entries, followed by those of the op modules at the given paths."""
     return [*built_in(), *own_entries(modules)]
 
 
 def own_entries(modules: Iterable[str]) -> list[Op]:
-    return [op for path in modules for op in _own(path)]
+    """Return the entries of the op modules at the given paths."""
+    found: list[Op] = []
+    for path in modules:
+        found.extend(_load_op_module(path))
+    return found
 
 
 @cache
-def _own(path: str) -> list[Op]:
+def _load_op_module(path: str) -> list[Op]:
     try:
         found = runpy.run_path(path).get("OPS")
     except Exception as error:
         raise UsageError(f"cannot load the op module {path}: {error!r}") from error
-    if not isinstance(found, list | tuple) or not found or not all(isinstance(each, Op) for each in found):
+    if not isinstance(found, list | tuple) or not found or not all(isinstance(entry, Op) for entry in found):
         raise UsageError(f"the op module {path} has no entries; give it a list `OPS = [Op(...), ...]`")
     for op in found:
         if not op.samples or not op.dtypes:
             raise UsageError(f"{op.name} in the op module {path} would never run; give it samples and dtypes")
     try:
-        return [replace(op, dtypes=[DType.parse(str(each)) for each in op.dtypes]) for op in found]
+        return [_with_parsed_dtypes(op) for op in found]
     except UsageError as error:
         raise UsageError(f"the op module {path}: {error}") from None
+
+
+def _with_parsed_dtypes(op: Op) -> Op:
+    """Return the entry with `DType` members where its author wrote names."""
+    dtypes = [DType.parse(str(dtype)) for dtype in op.dtypes]
+    return replace(op, dtypes=dtypes)

@@ -12,16 +12,20 @@ from opgate.model import DType
 
 Array = NDArray[Any]
 
+_WIDEST_BY_KIND = {"f": np.float64, "c": np.complex128, "b": np.bool_}
+
 
 @dataclass(frozen=True)
 class Tensor:
+    """Values in a wide NumPy array, with the dtype that a framework would hold them in."""
+
     values: Array
     """float64, int64 or bool. Each value is one that `dtype` can hold."""
     dtype: DType
 
     @classmethod
     def rounded(cls, values: ArrayLike, dtype: DType) -> Tensor:
-        """Round to the nearest values of `dtype`, ties to even."""
+        """Return a tensor of the nearest values that `dtype` can hold. Ties go to even."""
         array = np.asarray(values)
         if dtype is DType.BF16:
             return cls(_round_to_bf16(array.astype(np.float64)), dtype)
@@ -30,28 +34,35 @@ class Tensor:
 
     @classmethod
     def from_storage(cls, storage: Array, dtype: DType) -> Tensor:
-        """Take an array as a framework hands it over. bf16 comes as uint16 bits."""
+        """Return the tensor for an array that a framework handed over. bf16 comes as uint16 bits."""
         if dtype is DType.BF16:
-            storage = np.asarray(storage.view(np.uint16).astype(np.uint32) << np.uint32(16)).view(np.float32)
-        wide = {"f": np.float64, "c": np.complex128, "b": np.bool_}.get(storage.dtype.kind, np.int64)
+            # bf16 is the upper half of a float32.
+            bits = storage.view(np.uint16).astype(np.uint32)
+            storage = np.asarray(bits << np.uint32(16)).view(np.float32)
+        wide = _WIDEST_BY_KIND.get(storage.dtype.kind, np.int64)
         with np.errstate(invalid="ignore"):  # uninitialised memory may hold signalling NaNs
             return cls(np.array(storage, dtype=wide), dtype)
 
     @classmethod
     def from_framework(cls, array: Array) -> Tensor:
+        """Return the tensor for a framework's output, in the array's own dtype. uint16 stands for bf16."""
         if array.dtype == object:
             raise ValueError("the framework gave no value")
-        return cls.from_storage(array, DType.BF16 if array.dtype == np.uint16 else DType.parse(array.dtype.name))
+        if array.dtype == np.uint16:
+            return cls.from_storage(array, DType.BF16)
+        return cls.from_storage(array, DType.parse(array.dtype.name))
 
     def storage(self) -> Array:
-        """A fresh array to hand to a framework. bf16 goes as uint16 bits."""
+        """Return a fresh array to hand to a framework. bf16 goes as uint16 bits."""
         if self.dtype is DType.BF16:
-            return np.array(self.values.astype(np.float32).view(np.uint32) >> np.uint32(16), dtype=np.uint16)
+            bits = self.values.astype(np.float32).view(np.uint32)
+            return np.array(bits >> np.uint32(16), dtype=np.uint16)
         return self.values.astype(self.dtype.long_name)
 
 
 def _round_to_bf16(values: Array) -> Array:
     # In one step: going through float32 would round twice. bf16 has 8 significant bits and float32's exponents.
-    step = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -125) - 8)
+    _, exponents = np.frexp(values)
+    step = np.ldexp(1.0, np.maximum(exponents, -125) - 8)
     with np.errstate(over="ignore"):
         return np.asarray(np.rint(values / step) * step).astype(np.float32).astype(np.float64)
