@@ -7,25 +7,28 @@ import signal
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-_SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
+# Options of prctl(2).
+_SET_PDEATHSIG = 1
+_SET_CHILD_SUBREAPER = 36
 
 
 def adopt_orphans() -> None:
-    """Descendants whose parent dies become this process's children."""
+    """Make this process the parent of every descendant whose own parent dies."""
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def be_expendable() -> None:
-    """Die with the fork server, and before anything else when memory runs out."""
+    """Make this process die with the fork server, and before anything else when memory runs out."""
     ctypes.CDLL(None).prctl(_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def kill_children(spared: Collection[int]) -> None:
-    """A job adopts its own orphans while it lives, so any other child of the server is left over from one that ended.
+    """Kill every child of this process whose pid is not in `spared`.
 
-    They are not waited for here: their deaths wake the server, which then finds the children that they left in turn.
+    A job adopts its own orphans while it lives, so any other child of the server is left over from a job that ended.
+    The children are not waited for here: their deaths wake the server, which then finds the children that they left.
     """
     for pid in _children():
         if pid not in spared:
@@ -34,8 +37,13 @@ def kill_children(spared: Collection[int]) -> None:
 
 
 def _children() -> Iterator[int]:
-    own = str(os.getpid()).encode()
+    own_pid = str(os.getpid()).encode()
     for folder in Path("/proc").iterdir():
+        if not folder.name.isdecimal():
+            continue
         with contextlib.suppress(OSError, IndexError):
-            if folder.name.isdecimal() and (folder / "stat").read_bytes().rpartition(b")")[2].split()[1] == own:
+            # The line is `pid (name) state parent ...`, and the name may hold spaces and brackets.
+            _, _, after_name = (folder / "stat").read_bytes().rpartition(b")")
+            parent_pid = after_name.split()[1]
+            if parent_pid == own_pid:
                 yield int(folder.name)

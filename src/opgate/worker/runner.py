@@ -52,22 +52,28 @@ class Fusion:
 def bind(
     binding: Binding | None, attrs: Mapping[str, Any], name_dtype: Callable[[Any, DType], Any]
 ) -> Callable[..., Any]:
-    """A function of the framework's module and the inputs. `name_dtype` gives the framework's word for a dtype."""
+    """Return a function of the framework's module and the inputs. `name_dtype` translates attributes' dtypes."""
     assert binding is not None
 
     def call(module: Any, /, *inputs: Any) -> Any:
-        named = {key: name_dtype(module, each) if isinstance(each, DType) else each for key, each in attrs.items()}
+        keywords = dict(attrs)
+        for name, value in attrs.items():
+            if isinstance(value, DType):
+                keywords[name] = name_dtype(module, value)
         if isinstance(binding, str):
-            return attrgetter(binding)(module)(*inputs, **named)
-        return binding(module, *inputs, **named)
+            function = attrgetter(binding)(module)
+            return function(*inputs, **keywords)
+        return binding(module, *inputs, **keywords)
 
     return call
 
 
 class Witness(ABC):
+    """Records which kernels a framework really enters."""
+
     @abstractmethod
     def take(self) -> set[Cell]:
-        """The kernels entered since the last call."""
+        """Return the cells of the kernels that were entered since the last call."""
 
     def corrupt(self, cell: Cell | None) -> None:  # noqa: B027
         """From now on, give zeros for this kernel's outputs, or ones where they are all zeros. None stops that.
@@ -76,7 +82,7 @@ class Witness(ABC):
         """
 
     def changed(self) -> bool:
-        """Whether an output has been corrupted since the last call."""
+        """Return whether an output has been corrupted since the last call."""
         return False
 
 
@@ -88,41 +94,46 @@ class Runner(ABC):
         self.options = options
 
     def device_count(self) -> int | None:
-        """How many cards the framework sees. None for the host's CPU."""
+        """Return how many cards the framework sees, or None for the host's CPU."""
         return None
 
     def attach(self, cards: int) -> None:
-        """Called first in each job's process, which was pinned to `cards` cards. It may start the device's runtime."""
-        if (count := self.device_count()) not in (None, cards):
+        """Check that the framework sees the `cards` cards to which this process was pinned.
+
+        This is the first call in each job's process, and may start the device's runtime.
+        """
+        count = self.device_count()
+        if count is not None and count != cards:
             raise UnfitBuildError(f"{self.build()} sees {count} {self.backend} device(s) where it was given {cards}")
 
     @abstractmethod
-    def build(self) -> Build: ...
+    def build(self) -> Build:
+        """Return the framework's name and version, with an id that tells this build from any other."""
 
     @abstractmethod
     def claims(self) -> Iterable[tuple[str, DType]] | None:
-        """The kernels that the build says it has for this backend. None if the framework cannot tell."""
+        """Return the kernels that the build lists for this backend, or None if the framework cannot tell."""
 
     @abstractmethod
     def witness(self, cache: Path) -> Witness:
-        """Start watching kernels. What is compiled for that is kept in `cache`."""
+        """Start watching kernels, and return the witness. Compiled code is kept in `cache`."""
 
     @abstractmethod
     def kernel(self, op: Op, gradient: bool) -> str | None:
-        """The framework's name for the kernel of `op` or of its gradient. None if it has no binding for it."""
+        """Return the framework's name for the kernel of `op` or of its gradient, or None if `op` has no binding."""
 
     @abstractmethod
     def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
-        """The modes that must reach this backend's kernel: `every` one, or the main ones."""
+        """Return the modes that must reach this backend's kernel: all with `every`, or else the main modes."""
 
     @abstractmethod
     def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
-        """The op's outputs, or the gradients of `case.differentiated` when `case.cotangents` flow in."""
+        """Return the op's outputs, or the gradients of `case.differentiated` when `case.cotangents` flow in."""
 
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
-        """What this backend must make of a pattern. None leaves the pattern out."""
+        """Return the kernels that this backend must make of a pattern, or None to leave the pattern out."""
         return None
 
     def script(self, case: Case, mode: str, gradient: bool) -> str | None:
-        """Python that does what `run` does without opgate, and leaves NumPy arrays in `got`."""
+        """Return Python source that does what `run` does without opgate, and leaves NumPy arrays in `got`."""
         return None

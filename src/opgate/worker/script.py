@@ -29,10 +29,11 @@ print("the results are right")
 
 
 class Code:
-    """Stands for a value, and writes down what is done with it. So a binding's own source is never needed."""
+    """Stands in for a value and records each operation as source, so a binding's own source is never needed."""
 
     def __init__(self, text: str, lines: list[str] | None = None) -> None:
-        self._text, self._lines = text, [] if lines is None else lines
+        self._text = text
+        self._lines = [] if lines is None else lines
 
     def __repr__(self) -> str:
         return self._text
@@ -44,9 +45,11 @@ class Code:
         return Code(f"{self}[{literal(key)}]", self._lines)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Code:
-        given = [*map(literal, args), *(f"{key}={literal(value)}" for key, value in kwargs.items())]
-        self._lines.append(f"{(name := f't{len(self._lines)}')} = {self}({', '.join(given)})")
-        return Code(name, self._lines)
+        arguments = [literal(value) for value in args]
+        arguments += [f"{key}={literal(value)}" for key, value in kwargs.items()]
+        variable = f"t{len(self._lines)}"
+        self._lines.append(f"{variable} = {self}({', '.join(arguments)})")
+        return Code(variable, self._lines)
 
     def __iter__(self) -> Any:
         raise TypeError("a binding that unpacks a result cannot be written out; index the result")
@@ -55,55 +58,91 @@ class Code:
         raise TypeError("a binding that branches on a tensor cannot be written out")
 
 
-def _define(name: str, sign: str) -> None:
-    setattr(Code, f"__{name}__", lambda self, other: Code(f"({self} {sign} {literal(other)})", self._lines))
-    setattr(Code, f"__r{name}__", lambda self, other: Code(f"({literal(other)} {sign} {self})", self._lines))
+def _define_operator(name: str, sign: str) -> None:
+    """Let `Code` stand on either side of a binary operator."""
+
+    def on_the_left(self: Code, other: Any) -> Code:
+        return Code(f"({self} {sign} {literal(other)})", self._lines)
+
+    def on_the_right(self: Code, other: Any) -> Code:
+        return Code(f"({literal(other)} {sign} {self})", self._lines)
+
+    setattr(Code, f"__{name}__", on_the_left)
+    setattr(Code, f"__r{name}__", on_the_right)
 
 
 for _name, _sign in _OPERATORS.items():
-    _define(_name, _sign)
+    _define_operator(_name, _sign)
 
 
 def literal(value: Any) -> str:
+    """Return Python source that evaluates to `value`."""
     if isinstance(value, np.ndarray):
         return f"np.array({value.ravel().tolist()}, {value.dtype.name!r}).reshape({value.shape})"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key!r}: {literal(each)}" for key, each in value.items()) + "}"
+        items = ", ".join(f"{key!r}: {literal(item)}" for key, item in value.items())
+        return "{" + items + "}"
     if isinstance(value, list):
-        return f"[{', '.join(map(literal, value))}]"
+        items = ", ".join(literal(item) for item in value)
+        return f"[{items}]"
     if isinstance(value, tuple):
-        return f"({''.join(f'{literal(each)}, ' for each in value)})"
-    return repr(value.item() if isinstance(value, np.generic) else value)
+        items = "".join(f"{literal(item)}, " for item in value)
+        return f"({items})"
+    if isinstance(value, np.generic):
+        return repr(value.item())
+    return repr(value)
 
 
 def traced(name: str, function: Callable[..., Any], first: Sequence[str], inputs: Sequence[Tensor] = ()) -> str:
-    """The definition of a function that does what `function` does to the values named `first` and to the inputs."""
+    """Return the source of a function that does what `function` does to the values named `first` and to `inputs`."""
     lines: list[str] = []
-    arguments = [Code(each, lines) for each in [*first, *(f"x{n}" for n in range(len(inputs)))]]
-    for argument, tensor in zip(arguments[len(first) :], inputs, strict=True):
+    arguments = [Code(parameter, lines) for parameter in first]
+    for position, tensor in enumerate(inputs):
+        argument = Code(f"x{position}", lines)
+        # Real values, so that a binding can compute with them.
         vars(argument).update(shape=list(tensor.values.shape), ndim=tensor.values.ndim)
+        arguments.append(argument)
     result = function(*arguments)
-    body = [*lines, f"return {literal(result)}"]
-    return f"def {name}({', '.join(map(repr, arguments))}):\n" + "".join(f"    {line}\n" for line in body)
+    lines.append(f"return {literal(result)}")
+    parameters = ", ".join(repr(argument) for argument in arguments)
+    body = "".join(f"    {line}\n" for line in lines)
+    return f"def {name}({parameters}):\n{body}"
 
 
 def definitions(function: Callable[..., Any]) -> str:
-    """The source of a function, after its module's imports and the functions of that module which it uses."""
+    """Return the source of `function`, with its module's plain imports and the module's functions that it calls."""
     module = sys.modules[function.__module__]
-    sources = {
-        name: inspect.getsource(each)
-        for name, each in vars(module).items()
-        if inspect.isfunction(each) and each.__module__ == module.__name__
-    }
-    used = [function.__name__]
-    for name in used:
-        used += [each for each in sources if each not in used and re.search(rf"(?<![.\w]){each}\(", sources[name])]
+    sources = {}
+    for name, member in vars(module).items():
+        if inspect.isfunction(member) and member.__module__ == module.__name__:
+            sources[name] = inspect.getsource(member)
+    needed = _reachable_from(function.__name__, sources)
     imports = "".join(re.findall(r"^import .*\n", inspect.getsource(module), re.MULTILINE))
-    return "\n\n".join([imports, *(source for name, source in sources.items() if name in used)])
+    functions = [source for name, source in sources.items() if name in needed]
+    return "\n\n".join([imports, *functions])
+
+
+def _reachable_from(start: str, sources: dict[str, str]) -> set[str]:
+    """Return `start` and the names of the functions in `sources` that it calls, directly or not."""
+    reached = {start}
+    pending = [start]
+    while pending:
+        caller_source = sources[pending.pop()]
+        for name in sources:
+            if name not in reached and re.search(rf"(?<![.\w]){name}\(", caller_source):
+                reached.add(name)
+                pending.append(name)
+    return reached
 
 
 def complete(test: str, body: str, check: Check) -> str:
-    rows = (literal((each.storage().dtype.name, each.values, check.allowed(each))) for each in check.expected)
-    expected = "expected = [  # dtype, values, tolerance\n" + "".join(f"    {row},\n" for row in rows) + "]"
+    """Return the whole script for the test named `test`: a header, `body`, and a check of the results in `got`."""
     head = f"# {test}\nfrom __future__ import annotations\n\nfrom math import inf, nan\n"
-    return head + body + (expected + _ENDING if check.verify is None else "print(got)\n")
+    if check.verify is not None:
+        return head + body + "print(got)\n"
+    lines = ["expected = [  # dtype, values, tolerance"]
+    for output in check.expected:
+        row = (output.storage().dtype.name, output.values, check.allowed(output))
+        lines.append(f"    {literal(row)},")
+    lines.append("]")
+    return head + body + "\n".join(lines) + _ENDING

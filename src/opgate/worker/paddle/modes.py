@@ -1,8 +1,10 @@
 """The ways in which Paddle runs an op. Each may reach another kernel.
 
-`opgate explain` copies these functions into stand-alone scripts, so they use nothing of opgate's. Each takes `call`,
-which applies the op, and NumPy arrays, in which bf16 is uint16 bits. It gives the outputs, or if `wanted` lists some
-inputs, their gradients when `cotangents` flow into the outputs at those positions.
+A mode takes `call`, which applies the op, and NumPy arrays, in which bf16 is uint16 bits. It returns the outputs, or if
+`wanted` lists some inputs, their gradients when `cotangents` flow into the outputs at those positions.
+
+`opgate explain` copies these functions into stand-alone scripts, so they use nothing of opgate's. Only the plain
+`import` lines and the functions that a mode calls by name are copied: any other name may appear in annotations alone.
 """
 
 from __future__ import annotations
@@ -16,29 +18,47 @@ from typing import Any
 import numpy as np
 import paddle
 
-Call = Callable[..., Any]
+OpFunction = Callable[..., Any]
 Arrays = list[Any]
 
 
 def listed(outputs: Any) -> list[Any]:
-    return list(outputs) if isinstance(outputs, tuple | list) else [outputs]
+    """Return a single value, or a tuple or list of values, as a list."""
+    if isinstance(outputs, tuple | list):
+        return list(outputs)
+    return [outputs]
 
 
-def eager(call: Call, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], strided: bool = False) -> Arrays:
-    tensors = [paddle.to_tensor(each, stop_gradient=n not in wanted) for n, each in enumerate(inputs)]
-    if strided:  # every other element of a buffer
-        wide = [paddle.to_tensor(np.stack([each, np.ones_like(each)], -1)) for each in inputs]
-        tensors = [paddle.as_strided(each, each.shape[:-1], each.strides[:-1]) for each in wide]
+def _strided_tensor(array: Any) -> Any:
+    """Return the array's values as every other element of a buffer."""
+    buffer = paddle.to_tensor(np.stack([array, np.ones_like(array)], -1))
+    return paddle.as_strided(buffer, buffer.shape[:-1], buffer.strides[:-1])
+
+
+def eager(
+    call: OpFunction, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], strided: bool = False
+) -> Arrays:
+    """Run the op in dynamic graph mode."""
+    tensors = [paddle.to_tensor(array, stop_gradient=position not in wanted) for position, array in enumerate(inputs)]
+    if strided:
+        tensors = [_strided_tensor(array) for array in inputs]
     outputs = listed(call(*tensors))
     if wanted:
-        flowing = [paddle.to_tensor(each) for each in cotangents.values()]
-        outputs = paddle.grad([outputs[n] for n in cotangents], [tensors[n] for n in wanted], flowing)
-    return [np.array(each) for each in outputs]
+        output_gradients = [paddle.to_tensor(array) for array in cotangents.values()]
+        targets = [outputs[position] for position in cotangents]
+        sources = [tensors[position] for position in wanted]
+        outputs = paddle.grad(targets, sources, output_gradients)
+    return [np.array(output) for output in outputs]
 
 
-def to_static(call: Call, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], copy: bool) -> Arrays:
+def to_static(call: OpFunction, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], copy: bool) -> Arrays:
+    """Run the op through `paddle.jit.to_static`. With `copy`, the traced function returns copies of the outputs."""
+
     def function(tensors: list[Any]) -> list[Any]:
-        return [paddle.assign(each) if copy else each for each in listed(call(*tensors))]
+        outputs = listed(call(*tensors))
+        if copy:
+            return [paddle.assign(output) for output in outputs]
+        return outputs
 
     # Traced as it is: rewriting its source, which is for Python control flow, takes 0.3 s and changes no op.
     traced = paddle.jit.to_static(paddle.jit.not_to_static(function), full_graph=True, backend=None)
@@ -46,13 +66,14 @@ def to_static(call: Call, inputs: Arrays, wanted: list[int], cotangents: dict[in
 
 
 def unique_name() -> str:
+    """Return a variable name that no other program has used."""
     # oneDNN caches primitives, weights included, under the names of their variables.
     return f"v{uuid.uuid4().hex}"
 
 
 @contextlib.contextmanager
 def new_program() -> Iterator[dict[str, Any]]:
-    """Gives the dictionary of what to feed it."""
+    """Enter a fresh static program and scope, and yield the dictionary of arrays to feed to the program."""
     static = paddle.static
     paddle.enable_static()
     try:
@@ -63,34 +84,46 @@ def new_program() -> Iterator[dict[str, Any]]:
 
 
 def data(feed: dict[str, Any], array: Any, differentiated: bool = False, like: Any = None) -> Any:
-    feed[name := unique_name()] = array
-    shape = like.shape if like is not None and -1 in like.shape else array.shape
-    variable = paddle.static.data(name, list(shape), "bfloat16" if array.dtype == np.uint16 else array.dtype.name)
+    """Add `array` to `feed`, and return an input variable with its shape, or with the dynamic shape of `like`."""
+    name = unique_name()
+    feed[name] = array
+    shape = array.shape
+    if like is not None and -1 in like.shape:
+        shape = like.shape
+    dtype = "bfloat16" if array.dtype == np.uint16 else array.dtype.name
+    variable = paddle.static.data(name, list(shape), dtype)
     variable.stop_gradient = not differentiated
     return variable
 
 
-def static(call: Call, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], passes: list[str]) -> Arrays:
+def static(
+    call: OpFunction, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], passes: list[str]
+) -> Arrays:
+    """Run the op in a static program, after applying the graph `passes`."""
     with new_program() as feed:
-        variables = [data(feed, each, n in wanted) for n, each in enumerate(inputs)]
+        variables = [data(feed, array, position in wanted) for position, array in enumerate(inputs)]
         outputs = listed(call(*variables))
         if wanted:
-            flowing = [data(feed, each, like=outputs[n]) for n, each in cotangents.items()]
-            outputs = paddle.static.gradients([outputs[n] for n in cotangents], [variables[n] for n in wanted], flowing)
+            output_gradients = [data(feed, array, like=outputs[position]) for position, array in cotangents.items()]
+            targets = [outputs[position] for position in cotangents]
+            sources = [variables[position] for position in wanted]
+            outputs = paddle.static.gradients(targets, sources, output_gradients)
         program = paddle.static.default_main_program()
         if passes:
-            outputs = [paddle.assign(each) for each in outputs]  # a pass may replace the op that gives a result
+            outputs = [paddle.assign(output) for output in outputs]  # a pass may replace the op that gives a result
             manager = paddle.pir.PassManager()
             for name in passes:
                 manager.add_pass(name, {})
             manager.run(program)
-        return [np.array(each) for each in paddle.static.Executor().run(program, feed, outputs)]
+        results = paddle.static.Executor().run(program, feed, outputs)
+        return [np.array(result) for result in results]
 
 
-def inference(call: Call, inputs: Arrays, configure: Callable[[Any], None]) -> Arrays:
+def inference(call: OpFunction, inputs: Arrays, configure: Callable[[Any], None]) -> Arrays:
+    """Save the op as a model, and run the model in a predictor whose config `configure` has adjusted."""
     with tempfile.TemporaryDirectory() as folder:
         with new_program() as feed:
-            variables = [data(feed, each) for each in inputs]
+            variables = [data(feed, array) for array in inputs]
             outputs = listed(call(*variables))
             # 3.0.0 cannot load a model without parameters.
             outputs.append(paddle.create_parameter([1], "float32", unique_name()))
@@ -102,25 +135,55 @@ def inference(call: Call, inputs: Arrays, configure: Callable[[Any], None]) -> A
         configure(config)
         predictor = paddle.inference.create_predictor(config)
     tensors = [paddle.to_tensor(feed[name]) for name in predictor.get_input_names()]
-    return [np.array(each) for each in predictor.run(tensors)[:-1]]
+    results = predictor.run(tensors)[:-1]  # the last is the parameter that was added above
+    return [np.array(result) for result in results]
+
+
+def _holds_variables(value: Any) -> bool:
+    """Return whether an old op's argument is an input, and not an attribute."""
+    items = listed(value)
+    return bool(items) and isinstance(items[0], paddle.static.Variable)
+
+
+def _create_outputs(block: Any, outputs: str, dtype: str) -> tuple[dict[str, list[Any]], list[Any]]:
+    """Create the variables of an old op's output slots. Return all of them by slot, and a list of those to check."""
+    by_slot = {}
+    checked = []
+    for slot in outputs.split():
+        name, _, count = slot.lstrip("_").partition("*")
+        by_slot[name] = [block.create_var(name=unique_name(), dtype=dtype) for _ in range(int(count or 1))]
+        if not slot.startswith("_"):
+            checked.extend(by_slot[name])
+    return by_slot, checked
 
 
 def old_ir(
-    call: Call, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], dtype: str, steering: dict[str, Any]
+    call: OpFunction,
+    inputs: Arrays,
+    wanted: list[int],
+    cotangents: dict[int, Any],
+    dtype: str,
+    steering: dict[str, Any],
 ) -> Arrays:
+    """Run the op in a static program of the old IR. `steering` holds the attributes that select the backend."""
+
     def add(kind: str, outputs: str = "Out", /, **slots: Any) -> Any:
-        block, made, checked = paddle.static.default_main_program().global_block(), {}, []
-        for slot in outputs.split():
-            name, _, count = slot.lstrip("_").partition("*")
-            made[name] = [block.create_var(name=unique_name(), dtype=dtype) for _ in range(int(count or 1))]
-            checked += [] if slot.startswith("_") else made[name]
-        given = {key: each for key, each in slots.items() if isinstance([*listed(each), 0][0], paddle.static.Variable)}
-        attrs = {key: each for key, each in slots.items() if key not in given}
-        op = block.append_op(type=kind, inputs=given, outputs=made, attrs={**steering, **attrs})
+        block = paddle.static.default_main_program().global_block()
+        output_slots, checked = _create_outputs(block, outputs, dtype)
+        input_slots = {}
+        attrs = dict(steering)
+        for key, value in slots.items():
+            if _holds_variables(value):
+                input_slots[key] = value
+            else:
+                attrs[key] = value
+        op = block.append_op(type=kind, inputs=input_slots, outputs=output_slots, attrs=attrs)
         for key, value in steering.items():  # append_op drops the switches that only a graph pass would set
             if value is True and not op.has_attr(key):
                 op.desc._set_bool_attr(key, True)
-        return checked[0] if len(checked) == 1 else checked
+        if len(checked) == 1:
+            return checked[0]
+        return checked
 
     with paddle.pir_utils.OldIrGuard():
         return static(lambda *variables: call(add, *variables), inputs, wanted, cotangents, [])

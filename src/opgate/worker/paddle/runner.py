@@ -20,9 +20,9 @@ from opgate.worker.runner import SEED, Fusion, NoSuchOpError, Runner, Witness, b
 
 
 class PaddleRunner(Runner):
-    """Options: `device`, as `paddle.set_device` takes it, and `keys`, the backend's names in kernel keys.
+    """Runs ops on Paddle. Without a subclass, this serves the CPU, a `gpu` place, and any custom device.
 
-    As it stands it serves the CPU, a `gpu` place, and any custom device.
+    The options are `device`, as `paddle.set_device` takes it, and `keys`, the backend's names in kernel keys.
     """
 
     copies_traced_results = False
@@ -31,13 +31,15 @@ class PaddleRunner(Runner):
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
         self.device: str = options.get("device", "cpu")
-        self.keys: Sequence[str] = options.get("keys", ["CPU" if self.device == "cpu" else self.device])
+        default_key = "CPU" if self.device == "cpu" else self.device
+        self.keys: Sequence[str] = options.get("keys", [default_key])
 
     def device_count(self) -> int | None:
         if self.device == "cpu":
             return None
-        core = paddle.base.core
-        return int(core.get_cuda_device_count() if self.device == "gpu" else core.get_custom_device_count(self.device))
+        if self.device == "gpu":
+            return int(paddle.base.core.get_cuda_device_count())
+        return int(paddle.base.core.get_custom_device_count(self.device))
 
     def build(self) -> Build:
         return self._build
@@ -45,23 +47,29 @@ class PaddleRunner(Runner):
     @cached_property
     def _build(self) -> Build:
         # The sizes tell apart two builds of one commit without reading gigabytes.
-        folder = Path(paddle.__file__).parent
-        sizes = sorted((each.name, each.stat().st_size) for each in folder.glob("*/lib[pc]*.so"))
+        libraries = Path(paddle.__file__).parent.glob("*/lib[pc]*.so")
+        sizes = sorted((library.name, library.stat().st_size) for library in libraries)
         identity = hashlib.sha256(f"{paddle.version.commit} {sizes}".encode()).hexdigest()
         return Build("paddle", paddle.__version__, identity)
 
     def cell(self, op: str, key: str) -> Cell | None:
-        """The cell of a kernel key such as `(CPU, NCHW, float32)`. None if opgate has no name for its dtype."""
+        """Return the cell of a kernel key such as `(CPU, NCHW, float32)`, or None for a dtype that opgate lacks."""
         owner, *_, dtype = key.strip("()").split(", ")
+        backend = self.backend if owner in self.keys else owner.lower()
         try:
-            return Cell(self.backend if owner in self.keys else owner.lower(), op, DType.parse(dtype))
+            return Cell(backend, op, DType.parse(dtype))
         except UsageError:
             return None
 
     def claims(self) -> Iterable[tuple[str, DType]]:
         registry = paddle.base.core._get_registered_phi_kernels("all")
-        cells = (self.cell(op, key) for op, keys in registry.items() for key in keys)
-        return [(cell.op, cell.dtype) for cell in cells if cell and cell.backend == self.backend]
+        claimed = []
+        for op, keys in registry.items():
+            for key in keys:
+                cell = self.cell(op, key)
+                if cell and cell.backend == self.backend:
+                    claimed.append((cell.op, cell.dtype))
+        return claimed
 
     def witness(self, cache: Path) -> Witness:
         return PaddleWitness(cache, self.cell)
@@ -69,7 +77,11 @@ class PaddleRunner(Runner):
     def kernel(self, op: Op, gradient: bool) -> str | None:
         if not op.paddle and not op.old_ir:
             return None
-        return op.name if not gradient else op.grad if isinstance(op.grad, str) else f"{op.name}_grad"
+        if not gradient:
+            return op.name
+        if isinstance(op.grad, str):
+            return op.grad
+        return f"{op.name}_grad"
 
     def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
         if case.sample.is_strided:
@@ -80,10 +92,12 @@ class PaddleRunner(Runner):
             # A predictor needs inputs, has no gradients, and takes narrower floats only by converting a model.
             if case.sample.inputs and not gradient and case.dtype is DType.FP32:
                 chosen.append("inference")
-        return [*chosen, "old_ir"] if case.op.old_ir else chosen
+        if case.op.old_ir:
+            chosen.append("old_ir")
+        return chosen
 
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
-        if (self.device, op.name) == ("cpu", "matmul_add") and dtype in (DType.FP32, DType.FP64):
+        if self.device == "cpu" and op.name == "matmul_add" and dtype in (DType.FP32, DType.FP64):
             return Fusion("static", must=["fc"], never=["matmul", "add"], passes=["matmul_add_act_fuse_pass"])
         return None
 
@@ -91,25 +105,35 @@ class PaddleRunner(Runner):
         self._set_up(paddle, case)
         function, arguments = self._mode(case, mode, gradient)
         binding = self._binding(case, mode)
+        if mode != "old_ir":
+            binding = partial(binding, paddle)
         try:
-            arrays = function(binding if mode == "old_ir" else partial(binding, paddle), **arguments)
+            arrays = function(binding, **arguments)
         except ValueError as error:
             if re.fullmatch(r'Operator "\w+" has not been registered\.', str(error)):
                 raise NoSuchOpError(str(error)) from None
             raise
-        return [Tensor.from_framework(each) for each in arrays]
+        return [Tensor.from_framework(array) for array in arrays]
 
     def script(self, case: Case, mode: str, gradient: bool) -> str:
         function, arguments = self._mode(case, mode, gradient)
-        parts = [script.definitions(function), script.traced("set_up", lambda p: self._set_up(p, case), ["paddle"])]
-        names = ["add" if mode == "old_ir" else "paddle"]
-        parts.append(script.traced("call", self._binding(case, mode), names, case.inputs))
-        if arguments.pop("configure", None):
+        if mode == "old_ir":
+            first_parameter = "add"
+            call = "call"
+        else:
+            first_parameter = "paddle"
+            call = "lambda *inputs: call(paddle, *inputs)"
+        parts = [
+            script.definitions(function),
+            script.traced("set_up", lambda module: self._set_up(module, case), ["paddle"]),
+            script.traced("call", self._binding(case, mode), [first_parameter], case.inputs),
+        ]
+        if "configure" in arguments:
             parts.append(script.traced("configure", self.configure_predictor, ["config"]))
             arguments["configure"] = script.Code("configure")
-        call = "call" if mode == "old_ir" else "lambda *inputs: call(paddle, *inputs)"
-        listed = "".join(f"    {key}={script.literal(value)},\n" for key, value in arguments.items())
-        return "\n\n".join([*parts, f"set_up(paddle)\ngot = {function.__name__}(\n    {call},\n{listed})\n"])
+        argument_lines = "".join(f"    {key}={script.literal(value)},\n" for key, value in arguments.items())
+        parts.append(f"set_up(paddle)\ngot = {function.__name__}(\n    {call},\n{argument_lines})\n")
+        return "\n\n".join(parts)
 
     def _set_up(self, module: Any, case: Case) -> None:
         module.set_device(self.device)
@@ -119,31 +143,32 @@ class PaddleRunner(Runner):
             module.seed(SEED)
 
     def _binding(self, case: Case, mode: str) -> Callable[..., Any]:
-        """It takes `paddle`, or the old IR's `add`, and then the inputs."""
+        """Return the op as a function that takes `paddle`, or the old IR's `add`, and then the inputs."""
         if mode != "old_ir":
             return bind(case.op.paddle, case.sample.attrs, lambda _, dtype: dtype.long_name)
         return bind(case.op.old_ir, case.sample.attrs, lambda _, dtype: _old_dtype(dtype))
 
     def _mode(self, case: Case, mode: str, gradient: bool) -> tuple[Callable[..., Any], dict[str, Any]]:
-        """The function of `modes`, and all its arguments but the first."""
-        given = case.arrays(gradient)
+        """Return the function in `modes` that implements `mode`, and all its arguments but the first."""
+        arrays = case.arrays(gradient)
         if mode == "inference":
-            return modes.inference, {"inputs": given["inputs"], "configure": self.configure_predictor}
+            return modes.inference, {"inputs": arrays["inputs"], "configure": self.configure_predictor}
         if mode == "old_ir":
-            return modes.old_ir, {**given, "dtype": case.dtype.long_name, "steering": self.old_ir_attributes(case)}
+            return modes.old_ir, {**arrays, "dtype": case.dtype.long_name, "steering": self.old_ir_attributes(case)}
         if mode == "static":
             fusion = self.fusion(case.op, case.dtype)
-            return modes.static, {**given, "passes": list(fusion.passes if fusion else ())}
+            passes = list(fusion.passes) if fusion else []
+            return modes.static, {**arrays, "passes": passes}
         if mode == "to_static":
-            return modes.to_static, {**given, "copy": self.copies_traced_results}
-        return modes.eager, {**given, "strided": case.sample.is_strided}
+            return modes.to_static, {**arrays, "copy": self.copies_traced_results}
+        return modes.eager, {**arrays, "strided": case.sample.is_strided}
 
     def flags(self) -> dict[str, Any]:
-        """The flags that steer Paddle to this backend."""
+        """Return the flags that steer Paddle to this backend."""
         return {}
 
     def old_ir_attributes(self, case: Case) -> dict[str, Any]:
-        """The attributes that steer an op of the old IR to this backend."""
+        """Return the attributes that steer an op of the old IR to this backend."""
         return {"use_onednn": False, "use_mkldnn": False}  # in 3.0.0 some ops have it on by default
 
     def configure_predictor(self, config: Any) -> None:

@@ -24,7 +24,7 @@ def _aten(op: Op) -> Aten | None:
 
 
 class TorchRunner(Runner):
-    """Options: `device`, the device type as `torch.device` takes it."""
+    """Runs ops on PyTorch. The option `device` is the device type, as `torch.device` takes it."""
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
@@ -33,22 +33,29 @@ class TorchRunner(Runner):
             importlib.import_module("torch._dynamo")  # or every job would import it on first use, for a second
 
     def device_count(self) -> int | None:
-        return None if self.device == "cpu" else int(getattr(torch, self.device).device_count())
+        if self.device == "cpu":
+            return None
+        return int(getattr(torch, self.device).device_count())
 
     def build(self) -> Build:
-        sizes = sorted((each.name, each.stat().st_size) for each in Path(torch.__file__).parent.glob("lib/libtorch*"))
+        libraries = Path(torch.__file__).parent.glob("lib/libtorch*")
+        sizes = sorted((library.name, library.stat().st_size) for library in libraries)
         identity = hashlib.sha256(f"{torch.__version__} {torch.version.git_version} {sizes}".encode()).hexdigest()
         return Build("torch", str(torch.__version__), identity)
 
     def claims(self) -> None:
-        """torch's registry has no dtype axis, so the claims come from a file."""
+        """Return None: torch's registry has no dtype axis, so the claims come from a file."""
 
     def witness(self, cache: Path) -> Witness:
         return TorchWitness(self.backend, self.device)
 
     def kernel(self, op: Op, gradient: bool) -> str | None:
         aten = _aten(op)
-        return None if aten is None else aten.grad if gradient and aten.grad else aten.kernel
+        if aten is None:
+            return None
+        if gradient and aten.grad:
+            return aten.grad
+        return aten.kernel
 
     def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
         return ["eager"]
@@ -56,13 +63,13 @@ class TorchRunner(Runner):
     def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
         if case.op.verify:
             torch.manual_seed(SEED)
-        return [Tensor.from_framework(each) for each in modes.eager(_binding(case), **self._arguments(case, gradient))]
+        arrays = modes.eager(_binding(case), **self._arguments(case, gradient))
+        return [Tensor.from_framework(array) for array in arrays]
 
     def script(self, case: Case, mode: str, gradient: bool) -> str:
-        listed = "".join(
-            f"    {key}={script.literal(each)},\n" for key, each in self._arguments(case, gradient).items()
-        )
-        run = f"torch.manual_seed({SEED})\ngot = eager(\n    call,\n{listed})\n"
+        arguments = self._arguments(case, gradient)
+        argument_lines = "".join(f"    {key}={script.literal(value)},\n" for key, value in arguments.items())
+        run = f"torch.manual_seed({SEED})\ngot = eager(\n    call,\n{argument_lines})\n"
         call = script.traced("call", _binding(case), ["torch"], case.inputs)
         return "\n\n".join([script.definitions(modes.eager), call, run])
 
@@ -74,7 +81,7 @@ def _binding(case: Case) -> Callable[..., Any]:
     aten = _aten(case.op)
     assert aten is not None
 
-    def in_order(module: Any, *inputs: Any, **attrs: Any) -> Any:
+    def call_aten_op(module: Any, *inputs: Any, **attrs: Any) -> Any:
         return getattr(module.ops.aten, aten.kernel)(*inputs, *attrs.values())
 
-    return bind(aten.call or in_order, case.sample.attrs, lambda module, dtype: getattr(module, dtype.long_name))
+    return bind(aten.call or call_aten_op, case.sample.attrs, lambda module, dtype: getattr(module, dtype.long_name))
