@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from harness import PADDLE, ROOT, Project
+from local_dask import LocalDask
 from opgate.plugin import Install
 from opgate.run.environment import provision
 
@@ -30,15 +31,22 @@ def project(tmp_path):
     return Project(tmp_path / "project")
 
 
+@pytest.fixture
+def dask(project):
+    cluster = LocalDask(project)
+    yield cluster
+    cluster.close()
+
+
 @pytest.fixture(scope="session")
 def paddle():
     """An interpreter that holds Paddle and nothing else."""
-    return provision(Install((PADDLE,)), "paddle", ROOT, print)
+    return provision(Install((PADDLE,)), "paddle", ROOT)
 
 
 @pytest.fixture(scope="session")
 def torch():
-    return provision(Install(("torch==2.13.0", "pytest")), "torch", ROOT, print)
+    return provision(Install(("torch==2.13.0", "pytest")), "torch", ROOT)
 
 
 @pytest.fixture

@@ -21,11 +21,32 @@ import opgate.nox
 opgate.nox.register("pipelines/default.yaml")
 
 PLUGINS = sorted(Path("plugins").glob("opgate-*"))
+UNIT_TESTS = [
+    "tests/model",
+    "tests/gate",
+    "tests/pipeline",
+    "tests/catalog/test_checks.py",
+    "tests/run/test_leases.py",
+]
 
 
 def install(session: nox.Session) -> None:
+    """Install opgate, its plugins and the development tools, unless the session's environment has them already."""
+    projects = [Path(), *PLUGINS]
+    wanted = str(Path.cwd()) + "".join((project / "pyproject.toml").read_text() for project in projects)
+    stamp = Path(session.virtualenv.location, "installed")
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
     tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), "dev")
-    session.install(*(f"--editable={path}" for path in [".", *PLUGINS]), *tools)
+    session.install(*(f"--editable={project}" for project in projects), *tools)
+    stamp.write_text(wanted)
+
+
+@nox.session(default=False, reuse_venv=True)
+def unit(session: nox.Session) -> None:
+    """Run the quick tests, which need no framework."""
+    install(session)
+    session.run("pytest", "--quiet", "--numprocesses=auto", *UNIT_TESTS, *session.posargs)
 
 
 @nox.session(default=False, reuse_venv=True)

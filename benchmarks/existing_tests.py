@@ -11,13 +11,13 @@ import yaml
 from measure import ROOT, TOOLS, compare, cost
 from opgate.junit.read import Report
 from opgate.pipeline.load import load_pipeline
-from opgate.run.bench import Bench
+from opgate.run.backend import BackendRuntime
 
 source = Path(sys.argv[1]).absolute()
 os.environ["OPGATE_SOURCE"] = str(source)
 pipeline = load_pipeline(ROOT / "pipelines/paddle.yaml")
-python = Bench(pipeline, "onednn", None, print).python
-folders = [str(pipeline.locate(each)) for each in pipeline.suite("mkldnn").pythonpath]
+python = BackendRuntime(pipeline, "onednn").python
+folders = [str(pipeline.folders.locate(each)) for each in pipeline.suite("mkldnn").pythonpath]
 # The others download a model, or only start more interpreters.
 files = [each for each in sorted(source.glob("test/*dnn/test_*.py")) if not each.match("test_flags_*")]
 files = [each for each in files if not each.match("test_onnx_*")]

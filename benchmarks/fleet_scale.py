@@ -8,11 +8,12 @@ from tempfile import TemporaryDirectory
 
 from measure import EXPAT, TOOLS, compare, cost
 from opgate.junit.write import write_session
-from opgate.model import Build, Cell, Device, DType, Job, Outcome, Result
+from opgate.model import Build, Cell, Device, DType, Evidence, Job, Outcome, Result
 from opgate.pipeline.load import load_pipeline
 from opgate.plan.shards import split
 from opgate.results import files
-from opgate.results.manifest import Manifest, Origin, Progress
+from opgate.results.manifest import Manifest, Platform, Progress, SessionSpec, SessionStatus
+from opgate.results.plan import Origin
 
 DTYPES = (DType.FP64, DType.FP32, DType.FP16, DType.BF16, DType.INT8)
 OPS = [f"op{n}" for n in range(1250)]
@@ -32,27 +33,27 @@ def shards():
 def write_results(folder, each_cell):
     backends = "".join(f"  {name}: {{dtypes: [{', '.join(DTYPES)}]}}\n" for name in "abcd")
     (folder / "p.yaml").write_text(f"version: 1\nframework: paddle\nbackends:\n{backends}")
-    pipeline, notes = load_pipeline(folder / "p.yaml"), {"mode": "eager", "tolerance": "1e-05", "steps": "0"}
+    pipeline = load_pipeline(folder / "p.yaml")
+    origin = Origin(pipeline.digest, "", "")
+    platform = Platform(
+        build=Build("paddle", "1", "1"),
+        devices=(Device(0, "Synthetic", "1", None, DTYPES),),
+        claims=dict.fromkeys(OPS, DTYPES),
+    )
     for session in pipeline.sessions.values():
-        cells = [Cell(session.backend, op, session.dtype) for op in OPS]
-        jobs = [Job("catalog", c.op, {f"catalog::{c.op}[{c.dtype}-{n}]": c for n in range(each_cell)}) for c in cells]
-        tests = (pair for job in jobs for pair in job.tests.items())
+        jobs = []
+        results = []
+        for op in OPS:
+            cell = Cell(session.backend, op, session.dtype)
+            tests = {f"catalog::{op}[{cell.dtype}-{n}]": cell for n in range(each_cell)}
+            evidence = Evidence(entered=(cell,), proves=(cell,), mode="eager", tolerance=1e-5, steps=0)
+            jobs.append(Job("catalog", op, tests))
+            results += [Result(test, Outcome.PASSED, aim=cell, evidence=evidence) for test in tests]
         path = folder / "in" / session.name
-        results = (Result(test, Outcome.PASSED, 0, "", "", cell, (cell,), (cell,), notes) for test, cell in tests)
         write_session(path / files.JUNIT, session.name, results)
-        manifest = Manifest(
-            session=session.name,
-            backend=session.backend,
-            dtype=session.dtype,
-            origin=Origin(pipeline.digest, "", ""),
-            status=Progress.FINISHED,
-            build=Build("paddle", "1", "1"),
-            devices=(Device(0, "Synthetic", "1", None, DTYPES),),
-            claims=dict.fromkeys(OPS, DTYPES),
-            jobs=tuple(jobs),
-            junit_sha256=files.checksum(path / files.JUNIT),
-        )
-        files.write_json(path / files.MANIFEST, manifest)
+        spec = SessionSpec(session=session.name, backend=session.backend, dtype=session.dtype, origin=origin)
+        progress = Progress(status=SessionStatus.FINISHED, junit_sha256=files.checksum(path / files.JUNIT))
+        Manifest(spec, platform, progress, tuple(jobs)).write(path)
 
 
 if len(sys.argv) > 1:  # in a process of its own, whose memory the gate would otherwise inherit

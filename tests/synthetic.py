@@ -1,27 +1,34 @@
 """Synthetic result folders, so that the gate's rules can be tested without a framework."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from opgate.gate.inputs import gather
 from opgate.gate.judge import judge
 from opgate.junit.write import write_session
-from opgate.model import Build, Cell, Device, DType, Job, Outcome, Result
+from opgate.model import Build, Cell, Device, DType, Evidence, Job, Outcome, Result
 from opgate.pipeline.load import load_pipeline
 from opgate.results import files
-from opgate.results.manifest import Manifest, Origin, Plan, PlannedSession, Progress
+from opgate.results.manifest import Manifest, Platform, Progress, SessionSpec, SessionStatus
+from opgate.results.plan import Origin, Plan, PlannedSession
 
 BUILD = Build("paddle", "3.3.1", "a" * 64)
 CARD = Device(0, "Synthetic", "gen1", 1024, (DType.FP32, DType.BF16))
 CLAIMS = {"add": (DType.FP32, DType.BF16), "relu": (DType.FP32,)}
 
 
-def result(kind, cell="cpu/add/fp32", test=None, **fields):
-    """A result that is aimed at `cell` and would give it the state `kind`."""
+def with_own_fields(record, values):
+    """Return a dataclass with those of the values that are its fields, which are taken out of `values`."""
+    names = [field.name for field in fields(record) if field.name in values]
+    return replace(record, **{name: values.pop(name) for name in names})
+
+
+def result(kind, cell="cpu/add/fp32", test=None, **values):
+    """Return a result that aims at `cell` and would give it the state `kind`. `values` may be its evidence's too."""
     aim = Cell.parse(cell)
     outcome = {"failed": Outcome.FAILED, "untested": Outcome.SKIPPED}.get(kind, Outcome.PASSED)
-    entered = (aim._replace(backend="other"),) if kind == "fallback" else (aim,)
-    made = Result(test or f"suite::{aim.op}-{kind}", outcome, 0, "", "", aim, entered, (aim,) * (kind == "proven"))
-    return replace(made, **fields)
+    entered = aim._replace(backend="other") if kind == "fallback" else aim
+    evidence = with_own_fields(Evidence(entered=(entered,), proves=(aim,) if kind == "proven" else ()), values)
+    return replace(Result(test or f"suite::{aim.op}-{kind}", outcome, aim=aim, evidence=evidence), **values)
 
 
 class Results:
@@ -34,24 +41,20 @@ class Results:
         sessions = tuple(PlannedSession(each.name, each.backend) for each in self.pipeline.select(names))
         files.write_json(self.out / files.PLAN, Plan(origin=self.origin, sessions=sessions))
 
-    def session(self, name, *results, folder=None, **fields):
-        """Write a finished session. A result of the kind `not_run` is planned and left out."""
+    def session(self, name, *results, folder=None, **values):
+        """Write a finished session. A result of the kind `not_run` is planned and left out.
+
+        `values` are fields of any part of the manifest.
+        """
         session = self.pipeline.sessions[name]
         path = self.out / (folder or name)
         write_session(path / files.JUNIT, name, [each for each in results if "not_run" not in each.test])
-        manifest = Manifest(
-            session=name,
-            backend=session.backend,
-            dtype=session.dtype,
-            origin=self.origin,
-            status=Progress.FINISHED,
-            build=BUILD,
-            devices=(CARD,),
-            claims=CLAIMS,
-            jobs=(Job("suite", "all", {each.test: each.aim for each in results}),),
-            junit_sha256=files.checksum(path / files.JUNIT),
-        )
-        files.write_json(path / files.MANIFEST, replace(manifest, **fields))
+        spec = SessionSpec(session=name, backend=session.backend, dtype=session.dtype, origin=self.origin)
+        platform = Platform(build=BUILD, devices=(CARD,), claims=CLAIMS)
+        progress = Progress(status=SessionStatus.FINISHED, junit_sha256=files.checksum(path / files.JUNIT))
+        parts = [with_own_fields(part, values) for part in (spec, platform, progress)]
+        jobs = (Job("suite", "all", {each.test: each.aim for each in results}),)
+        replace(Manifest(*parts, jobs), **values).write(path)
         return path
 
     def judge(self, full=True):

@@ -4,18 +4,23 @@ import os
 from collections import Counter
 from typing import Any
 
+from opgate.cli.logs import show_log
 from opgate.plugin import Host, loader
-from opgate.run.cluster import require_tls, resource
+from opgate.run.executors.cluster import require_tls, resource
 
 
 def dask_setup(worker: Any) -> None:
-    for address in (worker.scheduler.address, worker.listener.listen_address):
-        require_tls(address)
+    """Offer the devices that this host has as Dask resources. Dask calls this when a worker starts."""
+    require_tls(worker.scheduler.address)
+    require_tls(worker.listener.listen_address)
+    show_log()
+    named = os.environ.get("OPGATE_BACKENDS", "").lower().replace(",", " ").split()
     offers: Counter[str] = Counter()
-    for name in os.environ.get("OPGATE_BACKENDS", "").lower().replace(",", " ").split() or loader.installed():
+    for name in named or loader.installed():
         for device in loader.detect(name, Host()).devices:
-            for key in (resource(name), resource(name, device.arch)):
-                offers[key] += worker.state.nthreads if device.shared else 1
+            amount = worker.state.nthreads if device.shared else 1
+            offers[resource(name)] += amount
+            offers[resource(name, device.arch)] += amount
     # Registration follows, and tells the scheduler.
     worker.state.total_resources.update(offers)
     worker.state.available_resources.update(offers)

@@ -1,6 +1,5 @@
 """A tox plugin with the same matrix as nox. It acts where `opgate_pipeline` is set, or the default pipeline exists."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -12,43 +11,53 @@ from tox.report import HandledError
 from tox.session.state import State
 
 from opgate.model import UsageError
-from opgate.pipeline.load import load_pipeline
-from opgate.pipeline.pipeline import DEFAULT_PIPELINE
+from opgate.pipeline.load import DEFAULT_PIPELINE, load_pipeline, pipeline_path
 from opgate.plugin.loader import installed
 
 
 @impl
 def tox_add_core_config(core_conf: ConfigSet, state: State) -> None:
+    """Add an environment for each of the pipeline's sessions, between `plan` and `gate`."""
     core_conf.add_config("opgate_pipeline", of_type=str, default="", desc="its sessions become environments")
-    named = os.environ.get("OPGATE_PIPELINE") or core_conf["opgate_pipeline"]
-    path = Path(core_conf["tox_root"], named or DEFAULT_PIPELINE)
-    if not named and not path.exists():
+    configured = core_conf["opgate_pipeline"]
+    named = pipeline_path(configured=configured)
+    path = Path(core_conf["tox_root"], named)
+    if not configured and named == DEFAULT_PIPELINE and not path.exists():
         return
     try:
         sessions = load_pipeline(path, installed()).sessions
     except UsageError as error:
         raise HandledError(f"opgate: {error}") from None
-    # `depends` only orders, so the gate runs after failures too.
-    steps = {
-        "plan": ("Write down what a whole run must produce.", []),
-        **{name: (session.description, ["plan"]) for name, session in sessions.items()},
-        "gate": ("Merge the results and give the verdict.", ["plan", *sessions]),
-    }
+
+    names = ["plan", *sessions, "gate"]
     # As defaults, or bare `tox` would run an empty environment and pass.
     defaults = core_conf["env_list"].envs
-    defaults += [name for name in steps if name not in defaults]
-    chosen = getattr(state.conf.options, "env", None)
-    by_hand = chosen is not None and not chosen.is_default_list and not chosen.is_all
-    queue = ",".join(chosen if by_hand and chosen else steps)
-    for name, (description, before) in steps.items():
-        step = [str(path), name, queue, str(int(by_hand)), *(state.conf.pos_args(None) or ())]
+    defaults += [name for name in names if name not in defaults]
+    chosen = _chosen_by_user(state)
+    queue = ",".join(chosen or names)
+
+    def add(name: str, description: str, after: list[str]) -> None:
+        arguments = [str(path), name, queue, "1" if chosen else "0", *(state.conf.pos_args(None) or ())]
         settings = MemoryLoader(
             description=description,
-            depends=EnvList(before),
-            commands=[Command([sys.executable, "-m", "opgate.cli.tox_step", *step])],
+            depends=EnvList(after),  # this only orders, so the gate runs after failures too
+            commands=[Command([sys.executable, "-m", "opgate.cli.tox_step", *arguments])],
             allowlist_externals=[sys.executable],
             package="skip",  # opgate installs the framework itself, once for all
             deps=[],
             pass_env=["*"],  # tox would strip CI and the variables that choose and steer devices
         )
         state.conf.memory_seed_loaders[name].append(settings)
+
+    add("plan", "Write down what a whole run must produce.", [])
+    for name, session in sessions.items():
+        add(name, session.description, ["plan"])
+    add("gate", "Merge the results and give the verdict.", ["plan", *sessions])
+
+
+def _chosen_by_user(state: State) -> list[str]:
+    """Return the environments that `tox -e` names."""
+    chosen = getattr(state.conf.options, "env", None)
+    if chosen is None or chosen.is_default_list or chosen.is_all:
+        return []
+    return list(chosen)

@@ -11,7 +11,7 @@ FAILING = [result("failed"), PROVEN[1]]
 
 
 def loose(tolerance):
-    return [result("proven", notes={"tolerance": tolerance}), PROVEN[1]]
+    return [result("proven", tolerance=float(tolerance)), PROVEN[1]]
 
 
 def compare(project, before, after, baseline="main", fields=None, **keys):
@@ -119,7 +119,7 @@ def test_a_changed_file_that_no_report_measures_is_named(project):
 @pytest.mark.parametrize(("ending", "code"), [("exited with status 8", 0), ("was killed by signal 11", 1)])
 def test_a_commands_old_exit_status_excuses_only_itself(project, ending, code):
     def ended(message):
-        own = Result("suite::(command)", Outcome.ERROR, 0, message, notes={"finding": "exit_status"})
+        own = Result("suite::(command)", Outcome.ERROR, 0, message, is_exit_status=True)
         return [*PROVEN, own]
 
     assert compare(project, ended("exited with status 8"), ended(ending)).code == code

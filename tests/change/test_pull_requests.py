@@ -16,7 +16,7 @@ KERNEL = "PD_REGISTER_KERNEL({}, {}, ALL_LAYOUT, K, {}) {{}}\n".format
 @pytest.fixture
 def pipeline(project, tree):
     def write(backends, catalog=False):
-        python = provision(Install((PADDLE, "pytest")), "paddle", ROOT, print)
+        python = provision(Install((PADDLE, "pytest")), "paddle", ROOT)
         suite = {"kind": "catalog", "samples": "ordinary"} if catalog else {"kind": "pytest", "paths": ["test"]}
         backends = {name: {"python": python, **config} for name, config in backends.items()}
         project.pipeline(backends, source="../tree", suites={"all": suite})
@@ -74,7 +74,7 @@ def test_uncommenting_a_yaml_entry_runs_its_op_in_each_mode_and_dtype(project, t
     ran = project.opgate("ci", "--changed", "HEAD", "--json")
     assert ran.code == 0
     assert ran.states == {f"onednn/fc/{dtype}": "proven" for dtype in ("fp32", "int8", "uint8")}
-    assert {each.notes["mode"] for each in project.results().values()} == {"old_ir", "inference"}
+    assert {each.evidence.mode for each in project.results().values()} == {"old_ir", "inference"}
     assert project.opgate("gate").code == 0
 
 

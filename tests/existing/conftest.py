@@ -7,7 +7,7 @@ from opgate.run.environment import provision
 
 @pytest.fixture(scope="session")
 def paddle_with_pytest():
-    return provision(Install((PADDLE, "pytest")), "paddle", ROOT, print)
+    return provision(Install((PADDLE, "pytest")), "paddle", ROOT)
 
 
 @pytest.fixture

@@ -1,16 +1,11 @@
 """A real scheduler and real worker processes, all on loopback."""
 
-import json
-import os
-import subprocess
-import sys
-
 import pytest
 import trustme
 
 from harness import finish, wait_for
 from opgate.model import UsageError
-from opgate.run.cluster import require_tls
+from opgate.run.executors.cluster import require_tls
 
 MODULE = """
 import os, time
@@ -29,40 +24,19 @@ OPS = [Op("silu", lambda x: x / (1 + np.exp(-x)), [sample("planted", tensor(4))]
 
 
 @pytest.fixture
-def cluster(project, paddle):
+def cluster(project, paddle, dask):
     project.write("pipelines/planted.py", MODULE)
     suite = {"kind": "catalog", "samples": "ordinary", "modules": ["planted.py"]}
     backend = {"dtypes": ["fp32"], "ops": ["silu"], "python": paddle}
     project.pipeline(
         {"cpu": backend, "example": backend}, suites=dict.fromkeys("abc", suite), gate={"require": ["cpu"]}
     )
-    processes = []
-
-    def dask(*arguments, **env):
-        command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
-        command += ["--dashboard-address", "127.0.0.1:0"]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": (project.path / f"dask{len(processes)}.log").open("w")}
-        processes.append(subprocess.Popen(command, cwd=project.path, env={**os.environ, **env}, **quiet))
-        return processes[-1]
 
     def start(*tls):
-        file = project.path / "scheduler.json"
-        dask("scheduler", "--port", "0", "--scheduler-file", str(file), *tls)
-        address = json.loads(
-            wait_for(lambda: file.exists() and file.read_text().strip().endswith("}") and file.read_text())
-        )["address"]
+        address = dask.scheduler(*tls)
+        return address, lambda **env: dask.worker(address, *tls, **env)
 
-        def worker(**env):
-            process = dask("worker", address, "--no-nanny", "--nthreads", "1", "--preload", "opgate.dask", *tls, **env)
-            wait_for(lambda: "Registered to" in (project.path / f"dask{len(processes) - 1}.log").read_text())
-            return process
-
-        return address, worker
-
-    yield start
-    for process in processes:
-        process.kill()
-        process.wait()
+    return start
 
 
 def log(project):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from harness import Project
 from opgate.model import Cell
-from opgate.results.manifest import Progress
+from opgate.results.manifest import SessionStatus
 from synthetic import CLAIMS, Results, blocking, result, states
 
 ORDER = ["failed", "not_run", "fallback", "proven", "reached", "untested"]
@@ -42,7 +42,7 @@ def test_an_unsupported_dtype_is_listed_outside_the_denominator(project):
     results = Results(project, {"cpu": {"dtypes": ["fp32", "fp16"]}})
     claims = {**CLAIMS, "exp": ("fp16",)}
     results.session("cpu_fp32", result("proven"), claims=claims)
-    results.session("cpu_fp16", claims=claims, status=Progress.UNSUPPORTED)
+    results.session("cpu_fp16", claims=claims, status=SessionStatus.UNSUPPORTED)
     judgement = results.judge()
     assert judgement.verdict == "pass"
     assert states(judgement)["cpu/exp/fp16"] == "unsupported"
@@ -50,7 +50,7 @@ def test_an_unsupported_dtype_is_listed_outside_the_denominator(project):
     assert judgement.backends["cpu"].unsupported == 1
 
 
-@pytest.mark.parametrize("fields", [{"notes": {"flaky": "2"}}, {"proves": ()}], ids=["flaky", "no proof"])
+@pytest.mark.parametrize("fields", [{"flaky": "2"}, {"proves": ()}], ids=["flaky", "no proof"])
 def test_a_passing_test_that_shows_nothing_only_reaches(project, fields):
     results = Results(project)
     results.session("cpu_fp32", result("proven", **fields))

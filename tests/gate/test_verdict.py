@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from opgate.results.manifest import Progress, Selection
+from opgate.results.manifest import Selection, SessionStatus
 from synthetic import BUILD, CARD, Results, blocking, result, states
 
 TWO = {"cpu": {"dtypes": ["fp32"]}, "card": {"dtypes": ["fp32", "bf16"]}}
@@ -58,11 +58,11 @@ def test_a_backend_with_some_results_needs_all_its_sessions(project):
 @pytest.mark.parametrize(
     ("require", "status", "kind"),
     [
-        (["card"], Progress.ABSENT, "absent"),
-        (["card"], Progress.NOT_BUILT, "absent"),
-        ([], Progress.UNUSABLE, "unusable"),
-        (["card_bf16"], Progress.UNSUPPORTED, "unsupported"),
-        (["card"], Progress.UNSUPPORTED, "nothing_ran"),
+        (["card"], SessionStatus.ABSENT, "absent"),
+        (["card"], SessionStatus.NOT_BUILT, "absent"),
+        ([], SessionStatus.UNUSABLE, "unusable"),
+        (["card_bf16"], SessionStatus.UNSUPPORTED, "unsupported"),
+        (["card"], SessionStatus.UNSUPPORTED, "nothing_ran"),
     ],
 )
 def test_a_backend_that_could_not_run_is_incomplete(project, require, status, kind):
@@ -76,7 +76,7 @@ def test_a_backend_that_could_not_run_is_incomplete(project, require, status, ki
 @pytest.mark.parametrize(
     ("fields", "kind"),
     [
-        ({"status": Progress.STARTED}, "interrupted"),
+        ({"status": SessionStatus.STARTED}, "interrupted"),
         ({"no_witness": "no compiler"}, "no_witness"),
         ({"selection": Selection(ops=("add",))}, "filtered"),
         ({"junit_sha256": "0"}, "damaged"),

@@ -44,7 +44,7 @@ def test_a_waiver_never_excuses_a_missing_result(project):
 
 def test_a_test_that_was_held_back_is_missing_once_its_waiver_is_gone(project):
     results = Results(project, waivers=[{**WAIVER, "run": False}])
-    results.session("cpu_fp32", result("proven", "cpu/relu/fp32"), result("untested", notes={"held": "true"}))
+    results.session("cpu_fp32", result("proven", "cpu/relu/fp32"), result("untested", skipped_by_waiver=True))
     assert results.judge().verdict == "pass"
     assert blocking(Results(project, waivers=[]).judge()) == {"missing_results"}
 

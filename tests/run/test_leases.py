@@ -8,7 +8,7 @@ DEVICES = [Device(n, "Synthetic", "gen1", None, ()) for n in range(4)]
 
 
 def test_a_job_that_wants_every_card_is_not_starved_by_another_run():
-    busy, greedy = (Cards("card", DEVICES, 2, print) for _ in range(2))
+    busy, greedy = (Cards("card", DEVICES, 2) for _ in range(2))
     stop = threading.Event()
     served = []
 
@@ -40,7 +40,7 @@ def test_a_job_that_wants_every_card_is_not_starved_by_another_run():
 
 
 def test_a_waiter_does_not_hold_up_a_run_on_other_cards():
-    holder, waiter, other = (Cards("card", devices, 1, print) for devices in (DEVICES[:1], DEVICES[:1], DEVICES[1:]))
+    holder, waiter, other = (Cards("card", devices, 1) for devices in (DEVICES[:1], DEVICES[:1], DEVICES[1:]))
     got = []
 
     def take(cards):

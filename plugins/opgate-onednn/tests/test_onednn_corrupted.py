@@ -31,7 +31,7 @@ def test_every_case_that_proves_a_kernel_fails_when_that_kernel_is_corrupted(pro
     backend = {"dtypes": ["fp32", "fp16", "bf16", "int8", "uint8"], "python": paddle}
     project.pipeline({"onednn": backend}, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}})
     states = project.opgate("run", "onednn", "--json").states
-    proving = {each.test: states[str(each.aim)] for each in Report(project.out / "junit.xml") if each.proves}
+    proving = {each.test: states[str(each.aim)] for each in Report(project.out / "junit.xml") if each.evidence.proves}
     assert len(proving) > 300
 
     project.plugin(PLUGIN, "corrupt", "opgate.backends.onednn")

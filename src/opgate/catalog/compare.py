@@ -21,6 +21,15 @@ GRADIENT_FLOOR = 2.0**-23
 
 
 @dataclass(frozen=True)
+class Mismatch:
+    """One thing that a check found wrong."""
+
+    signature: str
+    """Which output is wrong and in what way, without any values."""
+    message: str
+
+
+@dataclass(frozen=True)
 class Check:
     """The outputs that a case expects, and how closely a kernel must match."""
 
@@ -39,17 +48,25 @@ class Check:
             return 0
         return max(RELATIVE[dtype] * self.slack, self.floor)
 
-    def mismatch(self, actual: Sequence[Tensor]) -> str | None:
-        """Describe the first output that is wrong, or return None if all are right."""
+    def mismatches(self, actual: Sequence[Tensor]) -> list[Mismatch]:
+        """Return what is wrong with each output that is wrong."""
         if len(actual) != len(self.expected):
-            return f"{len(actual)} outputs, expected {len(self.expected)}"
+            return [Mismatch("wrong number of outputs", f"{len(actual)} outputs, expected {len(self.expected)}")]
+        found = []
         for label, got, expected in zip(self.labels, actual, self.expected, strict=True):
             fault = self._compare(got, expected)
             if fault:
-                return f"{label}: {fault}"
-        if self.verify:
-            return self.verify([output.values for output in actual])
-        return None
+                found.append(Mismatch(f"{label}: {fault.signature}", f"{label}: {fault.message}"))
+        if self.verify and not found:
+            message = self.verify([output.values for output in actual])
+            if message:
+                found.append(Mismatch("random output: wrong value", message))
+        return found
+
+    def mismatch(self, actual: Sequence[Tensor]) -> str | None:
+        """Describe the first output that is wrong, or return None if all are right."""
+        found = self.mismatches(actual)
+        return found[0].message if found else None
 
     def rejects_zeros(self) -> bool:
         """Return whether zeros in any one output would be caught. Where zeros are right, the case proves nothing."""
@@ -76,14 +93,15 @@ class Check:
         mean_magnitude = magnitude.sum() / max(finite.sum(), 1)
         return np.asarray(self.relative(expected.dtype) * (magnitude + mean_magnitude))
 
-    def _compare(self, got: Tensor, expected: Tensor) -> str | None:
+    def _compare(self, got: Tensor, expected: Tensor) -> Mismatch | None:
         if got.dtype is not expected.dtype:
-            return f"dtype is {got.dtype}, expected {expected.dtype}"
+            return Mismatch("wrong dtype", f"dtype is {got.dtype}, expected {expected.dtype}")
         if got.values.shape != expected.values.shape:
-            return f"shape is {list(got.values.shape)}, expected {list(expected.values.shape)}"
+            return Mismatch("wrong shape", f"shape is {list(got.values.shape)}, expected {list(expected.values.shape)}")
         if self.verify:
             return None
-        return self._compare_values(got.values, expected)
+        message = self._compare_values(got.values, expected)
+        return Mismatch("wrong value", message) if message else None
 
     def _compare_values(self, actual: Array, expected: Tensor) -> str | None:
         reference = expected.values

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from opgate.document.reader import Document
+from opgate.document.types import Name
 from opgate.model import DType
-from opgate.pipeline.document import Document, Name
 
 
 def load_claims(path: Path) -> dict[str, tuple[DType, ...]]:

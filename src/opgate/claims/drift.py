@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from opgate.claims.forms import Claim
 from opgate.claims.tree import Reading
-from opgate.model import Drift, DType
+from opgate.model import Drift, DType, FindingKind
 
 _OpAndDtype = tuple[str, DType | None]
 
@@ -47,7 +47,9 @@ class SourceClaims:
     def drift(self) -> Iterator[Drift]:
         """Yield the source that could not be read, then every disagreement between the list and the kernels."""
         for file, line, message in self.reading.unreadable:
-            yield Drift("unreadable", False, self.backend, None, None, f"{file}:{line}: {message}", file, line)
+            yield Drift(
+                FindingKind.UNREADABLE, False, self.backend, None, None, f"{file}:{line}: {message}", file, line
+            )
         yield from self._listed_not_registered()
         yield from self._registered_not_listed()
         yield from self._missing_gradients()
@@ -81,24 +83,26 @@ class SourceClaims:
             else:
                 op = _name_to_report(kernels, entry.op)
                 problem = "is listed, and no kernel has that name"
-            yield self._drift("listed_not_registered", op, entry.dtype, problem, entry)
+            yield self._drift(FindingKind.LISTED_NOT_REGISTERED, op, entry.dtype, problem, entry)
 
     def _registered_not_listed(self) -> Iterator[Drift]:
         problem = "is registered, but not listed, so it falls back"
         for op, dtype in sorted(self._unlisted):
-            yield self._drift("registered_not_listed", op, dtype, problem, self._registered[op, dtype])
+            yield self._drift(FindingKind.REGISTERED_NOT_LISTED, op, dtype, problem, self._registered[op, dtype])
 
     def _missing_gradients(self) -> Iterator[Drift]:
         claimed_ops = {op for op, _ in self.cells}
         for (op, dtype), claim in self.cells.items():
             gradient = f"{op}_grad"
             if gradient in claimed_ops and (gradient, dtype) not in self.cells and not claim.unlisted:
-                yield self._drift("missing_grad", op, dtype, f"is claimed, and {gradient} lacks that dtype", claim)
+                yield self._drift(
+                    FindingKind.MISSING_GRAD, op, dtype, f"is claimed, and {gradient} lacks that dtype", claim
+                )
 
-    def _drift(self, kind: str, op: str, dtype: DType | None, problem: str, claim: Claim) -> Drift:
+    def _drift(self, kind: FindingKind, op: str, dtype: DType | None, problem: str, claim: Claim) -> Drift:
         subject = f"{op} {dtype}" if dtype else op
         message = f"{claim.file}:{claim.line}: {subject} {problem}"
-        blocking = kind == "listed_not_registered"
+        blocking = kind is FindingKind.LISTED_NOT_REGISTERED
         return Drift(kind, blocking, self.backend, op, dtype, message, claim.file, claim.line)
 
 

@@ -7,14 +7,17 @@ import sys
 from collections.abc import Sequence
 
 from opgate.cli.arguments import build_parser
+from opgate.cli.logs import show_log
 from opgate.model import UsageError
 from opgate.report.text import Printer
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         arguments = build_parser().parse_args(argv)
+        show_log(arguments.verbose)
         status: int = importlib.import_module(f"opgate.cli.{arguments.command}").main(arguments)
     except UsageError as error:
         Printer(sys.stderr).line("opgate: error: ", " ".join(str(error).split()))

@@ -9,6 +9,8 @@ from opgate.model import UsageError
 
 
 class Parser(argparse.ArgumentParser):
+    """A parser whose errors are usage errors."""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)  # an abbreviation would break when a flag is added
 
@@ -45,8 +47,16 @@ def _baseline(parser: Parser) -> None:
     parser.add_argument("--baseline", type=Path, metavar="PATH", help="compare with this gate.json or result folder")
 
 
+def _verbose(parser: Parser) -> None:
+    # With no default, a command's parser does not undo a -v that stands before the command.
+    help_text = "log what opgate starts and decides"
+    parser.add_argument("-v", "--verbose", action="store_true", default=argparse.SUPPRESS, help=help_text)
+
+
 def add_run_options(parser: Parser, filters: bool = True) -> None:
+    """Add the flags of a run. Without `filters`, those that would leave tests out are fixed at their defaults."""
     _python(parser)
+    parser.set_defaults(op=[], test=[], rehearse=False, last_failed=False, shard=None)
     if filters:
         parser.add_argument("--op", action="append", default=[], metavar="GLOB", help="only tests aimed at these ops")
         parser.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
@@ -62,9 +72,22 @@ def add_run_options(parser: Parser, filters: bool = True) -> None:
     _out(parser)
 
 
+def task_runner_parser() -> Parser:
+    """Return the parser of what follows `--` on the command line of nox or tox."""
+    parser = Parser(prog="opgate run")
+    add_run_options(parser)
+    _verbose(parser)
+    parser.add_argument("--partial", action="store_true")
+    parser.set_defaults(json=False, verbose=False)
+    return parser
+
+
 def build_parser() -> Parser:
+    """Return the parser of the `opgate` command."""
     parser = Parser(prog="opgate", description="Counts a deep-learning kernel only when it is proven.")
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    _verbose(parser)
+    parser.set_defaults(verbose=False)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, pipeline: bool = True, json: bool = True) -> Parser:
@@ -75,6 +98,7 @@ def build_parser() -> Parser:
             )
         if json:
             sub.add_argument("--json", action="store_true", help="print JSON on stdout")
+        _verbose(sub)
         return sub
 
     init = command("init", "write a working pipeline and noxfile", pipeline=False, json=False)
@@ -102,16 +126,13 @@ def build_parser() -> Parser:
     _baseline(gate)
     _out(gate)
 
-    ci = command("ci", "detect, plan, run every session through nox, merge and gate")
+    ci = command("ci", "detect, plan, run every session, merge and gate")
     add_run_options(ci, filters=False)
     ci.add_argument("--scheduler", metavar="ADDRESS", help="run the jobs on this Dask cluster")
     ci.add_argument("--wait", type=_count, default=300, metavar="SECONDS", help="for a worker that fits (default: 300)")
-    for name, what in {
-        "ca-file": "certificate authority",
-        "cert": "client's certificate",
-        "key": "client's key",
-    }.items():
-        ci.add_argument(f"--tls-{name}", metavar="FILE", help=f"the {what}")
+    ci.add_argument("--tls-ca-file", metavar="FILE", help="the certificate authority")
+    ci.add_argument("--tls-cert", metavar="FILE", help="the client's certificate")
+    ci.add_argument("--tls-key", metavar="FILE", help="the client's key")
 
     export = command("export", "print a CI configuration, or the pipeline file's JSON Schema", json=False)
     export.add_argument("what", type=str.lower, choices=["github", "gitlab", "schema"])

@@ -1,77 +1,103 @@
+"""`opgate claims`."""
+
 import sys
 from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from opgate.claims.drift import SourceClaims
+from opgate.claims.forms import Claim
 from opgate.claims.tree import read_tree
-from opgate.cli.common import pipeline_path, pipeline_to_run, show_drift
+from opgate.cli.common import pipeline_to_run, show_drift
+from opgate.document.types import Name
 from opgate.model import DType, Status, UsageError, unknown
-from opgate.pipeline.document import Name
-from opgate.pipeline.schema import BackendConfig
+from opgate.pipeline.load import pipeline_path
+from opgate.pipeline.pipeline import Pipeline
 from opgate.plugin import loader
-from opgate.report.progress import say
-from opgate.report.text import Printer, print_json
+from opgate.report.text import Printer, print_json, say
 from opgate.results.files import home
-from opgate.run.bench import Bench
-from opgate.run.worker import UnfitError
+from opgate.run.backend import BackendRuntime
+from opgate.run.process import UnfitError
 
 
 def main(arguments: Namespace) -> int:
+    """List the cells that a backend claims, in a source tree or in its build."""
     if arguments.source and arguments.python:
         raise UsageError("--source and --python exclude each other; keep one")
-    return _of_source(arguments, arguments.source) if arguments.source else _of_build(arguments)
+    if arguments.source:
+        return _of_source(arguments, arguments.source)
+    return _of_build(arguments)
 
 
 def _of_build(arguments: Namespace) -> int:
-    pipeline, name = pipeline_to_run(arguments), arguments.backend
+    pipeline = pipeline_to_run(arguments)
+    name = arguments.backend
     if name not in pipeline.config.backends:
         raise UsageError(f"{pipeline.path}: {unknown('backend', name, pipeline.config.backends)}")
-    bench = Bench(pipeline, name, arguments.python, say)
-    bench.config = replace(bench.config, arch=arguments.arch or bench.config.arch)
+    if arguments.arch:
+        pipeline = _with_arch(pipeline, name, arguments.arch)
+    runtime = BackendRuntime(pipeline, name, arguments.python)
     try:
-        if not bench.config.claims and bench.detection.status is not Status.USABLE:
-            raise UnfitError(bench.detection.reason)
-        claims = bench.claims
+        if not runtime.config.claims and runtime.hardware.detection.status is not Status.USABLE:
+            raise UnfitError(runtime.hardware.detection.reason)
+        claims = runtime.claims
     except UnfitError as error:
         say(f"opgate: the claims of {name} cannot be read here: {error}; --source reads them from a checkout")
         return 3
     finally:
-        bench.close()
-    if arguments.json:
-        print_json({"cells": [{"op": op, "dtype": dtype} for op in claims for dtype in claims[op]], "findings": []})
-    else:
-        _show(claims)
+        runtime.close()
+    if not arguments.json:
+        _show_as_claims_file(claims)
+        return 0
+    cells = []
+    for op, dtypes in claims.items():
+        cells += [{"op": op, "dtype": dtype} for dtype in dtypes]
+    print_json({"cells": cells, "findings": []})
     return 0
 
 
+def _with_arch(pipeline: Pipeline, backend: Name, arch: Name) -> Pipeline:
+    backends = {**pipeline.config.backends, backend: replace(pipeline.backend(backend), arch=arch)}
+    return replace(pipeline, config=replace(pipeline.config, backends=backends))
+
+
 def _of_source(arguments: Namespace, root: Path) -> int:
-    name, arch = arguments.backend, arguments.arch
-    if not arch and (arguments.pipeline or pipeline_path(arguments).exists()):
-        arch = pipeline_to_run(arguments).config.backends.get(Name(name), BackendConfig(dtypes=())).arch
-    if (source := loader.load(name).source(arch)) is None:
-        raise UsageError(
-            f"the {name} plugin describes no source{f' for {arch}' * bool(arch)}; check --arch, or drop --source"
-        )
+    name = arguments.backend
+    arch = arguments.arch or _arch_in_pipeline(arguments)
+    source = loader.load(name).source(arch)
+    if source is None:
+        for_arch = f" for {arch}" if arch else ""
+        raise UsageError(f"the {name} plugin describes no source{for_arch}; check --arch, or drop --source")
     claims = SourceClaims(name, read_tree(root, source, home() / "claims"))
-    drift, listed = list(claims.drift()), claims.reading.listed or []
+    drift = list(claims.drift())
+    listed = claims.reading.listed or []
     if arguments.json:
-        cells, entries = (
-            [{"op": each.op, "dtype": each.dtype, "file": each.file, "line": each.line} for each in some]
-            for some in (claims.cells.values(), listed)
-        )
-        print_json({"cells": cells, "listed": entries, "findings": drift})
+        print_json({"cells": _as_json(claims.cells.values()), "listed": _as_json(listed), "findings": drift})
     else:
-        by_op: dict[str, tuple[DType, ...]] = {}
+        by_op: dict[str, list[DType]] = defaultdict(list)
         for op, dtype in claims.cells:
-            by_op[op] = (*by_op.get(op, ()), *filter(None, [dtype]))
-        _show(by_op)
+            by_op[op] += [dtype] if dtype else []
+        _show_as_claims_file(by_op)
         show_drift(Printer(sys.stderr), drift)
         say(f"{len(claims.cells)} cells, {len(listed)} list entries, {len(drift)} findings")
-    return int(any(each.blocking for each in drift))
+    return 1 if any(entry.blocking for entry in drift) else 0
 
 
-def _show(claims: dict[str, tuple[DType, ...]]) -> None:
-    """As a claims file."""
+def _arch_in_pipeline(arguments: Namespace) -> str | None:
+    """Return the backend's `arch`, if there is a pipeline that gives one. A source tree can be read without."""
+    if not arguments.pipeline and not pipeline_path().exists():
+        return None
+    config = pipeline_to_run(arguments).config.backends.get(arguments.backend)
+    return config.arch if config else None
+
+
+def _as_json(claims: Iterable[Claim]) -> list[dict[str, object]]:
+    return [{"op": claim.op, "dtype": claim.dtype, "file": claim.file, "line": claim.line} for claim in claims]
+
+
+def _show_as_claims_file(claims: Mapping[str, Sequence[DType]]) -> None:
+    out = Printer(sys.stdout)
     for op, dtypes in claims.items():
-        Printer(sys.stdout).line(f"{op}: [{', '.join(dtypes)}]")
+        out.line(f"{op}: [{', '.join(dtypes)}]")

@@ -1,30 +1,26 @@
-"""What several commands read from their arguments."""
+"""What several commands share."""
 
-import os
 from argparse import Namespace
 from collections.abc import Iterable
-from pathlib import Path
 
 from opgate.model import Drift
-from opgate.pipeline.load import load_pipeline
-from opgate.pipeline.pipeline import DEFAULT_PIPELINE, Pipeline
+from opgate.pipeline.load import load_pipeline, pipeline_path
+from opgate.pipeline.pipeline import Pipeline
 from opgate.plugin.loader import installed
 from opgate.report.text import Printer
 
 
-def pipeline_path(arguments: Namespace) -> Path:
-    return Path(arguments.pipeline or os.environ.get("OPGATE_PIPELINE") or DEFAULT_PIPELINE)
-
-
 def pipeline_to_run(arguments: Namespace) -> Pipeline:
-    return load_pipeline(pipeline_path(arguments), installed())
+    """Return the command's pipeline, whose backends must all be installed."""
+    return load_pipeline(pipeline_path(arguments.pipeline), installed())
 
 
 def pipeline_to_judge(arguments: Namespace) -> Pipeline:
-    """Judging needs no plugin."""
-    return load_pipeline(pipeline_path(arguments))
+    """Return the command's pipeline. Judging needs no plugin."""
+    return load_pipeline(pipeline_path(arguments.pipeline))
 
 
 def show_drift(out: Printer, drift: Iterable[Drift]) -> None:
-    for each in sorted(drift, key=lambda each: each.blocking):
-        out.line((each.kind, "red" if each.blocking else "dim"), f": {each.message}")
+    """Print where a source tree disagrees with itself, with what blocks last."""
+    for entry in sorted(drift, key=lambda entry: entry.blocking):
+        out.line((entry.kind, "red" if entry.blocking else "dim"), f": {entry.message}")

@@ -1,3 +1,5 @@
+"""`opgate detect`."""
+
 import sys
 from argparse import Namespace
 
@@ -7,6 +9,7 @@ from opgate.report.text import Printer, print_json
 
 
 def main(arguments: Namespace) -> int:
+    """List each installed backend's devices."""
     host = Host(arguments.sysroot) if arguments.sysroot else Host()
     if not host.root.is_dir():
         raise UsageError(f"--sysroot {host.root} is not a folder; give the one that holds sys, dev and proc")

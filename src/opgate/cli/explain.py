@@ -1,12 +1,15 @@
+"""`opgate explain`."""
+
 import sys
 from argparse import Namespace
 
 from opgate.cli.common import pipeline_to_judge
-from opgate.gate.inputs import SessionFolder, gather
+from opgate.driver.gate import program
+from opgate.gate.inputs import Inputs, gather
 from opgate.gate.judge import judge
 from opgate.gate.verdict import CellReport, Finding, Judgement, State
-from opgate.model import Cell, DType, UsageError, unknown
-from opgate.report.publish import program
+from opgate.model import Cell, DType, FindingKind, UsageError, unknown
+from opgate.pipeline.pipeline import Pipeline
 from opgate.report.terminal import show_failure
 from opgate.report.text import Printer, print_json
 from opgate.results.files import DEFAULT_OUT
@@ -24,6 +27,7 @@ MEANINGS = {
 
 
 def main(arguments: Namespace) -> int:
+    """Say why a cell has its state, and how to reproduce that."""
     wanted = Cell(arguments.backend, arguments.op.lower(), DType.parse(arguments.dtype))
     pipeline = pipeline_to_judge(arguments)
     if wanted.backend not in pipeline.config.backends:
@@ -32,39 +36,47 @@ def main(arguments: Namespace) -> int:
     judgement = judge(pipeline, inputs, full=False, program=program())
     cell = _find(judgement, wanted)
     findings = [finding for finding in judgement.findings if finding.cell == str(wanted)]
-    failure = next((each for each in findings if each.kind == "failure"), None)
-
-    def script() -> str:
-        if failure is None:
-            raise UsageError(f"{wanted} is {cell.state}, and only a failed case has a script; drop --script")
-        manifest = next(each.whole() for each in inputs.sessions if _holds(each, failure))
-        return script_of(pipeline, manifest, failure.test)
-
+    failures = [finding for finding in findings if finding.kind is FindingKind.FAILURE]
     if arguments.script:
-        print(script())
+        if not failures:
+            raise UsageError(f"{wanted} is {cell.state}, and only a failed case has a script; drop --script")
+        print(_script(pipeline, inputs, failures[0]))
         return 0
     if arguments.json:
         print_json({"cell": cell, "meaning": MEANINGS[cell.state], "findings": findings})
         return 0
     out = Printer(sys.stdout)
-    out.line((str(wanted), "bold"), f" is {cell.state}{' (waived)' * cell.waived}: {MEANINGS[cell.state]}")
+    _show(out, cell, findings)
+    if failures:
+        try:
+            script = _script(pipeline, inputs, failures[0])
+            out.line(f"\nThis reproduces the first without opgate (--script prints it alone):\n\n{script}")
+        except UsageError as error:
+            out.line(f"\nThere is no stand-alone script: {error}")
+    return 0
+
+
+def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
+    state = f"{cell.state} (waived)" if cell.waived else cell.state
+    out.line((str(cell.cell), "bold"), f" is {state}: {MEANINGS[cell.state]}")
     for finding in findings:
         out.line()
         show_failure(out, finding)
-    if failure:
-        try:
-            out.line(f"\nThis reproduces the first without opgate (--script prints it alone):\n\n{script()}")
-        except UsageError as error:
-            out.line(f"\nThere is no stand-alone script: {error}")
     if not findings and cell.tests:
         for test in cell.tests:
             out.line(f"  {test}")
         out.line(f"  reproduce: {cell.reproduce}")
-    return 0
 
 
-def _holds(folder: SessionFolder, failure: Finding) -> bool:
-    return folder.manifest.session == failure.session and any(failure.test in job.tests for job in folder.whole().jobs)
+def _script(pipeline: Pipeline, inputs: Inputs, failure: Finding) -> str:
+    for folder in inputs.sessions:
+        if folder.manifest.spec.session != failure.session:
+            continue
+        manifest = folder.whole_manifest()
+        for job in manifest.jobs:
+            if failure.test in job.tests:
+                return script_of(pipeline, manifest, job, failure.test)
+    raise UsageError(f"no job of {failure.session} holds {failure.test}; run the session again")
 
 
 def _find(judgement: Judgement, wanted: Cell) -> CellReport:

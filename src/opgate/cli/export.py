@@ -1,20 +1,23 @@
+"""`opgate export`."""
+
 from argparse import Namespace
 
 import yaml
 
 from opgate.cli.common import pipeline_to_judge
+from opgate.document.json_schema import json_schema
 from opgate.pipeline import workflows
-from opgate.pipeline.json_schema import json_schema
-from opgate.report.progress import say
-from opgate.report.text import print_json
+from opgate.pipeline.schema import Config
+from opgate.report.text import print_json, say
 
 
 def main(arguments: Namespace) -> int:
+    """Print a CI configuration, or the pipeline file's JSON Schema."""
     if arguments.what == "schema":
-        print_json(json_schema())
+        print_json(json_schema(Config, "opgate pipeline"))
         return 0
     pipeline = pipeline_to_judge(arguments)
-    document = (workflows.github if arguments.what == "github" else workflows.gitlab)(pipeline)
+    document = workflows.github(pipeline) if arguments.what == "github" else workflows.gitlab(pipeline)
     if not pipeline.config.ci.setup and not pipeline.config.ci.image:
         say("note: these jobs expect opgate on PATH; to install it, give the pipeline `ci: {setup: [pip install ...]}`")
     print(f"# Written by: opgate export {arguments.what} --pipeline {str(pipeline.path)!r}")

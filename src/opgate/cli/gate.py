@@ -1,20 +1,27 @@
+"""`opgate gate`."""
+
 from argparse import Namespace
+from pathlib import Path
 
 from opgate.cli.common import pipeline_to_judge
-from opgate.gate.baseline import load_baseline
+from opgate.driver.gate import Gate
 from opgate.gate.inputs import gather
-from opgate.report.publish import Publisher
+from opgate.pipeline.pipeline import Pipeline
 from opgate.results.files import DEFAULT_OUT
 
 
 def main(arguments: Namespace) -> int:
+    """Judge result folders or other tools' reports, and publish the verdict."""
     paths = arguments.paths or [arguments.out or DEFAULT_OUT]
-    out = arguments.out or (paths[0] if len(paths) == 1 and paths[0].is_dir() else DEFAULT_OUT)
     inputs = gather(paths)
     # With no path the results of a run are meant, and stray XML must not stand in for them.
-    bare = inputs.bare and arguments.paths and not arguments.pipeline
-    pipeline = None if bare else pipeline_to_judge(arguments)
-    baseline = load_baseline(arguments.baseline, pipeline, [*paths, out]) if arguments.baseline else None
-    return (
-        Publisher(pipeline, out, baseline, arguments.json).gate(inputs, full=not arguments.partial).verdict.exit_status
-    )
+    needs_no_pipeline = inputs.bare and arguments.paths and not arguments.pipeline
+    pipeline = Pipeline.empty() if needs_no_pipeline else pipeline_to_judge(arguments)
+    gate = Gate(pipeline, arguments.out or _default_out(paths), arguments.baseline, arguments.json, paths)
+    return gate.judge_and_publish(inputs, full=not arguments.partial).verdict.exit_status
+
+
+def _default_out(paths: list[Path]) -> Path:
+    if len(paths) == 1 and paths[0].is_dir():
+        return paths[0]
+    return DEFAULT_OUT

@@ -1,7 +1,9 @@
+"""`opgate init`."""
+
 from argparse import Namespace
 
 from opgate.model import UsageError
-from opgate.pipeline.pipeline import DEFAULT_PIPELINE
+from opgate.pipeline.load import DEFAULT_PIPELINE
 
 PIPELINE = """\
 version: 1
@@ -45,6 +47,7 @@ opgate.nox.register("pipelines/default.yaml")
 
 
 def main(arguments: Namespace) -> int:
+    """Write a pipeline, its waivers and a noxfile. A file that exists is kept."""
     pipeline = arguments.folder / DEFAULT_PIPELINE
     contents = {
         pipeline: PIPELINE,
@@ -56,7 +59,7 @@ def main(arguments: Namespace) -> int:
     pipeline.parent.mkdir(parents=True, exist_ok=True)
     for path, text in contents.items():
         if path.exists():
-            print(f"kept {path}" + (f"; add these lines to it:\n\n{text}" if text is NOXFILE else ""))
+            print(f"kept {path}; add these lines to it:\n\n{text}" if text is NOXFILE else f"kept {path}")
         else:
             path.write_text(text, encoding="utf-8")
             print(f"wrote {path}")

@@ -1,14 +1,19 @@
+"""`opgate run`."""
+
 from argparse import Namespace
 
 from opgate.cli.common import pipeline_to_run
-from opgate.run.lab import Lab
-from opgate.run.options import Options
+from opgate.cli.options import options_of
+from opgate.driver.driver import Driver
 
 
 def main(arguments: Namespace) -> int:
-    pipeline, options = pipeline_to_run(arguments), Options.of(arguments)
-    sessions = pipeline.select(arguments.sessions)
-    with Lab(pipeline, options) as lab:
-        manifests = [lab.run(session) for session in lab.begin(sessions)]
-        lab.check_filters(manifests)
-    return lab.publisher.sessions(manifests).verdict.exit_status
+    """Run the named sessions, and judge them alone."""
+    pipeline = pipeline_to_run(arguments)
+    options = options_of(arguments)
+    named = pipeline.select(arguments.sessions)
+    with Driver(pipeline, options) as driver:
+        sessions = driver.plan(named)
+        manifests = driver.run(sessions)
+        driver.check_filters(manifests)
+        return driver.publish_sessions(manifests).verdict.exit_status

@@ -1,4 +1,4 @@
-"""One tox environment's command: the plan, a session or the gate."""
+"""The command of one tox environment: the plan, a session or the gate."""
 
 import os
 import sys
@@ -6,29 +6,39 @@ from pathlib import Path
 from typing import NoReturn
 
 from opgate import cli
-from opgate.cli.front import Call, Front
+from opgate.cli.task_runner import GATE, Step, TaskRunnerRun
 from opgate.pipeline.load import load_pipeline
-from opgate.report.progress import say
+from opgate.report.text import say
+
+PLAN = "plan"
 
 
-def _end(status: int, text: str) -> NoReturn:
-    say(text)
-    sys.exit(status)
-
-
-def main(path: str, name: str, queue: str, by_hand: str, *arguments: str) -> None:
-    pipeline, names = load_pipeline(Path(os.path.relpath(path))), queue.split(",")
+def main(path: str, name: str, queue: str, chosen_by_user: str, *arguments: str) -> None:
+    """Run the environment `name`. `queue` lists all that tox will run, with commas between."""
+    pipeline = load_pipeline(Path(os.path.relpath(path)))
+    names = queue.split(",")
     # Where they run, the plan refuses a filter that matches nothing, and the gate a run without a test.
-    front = Front(pipeline, checks_filters=name == "plan" or not {"plan", "gate"} <= set(names))
-    call = Call(lambda why: _end(0, f"skipped: {why}"), lambda why: _end(1, why), arguments, names, by_hand == "1")
-    if name == "plan" and pipeline.sessions.keys().isdisjoint(names):
-        sys.exit(cli.main(["plan", "--pipeline", str(pipeline.path), *arguments]))
-    elif name == "plan":
-        front.begin(call, names)
-    elif name == "gate":
-        front.gate(call)
+    others_check_filters = name != PLAN and PLAN in names and GATE in names
+    run = TaskRunnerRun(pipeline, check_filters=not others_check_filters)
+    step = Step(_skip, _fail, arguments, names, chosen_by_user == "1")
+    if name == PLAN and pipeline.sessions.keys().isdisjoint(names):
+        sys.exit(cli.main([PLAN, "--pipeline", str(pipeline.path), *arguments]))
+    elif name == PLAN:
+        run.plan(step, names)
+    elif name == GATE:
+        run.gate(step)
     else:
-        front.run(call, front.pipeline.sessions[name], [name])
+        run.run(step, pipeline.sessions[name], [name])
+
+
+def _skip(reason: str) -> NoReturn:
+    say(f"skipped: {reason}")
+    sys.exit(0)
+
+
+def _fail(reason: str) -> NoReturn:
+    say(reason)
+    sys.exit(1)
 
 
 if __name__ == "__main__":

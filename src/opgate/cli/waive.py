@@ -1,3 +1,5 @@
+"""`opgate waive`."""
+
 import datetime
 import re
 from argparse import Namespace
@@ -10,12 +12,14 @@ import yaml
 
 from opgate.cli.common import pipeline_to_judge
 from opgate.gate.inputs import gather
+from opgate.gate.waivers import WaiverLookup
 from opgate.model import UsageError
-from opgate.report.progress import say
+from opgate.report.text import say
 from opgate.results.files import DEFAULT_OUT
 
 
 def main(arguments: Namespace) -> int:
+    """Print waivers for the last run's failures, or for a list of disabled tests."""
     if not arguments.reason.strip():
         raise UsageError("--reason is empty; say why these are accepted")
     until = arguments.until or datetime.date.today() + datetime.timedelta(days=90)
@@ -28,22 +32,20 @@ def main(arguments: Namespace) -> int:
 
 
 def _failures(arguments: Namespace) -> Iterator[dict[str, Any]]:
-    """One for each op or file, naming its tests, so that another test that starts to fail still blocks."""
-    waivers = [each for each in pipeline_to_judge(arguments).waivers if not each.expired(datetime.date.today())]
+    """Yield a selector for each op or file. It names its tests, so that another test that starts to fail blocks."""
+    waivers = WaiverLookup(pipeline_to_judge(arguments).waivers)
     groups: dict[tuple[str, str], set[str]] = defaultdict(set)
     for folder in gather([arguments.out or DEFAULT_OUT]).sessions:
-        backend, version = folder.manifest.backend, folder.manifest.build.version if folder.manifest.build else ""
-        filters = [each.filter for each in waivers if each.applies(backend, version)]
         for result in folder.results():
-            if (result.failed or result.fell_back) and not any(
-                each.selects(result.test, result.aim) for each in filters
-            ):
-                groups[backend, result.aim.op if result.aim else result.test.split("::")[1]].add(result.test)
-    return ({"backend": backend, "test": sorted(tests)} for (backend, _), tests in sorted(groups.items()))
+            if result.fault and not waivers.for_result(result, folder.manifest):
+                op_or_file = result.aim.op if result.aim else result.test.split("::")[1]
+                groups[folder.manifest.spec.backend, op_or_file].add(result.test)
+    for (backend, _), tests in sorted(groups.items()):
+        yield {"backend": backend, "test": sorted(tests)}
 
 
 def _disabled(path: Path) -> Iterator[dict[str, Any]]:
-    """Bare names of files or tests, also as in a CTest expression: `^test_a$|^test_b$`."""
+    """Yield a selector for each bare name of a file or a test, also as in a CTest expression: `^test_a$|^test_b$`."""
     text = re.sub(r"#.*", "", path.read_text(encoding="utf-8-sig", errors="replace"))
     names = dict.fromkeys(word.strip("^$\\\"'").removesuffix(".py") for word in re.split(r"[\s|,;]+", text))
     for name in filter(None, names):

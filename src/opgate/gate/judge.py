@@ -1,39 +1,32 @@
-"""The gate, as a list of stages."""
+"""The gate, as a list of stages: choose the results, read them, give the cells their states, and apply the rules."""
 
-import shlex
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
-from functools import partial
+import logging
+from collections.abc import Collection
 from pathlib import Path
 
-from opgate.gate import comparison, completeness, coverage
-from opgate.gate.belonging import together
-from opgate.gate.excuses import Excuses
-from opgate.gate.inputs import Inputs, SessionFolder
+from opgate.gate.cells import judge_backend
+from opgate.gate.consistency import consistent_results
+from opgate.gate.facts import Facts, ReportFacts, SessionFacts
+from opgate.gate.inputs import Inputs
+from opgate.gate.reproduce import Reproducer
+from opgate.gate.rules import RULES
+from opgate.gate.rules.baseline import old_failures
+from opgate.gate.scope import Scope, scope_of
 from opgate.gate.tally import Tally
-from opgate.gate.verdict import (
-    BackendReport,
-    CellReport,
-    Finding,
-    Judgement,
-    State,
-    Verdict,
-    advisory,
-    failing,
-    lacking,
-)
+from opgate.gate.verdict import BackendReport, CellReport, Judgement, State, verdict_of
+from opgate.gate.waivers import WaiverLookup
+from opgate.junit.counting import Totals
 from opgate.junit.merge import Merger
 from opgate.junit.read import Report
-from opgate.model import Outcome
-from opgate.pipeline.pipeline import DEFAULT_PIPELINE, Pipeline
-from opgate.results.manifest import Manifest, Progress
+from opgate.junit.session import SessionFolder
+from opgate.model import Cell, Outcome
+from opgate.pipeline.pipeline import Pipeline
 
-AGAIN = ".opgate/again"
-"""Where a reproducing command writes, so that it does not replace the results that it is chasing."""
+log = logging.getLogger(__name__)
 
 
 def judge(
-    pipeline: Pipeline | None,
+    pipeline: Pipeline,
     inputs: Inputs,
     *,
     full: bool,
@@ -42,106 +35,107 @@ def judge(
     program: str = "opgate",
     merger: Merger | None = None,
 ) -> Judgement:
-    """`asked` are the sessions that a partial gate must see. `merger` gets the results that the verdict rests on."""
-    flaky_fails = pipeline is not None and pipeline.config.gate.flaky == "fail"
-    excuses = Excuses(pipeline.waivers if pipeline else ())
-    tally = Tally(excuses, flaky_fails, partial(reproduce, program, pipeline))
-    findings, plan, folders = list(inputs.findings), None, list[SessionFolder]()
-    if pipeline:
-        plan, folders = together(pipeline, inputs if full else Inputs(sessions=inputs.sessions), findings)
-    found = [folder.manifest for folder in folders]
-    change = plan.change if plan else next((each.change for each in found if each.change), None)
-    whole, unseen = full, completeness.missing_shards(found)
-    if plan and plan.change and not plan.change.everything:  # the plan is of a part, and that part must be whole
-        full, asked = False, [session.name for session in plan.sessions]
-    tally.old_failures = comparison.excusable(baseline, found) if baseline else None
+    """Return the verdict over the inputs, with all that it rests on.
 
-    findings += _count_reports(inputs.reports, tally, merger)
-    backends: dict[str, BackendReport] = {}
-    cells: list[CellReport] = []
-    if pipeline:
-        expected = completeness.expected_sessions(pipeline, plan, found) if full else pipeline.select(asked)
-        findings += completeness.did_not_run(pipeline, plan, expected, found, full)
-        executed: set[tuple[str, str]] = set()
-        for folder in (each for each in folders if each.manifest.status in (Progress.STARTED, Progress.FINISHED)):
-            findings += _count_session(pipeline, folder, tally, executed, full, merger)
-        for name, indices in unseen.items() if whole else ():
-            message = f"{name} has no results for shard {', '.join(map(str, indices))}; run it"
-            findings.append(lacking("missing_shard", message, name))
-        short = {*unseen, *(each.session for each in findings if each.blocking)}
-        findings += completeness.idle(pipeline, found, executed, short)
-        for name in pipeline.config.backends if full else dict.fromkeys(each.backend for each in found):
-            backends[name], its_cells = coverage.judge_backend(pipeline, name, expected, found, tally, full)
-            cells += its_cells
-    if change and (change.nothing if plan else all(each.status is Progress.UNAFFECTED for each in found)):
-        findings.append(advisory("unaffected", "the change affects nothing that was asked for, so nothing ran"))
-    elif unseen and not whole and not any(each.jobs for each in found):
-        findings.append(advisory("empty_shard", "the other shards have all the jobs"))
-    elif not tally.totals.executed and _verdict(findings) is Verdict.PASS:
-        findings.append(lacking("nothing_ran", "no test was executed"))
-    findings += coverage.floors(backends, complete=all(each.verdict is not Verdict.INCOMPLETE for each in findings))
+    `asked` are the sessions that a partial gate must see. `merger` gets the results that the verdict rests on.
+    """
+    consistent = consistent_results(pipeline, inputs.plans if full else [], inputs.sessions)
+    scope = scope_of(pipeline, consistent, full, asked)
 
-    now = Judgement(
-        verdict=Verdict.INCOMPLETE,
-        scope="full" if full else "partial",
-        rehearsal=inputs.rehearsal,
+    waivers = WaiverLookup(pipeline.waivers)
+    tally = Tally(
+        waivers,
+        Reproducer(program, pipeline.path),
+        flaky_fails=pipeline.config.gate.flaky == "fail",
+        old_failures=old_failures(baseline, scope.manifests) if baseline else None,
+    )
+    reports = [_read_report(path, tally, merger) for path in inputs.reports]
+    sessions = []
+    for folder in consistent.sessions:
+        if folder.manifest.progress.status.ran:
+            sessions.append(_read_session(folder, tally, merger))
+    backends, cells = _judge_backends(pipeline, scope, tally)
+
+    facts = Facts(
+        pipeline=pipeline,
+        inputs=inputs,
+        consistent=consistent,
+        scope=scope,
+        sessions=sessions,
+        reports=reports,
         totals=tally.totals,
         backends=backends,
         cells=cells,
-        origin=plan.origin if plan else found[0].origin if found else None,
-        baseline=baseline.baseline if baseline else None,
-        failures=dict(tally.failures),
         tolerances=tally.tolerances.by_subject(),
+        waivers=waivers,
+        baseline=baseline,
     )
-    comparable = not inputs.rehearsal and not unseen  # another shard may hold the proof
-    if pipeline and change and comparable:
-        findings += comparison.against_change(now, change, pipeline, found, excuses)
-    if baseline and comparable:
-        findings += comparison.against_baseline(now, baseline, pipeline, found, excuses)
-    findings = [*tally.findings(), *excuses.findings(full), *dict.fromkeys(findings)]
-    return replace(now, verdict=_verdict(findings), findings=findings)
+    for rule in RULES:
+        found = list(rule(facts))
+        if found:
+            log.debug("the rule %s gave %d finding(s)", rule.__name__, len(found))
+        facts.findings.extend(found)
+    return _judgement(facts, tally)
 
 
-def _count_reports(paths: Iterable[Path], tally: Tally, merger: Merger | None) -> Iterator[Finding]:
-    for path in paths:
-        report, before = Report(path, copy=merger.add) if merger else Report(path), tally.totals.executed
-        for result in report.notable():
-            tally.add(result)
-        tally.totals.add(Outcome.PASSED, report.plain)
-        if report.hidden:
-            yield failing("hidden_failure", f"{path} admits {report.hidden} failure(s) that no case shows")
-        elif tally.totals.executed == before:
-            yield lacking("nothing_ran", f"{path} holds no executed test")
+def _read_report(path: Path, tally: Tally, merger: Merger | None) -> ReportFacts:
+    report = Report(path, copy=merger.add if merger else None)
+    executed_before = tally.totals.executed
+    for result in report.notable():
+        tally.add(result)
+    tally.totals.add(Outcome.PASSED, report.plain)
+    return ReportFacts(path, tally.totals.executed - executed_before, report.hidden)
 
 
-def _count_session(
-    pipeline: Pipeline,
-    folder: SessionFolder,
-    tally: Tally,
-    executed: set[tuple[str, str]],
-    full: bool,
-    merger: Merger | None,
-) -> Iterator[Finding]:
+def _read_session(folder: SessionFolder, tally: Tally, merger: Merger | None) -> SessionFacts:
     manifest = folder.manifest
-    waiting = {test: aim for job in folder.whole().jobs for test, aim in job.tests.items()}
+    missing: dict[str, Cell | None] = {}
+    for job in folder.whole_manifest().jobs:
+        missing |= job.tests
+    totals = Totals()
+    executed_suites = set()
     for result in folder.results(merger):
         if tally.add(result, manifest):
-            waiting.pop(result.test, None)
+            totals.add(result.outcome)
+            missing.pop(result.test, None)
             if result.outcome is not Outcome.SKIPPED:
-                executed.add((manifest.session, result.test.partition("::")[0]))
-    for test, aim in waiting.items():
+                executed_suites.add(result.test.partition("::")[0])
+    for test, aim in missing.items():
         if aim:
-            tally.cells[aim].add(State.NOT_RUN, manifest, test)
-    yield from completeness.ran_short(pipeline, folder, waiting, full)
+            tally.cells[aim].add(State.NOT_RUN, test, manifest)
+    return SessionFacts(folder, totals, list(missing), executed_suites)
 
 
-def _verdict(findings: Iterable[Finding]) -> Verdict:
-    verdicts = {finding.verdict for finding in findings}
-    return next((each for each in (Verdict.FAIL, Verdict.INCOMPLETE) if each in verdicts), Verdict.PASS)
+def _judge_backends(
+    pipeline: Pipeline, scope: Scope, tally: Tally
+) -> tuple[dict[str, BackendReport], dict[Cell, CellReport]]:
+    names: list[str] = list(pipeline.config.backends)
+    if not scope.full:
+        names = list(dict.fromkeys(manifest.spec.backend for manifest in scope.manifests))
+    backends = {}
+    cells = {}
+    for name in names:
+        backends[name], reports = judge_backend(pipeline, name, scope, tally)
+        for report in reports:
+            cells[report.cell] = report
+    return backends, cells
 
 
-def reproduce(program: str, pipeline: Pipeline | None, manifest: Manifest, test: str) -> str:
-    words = [program, "run", manifest.session, "--test", manifest.pattern(test), *["--rehearse"] * manifest.rehearsal]
-    if pipeline and pipeline.path.absolute() != DEFAULT_PIPELINE.absolute():
-        words += ["--pipeline", str(pipeline.path)]
-    return shlex.join([*words, *(["--python", manifest.python] if manifest.python else []), "--out", AGAIN])
+def _judgement(facts: Facts, tally: Tally) -> Judgement:
+    scope = facts.scope
+    findings = [*tally.findings(), *dict.fromkeys(facts.findings)]  # shards and sessions may say the same
+    start_times = [manifest.progress.started for manifest in scope.manifests if manifest.progress.started]
+    return Judgement(
+        verdict=verdict_of(findings),
+        scope="full" if scope.full else "partial",
+        rehearsal=facts.inputs.rehearsal,
+        totals=facts.totals,
+        backends=facts.backends,
+        cells=list(facts.cells.values()),
+        findings=findings,
+        origin=scope.origin,
+        time=min(start_times, default=""),
+        baseline=facts.baseline.baseline if facts.baseline else None,
+        failures=dict(tally.failures),
+        tolerances=facts.tolerances,
+    )

@@ -1,16 +1,19 @@
-"""Folds results, one at a time, into cell states and findings about tests."""
+"""Folds results, one at a time, into cell states and findings about tests. A million results do not fit in memory."""
 
 import bisect
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from opgate.gate.excuses import Excuses
+from opgate.gate.passing import PASSING_RULES
+from opgate.gate.reproduce import Reproducer
 from opgate.gate.tolerances import UsedTolerances
 from opgate.gate.verdict import Finding, State, Verdict, advisory, failing
+from opgate.gate.waivers import WaiverLookup
 from opgate.junit.counting import Totals
-from opgate.model import Cell, Outcome, Result
+from opgate.model import Cell, FindingKind, Outcome, Result
 from opgate.results.manifest import Manifest
 
 MAX_TESTS = 10
@@ -21,116 +24,147 @@ MAX_DETAIL = 2000
 _ROUND = re.compile(r"#\d$")
 
 
+class SessionTest(NamedTuple):
+    """A test, and the session that holds it."""
+
+    test: str
+    manifest: Manifest
+
+
 @dataclass
 class CellTally:
-    tests: dict[State, list[tuple[Manifest | None, str]]] = field(default_factory=dict)
-    unwaived: bool = False
+    """The states that tests have given one cell, each with the first few of its tests."""
 
-    def add(self, state: State, manifest: Manifest | None, test: str) -> None:
+    tests: dict[State, list[SessionTest]] = field(default_factory=dict)
+    has_unwaived_fault: bool = False
+
+    def add(self, state: State, test: str, manifest: Manifest) -> None:
+        """Note that a test gives the cell a state. The tests that are kept do not depend on how the run was split."""
         tests = self.tests.setdefault(state, [])
-        if test and (len(tests) < MAX_TESTS or test < tests[-1][1]):  # the same ones, however the run was split
-            bisect.insort(tests, (manifest, test), key=lambda each: each[1])
+        if len(tests) < MAX_TESTS or test < tests[-1].test:
+            bisect.insort(tests, SessionTest(test, manifest), key=lambda entry: entry.test)
             del tests[MAX_TESTS:]
+
+    def mark(self, state: State) -> None:
+        """Note a state that no single test gives the cell."""
+        self.tests.setdefault(state, [])
 
     @property
     def state(self) -> State:
-        return next((state for state in State if state in self.tests), State.UNTESTED)
+        """Return the first state that applies."""
+        for state in State:
+            if state in self.tests:
+                return state
+        return State.UNTESTED
 
     @property
     def waived(self) -> bool:
-        return self.state in (State.FAILED, State.FALLBACK) and not self.unwaived
-
-
-def _doubts(result: Result, manifest: Manifest | None) -> Iterator[tuple[str, str]]:
-    """Why a passing test is worth less than it seems."""
-    if "flaky" in result.notes:
-        yield "flaky", result.notes["flaky"]
-    if "weak" in result.notes:
-        yield "weak_check", result.notes["weak"]
-    if "survived" in result.notes:
-        yield "survives_corruption", f"it still passes with a wrong output from {result.notes['survived']}"
-    if manifest and result.entered is not None and all(cell.backend != manifest.backend for cell in result.entered):
-        if result.entered:
-            yield "cpu_only", f"it never left the CPU: it entered no {manifest.backend} kernel"
-        else:
-            yield "no_kernel", "it entered no kernel"
+        """Return whether the cell fails or falls back, and a waiver covers each test that does so."""
+        return self.state in (State.FAILED, State.FALLBACK) and not self.has_unwaived_fault
 
 
 class Tally:
-    def __init__(self, excuses: Excuses, flaky_fails: bool, command: Callable[[Manifest, str], str]) -> None:
-        self.totals, self.tolerances = Totals(), UsedTolerances()
+    """What the results that have been read add up to."""
+
+    def __init__(
+        self,
+        waivers: WaiverLookup,
+        reproducer: Reproducer,
+        flaky_fails: bool,
+        old_failures: Mapping[str, set[str]] | None,
+    ) -> None:
+        """`old_failures` are the baseline's, by backend, if there is a baseline."""
+        self.totals = Totals()
+        self.tolerances = UsedTolerances()
         self.cells: dict[Cell, CellTally] = defaultdict(CellTally)
-        self._excuses, self._flaky_fails, self.command = excuses, flaky_fails, command
-        self.old_failures: dict[str, set[str]] | None = None
-        """The baseline's, by backend, if there is a baseline."""
         self.failures: dict[str, list[str]] = defaultdict(list)
+        self.reproducer = reproducer
+        self._waivers = waivers
+        self._flaky_fails = flaky_fails
+        self._old_failures = old_failures
         self._findings: list[Finding] = []
-        self._counts: Counter[tuple[str, bool]] = Counter()
+        self._counts: Counter[tuple[FindingKind, bool]] = Counter()
 
     def add(self, result: Result, manifest: Manifest | None = None) -> bool:
-        """Take one result of a session, or of a bare report. False if it does not count as a result."""
-        if "held" in result.notes and not self._excuses.waiver(result, manifest, held=True):
+        """Take one result of a session, or of another tool's report. Return whether it counts as a result."""
+        if result.skipped_by_waiver and not self._waivers.for_result(result, manifest):
             return False
         self.totals.add(result.outcome)
-        if manifest and result.notes:
-            self.tolerances.add(result, manifest.backend)
         if result.failed:
-            self._fault(
-                State.FAILED,
-                result.notes.get("finding", "failure"),
-                result.message or "the test failed",
-                result,
-                manifest,
-            )
+            kind = FindingKind.EXIT_STATUS if result.is_exit_status else FindingKind.FAILURE
+            self._add_fault(kind, State.FAILED, result.message or "the test failed", result, manifest)
         elif result.fell_back:
-            self._fault(State.FALLBACK, "fallback", f"it passed without entering {result.aim}", result, manifest)
-        elif "flaky" in result.notes and self._flaky_fails:
-            self._fault(None, "flaky", result.notes["flaky"], result, manifest)
-        elif result.outcome is Outcome.PASSED and (result.notes or result.entered is not None):
-            for kind, message in _doubts(result, manifest):
-                self._add(Finding(kind, False, message, None, manifest.session if manifest else "", result.test))
-        if manifest and result.outcome is Outcome.PASSED:
-            for cell in result.entered or ():
-                if cell.backend == manifest.backend:
-                    proven = cell in result.proves and "flaky" not in result.notes
-                    self.cells[cell].add(State.PROVEN if proven else State.REACHED, manifest, result.test)
+            message = f"it passed without entering {result.aim}"
+            self._add_fault(FindingKind.FALLBACK, State.FALLBACK, message, result, manifest)
+        elif result.evidence.flaky and self._flaky_fails:
+            self._add_fault(FindingKind.FLAKY, None, result.evidence.flaky, result, manifest)
+        elif result.outcome is Outcome.PASSED:
+            self._apply_passing_rules(result, manifest)
+        if manifest:
+            self.tolerances.add(result, manifest.spec.backend)
+            if result.outcome is Outcome.PASSED:
+                self._credit_kernels(result, manifest)
         return True
 
-    def _fault(self, state: State | None, kind: str, message: str, result: Result, manifest: Manifest | None) -> None:
-        waiver = self._excuses.waiver(result, manifest)
+    def findings(self) -> Iterator[Finding]:
+        """Yield the findings about tests, and the number that were not listed of each kind."""
+        yield from self._findings
+        for (kind, blocking), count in self._counts.items():
+            if count > MAX_FINDINGS:
+                message = f"{count - MAX_FINDINGS} more of the kind '{kind}'"
+                yield failing(kind, message) if blocking else advisory(kind, message)
+
+    def _apply_passing_rules(self, result: Result, manifest: Manifest | None) -> None:
+        backend = manifest.spec.backend if manifest else ""
+        for kind, rule in PASSING_RULES:
+            message = rule(result, backend)
+            if message:
+                session = manifest.spec.session if manifest else ""
+                self._add_finding(Finding(kind, False, message, session=session, test=result.test))
+
+    def _credit_kernels(self, result: Result, manifest: Manifest) -> None:
+        evidence = result.evidence
+        for cell in evidence.entered or ():
+            if cell.backend == manifest.spec.backend:
+                is_proven = cell in evidence.proves and not evidence.flaky
+                self.cells[cell].add(State.PROVEN if is_proven else State.REACHED, result.test, manifest)
+
+    def _add_fault(
+        self, kind: FindingKind, state: State | None, message: str, result: Result, manifest: Manifest | None
+    ) -> None:
+        """Take a test that blocks unless a waiver or the baseline excuses it. A flaky test gives its cell no state."""
+        waiver = self._waivers.for_result(result, manifest)
+        blocking = waiver is None
         if state and manifest and result.aim:
-            self.cells[result.aim].add(state, manifest, result.test)
-            self.cells[result.aim].unwaived |= waiver is None
-        blocking, backend = waiver is None, manifest.backend if manifest else ""
-        # A command that went wrong in one way must not excuse its going wrong in another.
-        failure = f"{result.test}: {message}" if kind == "exit_status" else result.test
+            self.cells[result.aim].add(state, result.test, manifest)
+            self.cells[result.aim].has_unwaived_fault |= blocking
         if state:
-            self.failures[backend].append(failure)
-        if state and blocking and self.old_failures is not None:
-            blocking = _ROUND.sub("", failure) not in self.old_failures.get(backend, ())
-            kind = "new_failure" if blocking else "old_failure"
+            backend = manifest.spec.backend if manifest else ""
+            # A command that went wrong in one way must not excuse its going wrong in another.
+            key = f"{result.test}: {message}" if result.is_exit_status else result.test
+            self.failures[backend].append(key)
+            if blocking and self._old_failures is not None:
+                blocking = _ROUND.sub("", key) not in self._old_failures.get(backend, ())
+                kind = FindingKind.NEW_FAILURE if blocking else FindingKind.OLD_FAILURE
+        entered = result.evidence.entered
         finding = Finding(
             kind,
             blocking=blocking,
             message=message[:MAX_DETAIL],
             verdict=Verdict.FAIL if blocking else None,
-            session=manifest.session if manifest else "",
+            session=manifest.spec.session if manifest else "",
             test=result.test,
             cell=str(result.aim or ""),
-            kernels=None if result.entered is None else tuple(map(str, result.entered)),
+            kernels=None if entered is None else tuple(map(str, entered)),
             detail=result.detail[-MAX_DETAIL:],
             waiver=waiver.reason if waiver else "",
-            reproduce=self.command(manifest, result.test) if manifest else "",
+            reproduce=self.reproducer.command(manifest, result.test) if manifest else "",
+            failure=result.fault,
+            card=result.card,
         )
-        self._add(finding)
+        self._add_finding(finding)
 
-    def _add(self, finding: Finding) -> None:
+    def _add_finding(self, finding: Finding) -> None:
         self._counts[finding.kind, finding.blocking] += 1
         if self._counts[finding.kind, finding.blocking] <= MAX_FINDINGS:
             self._findings.append(finding)
-
-    def findings(self) -> Iterator[Finding]:
-        yield from self._findings
-        for (kind, blocking), count in self._counts.items():
-            if count > MAX_FINDINGS:
-                yield (failing if blocking else advisory)(kind, f"{count - MAX_FINDINGS} more of the kind {kind!r}")

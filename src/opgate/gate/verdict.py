@@ -1,28 +1,32 @@
 """What the gate says: the contents of gate.json."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import msgspec
 
 from opgate.junit.counting import Totals
-from opgate.model import Build, Device, DType
-from opgate.model.word import Word
+from opgate.model import Build, Cell, Device, DType, Failure, FindingKind
+from opgate.model.enums import StrEnum
 from opgate.results.files import FORMAT
-from opgate.results.manifest import Origin
+from opgate.results.plan import Origin
 
 
-class Verdict(Word):
+class Verdict(StrEnum):
+    """The gate's answer."""
+
     PASS = "pass"
     FAIL = "fail"
     INCOMPLETE = "incomplete"
 
     @property
     def exit_status(self) -> int:
+        """Return the exit status of a command that gives this verdict."""
         return {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCOMPLETE: 3}[self]
 
 
-class State(Word):
-    """In order of precedence: a cell has the first that applies."""
+class State(StrEnum):
+    """The states of a cell, in order of precedence: a cell has the first that applies."""
 
     UNSUPPORTED = "unsupported"
     FAILED = "failed"
@@ -34,7 +38,9 @@ class State(Word):
 
 
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
-    kind: str
+    """One thing that the gate has to say."""
+
+    kind: FindingKind
     blocking: bool
     message: str
     verdict: Verdict | None = None
@@ -46,21 +52,38 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     detail: str = ""
     waiver: str = ""
     reproduce: str = ""
+    failure: Failure | None = None
+    card: str = ""
 
 
-def failing(kind: str, message: str, session: str = "") -> Finding:
+def failing(kind: FindingKind, message: str, session: str = "") -> Finding:
+    """Return a finding that makes the verdict `fail`."""
     return Finding(kind, True, message, Verdict.FAIL, session)
 
 
-def lacking(kind: str, message: str, session: str = "") -> Finding:
+def incomplete(kind: FindingKind, message: str, session: str = "") -> Finding:
+    """Return a finding that makes the verdict `incomplete`."""
     return Finding(kind, True, message, Verdict.INCOMPLETE, session)
 
 
-def advisory(kind: str, message: str, session: str = "") -> Finding:
+def advisory(kind: FindingKind, message: str, session: str = "") -> Finding:
+    """Return a finding that does not block."""
     return Finding(kind, False, message, None, session)
 
 
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
+    """Return the worst verdict that any of the findings leads to."""
+    verdicts = {finding.verdict for finding in findings}
+    if Verdict.FAIL in verdicts:
+        return Verdict.FAIL
+    if Verdict.INCOMPLETE in verdicts:
+        return Verdict.INCOMPLETE
+    return Verdict.PASS
+
+
 class CellReport(msgspec.Struct, frozen=True):
+    """A claimed cell and its state."""
+
     backend: str
     op: str
     dtype: DType
@@ -70,9 +93,16 @@ class CellReport(msgspec.Struct, frozen=True):
     """The first few tests that give the cell its state."""
     reproduce: str
 
+    @property
+    def cell(self) -> Cell:
+        """Return the cell that is reported on."""
+        return Cell(self.backend, self.op, self.dtype)
+
 
 @dataclass(frozen=True)
 class BackendReport:
+    """A backend's figures, and what it ran on."""
+
     claimed: int | None = None
     """The denominator of coverage. None when the backend's claims are not known."""
     proven: int = 0
@@ -91,11 +121,13 @@ class BackendReport:
     build: Build | None = None
     devices: tuple[Device, ...] = ()
     claims: dict[str, tuple[DType, ...]] = field(default_factory=dict)
-    """All of them, before the pipeline or a filter narrows them."""
+    """All the claims, before the pipeline or a filter narrows them."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Judgement:
+    """The contents of gate.json."""
+
     format: int = FORMAT
     verdict: Verdict
     scope: str
@@ -105,8 +137,10 @@ class Judgement:
     cells: list[CellReport] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     origin: Origin | None = None
+    time: str = ""
+    """When the first of the judged sessions began."""
     baseline: str | None = None
-    """What it was compared with."""
+    """What the results were compared with."""
     failures: dict[str, list[str]] = field(default_factory=dict)
     """By backend, every test that failed or fell back. With `tolerances`, it is here for later use as a baseline."""
     tolerances: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -12,12 +12,13 @@ from lxml.etree import _Element
 
 from opgate.junit.counting import Totals
 from opgate.junit.scan import Counts, Piece, scan
-from opgate.junit.write import XML_DECLARATION, header, suite_of
+from opgate.junit.write import suite_of
 from opgate.model import Result
 from opgate.results.files import replacing
 
 MERGED_ROOT = "opgate merge"
 GATED_ROOT = "opgate gate"
+XML_DECLARATION = b'<?xml version="1.0" encoding="utf-8"?>\n'
 
 
 class Merger:
@@ -39,7 +40,7 @@ class Merger:
     def add_results(self, session: str, results: Iterable[Result]) -> None:
         """Add a session's results as one suite."""
         suite, totals = suite_of(session, results)
-        self._body.write(etree.tostring(suite, encoding="utf-8"))
+        self._body.write(suite.tostring())
         self._add_totals(totals)
 
     def _spool(self, suite: _Element, holder: _Element) -> None:
@@ -80,7 +81,7 @@ def merging(output: Path | None, name: str) -> Iterator[Merger]:
             body.seek(0)
             with replacing(output) as file:
                 file.write(XML_DECLARATION)
-                file.write(_opening_tag("testsuites", {"name": name, **header(merger.totals)}, {}))
+                file.write(_opening_tag("testsuites", {"name": name, **_header(merger.totals)}, {}))
                 shutil.copyfileobj(body, file)
                 file.write(b"</testsuites>\n")
 
@@ -102,8 +103,13 @@ def _full_name(suite: _Element) -> str:
     return "/".join(reversed(names))
 
 
+def _header(totals: Totals) -> dict[str, str]:
+    counts = {"tests": totals.tests, "failures": totals.failed, "errors": totals.errors, "skipped": totals.skipped}
+    return {key: str(count) for key, count in counts.items()}
+
+
 def _suite_header(counts: Counts) -> dict[str, str]:
-    attributes = header(counts.totals)
+    attributes = _header(counts.totals)
     # Hidden failures stay in the header, or merging would turn the report green.
     if counts.hidden:
         failures = counts.hidden

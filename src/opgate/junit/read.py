@@ -3,8 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import lru_cache
-from itertools import chain
 from pathlib import Path
 
 from lxml import etree
@@ -12,90 +10,115 @@ from lxml.etree import _Element
 
 from opgate.junit.parse import SUITE_TAGS
 from opgate.junit.scan import Piece, scan
-from opgate.model import Cell, Outcome, Result, UsageError
+from opgate.model import Outcome, Result, UsageError
+from opgate.results.properties import NAMES, PREFIX, from_properties
 
-PREFIX = "opgate."
 _WITH_EVIDENCE = etree.XPath(f"descendant::property[starts-with(@name, '{PREFIX}')]/ancestor::testcase")
+_OWN_PROPERTIES = {PREFIX + name: name for name in NAMES}
+_PLAIN_PASS = (Outcome.PASSED, None)
 
 
 class Report:
-    """Iterate over it for the results. After that, `hidden` counts the failures that only its headers admit."""
+    """A JUnit file. Iterating gives its results; after that, `hidden` counts the failures that only headers admit."""
 
-    def __init__(self, path: Path, whole: bool = False, copy: Callable[[Piece], None] = lambda piece: None) -> None:
-        """`whole` also reads what the gate has no use for: times, logs and other tools' properties."""
-        self.path, self._whole, self._copy = path, whole, copy
-        self.hidden = self.plain = 0
+    def __init__(self, path: Path, whole: bool = False, copy: Callable[[Piece], None] | None = None) -> None:
+        """`whole` also reads what the gate has no use for: times, logs and other tools' properties.
+
+        `copy` is given each piece of the file as it is read.
+        """
+        self.path = path
+        self.hidden = 0
+        self.plain = 0
+        self._whole = whole
+        self._copy = copy
 
     def __iter__(self) -> Iterator[Result]:
         for piece in self._pieces():
-            faults = (each for each in piece.notable if each.tag != "testcase")
-            for case in chain(piece.holder.iter("testcase"), faults):
+            cases = list(piece.holder.iter("testcase"))
+            cases += [fault for fault in piece.notable if fault.tag != "testcase"]
+            for case in cases:
                 result = self._result(piece, case)
-                yield _completed(result, case) if self._whole else result
+                yield _with_extras(result, case) if self._whole else result
 
     def notable(self) -> Iterator[Result]:
-        """All but the cases that simply passed, which are only counted, in `plain`."""
+        """Yield the results of all but the cases that simply passed, which are only counted, in `plain`."""
         for piece in self._pieces():
             cases = dict.fromkeys([*piece.notable, *_WITH_EVIDENCE(piece.holder)])
             self.plain += piece.plain + len(piece.notable) - len(cases)
-            yield from (self._result(piece, case) for case in cases)
+            for case in cases:
+                yield self._result(piece, case)
 
     def _pieces(self) -> Iterator[Piece]:
         for piece in scan(self.path):
-            self._copy(piece)
+            if self._copy:
+                self._copy(piece)
             yield piece
             self.hidden += piece.counts.hidden
 
     def _result(self, piece: Piece, case: _Element) -> Result:
-        outcome, reason = piece.notable.get(case, (Outcome.PASSED, None))
-        group, name = case.get("classname"), case.get("name", "(unnamed)")
-        test = piece.suite.get("name") or self.path.name if case is reason else f"{group}::{name}" if group else name
-        message, detail = ("", "") if reason is None else (reason.get("message", ""), reason.text or "")
-        notes = {
-            key[len(PREFIX) :]: entry.get("value", "")
-            for entry in case.iter("property")
-            if (key := entry.get("name", "")).startswith(PREFIX)
-        }
-        if (
-            reason is None
-            and case in piece.notable
-            and next(case.iterchildren("flakyFailure", "flakyError"), None) is not None
-        ):
-            notes["flaky"] = "it passed only on a rerun"
-        if not notes:
+        outcome, reason = piece.notable.get(case, _PLAIN_PASS)
+        is_suite_fault = case is reason
+        test = (piece.suite.get("name") or self.path.name) if is_suite_fault else _test_id(case)
+        message = ""
+        detail = ""
+        if reason is not None:
+            message = reason.get("message", "")
+            detail = reason.text or ""
+        properties = {}
+        for entry in case.iter("property"):
+            name = _OWN_PROPERTIES.get(entry.get("name", ""))
+            if name:
+                properties[name] = entry.get("value", "")
+        if reason is None and case in piece.notable and _passed_on_rerun(case):
+            properties["flaky"] = "it passed only on a rerun"
+        if not properties:
             return Result(test, outcome, 0, message, detail)
         try:
-            aim = _cells(notes.pop("aim", ""))
-            entered = _cells(notes.pop("entered")) if "entered" in notes else None
-            proves = _cells(notes.pop("proves", ""))
+            return from_properties(test, outcome, message, detail, properties)
         except UsageError as error:
             raise UsageError(f"{self.path}:{case.sourceline}: {error}") from None
-        return Result(test, outcome, 0, message, detail, aim[0] if aim else None, entered, proves, notes)
 
 
-def _completed(result: Result, case: _Element) -> Result:
-    time = case.get("time", "")
-    named = ((entry.get("name", ""), entry.get("value", "")) for entry in case.iter("property"))
+def _test_id(case: _Element) -> str:
+    name = case.get("name", "(unnamed)")
+    group = case.get("classname")
+    return f"{group}::{name}" if group else name
+
+
+def _passed_on_rerun(case: _Element) -> bool:
+    return any(child.tag in ("flakyFailure", "flakyError") for child in case)
+
+
+def _with_extras(result: Result, case: _Element) -> Result:
+    """Return the result with the case's times, its logs and other tools' properties."""
+    seconds = case.get("time", "")
     output = "\n".join(log.text or "" for log in case.iterchildren("system-out", "system-err"))
+    detail = result.detail
+    if result.failed and not detail:
+        detail = output  # CTest has a failure's text only in its log
+    properties = []
+    for entry in case.iter("property"):
+        name = entry.get("name", "")
+        if name not in _OWN_PROPERTIES:
+            properties.append((name, entry.get("value", "")))
     return replace(
         result,
-        seconds=float(time) if re.fullmatch(r"\d{1,9}(\.\d*)?", time) else 0,
-        detail=result.detail or (output if result.failed else ""),  # CTest has a failure's text only in its log
+        seconds=float(seconds) if re.fullmatch(r"\d{1,9}(\.\d*)?", seconds) else 0,
+        time=case.get("timestamp", ""),
+        failure=result.fault if result.failed else None,  # now, so that the log has no part in the signature
+        detail=detail,
         output=output,
-        properties=tuple(pair for pair in named if not pair[0].startswith(PREFIX)),
+        properties=tuple(properties),
     )
 
 
-@lru_cache(maxsize=4096)
-def _cells(text: str) -> tuple[Cell, ...]:
-    return tuple(Cell.parse(word) for word in text.split())
-
-
 def root_name(path: Path) -> str | None:
-    """The `name` of the root element, which is how opgate knows its own files. None for XML that is not JUnit."""
+    """Return the `name` of the root element, by which opgate knows its own files, or None for XML that is not JUnit."""
     try:
         with path.open("rb") as file:
             _, root = next(etree.iterparse(file, events=("start",), resolve_entities=False, no_network=True))
     except (OSError, etree.XMLSyntaxError):
-        return ""  # reading it in full will name the fault
-    return str(root.get("name", "")) if root.tag in SUITE_TAGS else None
+        return ""  # reading the file in full will name the fault
+    if root.tag not in SUITE_TAGS:
+        return None
+    return str(root.get("name", ""))

@@ -1,69 +1,85 @@
-"""Results to JUnit."""
+"""Results to JUnit, built from junitparser's element classes. The counting is opgate's own."""
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from lxml import etree
-from lxml.etree import _Element
+from junitparser import Attr, Error, Failure, JUnitXml, Properties, Property, Skipped, TestCase, TestSuite
 
-from opgate.junit.counting import OUTCOME_TAGS, Totals
-from opgate.junit.read import PREFIX
-from opgate.model import Result
+from opgate.junit.counting import Totals
+from opgate.model import Outcome, Result
 from opgate.results.files import replacing
+from opgate.results.properties import PREFIX, to_properties
 
 SESSION_ROOT = "opgate session"
-XML_DECLARATION = b'<?xml version="1.0" encoding="utf-8"?>\n'
 
-_TAGS = {outcome: tag for tag, outcome in OUTCOME_TAGS.items()}
+_RESULT_ELEMENTS = {Outcome.FAILED: Failure, Outcome.ERROR: Error, Outcome.SKIPPED: Skipped}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
+class _TimedCase(TestCase):
+    timestamp = Attr()
+
+
 def xml_safe(text: str) -> str:
-    """Spell out the characters that XML cannot hold."""
+    """Return text with the characters that XML cannot hold spelt out."""
+    if text.isprintable():
+        return text
     return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def header(totals: Totals) -> dict[str, str]:
-    counts = {"tests": totals.tests, "failures": totals.failed, "errors": totals.errors, "skipped": totals.skipped}
-    return {key: str(count) for key, count in counts.items()}
-
-
-def suite_of(session: str, results: Iterable[Result]) -> tuple[_Element, Totals]:
-    suite = etree.Element("testsuite", name=session)
-    totals, seconds = Totals(), 0.0
+def suite_of(session: str, results: Iterable[Result], started: str = "") -> tuple[TestSuite, Totals]:
+    """Return a session's results as a `<testsuite>`, with their totals."""
+    suite = TestSuite(session)
+    totals = Totals()
+    seconds = 0.0
     for result in results:
         totals.add(result.outcome)
         seconds += result.seconds
-        _case(suite, result)
-    suite.attrib.update({**header(totals), "time": f"{seconds:.3f}"})
+        suite.append(_case_of(result))  # `add_testcase` would count all the cases again each time
+    _set_header(suite, totals, seconds)
+    if started:
+        suite.timestamp = started
     return suite, totals
 
 
-def write_session(path: Path, session: str, results: Iterable[Result]) -> None:
-    suite, _ = suite_of(session, results)
-    root = etree.Element("testsuites", {**suite.attrib, "name": SESSION_ROOT})
-    root.append(suite)
+def write_session(path: Path, session: str, results: Iterable[Result], started: str = "") -> None:
+    """Replace a session's JUnit file."""
+    suite, totals = suite_of(session, results, started)
+    report = JUnitXml(SESSION_ROOT)
+    report.append(suite)
+    _set_header(report, totals, suite.time)
     with replacing(path) as file:
-        file.write(XML_DECLARATION + etree.tostring(root, encoding="utf-8") + b"\n")
+        report.write(file)
 
 
-def _case(suite: _Element, result: Result) -> None:
+def _set_header(element: TestSuite | JUnitXml, totals: Totals, seconds: float) -> None:
+    element.tests = totals.tests
+    element.failures = totals.failed
+    element.errors = totals.errors
+    element.skipped = totals.skipped
+    element.time = round(seconds, 3)
+
+
+def _case_of(result: Result) -> TestCase:
     group, _, name = xml_safe(result.test).rpartition("::")
-    case = etree.SubElement(suite, "testcase", classname=group, name=name, time=f"{result.seconds:.3f}")
-    case.tail = "\n"
-    evidence = dict(result.notes)
-    if result.aim:
-        evidence["aim"] = str(result.aim)
-    if result.entered is not None:
-        evidence["entered"] = " ".join(map(str, result.entered))
-    if result.proves:
-        evidence["proves"] = " ".join(map(str, result.proves))
-    if pairs := [*((PREFIX + key, value) for key, value in evidence.items()), *result.properties]:
-        properties = etree.SubElement(case, "properties")
-        for key, value in pairs:
-            etree.SubElement(properties, "property", name=xml_safe(key), value=xml_safe(value))
-    if tag := _TAGS.get(result.outcome):
-        etree.SubElement(case, tag, message=xml_safe(result.message)).text = xml_safe(result.detail)
+    case = _TimedCase(name, group, round(result.seconds, 3))
+    if result.time:
+        case.timestamp = result.time
+
+    named_values = [(PREFIX + key, value) for key, value in to_properties(result).items()]
+    named_values += result.properties
+    if named_values:
+        properties = Properties()
+        for key, value in named_values:
+            properties.append(Property(xml_safe(key), xml_safe(value)))
+        case.append(properties)
+
+    if result.outcome in _RESULT_ELEMENTS:
+        element = _RESULT_ELEMENTS[result.outcome]()
+        element.message = xml_safe(result.message)
+        element.text = xml_safe(result.detail)
+        case.append(element)
     if result.output:
-        etree.SubElement(case, "system-out").text = xml_safe(result.output)
+        case.system_out = xml_safe(result.output)
+    return case

@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from opgate.model.enums import StrEnum
 from opgate.model.errors import UsageError, unknown
-from opgate.model.word import Word
 
 
-class DType(Word):
+class DType(StrEnum):
+    """An element type of a kernel."""
+
     FP64 = "fp64"
     FP32 = "fp32"
     FP16 = "fp16"
@@ -31,7 +33,7 @@ class DType(Word):
 
     @classmethod
     def parse(cls, text: str) -> DType:
-        """Take opgate's spelling or a framework's, in any letter case."""
+        """Return the dtype of a name in opgate's spelling or a framework's, in any letter case."""
         try:
             return _SPELLINGS[text.strip().lower()]
         except KeyError:
@@ -39,11 +41,12 @@ class DType(Word):
 
     @property
     def long_name(self) -> str:
-        """The name that NumPy and the frameworks use."""
+        """Return the name that NumPy and the frameworks use."""
         return _LONG_NAMES.get(self, self.value)
 
     @property
     def is_float(self) -> bool:
+        """Return whether this is a real floating-point type."""
         return self in _LONG_NAMES
 
 
@@ -64,6 +67,8 @@ _SPELLINGS = {
 
 
 class Cell(NamedTuple):
+    """One kernel of one backend in one dtype."""
+
     backend: str
     op: str
     dtype: DType
@@ -73,6 +78,7 @@ class Cell(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Cell:
+        """Return the cell that `backend/op/dtype` names."""
         parts = text.split("/")
         if len(parts) != 3:
             raise UsageError(f"{text!r} is no cell; write backend/op/dtype")

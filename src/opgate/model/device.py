@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from opgate.model.cell import DType
-from opgate.model.word import Word
+from opgate.model.enums import StrEnum
 
 
 @dataclass(frozen=True)
 class Device:
+    """A card, or the host's CPU."""
+
     index: int
     model: str
     arch: str
@@ -25,16 +27,21 @@ class Device:
 
     @property
     def identity(self) -> str:
+        """Return the name under which the card is leased and reported."""
         return self.id or str(self.index)
 
 
 @dataclass(frozen=True)
 class Health:
+    """Whether a card can still be used after a fault."""
+
     fit: bool
     reason: str = ""
 
 
-class Status(Word):
+class Status(StrEnum):
+    """Whether a backend can be used on a host."""
+
     USABLE = "usable"
     UNUSABLE = "unusable"
     ABSENT = "absent"
@@ -42,21 +49,26 @@ class Status(Word):
 
 @dataclass(frozen=True)
 class Detection:
+    """The devices that a backend found on a host, or the reason why it found none."""
+
     status: Status
     reason: str = ""
     devices: tuple[Device, ...] = ()
 
     @classmethod
     def usable(cls, devices: Iterable[Device], note: str = "") -> Detection:
+        """Say that these devices can be used. With no device, the backend is unusable."""
         found = tuple(devices)
-        return cls(Status.USABLE, note, found) if found else cls.unusable(note or "the plugin listed no device")
+        if not found:
+            return cls.unusable(note or "the plugin listed no device")
+        return cls(Status.USABLE, note, found)
 
     @classmethod
     def unusable(cls, reason: str) -> Detection:
-        """The hardware is there, and this process cannot use it."""
+        """Say that the hardware is there, and that this process cannot use it."""
         return cls(Status.UNUSABLE, reason)
 
     @classmethod
     def absent(cls, reason: str) -> Detection:
-        """There is no such hardware. The reason says what was looked for."""
+        """Say that there is no such hardware. The reason says what was looked for."""
         return cls(Status.ABSENT, reason)

@@ -11,6 +11,9 @@ class UsageError(Exception):
 def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     """Say that `name` is no valid `kind`, and offer the nearest that is."""
     choices = list(valid)
-    if nearest := get_close_matches(name.lower(), choices, n=1):
+    nearest = get_close_matches(name.lower(), choices, n=1)
+    if nearest:
         return f"unknown {kind} {name!r}; did you mean {str(nearest[0])!r}?"
-    return f"unknown {kind} {name!r}; use one of: {', '.join(choices[:20])}{', ...' * (len(choices) > 20)}"
+    if len(choices) > 20:
+        choices = [*choices[:20], "..."]
+    return f"unknown {kind} {name!r}; use one of: {', '.join(choices)}"

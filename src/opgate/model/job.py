@@ -28,18 +28,24 @@ class Job:
     round: int = 1
     """New tests run more than once."""
     open: bool = False
-    """Its tests are known only once it runs, as with a pytest file or a command."""
+    """The job's tests are known only once it runs, as with a pytest file or a command."""
 
     @property
     def suffix(self) -> str:
-        """What ends its own id and those of its tests."""
-        return (f"@{self.variant}" if self.variant else "") + (f"#{self.round}" if self.round > 1 else "")
+        """Return the ending that the job's id and the ids of its tests share."""
+        suffix = ""
+        if self.variant:
+            suffix += f"@{self.variant}"
+        if self.round > 1:
+            suffix += f"#{self.round}"
+        return suffix
 
     @property
     def stand_in(self) -> str:
-        """The id, less the suffix, of a result that is the whole job's: a file that cannot be imported, say."""
+        """Return the id, less the suffix, of a result for the whole job: a file that cannot be imported, say."""
         return f"{self.suite}::{self.target or '(command)'}"
 
     @property
     def id(self) -> str:
+        """Return the job's name in journals and timings."""
         return f"{self.suite}::{self.target}{self.suffix}"

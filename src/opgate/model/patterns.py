@@ -11,15 +11,20 @@ from opgate.model.cell import Cell
 
 @lru_cache(maxsize=4096)
 def _compile(patterns: tuple[str, ...]) -> tuple[set[str], re.Pattern[str]]:
-    globs = {pattern for pattern in patterns if "*" in pattern or "?" in pattern}
-    # Test ids are full of brackets, so only * and ? are special.
-    expression = "|".join(translate(pattern.replace("[", "[[]")) for pattern in globs) or "(?!)"
-    return {pattern.lower() for pattern in patterns}, re.compile(expression, re.IGNORECASE)
+    names = set()
+    expressions = []
+    for pattern in patterns:
+        names.add(pattern.lower())
+        if "*" in pattern or "?" in pattern:
+            # Test ids are full of brackets, so only * and ? are special.
+            expressions.append(translate(pattern.replace("[", "[[]")))
+    return names, re.compile("|".join(expressions) or "(?!)", re.IGNORECASE)
 
 
 def matches(text: str, patterns: Iterable[str]) -> bool:
-    exact, globs = _compile(tuple(patterns))
-    return text.lower() in exact or globs.match(text) is not None
+    """Return whether any of the globs matches the whole text, in any letter case."""
+    names, globs = _compile(tuple(patterns))
+    return text.lower() in names or globs.match(text) is not None
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,9 @@ class Filter:
     tests: Sequence[str] = ()
 
     def selects(self, test: str, aim: Cell | None) -> bool:
-        return (
-            (not self.ops or (aim is not None and matches(aim.op, self.ops)))
-            and (not self.dtypes or (aim is not None and aim.dtype in self.dtypes))
-            and (not self.tests or matches(test, self.tests))
-        )
+        """Return whether the test with this id and this aim is selected."""
+        if self.ops and (aim is None or not matches(aim.op, self.ops)):
+            return False
+        if self.dtypes and (aim is None or aim.dtype not in self.dtypes):
+            return False
+        return not self.tests or matches(test, self.tests)

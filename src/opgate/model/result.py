@@ -1,12 +1,21 @@
 """What one test did."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import datetime, timezone
 
 from opgate.model.cell import Cell
-from opgate.model.word import Word
+from opgate.model.enums import StrEnum
+from opgate.model.failure import FELL_BACK, Failure
 
 
-class Outcome(Word):
+def timestamp() -> str:
+    """Return the present time, as results record it: ISO 8601, in UTC."""
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+class Outcome(StrEnum):
+    """How a test ended, in JUnit's terms."""
+
     PASSED = "passed"
     FAILED = "failed"
     ERROR = "error"
@@ -14,29 +23,101 @@ class Outcome(Word):
 
 
 @dataclass(frozen=True, slots=True)
+class Evidence:
+    """What a test showed about kernels, and how."""
+
+    entered: tuple[Cell, ...] | None = None
+    """The kernels that the witness saw. None when there was no witness."""
+    proves: tuple[Cell, ...] = ()
+    """The kernels for which the test was shown to reject a wrong output."""
+    survived: tuple[Cell, ...] = ()
+    """The kernels whose corruption the test did not notice."""
+    method: str = ""
+    """`reference` or `corruption`."""
+    mode: str = ""
+    sample: str = ""
+    tolerance: float | None = None
+    """The relative tolerance of a catalog case."""
+    steps: int | None = None
+    """How far the integers of a catalog case may be off."""
+    tolerance_reason: str = ""
+    atol: str = ""
+    rtol: str = ""
+    """With `atol`, what the test passed to comparison helpers, spelt as in `opgate.model.tolerances`."""
+    weak: str = ""
+    """Why the check of a catalog case proves nothing."""
+    flaky: str = ""
+    """How the test failed before it passed. A flaky test proves nothing."""
+
+
+NO_EVIDENCE = Evidence()
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A try of a test that failed, and after which the test ran again."""
+
+    message: str
+    failure: Failure | None = None
+    seconds: float = 0.0
+    card: str = ""
+    time: str = ""
+    drained: bool = False
+    """The test ran again because its card was drained, and not as one of its suite's retries."""
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
+    """The last try of one test, with the tries before it."""
+
     test: str
     outcome: Outcome
     seconds: float = 0.0
     message: str = ""
     detail: str = ""
     aim: Cell | None = None
-    entered: tuple[Cell, ...] | None = None
-    """The kernels that the witness saw. None when there was no witness."""
-    proves: tuple[Cell, ...] = ()
-    """The kernels for which this test was shown to reject a wrong output."""
-    notes: dict[str, str] = field(default_factory=dict)
-    """How the evidence was got: mode, sample, variant, method and the like."""
+    evidence: Evidence = NO_EVIDENCE
+    failure: Failure | None = None
+    attempts: tuple[Attempt, ...] = ()
+    card: str = ""
+    """The host and the leased cards, as `HOST:ID,ID`. Empty for a device that all jobs share."""
+    time: str = ""
+    """When the test ended."""
+    variant: str = ""
+    skipped_by_waiver: bool = False
+    is_exit_status: bool = False
+    """The result stands for an exit status that the job's tests do not account for."""
     output: str = ""
     properties: tuple[tuple[str, str], ...] = ()
-    """With `output`, what another tool's report said beyond that."""
+    """With `output`, whatever else another tool's report said."""
 
     @property
     def failed(self) -> bool:
+        """Return whether the test failed or raised."""
         return self.outcome is Outcome.FAILED or self.outcome is Outcome.ERROR
 
     @property
     def fell_back(self) -> bool:
-        """It passed without entering the kernel it aims at."""
-        witnessed = self.outcome is Outcome.PASSED and self.aim is not None
-        return witnessed and self.entered is not None and self.aim not in self.entered
+        """Return whether the test passed without entering the kernel that it aims at."""
+        if self.outcome is not Outcome.PASSED or self.aim is None or self.evidence.entered is None:
+            return False
+        return self.aim not in self.evidence.entered
+
+    @property
+    def fault(self) -> Failure | None:
+        """Return how the test failed or fell back, or None if it did neither."""
+        if self.failed:
+            return self.failure or Failure.of_report(self.message or self.detail, self.outcome is Outcome.ERROR)
+        if self.fell_back:
+            return FELL_BACK
+        return None
+
+    @property
+    def was_retried(self) -> bool:
+        """Return whether the test has had one of its suite's retries."""
+        return any(not attempt.drained for attempt in self.attempts)
+
+    def as_attempts(self, drained: bool = False) -> tuple[Attempt, ...]:
+        """Return every try so far, for the result of the next try to keep."""
+        last = Attempt(self.message, self.fault, self.seconds, self.card, self.time, drained)
+        return (*self.attempts, last)

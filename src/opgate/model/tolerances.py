@@ -4,15 +4,23 @@ from collections.abc import Iterator, Mapping
 
 
 def spell(counts: Mapping[float, int]) -> str:
+    """Return the text for tolerances and the number of times that each was used."""
     return " ".join(f"{value!r}*{counts[value]}" for value in sorted(counts))
 
 
-def _each(text: str) -> Iterator[float]:
+def _values(text: str) -> Iterator[float]:
     for word in text.split():
-        value, _, count = word.partition("*")
-        yield from (float(value) for _ in range(int(count or 1)))
+        value, _star, count = word.partition("*")
+        for _ in range(int(count or 1)):
+            yield float(value)
 
 
 def loosened(before: str, after: str) -> tuple[float, float] | None:
-    """The first that grew. Tightest is held against tightest, so adding a looser comparison loosens nothing."""
-    return next(((old, new) for old, new in zip(_each(before), _each(after), strict=False) if new > old), None)
+    """Return the first tolerance that grew, as its old and its new value.
+
+    Tightest is held against tightest, so adding a looser comparison loosens nothing.
+    """
+    for old, new in zip(_values(before), _values(after), strict=False):
+        if new > old:
+            return old, new
+    return None

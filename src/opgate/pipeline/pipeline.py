@@ -1,25 +1,26 @@
 """A pipeline, and the sessions that follow from it."""
 
-import dataclasses
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
+from opgate.document.types import Name
 from opgate.model import DType, UsageError, unknown
-from opgate.pipeline.document import Name
-from opgate.pipeline.schema import BackendConfig, CatalogSuite, CiHost, Config, GateConfig, PytestSuite, Suite
+from opgate.model.folders import Folders
+from opgate.pipeline.schema import BackendConfig, CiHost, Config, GateConfig
 from opgate.pipeline.waivers import Waiver
-
-DEFAULT_PIPELINE = Path("pipelines/default.yaml")
+from opgate.suites.base import Suite
 
 
 @dataclass(frozen=True)
 class Session:
+    """The suites that run together on one backend: those of one dtype, or one that is not split by dtype."""
+
     name: str
     backend: str
     dtype: DType | None
@@ -27,82 +28,112 @@ class Session:
 
     @property
     def description(self) -> str:
-        return f"Run {', '.join(self.suites)} on {self.backend}" + (f" in {self.dtype}." if self.dtype else ".")
+        """Return the line that nox and tox show for the session."""
+        text = f"Run {', '.join(self.suites)} on {self.backend}"
+        if self.dtype:
+            text += f" in {self.dtype}"
+        return f"{text}."
+
+    @property
+    def own_names(self) -> set[str]:
+        """Return the names that select this session alone."""
+        if self.dtype:
+            return {self.name, f"{self.backend}_{self.dtype.long_name}"}
+        return {self.name}
 
     @property
     def spellings(self) -> set[str]:
-        """The names that select it."""
-        return {self.backend, self.name, f"{self.backend}_{self.dtype.long_name}" if self.dtype else self.name}
+        """Return all the names that select the session."""
+        return {self.backend, *self.own_names}
 
 
 @dataclass(frozen=True)
 class Pipeline:
+    """A pipeline file that has been read and checked, with its waivers."""
+
     path: Path
     config: Config
     waivers: tuple[Waiver, ...] = ()
+    assumed_digest: str = ""
+    """Takes the place of the digest, so that the results of another pipeline can be read as a baseline."""
+
+    @classmethod
+    def empty(cls) -> "Pipeline":
+        """Return a pipeline that demands nothing, by which bare JUnit reports are judged."""
+        return cls(Path(), Config(version=1, framework="paddle", backends={}, suites={}))
 
     def resolve(self, path: str) -> Path:
-        # Not Path.resolve: following the link to a virtual environment's interpreter would leave the environment.
-        return self.path.absolute().parent / Path(path).expanduser()
+        """Return a path that is relative to the pipeline file."""
+        return Folders(self.path, None).resolve(path)
 
     @property
     def source(self) -> Path | None:
-        """The framework's source tree. Each host may keep it elsewhere, so the environment can say where."""
-        if moved := os.environ.get("OPGATE_SOURCE"):
+        """Return the framework's source tree. Each host may keep it elsewhere, so the environment can say where."""
+        moved = os.environ.get("OPGATE_SOURCE")
+        if moved:
             return Path(moved).absolute()
-        return self.resolve(self.config.source) if self.config.source else None
+        if self.config.source:
+            return self.resolve(self.config.source)
+        return None
 
-    def locate(self, path: str) -> Path:
-        """A suite's path: beside the pipeline file, or else in the source tree."""
-        beside = self.resolve(path)
-        return self.source / path if self.source and not beside.exists() else beside
+    @property
+    def folders(self) -> Folders:
+        """Return the folders in which suites' paths are looked for."""
+        return Folders(self.path, self.source)
 
     def backend(self, name: str) -> BackendConfig:
+        """Return a backend's settings."""
         return self.config.backends[Name(name)]
 
     def suite(self, name: str) -> Suite:
+        """Return the suite of this name."""
         return self.config.suites[Name(name)]
 
     @cached_property
     def digest(self) -> str:
-        """Identifies what runs. The gate section and the waivers are left out: they may change afterwards."""
-        backends = {name: dataclasses.replace(each, ci=None) for name, each in self.config.backends.items()}
-        what_runs = dataclasses.replace(self.config, backends=backends, gate=GateConfig(), waivers=None, ci=CiHost())
+        """Return a hash of what runs. The gate section and the waivers are left out: they may change afterwards."""
+        if self.assumed_digest:
+            return self.assumed_digest
+        backends = {name: replace(backend, ci=None) for name, backend in self.config.backends.items()}
+        what_runs = replace(self.config, backends=backends, gate=GateConfig(), waivers=None, ci=CiHost())
         return hashlib.sha256(msgspec.json.encode(what_runs, order="deterministic")).hexdigest()
 
     @cached_property
     def sessions(self) -> dict[str, Session]:
-        return {session.name: session for session in _sessions(self.config)}
+        """Return the sessions by name, in the order in which they run."""
+        sessions = {}
+        for backend in self.config.backends:
+            for session in self._sessions_of(backend):
+                sessions[session.name] = session
+        return sessions
 
     def select(self, names: Iterable[str]) -> list[Session]:
-        """The sessions of these names. A backend's name stands for all of its sessions."""
+        """Return the sessions of these names. A backend's name stands for all of its sessions."""
         chosen: dict[str, Session] = {}
         for name in names:
-            found = {key: each for key, each in self.sessions.items() if name.lower() in each.spellings}
+            found = {key: session for key, session in self.sessions.items() if name.lower() in session.spellings}
             if not found:
                 raise UsageError(unknown("session", name, self.sessions))
             chosen |= found
         return list(chosen.values())
 
     def requires(self, session: Session) -> bool:
+        """Return whether `gate.require` names the session or its backend."""
         return not session.spellings.isdisjoint(self.config.gate.require)
 
     def requires_dtype(self, session: Session) -> bool:
-        """Whether the session is required by its own name, and not just through its backend."""
-        return not (session.spellings - {session.backend}).isdisjoint(self.config.gate.require)
+        """Return whether the session is required by its own name, and not just through its backend."""
+        return not session.own_names.isdisjoint(self.config.gate.require)
 
-
-def _sessions(config: Config) -> Iterator[Session]:
-    for backend, settings in config.backends.items():
-        suites = {name: suite for name, suite in config.suites.items() if backend in (suite.backends or [backend])}
-        for dtype in settings.dtypes:
-            if joined := tuple(name for name, suite in suites.items() if dtype in _split_by(suite)):
+    def _sessions_of(self, backend: Name) -> Iterator[Session]:
+        suites = {}
+        for name, suite in self.config.suites.items():
+            if not suite.backends or backend in suite.backends:
+                suites[name] = suite
+        for dtype in self.backend(backend).dtypes:
+            joined = tuple(name for name, suite in suites.items() if dtype in suite.session_dtypes())
+            if joined:
                 yield Session(f"{backend}_{dtype}", backend, dtype, joined)
-        yield from (
-            Session(f"{backend}_{name}", backend, None, (name,)) for name in suites if not _split_by(suites[name])
-        )
-
-
-def _split_by(suite: Suite) -> Collection[DType]:
-    """The dtypes whose sessions a suite joins. With none, it has a session of its own."""
-    return tuple(DType) if isinstance(suite, CatalogSuite) else suite.select if isinstance(suite, PytestSuite) else ()
+        for name, suite in suites.items():
+            if not suite.session_dtypes():
+                yield Session(f"{backend}_{name}", backend, None, (name,))

@@ -1,17 +1,22 @@
-"""The keys of a pipeline file. Paths stay as they were typed, so that every host computes the same digest."""
+"""The keys of a pipeline file. Paths stay as they were typed, so that every host computes the same digest.
+
+Stored results hold that digest, so a new key must not change the digest of a file that does not use the key.
+"""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
+from opgate.document.types import ByKind, Name, Positive
 from opgate.model import DType
-from opgate.model.word import Word
-from opgate.pipeline.document import Count, Name, Positive, Seconds
-
-Devices = Positive | Literal["all"]
+from opgate.model.enums import StrEnum
+from opgate.suites import KINDS
+from opgate.suites.base import Suite
 
 
 @dataclass(frozen=True, kw_only=True)
 class Variant:
+    """An environment in which some tests run once more."""
+
     env: dict[str, str]
     ops: tuple[str, ...] = ()
     dtypes: tuple[DType, ...] = ()
@@ -19,6 +24,8 @@ class Variant:
 
 @dataclass(frozen=True, kw_only=True)
 class ToleranceConfig:
+    """A wider tolerance for some of the catalog's cells."""
+
     relative: float
     reason: str
     op: tuple[str, ...] = ()
@@ -27,6 +34,8 @@ class ToleranceConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class CiHost:
+    """Where the jobs of an exported workflow run."""
+
     runner: tuple[str, ...] = ()
     image: str | None = None
     setup: tuple[str, ...] = ()
@@ -34,12 +43,16 @@ class CiHost:
 
 @dataclass(frozen=True, kw_only=True)
 class CiJob(CiHost):
+    """Where one backend's jobs run, and in how many shards."""
+
     options: str | None = None
     shards: Positive = 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class BackendConfig:
+    """One entry of `backends`."""
+
     dtypes: tuple[DType, ...]
     ops: tuple[str, ...] = ("*",)
     install: tuple[str, ...] = ()
@@ -53,57 +66,16 @@ class BackendConfig:
     ci: CiJob | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class AnySuite:
-    backends: tuple[Name, ...] = ()
-    timeout: Seconds = 120
-    devices: Devices = 1
+AnySuite = Annotated[Suite, ByKind(KINDS)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class CatalogSuite(AnySuite):
-    kind: Literal["catalog"] = "catalog"
-    samples: Literal["all", "ordinary"] = "all"
-    modules: tuple[str, ...] = ()
-    retries: Count = 0
+def _default_suites() -> dict[Name, Suite]:
+    return {Name("catalog"): ByKind(KINDS).load("catalog")()}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Override:
-    timeout: Seconds | None = None
-    devices: Devices | None = None
+class EvidenceLevel(StrEnum):
+    """How much evidence a run gathers."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class PytestSuite(AnySuite):
-    kind: Literal["pytest"] = "pytest"
-    paths: tuple[str, ...]
-    exclude: tuple[str, ...] = ()
-    select: dict[DType, str] = field(default_factory=dict)
-    pythonpath: tuple[str, ...] = ()
-    preload: tuple[str, ...] = ()
-    setup: str | None = None
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = field(default_factory=dict)
-    cwd: str | None = None
-    overrides: dict[str, Override] = field(default_factory=dict)
-    retries: Count = 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class CommandSuite(AnySuite):
-    kind: Literal["command"] = "command"
-    run: tuple[str, ...]
-    junit: str | None = None
-    env: dict[str, str] = field(default_factory=dict)
-    cwd: str | None = None
-    timeout: Seconds = 3600
-
-
-Suite = CatalogSuite | PytestSuite | CommandSuite
-
-
-class Evidence(Word):
     PROVEN = "proven"
     REACHED = "reached"
     NONE = "none"
@@ -111,6 +83,8 @@ class Evidence(Word):
 
 @dataclass(frozen=True, kw_only=True)
 class ChangedLines:
+    """The floor for the line coverage of a change."""
+
     reports: tuple[str, ...]
     since: str
     floor: float = 90
@@ -118,23 +92,30 @@ class ChangedLines:
 
 @dataclass(frozen=True, kw_only=True)
 class GateConfig:
+    """The `gate` section."""
+
     require: tuple[Name, ...] = ()
     coverage: float | dict[Name, float] = 0
-    evidence: Evidence = Evidence.PROVEN
+    evidence: EvidenceLevel = EvidenceLevel.PROVEN
     flaky: Literal["warn", "fail"] = "warn"
     changed_lines: ChangedLines | None = None
 
     def floor(self, backend: str) -> float:
-        return self.coverage.get(Name(backend), 0) if isinstance(self.coverage, dict) else self.coverage
+        """Return the percentage of its claims that a backend must prove."""
+        if isinstance(self.coverage, dict):
+            return self.coverage.get(Name(backend), 0)
+        return self.coverage
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
+    """The whole file."""
+
     version: Literal[1]
     framework: Literal["paddle", "torch"]
     source: str | None = None
     backends: dict[Name, BackendConfig]
-    suites: dict[Name, Suite] = field(default_factory=lambda: {Name("catalog"): CatalogSuite()})
+    suites: dict[Name, AnySuite] = field(default_factory=_default_suites)
     gate: GateConfig = GateConfig()
     waivers: str | None = None
     timings: str | None = None

@@ -8,7 +8,8 @@ from opgate.plan.changes import Changes, changes_since
 from opgate.plan.kernel_changes import KernelChanges, kernel_changes
 from opgate.plan.suite_changes import SuiteFiles, gains_tests
 from opgate.plugin import loader
-from opgate.results.manifest import Change, Selection
+from opgate.results.manifest import Selection
+from opgate.results.plan import Change
 
 DOCS = ("*.md", "*.rst", "doc/*", "docs/*", "LICENSE*", "NOTICE*", "AUTHORS*")
 SHOWN = 6
@@ -114,8 +115,8 @@ def _kernel_changes_by_backend(pipeline: Pipeline, changes: Changes) -> dict[str
             may_be_source_tree = True
         kernels[name] = kernel_changes(name, source, changes)
 
-    has_pytest_suite = any(suite.kind == "pytest" for suite in pipeline.config.suites.values())
-    if pipeline.source and not may_be_source_tree and not has_pytest_suite:
+    has_test_files = any(suite.has_test_files for suite in pipeline.config.suites.values())
+    if pipeline.source and not may_be_source_tree and not has_test_files:
         raise UsageError(f"{changes.root} is no source tree: it has no kernels; point `source` at a checkout's root")
     return kernels
 

@@ -5,29 +5,17 @@ import importlib.util
 import json
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from opgate.model import UsageError
+from opgate.model.line_coverage import LineCoverage
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import ChangedLines
 from opgate.plan.changes import Changes, changes_since
 
 COMPILED = (".c", ".cc", ".cpp", ".cu", ".kps")
-
-
-@dataclass(frozen=True)
-class LineCoverage:
-    """The changed lines that tests ran and missed, each as a file and a line number."""
-
-    covered: set[tuple[str, int]]
-    missed: set[tuple[str, int]]
-    unmatched: list[str]
-    """The globs that match no report."""
-    unmeasured: list[str]
-    """The changed files of compiled code for which no report has a changed line."""
 
 
 def line_coverage(pipeline: Pipeline, rule: ChangedLines, since: str) -> LineCoverage:

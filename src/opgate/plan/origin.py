@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from opgate.pipeline.pipeline import Pipeline
-from opgate.results.manifest import Origin
+from opgate.results.plan import Origin
 
 # Of untracked files only source counts, or a log written beside the run would set its sessions apart.
 SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".kps", ".cmake", ".yaml")

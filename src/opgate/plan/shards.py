@@ -10,7 +10,8 @@ from dataclasses import replace
 from opgate.model import Job
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results import files
-from opgate.results.manifest import Manifest, Shard, Timings
+from opgate.results.manifest import Manifest, Shard
+from opgate.results.plan import Timings
 
 _LEAST_SECONDS = 0.001
 """Every job weighs something, or all the instant ones would land in one shard."""
@@ -37,14 +38,15 @@ def split(jobs: Sequence[Job], seconds: Mapping[str, float], count: int, first: 
 
 def shard_of(pipeline: Pipeline, manifest: Manifest) -> Manifest:
     """Return the manifest with only the jobs of its own shard, and with a digest of the whole split."""
-    if manifest.shard is None:
+    spec = manifest.spec
+    if spec.shard is None:
         return manifest
-    seconds = _shared_timings(pipeline, manifest.session)
+    seconds = _shared_timings(pipeline, spec.session)
     # Each session starts at a shard of its own, or all their longest jobs would meet in the first.
-    first = zlib.crc32(manifest.session.encode())
-    shards = split(manifest.jobs, seconds, manifest.shard.count, first)
-    shard = Shard(manifest.shard.index, manifest.shard.count, _digest(shards))
-    return replace(manifest, shard=shard, jobs=tuple(shards[shard.index - 1]))
+    first = zlib.crc32(spec.session.encode())
+    shards = split(manifest.jobs, seconds, spec.shard.count, first)
+    shard = Shard(spec.shard.index, spec.shard.count, _digest(shards))
+    return replace(manifest, spec=replace(spec, shard=shard), jobs=tuple(shards[shard.index - 1]))
 
 
 def _shared_timings(pipeline: Pipeline, session: str) -> Mapping[str, float]:

@@ -1,4 +1,4 @@
-"""The jobs that a change to a test file touches: its own, and those of the files that import it."""
+"""The jobs that a change to a test file touches: the file's own, and those of the files that import it."""
 
 import re
 from collections import defaultdict
@@ -7,49 +7,52 @@ from pathlib import Path
 
 from opgate.model import UsageError
 from opgate.pipeline.pipeline import Pipeline
-from opgate.pipeline.schema import PytestSuite
-from opgate.plan.files import suite_files
 
 _IMPORT = re.compile(r"^\s*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*\)|.*)", re.MULTILINE)
-_TEST = re.compile(r"^\s*(?:async\s+)?(?:def\s+test|class\s+)\w*", re.MULTILINE)
+_TEST = re.compile(r"^\s*((?:async\s+)?(?:def\s+test|class\s+)\w*)", re.MULTILINE)
 
 
 def gains_tests(before: str, after: str) -> bool:
-    old, new = ([each.strip() for each in _TEST.findall(text)] for text in (before, after))
+    """Return whether a test file is new, or defines a test or a class that it did not define before."""
+    old = _TEST.findall(before)
+    new = _TEST.findall(after)
     return not before or len(new) > len(old) or not set(new) <= set(old)
 
 
 class SuiteFiles:
+    """The test files of a pipeline's suites, and which of them import which."""
+
     def __init__(self, pipeline: Pipeline) -> None:
         self.jobs: dict[Path, list[str]] = defaultdict(list)
         """The jobs of each file, as `suite::path`."""
-        self._folders: set[Path] = set()
+        self._import_folders: set[Path] = set()
+        folders = pipeline.folders
         for name, suite in pipeline.config.suites.items():
-            if isinstance(suite, PytestSuite):
-                self._folders |= {pipeline.locate(each).resolve() for each in suite.pythonpath}
-                try:
-                    for file in suite_files(pipeline, name, suite):
-                        self.jobs[pipeline.locate(file).resolve()].append(f"{name}::{file}")
-                except UsageError:
-                    continue  # it has no files here, which planning its session reports
+            self._import_folders.update(folder.resolve() for folder in suite.import_folders(folders))
+            try:
+                for file in suite.test_files(name, folders):
+                    self.jobs[folders.locate(file).resolve()].append(f"{name}::{file}")
+            except UsageError:
+                continue  # the suite has no files here, which planning its session reports
+
+    def dependents(self, path: Path) -> set[str] | None:
+        """Return the jobs that depend on a file, or None if a conftest.py imports it, so that any job may."""
+        reached = [path]
+        jobs: set[str] = set()
+        for file in reached:
+            if file.name == "conftest.py":
+                return None
+            jobs.update(self.jobs.get(file, ()))
+            reached += self._importers.get(file.stem, set()).difference(reached)
+        return jobs
 
     @cached_property
     def _importers(self) -> dict[str, set[Path]]:
-        """By the name of a module. Helpers are among them, because a test may be imported through one."""
+        """Return the files that import each module. Helpers count, because a test may be imported through one."""
         importers: dict[str, set[Path]] = defaultdict(set)
-        for path in (
-            each for folder in self._folders | {file.parent for file in self.jobs} for each in folder.glob("*.py")
-        ):
-            for parts in _IMPORT.findall(path.read_text(encoding="utf-8", errors="replace")):
-                for word in re.findall(r"\w+", " ".join(parts)):
-                    importers[word].add(path)
+        for folder in self._import_folders | {file.parent for file in self.jobs}:
+            for path in folder.glob("*.py"):
+                for parts in _IMPORT.findall(path.read_text(encoding="utf-8", errors="replace")):
+                    for module in re.findall(r"\w+", " ".join(parts)):
+                        importers[module].add(path)
         return importers
-
-    def dependents(self, path: Path) -> set[str] | None:
-        """None if a conftest.py imports it, so that any test may depend on it."""
-        reached = [path]
-        for each in reached:
-            reached += self._importers.get(each.stem, set()).difference(reached)
-        if any(each.name == "conftest.py" for each in reached):
-            return None
-        return {job for each in reached for job in self.jobs.get(each, ())}

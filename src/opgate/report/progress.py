@@ -3,60 +3,65 @@
 import shutil
 import sys
 import time
+from collections.abc import Callable
 
 from opgate.junit.counting import Totals
-from opgate.model import Outcome
-from opgate.report.text import Printer, is_live
-from opgate.results.journal import Collected, Entry, Ran
+from opgate.model import Outcome, Result
+from opgate.report.text import counts, is_live, say
+from opgate.results.journal import Entry, ResultRecorded, TestsCollected
+from opgate.results.manifest import Manifest
 
 PLAIN_SECONDS = 15
 LIVE_SECONDS = 0.1
 BAR = 20
-
-
-def say(text: str) -> None:
-    Printer(sys.stderr).line(text)
-
-
-def counts(totals: Totals) -> str:
-    figures = {"failed": totals.failed, "errors": totals.errors, "skipped": totals.skipped}
-    return ", ".join([f"{totals.passed} passed", *(f"{count} {word}" for word, count in figures.items() if count)])
+CLEAR_LINE = "\r\x1b[K"
 
 
 class ProgressLine:
-    def __init__(self, session: str, planned: int) -> None:
-        self._session, self._planned = session, planned
+    """Shows how far one session has come, for as long as its `with` block lasts."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._session = manifest.spec.folder
+        self._planned = sum(len(job.tests) for job in manifest.jobs)
+        self._collected: set[str] = set()
         self._totals = Totals()
         self._outcomes: dict[str, Outcome] = {}
-        self._collected: set[str] = set()
         self._live = is_live(sys.stderr)
-        self._started = self._shown = time.monotonic()
+        self._started = time.monotonic()
+        self._last_shown = self._started
 
-    def __enter__(self) -> "ProgressLine":
-        return self
-
-    def add(self, entry: Entry) -> None:
-        if isinstance(entry, Collected):
-            self._collected.update(entry.tests)
-        if not isinstance(entry, Ran):
-            return
-        if earlier := self._outcomes.get(entry.result.test):
-            self._totals.add(earlier, -1)
-        self._outcomes[entry.result.test] = entry.result.outcome
-        self._totals.add(entry.result.outcome)
-        if time.monotonic() - self._shown < (LIVE_SECONDS if self._live else PLAIN_SECONDS):
-            return
-        self._shown = time.monotonic()
-        done, planned = self._totals.tests, max(self._planned + len(self._collected), self._totals.tests)
-        if self._live:
-            bar = ("#" * (BAR * done // planned)).ljust(BAR, "-")
-            text = f"{self._session} [{bar}] {done}/{planned}  {counts(self._totals)}"
-            print(f"\r\x1b[K{text[: shutil.get_terminal_size().columns - 1]}", end="", file=sys.stderr, flush=True)
-        else:
-            say(f"{self._session}: {done} of {planned} tests, {counts(self._totals)}")
+    def __enter__(self) -> Callable[[Entry], None]:
+        return self._add
 
     def __exit__(self, *_: object) -> None:
         if self._live:
-            print("\r\x1b[K", end="", file=sys.stderr)
+            print(CLEAR_LINE, end="", file=sys.stderr)
         if self._totals.tests:
             say(f"{self._session}: {counts(self._totals)} in {time.monotonic() - self._started:.1f} s")
+
+    def _add(self, entry: Entry) -> None:
+        if isinstance(entry, TestsCollected):
+            self._collected.update(entry.tests)
+        elif isinstance(entry, ResultRecorded):
+            self._count(entry.result)
+            interval = LIVE_SECONDS if self._live else PLAIN_SECONDS
+            if time.monotonic() - self._last_shown >= interval:
+                self._show()
+
+    def _count(self, result: Result) -> None:
+        if result.test in self._outcomes:  # a retry or a proof replaces the result
+            self._totals.add(self._outcomes[result.test], -1)
+        self._outcomes[result.test] = result.outcome
+        self._totals.add(result.outcome)
+
+    def _show(self) -> None:
+        self._last_shown = time.monotonic()
+        done = self._totals.tests
+        planned = max(self._planned + len(self._collected), done)
+        if not self._live:
+            say(f"{self._session}: {done} of {planned} tests, {counts(self._totals)}")
+            return
+        bar = ("#" * (BAR * done // planned)).ljust(BAR, "-")
+        text = f"{self._session} [{bar}] {done}/{planned}  {counts(self._totals)}"
+        width = shutil.get_terminal_size().columns - 1
+        print(CLEAR_LINE + text[:width], end="", file=sys.stderr, flush=True)

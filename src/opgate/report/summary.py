@@ -4,28 +4,29 @@ import re
 from collections import defaultdict
 
 from opgate.gate.verdict import Finding, Judgement
+from opgate.model import FindingKind
 from opgate.report.terminal import figures, tests
 from opgate.report.text import defuse
 
 SHOWN = 5
 WIDTH = 220
 OF_THE_CHANGE = {
-    "new_failure": "New failures",
-    "lost_proof": "Lost proofs",
-    "unproven_claim": "New claims without proof",
-    "lost_claim": "Lost claims",
-    "loosened_tolerance": "Loosened tolerances",
-    "listed_not_registered": "Listed, but not registered",
-    "changed_lines": "Changed lines",
-    "fixed": "Fixed",
-    "new_proof": "New claims, proven",
-    "excluded_claim": "New claims that the pipeline excludes",
-    "registered_not_listed": "Registered, but not listed",
-    "missing_grad": "Missing gradient dtypes",
-    "unreadable": "Source that could not be read",
-    "old_failure": "Failures that were already there",
-    "other_baseline": "About the baseline",
-    "unaffected": "Nothing affected",
+    FindingKind.NEW_FAILURE: "New failures",
+    FindingKind.LOST_PROOF: "Lost proofs",
+    FindingKind.UNPROVEN_CLAIM: "New claims without proof",
+    FindingKind.LOST_CLAIM: "Lost claims",
+    FindingKind.LOOSENED_TOLERANCE: "Loosened tolerances",
+    FindingKind.LISTED_NOT_REGISTERED: "Listed, but not registered",
+    FindingKind.CHANGED_LINES: "Changed lines",
+    FindingKind.FIXED: "Fixed",
+    FindingKind.NEW_PROOF: "New claims, proven",
+    FindingKind.EXCLUDED_CLAIM: "New claims that the pipeline excludes",
+    FindingKind.REGISTERED_NOT_LISTED: "Registered, but not listed",
+    FindingKind.MISSING_GRAD: "Missing gradient dtypes",
+    FindingKind.UNREADABLE: "Source that could not be read",
+    FindingKind.OLD_FAILURE: "Failures that were already there",
+    FindingKind.OTHER_BASELINE: "About the baseline",
+    FindingKind.UNAFFECTED: "Nothing affected",
 }
 """The kinds of finding that the change itself causes, with their titles, in the order in which they are shown."""
 
@@ -44,8 +45,8 @@ def code(text: str) -> str:
 
 def summary(judgement: Judgement) -> str:
     """Return the Markdown of summary.md."""
-    of_the_change: dict[str, list[Finding]] = defaultdict(list)
-    others: dict[str, list[Finding]] = defaultdict(list)
+    of_the_change: dict[FindingKind, list[Finding]] = defaultdict(list)
+    others: dict[FindingKind, list[Finding]] = defaultdict(list)
     for finding in judgement.findings:
         if finding.kind in OF_THE_CHANGE:
             of_the_change[finding.kind].append(finding)
@@ -71,7 +72,7 @@ def _section(title: str, lines: list[str]) -> list[str]:
     return ["", f"### {title}", "", *lines]
 
 
-def _change_lines(by_kind: dict[str, list[Finding]]) -> list[str]:
+def _change_lines(by_kind: dict[FindingKind, list[Finding]]) -> list[str]:
     if not by_kind:
         return ["Nothing differs from the baseline."]
     lines = []
@@ -81,7 +82,7 @@ def _change_lines(by_kind: dict[str, list[Finding]]) -> list[str]:
     return lines
 
 
-def _blocking_lines(by_kind: dict[str, list[Finding]]) -> list[str]:
+def _blocking_lines(by_kind: dict[FindingKind, list[Finding]]) -> list[str]:
     lines = []
     for kind, findings in by_kind.items():
         blocking = [finding for finding in findings if finding.blocking]
@@ -101,7 +102,7 @@ def _coverage_lines(judgement: Judgement) -> list[str]:
     return lines
 
 
-def _notes(by_kind: dict[str, list[Finding]]) -> list[str]:
+def _notes(by_kind: dict[FindingKind, list[Finding]]) -> list[str]:
     """Return the name and the count of each kind of finding that is only advisory."""
     notes = []
     for kind, findings in by_kind.items():

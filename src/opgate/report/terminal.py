@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from opgate.gate.verdict import BackendReport, Finding, Judgement, State, Verdict
-from opgate.report.progress import counts
+from opgate.model import FindingKind
 from opgate.report.table import show_table
-from opgate.report.text import Printer
+from opgate.report.text import Printer, counts
 
 MAX_FAILURES = 30
 MAX_NOTES = 5
@@ -148,11 +148,11 @@ def _show_notes(out: Printer, findings: Sequence[Finding]) -> None:
             _show_note(out, finding)
     for kind, count in seen.items():
         if count > MAX_NOTES:
-            out.line(("note", "dim"), f": {count - MAX_NOTES} more of the kind {kind!r} are in gate.json")
+            out.line(("note", "dim"), f": {count - MAX_NOTES} more of the kind '{kind}' are in gate.json")
 
 
 def _show_note(out: Printer, finding: Finding) -> None:
-    label = "already there" if finding.kind == "old_failure" else "note"
+    label = "already there" if finding.kind is FindingKind.OLD_FAILURE else "note"
     subject = f"{finding.test}: " if finding.test else ""
     first_line = finding.message.partition("\n")[0]
     out.line((label, "dim"), ": ", subject, first_line or _one_line(finding.message)[:200])

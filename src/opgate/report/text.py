@@ -3,9 +3,12 @@
 import os
 import re
 import sys
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import msgspec
+
+if TYPE_CHECKING:
+    from opgate.junit.counting import Totals
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # What GitHub Actions, Azure Pipelines and TeamCity take for a command of their own.
@@ -31,6 +34,20 @@ def is_live(stream: TextIO) -> bool:
 def in_ci() -> bool:
     """Return whether the environment says that this is a CI job."""
     return os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
+def counts(totals: "Totals") -> str:
+    """Return the numbers of tests in words, such as `3 passed, 1 failed`."""
+    words = [f"{totals.passed} passed"]
+    for label, count in (("failed", totals.failed), ("errors", totals.errors), ("skipped", totals.skipped)):
+        if count:
+            words.append(f"{count} {label}")
+    return ", ".join(words)
+
+
+def say(text: str) -> None:
+    """Print a line on stderr."""
+    Printer(sys.stderr).line(text)
 
 
 def print_json(value: object) -> None:

@@ -11,11 +11,18 @@ import msgspec
 
 from opgate.model import UsageError
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT_OUT = Path("opgate-results")
-SUMMARY, PAGE, TIMINGS = "summary.md", "report.html", "timings.json"
 REHEARSAL = "rehearsal"
-PLAN, MANIFEST, JOURNAL, JUNIT, GATE = "plan.json", "manifest.json", "journal.jsonl", "junit.xml", "gate.json"
+
+PLAN = "plan.json"
+MANIFEST = "manifest.json"
+JOURNAL = "journal.jsonl"
+JUNIT = "junit.xml"
+GATE = "gate.json"
+SUMMARY = "summary.md"
+PAGE = "report.html"
+TIMINGS = "timings.json"
 
 T = TypeVar("T")
 
@@ -23,14 +30,44 @@ T = TypeVar("T")
 class DamagedError(UsageError):
     """A result file is cut short or is not what its name says."""
 
+    def __init__(self, path: Path, cause: Exception) -> None:
+        self.problem = f"{path} is damaged ({cause})"
+        super().__init__(f"{self.problem}; run again to replace it")
+
 
 class _Header(msgspec.Struct):
     format: int
 
 
+class JsonFile:
+    """A result file in a format that this opgate can read."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            self._data = path.read_bytes()
+        except OSError as error:
+            raise DamagedError(path, error) from None
+        version = self.decode(_Header).format
+        if version > FORMAT:
+            raise UsageError(f"{path} has format {version} and this opgate reads up to {FORMAT}; upgrade opgate")
+
+    def decode(self, expected: type[T]) -> T:
+        """Return the keys of the file that the type `expected` has."""
+        try:
+            return msgspec.json.decode(self._data, type=expected)
+        except (ValueError, RecursionError) as error:
+            raise DamagedError(self._path, error) from None
+
+
+def read_json(path: Path, expected: type[T]) -> T:
+    """Return the content of a result file."""
+    return JsonFile(path).decode(expected)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file so that a reader sees all of the old one or all of the new one."""
+    """Write a file so that a reader sees all of the old content or all of the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
@@ -42,21 +79,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Replace a file with a value as JSON."""
     with replacing(path) as file:
         file.write(msgspec.json.encode(value) + b"\n")
 
 
-def read_json(path: Path, kind: type[T]) -> T:
-    try:
-        data = path.read_bytes()
-        if (version := msgspec.json.decode(data, type=_Header).format) > FORMAT:
-            raise UsageError(f"{path} has format {version} and this opgate reads up to {FORMAT}; upgrade opgate")
-        return msgspec.json.decode(data, type=kind)
-    except (OSError, ValueError, RecursionError) as error:
-        raise DamagedError(f"{path} is damaged ({error}); run again to replace it") from None
-
-
 def checksum(path: Path) -> str:
+    """Return the SHA-256 of a file."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(1 << 20):
@@ -73,7 +102,7 @@ def clear_session(folder: Path) -> None:
 
 
 def home() -> Path:
-    """Where environments, compiled witnesses and other caches are kept."""
+    """Return the folder in which environments, compiled witnesses and other caches are kept."""
     return ignored_folder(Path(os.environ.get("OPGATE_HOME") or ".opgate").absolute())
 
 

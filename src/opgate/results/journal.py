@@ -3,51 +3,85 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
-from opgate.model import Cell, Result
+from opgate.model import Cell, Outcome, Result
+from opgate.results.properties import from_properties
 
 
-class Collected(msgspec.Struct, tag="collected"):
+class TestsCollected(msgspec.Struct, tag="collected"):
+    """An open job has found these tests."""
+
     job: str
     tests: dict[str, Cell | None]
 
 
-class Ran(msgspec.Struct, tag="ran"):
-    """A later entry for the same test replaces it: a proof has been found, or a retry has passed."""
+class ResultRecorded(msgspec.Struct, tag="result"):
+    """A test has a result. A later entry for the same test replaces this: a proof was found, or a retry has run."""
 
     job: str
     result: Result
 
 
-class Ended(msgspec.Struct, tag="ended"):
+class JobEnded(msgspec.Struct, tag="ended"):
+    """A job has reached its end."""
+
     job: str
     seconds: float
 
 
-Entry = Collected | Ran | Ended
-_DECODER: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+Entry = TestsCollected | ResultRecorded | JobEnded
+
+
+class _Format1Result(msgspec.Struct):
+    test: str
+    outcome: Outcome
+    seconds: float
+    message: str
+    detail: str
+    aim: Cell | None
+    entered: tuple[Cell, ...] | None
+    proves: tuple[Cell, ...]
+    notes: dict[str, str]
+    output: str
+    properties: tuple[tuple[str, str], ...]
+
+
+class _Format1Entry(msgspec.Struct, tag="ran"):
+    job: str
+    result: _Format1Result
+
+    def migrated(self) -> ResultRecorded:
+        old = self.result
+        result = from_properties(old.test, old.outcome, old.message, old.detail, old.notes)
+        evidence = replace(result.evidence, entered=old.entered, proves=old.proves)
+        result = replace(
+            result, seconds=old.seconds, aim=old.aim, evidence=evidence, output=old.output, properties=old.properties
+        )
+        return ResultRecorded(self.job, result)
 
 
 class Journal:
+    """The state of one session. Entries are appended to the file at `path`, if there is one."""
+
     def __init__(self, path: Path | None = None) -> None:
-        """Open it with what the file holds. A line that a kill cut short counts for nothing."""
         self.collected: dict[str, dict[str, Cell | None]] = defaultdict(dict)
         self.by_job: dict[str, dict[str, Result]] = defaultdict(dict)
         self.ended: dict[str, float] = {}
         self.proven: dict[str, set[Cell]] = defaultdict(set)
         """By suite."""
         self.listener: Callable[[Entry], None] = lambda entry: None
-        self._path, self._lock, self._closed = path, threading.Lock(), False
-        for line in path.read_bytes().splitlines() if path and path.exists() else ():
-            try:
-                self._apply(_DECODER.decode(line))
-            except ValueError:
-                continue
+        self._path = path
+        self._lock = threading.Lock()
+        self._closed = False
+        if path and path.exists():
+            self._load(path)
 
     def add(self, entry: Entry) -> None:
+        """Take an entry, write it to the file, and tell the listener."""
         with self._lock:
             if self._closed:
                 raise InterruptedError
@@ -58,18 +92,30 @@ class Journal:
             self.listener(entry)
 
     def close(self) -> None:
-        """Take no more: a test that is killed because the run stops has no result."""
+        """Take no more entries: a test that is killed because the run stops has no result."""
         with self._lock:
             self._closed = True
 
     def results(self) -> Iterator[Result]:
-        return (result for job in sorted(self.by_job) for result in self.by_job[job].values())
+        """Yield the latest result of each test, job by job."""
+        for job in sorted(self.by_job):
+            yield from self.by_job[job].values()
+
+    def _load(self, path: Path) -> None:
+        decoder: msgspec.json.Decoder[Entry | _Format1Entry] = msgspec.json.Decoder(Entry | _Format1Entry)
+        for line in path.read_bytes().splitlines():
+            try:
+                entry = decoder.decode(line)
+            except ValueError:
+                continue  # a kill cut the line short
+            self._apply(entry.migrated() if isinstance(entry, _Format1Entry) else entry)
 
     def _apply(self, entry: Entry) -> None:
-        if isinstance(entry, Collected):
+        if isinstance(entry, TestsCollected):
             self.collected[entry.job] |= entry.tests
-        elif isinstance(entry, Ran):
+        elif isinstance(entry, ResultRecorded):
             self.by_job[entry.job][entry.result.test] = entry.result
-            self.proven[entry.job.partition("::")[0]].update(entry.result.proves)
+            suite = entry.job.partition("::")[0]
+            self.proven[suite].update(entry.result.evidence.proves)
         else:
             self.ended[entry.job] = entry.seconds

@@ -1,24 +1,20 @@
-"""What a session says of itself, and what a run said it would do."""
+"""manifest.json: what a session was asked to do, what it ran on, and how it ended."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
-from opgate.model import Build, Cell, Device, Drift, DType, Job
-from opgate.model.word import Word
-from opgate.results.files import FORMAT
+import msgspec
 
-
-@dataclass(frozen=True)
-class Origin:
-    """Results mix only when these are equal."""
-
-    pipeline: str
-    commit: str
-    changes: str
+from opgate.model import Build, Cell, Device, DType, FindingKind, Job
+from opgate.model.enums import StrEnum
+from opgate.results import files
+from opgate.results.plan import Change, Origin
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The filters of a run. Any of them makes its results partial."""
+    """The filters of a run. Any filter makes the run's results partial."""
 
     ops: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
@@ -31,18 +27,9 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Change:
-    """What --changed found."""
-
-    since: str
-    everything: bool
-    nothing: bool
-    added: tuple[Cell, ...]
-    drift: tuple[Drift, ...]
-
-
-@dataclass(frozen=True)
 class Shard:
+    """One part of a session's jobs."""
+
     index: int
     """From 1."""
     count: int
@@ -50,14 +37,53 @@ class Shard:
     """Identifies which job is in which shard."""
 
 
-@dataclass(frozen=True)
-class Timings:
-    seconds: dict[str, dict[str, float]]
-    """By session and job."""
-    format: int = FORMAT
+@dataclass(frozen=True, kw_only=True)
+class SessionSpec:
+    """What a session was asked to do."""
+
+    session: str
+    backend: str
+    dtype: DType | None
+    origin: Origin
+    selection: Selection = Selection()
+    change: Change | None = None
+    shard: Shard | None = None
+    python: str | None = None
+    """The interpreter, if --python named one."""
+    rehearsal: bool = False
+
+    @property
+    def folder(self) -> str:
+        """Return the name of the session's folder."""
+        if self.shard:
+            return f"{self.session}.{self.shard.index}of{self.shard.count}"
+        return self.session
 
 
-class Progress(Word):
+@dataclass(frozen=True, kw_only=True)
+class Platform:
+    """The build and the devices that a session ran on. Empty if the session could not start."""
+
+    build: Build | None = None
+    devices: tuple[Device, ...] = ()
+    claims: dict[str, tuple[DType, ...]] = field(default_factory=dict)
+    """All that the backend claims, before the pipeline narrows the claims."""
+    declared: bool = False
+    """The claims come from a file, and not from the build."""
+    excluded: dict[str, str] = field(default_factory=dict)
+    """The claimed ops that have nothing to check, each with the reason."""
+    no_witness: str = ""
+    """Why the session had no witness, if it had none."""
+
+    @property
+    def version(self) -> str:
+        """Return the framework's version, or nothing if the build is not known."""
+        return self.build.version if self.build else ""
+
+
+class SessionStatus(StrEnum):
+    """How far a session has come, or why it could not start."""
+
     STARTED = "started"
     FINISHED = "finished"
     UNAFFECTED = "unaffected"
@@ -67,35 +93,34 @@ class Progress(Word):
     """The device is there, but this build of the framework leaves the backend out."""
     UNUSABLE = "unusable"
 
+    @property
+    def ran(self) -> bool:
+        """Return whether the session got as far as running its jobs."""
+        return self in (SessionStatus.STARTED, SessionStatus.FINISHED)
+
+    @property
+    def is_absent(self) -> bool:
+        """Return whether the host or the build lacks the backend."""
+        return self in (SessionStatus.ABSENT, SessionStatus.NOT_BUILT)
+
+
+class Remark(NamedTuple):
+    """Something that the report should say without blocking: a drained card, a variant left out."""
+
+    kind: FindingKind
+    message: str
+
 
 @dataclass(frozen=True, kw_only=True)
-class Manifest:
-    format: int = FORMAT
-    session: str
-    backend: str
-    dtype: DType | None
-    origin: Origin
-    status: Progress
+class Progress:
+    """How far a session has come."""
+
+    status: SessionStatus = SessionStatus.STARTED
     reason: str = ""
-    selection: Selection = Selection()
-    change: Change | None = None
-    shard: Shard | None = None
-    python: str | None = None
-    """The interpreter, if --python named one."""
-    build: Build | None = None
-    devices: tuple[Device, ...] = ()
-    claims: dict[str, tuple[DType, ...]] = field(default_factory=dict)
-    """All that the backend claims, before the pipeline narrows it."""
-    declared: bool = False
-    """The claims come from a file, and not from the build."""
-    excluded: dict[str, str] = field(default_factory=dict)
-    """The claimed ops that have nothing to check, with the reason."""
-    rehearsal: bool = False
-    remarks: tuple[tuple[str, str], ...] = ()
-    """What the report should say without blocking, each with its kind: a drained card, a variant left out."""
-    no_witness: str = ""
-    """Why the session had no witness, if it had none."""
-    jobs: tuple[Job, ...] = ()
+    """Why the session could not start, or why jobs did not finish."""
+    remarks: tuple[Remark, ...] = ()
+    started: str = ""
+    finished: str = ""
     unfinished: tuple[str, ...] = ()
     """The jobs that did not reach their end."""
     timings: dict[str, float] = field(default_factory=dict)
@@ -104,29 +129,40 @@ class Manifest:
     outcomes_sha256: str | None = None
     """The same for two runs that differ only in their times."""
 
-    @property
-    def folder(self) -> str:
-        return f"{self.session}.{self.shard.index}of{self.shard.count}" if self.shard else self.session
 
-    def pattern(self, test: str) -> str:
-        """What `--test` takes to run a result again."""
-        whole = (
-            job for job in self.jobs if job.open and test.startswith(job.suite) and test == job.stand_in + job.suffix
-        )
-        return next((f"{job.suite}::{job.target}*" for job in whole), test)
+@dataclass(frozen=True)
+class _StoredJobs:
+    status: SessionStatus  # required here, so that a manifest without it is damaged
+    jobs: tuple[Job, ...] = ()
 
 
 @dataclass(frozen=True)
-class PlannedSession:
-    name: str
-    backend: str
+class Manifest:
+    """All that a session says of itself. In the file, the keys of the parts stand side by side."""
 
+    spec: SessionSpec
+    platform: Platform = field(default_factory=Platform)
+    progress: Progress = field(default_factory=Progress)
+    jobs: tuple[Job, ...] = ()
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    format: int = FORMAT
-    origin: Origin
-    sessions: tuple[PlannedSession, ...]
-    change: Change | None = None
-    absent: dict[str, str] = field(default_factory=dict)
-    """The optional backends that were left out, and what was looked for."""
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        """Return the manifest in a session's folder."""
+        file = files.JsonFile(folder / files.MANIFEST)
+        return cls(
+            file.decode(SessionSpec), file.decode(Platform), file.decode(Progress), file.decode(_StoredJobs).jobs
+        )
+
+    def write(self, folder: Path) -> None:
+        """Replace the manifest in a session's folder."""
+        keys: dict[str, object] = {"format": files.FORMAT}
+        for part in (self.spec, self.platform, self.progress):
+            keys |= msgspec.to_builtins(part)
+        files.write_json(folder / files.MANIFEST, {**keys, "jobs": self.jobs})
+
+    def pattern(self, test: str) -> str:
+        """Return what `--test` takes to run a result again. The result of a whole job stands for all its tests."""
+        for job in self.jobs:
+            if job.open and test.startswith(job.suite) and test == job.stand_in + job.suffix:
+                return f"{job.suite}::{job.target}*"
+        return test

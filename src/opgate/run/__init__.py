@@ -1,1 +1,1 @@
-"""Runs sessions: environments, workers and the pool of jobs."""
+"""Runs sessions and writes their results. Nothing here judges or prints."""

@@ -1,11 +1,11 @@
 """The interpreters that hold a framework: one for each list of packages, shared by all sessions."""
 
 import hashlib
+import logging
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
@@ -18,15 +18,15 @@ from opgate.run.secrets import redact
 # What each framework imports without declaring it.
 COMPANIONS = {"paddle": ("setuptools",), "torch": ("numpy",)}
 
+log = logging.getLogger(__name__)
+
 
 def is_framework(requirement: str) -> bool:
     """Return whether a requirement or a wheel's path names Paddle or PyTorch itself."""
     return re.match(r"paddlepaddle|torch(?![a-z])", Path(requirement).name, re.IGNORECASE) is not None
 
 
-def provision(
-    install: Install, framework: str, folder: Path, say: Callable[[str], None], base: Path | None = None
-) -> Path:
+def provision(install: Install, framework: str, folder: Path, base: Path | None = None) -> Path:
     """Return the interpreter of an environment that holds `install`, and create the environment if need be.
 
     Wheel paths are relative to `folder`. The environment has the controller's version of Python. If `base` is given,
@@ -48,7 +48,7 @@ def provision(
     with FileLock(f"{environment}.lock"):
         if python.exists() and stamp_file.exists() and stamp_file.read_text() == stamp:
             return python
-        say(redact(f"installing {' '.join(install.packages)} into {environment}"))
+        log.info("installing %s into %s", " ".join(install.packages), environment)
         shutil.rmtree(environment, ignore_errors=True)
         virtualenv = [sys.executable, "-m", "virtualenv", "--no-periodic-update"]
         _run_installer([*virtualenv, *virtualenv_arguments, str(environment)], install)

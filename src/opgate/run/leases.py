@@ -7,23 +7,26 @@ cards is not starved by jobs that want one.
 
 import contextlib
 import fcntl
+import logging
 import os
 import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from opgate.document.types import Devices
 from opgate.model import Device
-from opgate.pipeline.schema import Devices
 
 # Not the temporary folder that the environment names: CI gives each job its own.
 DEFAULT_FOLDER = "/tmp/opgate-leases"
 POLL_SECONDS = 0.02
 PATIENCE_SECONDS = 10
+
+log = logging.getLogger(__name__)
 
 
 class NoCardError(Exception):
@@ -37,6 +40,13 @@ class Lease:
     devices: tuple[Device, ...]
     locks: tuple[int, ...] = ()
     """Whoever holds these descriptors keeps the lease."""
+
+    @property
+    def name(self) -> str:
+        """Return the cards as results name them, `HOST:ID,ID`, or nothing for a device that all jobs share."""
+        if self.devices[0].shared:
+            return ""
+        return f"{os.uname().nodename}:{','.join(device.identity for device in self.devices)}"
 
 
 def _try_lock(path: Path, flags: int = os.O_CREAT) -> int | None:
@@ -108,12 +118,11 @@ def _queued(lease_folder: Path, cards: set[str]) -> Iterator[_Ticket]:
 class Cards:
     """One run's view of one backend's cards."""
 
-    def __init__(self, backend: str, devices: Sequence[Device], jobs_each: int, say: Callable[[str], None]) -> None:
+    def __init__(self, backend: str, devices: Sequence[Device], jobs_each: int) -> None:
         self.drained: dict[Device, str] = {}
         self._backend = backend
         self._devices = tuple(devices)
         self._jobs_each = jobs_each
-        self._say = say
         self._folder = Path(os.environ.get("OPGATE_LEASES") or DEFAULT_FOLDER)
         self._locks: dict[Device, int] = {}
         self._load: Counter[Device] = Counter()
@@ -148,7 +157,7 @@ class Cards:
                     return devices
                 is_long_wait = time.monotonic() - started > PATIENCE_SECONDS
                 if is_long_wait and not self._locks and not has_told_user:
-                    self._say(f"waiting for {self._backend} cards that another run has leased in {self._folder}")
+                    log.info("waiting for %s cards that another run has leased in %s", self._backend, self._folder)
                     has_told_user = True
                 self._changed.wait(POLL_SECONDS)
 

@@ -1,45 +1,59 @@
-"""Runs failed tests again, each in a fresh process and with nothing else running."""
+"""The retry policy of every executor: failed tests run again after the session's other jobs, one to a process."""
 
-from collections.abc import Iterator
+import logging
 from dataclasses import replace
 
-from opgate.model import Outcome, Result
-from opgate.results.journal import Journal
-from opgate.results.manifest import Manifest
-from opgate.run.bench import Bench
-from opgate.run.forked import Forked
-from opgate.run.job import JobRun
+from opgate.model import FindingKind, Job, Outcome, Result
+from opgate.pipeline.pipeline import Pipeline
+from opgate.results.journal import Journal, ResultRecorded
+from opgate.results.manifest import Manifest, Remark
+from opgate.run.executors.base import Executor, Task
 
-MOST_TESTS, MOST_SHARE = 10, 0.02
-"""When more than both fail, something is broken and not flaky, and retries would only burn card time."""
+# When more than both fail, something is broken and not flaky, and retries would only burn card time.
+MOST_TESTS = 10
+MOST_SHARE = 0.02
+
+log = logging.getLogger(__name__)
 
 
-def retry(bench: Bench, manifest: Manifest, journal: Journal) -> Iterator[tuple[str, str]]:
-    """Give remarks for the report."""
-    runs = [JobRun(bench, manifest, job, journal) for job in manifest.jobs if _retries(bench, job.suite)]
-    failed = [(run, each) for run in runs for each in run.results().values() if _worth_retrying(run, each)]
-    if len(failed) > max(MOST_TESTS, MOST_SHARE * sum(map(len, journal.by_job.values()))):
-        yield "retries", f"{len(failed)} tests of {manifest.session} failed, which is too many to retry"
-        return
-    for run, first in failed:
-        result = replace(first, notes={**first.notes, "retried": "true"})
-        for attempt in range(_retries(bench, run.job.suite)):
-            alone = JobRun(bench, manifest, run.job, Journal())
-            Forked(alone, only=first.test).run()
-            if (again := alone.results().get(first.test)) and again.outcome is Outcome.PASSED:
-                note = f"it passed on try {attempt + 2}, after: {first.message}"
-                result = replace(again, proves=(), output=first.detail, notes={**again.notes, "flaky": note})
+def retry_failures(pipeline: Pipeline, executor: Executor, manifest: Manifest, journal: Journal) -> list[Remark]:
+    """Retry a session's failed tests, put their new results in the journal, and return remarks for the report."""
+    failed = []
+    for job in manifest.jobs:
+        for result in journal.by_job[job.id].values():
+            if _is_worth_retrying(pipeline, manifest, job, result):
+                failed.append((job, result))
+    total = sum(len(results) for results in journal.by_job.values())
+    if len(failed) > max(MOST_TESTS, MOST_SHARE * total):
+        message = f"{len(failed)} tests of {manifest.spec.session} failed, which is too many to retry"
+        return [Remark(FindingKind.RETRIES, message)]
+
+    remarks: list[Remark] = []
+    for job, first in failed:
+        result = first
+        for _ in range(pipeline.suite(job.suite).max_retries()):
+            log.debug("retrying %s", first.test)
+            scratch = Journal()
+            remarks += executor.run(Task(manifest, job, only=first.test.removesuffix(job.suffix)), scratch).remarks
+            again = scratch.by_job[job.id].get(first.test)
+            if again is None or again.outcome is Outcome.SKIPPED:
+                continue  # the test did not run, so its failure stands
+            result = replace(again, attempts=result.as_attempts() + again.attempts)
+            if result.outcome is Outcome.PASSED:
+                flaky = f"it passed on try {len(result.attempts) + 1}, after: {first.message}"
+                result = replace(result, output=first.detail, evidence=replace(result.evidence, proves=(), flaky=flaky))
                 break
-        run.record(result)
+        journal.add(ResultRecorded(job.id, result))
+    return remarks
 
 
-def _retries(bench: Bench, suite: str) -> int:
-    return getattr(bench.pipeline.suite(suite), "retries", 0)
-
-
-def _worth_retrying(run: JobRun, result: Result) -> bool:
-    if not result.failed or "retried" in result.notes or result.test == run.job.stand_in:
+def _is_worth_retrying(pipeline: Pipeline, manifest: Manifest, job: Job, result: Result) -> bool:
+    if not result.failed or result.was_retried or not pipeline.suite(job.suite).max_retries():
         return False
-    version = run.manifest.build.version if run.manifest.build else ""
-    waivers = (each for each in run.bench.pipeline.waivers if each.applies(run.bench.name, version))
-    return not any(each.filter.selects(result.test + run.job.suffix, result.aim) for each in waivers)
+    if result.test == job.stand_in + job.suffix:
+        return False
+    backend = result.aim.backend if result.aim else manifest.spec.backend
+    for waiver in pipeline.waivers:
+        if waiver.applies(backend, manifest.platform.version) and waiver.filter.selects(result.test, result.aim):
+            return False
+    return True

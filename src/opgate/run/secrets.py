@@ -10,12 +10,18 @@ _SHORTEST = 6
 
 
 def secrets_in(env: Mapping[str, str]) -> list[str]:
-    values = {value for name, value in env.items() if len(value) >= _SHORTEST and _SECRET_NAME.search(name)}
+    """Return the values of the variables that are named like secrets, longest first."""
+    values = set()
+    for name, value in env.items():
+        if len(value) >= _SHORTEST and _SECRET_NAME.search(name):
+            values.add(value)
     return sorted(values, key=len, reverse=True)
 
 
 def redact(text: str, secrets: Iterable[str] | None = None) -> str:
-    """By default, the secrets of this process."""
-    for secret in secrets_in(os.environ) if secrets is None else secrets:
+    """Return text without the secrets, which by default are those of this process."""
+    if secrets is None:
+        secrets = secrets_in(os.environ)
+    for secret in secrets:
         text = text.replace(secret, "***")
     return _URL_PASSWORD.sub("***", text)

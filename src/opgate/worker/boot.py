@@ -4,6 +4,7 @@ It makes the lent packages importable, and nothing that lies beside them in the 
 """
 
 import json
+import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
@@ -11,25 +12,33 @@ LENT_PARTS = ("model", "catalog", "worker")
 
 
 class Lender:
+    """An import hook that finds the lent packages in the controller's folders."""
+
     def __init__(self, folders: "dict[str, str]") -> None:
         self.folders = folders
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        package, _, rest = name.partition(".")
-        if package == "opgate" and rest and rest.partition(".")[0] not in LENT_PARTS:
+        """Return the spec of a lent package, or None to leave a module to the other finders."""
+        package, *parts = name.split(".")
+        if package == "opgate" and parts and parts[0] not in LENT_PARTS:
             raise ImportError(f"{name} is not lent to workers; import from opgate.worker or opgate.catalog", name=name)
-        return PathFinder.find_spec(name, [self.folders[name]]) if name in self.folders else None
+        if name not in self.folders:
+            return None
+        return PathFinder.find_spec(name, [self.folders[name]])
 
 
 def main() -> None:
+    """Serve the controller. The arguments are the control socket, the lent packages and the worker's settings."""
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("opgate's worker needs Python 3.10 or newer; use a newer interpreter")
-    settings = json.loads(sys.argv[1])
-    sys.path[:] = [entry for entry in sys.path if entry != settings["own_folder"]]
-    sys.meta_path.insert(0, Lender(settings["lent"]))
+    control, lent, settings = sys.argv[1:]
+    own_folder = os.path.dirname(__file__)  # noqa: PTH120
+    sys.path[:] = [entry for entry in sys.path if entry != own_folder]
+    sys.meta_path.insert(0, Lender(json.loads(lent)))
+    from opgate.model.protocol import WorkerSettings
     from opgate.worker.server import serve
 
-    serve(settings)
+    serve(int(control), WorkerSettings(**json.loads(settings)))
 
 
 if __name__ == "__main__":

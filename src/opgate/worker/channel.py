@@ -1,24 +1,31 @@
-"""Events for the controller, one JSON line each. They have a socket of their own: frameworks write to stdout."""
+"""Sends events to the controller. They have a socket of their own, because frameworks write to stdout."""
 
 import dataclasses
 import json
 import os
 from typing import Any
 
+from opgate.model.protocol import Event
 
-def _plain(value: Any) -> dict[str, Any]:
+
+def _fields(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
 class Channel:
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor, self._owner = descriptor, os.getpid()
+    """The worker's end of one process's socket."""
 
-    def send(self, event: str, **fields: Any) -> None:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._owner = os.getpid()
+
+    def send(self, event: Event) -> None:
+        """Send an event as one line of JSON."""
         if os.getpid() != self._owner:
             os._exit(0)  # a test forked, and its child fell through into the runner
+        line = json.dumps([type(event).__name__, event], default=_fields, ensure_ascii=False)
         # The leading newline ends whatever half line a killed process left.
-        text = "\n" + json.dumps({"event": event, **fields}, default=_plain, ensure_ascii=False) + "\n"
-        data = text.encode(errors="replace")
+        data = f"\n{line}\n".encode(errors="replace")
         while data:
-            data = data[os.write(self._descriptor, data) :]
+            written = os.write(self._descriptor, data)
+            data = data[written:]

@@ -3,65 +3,88 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from opgate.catalog import Case
-from opgate.catalog.load import entries
-from opgate.model import Cell, DType, Job, UsageError
+from opgate.catalog import Case, Op
+from opgate.catalog.load import NOTHING_TO_CHECK, entries, own_entries
+from opgate.model import Cell, Job, UsageError
+from opgate.model.protocol import CatalogCases, Listed
 from opgate.worker.rehearsal import host_dtype
 from opgate.worker.runner import Fusion, Runner
 
 
 @dataclass(frozen=True)
 class CatalogTest:
+    """One case in one mode, forward or backward."""
+
     id: str
     aim: Cell
     case: Case
     modes: Sequence[str]
-    """One, or those whose parity is tested."""
+    """One mode, or those whose parity is tested."""
     gradient: bool
     fusion: Fusion | None = None
 
-
-def tests(runner: Runner, request: dict[str, Any]) -> Iterator[CatalogTest]:
-    """The suite's tests in the session's dtype: those of the op `target`, or all."""
-    dtype = DType(request["dtype"])
-    for op in entries(request["modules"]):
-        if request.get("target", op.name) != op.name or runner.kernel(op, False) is None:
-            continue
-        samples = [each for each in op.samples_for(dtype) if request["edges"] or not each.is_edge]
-        for n, sample in enumerate(samples):
-            case = Case(op, sample, dtype)
-            has_gradient = bool(op.grad and dtype.is_float and sample.has_gradient and case.differentiated)
-            for gradient in (False, True) if has_gradient else (False,):
-                yield from _of_case(runner, request, case, gradient, first=n == 0)
+    @property
+    def is_parity(self) -> bool:
+        """Return whether the test compares modes with each other."""
+        return len(self.modes) > 1
 
 
-def _of_case(runner: Runner, request: dict[str, Any], case: Case, gradient: bool, first: bool) -> Iterator[CatalogTest]:
-    op, rehearse, fusion = case.op, request["rehearse"], None
-    kernel = runner.kernel(op, gradient) or op.name
-    modes = [
-        mode
-        for mode in runner.modes(case, gradient, first and not op.pattern)
-        if {mode, f"{runner.backend}:{mode}", f"{request['framework']}:{mode}"}.isdisjoint(op.skip_modes)
-    ]
-    if op.pattern and not rehearse:
-        if (fusion := runner.fusion(op, case.dtype)) is None:
-            return
-        kernel, modes = fusion.must[0], [fusion.mode]
-    aim = Cell(runner.backend, kernel, host_dtype(case.dtype) if rehearse else case.dtype)
-    groups = {mode: [mode] for mode in modes[: None if case.sample.in_main_modes else 1]}
-    if first and len(groups) > 1 and not op.verify:
-        groups["parity"] = modes
-    for label, group in groups.items():
-        name = f"{op.name}{'_grad' * gradient}[{case.dtype}-{case.sample.name}-{label}]"
-        yield CatalogTest(f"{request['suite']}::{name}", aim, case, group, gradient, fusion)
-
-
-def jobs(runner: Runner, request: dict[str, Any]) -> list[Job]:
+def list_jobs(runner: Runner, cases: CatalogCases) -> Listed:
+    """Return a job for each op that has tests."""
     by_op: dict[str, dict[str, Cell | None]] = defaultdict(dict)
-    for test in tests(runner, request):
-        if test.id in by_op[test.case.op.name]:
+    for test in list_tests(runner, cases):
+        planned = by_op[test.case.op.name]
+        if test.id in planned:
             raise UsageError(f"two catalog cases are both {test.id}; rename one of the samples")
-        by_op[test.case.op.name][test.id] = test.aim
-    return [Job(request["suite"], op, planned) for op, planned in by_op.items()]
+        planned[test.id] = test.aim
+    jobs = [Job(cases.suite, op, planned) for op, planned in by_op.items()]
+    own = {op.name: runner.kernel(op, False) for op in own_entries(cases.modules) if not op.pattern}
+    return Listed(jobs, NOTHING_TO_CHECK, own)
+
+
+def list_tests(runner: Runner, cases: CatalogCases, op_name: str | None = None) -> Iterator[CatalogTest]:
+    """Yield the suite's tests in the session's dtype: those of one op, or all."""
+    for op in entries(cases.modules):
+        if op_name in (None, op.name) and runner.kernel(op, False) is not None:
+            yield from _tests_of_op(runner, cases, op)
+
+
+def _tests_of_op(runner: Runner, cases: CatalogCases, op: Op) -> Iterator[CatalogTest]:
+    samples = [sample for sample in op.samples_for(cases.dtype) if cases.edges or not sample.is_edge]
+    for position, sample in enumerate(samples):
+        case = Case(op, sample, cases.dtype)
+        is_first = position == 0
+        yield from _tests_of_case(runner, cases, case, False, is_first)
+        if op.grad and cases.dtype.is_float and sample.has_gradient and case.differentiated:
+            yield from _tests_of_case(runner, cases, case, True, is_first)
+
+
+def _tests_of_case(
+    runner: Runner, cases: CatalogCases, case: Case, gradient: bool, is_first: bool
+) -> Iterator[CatalogTest]:
+    op = case.op
+    kernel = runner.kernel(op, gradient) or op.name
+    modes = []
+    for mode in runner.modes(case, gradient, is_first and not op.pattern):
+        spellings = {mode, f"{runner.backend}:{mode}", f"{cases.framework}:{mode}"}
+        if spellings.isdisjoint(op.skip_modes):
+            modes.append(mode)
+    fusion = None
+    if op.pattern and not cases.rehearse:
+        fusion = runner.fusion(op, case.dtype)
+        if fusion is None:
+            return
+        kernel = fusion.must[0]
+        modes = [fusion.mode]
+    if not case.sample.in_main_modes:
+        modes = modes[:1]
+
+    modes_by_label = {mode: [mode] for mode in modes}
+    if is_first and len(modes) > 1 and not op.verify:
+        modes_by_label["parity"] = modes
+    aim = Cell(runner.backend, kernel, host_dtype(case.dtype) if cases.rehearse else case.dtype)
+    name = f"{op.name}_grad" if gradient else op.name
+    for label, its_modes in modes_by_label.items():
+        test = f"{cases.suite}::{name}[{case.dtype}-{case.sample.name}-{label}]"
+        yield CatalogTest(test, aim, case, its_modes, gradient, fusion)

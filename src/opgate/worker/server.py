@@ -7,8 +7,8 @@ log file, and any that must stay open while it runs. When the controller goes aw
 import contextlib
 import faulthandler
 import gc
-import json
 import os
+import pickle
 import select
 import signal
 import socket
@@ -16,52 +16,65 @@ import sys
 import time
 import traceback
 from collections.abc import Collection
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from opgate.model.protocol import Exited, ProcessStarted, WorkerSettings
 from opgate.worker import orphans
 from opgate.worker.channel import Channel
-from opgate.worker.tasks import Framework, perform
+from opgate.worker.framework import Framework
+from opgate.worker.tasks import perform
 
 MAX_DESCRIPTORS = 250
 
 
-def serve(settings: dict[str, Any]) -> NoReturn:
-    control = socket.socket(fileno=settings["control"])
+def serve(control_descriptor: int, settings: WorkerSettings) -> NoReturn:
+    """Fork a process for each request, until the controller closes the control socket."""
+    control = socket.socket(fileno=control_descriptor)
     control.set_inheritable(False)
     framework = Framework(settings)
-    if settings["runner"]["fork"]:
+    if settings.fork:
         with contextlib.suppress(Exception):  # each request meets the error again, and reports it
             framework.preload()
     gc.freeze()  # or the collector would touch, and so copy, every page in every child
     orphans.adopt_orphans()
-    wake, waker = socket.socketpair()
-    waker.setblocking(False)
-    signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
+    child_ended, signal_writer = socket.socketpair()
+    signal_writer.setblocking(False)
+    signal.set_wakeup_fd(signal_writer.fileno(), warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     running: dict[int, list[int]] = {}
     while True:
-        ready, _, _ = select.select([control, wake], [], [])
-        if wake in ready:
-            wake.recv(4096)
+        ready, _, _ = select.select([control, child_ended], [], [])
+        if child_ended in ready:
+            child_ended.recv(4096)
             _reap(running, spared=running)
         if control not in ready:
             continue
         message, descriptors, _, _ = socket.recv_fds(control, 1, MAX_DESCRIPTORS)
         if not message:
-            break
+            _shut_down(running)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        if (pid := os.fork()) == 0:
-            signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for unused in (control, wake, waker):
-                unused.close()
-            for descriptor in (each for others in running.values() for each in others):
-                os.close(descriptor)
+        pid = os.fork()
+        if pid == 0:
+            _leave_server([control, child_ended, signal_writer], running)
             _child(framework, descriptors[0], descriptors[1])
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)  # the child does this too; whichever comes first, a kill finds the group
         running[pid] = descriptors
+
+
+def _leave_server(sockets: list[socket.socket], running: dict[int, list[int]]) -> None:
+    """In a new child, give up the server's signal handling and the descriptors of other requests."""
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for unused in sockets:
+        unused.close()
+    for descriptors in running.values():
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _shut_down(running: dict[int, list[int]]) -> NoReturn:
     for pid in running:
         _kill_group(pid)
     while _reap(running, spared=()):
@@ -70,23 +83,26 @@ def serve(settings: dict[str, Any]) -> NoReturn:
 
 
 def _reap(running: dict[int, list[int]], spared: Collection[int]) -> bool:
-    """Collect the children that have ended, and kill what they left behind. False once there is no child."""
-    ended = {}
+    """Collect the children that have ended, kill what they left behind, and return whether any child is left."""
+    statuses = {}
+    any_left = True
     try:
-        while (child := os.waitpid(-1, os.WNOHANG))[0]:
-            ended[child[0]] = child[1]
-        any_left = True
+        while True:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                break
+            statuses[pid] = status
     except ChildProcessError:
         any_left = False
     if any_left:
         orphans.kill_children(spared)
-    for pid in ended.keys() & running.keys():
+    for pid in statuses.keys() & running.keys():
         _kill_group(pid)
         channel, *others = running.pop(pid)
         for descriptor in others:
             os.close(descriptor)
         with contextlib.suppress(OSError):
-            Channel(channel).send("exit", code=os.waitstatus_to_exitcode(ended[pid]))
+            Channel(channel).send(Exited(os.waitstatus_to_exitcode(statuses[pid])))
         os.close(channel)
     return any_left
 
@@ -106,10 +122,10 @@ def _child(framework: Framework, descriptor: int, log: int) -> NoReturn:
         os.dup2(log, 2)
         faulthandler.register(signal.SIGUSR1, log)
         channel = Channel(descriptor)
-        channel.send("process", pid=os.getpid())
+        channel.send(ProcessStarted(os.getpid()))
         with open(descriptor, "rb", closefd=False) as requests:
-            request = json.loads(requests.readline())
-        perform(framework, request, channel)
+            assignment = pickle.load(requests)
+        perform(framework, assignment, channel)
         code = 0
     except BaseException:
         traceback.print_exc()

@@ -7,7 +7,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from opgate.model import Cell
+from opgate.model import Cell, Evidence
+from opgate.model.tolerances import spell
 from opgate.worker.existing.tolerances import Tolerances
 from opgate.worker.runner import Witness
 
@@ -22,7 +23,7 @@ HELPERS = {
 
 
 class Watch:
-    """The witness of one test at a time, with its eyes shut inside comparison helpers."""
+    """The witness of one test at a time, which sees nothing inside comparison helpers."""
 
     def __init__(self, witness: Witness | None, framework: str) -> None:
         self._witness = witness
@@ -30,34 +31,46 @@ class Watch:
         self._aim: Cell | None = None
         self._corrupted: Cell | None = None
         self._inside = False
-        self.tolerances = Tolerances()
+        self._tolerances = Tolerances()
         for module, names in HELPERS.items():
-            for name in names.split() if module.partition(".")[0] in ("numpy", framework) else ():
-                *path, attribute = name.split(".")
-                owner = functools.reduce(getattr, path, importlib.import_module(module))
-                if hasattr(owner, attribute):
-                    setattr(owner, attribute, self._wrap(getattr(owner, attribute), module, attribute))
+            if module.partition(".")[0] in ("numpy", framework):
+                for name in names.split():
+                    self._replace_helper(module, name)
 
     def begin(self, aim: Cell | None, corrupted: Cell | None = None) -> None:
-        self._entered, self._aim, self._corrupted = set(), aim, corrupted
-        self.tolerances = Tolerances()
+        """Start watching a run of a test, in which the outputs of the kernel `corrupted` are wrong."""
+        self._entered = set()
+        self._aim = aim
+        self._corrupted = corrupted
+        self._tolerances = Tolerances()
         if self._witness:
             self._witness.take()
             self._witness.changed()
             self._witness.corrupt(corrupted)
 
-    def end(self) -> tuple[tuple[Cell, ...] | None, bool]:
-        """The kernels that were entered, and whether an output was corrupted."""
-        if self._witness is None:
-            return None, False
-        self._witness.corrupt(None)
-        return tuple(sorted(self._entered | self._witness.take())), self._witness.changed()
+    def end(self) -> Evidence:
+        """Stop corrupting, and return the kernels that the test entered and the tolerances that it used."""
+        entered = None
+        if self._witness:
+            self._witness.corrupt(None)
+            entered = tuple(sorted(self._entered | self._witness.take()))
+        return Evidence(entered=entered, atol=spell(self._tolerances.atol), rtol=spell(self._tolerances.rtol))
+
+    def changed(self) -> bool:
+        """Return whether an output was corrupted in the last run."""
+        return self._witness is not None and self._witness.changed()
+
+    def _replace_helper(self, module: str, name: str) -> None:
+        *path, attribute = name.split(".")
+        owner = functools.reduce(getattr, path, importlib.import_module(module))
+        if hasattr(owner, attribute):
+            setattr(owner, attribute, self._wrap(getattr(owner, attribute), module, attribute))
 
     def _wrap(self, helper: Callable[..., Any], module: str, name: str) -> Callable[..., Any]:
         @functools.wraps(helper)
         def unwatched(*args: Any, **kwargs: Any) -> Any:
             if not self._inside:
-                self.tolerances.note(module, name, args, kwargs)
+                self._tolerances.note(module, name, args, kwargs)
             # For a test that aims at `allclose`, that is the kernel under test.
             if self._witness is None or self._inside or (self._aim and self._aim.op == name):
                 return helper(*args, **kwargs)

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
-from opgate.model import UsageError
+from opgate.model import UsageError, protocol
 from opgate.worker.channel import Channel
 from opgate.worker.existing.comparisons import Watch
 from opgate.worker.runner import Witness
@@ -20,8 +20,10 @@ from opgate.worker.runner import Witness
 ARGUMENTS = ["--capture=no", "--tb=native", "-qq", "-p", "no:cacheprovider", "-p", "no:opgate", "-p", "no:faulthandler"]
 
 
-class Suite:
-    def __init__(self, settings: dict[str, Any], witness: Witness | None, framework: str) -> None:
+class PytestFiles:
+    """Imports pytest and the suite's `preload` modules, and then runs one file in each forked process."""
+
+    def __init__(self, settings: protocol.WorkerSettings, witness: Witness | None, device: str) -> None:
         try:
             pytest = importlib.import_module("pytest")
         except ImportError:
@@ -29,17 +31,19 @@ class Suite:
         # A run with nothing to collect imports pytest's plugins, which takes longer than most files' tests.
         with TemporaryDirectory() as empty:
             pytest.main([empty, "--collect-only", "--noconftest", "--rootdir", empty, "-c", os.devnull, *ARGUMENTS])
-        importlib.import_module("opgate.worker.existing.recorder")
-        self._watch = Watch(witness, framework)  # first, so that preloaded modules import the watched helpers
+        importlib.import_module("opgate.worker.existing.plugin")
+        self._settings = settings
+        self._device = device
+        self._watch = Watch(witness, settings.framework)  # first, so that preloaded modules import the watched helpers
         try:
-            for module in settings["preload"]:
+            for module in settings.preload:
                 importlib.import_module(module)
-            self._set_up = pkgutil.resolve_name(settings["setup"]) if settings["setup"] else None
+            self._set_up = pkgutil.resolve_name(settings.setup) if settings.setup else None
         except Exception as error:
             raise UsageError(f"the suite's `preload` or `setup` fails ({error!r}); check its `pythonpath`") from error
 
-    def file_names(self, paths: list[str], arguments: list[str]) -> list[str]:
-        """The `python_files` that the project's own pytest settings give these paths."""
+    def file_names(self, request: protocol.FindFileNames) -> list[str]:
+        """Return the `python_files` that the project's own pytest settings give some folders."""
         import pytest
 
         names: list[str] = []
@@ -50,32 +54,36 @@ class Suite:
                 names.extend(early_config.getini("python_files"))
                 raise pytest.UsageError  # the one way to end before any of the project's code is imported
 
-        for path in paths:
-            pytest.main([path, *ARGUMENTS, *arguments], plugins=[Reader()])
+        for folder in request.folders:
+            pytest.main([folder, *ARGUMENTS, *request.args], plugins=[Reader()])
         return names
 
-    def run(self, request: dict[str, Any], channel: Channel) -> None:
+    def run(self, request: protocol.RunPytest, channel: Channel) -> None:
+        """Run one file's tests, and send their results."""
         import pytest
 
-        from opgate.worker.existing.recorder import Recorder
+        from opgate.worker.existing.plugin import OpgatePlugin
 
-        channel.send("start", test=request["file_id"])  # a crash while it is imported is the file's
+        channel.send(protocol.TestStarted(request.file_id))  # a crash while the file is imported is the file's
         _show_stack_on_exit()
-        sys.argv[:] = [request["path"]]
+        sys.argv[:] = [request.path]
         if self._set_up:
-            self._set_up(Path(request["path"]))
-        recorder = Recorder(request, self._watch, channel)
-        status = pytest.main([request["path"], *ARGUMENTS, *request["args"]], plugins=[recorder])
-        if not recorder.finished:
+            self._set_up(Path(request.path))
+        plugin = OpgatePlugin(request, self._settings, self._device, self._watch, channel)
+        status = pytest.main([request.path, *ARGUMENTS, *request.args], plugins=[plugin])
+        if not plugin.finished:
             os._exit(int(status))
 
 
 def _show_stack_on_exit() -> None:
-    leave, own = os._exit, os.getpid()
+    """Make a test's call of `os._exit` print where it came from."""
+    real_exit = os._exit
+    own_pid = os.getpid()
 
     def _exit(status: int) -> NoReturn:
-        if os.getpid() == own and not sys._getframe(1).f_globals.get("__name__", "").startswith("opgate."):
-            traceback.print_stack(sys._getframe(1), limit=8, file=sys.__stderr__)
-        leave(status)
+        caller = sys._getframe(1)
+        if os.getpid() == own_pid and not caller.f_globals.get("__name__", "").startswith("opgate."):
+            traceback.print_stack(caller, limit=8, file=sys.__stderr__)
+        real_exit(status)
 
     os._exit = _exit

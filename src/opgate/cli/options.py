@@ -1,0 +1,33 @@
+"""Turns the flags of a run into the driver's options."""
+
+import os
+import shlex
+from argparse import Namespace
+
+from opgate.driver.driver import Options
+from opgate.model import UsageError
+from opgate.results import files
+from opgate.results.manifest import Selection, Shard
+from opgate.run.options import RunOptions
+
+
+def options_of(flags: Namespace) -> Options:
+    """Return the options that the flags of `add_run_options` give."""
+    if flags.last_failed and (flags.test or flags.resume or flags.shard):
+        raise UsageError("--last-failed chooses the tests itself; drop --test, --resume and --shard")
+    out = flags.out or files.DEFAULT_OUT
+    if flags.rehearse:
+        out /= files.REHEARSAL
+    run = RunOptions(
+        out=out,
+        python=flags.python,
+        install=tuple(flags.install or shlex.split(os.environ.get("OPGATE_INSTALL", ""))),
+        selection=Selection(ops=tuple(flags.op), tests=tuple(flags.test)),
+        slots=flags.jobs,
+        shard=Shard(*flags.shard) if flags.shard else None,
+        rehearse=flags.rehearse,
+        resume=flags.resume,
+        last_failed=flags.last_failed,
+        changed=flags.changed,
+    )
+    return Options(run, flags.baseline, flags.json)

@@ -1,0 +1,97 @@
+"""Gives each claimed cell its state, and each backend its figures."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from opgate.gate.scope import Scope
+from opgate.gate.tally import CellTally, Tally
+from opgate.gate.verdict import BackendReport, CellReport, State
+from opgate.model import Cell, DType, matches
+from opgate.pipeline.pipeline import Pipeline
+from opgate.results.manifest import Manifest
+
+
+class _SelectedCells:
+    """The cells that a partial gate judges for one session."""
+
+    def __init__(self, manifest: Manifest, tally: Tally, lacks_shards: bool) -> None:
+        self._spec = manifest.spec
+        selection = manifest.spec.selection
+        self._is_narrowed = bool(lacks_shards or selection.tests or selection.cells or selection.jobs)
+        self._cells: set[Cell | None] = set(selection.cells)
+        for job in manifest.jobs:
+            self._cells.update(job.tests.values())
+        if lacks_shards or any(job.open for job in manifest.jobs):  # these tests earn what the witness sees
+            self._cells.update(tally.cells)
+
+    def __contains__(self, cell: Cell) -> bool:
+        if self._spec.dtype not in (None, cell.dtype):
+            return False
+        if self._spec.selection.ops and not matches(cell.op, self._spec.selection.ops):
+            return False
+        return not self._is_narrowed or cell in self._cells
+
+
+def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> tuple[BackendReport, list[CellReport]]:
+    """Return a backend's figures, and a report for each of its cells that counts."""
+    manifests = [manifest for manifest in scope.of_backend(name) if manifest.platform.build]
+    if not manifests or manifests[0].spec.rehearsal:
+        return BackendReport(), []
+    cells = _cell_reports(pipeline, name, manifests, scope, tally)
+    platform = manifests[0].platform
+    counts = Counter(cell.state for cell in cells)
+    claimed = len(cells) - counts[State.UNSUPPORTED]
+    had_witness = not any(manifest.platform.no_witness for manifest in manifests)
+    report = BackendReport(
+        claimed=claimed if platform.claims else None,
+        **{state.value: counts[state] for state in State},
+        excluded=sum(len(dtypes) for dtypes in platform.claims.values()) - len(cells),
+        waived=sum(cell.waived for cell in cells),
+        coverage=100 * counts[State.PROVEN] / claimed if claimed and had_witness else None,
+        floor=pipeline.config.gate.floor(name) if scope.full else 0,
+        declared=platform.declared,
+        build=platform.build,
+        devices=platform.devices,
+        claims=platform.claims,
+    )
+    return report, cells
+
+
+def _cell_reports(
+    pipeline: Pipeline, name: str, manifests: Sequence[Manifest], scope: Scope, tally: Tally
+) -> list[CellReport]:
+    unsupported: set[DType] = set()
+    for manifest in manifests:
+        for device in manifest.platform.devices:
+            unsupported.update(set(pipeline.backend(name).dtypes).difference(device.dtypes))
+    with_results = {manifest.spec.session for manifest in manifests}
+    not_run = {each.dtype for each in scope.expected if each.backend == name and each.name not in with_results}
+    run_in_part = {each.spec.dtype for each in manifests if scope.full and each.spec.session in scope.missing_shards}
+
+    reports = []
+    for cell in _counted_cells(pipeline, name, manifests, scope, tally):
+        cell_tally = tally.cells.get(cell) or CellTally()
+        if cell.dtype in unsupported:
+            cell_tally.mark(State.UNSUPPORTED)
+        elif cell.dtype in not_run or (cell.dtype in run_in_part and cell_tally.state is State.UNTESTED):
+            cell_tally.mark(State.NOT_RUN)
+        state = cell_tally.state
+        tests = cell_tally.tests.get(state, [])
+        reproduce = tally.reproducer.command(tests[0].manifest, tests[0].test) if tests else ""
+        reports.append(CellReport(*cell, state, cell_tally.waived, [entry.test for entry in tests], reproduce))
+    return reports
+
+
+def _counted_cells(
+    pipeline: Pipeline, name: str, manifests: Sequence[Manifest], scope: Scope, tally: Tally
+) -> list[Cell]:
+    """Return the claims that neither the pipeline, the catalog nor a filter excludes."""
+    config = pipeline.backend(name)
+    cells = []
+    for op, dtypes in sorted(manifests[0].platform.claims.items()):
+        if matches(op, config.ops) and not any(op in manifest.platform.excluded for manifest in manifests):
+            cells += [Cell(name, op, dtype) for dtype in dtypes if dtype in config.dtypes]
+    if scope.full:
+        return cells
+    selections = [_SelectedCells(each, tally, each.spec.session in scope.missing_shards) for each in manifests]
+    return [cell for cell in cells if any(cell in selection for selection in selections)]

@@ -1,0 +1,29 @@
+"""The command that runs one test again."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from opgate.results.manifest import Manifest
+
+AGAIN = ".opgate/again"
+"""Where a reproducing command writes, so that it does not replace the results that it is chasing."""
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    """Writes commands for one pipeline. `program` is how opgate is called."""
+
+    program: str
+    pipeline: Path
+
+    def command(self, manifest: Manifest, test: str) -> str:
+        """Return the command that runs a test of a session again."""
+        spec = manifest.spec
+        words = [self.program, "run", spec.session, "--test", manifest.pattern(test)]
+        if spec.rehearsal:
+            words.append("--rehearse")
+        words += ["--pipeline", str(self.pipeline)]
+        if spec.python:
+            words += ["--python", spec.python]
+        return shlex.join([*words, "--out", AGAIN])

@@ -1,0 +1,49 @@
+"""The gate's rules. A rule is a function that takes the `Facts` and yields findings.
+
+Findings about single tests are made while results are read: see `opgate.gate.tally` and `opgate.gate.passing`.
+"""
+
+from collections.abc import Callable, Iterable
+
+from opgate.gate.facts import Facts
+from opgate.gate.rules import baseline, change, completeness, coverage, inputs, sessions, waivers
+from opgate.gate.verdict import Finding
+
+Rule = Callable[[Facts], Iterable[Finding]]
+
+RULES: list[Rule] = [
+    inputs.unreadable_inputs,
+    inputs.inconsistent_results,
+    inputs.results_of_another_checkout,
+    inputs.hidden_failures,
+    inputs.empty_reports,
+    completeness.missing_sessions,
+    completeness.unaffected_sessions,
+    completeness.unusable_backends,
+    completeness.unsupported_dtypes,
+    completeness.absent_backends,
+    completeness.missing_shards,
+    sessions.interrupted,
+    sessions.damaged_junit,
+    sessions.missing_results,
+    sessions.filtered,
+    sessions.no_witness,
+    sessions.remarks,
+    sessions.excluded_ops,
+    coverage.changed_lines,
+    # These three speak only where the rules above have found nothing missing.
+    completeness.idle_sessions,
+    completeness.nothing_executed,
+    coverage.floors,
+    change.drift,
+    change.new_claims,
+    baseline.other_baseline,
+    baseline.loosened_tolerances,
+    baseline.new_claims,
+    baseline.lost_claims,
+    baseline.lost_proofs,
+    baseline.fixed_cells,
+    waivers.expired,
+    # Last, because any rule above may use a waiver.
+    waivers.unused,
+]

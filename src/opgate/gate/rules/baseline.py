@@ -1,0 +1,169 @@
+"""The rules that hold a run against a baseline."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from opgate.gate.facts import Facts
+from opgate.gate.rules.change import is_excluded, judge_new_claims
+from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, advisory
+from opgate.model import Cell, Device, FindingKind, matches
+from opgate.model.tolerances import loosened
+from opgate.results.manifest import Manifest
+
+FAULTY = (State.FAILED, State.FALLBACK)
+
+
+def old_failures(baseline: Judgement, manifests: Sequence[Manifest]) -> dict[str, set[str]]:
+    """Return the failures that were already there, by backend. Those of another generation of cards excuse nothing."""
+    failures = {backend: set(tests) for backend, tests in baseline.failures.items()}
+    for manifest in manifests:
+        before = baseline.backends.get(manifest.spec.backend)
+        devices = manifest.platform.devices
+        if before and devices and _arches(devices) != _arches(before.devices):
+            failures.pop(manifest.spec.backend, None)
+    return failures
+
+
+def other_baseline(facts: Facts) -> Iterator[Finding]:
+    """Note a baseline of another pipeline or of other devices."""
+    baseline = facts.baseline
+    if baseline is None or not facts.is_comparable:
+        return
+    origin = facts.scope.origin
+    if origin and baseline.origin and origin.pipeline != baseline.origin.pipeline:
+        yield advisory(FindingKind.OTHER_BASELINE, "the baseline is from another pipeline")
+    for name, report in facts.backends.items():
+        before = baseline.backends.get(name, BackendReport())
+        if report.build is None:
+            continue
+        if before.build is None:
+            message = f"the baseline has no results of {name}, so all of its failures are new"
+            yield advisory(FindingKind.OTHER_BASELINE, message)
+        elif _arches(before.devices) != _arches(report.devices):
+            devices = f"{_arches(before.devices)}, not {_arches(report.devices)}"
+            message = f"the baseline of {name} is from another device ({devices}), so it excuses nothing"
+            yield advisory(FindingKind.OTHER_BASELINE, message)
+
+
+def loosened_tolerances(facts: Facts) -> Iterator[Finding]:
+    """Fail on a tolerance that has grown."""
+    if facts.baseline is None or not facts.is_comparable:
+        return
+    for subject, tolerances in facts.tolerances.items():
+        before = facts.baseline.tolerances.get(subject, tolerances)
+        if before == tolerances:
+            continue
+        changes = []
+        for name, text in tolerances.items():
+            grown = loosened(before.get(name, text), text)
+            if grown:
+                changes.append(f"{name} went from {grown[0]:g} to {grown[1]:g}")
+        if not changes:
+            continue
+        backend, _, test = subject.partition(" ")
+        cell = None if test else Cell.parse(subject)
+        message = f"{test or subject}: {', and '.join(changes)}"
+        yield facts.waivable(FindingKind.LOOSENED_TOLERANCE, message, cell, test, backend)
+
+
+def new_claims(facts: Facts) -> Iterator[Finding]:
+    """Fail on a claim that the baseline's build did not have, and that is not proven."""
+    if facts.baseline is None or not facts.is_comparable:
+        return
+    added = []
+    for name in _backends_with_claims_on_both_sides(facts, facts.baseline):
+        before = facts.baseline.backends[name].claims
+        for op, dtypes in facts.backends[name].claims.items():
+            added += [Cell(name, op, dtype) for dtype in dtypes if dtype not in before.get(op, ())]
+    yield from judge_new_claims(facts, added)
+
+
+def lost_claims(facts: Facts) -> Iterator[Finding]:
+    """Fail on a cell that counted in the baseline, and counts no more."""
+    for before in _baseline_cells(facts):
+        reason = _why_dropped(facts, before.cell)
+        if reason:
+            yield facts.waivable(FindingKind.LOST_CLAIM, f"{before.cell} {reason}", before.cell)
+
+
+def lost_proofs(facts: Facts) -> Iterator[Finding]:
+    """Fail on a cell that was proven in the baseline, and is proven no more."""
+    for before in _baseline_cells(facts):
+        cell = before.cell
+        if before.state is not State.PROVEN or _why_dropped(facts, cell):
+            continue
+        now = facts.cells.get(cell)
+        state = now.state if now else State.UNTESTED
+        if now and now.waived:
+            continue
+        shows_nothing = state in (State.REACHED, State.UNTESTED) and (facts.scope.full or _ran_again(facts, before))
+        if state in FAULTY or shows_nothing:
+            yield facts.waivable(
+                FindingKind.LOST_PROOF, f"{cell} was proven by {before.tests[0]}, and is {state}", cell
+            )
+
+
+def fixed_cells(facts: Facts) -> Iterator[Finding]:
+    """Note a cell that failed or fell back in the baseline, and is proven."""
+    for before in _baseline_cells(facts):
+        now = facts.cells.get(before.cell)
+        if before.state in FAULTY and now and now.state is State.PROVEN and _ran_again(facts, before):
+            message = f"{before.cell} was {before.state}, and is proven"
+            yield Finding(FindingKind.FIXED, False, message, cell=str(before.cell))
+
+
+def _arches(devices: Collection[Device]) -> str:
+    return ", ".join(sorted({device.arch for device in devices}))
+
+
+def _backends_with_claims_on_both_sides(facts: Facts, baseline: Judgement) -> set[str]:
+    names = set()
+    for name, report in facts.backends.items():
+        if report.claims and baseline.backends.get(name, BackendReport()).claims:
+            names.add(name)
+    return names
+
+
+def _baseline_cells(facts: Facts) -> Iterator[CellReport]:
+    """Yield the baseline's cells of which this run can say something."""
+    backends = facts.pipeline.config.backends
+    if facts.baseline is None or not facts.is_comparable or not backends:
+        return
+    known = _backends_with_claims_on_both_sides(facts, facts.baseline)
+    for report in facts.baseline.cells:
+        is_dropped = facts.scope.full and report.backend not in backends
+        if report.state is not State.UNSUPPORTED and (report.backend in known or is_dropped):
+            yield report
+
+
+def _why_dropped(facts: Facts, cell: Cell) -> str | None:
+    if cell.backend not in facts.pipeline.config.backends:
+        return "is of a backend that the pipeline has dropped"
+    if cell.dtype not in facts.backends[cell.backend].claims.get(cell.op, ()):
+        return "is claimed in the baseline, and not now"
+    if is_excluded(cell, facts.pipeline):
+        return "counts in the baseline, and the pipeline's `ops` or `dtypes` now exclude it"
+    return None
+
+
+def _ran_again(facts: Facts, before: CellReport) -> bool:
+    """Return whether this run holds all the tests that gave a cell its state in the baseline."""
+    manifests = facts.scope.of_backend(before.backend)
+    return all(any(_selects(manifest, before.cell, test) for manifest in manifests) for test in before.tests)
+
+
+def _selects(manifest: Manifest, cell: Cell, test: str) -> bool:
+    """Return whether a session's filters leave in a test that aimed at a cell or entered it."""
+    selection = manifest.spec.selection
+    if manifest.spec.dtype not in (None, cell.dtype) or selection.tests:
+        return False
+    suite = test.partition("::")[0]
+    for job in manifest.jobs:
+        if job.suite != suite:
+            continue
+        if not selection or cell in selection.cells:
+            return True
+        if job.open and not selection.ops and test.startswith(f"{job.stand_in}::"):
+            return True
+        if not job.open and selection.ops and matches(cell.op, selection.ops):
+            return True
+    return False

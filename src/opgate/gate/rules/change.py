@@ -1,0 +1,66 @@
+"""The rules about what --changed found in the source."""
+
+from collections.abc import Collection, Iterator
+
+from opgate.gate.facts import Facts
+from opgate.gate.verdict import Finding, State, advisory
+from opgate.model import Cell, FindingKind, matches
+from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.schema import EvidenceLevel
+from opgate.results.manifest import Manifest
+
+
+def drift(facts: Facts) -> Iterator[Finding]:
+    """Report where the change sets the op lists and the kernel registrations apart."""
+    if facts.scope.change is None or not facts.is_comparable:
+        return
+    for entry in facts.scope.change.drift:
+        if entry.blocking:
+            dtype = entry.dtype or facts.pipeline.backend(entry.backend).dtypes[0]
+            yield facts.waivable(entry.kind, entry.message, Cell(entry.backend, entry.op or "", dtype))
+        else:
+            yield advisory(entry.kind, entry.message)
+
+
+def new_claims(facts: Facts) -> Iterator[Finding]:
+    """Fail on a claim that the change adds, and that is not proven or is not in the build that was tested."""
+    if facts.scope.change is None or not facts.is_comparable:
+        return
+    added = facts.scope.change.added
+    yield from judge_new_claims(facts, added)
+    for cell in added:
+        if is_excluded(cell, facts.pipeline):
+            continue
+        if any(_build_lacks(manifest, cell) for manifest in facts.scope.of_backend(cell.backend)):
+            message = f"{cell} is a new claim, and the build that was tested lacks it; test a build of this change"
+            yield facts.waivable(FindingKind.UNPROVEN_CLAIM, message, cell)
+
+
+def judge_new_claims(facts: Facts, added: Collection[Cell]) -> Iterator[Finding]:
+    """Yield a finding for each new claim: it is proven, it is not, or the pipeline excludes it."""
+    enough = {State.UNSUPPORTED, State.NOT_RUN}  # a missing result has a finding of its own
+    if facts.pipeline.config.gate.evidence is EvidenceLevel.REACHED:
+        enough.add(State.REACHED)
+    for cell in sorted(added):
+        report = facts.cells.get(cell)
+        if is_excluded(cell, facts.pipeline):
+            message = f"{cell} is a new claim that the pipeline's `ops` or `dtypes` exclude"
+            yield advisory(FindingKind.EXCLUDED_CLAIM, message)
+        elif report and report.state is State.PROVEN:
+            yield Finding(FindingKind.NEW_PROOF, False, f"{cell} is a new claim, and is proven", cell=str(cell))
+        elif report and report.state not in enough:
+            yield facts.waivable(FindingKind.UNPROVEN_CLAIM, f"{cell} is a new claim, and is {report.state}", cell)
+
+
+def is_excluded(cell: Cell, pipeline: Pipeline) -> bool:
+    """Return whether the pipeline's `ops` or `dtypes` leave a cell out."""
+    config = pipeline.backend(cell.backend)
+    return cell.dtype not in config.dtypes or not matches(cell.op, config.ops)
+
+
+def _build_lacks(manifest: Manifest, cell: Cell) -> bool:
+    """Return whether a session would have tested a cell, and its build does not have that cell."""
+    spec = manifest.spec
+    claims = manifest.platform.claims
+    would_test = spec.dtype in (None, cell.dtype) and matches(cell.op, spec.selection.ops or ["*"])
+    return would_test and bool(claims) and cell.dtype not in claims.get(cell.op, ())

@@ -1,0 +1,75 @@
+"""The rules about a session that started."""
+
+from collections.abc import Iterator
+
+from opgate.gate.facts import Facts
+from opgate.gate.verdict import Finding, advisory, incomplete
+from opgate.model import FindingKind
+from opgate.pipeline.schema import EvidenceLevel
+from opgate.results import files
+from opgate.results.manifest import SessionStatus
+
+
+def interrupted(facts: Facts) -> Iterator[Finding]:
+    """Block on a session that did not finish."""
+    for session in facts.sessions:
+        if session.manifest.progress.status is SessionStatus.STARTED:
+            message = f"{session.name} did not finish; run it again with --resume"
+            yield incomplete(FindingKind.INTERRUPTED, message, session.name)
+
+
+def damaged_junit(facts: Facts) -> Iterator[Finding]:
+    """Block on a finished session whose JUnit file is not the one that it wrote."""
+    for session in facts.sessions:
+        if session.manifest.progress.status is SessionStatus.FINISHED and not session.folder.junit:
+            message = f"{session.folder.path / files.JUNIT} is missing or was changed; run {session.name} again"
+            yield incomplete(FindingKind.DAMAGED, message, session.name)
+
+
+def missing_results(facts: Facts) -> Iterator[Finding]:
+    """Block on planned tests that have no result, and on jobs that did not reach their end."""
+    for session in facts.sessions:
+        progress = session.manifest.progress
+        if session.missing:
+            count = len(session.missing)
+            message = f"{session.name} has no result for {count} planned test(s), such as {min(session.missing)}"
+            if progress.reason:
+                message += f" ({progress.reason})"
+            yield incomplete(FindingKind.MISSING_RESULTS, message, session.name)
+        elif progress.unfinished:
+            message = f"{len(progress.unfinished)} job(s) of {session.name} fell short: {progress.reason}"
+            yield incomplete(FindingKind.MISSING_RESULTS, message, session.name)
+
+
+def filtered(facts: Facts) -> Iterator[Finding]:
+    """Block a full gate on a session that ran with a filter."""
+    for session in facts.sessions:
+        if facts.scope.full and session.manifest.spec.selection:
+            message = f"{session.name} ran with a filter; run all of it, or gate with --partial"
+            yield incomplete(FindingKind.FILTERED, message, session.name)
+
+
+def no_witness(facts: Facts) -> Iterator[Finding]:
+    """Block on a session that had no witness, unless the pipeline asks for none."""
+    if facts.pipeline.config.gate.evidence is EvidenceLevel.NONE:
+        return
+    for session in facts.sessions:
+        reason = session.manifest.platform.no_witness
+        if reason:
+            yield incomplete(FindingKind.NO_WITNESS, f"nothing is proven on {session.manifest.spec.backend}: {reason}")
+
+
+def remarks(facts: Facts) -> Iterator[Finding]:
+    """Pass on what the run itself had to say."""
+    for session in facts.sessions:
+        for remark in session.manifest.progress.remarks:
+            yield advisory(remark.kind, remark.message)
+
+
+def excluded_ops(facts: Facts) -> Iterator[Finding]:
+    """In a full gate, name the claimed ops that have nothing to check."""
+    if not facts.scope.full:
+        return
+    for session in facts.sessions:
+        for op, reason in session.manifest.platform.excluded.items():
+            yield advisory(FindingKind.EXCLUDED, f"{session.manifest.spec.backend}/{op} is excluded: {reason}")

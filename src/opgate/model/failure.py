@@ -1,0 +1,130 @@
+"""How a test failed, in words that are the same on every host and in every run."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+from dataclasses import dataclass
+
+from opgate.model.enums import StrEnum
+
+MAX_SIGNATURE = 120
+
+_PATH = re.compile(r"(?<![\w/])(?:[\w.~+-]*/)+[\w.@+-]*\.\w+(?::\d+)*|(?<![\w/])(?:/[\w.@+~-]+)+/?")
+_QUOTED = re.compile(r"""(?<!\w)b?(?:'[^']*'|"[^"]*")""")
+_WORD = re.compile(r"(?:(?<![\w)\]])[-+])?\w+(?:(?:\.|(?<=\de)[-+]|-(?=[0-9a-f]{4}))\w+)*")
+_VALUE_WORD = re.compile(r"[-+]?(nan|inf|true|false|[a-f]{8,})", re.IGNORECASE)
+_NAME_WITH_DIGITS = re.compile(r"(b?float|u?int|complex|fp|bf)(8|16|32|64|128)\w*|[a-z_]+[123]d[a-z_]*", re.IGNORECASE)
+_RUN_OF_VALUES = re.compile(r"[\[(]*#(?:[\s,.\[\]()]*#)*(?:,?[\])])*|\[\]|\(\)(?<!\w\(\))")
+_ERRORS_THAT_QUOTE_NAMES = re.compile(r"(Import|ModuleNotFound|Attribute|Name|Key|NotImplemented)Error")
+_TIMEOUT = re.compile(r"(.{0,60} )?(timed out after \S+ s|timeout)$|failed: timeout", re.IGNORECASE)
+_CRASH = re.compile(
+    r"was killed by signal|process (exited with status|ended unexpectedly)|crashed while running"
+    r"|^(segfault|illegal|numerical|(sub)?process (aborted|killed)|child (aborted|killed)|sig[a-z]+)$",
+    re.IGNORECASE,
+)
+_EXCEPTION = re.compile(r"([\w.]+(?:Error|Exception))(?::|$)")
+
+
+class FailureKind(StrEnum):
+    """The ways in which a test can go wrong, worst first."""
+
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+    """The test raised an exception."""
+    MISMATCH = "mismatch"
+    """A check failed."""
+    FALLBACK = "fallback"
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """One fault. Two failures of a test are the same fault when they are equal."""
+
+    kind: FailureKind
+    signature: str
+    """A short text with no values, addresses or paths."""
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.signature}"
+
+    @classmethod
+    def of_exit(cls, code: int | None) -> Failure:
+        """Return the failure of a process that ended too soon. A negative code is a signal."""
+        if code is None:
+            return cls(FailureKind.CRASH, "ended unexpectedly")
+        if code >= 0:
+            return cls(FailureKind.CRASH, f"exited with status {code}")
+        names = {number.value: number.name for number in signal.Signals}
+        return cls(FailureKind.CRASH, f"killed by {names.get(-code, 'a signal')}")
+
+    @classmethod
+    def of_exception(cls, name: str, text: str) -> Failure:
+        """Return the failure of a test that raised the exception class `name` with the message `text`."""
+        summary = without_values(text, keep_quotes=bool(_ERRORS_THAT_QUOTE_NAMES.fullmatch(name)))
+        return cls(FailureKind.ERROR, f"{name}: {summary}" if summary else name)
+
+    @classmethod
+    def of_report(cls, message: str, is_error: bool) -> Failure:
+        """Return the failure of a JUnit case that does not state one, as far as its message tells."""
+        first_line = message.strip().partition("\n")[0]
+        if _TIMEOUT.match(first_line):
+            return TIMED_OUT
+        signal_number = re.search(r"was killed by signal (\d{1,2})\b", first_line)
+        if signal_number:
+            return cls.of_exit(-int(signal_number[1]))
+        if _CRASH.search(first_line):
+            return cls(FailureKind.CRASH, without_values(first_line))
+        exception = _EXCEPTION.match(first_line)
+        if exception and "Assertion" not in exception[1]:
+            return cls.of_exception(exception[1], first_line[exception.end() :])
+        kind = FailureKind.ERROR if is_error else FailureKind.MISMATCH
+        return cls(kind, without_values(message) or "no message")
+
+
+TIMED_OUT = Failure(FailureKind.TIMEOUT, "timed out")
+FELL_BACK = Failure(FailureKind.FALLBACK, "the kernel was not entered")
+
+
+def without_values(text: str, keep_quotes: bool = False) -> str:
+    """Return the first line of a text that has words, with `#` for whatever may differ between runs and hosts."""
+    line = ""
+    for candidate in text[:4000].splitlines():
+        if re.search(r"[A-Za-z]", candidate):
+            line = candidate[:1000]
+            break
+    line = _PATH.sub("#", line)
+    if not keep_quotes:
+        line = _QUOTED.sub("#", line)
+    line = re.sub(rf"(?<=\b(?:on|at) ){re.escape(os.uname().nodename)}\b", "#", line)
+    line = _WORD.sub(_mask_value, line)
+    line = _RUN_OF_VALUES.sub(_collapse_values, line)
+    return " ".join(line.split())[:MAX_SIGNATURE].rstrip()
+
+
+def _mask_value(found: re.Match[str]) -> str:
+    """Return `#` for a number or a generated name, and other words as they are."""
+    parts = []
+    for part in found[0].split("."):
+        has_digit = any(character.isdigit() for character in part)
+        is_value = _VALUE_WORD.fullmatch(part) or (has_digit and not _NAME_WITH_DIGITS.fullmatch(part))
+        parts.append("#" if is_value else part)
+    return ".".join(parts)
+
+
+def _collapse_values(found: re.Match[str]) -> str:
+    """Return one `#` for a list of any length, and keep the brackets that belong to the text around the list."""
+    unclosed: list[str] = []
+    unopened = ""
+    for character in found[0]:
+        if character in "[(":
+            unclosed.append(character)
+        elif character in "])" and unclosed:
+            unclosed.pop()
+        elif character in "])":
+            unopened += character
+    before = found.string[: found.start()][-1:]
+    is_call = found[0].startswith("(") and (before.isalnum() or before == "_") and not unclosed
+    return "(#)" + unopened if is_call else "".join(unclosed) + "#" + unopened

@@ -1,0 +1,70 @@
+"""Everything that the gate can say."""
+
+from opgate.model.enums import StrEnum
+
+
+class FindingKind(StrEnum):
+    """The kinds of finding. The table in docs/gate.md explains each, and a test holds the two together."""
+
+    # What a test did
+    FAILURE = "failure"
+    FALLBACK = "fallback"
+    EXIT_STATUS = "exit_status"
+    HIDDEN_FAILURE = "hidden_failure"
+    FLAKY = "flaky"
+
+    # Why a passing test is worth less than it seems
+    WEAK_CHECK = "weak_check"
+    SURVIVES_CORRUPTION = "survives_corruption"
+    CPU_ONLY = "cpu_only"
+    NO_KERNEL = "no_kernel"
+
+    # What is missing, or does not belong
+    MISSING_SESSION = "missing_session"
+    MISSING_SHARD = "missing_shard"
+    MISSING_RESULTS = "missing_results"
+    INTERRUPTED = "interrupted"
+    DAMAGED = "damaged"
+    ABSENT = "absent"
+    UNSUPPORTED = "unsupported"
+    UNUSABLE = "unusable"
+    NO_WITNESS = "no_witness"
+    NO_COVERAGE = "no_coverage"
+    MISMATCH = "mismatch"
+    FILTERED = "filtered"
+    NOTHING_RAN = "nothing_ran"
+
+    # The pipeline's own demands
+    COVERAGE = "coverage"
+    EXPIRED_WAIVER = "expired_waiver"
+    UNUSED_WAIVER = "unused_waiver"
+
+    # How the run went
+    DRAINED = "drained"
+    RETRIES = "retries"
+    UNUSED_ENTRY = "unused_entry"
+    EXCLUDED = "excluded"
+    EMPTY_SHARD = "empty_shard"
+    PASSED_OVER = "passed_over"
+    OTHER_SOURCE = "other_source"
+
+    # Against a baseline
+    NEW_FAILURE = "new_failure"
+    OLD_FAILURE = "old_failure"
+    LOST_PROOF = "lost_proof"
+    LOST_CLAIM = "lost_claim"
+    UNPROVEN_CLAIM = "unproven_claim"
+    EXCLUDED_CLAIM = "excluded_claim"
+    LOOSENED_TOLERANCE = "loosened_tolerance"
+    FIXED = "fixed"
+    NEW_PROOF = "new_proof"
+    OTHER_BASELINE = "other_baseline"
+
+    # What a change touched
+    UNAFFECTED = "unaffected"
+    CHANGED_LINES = "changed_lines"
+    UNMEASURED = "unmeasured"
+    LISTED_NOT_REGISTERED = "listed_not_registered"
+    REGISTERED_NOT_LISTED = "registered_not_listed"
+    MISSING_GRAD = "missing_grad"
+    UNREADABLE = "unreadable"

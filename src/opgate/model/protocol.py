@@ -1,0 +1,300 @@
+"""All that the controller and a worker say to each other. Both sides import this module.
+
+A request is pickled: the worker trusts the controller, and has no library that reads JSON into dataclasses. An event
+is a line of JSON, `[NAME, FIELDS]`, which the controller checks against the classes here: a test's process may be
+damaged.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from opgate.model.cell import Cell, DType, Tolerance
+from opgate.model.enums import StrEnum
+from opgate.model.job import Build, Job
+from opgate.model.patterns import Filter
+from opgate.model.result import Outcome, Result
+
+PICKLE_PROTOCOL = 4
+"""Fixed, because the two sides may run different versions of Python."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerSettings:
+    """All that is fixed when a worker starts. The settings travel on its command line, as JSON."""
+
+    framework: str
+    backend: str
+    runner: str
+    """`module:Class`."""
+    options: dict[str, Any] = field(default_factory=dict)
+    prepare: str | None = None
+    fork: bool = False
+    witness: bool = False
+    cache: str = ""
+    pytest: bool = False
+    """Whether the worker serves a pytest suite, and not the catalog."""
+    preload: tuple[str, ...] = ()
+    setup: str | None = None
+
+
+@dataclass(frozen=True)
+class DoNotRun:
+    """The waivers that keep a job's tests from running, each as its selector and its reason."""
+
+    waivers: tuple[tuple[Filter, str], ...] = ()
+    suffix: str = ""
+    """The ending that the job's test ids have in results, and so in waivers."""
+
+    def skip(self, test: str, aim: Cell | None) -> Result | None:
+        """Return the result to give in place of running a test, or None if the test may run."""
+        for selector, reason in self.waivers:
+            if selector.selects(test + self.suffix, aim):
+                return Result(test, Outcome.SKIPPED, message=reason, aim=aim, skipped_by_waiver=True)
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CatalogCases:
+    """Which cases a catalog suite has in one session."""
+
+    suite: str
+    framework: str
+    dtype: DType
+    modules: tuple[str, ...]
+    edges: bool
+    rehearse: bool
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A run of a test with one kernel corrupted."""
+
+    test: str
+    cell: Cell
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProofPlan:
+    """What a pytest job has still to prove by corruption."""
+
+    claimed: frozenset[Cell] = frozenset()
+    wanted: frozenset[Cell] = frozenset()
+    """The claimed cells that the suite has not proven yet."""
+    passed: tuple[Result, ...] = ()
+    """The tests that passed in an earlier process of the job."""
+    tried: frozenset[Probe] = frozenset()
+
+
+# Requests
+
+
+@dataclass(frozen=True)
+class Describe:
+    """Asks for `Described`."""
+
+
+@dataclass(frozen=True)
+class ListCases:
+    """Asks for `Listed`."""
+
+    cases: CatalogCases
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunCases:
+    """Asks to run catalog cases of one op."""
+
+    cases: CatalogCases
+    op: str
+    tests: tuple[str, ...]
+    failed: tuple[str, ...]
+    """The cases that failed in an earlier process of the job."""
+    tolerances: dict[str, Tolerance]
+    """The tolerances that a vendor or the pipeline widens, by kernel."""
+    do_not_run: DoNotRun
+
+
+@dataclass(frozen=True)
+class WriteScript:
+    """Asks for a `Script` of the one case that `run` names."""
+
+    run: RunCases
+
+
+@dataclass(frozen=True)
+class FindFileNames:
+    """Asks for the `FileNames` that a project's pytest settings give these folders."""
+
+    folders: tuple[str, ...]
+    args: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunPytest:
+    """Asks to run one pytest file."""
+
+    path: str
+    file_id: str
+    args: tuple[str, ...]
+    dtype: DType | None
+    device_dtypes: tuple[DType, ...]
+    selection: Filter
+    exclude: tuple[str, ...]
+    only: str | None
+    """The one test to run, in a retry."""
+    done: frozenset[str]
+    """The tests that an earlier process of the job has run."""
+    do_not_run: DoNotRun
+    proof: ProofPlan
+
+
+@dataclass(frozen=True)
+class RunCommand:
+    """Asks the forked process to become a command."""
+
+    words: tuple[str, ...]
+    cwd: str
+
+
+Request = Describe | ListCases | RunCases | WriteScript | FindFileNames | RunPytest | RunCommand
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A request, and the number of cards that its process was given."""
+
+    request: Request
+    cards: int
+
+
+# Events
+
+
+@dataclass(frozen=True)
+class ProcessStarted:
+    """A process has been forked, and waits for its assignment."""
+
+    pid: int
+
+
+@dataclass(frozen=True)
+class Described:
+    """The build, its claims if it can list them, and the reason if there is no witness."""
+
+    build: Build
+    claims: list[tuple[str, DType]] | None
+    no_witness: str
+
+
+@dataclass(frozen=True)
+class Listed:
+    """The jobs of a suite in one session."""
+
+    jobs: list[Job]
+    uncheckable: dict[str, str] = field(default_factory=dict)
+    """The ops that have nothing to check, each with the reason."""
+    own_entries: dict[str, str | None] = field(default_factory=dict)
+    """The kernel of each entry of the pipeline's own op modules, or None if it has no binding for this framework."""
+
+
+@dataclass(frozen=True)
+class FileNames:
+    """The globs of the files that hold tests."""
+
+    globs: list[str]
+
+
+@dataclass(frozen=True)
+class Script:
+    """A case as a stand-alone script."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Collected:
+    """The tests that an open job turned out to have, each with its aim."""
+
+    tests: dict[str, Cell | None]
+
+
+@dataclass(frozen=True)
+class TestStarted:
+    """From now on, a crash or a hang is charged to this test."""
+
+    test: str
+
+
+@dataclass(frozen=True)
+class TestFinished:
+    """A test has a result."""
+
+    result: Result
+
+
+@dataclass(frozen=True)
+class ProbeStarted:
+    """A test that took `seconds` is about to run again with a kernel corrupted."""
+
+    probe: Probe
+    seconds: float
+
+
+class ProbeOutcome(StrEnum):
+    """What a corrupted run showed."""
+
+    PROVEN = "proven"
+    SURVIVED = "survived"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class ProbeFinished:
+    """The running probe has an outcome."""
+
+    outcome: ProbeOutcome
+
+
+@dataclass(frozen=True)
+class Done:
+    """The request has been carried out to its end."""
+
+
+@dataclass(frozen=True)
+class Unfit:
+    """The build cannot serve the backend."""
+
+    reason: str
+    may_lack: bool
+
+
+@dataclass(frozen=True)
+class Refused:
+    """The request met a usage error."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Exited:
+    """The process has ended. The fork server sends this. A negative code is a signal."""
+
+    code: int
+
+
+Event = (
+    ProcessStarted
+    | Described
+    | Listed
+    | FileNames
+    | Script
+    | Collected
+    | TestStarted
+    | TestFinished
+    | ProbeStarted
+    | ProbeFinished
+    | Done
+    | Unfit
+    | Refused
+    | Exited
+)

@@ -1,0 +1,115 @@
+"""A result's evidence as named texts: JUnit's `opgate.*` properties, and the notes in a journal of format 1."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from opgate.model import Attempt, Cell, Evidence, Failure, FailureKind, Outcome, Result, UsageError
+
+PREFIX = "opgate."
+
+
+@lru_cache(maxsize=4096)
+def _cells(text: str) -> tuple[Cell, ...]:
+    return tuple(Cell.parse(word) for word in text.split())
+
+
+# How each field of `Evidence` is read from the property of the same name.
+_EVIDENCE: dict[str, Callable[[str], Any]] = {
+    "entered": _cells,
+    "proves": _cells,
+    "survived": _cells,
+    "method": str,
+    "mode": str,
+    "sample": str,
+    "tolerance": float,
+    "steps": int,
+    "tolerance_reason": str,
+    "atol": str,
+    "rtol": str,
+    "weak": str,
+    "flaky": str,
+}
+NAMES = {*_EVIDENCE, "aim", "failure", "attempts", "retried", "card", "variant", "held", "finding"}
+
+
+def to_properties(result: Result) -> dict[str, str]:
+    """Return the properties of a result, without their prefix."""
+    properties = {}
+    for name in _EVIDENCE:
+        value = getattr(result.evidence, name)
+        if isinstance(value, tuple):
+            # An empty `entered` says that there was a witness.
+            if value or name == "entered":
+                properties[name] = " ".join(str(cell) for cell in value)
+        elif value == 0:
+            properties[name] = "0"
+        elif value:
+            properties[name] = str(value)
+    if result.aim:
+        properties["aim"] = str(result.aim)
+    if result.failed:
+        properties["failure"] = str(result.fault)
+    if result.attempts:
+        properties["attempts"] = msgspec.json.encode(result.attempts).decode()
+    if result.failed and result.was_retried:
+        properties["retried"] = "true"
+    if result.card:
+        properties["card"] = result.card
+    if result.variant:
+        properties["variant"] = result.variant
+    if result.skipped_by_waiver:
+        properties["held"] = "true"
+    if result.is_exit_status:
+        properties["finding"] = "exit_status"
+    return properties
+
+
+def from_properties(test: str, outcome: Outcome, message: str, detail: str, properties: Mapping[str, str]) -> Result:
+    """Return the result that has these properties. Their names are without the prefix."""
+    evidence = {}
+    for name, text in properties.items():
+        if name in _EVIDENCE:
+            try:
+                evidence[name] = _EVIDENCE[name](text)
+            except ValueError:
+                continue  # another tool's report may hold any text where a number belongs
+    aims = _cells(properties.get("aim", ""))
+    return Result(
+        test,
+        outcome,
+        message=message,
+        detail=detail,
+        aim=aims[0] if aims else None,
+        evidence=Evidence(**evidence),
+        failure=_failure(properties["failure"]) if "failure" in properties else None,
+        attempts=_attempts(properties, message),
+        card=properties.get("card", ""),
+        variant=properties.get("variant", ""),
+        skipped_by_waiver="held" in properties,
+        is_exit_status=properties.get("finding") == "exit_status",
+    )
+
+
+def _failure(text: str) -> Failure | None:
+    kind, _, signature = text.partition(": ")
+    with contextlib.suppress(ValueError):
+        return Failure(FailureKind(kind), signature)
+    return None
+
+
+def _attempts(properties: Mapping[str, str], message: str) -> tuple[Attempt, ...]:
+    if "attempts" in properties:
+        try:
+            return msgspec.json.decode(properties["attempts"], type=tuple[Attempt, ...])
+        except ValueError as error:
+            raise UsageError(f"{PREFIX}attempts cannot be read ({error}); drop that property") from None
+    # Format 1 says only that there was an earlier try.
+    if "flaky" in properties:
+        return (Attempt(properties["flaky"]),)
+    if "retried" in properties:
+        return (Attempt(message),)
+    return ()

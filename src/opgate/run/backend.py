@@ -1,0 +1,138 @@
+"""One backend made ready on this host."""
+
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from opgate.model import Build, Cell, Device, matches
+from opgate.model.protocol import Assignment, Describe, Described, Request, WorkerSettings
+from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.schema import BackendConfig, EvidenceLevel
+from opgate.plugin import RunnerRef, loader
+from opgate.results.files import home
+from opgate.run.claims import Claims, build_claims, declared_claims, require_claimed
+from opgate.run.hardware import Hardware
+from opgate.run.interpreter import installed_interpreter, named_interpreter
+from opgate.run.worker import Launch, Worker, WorkerPool
+from opgate.suites.base import Suite, WorkerSetup
+
+E = TypeVar("E")
+
+
+class BackendRuntime:
+    """Joins a backend's hardware, interpreter, workers and claims. Each is made when it is first needed."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        name: str,
+        python: str | None = None,
+        wheels: Sequence[str] = (),
+        witness: bool = True,
+    ) -> None:
+        self.pipeline = pipeline
+        self.name = name
+        # A rehearsal uses the cpu backend, also where the pipeline does not.
+        self.config = pipeline.backend(name) if name in pipeline.config.backends else BackendConfig(dtypes=())
+        self.hardware = Hardware(name, self.config)
+        self._witness = witness and pipeline.config.gate.evidence is not EvidenceLevel.NONE
+        self._python_flag = python
+        self._wheels = wheels
+        self._workers = WorkerPool()
+        self._suites: dict[str, Suite] = {}
+        for session in pipeline.sessions.values():
+            if session.backend == name:
+                self._suites |= {suite: pipeline.suite(suite) for suite in session.suites}
+
+    @cached_property
+    def python(self) -> Path:
+        """Return the interpreter that holds the framework."""
+        named = named_interpreter(self.pipeline, self.config, self._python_flag)
+        if named and not self._wheels:
+            return named
+        extras: set[str] = set()
+        for suite in self._suites.values():
+            extras.update(suite.packages)
+        device = self.hardware.devices[0]
+        return installed_interpreter(
+            self.pipeline, self.name, self.config, device, wheels=self._wheels, extras=sorted(extras), base=named
+        )
+
+    @cached_property
+    def runner(self) -> RunnerRef:
+        """Return the runner that the plugin names for the pipeline's framework."""
+        return loader.load(self.name).runner(self.pipeline.config.framework, self.hardware.devices[0])
+
+    @property
+    def needs_framework(self) -> bool:
+        """Return whether the framework must be loaded: for the witness and the claims, or for a suite."""
+        return self._witness or not self._suites or any(suite.needs_framework for suite in self._suites.values())
+
+    @cached_property
+    def described(self) -> Described:
+        """Return what the build says of itself."""
+        if not self.needs_framework:
+            return Described(Build(self.pipeline.config.framework, "not loaded", ""), None, "it is not needed")
+        return self.ask(Describe(), Described)
+
+    @cached_property
+    def claims(self) -> Claims:
+        """Return all the dtypes that the backend claims for each op."""
+        declared = declared_claims(self.pipeline, self.name)
+        return declared or build_claims(self.pipeline, self.name, self.described, required=self._witness)
+
+    @cached_property
+    def claimed_cells(self) -> frozenset[Cell]:
+        """Return the claims that the pipeline's `ops` leave."""
+        require_claimed(self.pipeline, self.name, self.config.ops, self.claims)
+        cells = []
+        for op, dtypes in self.claims.items():
+            if matches(op, self.config.ops):
+                cells += [Cell(self.name, op, dtype) for dtype in dtypes]
+        return frozenset(cells)
+
+    def worker(self, suite: Suite | None = None, devices: Sequence[Device] = (), variant: str = "") -> Worker:
+        """Return the worker for a suite on these cards. By default, any that holds the framework, on all cards."""
+        if suite is None:
+            with_framework = [each for each in self._suites.values() if each.needs_framework]
+            suite = with_framework[0] if with_framework else None
+        return self._workers.get(self._launch(suite, devices or self.hardware.devices, variant))
+
+    def ask(self, request: Request, answer: type[E], suite: Suite | None = None) -> E:
+        """Put a question to the build. A question runs no kernel, so it needs no lease."""
+        return self.worker(suite).ask(Assignment(request, len(self.hardware.devices)), answer)
+
+    def close(self) -> None:
+        """End the workers, and with them every running job."""
+        self.hardware.close()
+        self._workers.close()
+
+    def _launch(self, suite: Suite | None, devices: Sequence[Device], variant: str) -> Launch:
+        env: dict[str, str | None] = dict(self.config.env)
+        if suite:
+            env |= suite.variables()
+        env |= self.hardware.variant_env(variant)
+        env |= loader.load(self.name).pin(devices)
+        setup = suite.worker_setup(self.pipeline.folders, env) if suite else WorkerSetup(env)
+
+        framework = self.pipeline.config.framework
+        if suite and not suite.needs_framework:
+            settings = WorkerSettings(framework=framework, backend=self.name, runner="")
+            return Launch(Path(sys.executable), settings, setup.env, setup.cwd)
+        python = self.python
+        settings = WorkerSettings(
+            framework=framework,
+            backend=self.name,
+            runner=self.runner.path,
+            options=self.runner.options,
+            prepare=self.runner.prepare,
+            fork=self.runner.fork,
+            witness=self._witness,
+            cache=str(home() / "witness"),
+            pytest=setup.pytest,
+            preload=setup.preload,
+            setup=setup.setup,
+        )
+        return Launch(python, settings, setup.env, setup.cwd)

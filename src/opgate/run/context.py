@@ -1,0 +1,130 @@
+"""What suites are given to list their jobs and to run them. `opgate.suites.context` describes each method."""
+
+import datetime
+import logging
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from opgate.model import Cell, Device, Filter, Job, Result, Tolerance
+from opgate.model.protocol import Assignment, DoNotRun, ProofPlan, Request, RunCommand
+from opgate.pipeline.schema import EvidenceLevel
+from opgate.plan.devices import host_of
+from opgate.results.journal import Journal
+from opgate.results.manifest import Manifest, SessionSpec
+from opgate.run.backend import BackendRuntime
+from opgate.run.isolation import IsolatedTests
+from opgate.run.recorder import JobRecorder
+from opgate.run.tolerances import widest_tolerance
+from opgate.suites.context import ProcessEnd
+
+E = TypeVar("E")
+
+log = logging.getLogger(__name__)
+
+
+class SuiteInSession:
+    """One suite in one session, on this host."""
+
+    def __init__(self, runtime: BackendRuntime, spec: SessionSpec, name: str) -> None:
+        self.name = name
+        self.backend = runtime.name
+        self.dtype = spec.dtype
+        self.framework: str = runtime.pipeline.config.framework
+        self.rehearsal = spec.rehearsal
+        self.folders = runtime.pipeline.folders
+        self.suite = runtime.pipeline.suite(name)
+        self._runtime = runtime
+
+    def ask(self, request: Request, answer: type[E]) -> E:
+        return self._runtime.ask(request, answer, self.suite)
+
+    def python(self) -> Path:
+        return self._runtime.python
+
+
+class RunningJob(SuiteInSession):
+    """One job, on this host."""
+
+    def __init__(
+        self, runtime: BackendRuntime, manifest: Manifest, job: Job, journal: Journal, only: str | None = None
+    ) -> None:
+        super().__init__(runtime, manifest.spec, job.suite)
+        self.job = job
+        self.only = only
+        self.selection = Filter(manifest.spec.selection.ops, tests=manifest.spec.selection.tests)
+        self.device_dtypes = manifest.platform.devices[0].dtypes if manifest.platform.devices else ()
+        self.do_not_run = _do_not_run(runtime, manifest, job)
+        self.variables = {**runtime.config.env, **self.suite.variables(), **runtime.hardware.variant_env(job.variant)}
+        self.recorder = JobRecorder(job, journal, host_of(runtime.config, self.variables).env)
+        self._manifest = manifest
+        self._card = ""
+
+    def planned(self) -> dict[str, Cell | None]:
+        return self.recorder.planned()
+
+    def results(self) -> dict[str, Result]:
+        return self.recorder.results()
+
+    def collect(self, tests: Mapping[str, Cell | None]) -> None:
+        self.recorder.collect(tests)
+
+    def record(self, result: Result) -> None:
+        self.recorder.record(result, self._card)
+
+    def tolerances(self) -> dict[str, Tolerance]:
+        spec = self._manifest.spec
+        device = self._device()
+        tolerances = {}
+        for aim in set(filter(None, self.job.tests.values())):
+            # In a rehearsal the aim is the CPU's cell, and the tolerance is that of the absent card.
+            cell = Cell(spec.backend, aim.op, spec.dtype or aim.dtype)
+            tolerance = widest_tolerance(self._runtime.pipeline, cell, device)
+            if tolerance:
+                tolerances[aim.op] = tolerance
+        return tolerances
+
+    def run_tests(self, request: Callable[[ProofPlan], Request]) -> None:
+        IsolatedTests(self._runtime, self.job, self.recorder, request, self._cells_to_prove()).run()
+
+    def run_command(self, words: Sequence[str], cwd: Path) -> ProcessEnd:
+        limits = self.suite.limits(self.job)
+        hardware = self._runtime.hardware
+        with hardware.lease(limits.devices) as lease:
+            log.debug("running in %s: %s", cwd, self.recorder.redact(shlex.join(words)))
+            self._card = lease.name
+            worker = self._runtime.worker(self.suite, lease.devices, self.job.variant)
+            with worker.fork(
+                Assignment(RunCommand(tuple(words), str(cwd)), len(lease.devices)), lease.locks
+            ) as process:
+                for _ in process.events(limits.timeout):
+                    pass
+                end = ProcessEnd(process.code, process.ending(), process.failure(), process.output())
+            if process.code != 0:
+                hardware.drain_unfit(lease, process.stuck)
+        return end
+
+    def _device(self) -> Device:
+        """Return a device of the session. A rehearsal has none, and gets a card of the pipeline's `arch`."""
+        devices = self._manifest.platform.devices
+        if devices:
+            return (self._runtime.hardware.devices_under(self.job.variant) or devices)[0]
+        config = self._runtime.pipeline.backend(self._manifest.spec.backend)
+        return Device(0, "", config.arch or "", None, config.dtypes)
+
+    def _cells_to_prove(self) -> frozenset[Cell]:
+        """Return the cells for which corrupted runs are worth their time. A retry or a later round has none."""
+        wants_proof = self._runtime.pipeline.config.gate.evidence is EvidenceLevel.PROVEN
+        if not wants_proof or not self.job.open or self.only or self.job.round > 1:
+            return frozenset()
+        return frozenset(cell for cell in self._runtime.claimed_cells if cell.dtype in self._runtime.config.dtypes)
+
+
+def _do_not_run(runtime: BackendRuntime, manifest: Manifest, job: Job) -> DoNotRun:
+    today = datetime.date.today()
+    waivers = []
+    for waiver in runtime.pipeline.waivers:
+        if not waiver.run and not waiver.expired(today) and waiver.applies(runtime.name, manifest.platform.version):
+            waivers.append((waiver.filter, waiver.reason))
+    return DoNotRun(tuple(waivers), job.suffix)

@@ -1,0 +1,1 @@
+"""Where jobs run: on this host, or on a Dask cluster."""

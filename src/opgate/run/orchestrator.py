@@ -1,0 +1,172 @@
+"""Plans sessions and runs them through an executor."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from opgate.model import Job, UsageError
+from opgate.model.result import timestamp
+from opgate.pipeline.pipeline import Pipeline, Session
+from opgate.plan.origin import origin
+from opgate.plan.selection import repeated, require_matches
+from opgate.plan.sessions import SessionPlanner
+from opgate.plan.shards import shard_of
+from opgate.results import files
+from opgate.results.journal import Entry, Journal
+from opgate.results.manifest import Manifest, Selection, SessionSpec, SessionStatus
+from opgate.results.plan import Origin
+from opgate.run import resume
+from opgate.run.executors.base import Executor
+from opgate.run.options import RunOptions
+from opgate.run.planning import not_started
+from opgate.run.session import run_jobs, write_results
+
+ProgressListener = Callable[[Manifest], AbstractContextManager[Callable[[Entry], None]]]
+"""Called when a session starts. While the session runs, the function that it provides gets each journal entry."""
+
+log = logging.getLogger(__name__)
+
+
+class Orchestrator:
+    """One run: first `plan`, then `run` for each session."""
+
+    def __init__(self, pipeline: Pipeline, options: RunOptions, executor: Executor, progress: ProgressListener) -> None:
+        self.planner = SessionPlanner(pipeline, options.changed, executor.absence)
+        self._pipeline = pipeline
+        self._options = options
+        self._executor = executor
+        self._progress = progress
+        self._planned: dict[str, Manifest] = {}
+
+    def plan(self, sessions: Sequence[Session], whole: bool = False, check_filters: bool = True) -> list[Session]:
+        """Plan sessions and mark each as started, so that a run killed between two is incomplete too.
+
+        What the user must put right is raised before any result is touched. A `whole` run also removes the results of
+        other sessions, and writes down what it must produce. Return the sessions that have something to run.
+        """
+        selections = self._selections(sessions)
+        affected = [session for session, selection in selections.items() if selection is not None]
+        self._executor.warm_up(dict.fromkeys(session.backend for session in affected))
+        source = origin(self._pipeline)
+        with ThreadPoolExecutor(self._options.slots or os.cpu_count()) as pool:
+            manifests = list(pool.map(lambda session: self._plan(session, selections[session], source), selections))
+        if check_filters and not any(job.open for job in _jobs_of(manifests)):
+            self.check_filters(manifests)
+
+        out = files.ignored_folder(self._options.out)
+        for name in (files.GATE, files.JUNIT, files.SUMMARY, files.PAGE):
+            (out / name).unlink(missing_ok=True)
+        for manifest in manifests:
+            self._planned[manifest.spec.session] = self._prepare_folder(shard_of(self._pipeline, manifest))
+        if whole:
+            self._clear_other_sessions(manifests)
+            self.planner.write_plan(list(selections), out)
+        return list(selections)
+
+    def run(self, session: Session) -> Manifest:
+        """Run a session, and return its manifest. A session that is not planned yet is planned first."""
+        if session.name not in self._planned:
+            self.plan([session])
+        manifest = self._planned[session.name]
+        if manifest.progress.status is not SessionStatus.STARTED:
+            return manifest
+        # The origin is taken again: a file edited since the plan was made sets this session apart.
+        manifest = replace(manifest, spec=replace(manifest.spec, origin=origin(self._pipeline)))
+        folder = self._options.out / manifest.spec.folder
+        journal = Journal(folder / files.JOURNAL)
+        slots = self._options.slots or self._executor.slots(manifest)
+        log.debug("%s: running %d job(s), %d at a time", session.name, len(manifest.jobs), slots)
+        with self._progress(manifest) as journal.listener:
+            manifest = run_jobs(self._pipeline, self._executor, manifest, journal, slots)
+            return write_results(manifest, journal, folder)
+
+    def run_all(self, sessions: Sequence[Session]) -> list[Manifest]:
+        """Run sessions, at the same time if the executor gains by that, and return their manifests."""
+        if not self._executor.sessions_run_together or not sessions:
+            return [self.run(session) for session in sessions]
+        with ThreadPoolExecutor(len(sessions)) as pool:
+            try:
+                return list(pool.map(self.run, sessions))
+            except BaseException:
+                self._executor.close()  # this ends what the pool is waiting for
+                raise
+
+    def check_filters(self, manifests: Sequence[Manifest]) -> None:
+        """Refuse an --op or a --test that matches no test of these sessions."""
+        ran = [manifest for manifest in manifests if manifest.progress.status.ran]
+        is_split = any(manifest.spec.shard and manifest.spec.shard.split for manifest in ran)
+        if not ran or is_split:  # a shard may well have no match
+            return
+        claimed_ops: set[str] = set()
+        for manifest in ran:
+            claimed_ops.update(manifest.platform.claims)
+        require_matches(self._options.selection, _jobs_of(ran), claimed_ops)
+
+    def _selections(self, sessions: Sequence[Session]) -> dict[Session, Selection | None]:
+        """Return the filters of each session that is to run. None says that the change leaves a session alone."""
+        options = self._options
+        if not options.last_failed:
+            return {session: self.planner.selection(session, options.selection) for session in sessions}
+        selections: dict[Session, Selection | None] = {}
+        for session in sessions:
+            failed = resume.failed_tests(options.out / session.name)
+            selection = self.planner.selection(session, replace(options.selection, tests=failed))
+            if failed and selection is not None:
+                selections[session] = selection
+        if not selections:
+            raise UsageError(f"no test of these sessions failed in {options.out}; drop --last-failed")
+        return selections
+
+    def _plan(self, session: Session, selection: Selection | None, source: Origin) -> Manifest:
+        spec = SessionSpec(
+            session=session.name,
+            backend=session.backend,
+            dtype=session.dtype,
+            origin=source,
+            selection=selection or Selection(),
+            change=self.planner.change,
+            shard=self._options.shard,
+            python=self._options.python,
+            rehearsal=self._options.rehearse,
+        )
+        manifest = not_started(spec, SessionStatus.UNAFFECTED) if selection is None else self._executor.plan(spec)
+        progress = replace(manifest.progress, started=timestamp())
+        log.debug("%s: %s, with %d job(s) %s", session.name, progress.status, len(manifest.jobs), progress.reason)
+        return replace(manifest, progress=progress, jobs=repeated(manifest.jobs, self.planner.new_jobs))
+
+    def _prepare_folder(self, planned: Manifest) -> Manifest:
+        """Empty a session's folder unless the run resumes its results, and write the manifest to go on from."""
+        self._clear_other_splits(planned.spec)
+        folder = self._options.out / planned.spec.folder
+        manifest = resume.resumable(folder, planned) if self._options.resume else None
+        if manifest is None:
+            if self._options.resume and planned.progress.status is SessionStatus.STARTED:
+                log.info("%s: there are no results of the same source, build and tests to resume", planned.spec.session)
+            files.clear_session(folder)
+            manifest = planned
+        manifest.write(folder)
+        return manifest
+
+    def _clear_other_splits(self, spec: SessionSpec) -> None:
+        """Remove the results of the same session that was split into another number of shards."""
+        out = self._options.out
+        for folder in [out / spec.session, *out.glob(f"{spec.session}.*of*")]:
+            is_sibling_shard = spec.shard and folder.name.endswith(f"of{spec.shard.count}")
+            if folder.name != spec.folder and not is_sibling_shard:
+                files.clear_session(folder)
+
+    def _clear_other_sessions(self, manifests: Sequence[Manifest]) -> None:
+        own = {manifest.spec.folder for manifest in manifests}
+        for path in list(self._options.out.glob(f"*/{files.MANIFEST}")):
+            if path.parent.name not in own:
+                files.clear_session(path.parent)
+
+
+def _jobs_of(manifests: Sequence[Manifest]) -> list[Job]:
+    jobs: list[Job] = []
+    for manifest in manifests:
+        jobs += manifest.jobs
+    return jobs

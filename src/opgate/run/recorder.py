@@ -1,0 +1,82 @@
+"""Keeps one job's results in the session's journal."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from opgate.model import Cell, Job, Result
+from opgate.model.result import timestamp
+from opgate.results.journal import Journal, ResultRecorded, TestsCollected
+from opgate.run.secrets import redact, secrets_in
+
+MAX_DETAIL = 16 << 10
+MAX_LINE = 500
+
+
+class JobRecorder:
+    """Workers know nothing of a job's suffix, so test ids are without it here, and with it in the journal."""
+
+    def __init__(self, job: Job, journal: Journal, env: Mapping[str, str]) -> None:
+        """`env` is the job's environment, whose secrets are kept out of the results."""
+        self._job = job
+        self._journal = journal
+        self._secrets = secrets_in(env)
+
+    def results(self) -> dict[str, Result]:
+        """Return the job's results so far."""
+        tests = [test.removesuffix(self._job.suffix) for test in self._journal.by_job[self._job.id]]
+        return {test: self.result(test) for test in tests}
+
+    def result(self, test: str) -> Result:
+        """Return the result of one test."""
+        return replace(self._journal.by_job[self._job.id][test + self._job.suffix], test=test)
+
+    def planned(self) -> dict[str, Cell | None]:
+        """Return the job's tests that are known so far, each with its aim."""
+        tests = self._job.tests | self._journal.collected[self._job.id]
+        return {test.removesuffix(self._job.suffix): aim for test, aim in tests.items()}
+
+    def proven(self) -> set[Cell]:
+        """Return the cells that the job's suite has proven in this session."""
+        return self._journal.proven[self._job.suite]
+
+    def collect(self, tests: Mapping[str, Cell | None]) -> None:
+        """Add tests to an open job."""
+        with_suffix = {test + self._job.suffix: aim for test, aim in tests.items()}
+        self._journal.add(TestsCollected(self._job.id, with_suffix))
+
+    def record(self, result: Result, card: str = "") -> None:
+        """Store a result, with secrets taken out and long texts cut."""
+        evidence = result.evidence
+        if evidence.flaky:
+            evidence = replace(evidence, flaky=self.redact(evidence.flaky))
+        failure = result.failure
+        if failure:
+            failure = replace(failure, signature=self.redact(failure.signature))
+        clean = replace(
+            result,
+            test=result.test + self._job.suffix,
+            message=_shorten(self.redact(result.message)),
+            detail=_shorten(self.redact(result.detail)),
+            output=_shorten(self.redact(result.output)),
+            properties=tuple((name, self.redact(value)) for name, value in result.properties),
+            attempts=tuple(replace(attempt, message=self.redact(attempt.message)) for attempt in result.attempts),
+            evidence=evidence,
+            failure=failure,
+            variant=self._job.variant or result.variant,
+            card=result.card or card,
+            time=result.time or timestamp(),
+        )
+        self._journal.add(ResultRecorded(self._job.id, clean))
+
+    def redact(self, text: str) -> str:
+        """Return text without the secrets of the job's environment."""
+        return redact(text, self._secrets)
+
+
+def _shorten(text: str) -> str:
+    # Long lines are cut first: a few C++ template names would push the rest of a stack out.
+    text = "\n".join(line[:MAX_LINE] for line in text.splitlines())
+    if len(text) <= MAX_DETAIL:
+        return text
+    half = MAX_DETAIL // 2
+    return f"{text[:half]}\n[...]\n{text[-half:]}"

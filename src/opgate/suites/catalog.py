@@ -1,0 +1,79 @@
+"""`kind: catalog`: opgate's own cases, checked against NumPy references. Each op is a job."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from opgate.document.types import Count
+from opgate.model import DType
+from opgate.model.folders import Folders
+from opgate.model.protocol import CatalogCases, ListCases, Listed, RunCases, Script, WriteScript
+from opgate.suites.base import Suite, WorkerSetup
+
+if TYPE_CHECKING:
+    from opgate.suites.context import JobContext, SuiteContext
+
+DEFAULT_ENV = {"MALLOC_PERTURB_": "165"}  # uninitialised output is the same wrong value every time
+
+
+@dataclass(frozen=True, kw_only=True)
+class CatalogSuite(Suite):
+    """The built-in op entries, and those of the pipeline's own `modules`."""
+
+    kind: Literal["catalog"] = "catalog"
+    samples: Literal["all", "ordinary"] = "all"
+    modules: tuple[str, ...] = ()
+    retries: Count = 0
+
+    can_rehearse = True
+
+    def session_dtypes(self) -> Collection[DType]:
+        return tuple(DType)
+
+    def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
+        return WorkerSetup({**DEFAULT_ENV, **env})
+
+    def max_retries(self) -> int:
+        return self.retries
+
+    def list_jobs(self, context: SuiteContext) -> Listed:
+        return context.ask(ListCases(self._cases(context)), Listed)
+
+    def run_job(self, context: JobContext) -> None:
+        context.run_tests(lambda _: self._request(context, self._remaining(context)))
+
+    def script(self, context: JobContext, test: str) -> str:
+        text = context.ask(WriteScript(self._request(context, [test])), Script).text
+        words = [f"{name}={value}" for name, value in DEFAULT_ENV.items()]
+        # Only the names of the pipeline's own variables: their values may be secrets.
+        words += [f"{name}=..." for name in context.variables]
+        return f"# Run with: {shlex.join(words)} python THIS_FILE\n{text}"
+
+    def _cases(self, context: SuiteContext) -> CatalogCases:
+        assert context.dtype, "the catalog joins only the sessions of dtypes"
+        return CatalogCases(
+            suite=context.name,
+            framework=context.framework,
+            dtype=context.dtype,
+            modules=tuple(str(context.folders.resolve(module)) for module in self.modules),
+            edges=self.samples == "all",
+            rehearse=context.rehearsal,
+        )
+
+    def _remaining(self, context: JobContext) -> list[str]:
+        done = context.results()
+        wanted = [context.only] if context.only else context.planned()
+        return [test for test in wanted if test not in done]
+
+    def _request(self, context: JobContext, tests: Sequence[str]) -> RunCases:
+        return RunCases(
+            cases=self._cases(context),
+            op=context.job.target,
+            tests=tuple(tests),
+            failed=tuple(test for test, result in context.results().items() if result.failed),
+            tolerances=context.tolerances(),
+            do_not_run=context.do_not_run,
+        )

@@ -1,0 +1,121 @@
+"""`kind: pytest`: a team's own test files, unmodified. Each file is a job."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from opgate.document.types import Count, Devices, Seconds
+from opgate.model import DType, Job
+from opgate.model.folders import Folders
+from opgate.model.protocol import FileNames, FindFileNames, Listed, ProofPlan, RunPytest
+from opgate.suites.base import Limits, Problem, Suite, WorkerSetup, working_folder
+from opgate.suites.pytest_files import find_files, find_folders, is_named
+
+if TYPE_CHECKING:
+    from opgate.suites.context import JobContext, SuiteContext
+
+
+@dataclass(frozen=True, kw_only=True)
+class Override:
+    """The limits of the files that a glob matches."""
+
+    timeout: Seconds | None = None
+    devices: Devices | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PytestSuite(Suite):
+    """Files that pytest can run. docs/suites.md explains the keys."""
+
+    kind: Literal["pytest"] = "pytest"
+    paths: tuple[str, ...]
+    exclude: tuple[str, ...] = ()
+    select: dict[DType, str] = field(default_factory=dict)
+    pythonpath: tuple[str, ...] = ()
+    preload: tuple[str, ...] = ()
+    setup: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    overrides: dict[str, Override] = field(default_factory=dict)
+    retries: Count = 0
+
+    packages = ("pytest",)
+    has_test_files = True
+
+    def problems(self, dtypes: Collection[DType]) -> Iterator[Problem]:
+        if not self.paths:
+            yield Problem(("paths",), "`paths` is empty; list files, folders or globs")
+        for dtype in self.select:
+            if dtype not in dtypes:
+                yield Problem(("select", dtype), f"no backend of this suite has {dtype}; add it to `dtypes`")
+
+    def session_dtypes(self) -> Collection[DType]:
+        return self.select
+
+    def variables(self) -> Mapping[str, str]:
+        return self.env
+
+    def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
+        # In the environment, so that the interpreters which a test starts find these folders too.
+        entries = [str(folder) for folder in self.import_folders(folders)]
+        inherited = env.get("PYTHONPATH") or os.environ.get("PYTHONPATH")
+        if inherited:
+            entries.append(inherited)
+        variables = dict(env)
+        variables["PYTHONPATH"] = os.pathsep.join(entries) or None
+        variables.setdefault("PYTEST_ADDOPTS", None)  # a `-k` left in the shell would drop tests unseen
+        cwd = working_folder(folders, self.cwd)
+        return WorkerSetup(variables, cwd, pytest=True, preload=self.preload, setup=self.setup)
+
+    def limits(self, job: Job) -> Limits:
+        limits = super().limits(job)
+        for pattern, override in self.overrides.items():
+            if is_named(job.target, (pattern,)):
+                limits = Limits(override.timeout or limits.timeout, override.devices or limits.devices)
+        return limits
+
+    def max_retries(self) -> int:
+        return self.retries
+
+    def may_aim(self, job: Job, folders: Folders) -> bool:
+        # Reading a file is far quicker than collecting it.
+        return b"kernel(" in folders.locate(job.target).read_bytes()
+
+    def test_files(self, name: str, folders: Folders) -> list[str]:
+        return find_files(folders, name, self.paths, self.exclude)
+
+    def import_folders(self, folders: Folders) -> list[Path]:
+        return [folders.locate(entry) for entry in self.pythonpath]
+
+    def list_jobs(self, context: SuiteContext) -> Listed:
+        request = FindFileNames(find_folders(context.folders, self.paths), self.args)
+        file_names = context.ask(request, FileNames).globs
+        files = find_files(context.folders, context.name, self.paths, self.exclude, file_names)
+        return Listed([Job(context.name, file, {}, open=True) for file in files])
+
+    def run_job(self, context: JobContext) -> None:
+        context.run_tests(partial(self._request, context))
+
+    def _request(self, context: JobContext, proof: ProofPlan) -> RunPytest:
+        args = self.args
+        if context.dtype:
+            args += ("-k", self.select[context.dtype])
+        return RunPytest(
+            path=str(context.folders.locate(context.job.target)),
+            file_id=context.job.stand_in,
+            args=args,
+            dtype=context.dtype,
+            device_dtypes=context.device_dtypes,
+            selection=context.selection,
+            exclude=self.exclude,
+            only=context.only,
+            done=frozenset(context.results()),
+            do_not_run=context.do_not_run,
+            proof=proof,
+        )
