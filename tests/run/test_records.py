@@ -50,6 +50,20 @@ def test_a_result_keeps_every_attempt_with_its_card(project, dask, executor):
     assert result.card.endswith(":0")
 
 
+def test_a_test_that_never_passes_shows_its_first_failure(project):
+    bare_suite(project, retries=1).write("tests/test_a.py", FAILS_TWICE)
+    project.opgate("ci")
+    result = project.results()["test_third_time"]
+    assert result.message == "OSError: busy"
+    assert [attempt.failure.kind for attempt in result.attempts] == ["mismatch"]
+
+
+def test_the_gate_session_alone_does_not_read_the_change(project):
+    bare_suite(project).write("tests/test_a.py", "def test_a(): pass")
+    project.opgate("ci")
+    assert project.nox("-s", "gate", "--", "--changed", "no_such_revision").code == 0
+
+
 def test_on_dask_too_the_limit_on_retries_is_the_sessions(project, dask):
     bare_suite(project, retries=1)
     for name in "ab":

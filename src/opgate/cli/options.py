@@ -4,14 +4,14 @@ import os
 import shlex
 from argparse import Namespace
 
-from opgate.driver.driver import Options
+from opgate.driver.driver import DriverOptions
 from opgate.model import UsageError
 from opgate.results import files
 from opgate.results.manifest import Selection, Shard
 from opgate.run.options import RunOptions
 
 
-def options_of(flags: Namespace) -> Options:
+def options_of(flags: Namespace) -> DriverOptions:
     """Return the options that the flags of `add_run_options` give."""
     if flags.last_failed and (flags.test or flags.resume or flags.shard):
         raise UsageError("--last-failed chooses the tests itself; drop --test, --resume and --shard")
@@ -30,4 +30,4 @@ def options_of(flags: Namespace) -> Options:
         last_failed=flags.last_failed,
         changed=flags.changed,
     )
-    return Options(run, flags.baseline, flags.json)
+    return DriverOptions(run, flags.baseline, flags.json)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from opgate.driver.gate import Gate
@@ -19,7 +20,7 @@ from opgate.run.orchestrator import Orchestrator
 
 
 @dataclass(frozen=True)
-class Options:
+class DriverOptions:
     """All that a front end chooses."""
 
     run: RunOptions
@@ -31,15 +32,11 @@ class Options:
 class Driver:
     """Takes one run through its stages. A front end calls them in order, and then closes the driver."""
 
-    def __init__(self, pipeline: Pipeline, options: Options) -> None:
+    def __init__(self, pipeline: Pipeline, options: DriverOptions) -> None:
         self.options = options.run
         self._gate = Gate(pipeline, options.run.out, options.baseline, options.as_json)
+        self._pipeline = pipeline
         self._executor = _executor(pipeline, options)
-        try:
-            self._orchestrator = Orchestrator(pipeline, options.run, self._executor, ProgressLine)
-        except BaseException:
-            self.close()
-            raise
 
     def __enter__(self) -> "Driver":
         return self
@@ -80,11 +77,16 @@ class Driver:
         """End all that the run has started."""
         self._executor.close()
 
+    @cached_property
+    def _orchestrator(self) -> Orchestrator:
+        """Return the orchestrator. It is made late because it reads the change, which judging alone does not need."""
+        return Orchestrator(self._pipeline, self.options, self._executor, ProgressLine)
+
     def _inputs(self, manifests: Sequence[Manifest]) -> Inputs:
         return gather([self.options.out / manifest.spec.folder for manifest in manifests], self.options.rehearse)
 
 
-def _executor(pipeline: Pipeline, options: Options) -> Executor:
+def _executor(pipeline: Pipeline, options: DriverOptions) -> Executor:
     run = options.run
     if options.cluster:
         return DaskExecutor(pipeline, options.cluster, run.install)

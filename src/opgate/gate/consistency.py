@@ -16,7 +16,7 @@ H = TypeVar("H", bound=Hashable)
 
 
 @dataclass
-class Consistent:
+class ConsistentResults:
     """The plan and the sessions to judge. A session that is left out counts for nothing, good or bad."""
 
     plan: Plan | None = None
@@ -25,9 +25,11 @@ class Consistent:
     """Why each plan or session was left out, with the session's name if it has one."""
 
 
-def consistent_results(pipeline: Pipeline, plans: Sequence[Plan], sessions: Sequence[SessionFolder]) -> Consistent:
+def consistent_results(
+    pipeline: Pipeline, plans: Sequence[Plan], sessions: Sequence[SessionFolder]
+) -> ConsistentResults:
     """Return the plan and the sessions that agree with the plan, or else with most of the others."""
-    result = Consistent(plans[0] if plans else None)
+    result = ConsistentResults(plans[0] if plans else None)
     if any(plan != result.plan for plan in plans):
         result.left_out.append(("these folders hold different plans; gate the results of one run", ""))
     if result.plan and result.plan.origin.pipeline != pipeline.digest:

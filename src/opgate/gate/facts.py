@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opgate.gate.consistency import Consistent
+from opgate.gate.consistency import ConsistentResults
 from opgate.gate.inputs import Inputs
 from opgate.gate.scope import Scope
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, Verdict
@@ -54,15 +54,22 @@ class Facts:
     pipeline: Pipeline
     """Empty when only other tools' reports are judged."""
     inputs: Inputs
-    consistent: Consistent
+    """All that was found under the gate's paths."""
+    consistent: ConsistentResults
+    """The part of the inputs that belongs to one run, and why the rest does not."""
     scope: Scope
+    """Whether the gate is full, what it expects, and every judged session's manifest."""
     sessions: list[SessionFacts]
     """The sessions that got as far as running. `scope.manifests` has the others too."""
     reports: list[ReportFacts]
+    """Other tools' JUnit files."""
     totals: Totals
     backends: dict[str, BackendReport]
+    """Each backend's figures, build and claims."""
     cells: dict[Cell, CellReport]
+    """The state of each cell that counts."""
     tolerances: dict[str, dict[str, str]]
+    """The tolerances that were used, as `Judgement.tolerances` holds them."""
     waivers: WaiverLookup
     baseline: Judgement | None
     findings: list[Finding] = field(default_factory=list)

@@ -42,6 +42,13 @@ def judge(
     consistent = consistent_results(pipeline, inputs.plans if full else [], inputs.sessions)
     scope = scope_of(pipeline, consistent, full, asked)
 
+    log.debug(
+        "a %s gate over %d session folder(s) and %d other report(s), with %d waiver(s)",
+        "full" if scope.full else "partial",
+        len(consistent.sessions),
+        len(inputs.reports),
+        len(pipeline.waivers),
+    )
     waivers = WaiverLookup(pipeline.waivers)
     tally = Tally(
         waivers,

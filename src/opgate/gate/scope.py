@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from opgate.gate.consistency import Consistent
+from opgate.gate.consistency import ConsistentResults
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.results.manifest import Manifest
 from opgate.results.plan import Change, Origin, Plan
@@ -38,7 +38,7 @@ class Scope:
         return [manifest for manifest in self.manifests if manifest.spec.backend == backend]
 
 
-def scope_of(pipeline: Pipeline, results: Consistent, full: bool, asked: Collection[str]) -> Scope:
+def scope_of(pipeline: Pipeline, results: ConsistentResults, full: bool, asked: Collection[str]) -> Scope:
     """Return the scope of a full gate, or of a partial one that must see the sessions `asked` for."""
     plan = results.plan
     manifests = [folder.manifest for folder in results.sessions]

@@ -55,7 +55,7 @@ NO_EVIDENCE = Evidence()
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """A try of a test that failed, and after which the test ran again."""
+    """A failed try of a test that ran more than once."""
 
     message: str
     failure: Failure | None = None
@@ -68,7 +68,7 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """The last try of one test, with the tries before it."""
+    """The try that decides one test, which is its pass or else its first failure, with the other tries."""
 
     test: str
     outcome: Outcome

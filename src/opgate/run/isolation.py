@@ -38,10 +38,10 @@ class IsolatedTests:
         self._limits = self._suite.limits(job)
         self._proof = ProofState(recorder, cells_to_prove)
         self._done = set(recorder.results())
-        self._moved: dict[str, Result] = {}
+        self._first_tries: dict[str, Result] = {}
         """The failures of tests that were running when their card went bad. Each such test gets one more try."""
         self._ended = False
-        self._stuck = False
+        self._process_is_stuck = False
         self._trouble = ""
         """Why the last process ended outside any test."""
 
@@ -49,34 +49,35 @@ class IsolatedTests:
         """Record each result as it comes. Raise `UnfinishedJobError` if a process gets no further than the last."""
         hardware = self._runtime.hardware
         while not self._ended:
-            progress = self._progress()
+            steps_before = self._steps_done()
             try:
                 with hardware.lease(self._limits.devices) as lease:
                     fault = self._run_process(lease)
-                    drained = not self._ended and hardware.drain_unfit(lease, self._stuck)
+                    drained = not self._ended and hardware.drain_unfit(lease, self._process_is_stuck)
             except NoCardError:
-                self._give_up_on_moved_tests()
+                self._record_first_tries()
                 raise
-            if fault and drained and fault.test not in self._moved:
-                self._moved[fault.test] = fault
+            if fault and drained and fault.test not in self._first_tries:
+                self._first_tries[fault.test] = fault
             elif fault:
                 self._finish(fault)
                 if fault.test == self._job.stand_in:  # the file itself failed, before it had any tests
                     return
-            elif not self._ended and not drained and self._progress() == progress:
+            elif not self._ended and not drained and self._steps_done() == steps_before:
                 raise UnfinishedJobError(f"{self._job.id} {self._trouble}")
 
-    def _progress(self) -> int:
+    def _steps_done(self) -> int:
         return len(self._done) + self._proof.lost
 
-    def _give_up_on_moved_tests(self) -> None:
-        for test in self._moved.keys() - self._done:
-            self._finish(self._moved.pop(test))
+    def _record_first_tries(self) -> None:
+        for test in self._first_tries.keys() - self._done:
+            self._finish(self._first_tries.pop(test))
 
     def _run_process(self, lease: Lease) -> Result | None:
         """Run what remains in one process, until that ends or cannot be trusted. Return the fault that stopped it."""
         worker = self._runtime.worker(self._suite, lease.devices, self._job.variant)
         assignment = protocol.Assignment(self._request(self._proof.plan()), len(lease.devices))
+        log.debug("a process for %s starts on %s", self._job.id, lease.name or "the shared device")
         with worker.fork(assignment, lease.locks) as process:
             try:
                 fault = self._follow(process, lease.name)
@@ -84,7 +85,7 @@ class IsolatedTests:
                 self._trouble = f"cannot run: {error}"
                 return None
             finally:
-                self._stuck = process.stuck
+                self._process_is_stuck = process.stuck
         if fault is None:
             return None
         log.debug("%s stopped the process of %s: %s", fault.test, self._job.id, fault.fault)
@@ -142,7 +143,7 @@ class IsolatedTests:
         self._done.add(result.test)
         if self._job.open and result.test == self._job.stand_in:
             self._recorder.collect({result.test: None})
-        first_try = self._moved.get(result.test)
+        first_try = self._first_tries.get(result.test)
         if first_try:
             result = replace(result, attempts=first_try.as_attempts(drained=True))
             if not result.failed:

@@ -134,7 +134,10 @@ class Orchestrator:
         )
         manifest = not_started(spec, SessionStatus.UNAFFECTED) if selection is None else self._executor.plan(spec)
         progress = replace(manifest.progress, started=timestamp())
-        log.debug("%s: %s, with %d job(s) %s", session.name, progress.status, len(manifest.jobs), progress.reason)
+        if progress.status is SessionStatus.STARTED:
+            log.debug("%s: planned %d job(s)", session.name, len(manifest.jobs))
+        else:
+            log.debug("%s is %s %s", session.name, progress.status, progress.reason)
         return replace(manifest, progress=progress, jobs=repeated(manifest.jobs, self.planner.new_jobs))
 
     def _prepare_folder(self, planned: Manifest) -> Manifest:

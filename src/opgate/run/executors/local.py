@@ -67,6 +67,7 @@ class LocalExecutor(Executor):
             unfinished = f"{task.job.id}: {error}"
         except UnfinishedJobError as error:
             unfinished = context.recorder.redact(str(error))
+        log.debug("%s ended after %.2f s %s", task.only or task.job.id, time.monotonic() - started, unfinished)
         return TaskReport(unfinished, _drained_cards(runtime))
 
     def close(self) -> None:
