@@ -61,12 +61,17 @@ def _set_header(element: TestSuite | JUnitXml, totals: Totals, seconds: float) -
     element.time = round(seconds, 3)
 
 
-def _case_of(result: Result) -> TestCase:
+def _bare_case(result: Result) -> TestCase:
+    """Return a `<testcase>` with a result's name and times."""
     group, _, name = xml_safe(result.test).rpartition("::")
     case = _TimedCase(name, group, round(result.seconds, 3))
     if result.time:
         case.timestamp = result.time
+    return case
 
+
+def _case_of(result: Result) -> TestCase:
+    case = _bare_case(result)
     named_values = [(PREFIX + key, value) for key, value in to_properties(result).items()]
     named_values += result.properties
     if named_values:
