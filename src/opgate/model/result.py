@@ -5,6 +5,7 @@ from datetime import datetime, timezone
 
 from opgate.model.cell import Cell
 from opgate.model.enums import StrEnum
+from opgate.model.evidence import NO_EVIDENCE, Evidence
 from opgate.model.failure import FELL_BACK, Failure
 
 
@@ -20,37 +21,6 @@ class Outcome(StrEnum):
     FAILED = "failed"
     ERROR = "error"
     SKIPPED = "skipped"
-
-
-@dataclass(frozen=True, slots=True)
-class Evidence:
-    """What a test showed about kernels, and how."""
-
-    entered: tuple[Cell, ...] | None = None
-    """The kernels that the witness saw. None when there was no witness."""
-    proves: tuple[Cell, ...] = ()
-    """The kernels for which the test was shown to reject a wrong output."""
-    survived: tuple[Cell, ...] = ()
-    """The kernels whose corruption the test did not notice."""
-    method: str = ""
-    """`reference` or `corruption`."""
-    mode: str = ""
-    sample: str = ""
-    tolerance: float | None = None
-    """The relative tolerance of a catalog case."""
-    steps: int | None = None
-    """How far the integers of a catalog case may be off."""
-    tolerance_reason: str = ""
-    atol: str = ""
-    rtol: str = ""
-    """With `atol`, what the test passed to comparison helpers, spelt as in `opgate.model.tolerances`."""
-    weak: str = ""
-    """Why the check of a catalog case proves nothing."""
-    flaky: str = ""
-    """How the test failed before it passed. A flaky test proves nothing."""
-
-
-NO_EVIDENCE = Evidence()
 
 
 @dataclass(frozen=True, slots=True)

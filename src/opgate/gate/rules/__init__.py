@@ -6,7 +6,7 @@ Findings about single tests are made while results are read: see `opgate.gate.ta
 from collections.abc import Callable, Iterable
 
 from opgate.gate.facts import Facts
-from opgate.gate.rules import baseline, change, completeness, coverage, inputs, sessions, waivers
+from opgate.gate.rules import baseline, change, completeness, coverage, inputs, sessions, tolerances, waivers
 from opgate.gate.verdict import Finding
 
 Rule = Callable[[Facts], Iterable[Finding]]
@@ -38,7 +38,7 @@ RULES: list[Rule] = [
     change.drift,
     change.new_claims,
     baseline.other_baseline,
-    baseline.loosened_tolerances,
+    tolerances.loosened_tolerances,
     baseline.new_claims,
     baseline.lost_claims,
     baseline.lost_proofs,

@@ -6,7 +6,6 @@ from opgate.gate.facts import Facts
 from opgate.gate.rules.change import is_excluded, judge_new_claims
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, advisory
 from opgate.model import Cell, Device, FindingKind, matches
-from opgate.model.tolerances import loosened
 from opgate.results.manifest import Manifest
 
 FAULTY = (State.FAILED, State.FALLBACK)
@@ -42,27 +41,6 @@ def other_baseline(facts: Facts) -> Iterator[Finding]:
             devices = f"{_arches(before.devices)}, not {_arches(report.devices)}"
             message = f"the baseline of {name} is from another device ({devices}), so it excuses nothing"
             yield advisory(FindingKind.OTHER_BASELINE, message)
-
-
-def loosened_tolerances(facts: Facts) -> Iterator[Finding]:
-    """Fail on a tolerance that has grown."""
-    if facts.baseline is None or not facts.is_comparable:
-        return
-    for subject, tolerances in facts.tolerances.items():
-        before = facts.baseline.tolerances.get(subject, tolerances)
-        if before == tolerances:
-            continue
-        changes = []
-        for name, text in tolerances.items():
-            grown = loosened(before.get(name, text), text)
-            if grown:
-                changes.append(f"{name} went from {grown[0]:g} to {grown[1]:g}")
-        if not changes:
-            continue
-        backend, _, test = subject.partition(" ")
-        cell = None if test else Cell.parse(subject)
-        message = f"{test or subject}: {', and '.join(changes)}"
-        yield facts.waivable(FindingKind.LOOSENED_TOLERANCE, message, cell, test, backend)
 
 
 def new_claims(facts: Facts) -> Iterator[Finding]:
