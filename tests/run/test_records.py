@@ -90,7 +90,7 @@ def test_an_event_that_cannot_be_read_is_an_error_of_the_running_test(project):
         import gc, os
         def test_garbles():
             [channel] = [each for each in gc.get_objects() if type(each).__name__ == "Channel"]
-            os.write(channel._descriptor, b"rubbish")
+            os.write(channel.descriptor, b"rubbish")
         def test_after(): pass
     """
     bare_suite(project).write("tests/test_a.py", source)

@@ -2,10 +2,10 @@
 
 import importlib
 import os
-import signal
 import sys
 from collections.abc import Sequence
 
+from opgate.cli import endings
 from opgate.cli.arguments import build_parser
 from opgate.cli.logs import show_log
 from opgate.model import UsageError
@@ -14,8 +14,8 @@ from opgate.report.text import Printer
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        endings.stop_on_signals()
         arguments = build_parser().parse_args(argv)
         show_log(arguments.verbose)
         status: int = importlib.import_module(f"opgate.cli.{arguments.command}").main(arguments)
@@ -23,12 +23,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         Printer(sys.stderr).line("opgate: error: ", " ".join(str(error).split()))
         return 2
     except KeyboardInterrupt:
-        print("opgate: interrupted; what finished is kept, and --resume runs the rest", file=sys.stderr)
-        return 130
+        print(endings.INTERRUPTED_MESSAGE, file=sys.stderr)
+        return endings.INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain too
         return 141
     except OSError as error:
-        Printer(sys.stderr).line(f"opgate: error: {error.strerror or error}: {error.filename or 'check the disk'}")
+        Printer(sys.stderr).line(f"opgate: error: {endings.describe(error)}")
         return 2
     return status

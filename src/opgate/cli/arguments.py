@@ -149,6 +149,8 @@ def build_parser() -> Parser:
     waive = command("waive", "print waivers for the last run's failures, or for a list of disabled tests", json=False)
     waive.add_argument("--reason", required=True, metavar="TEXT", help="why they are accepted")
     waive.add_argument("--until", type=datetime.date.fromisoformat, metavar="DATE", help="default: in 90 days")
+    waive.add_argument("--owner", metavar="NAME", help="who answers for them")
+    waive.add_argument("--issue", metavar="LINK", help="where the fault is tracked")
     waive.add_argument("--disabled", type=Path, metavar="FILE", help="names of tests that must not run, one on a line")
     _out(waive)
 

@@ -2,8 +2,8 @@
 
 import logging
 
+from opgate.model.secrets import redact
 from opgate.report.text import say
-from opgate.run.secrets import redact
 
 
 class _Handler(logging.Handler):

@@ -10,6 +10,7 @@ from opgate.plan.devices import detect, looked_for
 from opgate.plan.sessions import SessionPlanner
 from opgate.report.text import print_json
 from opgate.results.files import DEFAULT_OUT
+from opgate.results.lock import FolderLock
 
 
 def main(arguments: Namespace) -> int:
@@ -29,7 +30,10 @@ def main(arguments: Namespace) -> int:
         is_asked_for = arguments.sessions or pipeline.requires(session) or pipeline.backend(session.backend).ci
         if is_asked_for or not absence(session.backend):
             planned.append(session)
-    planner.write_plan(planned, arguments.out or DEFAULT_OUT)
+    out = arguments.out or DEFAULT_OUT
+    with FolderLock(out) as lock:
+        lock.take_all()
+        planner.write_plan(planned, out)
     if arguments.json:
         print_json({"sessions": [{**asdict(session), "planned": session in planned} for session in sessions]})
     else:

@@ -4,9 +4,10 @@ import weakref
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
+from opgate.cli import endings
 from opgate.cli.arguments import task_runner_parser
 from opgate.cli.logs import show_log
 from opgate.cli.options import options_of
@@ -35,13 +36,15 @@ class Step:
 class TaskRunnerRun:
     """The driver that the steps of one process share."""
 
-    def __init__(self, pipeline: Pipeline, check_filters: bool = True) -> None:
+    def __init__(self, pipeline: Pipeline, check_filters: bool = True, side_by_side: bool = False) -> None:
         """A process that holds only some of a run's sessions cannot tell that a filter matches nothing."""
         self._pipeline = pipeline
         self._check_filters = check_filters
+        self._side_by_side = side_by_side
         self._driver: Driver | None = None
         self._planned: list[Session] | None = None
         self._manifests: dict[str, Manifest] = {}
+        self._stepped: set[str] = set()
         self._has_failed = False
 
     def plan(self, step: Step, names: Sequence[str]) -> list[Session]:
@@ -59,7 +62,9 @@ class TaskRunnerRun:
     def run(self, step: Step, session: Session, names: Sequence[str]) -> None:
         """Run one session, and end the step as its verdict says. `names` are all that this process will run."""
         planned = self.plan(step, names)
-        with self._driving(step) as driver:
+        self._stepped.add(session.name)
+        is_last = GATE not in step.queue and self._stepped.issuperset(self._pipeline.sessions.keys() & names)
+        with self._driving(step, is_last) as driver:
             if driver.options.last_failed and session not in planned:
                 step.skip("none of its tests failed last time")
             [manifest] = driver.run([session])
@@ -69,17 +74,22 @@ class TaskRunnerRun:
             self._end_if_idle(step, session, manifest)
             if GATE in step.queue:
                 _end_by_verdict(step, driver.judge([manifest]))
-            else:
-                _end_by_verdict(step, driver.publish_sessions([manifest]))
+                return
+            judgement = driver.publish_sessions([manifest])
+            if len(self._manifests) > 1:  # the files must not say PASS for the last session when an earlier one failed
+                driver.write_verdict([each for each in self._manifests.values() if each.progress.status.ran])
+            _end_by_verdict(step, judgement)
 
     def gate(self, step: Step) -> None:
         """Judge the result folder, and end the step as the verdict says."""
-        with self._driving(step) as driver:
+        with self._driving(
+            step, is_last=self._stepped.issuperset(self._pipeline.sessions.keys() & step.queue)
+        ) as driver:
             is_partial = _flags(step).partial or driver.options.is_partial
             _end_by_verdict(step, driver.publish_folder(full=not is_partial))
 
     @contextmanager
-    def _driving(self, step: Step) -> Iterator[Driver]:
+    def _driving(self, step: Step, is_last: bool = False) -> Iterator[Driver]:
         """Provide the driver. After a usage error nothing more runs: the gate would judge an earlier run's results."""
         if self._has_failed:
             step.fail("not run, because of the error above")
@@ -87,12 +97,21 @@ class TaskRunnerRun:
             if self._driver is None:
                 flags = _flags(step)
                 show_log(flags.verbose)
-                self._driver = Driver(self._pipeline, options_of(flags))
+                endings.stop_on_signals()
+                self._driver = Driver(self._pipeline, replace(options_of(flags), side_by_side=self._side_by_side))
                 weakref.finalize(self, self._driver.close)  # nox has no hook for the end of its run
             yield self._driver
         except UsageError as error:
             self._has_failed = True
             step.fail(str(error))
+        except OSError as error:
+            self._has_failed = True
+            step.fail(endings.describe(error))
+        finally:
+            if is_last and self._driver:  # a project's own session may come next, and call opgate itself
+                self._driver.close()
+                self._driver = None
+                self._planned = None
 
     def _end_if_idle(self, step: Step, session: Session, manifest: Manifest) -> None:
         """End the step as skipped or as failed if its session had nothing to run."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from opgate import cli
+from opgate.cli import endings
 from opgate.cli.task_runner import GATE, Step, TaskRunnerRun
 from opgate.pipeline.load import load_pipeline
 from opgate.report.text import say
@@ -19,7 +20,7 @@ def main(path: str, name: str, queue: str, chosen_by_user: str, *arguments: str)
     names = queue.split(",")
     # Where they run, the plan refuses a filter that matches nothing, and the gate a run without a test.
     others_check_filters = name != PLAN and PLAN in names and GATE in names
-    run = TaskRunnerRun(pipeline, check_filters=not others_check_filters)
+    run = TaskRunnerRun(pipeline, check_filters=not others_check_filters, side_by_side=True)
     step = Step(_skip, _fail, arguments, names, chosen_by_user == "1")
     if name == PLAN and pipeline.sessions.keys().isdisjoint(names):
         sys.exit(cli.main([PLAN, "--pipeline", str(pipeline.path), *arguments]))
@@ -42,4 +43,8 @@ def _fail(reason: str) -> NoReturn:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    try:
+        main(*sys.argv[1:])
+    except KeyboardInterrupt:
+        say(endings.INTERRUPTED_MESSAGE)
+        sys.exit(endings.INTERRUPTED)

@@ -11,37 +11,82 @@ from typing import Any
 import yaml
 
 from opgate.cli.common import pipeline_to_judge
+from opgate.document.nodes import read_bytes
 from opgate.gate.inputs import gather
 from opgate.gate.waivers import WaiverLookup
-from opgate.model import UsageError
+from opgate.model import Result, UsageError
+from opgate.pipeline.load import pipeline_path
+from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.waivers import load_waivers
 from opgate.report.text import say
 from opgate.results.files import DEFAULT_OUT
+from opgate.results.manifest import SessionSpec
 
 
 def main(arguments: Namespace) -> int:
     """Print waivers for the last run's failures, or for a list of disabled tests."""
     if not arguments.reason.strip():
         raise UsageError("--reason is empty; say why these are accepted")
+    if arguments.disabled:
+        selectors = list(_disabled(arguments.disabled))
+        has_pipeline = pipeline_path(arguments.pipeline).exists()
+        pipeline = pipeline_to_judge(arguments) if has_pipeline else Pipeline.empty()
+    else:
+        pipeline = pipeline_to_judge(arguments)
+        selectors = list(_failures(pipeline, arguments.out or DEFAULT_OUT))
+
     until = arguments.until or datetime.date.today() + datetime.timedelta(days=90)
-    selectors = list(_disabled(arguments.disabled) if arguments.disabled else _failures(arguments))
-    for each in selectors:  # one at a time, so that the list can be appended to a file and read entry by entry
-        entry = {**each, "reason": arguments.reason, "until": until}
-        print("\n" + yaml.safe_dump([entry], sort_keys=False, width=120), end="")
+    shared = {"reason": arguments.reason, "until": until, "owner": arguments.owner, "issue": arguments.issue}
+    shared = {key: value for key, value in shared.items() if value}
+    text = ""
+    for selector in selectors:
+        text += "\n" + yaml.safe_dump([selector | shared], sort_keys=False, width=120)
+    print(_appendable(text, pipeline), end="")
     say(f"{len(selectors)} waiver(s); append them to the pipeline's waivers file")
     return 0
 
 
-def _failures(arguments: Namespace) -> Iterator[dict[str, Any]]:
-    """Yield a selector for each op or file. It names its tests, so that another test that starts to fail blocks."""
-    waivers = WaiverLookup(pipeline_to_judge(arguments).waivers)
-    groups: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for folder in gather([arguments.out or DEFAULT_OUT]).sessions:
+def _appendable(text: str, pipeline: Pipeline) -> str:
+    """Return waivers in a form with which the pipeline's file still loads. After `[]`, say, a list needs `---`."""
+    if not text or not pipeline.config.waivers:
+        return text
+    path = pipeline.resolve(pipeline.config.waivers)
+    count = len(pipeline.waivers) + len(load_waivers(path, text.encode()))
+    problem = ""
+    for candidate in (text, f"\n---{text}"):
+        try:
+            if len(load_waivers(path, read_bytes(path) + candidate.encode())) == count:
+                return candidate
+        except UsageError as error:
+            problem = str(error)
+    raise UsageError(f"no waiver was printed, because the waivers file would no longer load with them: {problem}")
+
+
+def _failures(pipeline: Pipeline, out: Path) -> Iterator[dict[str, Any]]:
+    """Yield a selector for each failure of each op or file. It names its tests, so that any other still blocks."""
+    waivers = WaiverLookup(pipeline.waivers)
+    groups: dict[tuple[str, str, str, str], set[str]] = defaultdict(set)
+    for folder in gather([out]).sessions:
+        spec = folder.manifest.spec
         for result in folder.results():
-            if result.fault and not waivers.for_result(result, folder.manifest):
-                op_or_file = result.aim.op if result.aim else result.test.split("::")[1]
-                groups[folder.manifest.spec.backend, op_or_file].add(result.test)
-    for (backend, _), tests in sorted(groups.items()):
-        yield {"backend": backend, "test": sorted(tests)}
+            failure = result.fault
+            if failure is None or waivers.for_failure(result, failure, folder.manifest).waiver:
+                continue
+            fails = failure.kind.value if result.lacks_signature else str(failure)
+            op_or_file = result.aim.op if result.aim else result.test.split("::")[1]
+            groups[spec.backend, _session_to_name(pipeline, spec, result), op_or_file, fails].add(result.test)
+
+    for (backend, session, _, fails), tests in sorted(groups.items()):
+        selector = {"backend": backend, "session": session, "test": sorted(tests), "fails": fails, "exact": True}
+        yield {key: value for key, value in selector.items() if value}
+
+
+def _session_to_name(pipeline: Pipeline, spec: SessionSpec, result: Result) -> str:
+    """Return the result's session if another dtype's session may have a test of the same id, and otherwise nothing."""
+    suite = result.test.partition("::")[0]
+    if spec.dtype and suite in pipeline.config.suites and pipeline.suite(suite).has_test_files:
+        return spec.session
+    return ""
 
 
 def _disabled(path: Path) -> Iterator[dict[str, Any]]:

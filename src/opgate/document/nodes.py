@@ -1,5 +1,6 @@
 """Parses a YAML file into PyYAML's nodes, within the limits of size and depth."""
 
+from itertools import chain
 from pathlib import Path
 
 import yaml
@@ -22,12 +23,15 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def compose(path: Path, data: bytes) -> yaml.Node:
-    """Return the root node of `data`, the content of the file at `path`."""
+def compose(path: Path, data: bytes, join: bool = False) -> yaml.Node:
+    """Return the root node of `data`, the content of the file at `path`. `join` makes one list of all its documents."""
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
     try:
         _check_depth(path, data)
+        if join:
+            joined = chain.from_iterable(map(items, yaml.compose_all(data, _Loader)))
+            return yaml.SequenceNode("tag:yaml.org,2002:seq", list(joined))
         return yaml.compose(data, _Loader) or yaml.ScalarNode("tag:yaml.org,2002:null", "")
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1

@@ -65,6 +65,12 @@ class Document:
         value: T = self._decode(expected, nodes.compose(self.path, data), ())
         return value
 
+    def read_list(self, expected: type[T], data: bytes | None = None) -> tuple[T, ...]:
+        """Return the items of a file that is a list. The list may go on after `---`, so that any can be added to."""
+        if data is None:
+            data = nodes.read_bytes(self.path)
+        return self._list(expected, nodes.compose(self.path, data, join=True), ())
+
     def fail(self, where: KeyPath, message: str) -> NoReturn:
         """Raise a usage error that names the line of a key, or of the nearest key above it that the file has."""
         while where and where not in self._lines:
@@ -159,7 +165,8 @@ class Document:
     def _scalar(self, expected: Any, node: yaml.Node, where: KeyPath) -> Any:
         convert, description = _SCALARS[expected]
         if not isinstance(node, yaml.ScalarNode) or nodes.is_empty(node):
-            self.fail(where, f"{_label(where)} must be {description}")
+            fix = "; quote a value that holds ': '" if expected is str and isinstance(node, yaml.MappingNode) else ""
+            self.fail(where, f"{_label(where)} must be {description}{fix}")
         try:
             return convert(node.value)
         except UsageError as error:

@@ -1,6 +1,7 @@
 """One run, from its plan to its verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,9 +9,13 @@ from pathlib import Path
 from opgate.driver.gate import Gate
 from opgate.gate.inputs import Inputs, gather
 from opgate.gate.verdict import Judgement
+from opgate.model.errors import SelectionError
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.report.progress import ProgressLine
-from opgate.results.manifest import Manifest
+from opgate.results import files
+from opgate.results.last_run import LastRun
+from opgate.results.lock import FolderLock
+from opgate.results.manifest import Manifest, folder_name, replaced_folders
 from opgate.run.executors.base import Executor
 from opgate.run.executors.cluster import Cluster
 from opgate.run.executors.dask import DaskExecutor
@@ -27,6 +32,8 @@ class DriverOptions:
     baseline: Path | None = None
     as_json: bool = False
     cluster: Cluster | None = None
+    side_by_side: bool = False
+    """Whether other processes run other sessions of the same run, as under `tox -p`."""
 
 
 class Driver:
@@ -36,7 +43,10 @@ class Driver:
         self.options = options.run
         self._gate = Gate(pipeline, options.run.out, options.baseline, options.as_json)
         self._pipeline = pipeline
-        self._executor = _executor(pipeline, options)
+        self._cluster = options.cluster
+        self._side_by_side = options.side_by_side
+        self._cleanup = ExitStack()
+        self._lock = self._cleanup.enter_context(FolderLock(options.run.out))
 
     def __enter__(self) -> "Driver":
         return self
@@ -46,12 +56,17 @@ class Driver:
 
     def plan(self, sessions: Sequence[Session], check_filters: bool = True) -> list[Session]:
         """Plan some sessions, and return those that have something to run."""
-        return self._orchestrator.plan(sessions, check_filters=check_filters)
+        shard = self.options.shard
+        self._lock.take_sessions([folder_name(session.name, shard) for session in sessions], self._side_by_side)
+        with self._superseding(sessions, whole=False):
+            return self._orchestrator.plan(sessions, check_filters=check_filters)
 
     def plan_whole_run(self, check_filters: bool = True) -> list[Session]:
         """Plan every session that can run here, write plan.json, and return those that have something to run."""
-        sessions = self._orchestrator.planner.present()
-        return self._orchestrator.plan(sessions, whole=not self.options.last_failed, check_filters=check_filters)
+        self._lock.take_all()
+        whole = not self.options.last_failed
+        with self._superseding(list(self._pipeline.sessions.values()), whole):
+            return self._orchestrator.plan(self._orchestrator.planner.present(), whole, check_filters)
 
     def run(self, sessions: Sequence[Session]) -> list[Manifest]:
         """Run planned sessions, and return their manifests."""
@@ -69,27 +84,48 @@ class Driver:
         """Judge these sessions alone, and publish the verdict."""
         return self._gate.judge_and_publish(self._inputs(manifests), full=False, asked=_names(manifests))
 
+    def write_verdict(self, manifests: Sequence[Manifest]) -> None:
+        """Judge these sessions alone, and write the verdict's files without printing."""
+        self._gate.judge_and_write(self._inputs(manifests), full=False, asked=_names(manifests))
+
     def publish_folder(self, full: bool) -> Judgement:
         """Judge all that the result folder holds, and publish the verdict."""
+        self._lock.take_all()
         return self._gate.judge_and_publish(gather([self.options.out], self.options.rehearse), full=full)
 
     def close(self) -> None:
-        """End all that the run has started."""
-        self._executor.close()
+        """End all that the run has started, and give up the result folder."""
+        self._cleanup.close()
+
+    @contextmanager
+    def _superseding(self, sessions: Sequence[Session], whole: bool) -> Iterator[None]:
+        """Take the last run's verdict away before planning, which may load or install a framework, and may fail."""
+        out = self.options.out
+        folders = [path.parent for path in out.glob(f"*/{files.MANIFEST}")] if whole else []
+        for session in sessions:
+            folders += replaced_folders(out, session.name, self.options.shard)
+        last_run = LastRun(out)
+        last_run.set_aside(folders, with_plan=whole)
+        try:
+            yield
+        except SelectionError:
+            last_run.restore()
+            raise
+        last_run.discard()
 
     @cached_property
     def _orchestrator(self) -> Orchestrator:
-        """Return the orchestrator. It is made late because it reads the change, which judging alone does not need."""
-        return Orchestrator(self._pipeline, self.options, self._executor, ProgressLine)
+        """Return the orchestrator. It is made late because judging alone needs neither a cluster nor the change."""
+        executor = self._cleanup.enter_context(closing(_executor(self._pipeline, self.options, self._cluster)))
+        return Orchestrator(self._pipeline, self.options, executor, ProgressLine)
 
     def _inputs(self, manifests: Sequence[Manifest]) -> Inputs:
         return gather([self.options.out / manifest.spec.folder for manifest in manifests], self.options.rehearse)
 
 
-def _executor(pipeline: Pipeline, options: DriverOptions) -> Executor:
-    run = options.run
-    if options.cluster:
-        return DaskExecutor(pipeline, options.cluster, run.install)
+def _executor(pipeline: Pipeline, run: RunOptions, cluster: Cluster | None) -> Executor:
+    if cluster:
+        return DaskExecutor(pipeline, cluster, run.install)
     return LocalExecutor(pipeline, run.python, run.install, run.rehearse)
 
 

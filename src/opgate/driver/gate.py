@@ -15,8 +15,9 @@ from opgate.model.line_coverage import LineCoverage
 from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.changed_lines import line_coverage
 from opgate.plan.origin import origin
-from opgate.report.publish import publish
+from opgate.report.publish import announce, write_reports
 from opgate.results import files
+from opgate.results.last_run import VERDICT
 from opgate.results.plan import Timings
 
 
@@ -54,6 +55,14 @@ class Gate:
 
     def judge_and_publish(self, inputs: Inputs, *, full: bool, asked: Collection[str] = ()) -> Judgement:
         """Judge the inputs, write the merged JUnit and the reports, and print the verdict."""
+        judgement = self.judge_and_write(inputs, full=full, asked=asked)
+        announce(judgement, self._as_json)
+        return judgement
+
+    def judge_and_write(self, inputs: Inputs, *, full: bool, asked: Collection[str] = ()) -> Judgement:
+        """Judge the inputs, and write the merged JUnit and the reports."""
+        for name in VERDICT:  # if judging fails, the last verdict must not pass for this one
+            (self._out / name).unlink(missing_ok=True)
         if inputs.sessions:
             inputs.checkout = origin(self._pipeline)
         if full:
@@ -72,7 +81,7 @@ class Gate:
             )
             files.ignored_folder(self._out)
         self._write_timings(inputs)
-        publish(judgement, self._out, self._as_json)
+        write_reports(judgement, self._out)
         return judgement
 
     def _measure_changed_lines(self, inputs: Inputs) -> LineCoverage | None:

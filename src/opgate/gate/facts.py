@@ -5,6 +5,7 @@ from pathlib import Path
 
 from opgate.gate.consistency import ConsistentResults
 from opgate.gate.inputs import Inputs
+from opgate.gate.outcomes import Outcomes
 from opgate.gate.scope import Scope
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, Verdict
 from opgate.gate.waivers import WaiverLookup
@@ -12,6 +13,7 @@ from opgate.junit.counting import Totals
 from opgate.junit.session import SessionFolder
 from opgate.model import Cell, FindingKind
 from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.waiver_index import Subject
 from opgate.results.manifest import Manifest
 
 
@@ -70,6 +72,8 @@ class Facts:
     """The state of each cell that counts."""
     tolerances: dict[str, dict[str, str]]
     """The tolerances that were used, as `Judgement.tolerances` holds them."""
+    outcomes: Outcomes
+    """Which tests passed, failed, were skipped or were flaky, by session."""
     waivers: WaiverLookup
     baseline: Judgement | None
     findings: list[Finding] = field(default_factory=list)
@@ -86,13 +90,24 @@ class Facts:
         return all(finding.verdict is not Verdict.INCOMPLETE for finding in self.findings)
 
     def waivable(
-        self, kind: FindingKind, message: str, cell: Cell | None = None, test: str = "", backend: str = ""
+        self,
+        kind: FindingKind,
+        message: str,
+        cell: Cell | None = None,
+        test: str = "",
+        backend: str = "",
+        session: str = "",
     ) -> Finding:
-        """Return a finding about a cell, or about a backend's test, which fails the run unless a waiver selects it."""
+        """Return a finding about a cell, or about a backend's test, which fails the run unless a waiver accepts it."""
         if cell:
             backend = cell.backend
         build = self.backends.get(backend, BackendReport()).build
-        waiver = self.waivers.find(backend, build.version if build else "", test, cell)
+        subject = Subject(backend, build.version if build else "", session, test, cell)
+        waiver, written_for = self.waivers.for_finding(kind, subject)
         if waiver:
-            return Finding(kind, False, message, cell=str(cell or ""), waiver=waiver.reason)
+            return Finding(
+                kind, False, message, cell=str(cell or ""), waiver=waiver.reason, owner=waiver.owner, issue=waiver.issue
+            )
+        if written_for:
+            message += f"; its waiver is for {written_for}, not '{kind}'"
         return Finding(kind, True, message, Verdict.FAIL, cell=str(cell or ""))

@@ -40,7 +40,8 @@ class Inputs:
     @property
     def bare(self) -> bool:
         """Return whether there are only other tools' reports, which need no pipeline."""
-        return bool(self.reports) and not (self.plans or self.sessions or self.damaged)
+        is_lacking = any(finding.kind in (FindingKind.DAMAGED, FindingKind.INTERRUPTED) for finding in self.findings)
+        return bool(self.reports) and not (self.plans or self.sessions or is_lacking)
 
 
 def gather(paths: Iterable[Path], rehearsal: bool = False) -> Inputs:
@@ -64,6 +65,9 @@ def _gather_folder(folder: Path, inputs: Inputs) -> None:
         try:
             if path.name == files.PLAN:
                 inputs.plans.append(files.read_json(path, Plan))
+            elif path.with_name(files.SUPERSEDED).exists():
+                message = f"{path.parent} is from before a run that was stopped as it began; run again"
+                inputs.findings.append(incomplete(FindingKind.INTERRUPTED, message))
             else:
                 inputs.sessions.append(SessionFolder.open(path.parent))
         except files.DamagedError as error:

@@ -8,9 +8,9 @@ from opgate.gate.cells import judge_backend
 from opgate.gate.consistency import consistent_results
 from opgate.gate.facts import Facts, ReportFacts, SessionFacts
 from opgate.gate.inputs import Inputs
+from opgate.gate.old_failures import OldFailures
 from opgate.gate.reproduce import Reproducer
 from opgate.gate.rules import RULES
-from opgate.gate.rules.baseline import old_failures
 from opgate.gate.scope import Scope, scope_of
 from opgate.gate.tally import Tally
 from opgate.gate.verdict import BackendReport, CellReport, Judgement, State, verdict_of
@@ -54,7 +54,7 @@ def judge(
         waivers,
         Reproducer(program, pipeline.path),
         flaky_fails=pipeline.config.gate.flaky == "fail",
-        old_failures=old_failures(baseline, scope.manifests) if baseline else None,
+        old_failures=OldFailures(baseline, scope.manifests) if baseline else None,
     )
     reports = [_read_report(path, tally, merger) for path in inputs.reports]
     sessions = []
@@ -74,6 +74,7 @@ def judge(
         backends=backends,
         cells=cells,
         tolerances=tally.tolerances.by_subject(),
+        outcomes=tally.outcomes,
         waivers=waivers,
         baseline=baseline,
     )
@@ -89,7 +90,7 @@ def _read_report(path: Path, tally: Tally, merger: Merger | None) -> ReportFacts
     report = Report(path, copy=merger.add if merger else None)
     executed_before = tally.totals.executed
     for result in report.notable():
-        tally.add(result)
+        tally.add(result, report=str(path))
     tally.totals.add(Outcome.PASSED, report.plain)
     return ReportFacts(path, tally.totals.executed - executed_before, report.hidden)
 
@@ -145,4 +146,6 @@ def _judgement(facts: Facts, tally: Tally) -> Judgement:
         baseline=facts.baseline.baseline if facts.baseline else None,
         failures=dict(tally.failures),
         tolerances=facts.tolerances,
+        signatures=dict(tally.outcomes.signatures),
+        passed={session: tests.packed() for session, tests in tally.outcomes.passed.items()},
     )

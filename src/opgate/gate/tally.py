@@ -1,19 +1,25 @@
 """Folds results, one at a time, into cell states and findings about tests. A million results do not fit in memory."""
 
 import bisect
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
+from opgate.gate.old_failures import OldFailures, failure_key
+from opgate.gate.outcomes import FOREIGN, Outcomes
 from opgate.gate.passing import PASSING_RULES
 from opgate.gate.reproduce import Reproducer
 from opgate.gate.tolerances import UsedTolerances
 from opgate.gate.verdict import Finding, State, Verdict, advisory, failing
 from opgate.gate.waivers import WaiverLookup
 from opgate.junit.counting import Totals
-from opgate.model import Cell, FindingKind, Outcome, Result
+from opgate.model import Cell, Failure, FindingKind, Outcome, Result
+from opgate.model.secrets import redact
+from opgate.pipeline.waiver_index import Subject
+from opgate.pipeline.waivers import Waiver
 from opgate.results.manifest import Manifest
 
 MAX_TESTS = 10
@@ -21,7 +27,6 @@ MAX_TESTS = 10
 MAX_FINDINGS = 2000
 """Listed for each kind. The rest are counted."""
 MAX_DETAIL = 2000
-_ROUND = re.compile(r"#\d$")
 
 
 class SessionTest(NamedTuple):
@@ -71,13 +76,14 @@ class Tally:
         waivers: WaiverLookup,
         reproducer: Reproducer,
         flaky_fails: bool,
-        old_failures: Mapping[str, set[str]] | None,
+        old_failures: OldFailures | None,
     ) -> None:
-        """`old_failures` are the baseline's, by backend, if there is a baseline."""
+        """`old_failures` are the baseline's, if there is a baseline."""
         self.totals = Totals()
         self.tolerances = UsedTolerances()
         self.cells: dict[Cell, CellTally] = defaultdict(CellTally)
         self.failures: dict[str, list[str]] = defaultdict(list)
+        self.outcomes = Outcomes()
         self.reproducer = reproducer
         self._waivers = waivers
         self._flaky_fails = flaky_fails
@@ -85,21 +91,19 @@ class Tally:
         self._findings: list[Finding] = []
         self._counts: Counter[tuple[FindingKind, bool]] = Counter()
 
-    def add(self, result: Result, manifest: Manifest | None = None) -> bool:
-        """Take one result of a session, or of another tool's report. Return whether it counts as a result."""
-        if result.skipped_by_waiver and not self._waivers.for_result(result, manifest):
+    def add(self, result: Result, manifest: Manifest | None = None, report: str = "") -> bool:
+        """Take one result of a session, or of another tool's `report`. Return whether it counts as a result."""
+        if result.skipped_by_waiver and not self._waivers.keeps_from_running(result, manifest):
             return False
         self.totals.add(result.outcome)
-        if result.failed:
-            kind = FindingKind.EXIT_STATUS if result.is_exit_status else FindingKind.FAILURE
-            self._add_fault(kind, State.FAILED, result.message or "the test failed", result, manifest)
-        elif result.fell_back:
-            message = f"it passed without entering {result.aim}"
-            self._add_fault(FindingKind.FALLBACK, State.FALLBACK, message, result, manifest)
+        self.outcomes.add(result, manifest.spec.session if manifest else FOREIGN)
+        failure = result.fault
+        if failure:
+            self._add_failure(result, failure, manifest, report)
         elif result.evidence.flaky and self._flaky_fails:
-            self._add_fault(FindingKind.FLAKY, None, result.evidence.flaky, result, manifest)
+            self._add_flake(result, manifest, report)
         elif result.outcome is Outcome.PASSED:
-            self._apply_passing_rules(result, manifest)
+            self._apply_passing_rules(result, manifest, report)
         if manifest:
             self.tolerances.add(result, manifest.spec.backend)
             if result.outcome is Outcome.PASSED:
@@ -114,13 +118,13 @@ class Tally:
                 message = f"{count - MAX_FINDINGS} more of the kind '{kind}'"
                 yield failing(kind, message) if blocking else advisory(kind, message)
 
-    def _apply_passing_rules(self, result: Result, manifest: Manifest | None) -> None:
+    def _apply_passing_rules(self, result: Result, manifest: Manifest | None, report: str) -> None:
         backend = manifest.spec.backend if manifest else ""
         for kind, rule in PASSING_RULES:
             message = rule(result, backend)
-            if message:
+            if message and self._has_room(kind, False):
                 session = manifest.spec.session if manifest else ""
-                self._add_finding(Finding(kind, False, message, session=session, test=result.test))
+                self._findings.append(Finding(kind, False, message, session=session, test=result.test, report=report))
 
     def _credit_kernels(self, result: Result, manifest: Manifest) -> None:
         evidence = result.evidence
@@ -129,42 +133,68 @@ class Tally:
                 is_proven = cell in evidence.proves and not evidence.flaky
                 self.cells[cell].add(State.PROVEN if is_proven else State.REACHED, result.test, manifest)
 
-    def _add_fault(
-        self, kind: FindingKind, state: State | None, message: str, result: Result, manifest: Manifest | None
-    ) -> None:
-        """Take a test that blocks unless a waiver or the baseline excuses it. A flaky test gives its cell no state."""
-        waiver = self._waivers.for_result(result, manifest)
+    def _add_failure(self, result: Result, failure: Failure, manifest: Manifest | None, report: str) -> None:
+        """Take a test that failed or fell back. It blocks unless a waiver or the baseline has that very failure."""
+        kind = FindingKind.EXIT_STATUS if result.is_exit_status else FindingKind.FAILURE
+        message = result.message or "the test failed"
+        if not result.failed:
+            kind = FindingKind.FALLBACK
+            message = f"it passed without entering {result.aim}"
+        self.failures[manifest.spec.backend if manifest else FOREIGN].append(failure_key(result))
+
+        waiver, written_for = self._waivers.for_failure(result, failure, manifest)
+        if manifest and result.aim:
+            self.cells[result.aim].add(State.FAILED if result.failed else State.FALLBACK, result.test, manifest)
+            self.cells[result.aim].has_unwaived_fault |= waiver is None
         blocking = waiver is None
-        if state and manifest and result.aim:
-            self.cells[result.aim].add(state, result.test, manifest)
-            self.cells[result.aim].has_unwaived_fault |= blocking
-        if state:
-            backend = manifest.spec.backend if manifest else ""
-            # A command that went wrong in one way must not excuse its going wrong in another.
-            key = f"{result.test}: {message}" if result.is_exit_status else result.test
-            self.failures[backend].append(key)
-            if blocking and self._old_failures is not None:
-                blocking = _ROUND.sub("", key) not in self._old_failures.get(backend, ())
-                kind = FindingKind.NEW_FAILURE if blocking else FindingKind.OLD_FAILURE
+        expected = [f"its waiver is for {written_for}"] if written_for else []
+        if blocking and self._old_failures is not None:
+            is_old, before = self._old_failures.compare(result, failure, manifest)
+            blocking = not is_old
+            kind = FindingKind.NEW_FAILURE if blocking else FindingKind.OLD_FAILURE
+            if before:
+                expected.append(f"the baseline has {before}")
+        if blocking and expected:
+            message = f"it fails with '{failure}', and {', and '.join(expected)}\n{message}"
+        if self._has_room(kind, blocking):
+            finding = Finding(kind, blocking, message, report=report, failure=failure, card=result.card)
+            self._findings.append(self._with_test(finding, result, manifest, waiver))
+
+    def _add_flake(self, result: Result, manifest: Manifest | None, report: str) -> None:
+        """Take a flaky test under `flaky: fail`. It blocks unless a waiver is for flakes, or for its failures."""
+        failures = [attempt.failure for attempt in result.attempts if attempt.failure]
+        failure = Failure.combined(failures) if failures else None
+        waiver = self._waivers.for_finding(FindingKind.FLAKY, Subject.of(result, manifest)).waiver
+        if waiver is None and failure:
+            waiver = self._waivers.for_failure(result, failure, manifest).waiver
+        if self._has_room(FindingKind.FLAKY, waiver is None):
+            card = result.attempts[0].card if result.attempts else ""
+            finding = Finding(
+                FindingKind.FLAKY, waiver is None, result.evidence.flaky, report=report, failure=failure, card=card
+            )
+            self._findings.append(self._with_test(finding, result, manifest, waiver))
+
+    def _with_test(self, finding: Finding, result: Result, manifest: Manifest | None, waiver: Waiver | None) -> Finding:
+        """Return a finding with all that is known of its test, and with its waiver."""
         entered = result.evidence.entered
-        finding = Finding(
-            kind,
-            blocking=blocking,
-            message=message[:MAX_DETAIL],
-            verdict=Verdict.FAIL if blocking else None,
+        # opgate's own results were redacted when they were made.
+        clean = str if manifest else redact
+        return msgspec.structs.replace(
+            finding,
+            message=clean(finding.message)[:MAX_DETAIL],
+            verdict=Verdict.FAIL if finding.blocking else None,
             session=manifest.spec.session if manifest else "",
-            test=result.test,
+            test=clean(result.test),
             cell=str(result.aim or ""),
             kernels=None if entered is None else tuple(map(str, entered)),
-            detail=result.detail[-MAX_DETAIL:],
-            waiver=waiver.reason if waiver else "",
+            detail=clean(result.detail[-2 * MAX_DETAIL :])[-MAX_DETAIL:],
             reproduce=self.reproducer.command(manifest, result.test) if manifest else "",
-            failure=result.fault,
-            card=result.card,
+            waiver=waiver.reason if waiver else "",
+            owner=waiver.owner if waiver else "",
+            issue=waiver.issue if waiver else "",
         )
-        self._add_finding(finding)
 
-    def _add_finding(self, finding: Finding) -> None:
-        self._counts[finding.kind, finding.blocking] += 1
-        if self._counts[finding.kind, finding.blocking] <= MAX_FINDINGS:
-            self._findings.append(finding)
+    def _has_room(self, kind: FindingKind, blocking: bool) -> bool:
+        """Count a finding, and return whether it is one of those that are listed."""
+        self._counts[kind, blocking] += 1
+        return self._counts[kind, blocking] <= MAX_FINDINGS

@@ -54,6 +54,11 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     reproduce: str = ""
     failure: Failure | None = None
     card: str = ""
+    report: str = ""
+    """The other tool's file that holds the test."""
+    owner: str = ""
+    issue: str = ""
+    """With `owner`, what the waiver says."""
 
 
 def failing(kind: FindingKind, message: str, session: str = "") -> Finding:
@@ -145,3 +150,7 @@ class Judgement:
     """By backend, every test that failed or fell back. With `tolerances`, it is here for later use as a baseline."""
     tolerances: dict[str, dict[str, str]] = field(default_factory=dict)
     """By cell for the catalog, and by `BACKEND TEST` for other tests."""
+    signatures: dict[str, dict[str, list[str]]] | None = None
+    """By session and test, each failure as `KIND: SIGNATURE`. None in format 1."""
+    passed: dict[str, bytes] = field(default_factory=dict)
+    """By session, the tests that passed, as `opgate.gate.outcomes` packs them."""

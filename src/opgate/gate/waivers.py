@@ -2,10 +2,19 @@
 
 import datetime
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from opgate.model import Cell, Result
+from opgate.model import Failure, FindingKind, Result
+from opgate.pipeline.waiver_index import Subject, WaiverIndex, covering
 from opgate.pipeline.waivers import Waiver
 from opgate.results.manifest import Manifest
+
+
+class Match(NamedTuple):
+    """The waiver that applies, or else what those that select the subject were written for."""
+
+    waiver: Waiver | None
+    written_for: str = ""
 
 
 class WaiverLookup:
@@ -14,27 +23,40 @@ class WaiverLookup:
     def __init__(self, waivers: Sequence[Waiver]) -> None:
         today = datetime.date.today()
         self.expired = [waiver for waiver in waivers if waiver.expired(today)]
-        self._current = [waiver for waiver in waivers if not waiver.expired(today)]
-        self._used: set[Waiver] = set()
+        self._index = WaiverIndex(waivers)
+        self._used: dict[int, Waiver] = {}
+        """By identity: hashing a waiver reads all of its tests."""
 
-    def for_result(self, result: Result, manifest: Manifest | None) -> Waiver | None:
-        """Return the waiver that selects a result. For a test that was kept from running, it must say `run: false`."""
-        backend = manifest.spec.backend if manifest else ""
-        if result.aim:  # a rehearsal's cases aim at the cpu backend, whose waivers apply
-            backend = result.aim.backend
-        version = manifest.platform.version if manifest else ""
-        return self.find(backend, version, result.test, result.aim, result.skipped_by_waiver)
+    def for_failure(self, result: Result, failure: Failure, manifest: Manifest | None) -> Match:
+        """Return the waiver for the failure of a result. Several waivers may share the parts of a failure."""
+        selected = self._index.selecting(Subject.of(result, manifest))
+        by_kind = manifest is not None and result.lacks_signature
+        return self._use(covering(selected, failure, by_kind), selected)
 
-    def find(self, backend: str, version: str, test: str, aim: Cell | None, not_run: bool = False) -> Waiver | None:
-        """Return the first waiver that selects a test or a cell, and count that waiver as used."""
-        for waiver in self._current:
-            if not_run and waiver.run:
-                continue
-            if waiver.applies(backend, version) and waiver.filter.selects(test, aim):
-                self._used.add(waiver)
-                return waiver
-        return None
+    def for_finding(self, kind: FindingKind, subject: Subject) -> Match:
+        """Return the waiver for a finding that is no test's failure."""
+        selected = self._index.selecting(subject)
+        return self._use([waiver for waiver in selected if waiver.accepts(kind)][:1], selected)
+
+    def keeps_from_running(self, result: Result, manifest: Manifest | None) -> bool:
+        """Return whether a `run: false` waiver selects a result."""
+        selected = self._index.selecting(Subject.of(result, manifest))
+        return self._use([waiver for waiver in selected if not waiver.run][:1], selected).waiver is not None
+
+    def used(self) -> list[Waiver]:
+        """Return the waivers that have excused something so far."""
+        return list(self._used.values())
 
     def unused(self) -> list[Waiver]:
         """Return the waivers that are in force and have excused nothing so far."""
-        return [waiver for waiver in self._current if waiver not in self._used]
+        return [waiver for waiver in self._index.current if id(waiver) not in self._used]
+
+    def _use(self, needed: Sequence[Waiver], selected: Sequence[Waiver]) -> Match:
+        for waiver in needed:
+            self._used[id(waiver)] = waiver
+        if needed:
+            return Match(needed[0])
+        allowed: list[str] = []
+        for waiver in selected:
+            allowed += waiver.fails
+        return Match(None, " or ".join(f"'{entry}'" for entry in dict.fromkeys(allowed)))

@@ -8,6 +8,10 @@ class UsageError(Exception):
     """Bad usage or unreadable input. The message is one line and names the fix; the exit status is 2."""
 
 
+class SelectionError(UsageError):
+    """The flags select nothing, so no run takes place and the last one's results stand."""
+
+
 def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     """Say that `name` is no valid `kind`, and offer the nearest that is."""
     choices = list(valid)

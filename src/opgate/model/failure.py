@@ -5,11 +5,16 @@ from __future__ import annotations
 import os
 import re
 import signal
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from opgate.model.enums import StrEnum
+from opgate.model.secrets import redact
 
 MAX_SIGNATURE = 120
+"""Characters, for what one message gives to a signature."""
+SEPARATOR = "; "
+"""Between the parts of a signature."""
 
 _PATH = re.compile(r"(?<![\w/])(?:[\w.~+-]*/)+[\w.@+-]*\.\w+(?::\d+)*|(?<![\w/])(?:/[\w.@+~-]+)+/?")
 _QUOTED = re.compile(r"""(?<!\w)b?(?:'[^']*'|"[^"]*")""")
@@ -41,7 +46,7 @@ class FailureKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """One fault. Two failures of a test are the same fault when they are equal."""
+    """How a test failed. A test that went wrong in several ways, in two outputs say, has a part for each."""
 
     kind: FailureKind
     signature: str
@@ -49,6 +54,24 @@ class Failure:
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.signature}"
+
+    def parts(self) -> list[Failure]:
+        """Return a failure for each thing that went wrong."""
+        parts = []
+        for text in self.signature.split(SEPARATOR):
+            kind, signature = split_kind(text)
+            parts.append(Failure(kind or self.kind, signature))
+        return parts
+
+    @classmethod
+    def combined(cls, failures: Iterable[Failure]) -> Failure:
+        """Return one failure of the worst kind. A part of another kind says so in the signature."""
+        parts: dict[Failure, None] = {}
+        for failure in failures:
+            parts |= dict.fromkeys(failure.parts())
+        worst = min((part.kind for part in parts), key=list(FailureKind).index)
+        texts = [part.signature if part.kind is worst else str(part) for part in parts]
+        return cls(worst, SEPARATOR.join(texts))
 
     @classmethod
     def of_exit(cls, code: int | None) -> Failure:
@@ -88,10 +111,21 @@ TIMED_OUT = Failure(FailureKind.TIMEOUT, "timed out")
 FELL_BACK = Failure(FailureKind.FALLBACK, "the kernel was not entered")
 
 
+_KINDS = {kind.value: kind for kind in FailureKind}
+
+
+def split_kind(text: str) -> tuple[FailureKind | None, str]:
+    """Return the two halves of `KIND: SIGNATURE`, or None and the whole text if no kind leads it."""
+    word, separator, signature = text.partition(": ")
+    if separator and word in _KINDS:
+        return _KINDS[word], signature
+    return None, text
+
+
 def without_values(text: str, keep_quotes: bool = False) -> str:
     """Return the first line of a text that has words, with `#` for whatever may differ between runs and hosts."""
     line = ""
-    for candidate in text[:4000].splitlines():
+    for candidate in redact(text[:8000])[:4000].splitlines():
         if re.search(r"[A-Za-z]", candidate):
             line = candidate[:1000]
             break
@@ -101,7 +135,7 @@ def without_values(text: str, keep_quotes: bool = False) -> str:
     line = re.sub(rf"(?<=\b(?:on|at) ){re.escape(os.uname().nodename)}\b", "#", line)
     line = _WORD.sub(_mask_value, line)
     line = _RUN_OF_VALUES.sub(_collapse_values, line)
-    return " ".join(line.split())[:MAX_SIGNATURE].rstrip()
+    return " ".join(line.replace(";", ",").split())[:MAX_SIGNATURE].rstrip()
 
 
 def _mask_value(found: re.Match[str]) -> str:

@@ -38,6 +38,7 @@ class FindingKind(StrEnum):
     COVERAGE = "coverage"
     EXPIRED_WAIVER = "expired_waiver"
     UNUSED_WAIVER = "unused_waiver"
+    BROAD_WAIVER = "broad_waiver"
 
     # How the run went
     DRAINED = "drained"
@@ -53,12 +54,14 @@ class FindingKind(StrEnum):
     OLD_FAILURE = "old_failure"
     LOST_PROOF = "lost_proof"
     LOST_CLAIM = "lost_claim"
+    LOST_TEST = "lost_test"
     UNPROVEN_CLAIM = "unproven_claim"
     EXCLUDED_CLAIM = "excluded_claim"
     LOOSENED_TOLERANCE = "loosened_tolerance"
     FIXED = "fixed"
     NEW_PROOF = "new_proof"
     OTHER_BASELINE = "other_baseline"
+    BROAD_BASELINE = "broad_baseline"
 
     # What a change touched
     UNAFFECTED = "unaffected"

@@ -9,14 +9,18 @@ from functools import lru_cache
 from opgate.model.cell import Cell
 
 
+def is_glob(pattern: str) -> bool:
+    """Return whether a pattern has a wildcard. Test ids are full of brackets, so only * and ? are special."""
+    return "*" in pattern or "?" in pattern
+
+
 @lru_cache(maxsize=4096)
 def _compile(patterns: tuple[str, ...]) -> tuple[set[str], re.Pattern[str]]:
     names = set()
     expressions = []
     for pattern in patterns:
         names.add(pattern.lower())
-        if "*" in pattern or "?" in pattern:
-            # Test ids are full of brackets, so only * and ? are special.
+        if is_glob(pattern):
             expressions.append(translate(pattern.replace("[", "[[]")))
     return names, re.compile("|".join(expressions) or "(?!)", re.IGNORECASE)
 
@@ -34,6 +38,8 @@ class Filter:
     ops: Sequence[str] = ()
     dtypes: Sequence[str] = ()
     tests: Sequence[str] = ()
+    exact: bool = False
+    """Whether `tests` are ids that match only themselves."""
 
     def selects(self, test: str, aim: Cell | None) -> bool:
         """Return whether the test with this id and this aim is selected."""
@@ -41,4 +47,6 @@ class Filter:
             return False
         if self.dtypes and (aim is None or aim.dtype not in self.dtypes):
             return False
+        if self.exact and self.tests:
+            return test in self.tests
         return not self.tests or matches(test, self.tests)

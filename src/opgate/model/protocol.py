@@ -35,6 +35,7 @@ class WorkerSettings:
     """Whether the worker serves a pytest suite, and not the catalog."""
     preload: tuple[str, ...] = ()
     setup: str | None = None
+    device_errors: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -75,14 +76,12 @@ class Probe:
 
 @dataclass(frozen=True, kw_only=True)
 class ProofPlan:
-    """What a pytest job has still to prove by corruption."""
+    """What a pytest job has still to prove by corruption, once all of its tests have run."""
 
-    claimed: frozenset[Cell] = frozenset()
-    wanted: frozenset[Cell] = frozenset()
-    """The claimed cells that the suite has not proven yet."""
-    passed: tuple[Result, ...] = ()
-    """The tests that passed in an earlier process of the job."""
-    tried: frozenset[Probe] = frozenset()
+    passed: tuple[Result, ...]
+    """The job's tests that passed, in the order in which they ran."""
+    probes: tuple[Probe, ...]
+    """The probes that are worth trying, in order."""
 
 
 # Requests
@@ -135,6 +134,8 @@ class RunPytest:
 
     path: str
     file_id: str
+    scratch: str
+    """An empty folder that is removed when the job has ended."""
     args: tuple[str, ...]
     dtype: DType | None
     device_dtypes: tuple[DType, ...]
@@ -142,10 +143,13 @@ class RunPytest:
     exclude: tuple[str, ...]
     only: str | None
     """The one test to run, in a retry."""
+    known: tuple[str, ...]
+    """The tests that the job's first process collected."""
     done: frozenset[str]
     """The tests that an earlier process of the job has run."""
     do_not_run: DoNotRun
-    proof: ProofPlan
+    proof: ProofPlan | None
+    """With a plan the process only proves, so that a corrupted run has no part in the verdict."""
 
 
 @dataclass(frozen=True)
@@ -230,6 +234,8 @@ class TestFinished:
     """A test has a result."""
 
     result: Result
+    device_error: bool = False
+    """The test left the device in a bad state, so the process ends."""
 
 
 @dataclass(frozen=True)
@@ -257,7 +263,7 @@ class ProbeFinished:
 
 @dataclass(frozen=True)
 class Done:
-    """The request has been carried out to its end."""
+    """The request has been carried out to its end. The process must still exit with status 0."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from opgate.model.failure import FELL_BACK, Failure
 
 def timestamp() -> str:
     """Return the present time, as results record it: ISO 8601, in UTC."""
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
 
 
 class Outcome(StrEnum):
@@ -81,6 +81,11 @@ class Result:
         if self.fell_back:
             return FELL_BACK
         return None
+
+    @property
+    def lacks_signature(self) -> bool:
+        """Return whether the test failed and `fault` is only a guess from its message, as in results of format 1."""
+        return self.failed and self.failure is None
 
     @property
     def was_retried(self) -> bool:

@@ -2,53 +2,77 @@
 
 import datetime
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from opgate.document.reader import Document
 from opgate.document.types import Name
-from opgate.model import DType, Filter, matches
+from opgate.model import DType, Failure, Filter, FindingKind, matches
+from opgate.model.failure_pattern import FailurePattern, patterns_of
 
 
 @dataclass(frozen=True, kw_only=True)
 class Waiver:
-    """A test is selected when every selector that is given matches."""
+    """A test is selected when every selector that is given matches. docs/waivers.md explains the keys."""
 
     reason: str
     backend: tuple[Name, ...] = ()
+    session: tuple[Name, ...] = ()
     op: tuple[str, ...] = ()
     dtype: tuple[DType, ...] = ()
     test: tuple[str, ...] = ()
+    fails: tuple[str, ...] = ()
+    exact: bool = False
     until: datetime.date | None = None
     build: tuple[str, ...] = ()
     run: bool = True
+    owner: str = ""
+    issue: str = ""
 
     def expired(self, today: datetime.date) -> bool:
         """Return whether the waiver's last day has passed."""
         return self.until is not None and today > self.until
 
-    def applies(self, backend: str, version: str) -> bool:
-        """Return whether the waiver is for this backend and this version of the framework."""
+    def applies(self, backend: str, version: str, session: str) -> bool:
+        """Return whether the waiver is for this backend, this version of the framework and this session."""
         if self.backend and backend not in self.backend:
             return False
+        if self.session and session not in self.session:
+            return False
         return not self.build or matches(version, self.build)
+
+    def covers(self, part: Failure, by_kind: bool = False) -> bool:
+        """Return whether the waiver was written for one part of a failure. Without `fails` it covers any."""
+        return not self.fails or any(pattern.covers(part, by_kind) for pattern in self._patterns)
+
+    def accepts(self, kind: FindingKind) -> bool:
+        """Return whether the waiver was written for a kind of finding that is no test's failure."""
+        return not self.fails or any(entry.lower() == kind for entry in self.fails)
 
     @property
     def filter(self) -> Filter:
         """Return the waiver's selectors of tests."""
-        return Filter(self.op, self.dtype, self.test)
+        return Filter(self.op, self.dtype, self.test, self.exact)
+
+    @cached_property
+    def _patterns(self) -> list[FailurePattern]:
+        patterns: list[FailurePattern] = []
+        for entry in self.fails:
+            patterns += patterns_of(entry.strip(), self.exact)
+        return patterns
 
     def __str__(self) -> str:
-        selectors = (self.backend, self.op, self.dtype, self.test)
+        selectors = (self.session or self.backend, self.op, self.dtype, self.test)
         return " ".join(",".join(selector) for selector in selectors if selector)
 
 
-def load_waivers(path: Path) -> tuple[Waiver, ...]:
-    """Read and check a waivers file."""
+def load_waivers(path: Path, data: bytes | None = None) -> tuple[Waiver, ...]:
+    """Read and check a waivers file. `data` takes the place of the file's bytes."""
     document = Document(path)
-    waivers = document.read(tuple[Waiver, ...])
+    waivers = document.read_list(Waiver, data)
     for position, waiver in enumerate(waivers):
         where = (position,)
-        document.refuse_empty(where, waiver, "backend", "op", "dtype", "test", "build")
+        document.refuse_empty(where, waiver, "backend", "session", "op", "dtype", "test", "fails", "build")
         if not waiver.op and not waiver.test:
             document.fail(where, "this waiver selects nothing; add `op` or `test`")
         if not waiver.reason.strip():

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
-from opgate.model import Cell, Filter, Job, UsageError, matches, unknown
+from opgate.model import Cell, Filter, Job, matches, unknown
+from opgate.model.errors import SelectionError
 from opgate.results.manifest import Selection
 
 _ROUNDS_OF_NEW_TESTS = 3
@@ -81,11 +82,11 @@ def require_matches(selection: Selection, jobs: Sequence[Job], claimed: Collecti
         if _matches_any(pattern, tested_ops):
             continue
         if _matches_any(pattern, claimed):
-            raise UsageError(f"--op {pattern} matches no test of these sessions; `opgate plan` lists the others")
-        raise UsageError(f"--op matches nothing: {unknown('op', pattern, sorted(claimed))}")
+            raise SelectionError(f"--op {pattern} matches no test of these sessions; `opgate plan` lists the others")
+        raise SelectionError(f"--op matches nothing: {unknown('op', pattern, sorted(claimed))}")
     for pattern in selection.tests:
         if not any(_matches_any(pattern, job.tests) for job in jobs):
-            raise UsageError(f"--test {pattern} matches no test of these sessions; copy an id from junit.xml")
+            raise SelectionError(f"--test {pattern} matches no test of these sessions; copy an id from junit.xml")
 
 
 def _matches_any(pattern: str, names: Iterable[str]) -> bool:

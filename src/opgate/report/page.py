@@ -31,6 +31,6 @@ def _page_data(judgement: Judgement) -> bytes:
         backends[name] = replace(report, claims={})
         if report.claimed is not None:
             figures_by_backend[name] = figures(report)
-    shown = replace(judgement, backends=backends, failures={}, tolerances={})
+    shown = replace(judgement, backends=backends, failures={}, tolerances={}, signatures=None, passed={})
     data = msgspec.json.encode({"gate": shown, "figures": figures_by_backend})
     return data.replace(b"<", b"\\u003c")  # or a test's output could close the <script> that holds the data

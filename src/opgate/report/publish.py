@@ -10,20 +10,29 @@ from opgate.report.page import page
 from opgate.report.summary import summary
 from opgate.report.text import print_json
 from opgate.results import files
+from opgate.results.last_run import VERDICT
 
 
-def publish(judgement: Judgement, out: Path, as_json: bool) -> None:
-    """Write gate.json, the summary and the page, and print the report. With `as_json`, stdout gets only JSON."""
-    files.write_json(out / files.GATE, judgement)
-    markdown = summary(judgement).encode()
-    with files.replacing(out / files.SUMMARY) as file:
-        file.write(markdown)
-    with files.replacing(out / files.PAGE) as file:
-        file.write(page(judgement))
+def write_reports(judgement: Judgement, out: Path) -> None:
+    """Write the page, the summary and gate.json. If the disk fills up on the way, none of them stays."""
+    try:
+        with files.replacing(out / files.PAGE) as file:
+            file.write(page(judgement))
+        with files.replacing(out / files.SUMMARY) as file:
+            file.write(summary(judgement).encode())
+        files.write_json(out / files.GATE, judgement)
+    except OSError:
+        for name in VERDICT:
+            (out / name).unlink(missing_ok=True)
+        raise
+
+
+def announce(judgement: Judgement, as_json: bool) -> None:
+    """Print the report, and add the summary to that of a GitHub step. With `as_json`, stdout gets only JSON."""
     step_summary = os.environ.get("GITHUB_STEP_SUMMARY")
     if step_summary:
         with Path(step_summary).open("ab") as file:
-            file.write(markdown + b"\n")
+            file.write(summary(judgement).encode() + b"\n")
 
     if as_json:
         terminal.show(judgement, sys.stderr)

@@ -16,6 +16,7 @@ OF_THE_CHANGE = {
     FindingKind.UNPROVEN_CLAIM: "New claims without proof",
     FindingKind.LOST_CLAIM: "Lost claims",
     FindingKind.LOOSENED_TOLERANCE: "Loosened tolerances",
+    FindingKind.LOST_TEST: "Tests that passed, and are gone or skipped",
     FindingKind.LISTED_NOT_REGISTERED: "Listed, but not registered",
     FindingKind.CHANGED_LINES: "Changed lines",
     FindingKind.FIXED: "Fixed",
@@ -107,8 +108,9 @@ def _notes(by_kind: dict[FindingKind, list[Finding]]) -> list[str]:
     notes = []
     for kind, findings in by_kind.items():
         blocks = any(finding.blocking for finding in findings)
-        if not blocks and not findings[0].waiver:
-            notes.append(f"{code(kind)} {len(findings)}")
+        count = sum(not finding.waiver for finding in findings)
+        if count and not blocks:
+            notes.append(f"{code(kind)} {count}")
     return notes
 
 
@@ -129,8 +131,10 @@ def _group_lines(title: str, findings: list[Finding]) -> list[str]:
 def _describe(finding: Finding) -> str:
     text = code(finding.message)
     if finding.test:
-        subject = code(f"{finding.session} {finding.test}")
+        subject = code(f"{finding.session or finding.report} {finding.test}")
         text = f"{subject}: {text}"
+    if finding.card:
+        text += f", on {code(finding.card)}"
     if finding.waiver:
         text += f", waived: {code(finding.waiver)}"
     return text

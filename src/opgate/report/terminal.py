@@ -14,6 +14,7 @@ MAX_FAILURES = 30
 MAX_NOTES = 5
 """Advisory findings shown for each kind."""
 MAX_KERNELS = 10
+MAX_LINE = 500
 DETAIL_LINES = 8
 VERDICT_COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow"}
 
@@ -88,7 +89,7 @@ def _show_failed_tests(out: Printer, findings: Sequence[Finding]) -> None:
     groups: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for finding in findings:
         if finding.test and finding.blocking:
-            subject = finding.cell or f"{finding.session} {finding.test}"
+            subject = finding.cell or f"{finding.session or finding.report} {finding.test}"
             groups[finding.kind, subject].append(finding)
     for first, *others in list(groups.values())[:MAX_FAILURES]:
         out.line()
@@ -102,7 +103,7 @@ def _show_failed_tests(out: Printer, findings: Sequence[Finding]) -> None:
 def show_failure(out: Printer, finding: Finding) -> None:
     """Print a failed test: its message, the kernel that ran, its waiver, and the command that reproduces it."""
     colour = "red" if finding.blocking else "yellow"
-    out.line((finding.kind.upper(), colour), f" {finding.cell or finding.session}  {finding.test}")
+    out.line((finding.kind.upper(), colour), f" {finding.cell or finding.session or finding.report}  {finding.test}")
     message_start = finding.message.splitlines()[:DETAIL_LINES]
     detail_end = finding.detail.splitlines()[-DETAIL_LINES:]
     for line in message_start + detail_end:
@@ -112,8 +113,15 @@ def show_failure(out: Printer, finding: Finding) -> None:
         same_op = [kernel for kernel in finding.kernels if _op_of(kernel) == _op_of(finding.cell)]
         kernels = ", ".join(same_op or finding.kernels[:MAX_KERNELS])
         out.line(f"  kernel that ran: {kernels or 'none'}")
+    if finding.failure:
+        out.line(f"  fails: {str(finding.failure)[:MAX_LINE]}")
+    if finding.card:
+        out.line(f"  card: {finding.card}")
     if finding.waiver:
         out.line(f"  waived: {_one_line(finding.waiver)}")
+    for label, text in (("owner", finding.owner), ("issue", finding.issue)):
+        if text:
+            out.line(f"  {label}: {_one_line(text)}")
     if finding.reproduce:
         out.line(f"  reproduce: {finding.reproduce}")
 

@@ -23,6 +23,9 @@ GATE = "gate.json"
 SUMMARY = "summary.md"
 PAGE = "report.html"
 TIMINGS = "timings.json"
+LOCK = ".opgate-lock"
+SUPERSEDED = "superseded"
+"""An empty file in a session's folder: a newer run has begun, so the results beside it no longer count."""
 
 T = TypeVar("T")
 
@@ -66,12 +69,22 @@ def read_json(path: Path, expected: type[T]) -> T:
 
 
 @contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """Give a path to an error that has none, as that of a write to a full disk."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write a file so that a reader sees all of the old content or all of the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        with draft.open("wb") as file:
+        with naming_errors(path), draft.open("wb") as file:
             yield file
         draft.replace(path)
     finally:
@@ -95,7 +108,7 @@ def checksum(path: Path) -> str:
 
 def clear_session(folder: Path) -> None:
     """Remove a session's files, the manifest first. Whatever else is in the folder is not ours to delete."""
-    for name in (MANIFEST, JUNIT, JOURNAL):
+    for name in (MANIFEST, JUNIT, JOURNAL, SUPERSEDED):
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from opgate.model import Cell, Outcome, Result
+from opgate.results.files import naming_errors
 from opgate.results.properties import from_properties
 
 
@@ -87,7 +88,7 @@ class Journal:
                 raise InterruptedError
             self._apply(entry)
             if self._path:
-                with self._path.open("ab") as file:
+                with naming_errors(self._path), self._path.open("ab") as file:
                     file.write(b"\n" + msgspec.json.encode(entry))  # the newline ends any half line before it
             self.listener(entry)
 

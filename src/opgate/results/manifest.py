@@ -37,6 +37,23 @@ class Shard:
     """Identifies which job is in which shard."""
 
 
+def folder_name(session: str, shard: Shard | None) -> str:
+    """Return the name of the folder of a session, or of one of its shards."""
+    if shard:
+        return f"{session}.{shard.index}of{shard.count}"
+    return session
+
+
+def replaced_folders(out: Path, session: str, shard: Shard | None) -> list[Path]:
+    """Return the folders whose results a run of a session replaces: its own, and those of any other split."""
+    folders = []
+    for folder in [out / session, *out.glob(f"{session}.*of*")]:
+        is_sibling_shard = shard and folder.name.endswith(f"of{shard.count}")
+        if folder.name == folder_name(session, shard) or not is_sibling_shard:
+            folders.append(folder)
+    return folders
+
+
 @dataclass(frozen=True, kw_only=True)
 class SessionSpec:
     """What a session was asked to do."""
@@ -55,9 +72,7 @@ class SessionSpec:
     @property
     def folder(self) -> str:
         """Return the name of the session's folder."""
-        if self.shard:
-            return f"{self.session}.{self.shard.index}of{self.shard.count}"
-        return self.session
+        return folder_name(self.session, self.shard)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,9 +146,21 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Fingerprint:
+    """All that decides a session's results besides its plan, as far as can be seen before it runs."""
+
+    settings: str
+    code: str
+    """A digest of the names, sizes and times of the tests, the programs and the installed packages."""
+    data: dict[str, tuple[int, int]]
+    """The size and the time of last change of each other file. Tests may write these themselves."""
+
+
+@dataclass(frozen=True)
 class _StoredJobs:
     status: SessionStatus  # required here, so that a manifest without it is damaged
     jobs: tuple[Job, ...] = ()
+    fingerprint: Fingerprint | None = None
 
 
 @dataclass(frozen=True)
@@ -144,13 +171,15 @@ class Manifest:
     platform: Platform = field(default_factory=Platform)
     progress: Progress = field(default_factory=Progress)
     jobs: tuple[Job, ...] = ()
+    fingerprint: Fingerprint | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         """Return the manifest in a session's folder."""
         file = files.JsonFile(folder / files.MANIFEST)
+        stored = file.decode(_StoredJobs)
         return cls(
-            file.decode(SessionSpec), file.decode(Platform), file.decode(Progress), file.decode(_StoredJobs).jobs
+            file.decode(SessionSpec), file.decode(Platform), file.decode(Progress), stored.jobs, stored.fingerprint
         )
 
     def write(self, folder: Path) -> None:
@@ -158,7 +187,7 @@ class Manifest:
         keys: dict[str, object] = {"format": files.FORMAT}
         for part in (self.spec, self.platform, self.progress):
             keys |= msgspec.to_builtins(part)
-        files.write_json(folder / files.MANIFEST, {**keys, "jobs": self.jobs})
+        files.write_json(folder / files.MANIFEST, {**keys, "jobs": self.jobs, "fingerprint": self.fingerprint})
 
     def pattern(self, test: str) -> str:
         """Return what `--test` takes to run a result again. The result of a whole job stands for all its tests."""

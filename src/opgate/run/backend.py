@@ -1,6 +1,8 @@
 """One backend made ready on this host."""
 
+import os
 import sys
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +15,10 @@ from opgate.pipeline.schema import BackendConfig, EvidenceLevel
 from opgate.plugin import RunnerRef, loader
 from opgate.results.files import home
 from opgate.run.claims import Claims, build_claims, declared_claims, require_claimed
+from opgate.run.file_stamps import Stamps, stamps_of
 from opgate.run.hardware import Hardware
-from opgate.run.interpreter import installed_interpreter, named_interpreter
-from opgate.run.worker import Launch, Worker, WorkerPool
+from opgate.run.interpreter import import_paths, installed_interpreter, named_interpreter
+from opgate.run.worker import Launch, Worker, WorkerPool, lent_packages
 from opgate.suites.base import Suite, WorkerSetup
 
 E = TypeVar("E")
@@ -41,6 +44,9 @@ class BackendRuntime:
         self._python_flag = python
         self._wheels = wheels
         self._workers = WorkerPool()
+        self._import_paths: dict[str, list[Path]] = {}
+        self._stamps: dict[Path, Stamps] = {}
+        self._stamps_lock = threading.Lock()
         self._suites: dict[str, Suite] = {}
         for session in pipeline.sessions.values():
             if session.backend == name:
@@ -104,6 +110,30 @@ class BackendRuntime:
         """Put a question to the build. A question runs no kernel, so it needs no lease."""
         return self.worker(suite).ask(Assignment(request, len(self.hardware.devices)), answer)
 
+    def installed(self, suite: Suite, python: Path | None = None) -> list[Path]:
+        """Return the folders of an interpreter's packages. By default it is the backend's, with what it is lent."""
+        launch = self._launch(suite, self.hardware.devices, "")
+        folders = []
+        if python is None:
+            python = self.python
+            for package, folder in lent_packages(launch.settings).items():
+                folders += [Path(folder, package), Path(folder, f"{package}.py")]
+        key = repr((python, launch.env))
+        if key not in self._import_paths:
+            self._import_paths[key] = import_paths(python, self.pipeline.config.framework, launch.env)
+        return folders + self._import_paths[key]
+
+    def stamps(self, path: Path) -> Stamps:
+        """Return the stamps of the files under a path, as they were when this run first looked."""
+        with self._stamps_lock:
+            if path not in self._stamps:
+                # The pipeline has a digest of its own, and waivers may change.
+                ignored = [self.pipeline.path, home()]
+                if self.pipeline.config.waivers:
+                    ignored.append(self.pipeline.resolve(self.pipeline.config.waivers))
+                self._stamps[path] = stamps_of(path, frozenset(map(os.path.realpath, ignored)))
+            return self._stamps[path]
+
     def close(self) -> None:
         """End the workers, and with them every running job."""
         self.hardware.close()
@@ -134,5 +164,6 @@ class BackendRuntime:
             pytest=setup.pytest,
             preload=setup.preload,
             setup=setup.setup,
+            device_errors=tuple(self.runner.device_errors),
         )
         return Launch(python, settings, setup.env, setup.cwd)

@@ -3,7 +3,7 @@
 import datetime
 import logging
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -43,12 +43,21 @@ class SuiteInSession:
     def python(self) -> Path:
         return self._runtime.python
 
+    def installed(self, python: Path | None = None) -> list[Path]:
+        return self._runtime.installed(self.suite, python)
+
 
 class RunningJob(SuiteInSession):
     """One job, on this host."""
 
     def __init__(
-        self, runtime: BackendRuntime, manifest: Manifest, job: Job, journal: Journal, only: str | None = None
+        self,
+        runtime: BackendRuntime,
+        manifest: Manifest,
+        job: Job,
+        journal: Journal,
+        only: str | None = None,
+        avoid: Collection[str] = (),
     ) -> None:
         super().__init__(runtime, manifest.spec, job.suite)
         self.job = job
@@ -59,6 +68,7 @@ class RunningJob(SuiteInSession):
         self.variables = {**runtime.config.env, **self.suite.variables(), **runtime.hardware.variant_env(job.variant)}
         self.recorder = JobRecorder(job, journal, host_of(runtime.config, self.variables).env)
         self._manifest = manifest
+        self._avoid = avoid
         self._card = ""
 
     def planned(self) -> dict[str, Cell | None]:
@@ -73,6 +83,9 @@ class RunningJob(SuiteInSession):
     def record(self, result: Result) -> None:
         self.recorder.record(result, self._card)
 
+    def redact(self, text: str) -> str:
+        return self.recorder.redact(text)
+
     def tolerances(self) -> dict[str, Tolerance]:
         spec = self._manifest.spec
         device = self._device()
@@ -85,8 +98,10 @@ class RunningJob(SuiteInSession):
                 tolerances[aim.op] = tolerance
         return tolerances
 
-    def run_tests(self, request: Callable[[ProofPlan], Request]) -> None:
-        IsolatedTests(self._runtime, self.job, self.recorder, request, self._cells_to_prove()).run()
+    def run_tests(self, request: Callable[[ProofPlan | None], Request]) -> None:
+        tests = IsolatedTests(self._runtime, self.job, self.recorder, request, self._avoid)
+        tests.run()
+        tests.prove(self._cells_to_prove())
 
     def run_command(self, words: Sequence[str], cwd: Path) -> ProcessEnd:
         limits = self.suite.limits(self.job)
@@ -101,6 +116,10 @@ class RunningJob(SuiteInSession):
                 for _ in process.events(limits.timeout):
                     pass
                 end = ProcessEnd(process.code, process.ending(), process.failure(), process.output())
+            if process.timed_out is None:
+                hardware.note_answer(lease)
+            else:
+                hardware.note_timeout(lease, self.job.id)
             if process.code != 0:
                 hardware.drain_unfit(lease, process.stuck)
         return end
@@ -125,6 +144,7 @@ def _do_not_run(runtime: BackendRuntime, manifest: Manifest, job: Job) -> DoNotR
     today = datetime.date.today()
     waivers = []
     for waiver in runtime.pipeline.waivers:
-        if not waiver.run and not waiver.expired(today) and waiver.applies(runtime.name, manifest.platform.version):
+        applies = waiver.applies(runtime.name, manifest.platform.version, manifest.spec.session)
+        if not waiver.run and not waiver.expired(today) and applies:
             waivers.append((waiver.filter, waiver.reason))
     return DoNotRun(tuple(waivers), job.suffix)

@@ -11,9 +11,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from opgate.model import UsageError
+from opgate.model.secrets import redact
 from opgate.plugin import Install
 from opgate.results.files import home
-from opgate.run.secrets import redact
 
 # What each framework imports without declaring it.
 COMPANIONS = {"paddle": ("setuptools",), "torch": ("numpy",)}

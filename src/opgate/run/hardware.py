@@ -2,16 +2,20 @@
 
 import logging
 import threading
+from collections import Counter
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from functools import cached_property
 
 from opgate.document.types import Devices, Name
 from opgate.model import Detection, Device, Health
+from opgate.model.secrets import redact
 from opgate.pipeline.schema import BackendConfig
 from opgate.plan.devices import detect, host_of
 from opgate.plugin import loader
 from opgate.run.leases import Cards, Lease
-from opgate.run.secrets import redact
+
+MAX_JOBS_WITHOUT_ANSWER = 3
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +28,9 @@ class Hardware:
         self._config = config
         self._under_variant: dict[str, tuple[Device, ...]] = {}
         self._cards: Cards | None = None
+        self._timeouts: Counter[Device] = Counter()
+        self._jobs_without_answer: dict[Device, set[str]] = {}
+        """The jobs that have timed out on each card since a test last ended on it."""
         self._lock = threading.Lock()
 
     @cached_property
@@ -59,11 +66,35 @@ class Hardware:
             self._under_variant[variant] = loader.detect(self._backend, host).devices
         return self._under_variant[variant]
 
-    def lease(self, wanted: Devices) -> AbstractContextManager[Lease]:
-        """Wait for cards, and hold them until the block ends."""
+    def lease(self, wanted: Devices, avoid: Collection[str] = ()) -> AbstractContextManager[Lease]:
+        """Wait for cards, and hold them until the block ends. `avoid` has names of leases whose cards come last."""
         can_confine = loader.load(self._backend).pin(self.devices)
         # Without a way to confine a job to its cards, the job could touch any.
-        return self.cards.lease(wanted if can_confine else "all")
+        return self.cards.lease(wanted if can_confine else "all", self._named(avoid))
+
+    def note_answer(self, lease: Lease) -> None:
+        """Note that a test or a command has ended by itself on some cards."""
+        for device in lease.devices:
+            self._jobs_without_answer.pop(device, None)
+
+    def note_timeout(self, lease: Lease, job: str) -> bool:
+        """Note a timeout, and return whether its card is suspect: it has had another, and a second card can tell."""
+        device, *others = lease.devices
+        if others or device.shared:
+            return False
+        self._timeouts[device] += 1
+        jobs = self._jobs_without_answer.setdefault(device, set())
+        jobs.add(job)
+        if len(jobs) >= MAX_JOBS_WITHOUT_ANSWER:
+            self._drain(device, f"{len(jobs)} jobs in a row timed out on it")
+        has_other_card = any(each != device and each not in self.cards.drained for each in self.devices)
+        return self._timeouts[device] > 1 and has_other_card
+
+    def drain_hanging(self, name: str) -> None:
+        """Drain a suspect card, now that a test which timed out on it has ended on another."""
+        for device in self._named([name]):
+            if self._timeouts[device] > 1:
+                self._drain(device, "tests keep timing out on it, and end on another card")
 
     def drain_unfit(self, lease: Lease, stuck: bool) -> bool:
         """Check the leased cards after a fault, and return whether any of them is drained."""
@@ -75,11 +106,17 @@ class Hardware:
             else:
                 health = loader.load(self._backend).health(host_of(self._config), device)
             if not health.fit:
-                log.debug("draining %s card %s: %s", self._backend, device.index, health.reason)
-                self.cards.drained.setdefault(device, redact(health.reason))
+                self._drain(device, redact(health.reason))
         return any(device in self.cards.drained for device in lease.devices)
 
     def close(self) -> None:
         """Stop the jobs that are waiting for cards."""
         if self._cards:
             self._cards.close()
+
+    def _drain(self, device: Device, reason: str) -> None:
+        log.debug("draining %s card %s: %s", self._backend, device.index, reason)
+        self.cards.drained.setdefault(device, reason)
+
+    def _named(self, lease_names: Collection[str]) -> list[Device]:
+        return [device for device in self.devices if any(Lease.includes(name, device) for name in lease_names)]

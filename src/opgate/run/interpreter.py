@@ -1,7 +1,9 @@
 """Chooses the interpreter that holds a backend's framework."""
 
+import os
 import shutil
-from collections.abc import Sequence
+import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from opgate.model import Device, UsageError
@@ -9,6 +11,15 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig
 from opgate.plugin import Install, loader
 from opgate.run.environment import is_framework, provision
+
+# A framework that is installed for development may be found by a hook, outside every folder of the path.
+_PRINT_PATHS = """
+import importlib.util, os, sys
+del sys.path[0]
+spec = importlib.util.find_spec(sys.argv[1])
+own = [path for path in spec and spec.submodule_search_locations or [] if os.path.dirname(path) not in sys.path]
+print("", *sys.path, *own, sep="\\0", end="")
+"""
 
 
 def named_interpreter(pipeline: Pipeline, config: BackendConfig, flag: str | None) -> Path | None:
@@ -51,3 +62,16 @@ def _absolute(requirement: str) -> str:
     if requirement.endswith(".whl") and "://" not in requirement:
         return str(Path(requirement).absolute())
     return requirement
+
+
+def import_paths(python: Path, framework: str, env: Mapping[str, str | None]) -> list[Path]:
+    """Return the folders from which an interpreter imports all but its standard library."""
+    variables = {name: value for name, value in {**os.environ, **env}.items() if value is not None}
+    try:
+        process = subprocess.run(
+            [python, "-c", _PRINT_PATHS, framework], env=variables, capture_output=True, check=False
+        )
+    except OSError:
+        return []  # starting a job will say what is wrong
+    folders = [Path(os.fsdecode(entry)) for entry in process.stdout.split(b"\0")[1:]]
+    return [folder for folder in folders if not (folder / "os.py").exists() and folder.name != "lib-dynload"]

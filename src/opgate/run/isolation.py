@@ -1,13 +1,14 @@
 """Runs a job's tests to their end. A fault is charged to the running test, and the rest go on in a fresh process."""
 
 import logging
-import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from opgate.model import Cell, Job, Outcome, Result, protocol
-from opgate.model.protocol import Probe, ProofPlan
+from opgate.model.failure import TIMED_OUT
+from opgate.model.protocol import ProofPlan
 from opgate.model.result import timestamp
 from opgate.run.backend import BackendRuntime
 from opgate.run.leases import Lease, NoCardError
@@ -20,28 +21,28 @@ log = logging.getLogger(__name__)
 
 
 class IsolatedTests:
-    """Starts processes for one job until every test has a result."""
+    """Starts processes for one job until every test has a result, and then those that prove kernels."""
 
     def __init__(
         self,
         runtime: BackendRuntime,
         job: Job,
         recorder: JobRecorder,
-        request: Callable[[ProofPlan], protocol.Request],
-        cells_to_prove: frozenset[Cell],
+        request: Callable[[ProofPlan | None], protocol.Request],
+        avoid: Collection[str] = (),
     ) -> None:
+        """`avoid` names the cards that the job should not run on if there are others."""
         self._runtime = runtime
         self._job = job
         self._recorder = recorder
         self._request = request
+        self._avoid = set(avoid)
         self._suite = runtime.pipeline.suite(job.suite)
         self._limits = self._suite.limits(job)
-        self._proof = ProofState(recorder, cells_to_prove)
         self._done = set(recorder.results())
         self._first_tries: dict[str, Result] = {}
-        """The failures of tests that were running when their card went bad. Each such test gets one more try."""
+        """The failures of tests whose card was bad, or is suspected. Each such test gets one more try."""
         self._ended = False
-        self._process_is_stuck = False
         self._trouble = ""
         """Why the last process ended outside any test."""
 
@@ -49,95 +50,110 @@ class IsolatedTests:
         """Record each result as it comes. Raise `UnfinishedJobError` if a process gets no further than the last."""
         hardware = self._runtime.hardware
         while not self._ended:
-            steps_before = self._steps_done()
+            done_before = len(self._done)
             try:
-                with hardware.lease(self._limits.devices) as lease:
-                    fault = self._run_process(lease)
-                    drained = not self._ended and hardware.drain_unfit(lease, self._process_is_stuck)
+                with hardware.lease(self._limits.devices, self._avoid) as lease:
+                    fault, is_stuck = self._run_process(lease)
+                    blames_card = (fault or not self._ended) and self._blames_card(lease, fault, is_stuck)
             except NoCardError:
                 self._record_first_tries()
                 raise
-            if fault and drained and fault.test not in self._first_tries:
+            if fault and blames_card and not self._ended and fault.test not in self._first_tries:
                 self._first_tries[fault.test] = fault
+                self._avoid.add(lease.name)
             elif fault:
                 self._finish(fault)
-                if fault.test == self._job.stand_in:  # the file itself failed, before it had any tests
+                if fault.test == self._job.stand_in:  # the file itself failed, before or after its tests
                     return
-            elif not self._ended and not drained and self._steps_done() == steps_before:
+            elif not self._ended and not blames_card and len(self._done) == done_before:
                 raise UnfinishedJobError(f"{self._job.id} {self._trouble}")
 
-    def _steps_done(self) -> int:
-        return len(self._done) + self._proof.lost
+    def prove(self, cells: frozenset[Cell]) -> None:
+        """Run corrupted tests, in processes of their own, until all that could prove these cells have been tried."""
+        hardware = self._runtime.hardware
+        proof = ProofState(self._recorder, cells)
+        while plan := proof.plan():
+            with hardware.lease(self._limits.devices, self._avoid) as lease, self._fork(lease, plan) as process:
+                try:
+                    if not proof.follow(process, self._limits.timeout):
+                        return
+                except UnfitError as error:
+                    raise UnfinishedJobError(f"{self._job.id} cannot run: {error}") from None
+                hardware.drain_unfit(lease, process.stuck)
+
+    def _blames_card(self, lease: Lease, fault: Result | None, is_stuck: bool) -> bool:
+        """Return whether the card may be at fault, and not the test that ended the process."""
+        hardware = self._runtime.hardware
+        is_suspect = False
+        if fault and fault.failure == TIMED_OUT and fault.test not in self._first_tries:
+            is_suspect = hardware.note_timeout(lease, self._job.id)
+        return hardware.drain_unfit(lease, is_stuck) or is_suspect
 
     def _record_first_tries(self) -> None:
         for test in self._first_tries.keys() - self._done:
             self._finish(self._first_tries.pop(test))
 
-    def _run_process(self, lease: Lease) -> Result | None:
-        """Run what remains in one process, until that ends or cannot be trusted. Return the fault that stopped it."""
+    def _fork(self, lease: Lease, plan: ProofPlan | None = None) -> AbstractContextManager[JobProcess]:
         worker = self._runtime.worker(self._suite, lease.devices, self._job.variant)
-        assignment = protocol.Assignment(self._request(self._proof.plan()), len(lease.devices))
         log.debug("a process for %s starts on %s", self._job.id, lease.name or "the shared device")
-        with worker.fork(assignment, lease.locks) as process:
+        return worker.fork(protocol.Assignment(self._request(plan), len(lease.devices)), lease.locks)
+
+    def _run_process(self, lease: Lease) -> tuple[Result | None, bool]:
+        """Run what remains in one process. Return the fault that stopped it, and whether it cannot be killed."""
+        with self._fork(lease) as process:
             try:
-                fault = self._follow(process, lease.name)
+                fault = self._follow(process, lease)
             except UnfitError as error:
                 self._trouble = f"cannot run: {error}"
-                return None
-            finally:
-                self._process_is_stuck = process.stuck
-        if fault is None:
-            return None
-        log.debug("%s stopped the process of %s: %s", fault.test, self._job.id, fault.fault)
-        return replace(fault, card=lease.name, time=timestamp())
+                fault = None
+        if fault:
+            log.debug("%s stopped the process of %s: %s", fault.test, self._job.id, fault.fault)
+            fault = replace(fault, card=lease.name, time=timestamp())
+        return fault, process.stuck
 
-    def _follow(self, process: JobProcess, card: str) -> Result | None:
+    def _follow(self, process: JobProcess, lease: Lease) -> Result | None:
         running: str | None = None
-        probe: Probe | None = None
         started = time.monotonic()
+        has_run_tests = False
+        is_done = False
         for event in process.events(self._limits.timeout):
             match event:
                 case protocol.TestStarted(test):
                     running = test
                     started = time.monotonic()
+                    self._ended = has_run_tests and test == self._job.stand_in
                 case protocol.Collected(tests):
                     running = None
+                    has_run_tests = True
                     self._recorder.collect(tests)
-                case protocol.TestFinished(result):
-                    if self._is_device_error(result):
+                case protocol.TestFinished(result, device_error):
+                    if device_error:
                         return result
-                    if result.test == running:
+                    if result.test == running and not self._ended:
                         running = None
-                    self._finish(result, card)
-                case protocol.ProbeStarted():
-                    probe = event.probe
-                case protocol.ProbeFinished(outcome) if probe:
-                    self._proof.finish(probe, outcome)
-                    probe = None
+                    self._runtime.hardware.note_answer(lease)
+                    self._finish(result, lease.name)
                 case protocol.Done():
                     self._ended = True
+                    is_done = True
+
+        if is_done and process.code == 0:
+            return None
         if running is not None:
+            subject = "after its last test, the file's process" if self._ended else "the test's process"
             return Result(
                 running,
                 Outcome.ERROR,
                 seconds=time.monotonic() - started,
-                message=f"the test's process {process.ending()}",
+                message=f"{subject} {process.ending()}",
                 detail=process.output(),
                 aim=self._recorder.planned().get(running),
                 failure=process.failure(),
             )
-        if probe:  # a corrupted run is never a result, however it ends
-            self._proof.lose(probe, process_was_damaged=process.code == 0)
-        elif process.unreadable:  # it may have been a result, so going on could lose a failure
+        if process.unreadable:  # it may have been a result, so going on could lose a failure
             raise UnfinishedJobError(f"{self._job.id} {process.ending()}")
         self._trouble = f"{process.ending()} outside any test: {process.last_line()}"
         return None
-
-    def _is_device_error(self, result: Result) -> bool:
-        if not result.failed:
-            return False
-        text = f"{result.message}\n{result.detail}"
-        return any(re.search(pattern, text) for pattern in self._runtime.runner.device_errors)
 
     def _finish(self, result: Result, card: str = "") -> None:
         self._done.add(result.test)
@@ -145,7 +161,9 @@ class IsolatedTests:
             self._recorder.collect({result.test: None})
         first_try = self._first_tries.get(result.test)
         if first_try:
-            result = replace(result, attempts=first_try.as_attempts(drained=True))
+            result = replace(result, attempts=first_try.as_attempts(drained=True) + result.attempts)
+            if first_try.failure == TIMED_OUT and result.failure != TIMED_OUT:
+                self._runtime.hardware.drain_hanging(first_try.card)
             if not result.failed:
                 flaky = f"on a card that was then drained, {first_try.message}"
                 result = replace(result, evidence=replace(result.evidence, proves=(), flaky=flaky))

@@ -13,7 +13,7 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -47,6 +47,12 @@ class Lease:
         if self.devices[0].shared:
             return ""
         return f"{os.uname().nodename}:{','.join(device.identity for device in self.devices)}"
+
+    @staticmethod
+    def includes(name: str, device: Device) -> bool:
+        """Return whether the lease of this name had a card of this host."""
+        host, _, identities = name.partition(":")
+        return host == os.uname().nodename and device.identity in identities.split(",")
 
 
 def _try_lock(path: Path, flags: int = os.O_CREAT) -> int | None:
@@ -130,13 +136,13 @@ class Cards:
         self._closed = False
 
     @contextlib.contextmanager
-    def lease(self, wanted: Devices) -> Iterator[Lease]:
-        """Wait for the wanted number of cards, and hold those cards until the block ends."""
+    def lease(self, wanted: Devices, avoid: Collection[Device] = ()) -> Iterator[Lease]:
+        """Wait for cards, and hold them until the block ends. Those in `avoid` serve only if the rest are too few."""
         if self._devices[0].shared:
             yield Lease(self._devices)
             return
         weight = 1 if wanted == 1 else self._jobs_each  # a job on several cards has them to itself
-        devices = self._acquire(wanted, weight)
+        devices = self._acquire(wanted, weight, avoid)
         try:
             yield Lease(devices, tuple(self._locks[device] for device in devices))
         finally:
@@ -146,13 +152,13 @@ class Cards:
         """Make every job that is waiting for cards, or asks for cards later, raise InterruptedError."""
         self._closed = True
 
-    def _acquire(self, wanted: Devices, weight: int) -> tuple[Device, ...]:
+    def _acquire(self, wanted: Devices, weight: int, avoid: Collection[Device]) -> tuple[Device, ...]:
         cards = {self._lock_name(device) for device in self._devices}
         with _queued(self._folder, cards) as ticket, self._changed:
             started = time.monotonic()
             has_told_user = False
             while True:
-                devices = self._try_acquire(wanted, weight, ticket)
+                devices = self._try_acquire(wanted, weight, avoid, ticket)
                 if devices:
                     return devices
                 is_long_wait = time.monotonic() - started > PATIENCE_SECONDS
@@ -161,7 +167,9 @@ class Cards:
                     has_told_user = True
                 self._changed.wait(POLL_SECONDS)
 
-    def _try_acquire(self, wanted: Devices, weight: int, ticket: _Ticket) -> tuple[Device, ...]:
+    def _try_acquire(
+        self, wanted: Devices, weight: int, avoid: Collection[Device], ticket: _Ticket
+    ) -> tuple[Device, ...]:
         """Take and return all the cards that are wanted, or none."""
         if self._closed:
             raise InterruptedError
@@ -169,6 +177,9 @@ class Cards:
         count = max(len(fit), 1) if wanted == "all" else wanted
         if count > len(fit):
             raise NoCardError(f"it needs {count} {self._backend} card(s), and {len(fit)} here are fit")
+        others = [device for device in fit if device not in avoid]
+        if len(others) >= count:
+            fit = others
 
         if ticket.is_first():
             taken: list[Device] = []

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from opgate.model import Job, UsageError
+from opgate.model import Job
+from opgate.model.errors import SelectionError
 from opgate.model.result import timestamp
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.plan.origin import origin
@@ -16,7 +17,7 @@ from opgate.plan.sessions import SessionPlanner
 from opgate.plan.shards import shard_of
 from opgate.results import files
 from opgate.results.journal import Entry, Journal
-from opgate.results.manifest import Manifest, Selection, SessionSpec, SessionStatus
+from opgate.results.manifest import Manifest, Selection, SessionSpec, SessionStatus, replaced_folders
 from opgate.results.plan import Origin
 from opgate.run import resume
 from opgate.run.executors.base import Executor
@@ -44,7 +45,7 @@ class Orchestrator:
     def plan(self, sessions: Sequence[Session], whole: bool = False, check_filters: bool = True) -> list[Session]:
         """Plan sessions and mark each as started, so that a run killed between two is incomplete too.
 
-        What the user must put right is raised before any result is touched. A `whole` run also removes the results of
+        What the user must put right is raised before any result is deleted. A `whole` run also removes the results of
         other sessions, and writes down what it must produce. Return the sessions that have something to run.
         """
         selections = self._selections(sessions)
@@ -52,13 +53,15 @@ class Orchestrator:
         self._executor.warm_up(dict.fromkeys(session.backend for session in affected))
         source = origin(self._pipeline)
         with ThreadPoolExecutor(self._options.slots or os.cpu_count()) as pool:
-            manifests = list(pool.map(lambda session: self._plan(session, selections[session], source), selections))
+            try:
+                manifests = list(pool.map(lambda session: self._plan(session, selections[session], source), selections))
+            except BaseException:
+                self._executor.close()  # this ends what the pool is waiting for
+                raise
         if check_filters and not any(job.open for job in _jobs_of(manifests)):
             self.check_filters(manifests)
 
         out = files.ignored_folder(self._options.out)
-        for name in (files.GATE, files.JUNIT, files.SUMMARY, files.PAGE):
-            (out / name).unlink(missing_ok=True)
         for manifest in manifests:
             self._planned[manifest.spec.session] = self._prepare_folder(shard_of(self._pipeline, manifest))
         if whole:
@@ -117,7 +120,7 @@ class Orchestrator:
             if failed and selection is not None:
                 selections[session] = selection
         if not selections:
-            raise UsageError(f"no test of these sessions failed in {options.out}; drop --last-failed")
+            raise SelectionError(f"no test of these sessions failed in {options.out}; drop --last-failed")
         return selections
 
     def _plan(self, session: Session, selection: Selection | None, source: Origin) -> Manifest:
@@ -142,24 +145,18 @@ class Orchestrator:
 
     def _prepare_folder(self, planned: Manifest) -> Manifest:
         """Empty a session's folder unless the run resumes its results, and write the manifest to go on from."""
-        self._clear_other_splits(planned.spec)
-        folder = self._options.out / planned.spec.folder
+        spec = planned.spec
+        folder = self._options.out / spec.folder
+        for other in replaced_folders(self._options.out, spec.session, spec.shard):
+            if other != folder:
+                files.clear_session(other)
         manifest = resume.resumable(folder, planned) if self._options.resume else None
         if manifest is None:
-            if self._options.resume and planned.progress.status is SessionStatus.STARTED:
-                log.info("%s: there are no results of the same source, build and tests to resume", planned.spec.session)
             files.clear_session(folder)
             manifest = planned
         manifest.write(folder)
+        (folder / files.SUPERSEDED).unlink(missing_ok=True)
         return manifest
-
-    def _clear_other_splits(self, spec: SessionSpec) -> None:
-        """Remove the results of the same session that was split into another number of shards."""
-        out = self._options.out
-        for folder in [out / spec.session, *out.glob(f"{spec.session}.*of*")]:
-            is_sibling_shard = spec.shard and folder.name.endswith(f"of{spec.shard.count}")
-            if folder.name != spec.folder and not is_sibling_shard:
-                files.clear_session(folder)
 
     def _clear_other_sessions(self, manifests: Sequence[Manifest]) -> None:
         own = {manifest.spec.folder for manifest in manifests}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from opgate.model import Device, FindingKind, Job, Status, matches, unknown
 from opgate.model.protocol import Listed
@@ -12,6 +13,7 @@ from opgate.results.manifest import Manifest, Platform, Progress, Remark, Sessio
 from opgate.run.backend import BackendRuntime
 from opgate.run.claims import declared_claims, require_claimed
 from opgate.run.context import SuiteInSession
+from opgate.run.fingerprint import fingerprint
 from opgate.run.process import UnfitError
 
 
@@ -50,7 +52,9 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
         if op in runtime.claims and matches(op, runtime.config.ops):
             excluded[op] = reason
     selected = _selected(runtime.pipeline, jobs + variant_jobs, spec)
-    return Manifest(spec, replace(platform, excluded=excluded), Progress(remarks=remarks), selected)
+    inputs = _inputs(runtime, spec, listed.jobs)
+    platform = replace(platform, excluded=excluded)
+    return Manifest(spec, platform, Progress(remarks=remarks), selected, fingerprint(runtime, inputs))
 
 
 def plan_rehearsal(cpu: BackendRuntime, spec: SessionSpec) -> Manifest:
@@ -69,7 +73,9 @@ def plan_rehearsal(cpu: BackendRuntime, spec: SessionSpec) -> Manifest:
     ops = []
     for job in jobs:
         ops += [aim.op for aim in job.tests.values() if aim]
-    return Manifest(spec, Platform(build=build, claims=dict.fromkeys(ops, ())), jobs=_selected(pipeline, jobs, spec))
+    platform = Platform(build=build, claims=dict.fromkeys(ops, ()))
+    selected = _selected(pipeline, jobs, spec)
+    return Manifest(spec, platform, jobs=selected, fingerprint=fingerprint(cpu, _inputs(cpu, spec, jobs)))
 
 
 def _list_jobs(runtime: BackendRuntime, spec: SessionSpec, suites: Sequence[str]) -> Listed:
@@ -81,6 +87,15 @@ def _list_jobs(runtime: BackendRuntime, spec: SessionSpec, suites: Sequence[str]
         together.uncheckable.update(listed.uncheckable)
         together.own_entries.update(listed.own_entries)
     return together
+
+
+def _inputs(runtime: BackendRuntime, spec: SessionSpec, jobs: Sequence[Job]) -> Iterator[Path]:
+    """Yield the files and folders that decide the results of some jobs."""
+    for name in dict.fromkeys(job.suite for job in jobs):
+        context = SuiteInSession(runtime, spec, name)
+        yield from context.suite.inputs(context, [job for job in jobs if job.suite == name])
+        if context.suite.needs_framework or runtime.needs_framework or runtime.config.python or spec.python:
+            yield from context.installed()
 
 
 def _claimed_jobs(runtime: BackendRuntime, jobs: list[Job]) -> list[Job]:

@@ -111,7 +111,10 @@ class JobProcess:
         """Return the end of what the process printed, or of what its worker did if the process never started."""
         log = self._server_log if self.pid is None else self._log
         size = os.fstat(log.fileno()).st_size
-        return os.pread(log.fileno(), LOG_TAIL, max(size - LOG_TAIL, 0)).decode(errors="replace").strip()
+        text = os.pread(log.fileno(), LOG_TAIL, max(size - LOG_TAIL, 0)).decode(errors="replace")
+        if size > LOG_TAIL:
+            text = text.partition("\n")[2] or text  # the cut may have left too little of a secret to be recognised
+        return text.strip()
 
     def last_line(self) -> str:
         """Return the last line of the output."""

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from opgate.model import Cell, Job, Result
+from opgate.model import Cell, Failure, Job, Result
 from opgate.model.result import timestamp
+from opgate.model.secrets import secrets_in
 from opgate.results.journal import Journal, ResultRecorded, TestsCollected
-from opgate.run.secrets import redact, secrets_in
 
 MAX_DETAIL = 16 << 10
 MAX_LINE = 500
@@ -49,19 +49,21 @@ class JobRecorder:
         evidence = result.evidence
         if evidence.flaky:
             evidence = replace(evidence, flaky=self.redact(evidence.flaky))
-        failure = result.failure
-        if failure:
-            failure = replace(failure, signature=self.redact(failure.signature))
+        attempts = []
+        for attempt in result.attempts:
+            attempts.append(
+                replace(attempt, message=self.redact(attempt.message), failure=self._redact_failure(attempt.failure))
+            )
         clean = replace(
             result,
             test=result.test + self._job.suffix,
             message=_shorten(self.redact(result.message)),
             detail=_shorten(self.redact(result.detail)),
             output=_shorten(self.redact(result.output)),
-            properties=tuple((name, self.redact(value)) for name, value in result.properties),
-            attempts=tuple(replace(attempt, message=self.redact(attempt.message)) for attempt in result.attempts),
+            properties=tuple((self.redact(name), self.redact(value)) for name, value in result.properties),
+            attempts=tuple(attempts),
             evidence=evidence,
-            failure=failure,
+            failure=self._redact_failure(result.failure),
             variant=self._job.variant or result.variant,
             card=result.card or card,
             time=result.time or timestamp(),
@@ -70,7 +72,10 @@ class JobRecorder:
 
     def redact(self, text: str) -> str:
         """Return text without the secrets of the job's environment."""
-        return redact(text, self._secrets)
+        return self._secrets.redact(text)
+
+    def _redact_failure(self, failure: Failure | None) -> Failure | None:
+        return failure and replace(failure, signature=self.redact(failure.signature))
 
 
 def _shorten(text: str) -> str:

@@ -1,11 +1,20 @@
 """What the last run left in a session's folder, for --resume and --last-failed."""
 
+import logging
+import re
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from opgate.junit.session import SessionFolder
 from opgate.results import files
+from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest, SessionStatus
+
+_OWN_TIME = re.compile(r"[\d-]{10}T[\d:]{8}\.\d{3}\+00:00")
+"""A command's results have the times of its report, in whatever form."""
+
+log = logging.getLogger(__name__)
 
 
 def failed_tests(folder: Path) -> tuple[str, ...]:
@@ -21,10 +30,12 @@ def resumable(folder: Path, planned: Manifest) -> Manifest | None:
 
     The manifest is a finished one if nothing is left to do.
     """
-    previous = _open(folder)
-    if previous is None or planned.progress.status is not SessionStatus.STARTED:
+    if planned.progress.status is not SessionStatus.STARTED:
         return None
-    if _work(previous.manifest) != _work(planned):
+    previous = _open(folder)
+    difference = _difference(previous, planned) if previous else "there are no results"
+    if previous is None or difference:
+        log.info("%s runs from its start, because %s", planned.spec.session, difference)
         return None
     progress = previous.manifest.progress
     if progress.status is SessionStatus.STARTED or progress.unfinished:
@@ -39,9 +50,35 @@ def _open(folder: Path) -> SessionFolder | None:
         return None
 
 
+def _difference(previous: SessionFolder, planned: Manifest) -> str | None:
+    """Return why an earlier run's results may no longer hold, or None if all that decided them is unchanged."""
+    before = previous.manifest.fingerprint
+    now = planned.fingerprint
+    if _work(previous.manifest) != _work(planned):
+        return "the source, the build, the devices or the selection have changed"
+    if before is None or now is None:
+        return "its results do not say what decided them"
+    if before.settings != now.settings:
+        return "`gate.evidence`, a `run: false` waiver or the framework's environment variables have changed"
+    if before.code != now.code:
+        return "its tests, its programs or the installed packages have changed"
+
+    # What changed while the session ran is taken for the tests' own output.
+    times = [previous.manifest.progress.finished or previous.manifest.progress.started]
+    times += [
+        result.time for result in Journal(previous.path / files.JOURNAL).results() if _OWN_TIME.fullmatch(result.time)
+    ]
+    last_ran = datetime.fromisoformat(max(times)).timestamp()
+    for path, stamp in before.data.items():
+        if path not in now.data or (now.data[path] != stamp and now.data[path][1] / 1e9 > last_ran):
+            return f"{path} has changed"
+    return None
+
+
 def _work(manifest: Manifest) -> object:
-    """Return all that must be equal for one run to go on with the results of another."""
+    """Return all of a plan that must be equal for one run to go on with the results of another."""
     spec = manifest.spec
+    platform = manifest.platform
     jobs = [replace(job, tests={}) if job.open else job for job in manifest.jobs]
-    arches = {device.arch for device in manifest.platform.devices}
-    return spec.origin, spec.selection, spec.shard, manifest.platform.build, arches, jobs
+    devices = {(device.model, device.arch, device.dtypes) for device in platform.devices}
+    return spec.origin, spec.selection, spec.shard, replace(platform, devices=()), devices, jobs

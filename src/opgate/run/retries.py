@@ -1,11 +1,12 @@
 """The retry policy of every executor: failed tests run again after the session's other jobs, one to a process."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from opgate.model import Attempt, FindingKind, Job, Outcome, Result
+from opgate.model import Attempt, Failure, FindingKind, Job, Outcome, Result
 from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.waiver_index import Subject, WaiverIndex, covering
 from opgate.results.journal import Journal, ResultRecorded
 from opgate.results.manifest import Manifest, Remark
 from opgate.run.executors.base import Executor, Task
@@ -21,9 +22,11 @@ def retry_failures(pipeline: Pipeline, executor: Executor, manifest: Manifest, j
     """Retry a session's failed tests, put their new results in the journal, and return remarks for the report."""
     failed = []
     for job in manifest.jobs:
-        for result in journal.by_job[job.id].values():
-            if _is_worth_retrying(pipeline, manifest, job, result):
-                failed.append((job, result))
+        if pipeline.suite(job.suite).max_retries():
+            failed += [(job, result) for result in journal.by_job[job.id].values() if _may_be_retried(job, result)]
+    if failed:
+        waivers = WaiverIndex(pipeline.waivers)
+        failed = [(job, result) for job, result in failed if not _is_waived(waivers, manifest, result)]
     total = sum(len(results) for results in journal.by_job.values())
     if len(failed) > max(MAX_TESTS, MAX_SHARE * total):
         message = f"{len(failed)} tests of {manifest.spec.session} failed, which is too many to retry"
@@ -31,12 +34,12 @@ def retry_failures(pipeline: Pipeline, executor: Executor, manifest: Manifest, j
 
     remarks: list[Remark] = []
     for job, first in failed:
-        task = Task(manifest, job, only=first.test.removesuffix(job.suffix))
         tries = [first]
         for _ in range(pipeline.suite(job.suite).max_retries()):
+            cards = tuple(attempt.card for attempt in _as_attempts(tries))
             scratch = Journal()
-            remarks += executor.run(task, scratch).remarks
-            again = scratch.by_job[job.id].get(first.test)
+            remarks += executor.run(Task(manifest, job, first.test.removesuffix(job.suffix), cards), scratch).remarks
+            again = _result_of_retry(job, first.test, scratch.by_job[job.id])
             log.debug("the retry of %s gave: %s", first.test, again.outcome if again else "no result")
             if again is None or again.outcome is Outcome.SKIPPED:
                 continue  # the test did not run, so its failure stands
@@ -47,12 +50,22 @@ def retry_failures(pipeline: Pipeline, executor: Executor, manifest: Manifest, j
     return remarks
 
 
+def _result_of_retry(job: Job, test: str, results: Mapping[str, Result]) -> Result | None:
+    """Return the test's new result. A pass does not count if its process then ended badly."""
+    again = results.get(test)
+    of_file = results.get(job.stand_in + job.suffix)
+    if again and not again.failed and of_file and of_file.failed:
+        return replace(of_file, test=test, aim=again.aim)
+    return again
+
+
 def _result_of_tries(tries: Sequence[Result]) -> Result:
     """Return the last try as a flaky pass if it passed, and otherwise the first failure. Either keeps the others."""
     first, *later = tries
     *earlier, last = tries
     if last.failed:
-        return replace(first, attempts=first.attempts + _as_attempts(later))
+        failure = Failure.combined(result.fault for result in tries if result.fault)
+        return replace(first, failure=failure, attempts=first.attempts + _as_attempts(later))
     attempts = _as_attempts(earlier) + last.attempts
     flaky = f"it passed on try {len(attempts) + 1}, after: {first.message}"
     evidence = replace(last.evidence, proves=(), flaky=flaky)
@@ -66,13 +79,10 @@ def _as_attempts(tries: Sequence[Result]) -> tuple[Attempt, ...]:
     return tuple(attempts)
 
 
-def _is_worth_retrying(pipeline: Pipeline, manifest: Manifest, job: Job, result: Result) -> bool:
-    if not result.failed or result.was_retried or not pipeline.suite(job.suite).max_retries():
-        return False
-    if result.test == job.stand_in + job.suffix:
-        return False
-    backend = result.aim.backend if result.aim else manifest.spec.backend
-    for waiver in pipeline.waivers:
-        if waiver.applies(backend, manifest.platform.version) and waiver.filter.selects(result.test, result.aim):
-            return False
-    return True
+def _may_be_retried(job: Job, result: Result) -> bool:
+    return result.failed and not result.was_retried and result.test != job.stand_in + job.suffix
+
+
+def _is_waived(waivers: WaiverIndex, manifest: Manifest, result: Result) -> bool:
+    failure = result.fault
+    return failure is not None and bool(covering(waivers.selecting(Subject.of(result, manifest)), failure))

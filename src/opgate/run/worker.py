@@ -18,8 +18,8 @@ import msgspec
 
 from opgate.model import UsageError
 from opgate.model.protocol import Assignment, WorkerSettings
+from opgate.model.secrets import secrets_in
 from opgate.run.process import START_SECONDS, JobProcess, UnfitError, new_log
-from opgate.run.secrets import redact, secrets_in
 
 BOOT = Path(__file__).resolve().parents[1] / "worker" / "boot.py"
 DEFAULT_ENV = {
@@ -53,7 +53,7 @@ class Worker:
         self._env = {name: value for name, value in merged.items() if value is not None}
         self._log = new_log()
         self._control, server_end = socket.socketpair()
-        lent = msgspec.json.encode(_lent_packages(launch.settings))
+        lent = msgspec.json.encode(lent_packages(launch.settings))
         settings = msgspec.json.encode(launch.settings)
         with server_end:
             try:
@@ -106,7 +106,7 @@ class Worker:
             message = (
                 f"the {settings.backend} worker in {self._launch.python} {process.ending()}: {process.last_line()}"
             )
-            message = redact(message, secrets_in(self._env))
+            message = secrets_in(self._env).redact(message)
             if process.pid is None:
                 raise UsageError(f"{message}; check that this Python can import {settings.framework}")
             raise UnfitError(message)
@@ -116,7 +116,7 @@ class Worker:
         self._control.close()
         try:
             self._server.wait(STOP_SECONDS)
-        except subprocess.TimeoutExpired:  # still importing
+        except subprocess.TimeoutExpired:  # it waits for a process that cannot be killed
             os.killpg(self._server.pid, signal.SIGKILL)
             self._server.wait()
         self._log.close()
@@ -151,7 +151,7 @@ class WorkerPool:
                 worker.close()
 
 
-def _lent_packages(settings: WorkerSettings) -> dict[str, str]:
+def lent_packages(settings: WorkerSettings) -> dict[str, str]:
     """Return the packages that a worker may import from the controller's environment, each with its folder."""
     lent = {}
     for path in filter(None, ("opgate", settings.runner, settings.prepare)):

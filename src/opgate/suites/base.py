@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -104,6 +104,10 @@ class Suite(ABC):
 
     def import_folders(self, folders: Folders) -> list[Path]:
         """Return the folders from which the suite's test files import."""
+        return []
+
+    def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
+        """Return the files and folders that decide the jobs' results, beside the backend's installed packages."""
         return []
 
     def script(self, context: JobContext, test: str) -> str:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from opgate.document.types import Count
-from opgate.model import DType
+from opgate.model import DType, Job
 from opgate.model.folders import Folders
 from opgate.model.protocol import CatalogCases, ListCases, Listed, RunCases, Script, WriteScript
 from opgate.suites.base import Suite, WorkerSetup
@@ -44,6 +45,9 @@ class CatalogSuite(Suite):
 
     def run_job(self, context: JobContext) -> None:
         context.run_tests(lambda _: self._request(context, self._remaining(context)))
+
+    def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
+        return [context.folders.resolve(module).parent for module in self.modules]
 
     def script(self, context: JobContext, test: str) -> str:
         text = context.ask(WriteScript(self._request(context, [test])), Script).text

@@ -1,7 +1,9 @@
 """`kind: command`: a command that writes JUnit. Neither its exit status nor its report is believed alone."""
 
 import glob
+import os
 import re
+import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -55,6 +57,21 @@ class CommandSuite(Suite):
         working_folder(context.folders, self.cwd)  # a wrong folder is refused before anything runs
         return Listed([Job(context.name, "", {}, open=True)])
 
+    def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
+        folder = working_folder(context.folders, self.cwd)
+        paths = [folder]
+        for word in self.run:
+            value = word.replace("{backend}", context.backend).rpartition("=")[2]
+            if value.strip("/") and os.path.exists(folder / value):  # noqa: PTH110
+                paths.append(folder / value)
+        found = shutil.which(self.run[0], path=self.env.get("PATH")) if "/" not in self.run[0] else None
+        program = Path(found or folder / self.run[0])
+        if any("{python}" in word for word in self.run):
+            paths += context.installed()
+        elif program.name.startswith("python"):
+            paths += context.installed(program)
+        return [*paths, program]
+
     def run_job(self, context: JobContext) -> None:
         folder = working_folder(context.folders, self.cwd)
         with TemporaryDirectory() as scratch:
@@ -65,7 +82,7 @@ class CommandSuite(Suite):
             before = _file_stamps(pattern)
             end = context.run_command([_fill_in(word, context, fresh_path) for word in self.run], folder)
             written = [path for path, stamp in _file_stamps(pattern).items() if before.get(path) != stamp]
-            reported = _read(context.name, written)
+            reported = _read(context, written)
 
         ending = f"{self.run[0]} {end.description}"
         results = [result for result in reported.results if _is_selected(result, context)]
@@ -102,28 +119,28 @@ def _file_stamps(pattern: str) -> dict[Path, tuple[int, int]]:
     return stamps
 
 
-def _read(suite: str, paths: Sequence[Path]) -> _Reported:
+def _read(context: JobContext, paths: Sequence[Path]) -> _Reported:
     if not paths:
         return _Reported(problem="wrote no fresh report")
     reports = [Report(path, whole=True) for path in paths]
     try:
-        results = list(_with_unique_ids(suite, reports))
+        results = list(_with_unique_ids(context, reports))
     except UsageError as error:
         return _Reported(problem=f"its report cannot be read: {error}")
     return _Reported(results, hidden=sum(report.hidden for report in reports))
 
 
-def _with_unique_ids(suite: str, reports: Sequence[Report]) -> Iterator[Result]:
+def _with_unique_ids(context: JobContext, reports: Sequence[Report]) -> Iterator[Result]:
     """Yield the reports' results. Cases may share a name, and the second must not stand in for the first."""
     seen: Counter[str] = Counter()
     for report in reports:
         for result in report:
             group, _, name = result.test.rpartition("::")
-            test = name if group == name else result.test  # CTest gives the name twice
+            test = context.redact(name if group == name else result.test)  # CTest gives the name twice
             seen[test] += 1
             if seen[test] > 1:
                 test += f" ({seen[test]})"
-            yield replace(result, test=f"{suite}::{test}")
+            yield replace(result, test=f"{context.name}::{test}")
 
 
 def _is_selected(result: Result, context: JobContext) -> bool:

@@ -40,6 +40,9 @@ class SuiteContext(Protocol):
     def python(self) -> Path:
         """Return the backend's interpreter, installing the framework if need be."""
 
+    def installed(self, python: Path | None = None) -> list[Path]:
+        """Return the folders that hold the packages of an interpreter, by default the backend's."""
+
 
 class JobContext(SuiteContext, Protocol):
     """One job on the host that runs it. Test ids are without the job's suffix here."""
@@ -68,10 +71,14 @@ class JobContext(SuiteContext, Protocol):
     def record(self, result: Result) -> None:
         """Store a result, with secrets taken out and long texts cut."""
 
-    def run_tests(self, request: Callable[[ProofPlan], Request]) -> None:
+    def redact(self, text: str) -> str:
+        """Return text without the secrets of the job's environment. `record` does this for all but a test's id."""
+
+    def run_tests(self, request: Callable[[ProofPlan | None], Request]) -> None:
         """Run tests in the suite's worker and record their results.
 
-        After a crash the rest go on in a fresh process, so `request` is called once for each process.
+        After a crash the rest go on in a fresh process, so `request` is called once for each process. It is given a
+        plan when an open job's tests have all run, and there are kernels to prove by corruption.
         """
 
     def run_command(self, words: Sequence[str], cwd: Path) -> ProcessEnd:

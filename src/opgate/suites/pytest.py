@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
 from opgate.document.types import Count, Devices, Seconds
@@ -18,6 +19,9 @@ from opgate.suites.pytest_files import find_files, find_folders, is_named
 
 if TYPE_CHECKING:
     from opgate.suites.context import JobContext, SuiteContext
+
+SETTINGS_FILES = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+"""What pytest looks for in the folders above a test."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,22 +103,32 @@ class PytestSuite(Suite):
         files = find_files(context.folders, context.name, self.paths, self.exclude, file_names)
         return Listed([Job(context.name, file, {}, open=True) for file in files])
 
-    def run_job(self, context: JobContext) -> None:
-        context.run_tests(partial(self._request, context))
+    def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
+        folders = {context.folders.locate(job.target).resolve().parent for job in jobs}
+        folders.update(map(Path, find_folders(context.folders, self.paths)))
+        above = {parent for folder in folders for parent in folder.resolve().parents}
+        settings = [folder / name for folder in above for name in SETTINGS_FILES]
+        return [*folders, *settings, working_folder(context.folders, self.cwd)]
 
-    def _request(self, context: JobContext, proof: ProofPlan) -> RunPytest:
+    def run_job(self, context: JobContext) -> None:
+        with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            context.run_tests(partial(self._request, context, scratch))
+
+    def _request(self, context: JobContext, scratch: str, proof: ProofPlan | None) -> RunPytest:
         args = self.args
         if context.dtype:
             args += ("-k", self.select[context.dtype])
         return RunPytest(
             path=str(context.folders.locate(context.job.target)),
             file_id=context.job.stand_in,
+            scratch=scratch,
             args=args,
             dtype=context.dtype,
             device_dtypes=context.device_dtypes,
             selection=context.selection,
             exclude=self.exclude,
             only=context.only,
+            known=tuple(context.planned()),
             done=frozenset(context.results()),
             do_not_run=context.do_not_run,
             proof=proof,

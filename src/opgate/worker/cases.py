@@ -1,6 +1,5 @@
 """Runs catalog tests under the witness."""
 
-import os
 import re
 import time
 import traceback
@@ -11,10 +10,12 @@ from functools import cached_property
 from opgate.catalog import Array, Tensor
 from opgate.catalog.compare import GRADIENT_FLOOR, Check, Mismatch
 from opgate.model import Cell, DType, Evidence, Failure, FailureKind, Outcome, Result, UsageError, protocol
+from opgate.model.failure import SEPARATOR
+from opgate.model.secrets import redact
 from opgate.worker import script
-from opgate.worker.channel import Channel
 from opgate.worker.listing import CatalogTest, list_tests
 from opgate.worker.rehearsal import Widened, narrowed
+from opgate.worker.reporter import Reporter
 from opgate.worker.runner import NoSuchOpError, Runner, Witness
 
 # Paddle begins some messages with the Python stack that built the op, which is opgate's own.
@@ -35,13 +36,11 @@ class CatalogJob:
         self._runs: dict[tuple[str, bool, str], tuple[list[Tensor], set[Cell]]] = {}
         """What each sample gave and entered in each mode, so that a parity test need not run the modes again."""
 
-    def run(self, channel: Channel) -> None:
+    def run(self, reporter: Reporter) -> None:
         """Run each test, and send its result."""
         for test in self._tests():
-            os.ftruncate(2, 0)  # after a crash, the log holds this test's output alone
-            channel.send(protocol.TestStarted(test.id))
-            result = self._request.do_not_run.skip(test.id, test.aim) or self._run(test)
-            channel.send(protocol.TestFinished(result))
+            reporter.start(test.id)
+            reporter.finish(self._request.do_not_run.skip(test.id, test.aim) or self._run(test))
 
     def script(self) -> str:
         """Return the one test that was asked for as a stand-alone script."""
@@ -178,14 +177,14 @@ class CatalogJob:
 
 
 def _mismatched(test: CatalogTest, mismatches: Sequence[Mismatch], prefix: str = "") -> Result:
-    signature = prefix + "; ".join(mismatch.signature for mismatch in mismatches)
+    signature = SEPARATOR.join(prefix + mismatch.signature for mismatch in mismatches)
     message = prefix + "\n".join(mismatch.message for mismatch in mismatches)
     return Result(test.id, Outcome.FAILED, message=message, failure=Failure(FailureKind.MISMATCH, signature))
 
 
 def _raised(test: CatalogTest, error: Exception) -> Result:
     name = type(error).__name__
-    text = " ".join(_FRAMES.sub("", str(error)).split())
+    text = " ".join(_FRAMES.sub("", redact(str(error))).split())
     message = f"{name}: {text[:MAX_MESSAGE]}"
     detail = traceback.format_exc()
     # In a parity test, the case of the mode that raises reports it.

@@ -16,7 +16,7 @@ class Channel:
     """The worker's end of one process's socket."""
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+        self.descriptor = descriptor
         self._owner = os.getpid()
 
     def send(self, event: Event) -> None:
@@ -27,5 +27,5 @@ class Channel:
         # The leading newline ends whatever half line a killed process left.
         data = f"\n{line}\n".encode(errors="replace")
         while data:
-            written = os.write(self._descriptor, data)
+            written = os.write(self.descriptor, data)
             data = data[written:]

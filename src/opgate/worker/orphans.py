@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import select
 import signal
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -11,10 +12,29 @@ from pathlib import Path
 _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
 
+_POLL_MILLISECONDS = 50
+
 
 def adopt_orphans() -> None:
     """Make this process the parent of every descendant whose own parent dies."""
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def supervise(control: int) -> None:
+    """Go on in a child. The parent stays behind, to kill all that is left when the child or the controller has gone."""
+    adopt_orphans()
+    server = os.fork()
+    if server == 0:
+        return
+    hang_up = select.poll()
+    hang_up.register(control, select.POLLRDHUP)
+    while not hang_up.poll(_POLL_MILLISECONDS) and os.waitpid(server, os.WNOHANG)[0] == 0:
+        pass
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            kill_children(spared=())
+            os.wait()
+    os._exit(0)
 
 
 def be_expendable() -> None:

@@ -15,13 +15,17 @@ import socket
 import sys
 import time
 import traceback
+import weakref
 from collections.abc import Collection
 from typing import NoReturn
 
-from opgate.model.protocol import Exited, ProcessStarted, WorkerSettings
+from opgate.model.protocol import Exited, ProcessStarted, RunPytest, WorkerSettings
+from opgate.model.secrets import own_secrets
 from opgate.worker import orphans
 from opgate.worker.channel import Channel
 from opgate.worker.framework import Framework
+from opgate.worker.log import Log
+from opgate.worker.reporter import Reporter
 from opgate.worker.tasks import perform
 
 MAX_DESCRIPTORS = 250
@@ -31,6 +35,8 @@ def serve(control_descriptor: int, settings: WorkerSettings) -> NoReturn:
     """Fork a process for each request, until the controller closes the control socket."""
     control = socket.socket(fileno=control_descriptor)
     control.set_inheritable(False)
+    orphans.supervise(control_descriptor)
+    own_secrets()  # now, before a test changes the environment
     framework = Framework(settings)
     if settings.fork:
         with contextlib.suppress(Exception):  # each request meets the error again, and reports it
@@ -57,7 +63,7 @@ def serve(control_descriptor: int, settings: WorkerSettings) -> NoReturn:
         pid = os.fork()
         if pid == 0:
             _leave_server([control, child_ended, signal_writer], running)
-            _child(framework, descriptors[0], descriptors[1])
+            _child(framework, Reporter(Channel(descriptors[0]), Log(descriptors[1]), settings.device_errors))
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)  # the child does this too; whichever comes first, a kill finds the group
         running[pid] = descriptors
@@ -112,25 +118,35 @@ def _kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def _child(framework: Framework, descriptor: int, log: int) -> NoReturn:
+def _child(framework: Framework, reporter: Reporter) -> NoReturn:
     code = 1
+    exit_in_full = False
     try:
         os.setpgid(0, 0)
         orphans.adopt_orphans()
         orphans.be_expendable()
-        os.dup2(log, 1)
-        os.dup2(log, 2)
-        faulthandler.register(signal.SIGUSR1, log)
-        channel = Channel(descriptor)
-        channel.send(ProcessStarted(os.getpid()))
-        with open(descriptor, "rb", closefd=False) as requests:
+        reporter.log.attach()
+        faulthandler.register(signal.SIGUSR1, reporter.log.descriptor)
+        _leave_cleaning_to_server()
+        reporter.channel.send(ProcessStarted(os.getpid()))
+        with open(reporter.channel.descriptor, "rb", closefd=False) as requests:
             assignment = pickle.load(requests)
-        perform(framework, assignment, channel)
+        perform(framework, assignment, reporter)
         code = 0
+        exit_in_full = isinstance(assignment.request, RunPytest) and assignment.request.proof is None
     except BaseException:
         traceback.print_exc()
     finally:
         with contextlib.suppress(Exception):
             sys.stdout.flush()
             sys.stderr.flush()
-        os._exit(code)
+        if not exit_in_full:
+            os._exit(code)
+    # As under plain pytest, threads are joined, and exit handlers and destructors run. Any of them may fail the file.
+    sys.exit(code)
+
+
+def _leave_cleaning_to_server() -> None:
+    """Keep this process's exit from removing a temporary folder that a preloaded module made for all jobs."""
+    for finalizer in weakref.finalize._registry:  # type: ignore[attr-defined]
+        finalizer.atexit = False

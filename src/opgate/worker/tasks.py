@@ -8,11 +8,13 @@ from typing import NoReturn
 from opgate.model import UsageError, protocol
 from opgate.worker.channel import Channel
 from opgate.worker.framework import Framework
+from opgate.worker.reporter import Reporter
 from opgate.worker.runner import UnfitBuildError
 
 
-def perform(framework: Framework, assignment: protocol.Assignment, channel: Channel) -> None:
+def perform(framework: Framework, assignment: protocol.Assignment, reporter: Reporter) -> None:
     """Carry out an assignment, and tell the controller how that went."""
+    channel = reporter.channel
     request = assignment.request
     if isinstance(request, protocol.RunCommand):
         _exec(request, channel)
@@ -20,7 +22,7 @@ def perform(framework: Framework, assignment: protocol.Assignment, channel: Chan
         runner = framework.runner
         _restore_crash_signals()
         runner.attach(assignment.cards)
-        _dispatch(framework, request, channel)
+        _dispatch(framework, request, reporter)
         channel.send(protocol.Done())
     except UnfitBuildError as error:
         channel.send(protocol.Unfit(str(error), error.may_lack))
@@ -28,9 +30,10 @@ def perform(framework: Framework, assignment: protocol.Assignment, channel: Chan
         channel.send(protocol.Refused(str(error)))
 
 
-def _dispatch(framework: Framework, request: protocol.Request, channel: Channel) -> None:
+def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporter) -> None:
     # The catalog is imported late, so that a missing framework is reported before a missing NumPy.
     runner = framework.runner
+    channel = reporter.channel
     match request:
         case protocol.Describe():
             claims = runner.claims()
@@ -39,7 +42,7 @@ def _dispatch(framework: Framework, request: protocol.Request, channel: Channel)
         case protocol.FindFileNames():
             channel.send(protocol.FileNames(framework.pytest_files.file_names(request)))
         case protocol.RunPytest():
-            framework.pytest_files.run(request, channel)
+            framework.pytest_files.run(request, reporter)
         case protocol.ListCases():
             from opgate.worker.listing import list_jobs
 
@@ -47,7 +50,7 @@ def _dispatch(framework: Framework, request: protocol.Request, channel: Channel)
         case protocol.RunCases():
             from opgate.worker.cases import CatalogJob
 
-            CatalogJob(runner, framework.watching.witness, request).run(channel)
+            CatalogJob(runner, framework.watching.witness, request).run(reporter)
         case protocol.WriteScript():
             from opgate.worker.cases import CatalogJob
 

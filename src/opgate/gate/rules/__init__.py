@@ -6,7 +6,17 @@ Findings about single tests are made while results are read: see `opgate.gate.ta
 from collections.abc import Callable, Iterable
 
 from opgate.gate.facts import Facts
-from opgate.gate.rules import baseline, change, completeness, coverage, inputs, sessions, tolerances, waivers
+from opgate.gate.rules import (
+    baseline,
+    change,
+    completeness,
+    coverage,
+    inputs,
+    lost_tests,
+    sessions,
+    tolerances,
+    waivers,
+)
 from opgate.gate.verdict import Finding
 
 Rule = Callable[[Facts], Iterable[Finding]]
@@ -37,13 +47,17 @@ RULES: list[Rule] = [
     coverage.floors,
     change.drift,
     change.new_claims,
+    change.claims_of_absent_backends,
     baseline.other_baseline,
+    baseline.broad_baseline,
     tolerances.loosened_tolerances,
     baseline.new_claims,
     baseline.lost_claims,
     baseline.lost_proofs,
     baseline.fixed_cells,
+    lost_tests.lost_tests,
     waivers.expired,
     # Last, because any rule above may use a waiver.
     waivers.unused,
+    waivers.broad,
 ]

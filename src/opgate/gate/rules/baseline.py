@@ -1,25 +1,15 @@
 """The rules that hold a run against a baseline."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 
 from opgate.gate.facts import Facts
+from opgate.gate.old_failures import arches
 from opgate.gate.rules.change import is_excluded, judge_new_claims
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, advisory
-from opgate.model import Cell, Device, FindingKind, matches
+from opgate.model import Cell, FindingKind, matches
 from opgate.results.manifest import Manifest
 
 FAULTY = (State.FAILED, State.FALLBACK)
-
-
-def old_failures(baseline: Judgement, manifests: Sequence[Manifest]) -> dict[str, set[str]]:
-    """Return the failures that were already there, by backend. Those of another generation of cards excuse nothing."""
-    failures = {backend: set(tests) for backend, tests in baseline.failures.items()}
-    for manifest in manifests:
-        before = baseline.backends.get(manifest.spec.backend)
-        devices = manifest.platform.devices
-        if before and devices and _arches(devices) != _arches(before.devices):
-            failures.pop(manifest.spec.backend, None)
-    return failures
 
 
 def other_baseline(facts: Facts) -> Iterator[Finding]:
@@ -37,10 +27,23 @@ def other_baseline(facts: Facts) -> Iterator[Finding]:
         if before.build is None:
             message = f"the baseline has no results of {name}, so all of its failures are new"
             yield advisory(FindingKind.OTHER_BASELINE, message)
-        elif _arches(before.devices) != _arches(report.devices):
-            devices = f"{_arches(before.devices)}, not {_arches(report.devices)}"
+        elif arches(before.devices) != arches(report.devices):
+            devices = f"{arches(before.devices)}, not {arches(report.devices)}"
             message = f"the baseline of {name} is from another device ({devices}), so it excuses nothing"
             yield advisory(FindingKind.OTHER_BASELINE, message)
+
+
+def broad_baseline(facts: Facts) -> Iterator[Finding]:
+    """Note a baseline that does not say how its tests failed."""
+    baseline = facts.baseline
+    if baseline is None or not any(baseline.failures.values()):
+        return
+    if baseline.signatures is None or not all(all(tests.values()) for tests in baseline.signatures.values()):
+        message = (
+            "the baseline is from an older opgate, so a test that failed there may now fail in any way; "
+            "make the baseline again with this opgate to narrow it"
+        )
+        yield advisory(FindingKind.BROAD_BASELINE, message)
 
 
 def new_claims(facts: Facts) -> Iterator[Finding]:
@@ -74,10 +77,11 @@ def lost_proofs(facts: Facts) -> Iterator[Finding]:
         if now and now.waived:
             continue
         shows_nothing = state in (State.REACHED, State.UNTESTED) and (facts.scope.full or _ran_again(facts, before))
-        if state in FAULTY or shows_nothing:
-            yield facts.waivable(
-                FindingKind.LOST_PROOF, f"{cell} was proven by {before.tests[0]}, and is {state}", cell
-            )
+        message = f"{cell} was proven by {before.tests[0]}, and is {state}"
+        if state is State.REACHED and _lost_to_a_flake(facts, before):
+            yield Finding(FindingKind.LOST_PROOF, False, f"{message}, because its test was flaky", cell=str(cell))
+        elif state in FAULTY or shows_nothing:
+            yield facts.waivable(FindingKind.LOST_PROOF, message, cell)
 
 
 def fixed_cells(facts: Facts) -> Iterator[Finding]:
@@ -89,8 +93,13 @@ def fixed_cells(facts: Facts) -> Iterator[Finding]:
             yield Finding(FindingKind.FIXED, False, message, cell=str(before.cell))
 
 
-def _arches(devices: Collection[Device]) -> str:
-    return ", ".join(sorted({device.arch for device in devices}))
+def _lost_to_a_flake(facts: Facts, before: CellReport) -> bool:
+    """Return whether a test that proved a cell in the baseline was flaky. `gate.flaky` decides whether that blocks."""
+    for manifest in facts.scope.of_backend(before.backend):
+        flaky = facts.outcomes.flaky.get(manifest.spec.session, set())
+        if manifest.spec.dtype in (None, before.dtype) and not flaky.isdisjoint(before.tests):
+            return True
+    return False
 
 
 def _backends_with_claims_on_both_sides(facts: Facts, baseline: Judgement) -> set[str]:

@@ -36,6 +36,24 @@ def new_claims(facts: Facts) -> Iterator[Finding]:
             yield facts.waivable(FindingKind.UNPROVEN_CLAIM, message, cell)
 
 
+def claims_of_absent_backends(facts: Facts) -> Iterator[Finding]:
+    """Fail a whole run on a new claim of a backend that did not run. Some sessions alone get a note."""
+    scope = facts.scope
+    if scope.change is None or facts.inputs.rehearsal:
+        return
+    for cell in scope.change.added:
+        manifests = scope.of_backend(cell.backend)
+        if is_excluded(cell, facts.pipeline) or any(manifest.platform.build for manifest in manifests):
+            continue
+        if any(session.backend == cell.backend for session in scope.expected) and not facts.is_complete:
+            continue  # the missing results have a finding of their own
+        message = f"{cell} is a new claim, and is unproven: {cell.backend} did not run here"
+        if scope.needs_every_shard:
+            yield facts.waivable(FindingKind.UNPROVEN_CLAIM, message, cell)
+        else:
+            yield Finding(FindingKind.UNPROVEN_CLAIM, False, message, cell=str(cell))
+
+
 def judge_new_claims(facts: Facts, added: Collection[Cell]) -> Iterator[Finding]:
     """Yield a finding for each new claim: it is proven, it is not, or the pipeline excludes it."""
     enough = {State.UNSUPPORTED, State.NOT_RUN}  # a missing result has a finding of its own

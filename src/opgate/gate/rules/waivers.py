@@ -5,18 +5,51 @@ from collections.abc import Iterator
 from opgate.gate.facts import Facts
 from opgate.gate.verdict import Finding, advisory, failing
 from opgate.model import FindingKind
+from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.waivers import Waiver
+from opgate.results.manifest import Manifest
+
+MAX_NAME = 100
 
 
 def expired(facts: Facts) -> Iterator[Finding]:
     """Fail on a waiver that is past its date."""
     for waiver in facts.waivers.expired:
         message = f"the waiver for {waiver} ended on {waiver.until}; renew or remove it"
+        if waiver.owner:
+            message += f" (owner: {waiver.owner})"
+        if waiver.issue:
+            message += f" (issue: {waiver.issue})"
         yield failing(FindingKind.EXPIRED_WAIVER, message)
 
 
 def unused(facts: Facts) -> Iterator[Finding]:
-    """In a full gate, note the waivers that excused nothing."""
+    """In a full gate, note the waivers that excused nothing, unless they are for another host or build."""
     if not facts.scope.full:
         return
     for waiver in facts.waivers.unused():
-        yield advisory(FindingKind.UNUSED_WAIVER, f"the waiver for {waiver} excused nothing in this run")
+        is_for_reports = bool(facts.reports) and waiver.applies("", "", "")
+        if is_for_reports or any(_could_apply(waiver, each.manifest, facts.pipeline) for each in facts.sessions):
+            yield advisory(FindingKind.UNUSED_WAIVER, f"the waiver for {waiver} excused nothing in this run")
+
+
+def broad(facts: Facts) -> Iterator[Finding]:
+    """Note, once, that waivers without `fails` were used."""
+    waivers = [waiver for waiver in facts.waivers.used() if waiver.run and not waiver.fails]
+    if waivers:
+        message = (
+            f"{len(waivers)} waiver(s) excuse any failure, such as the one for {str(waivers[0])[:MAX_NAME]}; "
+            "to narrow one, give it `fails` with the `failure` that gate.json shows for its tests"
+        )
+        yield advisory(FindingKind.BROAD_WAIVER, message)
+
+
+def _could_apply(waiver: Waiver, manifest: Manifest, pipeline: Pipeline) -> bool:
+    """Return whether a session that ran has a waiver's backend, build and dtype."""
+    spec = manifest.spec
+    if not waiver.applies(spec.backend, manifest.platform.version, spec.session):
+        return False
+    dtypes = {spec.dtype} if spec.dtype else set(pipeline.backend(spec.backend).dtypes)
+    for device in manifest.platform.devices:
+        dtypes.intersection_update(device.dtypes)
+    return not waiver.dtype or not dtypes.isdisjoint(waiver.dtype)

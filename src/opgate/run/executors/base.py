@@ -16,6 +16,8 @@ class Task:
     manifest: Manifest
     job: Job
     only: str | None = None
+    avoid: tuple[str, ...] = ()
+    """The cards on which the test has failed, as results name them."""
 
 
 @dataclass(frozen=True)

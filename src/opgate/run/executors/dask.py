@@ -77,7 +77,7 @@ class DaskExecutor(Executor):
         manifest = task.manifest
         wanted = resource(manifest.spec.backend, manifest.platform.devices[0].arch)
         # The worker needs neither the other jobs nor the claims, which are large.
-        slim = replace(manifest, jobs=(), platform=replace(manifest.platform, claims={}))
+        slim = replace(manifest, jobs=(), fingerprint=None, platform=replace(manifest.platform, claims={}))
         log.debug("%s: sending %s to a worker with %s", manifest.spec.session, task.only or task.job.id, wanted)
         try:
             data = self._submit(dask_worker.run, replace(task, manifest=slim), wanted, self._amount(task))

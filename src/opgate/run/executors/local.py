@@ -56,7 +56,7 @@ class LocalExecutor(Executor):
 
     def run(self, task: Task, journal: Journal) -> TaskReport:
         runtime = self.runtimes[task.manifest.spec.backend]
-        context = RunningJob(runtime, task.manifest, task.job, journal, task.only)
+        context = RunningJob(runtime, task.manifest, task.job, journal, task.only, task.avoid)
         log.debug("%s: starting %s", task.manifest.spec.session, task.only or task.job.id)
         started = time.monotonic()
         unfinished = ""
@@ -66,7 +66,7 @@ class LocalExecutor(Executor):
         except NoCardError as error:
             unfinished = f"{task.job.id}: {error}"
         except UnfinishedJobError as error:
-            unfinished = context.recorder.redact(str(error))
+            unfinished = context.redact(str(error))
         log.debug("%s ended after %.2f s %s", task.only or task.job.id, time.monotonic() - started, unfinished)
         return TaskReport(unfinished, _drained_cards(runtime))
 

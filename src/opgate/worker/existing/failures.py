@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import linecache
 import re
 import traceback
+from collections.abc import Iterator, Sequence
+from types import FrameType
 
 import pytest
 
 from opgate.model import Failure, FailureKind
 from opgate.model.failure import TIMED_OUT, without_values
+from opgate.model.secrets import redact
 
 MAX_MESSAGE = 2000
 MAX_FRAMES = 30
+MAX_STATEMENT_LINES = 10
 
 _MACHINERY = re.compile(r"/(_pytest|pluggy|unittest|opgate/worker)/|<frozen importlib")
+_COMMENT = re.compile(r"\s#\s.*")
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib/python3[.\d]*/")
 # How NumPy's and torch's comparison helpers say that the values were not even compared.
 _WRONG_SHAPE = re.compile(r"\(shapes .* mismatch\)|attribute 'shape' do not match")
@@ -22,7 +28,20 @@ _WRONG_DTYPE = re.compile(r"\(dtypes .* mismatch\)|attribute 'dtype' do not matc
 
 def message_of(error: BaseException) -> str:
     """Return an exception's class and text."""
-    return "".join(traceback.format_exception_only(type(error), error)).strip()[:MAX_MESSAGE]
+    text = "".join(traceback.format_exception_only(type(error), error)).strip()
+    return redact(text[: 4 * MAX_MESSAGE])[:MAX_MESSAGE]
+
+
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an exception, those that led to it, and those that it groups."""
+    pending = [error]
+    seen = set()
+    while pending:
+        error = pending.pop()
+        if error is not None and id(error) not in seen:
+            seen.add(id(error))
+            yield error
+            pending += [error.__cause__, error.__context__, *_members(error)]
 
 
 def stack_of(error: BaseException) -> str:
@@ -39,18 +58,53 @@ def failure_of(error: BaseException) -> Failure:
     """Return the kind and the signature of an exception. A failed check is known by its source, which has no values."""
     if _is_timeout(error):
         return TIMED_OUT
+    if _members(error):
+        return Failure.combined(failure_of(member) for member in _members(error))
     if not is_assertion(error):
         return Failure.of_exception(type(error).__name__, str(error))
-    frames = _frames(error)
-    frames = [frame for frame in frames if not _LIBRARY.search(frame.filename)] or frames
+    places = [place for place in traceback.walk_tb(error.__traceback__) if not _MACHINERY.search(_file(place[0]))]
+    places = [place for place in places if not _LIBRARY.search(_file(place[0]))] or places
     # The test's own statement, and the check that failed in whatever helper that statement called.
-    statements = [without_values(frame.line or frame.name) for frame in frames[:1] + frames[1:][-1:]]
+    statements = [_statement_at(frame, line) for frame, line in places[:1] + places[1:][-1:]]
     signature = " > ".join(statements) or without_values(str(error)) or "a check failed"
     if _WRONG_SHAPE.search(str(error)):
         signature += ": wrong shape"
     elif _WRONG_DTYPE.search(str(error)):
         signature += ": wrong dtype"
     return Failure(FailureKind.MISMATCH, signature)
+
+
+def _file(frame: FrameType) -> str:
+    return frame.f_code.co_filename
+
+
+def _statement_at(frame: FrameType, line: int) -> str:
+    """Return a statement without its values. Of several in a function that then read alike, say which one it is."""
+    statement = _masked_statement(_file(frame), line)
+    if not statement:
+        return frame.f_code.co_name
+    start = statement[:3]
+    alike = 0
+    for earlier in range(frame.f_code.co_firstlineno, line):
+        if linecache.getline(_file(frame), earlier).lstrip().startswith(start):
+            alike += _masked_statement(_file(frame), earlier) == statement
+    return f"{statement} (no. {alike + 1})" if alike else statement
+
+
+def _masked_statement(file: str, line: int) -> str:
+    """Return the source from a line on, until its brackets are closed, without its values."""
+    text = ""
+    for number in range(line, line + MAX_STATEMENT_LINES):
+        text += " " + _COMMENT.sub("", linecache.getline(file, number)).strip()
+        if sum(map(text.count, "([{")) <= sum(map(text.count, ")]}")):
+            break
+    return without_values(text)
+
+
+def _members(error: BaseException) -> Sequence[BaseException]:
+    """Return the exceptions of a group. Python 3.10 has groups only from a package, so they are known by name."""
+    is_group = any(base.__name__ == "BaseExceptionGroup" for base in type(error).__mro__)
+    return getattr(error, "exceptions", ()) if is_group else ()
 
 
 def _is_timeout(error: BaseException) -> bool:

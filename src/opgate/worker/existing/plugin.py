@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Generator
 from dataclasses import replace
-from typing import Any
+from itertools import chain
+from typing import Any, NoReturn
 
 import pytest
 from _pytest.runner import runtestprotocol
 
 from opgate.model import Cell, Failure, FailureKind, Outcome, Result, UsageError, matches, protocol
-from opgate.worker.channel import Channel
 from opgate.worker.existing.comparisons import Watch
 from opgate.worker.existing.failures import message_of
+from opgate.worker.existing.ids import id_of, renamed, unique
 from opgate.worker.existing.markers import aim_of
-from opgate.worker.existing.phases import Phases, output_tail
+from opgate.worker.existing.phases import Phases, skip_reason
 from opgate.worker.existing.proof import Prover
+from opgate.worker.existing.swallowed import SwallowedErrors
+from opgate.worker.reporter import Reporter
 
 
 class OpgatePlugin:
-    """Takes over pytest's loop over the tests, to run them under the witness and then prove their kernels."""
+    """Takes over pytest's loop over the tests, to run them under the witness or to prove their kernels."""
 
     def __init__(
         self,
@@ -29,17 +33,20 @@ class OpgatePlugin:
         settings: protocol.WorkerSettings,
         device: str,
         watch: Watch,
-        channel: Channel,
+        reporter: Reporter,
     ) -> None:
         self.finished = False
+        """Whether the loop reached its end."""
         self._request = request
         self._settings = settings
         self._device = device
         self._watch = watch
-        self._channel = channel
+        self._reporter = reporter
         self._items: dict[str, Any] = {}
         self._aims: dict[str, Cell | None] = {}
         self._phases = Phases()
+        self._swallowed = SwallowedErrors()
+        self._running_aim: Cell | None = None
 
     @pytest.fixture(scope="session")
     def opgate_device(self) -> str:
@@ -56,66 +63,81 @@ class OpgatePlugin:
         if hasattr(config.option, "dist"):  # pytest-xdist's processes would have no witness
             config.option.dist = "no"
             config.option.tx = []
+        if self._settings.device_errors:
+            config.pluginmanager.register(self._swallowed)
 
     def pytest_collectreport(self, report: Any) -> None:
-        test = self._id(report.nodeid)
+        test = id_of(self._request.file_id, report.nodeid)
         if report.skipped:
-            self._send(Result(test, Outcome.SKIPPED, message=str(report.longrepr[-1])))
+            self._send(Result(test, Outcome.SKIPPED, message=skip_reason(report)))
         elif report.failed:
             text = report.longreprtext
             cause = text.strip().rpartition("\n")[2].removeprefix("E ").strip()
             failure = Failure(FailureKind.ERROR, f"cannot be collected: {Failure.of_report(cause, True).signature}")
             message = f"cannot be collected: {cause}"
-            self._send(Result(test, Outcome.ERROR, message=message, detail=text + output_tail(), failure=failure))
+            detail = text + self._reporter.log.tail()
+            self._send(Result(test, Outcome.ERROR, message=message, detail=detail, failure=failure))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
-        # A unittest failure does not raise through pytest_runtest_call. It shows only here.
+        # A plugin that reruns the test may clear the exception in this hook, and unittest's shows only after it.
+        before = call.excinfo
         outcome = yield
-        self._phases.add(outcome.get_result(), call.excinfo.value if call.excinfo else None)
+        raised = call.excinfo or before
+        self._phases.make(outcome.get_result(), raised.value if raised else None)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self, item: Any) -> None:
-        aim = self._aims[self._id(item.nodeid)]
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self._phases.log(report)
+        if not hasattr(report, "context"):  # as pytest's capture does; or its dots would go into a test's own file
+            self._reporter.log.attach()
+            sys.stdout = sys.__stdout__
+            sys.stderr = sys.__stderr__
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        aim = self._running_aim
         if aim and aim.dtype not in self._request.device_dtypes:
             pytest.skip(f"this device has no {aim.dtype}")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        for item in session.items:
-            self._admit(item)
-        self._channel.send(protocol.Collected(self._aims))
+        self._select(session.items)
+        if self._request.proof:
+            self._prove(self._request.proof)
+        self._reporter.channel.send(protocol.Collected(self._aims))
         tests = self._tests_to_run()
-        results = []
         for position, test in enumerate(tests, start=1):
             next_item = self._items[tests[position]] if position < len(tests) else None
-            results.append(self._run(test, next_item))
-            self._send(results[-1])
-        plan = self._request.proof
-        plan = replace(plan, passed=tuple(result for result in plan.passed if result.test in self._items))
-        Prover(self._channel, self._settings.framework, self._rerun).prove(results, plan)
+            self._run(test, next_item)
         self.finished = True
+        self._reporter.start(self._request.file_id)  # whatever goes wrong from here to the exit is the file's
+        if session.shouldstop:
+            raise session.Interrupted(session.shouldstop)
+        if session.shouldfail:
+            raise session.Failed(session.shouldfail)
         return True
 
-    def _id(self, nodeid: str) -> str:
-        """Return opgate's id of a test. pytest's own depends on where pytest finds its root folder."""
-        _, separator, name = nodeid.partition("::")
-        return f"{self._request.file_id}{separator}{name}"
-
-    def _admit(self, item: Any) -> None:
-        """Add a collected test to those that run, if the request selects it."""
+    def _select(self, items: list[Any]) -> None:
+        """Keep the collected tests that the request selects, each under its id."""
         request = self._request
-        test = self._id(item.nodeid)
-        try:
-            aim = aim_of(item, self._settings.backend, request.dtype)
-        except (TypeError, AttributeError, UsageError) as error:
-            fix = 'write @pytest.mark.kernel("stack", dtype="bf16")'
-            self._send(Result(test, Outcome.ERROR, message=f"its marker is wrong ({message_of(error)}); {fix}"))
-            return
-        is_selected = request.only in (None, test) and request.selection.selects(test + request.do_not_run.suffix, aim)
-        if is_selected and not matches(test.partition("::")[2], request.exclude):
-            self._items[test] = item
-            self._aims[test] = aim
+        selected = {}
+        ids = unique(id_of(request.file_id, item.nodeid) for item in items)
+        for test, item in zip(ids, items, strict=True):
+            try:
+                aim = aim_of(item, self._settings.backend, request.dtype)
+            except (TypeError, AttributeError, UsageError) as error:
+                fix = 'write @pytest.mark.kernel("stack", dtype="bf16")'
+                self._send(Result(test, Outcome.ERROR, message=f"its marker is wrong ({message_of(error)}); {fix}"))
+                continue
+            is_wanted = request.only in (None, test) and not matches(test.partition("::")[2], request.exclude)
+            if is_wanted and request.selection.selects(test + request.do_not_run.suffix, aim):
+                selected[test] = (item, aim)
+
+        old_ids = renamed(list(selected), request.known)
+        for test, (item, aim) in selected.items():
+            self._items[old_ids.get(test, test)] = item
+            self._aims[old_ids.get(test, test)] = aim
 
     def _tests_to_run(self) -> list[str]:
         """Return the tests that have no result yet, and report those that a waiver keeps from running."""
@@ -131,23 +153,38 @@ class OpgatePlugin:
         return tests
 
     def _send(self, result: Result) -> None:
-        self._channel.send(protocol.TestFinished(result))
+        if not self._request.proof:
+            self._reporter.send(result)
 
-    def _run(self, test: str, next_item: Any) -> Result:
-        os.ftruncate(2, 0)
-        self._channel.send(protocol.TestStarted(test))
-        item = self._items[test]
-        aim = self._aims[test]
-        started = time.perf_counter()
+    def _begin(self, test: str, corrupted: Cell | None = None) -> None:
         self._phases = Phases()
-        self._watch.begin(aim)
+        self._running_aim = self._aims[test]
+        self._watch.begin(self._running_aim, corrupted)
+
+    def _run(self, test: str, next_item: Any) -> None:
+        self._reporter.start(test)
+        item = self._items[test]
+        started = time.perf_counter()
+        self._begin(test)
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
         evidence = self._watch.end()
-        return replace(self._phases.result(test), seconds=time.perf_counter() - started, aim=aim, evidence=evidence)
+        result = self._phases.result(test, self._reporter.log)
+        evidence = replace(evidence, flaky=result.evidence.flaky)
+        result = replace(result, seconds=time.perf_counter() - started, aim=self._aims[test], evidence=evidence)
+        self._reporter.finish(result, chain(self._phases.texts(), self._swallowed.take()))
+
+    def _prove(self, plan: protocol.ProofPlan) -> NoReturn:
+        """Prove, and end the process before the session's last hooks could write over the reports of the real run."""
+        self._reporter.channel.send(protocol.Collected({}))
+        plan = replace(plan, passed=tuple(result for result in plan.passed if result.test in self._items))
+        Prover(self._reporter, self._settings.framework, self._rerun, plan).prove()
+        self._reporter.channel.send(protocol.Done())
+        os._exit(0)
 
     def _rerun(self, test: str, corrupted: Cell | None) -> tuple[Phases, bool]:
-        self._phases = Phases()
-        self._watch.begin(self._aims[test], corrupted)
-        runtestprotocol(self._items[test], log=False, nextitem=None)
+        self._begin(test, corrupted)
+        for report in runtestprotocol(self._items[test], log=False, nextitem=None):
+            self._phases.log(report)
+        self._reporter.log.attach()
         self._watch.end()
         return self._phases, self._watch.changed()

@@ -7,46 +7,62 @@ All three runs are in one process, so a test that only fails out of order or the
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 
-from opgate.model import Cell, Outcome, Result
+from opgate.model import Cell, Result
 from opgate.model.protocol import Probe, ProbeFinished, ProbeOutcome, ProbeStarted, ProofPlan
-from opgate.worker.channel import Channel
 from opgate.worker.existing.phases import Phases
+from opgate.worker.reporter import Reporter
 
 
-@dataclass
 class Prover:
     """Runs passing tests again, with one kernel corrupted at a time."""
 
-    channel: Channel
-    framework: str
-    rerun: Callable[[str, Cell | None], tuple[Phases, bool]]
-    """Runs a test with a kernel corrupted, or none, and says too whether an output was changed."""
+    def __init__(
+        self,
+        reporter: Reporter,
+        framework: str,
+        rerun: Callable[[str, Cell | None], tuple[Phases, bool]],
+        plan: ProofPlan,
+    ) -> None:
+        """`rerun` runs a test with a kernel corrupted, or none, and says too whether an output was changed."""
+        self.framework = framework
+        self.rerun = rerun
+        self._reporter = reporter
+        self._plan = plan
+        self._results = {result.test: result for result in plan.passed}
+        self._passes_here: dict[str, bool] = {}
+        self._has_replayed = False
 
-    def prove(self, results: Sequence[Result], plan: ProofPlan) -> None:
-        """Try the quickest tests first, and stop at a cell's first proof. A test is always tried on its own aim.
+    def prove(self) -> None:
+        """Try the plan's probes, and stop at a cell's first proof. A test is always tried on its own aim."""
+        proven: set[Cell] = set()
+        for probe in self._plan.probes:
+            result = self._results.get(probe.test)
+            if result is None or (probe.cell in proven and probe.cell != result.aim):
+                continue
+            self._start(probe, result)
+            if probe.test not in self._passes_here:
+                self._passes_here[probe.test] = self._passes(probe.test) or self._passes_in_order(probe)
+            outcome = self._probe(probe) if self._passes_here[probe.test] else ProbeOutcome.INCONCLUSIVE
+            self._reporter.channel.send(ProbeFinished(outcome))
+            if outcome is ProbeOutcome.PROVEN:
+                proven.add(probe.cell)
 
-        `results` are those of this process.
-        """
-        passed_here = [result for result in results if result.outcome is Outcome.PASSED]
-        passes_here = {result.test: True for result in passed_here}
-        unproven = set(plan.wanted)
-        for result in sorted([*plan.passed, *passed_here], key=lambda result: (result.aim is None, result.seconds)):
-            for cell in result.evidence.entered or ():
-                probe = Probe(result.test, cell)
-                is_own_aim = cell == result.aim and cell in plan.claimed
-                if probe in plan.tried or not (cell in unproven or is_own_aim):
-                    continue
-                os.ftruncate(2, 0)
-                self.channel.send(ProbeStarted(probe, result.seconds))
-                if result.test not in passes_here:
-                    passes_here[result.test] = self._passes(result.test)
-                outcome = self._probe(probe) if passes_here[result.test] else ProbeOutcome.INCONCLUSIVE
-                self.channel.send(ProbeFinished(outcome))
-                if outcome is ProbeOutcome.PROVEN:
-                    unproven.discard(cell)
+    def _start(self, probe: Probe, result: Result) -> None:
+        self._reporter.log.clear()
+        self._reporter.channel.send(ProbeStarted(probe, result.seconds))
+
+    def _passes_in_order(self, probe: Probe) -> bool:
+        """Return whether a test passes once the file's other tests have run. It may need what they leave behind."""
+        if self._has_replayed:
+            return False
+        self._has_replayed = True
+        for result in self._plan.passed:
+            self._start(probe, result)
+            self.rerun(result.test, None)
+        self._start(probe, self._results[probe.test])
+        return self._passes(probe.test)
 
     def _passes(self, test: str) -> bool:
         phases, _ = self.rerun(test, None)

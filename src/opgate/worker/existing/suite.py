@@ -12,12 +12,12 @@ from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
 from opgate.model import UsageError, protocol
-from opgate.worker.channel import Channel
 from opgate.worker.existing.comparisons import Watch
+from opgate.worker.reporter import Reporter
 from opgate.worker.runner import Witness
 
 # Output goes straight to the job's log, which is capped, and which outlives a crash.
-ARGUMENTS = ["--capture=no", "--tb=native", "-qq", "-p", "no:cacheprovider", "-p", "no:opgate", "-p", "no:faulthandler"]
+ARGUMENTS = ["--capture=no", "--tb=native", "-qq", "-p", "no:opgate"]
 
 
 class PytestFiles:
@@ -30,8 +30,22 @@ class PytestFiles:
             raise UsageError(f"{sys.executable} cannot import pytest, which a pytest suite needs; install it") from None
         # A run with nothing to collect imports pytest's plugins, which takes longer than most files' tests.
         with TemporaryDirectory() as empty:
-            pytest.main([empty, "--collect-only", "--noconftest", "--rootdir", empty, "-c", os.devnull, *ARGUMENTS])
+            pytest.main(
+                [
+                    empty,
+                    "--collect-only",
+                    "--noconftest",
+                    "--rootdir",
+                    empty,
+                    "-c",
+                    os.devnull,
+                    "-o",
+                    f"cache_dir={empty}",
+                    *ARGUMENTS,
+                ]
+            )
         importlib.import_module("opgate.worker.existing.plugin")
+        importlib.import_module("opgate.worker.existing.ending")
         self._settings = settings
         self._device = device
         self._watch = Watch(witness, settings.framework)  # first, so that preloaded modules import the watched helpers
@@ -58,21 +72,31 @@ class PytestFiles:
             pytest.main([folder, *ARGUMENTS, *request.args], plugins=[Reader()])
         return names
 
-    def run(self, request: protocol.RunPytest, channel: Channel) -> None:
+    def run(self, request: protocol.RunPytest, reporter: Reporter) -> None:
         """Run one file's tests, and send their results."""
         import pytest
 
+        from opgate.worker.existing.ending import Ending
         from opgate.worker.existing.plugin import OpgatePlugin
 
-        channel.send(protocol.TestStarted(request.file_id))  # a crash while the file is imported is the file's
+        reporter.start(request.file_id)  # a crash while the file is imported is the file's
         _show_stack_on_exit()
         sys.argv[:] = [request.path]
+        sys.path.insert(0, str(Path.cwd()))  # as `python -m pytest` does
         if self._set_up:
             self._set_up(Path(request.path))
-        plugin = OpgatePlugin(request, self._settings, self._device, self._watch, channel)
-        status = pytest.main([request.path, *ARGUMENTS, *request.args], plugins=[plugin])
+
+        plugin = OpgatePlugin(request, self._settings, self._device, self._watch, reporter)
+        ending = Ending()
+        # An empty cache, so that the project's own is not touched and a `--last-failed` in its settings drops no test.
+        arguments = [request.path, *ARGUMENTS, "-o", f"cache_dir={request.scratch}", *request.args]
+        status = int(pytest.main(arguments, plugins=[plugin, ending]))
         if not plugin.finished:
-            os._exit(int(status))
+            os._exit(status)
+        result = ending.result(request.file_id, status, reporter.log)
+        is_filtered_out = not ending.collected and not request.selection.selects(request.file_id, None)
+        if result and not is_filtered_out:
+            reporter.send(result)
 
 
 def _show_stack_on_exit() -> None:

@@ -1,0 +1,61 @@
+"""The rule about tests that passed in the baseline, and no longer run."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from opgate.gate.facts import Facts
+from opgate.gate.outcomes import FOREIGN, unpack, without_round
+from opgate.gate.tally import MAX_FINDINGS
+from opgate.gate.verdict import Finding, advisory
+from opgate.model import FindingKind
+from opgate.results.manifest import SessionStatus
+
+
+def lost_tests(facts: Facts) -> Iterator[Finding]:
+    """Note each test that passed in the baseline, and is now gone or skipped."""
+    if facts.baseline is None or not facts.is_comparable:
+        return
+    lost = _lost(facts, facts.baseline.passed)
+    yield from islice(lost, MAX_FINDINGS)
+    more = sum(1 for _ in lost)
+    if more:
+        yield advisory(FindingKind.LOST_TEST, f"{more} more of the kind '{FindingKind.LOST_TEST}'")
+
+
+def _lost(facts: Facts, passed_before: dict[str, bytes]) -> Iterator[Finding]:
+    outcomes = facts.outcomes
+    for session, packed in passed_before.items():
+        tests = unpack(packed) - outcomes.signatures.get(session, {}).keys()
+        if session in outcomes.passed:
+            tests -= unpack(outcomes.passed[session].packed())
+        skipped = unpack(outcomes.skipped[session].packed())
+        would_run = _would_run(facts, session)
+        for test in sorted(tests):
+            if test in skipped:
+                state = "skipped"
+            elif test == without_round(test) and would_run(test):
+                state = "gone"
+            else:
+                continue
+            message = f"it passed in the baseline, and is {state}"
+            yield Finding(FindingKind.LOST_TEST, False, message, session=session, test=test)
+
+
+def _would_run(facts: Facts, session: str) -> Callable[[str], bool]:
+    """Return a function that says whether this run would hold a test of a session, if the test were still there."""
+    if session == FOREIGN:
+        return lambda _: facts.scope.full or bool(facts.reports)
+    if session not in facts.pipeline.sessions:
+        return lambda _: facts.scope.full and bool(facts.pipeline.sessions)
+    manifests = [manifest for manifest in facts.scope.manifests if manifest.spec.session == session]
+    progresses = [manifest.progress for manifest in manifests]
+    if not manifests or any(each.status is not SessionStatus.FINISHED or each.unfinished for each in progresses):
+        return lambda _: False
+    selection = manifests[0].spec.selection
+    if not selection or selection.ops or selection.tests:
+        return lambda _: not selection
+    files: list[str] = []  # --changed runs whole files
+    for manifest in manifests:
+        files += [f"{job.stand_in}::" for job in manifest.jobs if job.open]
+    prefixes = tuple(files)
+    return lambda test: test.startswith(prefixes)
