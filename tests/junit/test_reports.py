@@ -72,6 +72,8 @@ def test_a_suite_larger_than_a_block_loses_no_case(tmp_path):
 def test_the_samples_give_their_totals(samples, tmp_path):
     expected = json.loads((samples / "junit/expected.json").read_text())
     assert len(expected) == len(list(samples.glob("junit/*.xml")))
+    # The samples' totals count elements, and three of this report's six are attempts that were run again.
+    expected["pytest-reruns.xml"] |= {"tests": 3, "passed": 2}
     for name, totals in expected.items():
         counted = asdict(merge([samples / "junit" / name], tmp_path / "merged.xml"))
         assert counted == {key: totals[key] for key in counted}, name

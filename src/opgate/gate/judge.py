@@ -9,6 +9,7 @@ from opgate.gate.consistency import consistent_results
 from opgate.gate.facts import Facts, ReportFacts, SessionFacts
 from opgate.gate.inputs import Inputs
 from opgate.gate.old_failures import OldFailures
+from opgate.gate.outcomes import FOREIGN
 from opgate.gate.reproduce import Reproducer
 from opgate.gate.rules import RULES
 from opgate.gate.scope import Scope, scope_of
@@ -87,9 +88,12 @@ def judge(
 
 
 def _read_report(path: Path, tally: Tally, merger: Merger | None) -> ReportFacts:
+    def take_plain(tests: list[str]) -> None:
+        tally.outcomes.passed[FOREIGN].add(*tests)
+
     report = Report(path, copy=merger.add if merger else None)
     executed_before = tally.totals.executed
-    for result in report.notable():
+    for result in report.notable(take_plain):
         tally.add(result, report=str(path))
     tally.totals.add(Outcome.PASSED, report.plain)
     return ReportFacts(path, tally.totals.executed - executed_before, report.hidden)

@@ -7,6 +7,8 @@ from lxml.etree import _Element
 from opgate.model import Outcome
 
 OUTCOME_TAGS = {"error": Outcome.ERROR, "failure": Outcome.FAILED, "skipped": Outcome.SKIPPED}
+FAILURE_TAGS = ("failure", "error")
+RERUN_TAGS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _SEVERITY = {"error": 3, "failure": 2, "skipped": 1}
 # CTest writes these as skips, and itself counts them as failures.
 _CTEST_FAULTS = ("Unable to find executable", "Required Files Missing", "Fixture dependency failed")
@@ -35,6 +37,14 @@ class Totals:
         else:
             self.skipped += count
 
+    def include(self, other: "Totals") -> None:
+        """Count the cases of other totals too."""
+        self.tests += other.tests
+        self.passed += other.passed
+        self.failed += other.failed
+        self.errors += other.errors
+        self.skipped += other.skipped
+
     @property
     def executed(self) -> int:
         """Return the number of cases that were not skipped."""
@@ -56,8 +66,6 @@ def outcome_of(case: _Element) -> tuple[Outcome, _Element | None]:
         if is_ctest_skip and worst.get("message", "").startswith(_CTEST_FAULTS):
             return Outcome.ERROR, worst
         return outcome, worst
-    if case.get("status") in ("disabled", "notrun") or case.get("result") in ("suppressed", "skipped"):
-        return Outcome.SKIPPED, None
     # pytest leaves a nameless case for the test that was running when the run was cut short.
     if case.get("name") is None:
         return Outcome.ERROR, None

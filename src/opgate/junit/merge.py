@@ -1,4 +1,4 @@
-"""Many JUnit files into one. Cases are copied whole, and suites stay apart, so that backends do too."""
+"""Many JUnit files into one. Cases are copied whole. Suites stay apart, except that a session's shards are joined."""
 
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,37 +11,72 @@ from lxml import etree
 from lxml.etree import _Element
 
 from opgate.junit.counting import Totals
+from opgate.junit.roots import GATED_ROOT, MERGED_ROOT, OWN_ROOTS, SESSION_ROOT
 from opgate.junit.scan import Counts, Piece, scan
-from opgate.junit.write import suite_of
+from opgate.junit.shards import Shards
+from opgate.junit.write import suite_of, xml_safe
 from opgate.model import Result
 from opgate.results.files import replacing
 
-MERGED_ROOT = "opgate merge"
-GATED_ROOT = "opgate gate"
+__all__ = ["GATED_ROOT", "MERGED_ROOT", "Merger", "merge", "merging"]
+
+REPORT_PROPERTY = "opgate.report"
 XML_DECLARATION = b'<?xml version="1.0" encoding="utf-8"?>\n'
 
 
 class Merger:
     """Takes the pieces of reports as they are read, so that the gate parses each report only once."""
 
-    def __init__(self, body: IO[bytes]) -> None:
+    def __init__(self, body: IO[bytes], shards: Shards) -> None:
         self.totals = Totals()
         self._body = body
+        self._shards = shards
         self._spooled_cases: dict[_Element, IO[bytes]] = {}
         """The cases of large suites, whose header must come first and needs their counts."""
 
     def add(self, piece: Piece) -> None:
         """Add a piece of a report. Nested suites come out side by side, each with its own cases."""
+        if piece.root_name == SESSION_ROOT:
+            self._add_to_session(piece)
+            return
+        is_first_piece = piece.suite not in self._spooled_cases
+        if is_first_piece and _is_empty(piece):
+            return
+        if is_first_piece and piece.root_name not in OWN_ROOTS:
+            _name_report(piece.holder, piece.path)
         if piece.holder is piece.suite:
             self._write_suite(piece.suite, piece.counts)
         else:
             self._spool(piece.suite, piece.holder)
 
     def add_results(self, session: str, results: Iterable[Result]) -> None:
-        """Add a session's results as one suite."""
+        """Add results to their session's suite."""
         suite, totals = suite_of(session, results)
-        self._body.write(suite.tostring())
-        self._add_totals(totals)
+        counts = Counts(totals, shown=totals.failed + totals.errors)
+        self._shards.add_cases(session, _without_outer_tags(suite.tostring()))
+        self._shards.add_header(session, counts, {"time": str(suite.time)})
+        self.totals.include(totals)
+
+    def write(self, file: IO[bytes], name: str) -> None:
+        """Write all that was added as one report, whose root has the given name."""
+        file.write(XML_DECLARATION)
+        file.write(_opening_tag("testsuites", {"name": name, **_header(self.totals)}, {}))
+        self._body.seek(0)
+        shutil.copyfileobj(self._body, file)
+        for session in self._shards.sessions.values():
+            file.write(_opening_tag("testsuite", {**session.attributes, **_suite_header(session.counts)}, {}))
+            file.writelines(self._shards.cases(session))
+            file.write(b"</testsuite>\n")
+        file.write(b"</testsuites>\n")
+
+    def _add_to_session(self, piece: Piece) -> None:
+        if _is_empty(piece):
+            return
+        session = piece.suite.get("name", "")
+        self._shards.add_cases(session, _inner_xml(piece.holder))
+        if piece.holder is piece.suite:
+            self._shards.add_header(session, piece.counts, dict(piece.suite.attrib))
+            self.totals.include(piece.counts.totals)
 
     def _spool(self, suite: _Element, holder: _Element) -> None:
         if suite not in self._spooled_cases:
@@ -49,8 +84,6 @@ class Merger:
         self._spooled_cases[suite].write(_inner_xml(holder))
 
     def _write_suite(self, suite: _Element, counts: Counts) -> None:
-        if len(suite) == 0 and not counts.totals.tests and not counts.hidden:
-            return
         attributes = {**suite.attrib, "name": _full_name(suite), **_suite_header(counts)}
         self._body.write(_opening_tag("testsuite", attributes, suite.nsmap))
         if suite in self._spooled_cases:
@@ -59,31 +92,18 @@ class Merger:
                 shutil.copyfileobj(spooled, self._body)
         self._body.write(_inner_xml(suite))
         self._body.write(b"</testsuite>\n")
-        self._add_totals(counts.totals)
-
-    def _add_totals(self, totals: Totals) -> None:
-        self.totals = Totals(
-            tests=self.totals.tests + totals.tests,
-            passed=self.totals.passed + totals.passed,
-            failed=self.totals.failed + totals.failed,
-            errors=self.totals.errors + totals.errors,
-            skipped=self.totals.skipped + totals.skipped,
-        )
+        self.totals.include(counts.totals)
 
 
 @contextmanager
 def merging(output: Path | None, name: str) -> Iterator[Merger]:
     """Provide a merger, and write what the merger was given to `output` if the block ends without an error."""
-    with TemporaryFile() as body:
-        merger = Merger(body)
+    with TemporaryFile() as body, TemporaryFile() as session_cases:
+        merger = Merger(body, Shards(session_cases))
         yield merger
         if output:
-            body.seek(0)
             with replacing(output) as file:
-                file.write(XML_DECLARATION)
-                file.write(_opening_tag("testsuites", {"name": name, **_header(merger.totals)}, {}))
-                shutil.copyfileobj(body, file)
-                file.write(b"</testsuites>\n")
+                merger.write(file, name)
 
 
 def merge(paths: Iterable[Path], output: Path) -> Totals:
@@ -93,6 +113,21 @@ def merge(paths: Iterable[Path], output: Path) -> Totals:
             for piece in scan(path):
                 merger.add(piece)
     return merger.totals
+
+
+def _is_empty(piece: Piece) -> bool:
+    if piece.holder is not piece.suite or len(piece.suite) > 0:
+        return False
+    return not piece.counts.totals.tests and not piece.counts.hidden
+
+
+def _name_report(holder: _Element, path: Path) -> None:
+    """Add the path of a suite's report to the suite's properties."""
+    properties = next(holder.iterchildren("properties"), None)
+    if properties is None:
+        properties = holder.makeelement("properties")
+        holder.insert(0, properties)
+    etree.SubElement(properties, "property", name=REPORT_PROPERTY, value=xml_safe(str(path)))
 
 
 def _full_name(suite: _Element) -> str:
@@ -121,7 +156,10 @@ def _suite_header(counts: Counts) -> dict[str, str]:
 
 def _inner_xml(element: _Element) -> bytes:
     """Return an element's content without the element's own tags."""
-    xml = etree.tostring(element, encoding="utf-8", with_tail=False)
+    return _without_outer_tags(etree.tostring(element, encoding="utf-8", with_tail=False))
+
+
+def _without_outer_tags(xml: bytes) -> bytes:
     start = xml.index(b">") + 1  # libxml2 escapes any `>` in an attribute
     end = xml.rindex(b"<")
     return xml[start:end]

@@ -11,27 +11,33 @@ from opgate.model import UsageError
 MAX_BYTES = 2 << 30
 MAX_DEPTH = 64
 SUITE_TAGS = ("testsuite", "testsuites")
-_BLOCK_BYTES = 1 << 19
+_BLOCK_BYTES = 1 << 20
+_CASE_OPENING = b"<testcase"
 
 
 def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
     """Yield pairs of a suite and an element that holds some of the suite's children.
 
     The children are dropped when the next pair is asked for. A suite's last holder is the suite itself, without the
-    suites inside it. Only a large suite has other holders before that.
+    suites inside it. Only a large suite has other holders before that. While one of those is in use, the suite
+    holds at least the next block's children, of which the last may be unfinished.
     """
     parser = etree.XMLPullParser(
         ("start", "end"), tag=SUITE_TAGS, huge_tree=True, resolve_entities=False, no_network=True, remove_comments=True
     )
     open_suites: list[_Element] = []
+    old_children = 0  # those that were finished a block ago; newer ones stay, so that attempts can be folded
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB; split the report")
         with path.open("rb") as file:
             while block := file.read(_BLOCK_BYTES):
-                if open_suites and len(open_suites[-1]) > 1:
+                if open_suites:
                     suite = open_suites[-1]
-                    yield suite, _detach_finished_children(suite)
+                    count = min(old_children, len(suite) - 2)
+                    if count > 0:
+                        yield suite, _detach_children(suite, count)
+                    old_children = len(suite) - 1  # the parser may still be inside the last
                 parser.feed(block)
                 yield from _finished_suites(path, parser, open_suites)
         root = parser.close()
@@ -43,9 +49,21 @@ def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
         raise UsageError(f"{path} is empty, cut short or not XML ({error.msg}); have its tool write it again") from None
 
 
-def _detach_finished_children(suite: _Element) -> _Element:
+def count_cases(path: Path) -> int:
+    """Return how often a `<testcase>` opens in a file, without parsing the file. Quoted text counts too."""
+    count = 0
+    overlap = b""
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            text = overlap + block
+            count += text.count(_CASE_OPENING)
+            overlap = text[1 - len(_CASE_OPENING) :]
+    return count
+
+
+def _detach_children(suite: _Element, count: int) -> _Element:
     batch = suite.makeelement("batch")
-    batch.extend(suite[:-1])  # the parser may still be inside the last
+    batch.extend(suite[:count])
     return batch
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from lxml import etree
 from lxml.etree import _Element
 
+from opgate.junit.counting import RERUN_TAGS
 from opgate.junit.parse import SUITE_TAGS
 from opgate.junit.scan import Piece, scan
 from opgate.model import Outcome, Result, UsageError
@@ -40,11 +41,16 @@ class Report:
                 result = self._result(piece, case)
                 yield _with_extras(result, case) if self._whole else result
 
-    def notable(self) -> Iterator[Result]:
-        """Yield the results of all but the cases that simply passed, which are only counted, in `plain`."""
+    def notable(self, take_plain: Callable[[list[str]], None] | None = None) -> Iterator[Result]:
+        """Yield the results of all but the cases that simply passed, which are counted in `plain`.
+
+        `take_plain` is given the ids of the cases that simply passed, a batch at a time.
+        """
         for piece in self._pieces():
             cases = dict.fromkeys([*piece.notable, *_WITH_EVIDENCE(piece.holder)])
             self.plain += piece.plain + len(piece.notable) - len(cases)
+            if take_plain and piece.plain:
+                take_plain([_test_id(case) for case in piece.holder.iter("testcase") if case not in cases])
             for case in cases:
                 yield self._result(piece, case)
 
@@ -86,7 +92,7 @@ def _test_id(case: _Element) -> str:
 
 
 def _passed_on_rerun(case: _Element) -> bool:
-    return any(child.tag in ("flakyFailure", "flakyError") for child in case)
+    return any(child.tag in RERUN_TAGS for child in case)
 
 
 def _with_extras(result: Result, case: _Element) -> Result:

@@ -8,14 +8,19 @@ from pathlib import Path
 from lxml import etree
 from lxml.etree import _Element
 
-from opgate.junit.counting import OUTCOME_TAGS, Totals, declared, outcome_of
+from opgate.junit.attempts import AttemptFolder
+from opgate.junit.counting import FAILURE_TAGS, OUTCOME_TAGS, RERUN_TAGS, Totals, declared, outcome_of
 from opgate.junit.parse import SUITE_TAGS, pieces
+from opgate.junit.roots import OWN_ROOTS
+from opgate.junit.status import apply_status
+from opgate.junit.unstarted import skip_unstarted
 from opgate.model import Outcome
 
 _COUNT_CASES = etree.XPath("count(descendant::testcase)")
-_CASES_WITH_ODD_ATTRIBUTES = etree.XPath("descendant::testcase[@status or @result or not(@name)]")
-_NOTABLE_TAGS = (*OUTCOME_TAGS, "flakyFailure", "flakyError")
-_FAILURE_TAGS = ("failure", "error")
+_CASES_WITH_STATUS = etree.XPath("descendant::testcase[@status or @result]")
+_NAMELESS_CASES = etree.XPath("descendant::testcase[not(@name)]")
+_COUNT_NAMES = etree.XPath("count(testcase/@name)")
+_NOTABLE_TAGS = (*OUTCOME_TAGS, *RERUN_TAGS)
 
 _Outcomes = dict[_Element, tuple[Outcome, _Element | None]]
 
@@ -35,6 +40,8 @@ class Counts:
 class Piece:
     """Some of a suite's cases, with their outcomes."""
 
+    path: Path
+    root_name: str
     suite: _Element
     holder: _Element
     """The element that holds the cases. In a suite's last piece, this is the suite itself."""
@@ -49,13 +56,22 @@ class Piece:
 def scan(path: Path) -> Iterator[Piece]:
     """Yield a JUnit report piece by piece. A piece's elements are valid only until the next piece is asked for."""
     open_suites: dict[_Element | None, Counts] = defaultdict(Counts)
+    attempts = AttemptFolder(path)
     for suite, holder in pieces(path):
-        notable = _notable_cases(holder)
-        plain = int(_COUNT_CASES(holder)) - len(notable)
-        for fault in holder.iterchildren(*_FAILURE_TAGS):
+        counts = open_suites[suite]
+        root_name = suite.getroottree().getroot().get("name", "")
+        for case in _CASES_WITH_STATUS(holder):
+            apply_status(case)
+        if root_name not in OWN_ROOTS:
+            skip_unstarted(suite, holder)
+            attempts.fold(suite, holder)
+
+        cases = int(_COUNT_CASES(holder))
+        notable = _notable_cases(holder, cases)
+        plain = cases - len(notable)
+        for fault in holder.iterchildren(*FAILURE_TAGS):
             notable[fault] = (OUTCOME_TAGS[str(fault.tag)], fault)
 
-        counts = open_suites[suite]
         counts.totals.add(Outcome.PASSED, plain)
         for case, (outcome, _) in notable.items():
             counts.totals.add(outcome)
@@ -68,18 +84,19 @@ def scan(path: Path) -> Iterator[Piece]:
             counts.hidden = max(in_header - counts.shown, 0)
             open_suites[_outer_suite(suite)].shown += counts.shown + counts.hidden
             del open_suites[suite]
-        yield Piece(suite, holder, counts, notable, plain)
+        yield Piece(path, root_name, suite, holder, counts, notable, plain)
 
 
-def _notable_cases(holder: _Element) -> _Outcomes:
+def _notable_cases(holder: _Element, cases: int) -> _Outcomes:
     """Return the outcome of each case that did not plainly pass. libxml2 finds these, so Python visits no others."""
     notable = {}
     for child in holder.iter(*_NOTABLE_TAGS):
         parent = child.getparent()
         if parent is not None and parent.tag == "testcase":
             notable[parent] = outcome_of(parent)
-    for case in _CASES_WITH_ODD_ATTRIBUTES(holder):
-        notable[case] = outcome_of(case)
+    if _COUNT_NAMES(holder) != cases:  # counting is quicker than searching
+        for case in _NAMELESS_CASES(holder):
+            notable[case] = outcome_of(case)
     return notable
 
 
@@ -87,7 +104,7 @@ def _failure_count(case: _Element) -> int:
     """Return how many of a header's failures and errors a failed case accounts for."""
     count = 0
     for child in case:
-        if child.tag in _FAILURE_TAGS:
+        if child.tag in FAILURE_TAGS:
             count += 1
     return max(count, 1)
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from junitparser import Attr, Error, Failure, JUnitXml, Properties, Property, Skipped, TestCase, TestSuite
 
 from opgate.junit.counting import Totals
+from opgate.junit.roots import SESSION_ROOT
 from opgate.model import Outcome, Result
 from opgate.results.files import replacing
 from opgate.results.properties import PREFIX, to_properties
 
-SESSION_ROOT = "opgate session"
+__all__ = ["SESSION_ROOT", "suite_of", "write_session", "xml_safe"]
 
 _RESULT_ELEMENTS = {Outcome.FAILED: Failure, Outcome.ERROR: Error, Outcome.SKIPPED: Skipped}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -20,17 +20,8 @@ from opgate.plugin import (
     hookspec,
 )
 from opgate_cuda import generations, mask, nodes, smi, tf32
+from opgate_cuda.errors import STICKY_ERRORS
 from opgate_cuda.generations import Generation
-
-# After one of these, every CUDA call in the process fails. Running out of memory is not among them.
-STICKY_ERRORS = (
-    r"an illegal (memory access|instruction) was encountered",
-    r"device-side assert triggered",
-    r"unspecified launch failure",
-    r"the launch timed out and was terminated",
-    r"uncorrectable (ECC|NVLink) error",
-    r"CUDA error.{0,8}(misaligned address|hardware stack error|invalid program counter)",
-)
 
 
 class CudaSpec(BackendSpec):

@@ -6,18 +6,12 @@ from typing import Any
 from opgate.plugin import BackendSpec, Detection, Device, Health, Host, Install, RunnerRef, Source, hookimpl, hookspec
 from opgate_dcu import chips, inventory, masks, topology
 from opgate_dcu.chips import Chip
+from opgate_dcu.errors import QUEUE_FAULTS
 
 RUNNERS: dict[str, tuple[str, dict[str, Any]]] = {
     "paddle": ("opgate_dcu.runner_paddle:DcuPaddleRunner", {"device": "gpu", "keys": ["GPU", "GPUDNN", "KPS"]}),
     "torch": ("opgate_dcu.runner_torch:DcuTorchRunner", {"device": "cuda"}),
 }
-# Faults that kill a process's queues on the card, in the words of Paddle, of torch and of the runtime below both.
-QUEUE_FAULTS = (
-    r"Hip error\((214|700|702|710|719)\)",
-    r"(HIP|CUDA) error: (an illegal memory access|unspecified launch failure|device-side assert|uncorrectable ECC)",
-    r"HSA_STATUS_ERROR_(EXCEPTION|ILLEGAL_INSTRUCTION|MEMORY_APERTURE_VIOLATION|MEMORY_FAULT)",
-    r"Memory access fault by \w+ node",
-)
 
 
 class DcuSpec(BackendSpec):

@@ -20,6 +20,7 @@ from opgate.plugin import (
     hookspec,
 )
 from opgate_xpu import cards, generations, visibility
+from opgate_xpu.errors import DEVICE_ERRORS
 from opgate_xpu.generations import Generation
 
 RUNNERS = {"paddle": "opgate_xpu.runner_paddle:XpuPaddleRunner", "torch": "opgate_xpu.runner_torch:XpuTorchRunner"}
@@ -32,12 +33,6 @@ _OP_LISTS = {
     "kl2": "paddle/phi/backends/xpu/xpu2_op_list.cc",
     "kl3": "paddle/phi/backends/xpu/xpu3_op_list.cc",
 }
-# A bad argument, a missing feature or a lack of memory is the test's own failure, and leaves the card sound.
-DEVICE_ERRORS = (
-    r"XPU Error <-?\d+>, (Device abnormal|Device is being reset|Exception in kernel|Kernel execution timed out"
-    r"|Execution error|Hardware module|Uncorrectable ECC|Overheat|DMA |Error in PCIE|Error init |Firmware not)",
-    r"XDNN_RUNTIME_ERROR",
-)
 INT16_OPS = frozenset(
     {"matmul", "legacy_matmul", "matmul_with_flatten", "fused_gemm_epilogue", "bmm", "addmm"}
     | {"conv2d", "conv3d", "conv2d_transpose", "depthwise_conv2d", "depthwise_conv2d_transpose"}

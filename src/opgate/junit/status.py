@@ -1,0 +1,61 @@
+"""Reads the `status` and `result` attributes of a test case, for which every tool has its own words."""
+
+import re
+from functools import lru_cache
+
+from lxml import etree
+from lxml.etree import _Element
+
+from opgate.model import Outcome
+
+# These match a word in lower case, without its spaces and punctuation.
+_PASSED = re.compile(
+    r"|x?pass(ed|es|ing)?|ok(ay)?|success(ful)?|succeeded|true|good|green|fixed|flaky|warn(ing)?"
+    r"|run|ran|executed|enabled|completed?|finished|done|normal"
+)
+_SKIPPED = re.compile(
+    r"skip(ped)?|disabled?|ignored?|suppressed|filtered|excluded|deselected|omitted|pending|todo|blocked"
+    r"|inconclusive|untested|unsupported|xfail(ed)?|expectedfail(ure)?|na"
+    r"|(not?|never|didnot)(run|ran|start(ed)?|executed?|tested|applicable|supported|implemented)"
+)
+_FAILED = re.compile(r"fail.*|notok|notpassed|unsuccessful|false|regression")
+_ERROR = re.compile(r".*(err|crash|timeout|timedout|abort|cancel|interrupt|kill|panic|fault|fatal|broken|exception).*")
+
+
+@lru_cache(maxsize=256)
+def _meaning(word: str) -> Outcome | None:
+    """Return the outcome that a word stands for, or None if the word is unknown."""
+    letters = re.sub(r"[\s_./-]", "", word.lower())
+    if _PASSED.fullmatch(letters):
+        return Outcome.PASSED
+    if _SKIPPED.fullmatch(letters):
+        return Outcome.SKIPPED
+    if _FAILED.fullmatch(letters):
+        return Outcome.FAILED
+    if _ERROR.fullmatch(letters):
+        return Outcome.ERROR
+    return None
+
+
+def apply_status(case: _Element) -> None:
+    """Give a case the child element that its attributes imply, so that any reader of a merged file sees it."""
+    for attribute in ("status", "result"):
+        word = case.get(attribute, "")
+        meaning = _meaning(word)
+        if meaning is Outcome.PASSED or _has_child(case, "failure", "error"):
+            continue
+        message = f'the report says {attribute}="{word}"'
+        if meaning is Outcome.FAILED:
+            etree.SubElement(case, "failure", message=message)
+        elif meaning is Outcome.ERROR:
+            etree.SubElement(case, "error", message=message)
+        elif _has_child(case, "skipped"):
+            continue
+        elif meaning is Outcome.SKIPPED:
+            etree.SubElement(case, "skipped", message=message)
+        else:
+            etree.SubElement(case, "error", message=f'{message}, which is not known to be a pass; write "passed"')
+
+
+def _has_child(case: _Element, *tags: str) -> bool:
+    return next(case.iterchildren(*tags), None) is not None
