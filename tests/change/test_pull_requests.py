@@ -126,3 +126,16 @@ def test_a_misspelt_op_is_refused_also_when_only_a_test_changed(project, tree, p
     pipeline({"cpu": {"dtypes": ["fp32"], "ops": ["trill"]}})
     project.write("tree/test/test_ops.py", "def test_one(): assert 1\n")
     assert "did you mean 'tril'" in project.opgate("ci", "--changed", "HEAD").error
+
+
+def test_a_new_claim_of_an_absent_backend_is_unproven(project, tree, pipeline):
+    tree("phi/kernels/cpu/ops.cc", KERNEL("tril", "CPU", "float"))
+    tree("phi/kernels/xpu/stack.cc", KERNEL("stack", "XPU", "float"))
+    tree("phi/backends/xpu/xpu3_op_list.cc", '{"stack", XPUKernelSet({FLOAT32})},')
+    pipeline({"cpu": {"dtypes": ["fp32"]}, "xpu": {"dtypes": ["fp32", "bf16"], "arch": "kl3"}}, catalog=True)
+    tree("phi/kernels/cpu/ops.cc", "// edited\n" + KERNEL("tril", "CPU", "float"))
+    tree("phi/kernels/xpu/stack.cc", KERNEL("stack", "XPU", "float, phi::bfloat16"))
+    tree("phi/backends/xpu/xpu3_op_list.cc", '{"stack", XPUKernelSet({FLOAT32, BFLOAT16})},')
+    ran = project.opgate("ci", "--changed", "HEAD", "--json")
+    assert ran.code == 1
+    assert [each["cell"] for each in ran.findings("unproven_claim")] == ["xpu/stack/bf16"]

@@ -17,9 +17,14 @@ def test_a_waiver_excuses_a_failure_and_proves_nothing(project, kind):
     assert judgement.backends["cpu"].waived == 1
 
 
-@pytest.mark.parametrize(
-    "selector", [{"op": "relu"}, {"dtype": "bf16"}, {"backend": "card"}, {"test": "*other*"}, {"build": "3.0.*"}]
-)
+@pytest.mark.parametrize("selector", [{"dtype": "bf16"}, {"backend": "card"}, {"build": "3.0.*"}])
+def test_a_waiver_for_another_host_or_build_excuses_nothing_and_is_not_called_unused(project, selector):
+    results = Results(project, waivers=[{**WAIVER, **selector}])
+    results.session("cpu_fp32", result("failed"))
+    assert [(each.kind, each.blocking) for each in results.judge().findings] == [("failure", True)]
+
+
+@pytest.mark.parametrize("selector", [{"op": "relu"}, {"test": "*other*"}])
 def test_every_selector_must_match(project, selector):
     results = Results(project, waivers=[{**WAIVER, **selector}])
     results.session("cpu_fp32", result("failed"))

@@ -1,13 +1,9 @@
 """Keeps the environment's secrets out of results. Redact a text before cutting it, or a short end stays behind."""
 
-import base64
-import html
-import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache, lru_cache
-from urllib.parse import quote, quote_plus
 
 SHORTEST = 6
 """A shorter value is too likely to be an ordinary word."""
@@ -24,6 +20,8 @@ class Secrets:
     """Some secret values, with their escaped forms and their long parts."""
 
     def __init__(self, values: frozenset[str]) -> None:
+        from opgate.model.escapes import forms_of  # every command imports this module, and few need the forms
+
         self._whole: set[str] = set()
         self._parts: set[str] = set()
         for value in values:
@@ -31,7 +29,7 @@ class Secrets:
             if value.startswith("/") and os.path.exists(value):  # noqa: PTH110
                 self._whole.add(value)
                 continue
-            for form in _forms(value):
+            for form in forms_of(value):
                 if SHORTEST <= len(form) < PART:
                     self._whole.add(form)
                 self._parts.update(form[start : start + PART] for start in range(len(form) - PART + 1))
@@ -79,22 +77,3 @@ def redact(text: str) -> str:
 @lru_cache(maxsize=16)
 def _secrets(values: frozenset[str]) -> Secrets:
     return Secrets(values)
-
-
-def _forms(value: str) -> Iterator[str]:
-    """Yield a value as it is, line by line, and as Python, JSON, URLs, XML and HTTP headers escape it."""
-    data = os.fsencode(value)
-    yield value
-    yield from (line.strip() for line in value.splitlines())
-    for escaped in (repr(value)[1:-1], ascii(value)[1:-1], repr(data)[2:-1], json.dumps(value)[1:-1]):
-        yield escaped
-        yield repr(escaped)[1:-1]
-    yield repr(value + '"')[1:-2]  # beside a double quote, Python escapes single quotes
-    yield quote(data)
-    yield quote(data, safe="")
-    yield quote_plus(data)
-    yield html.escape(value)
-    yield html.escape(value, quote=False)
-    yield data.hex()
-    for offset in range(3):  # what comes before the value decides which bytes are encoded together
-        yield base64.b64encode(data[offset:]).decode()

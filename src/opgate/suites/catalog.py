@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Literal
 from opgate.document.types import Count
 from opgate.model import DType, Job
 from opgate.model.folders import Folders
-from opgate.model.protocol import CatalogCases, ListCases, Listed, RunCases, Script, WriteScript
 from opgate.suites.base import Suite, WorkerSetup
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # reading a pipeline must stay quick, so the protocol is imported where it is used
+    from opgate.model.protocol import CatalogCases, Listed, RunCases
     from opgate.suites.context import JobContext, SuiteContext
 
 DEFAULT_ENV = {"MALLOC_PERTURB_": "165"}  # uninitialised output is the same wrong value every time
@@ -41,6 +41,8 @@ class CatalogSuite(Suite):
         return self.retries
 
     def list_jobs(self, context: SuiteContext) -> Listed:
+        from opgate.model.protocol import ListCases, Listed
+
         return context.ask(ListCases(self._cases(context)), Listed)
 
     def run_job(self, context: JobContext) -> None:
@@ -50,6 +52,8 @@ class CatalogSuite(Suite):
         return [context.folders.resolve(module).parent for module in self.modules]
 
     def script(self, context: JobContext, test: str) -> str:
+        from opgate.model.protocol import Script, WriteScript
+
         text = context.ask(WriteScript(self._request(context, [test])), Script).text
         words = [f"{name}={value}" for name, value in DEFAULT_ENV.items()]
         # Only the names of the pipeline's own variables: their values may be secrets.
@@ -57,6 +61,8 @@ class CatalogSuite(Suite):
         return f"# Run with: {shlex.join(words)} python THIS_FILE\n{text}"
 
     def _cases(self, context: SuiteContext) -> CatalogCases:
+        from opgate.model.protocol import CatalogCases
+
         assert context.dtype, "the catalog joins only the sessions of dtypes"
         return CatalogCases(
             suite=context.name,
@@ -73,6 +79,8 @@ class CatalogSuite(Suite):
         return [test for test in wanted if test not in done]
 
     def _request(self, context: JobContext, tests: Sequence[str]) -> RunCases:
+        from opgate.model.protocol import RunCases
+
         return RunCases(
             cases=self._cases(context),
             op=context.job.target,

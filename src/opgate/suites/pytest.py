@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Literal
 from opgate.document.types import Count, Devices, Seconds
 from opgate.model import DType, Job
 from opgate.model.folders import Folders
-from opgate.model.protocol import FileNames, FindFileNames, Listed, ProofPlan, RunPytest
 from opgate.suites.base import Limits, Problem, Suite, WorkerSetup, working_folder
 from opgate.suites.pytest_files import find_files, find_folders, is_named
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # reading a pipeline must stay quick, so the protocol is imported where it is used
+    from opgate.model.protocol import Listed, ProofPlan, RunPytest
     from opgate.suites.context import JobContext, SuiteContext
 
 SETTINGS_FILES = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
@@ -98,6 +98,8 @@ class PytestSuite(Suite):
         return [folders.locate(entry) for entry in self.pythonpath]
 
     def list_jobs(self, context: SuiteContext) -> Listed:
+        from opgate.model.protocol import FileNames, FindFileNames, Listed
+
         request = FindFileNames(find_folders(context.folders, self.paths), self.args)
         file_names = context.ask(request, FileNames).globs
         files = find_files(context.folders, context.name, self.paths, self.exclude, file_names)
@@ -115,6 +117,8 @@ class PytestSuite(Suite):
             context.run_tests(partial(self._request, context, scratch))
 
     def _request(self, context: JobContext, scratch: str, proof: ProofPlan | None) -> RunPytest:
+        from opgate.model.protocol import RunPytest
+
         args = self.args
         if context.dtype:
             args += ("-k", self.select[context.dtype])

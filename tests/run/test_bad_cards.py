@@ -1,0 +1,57 @@
+"""One bad card or one fault costs one test."""
+
+import pytest
+
+from bare import bare_suite
+
+SURFACES = {
+    "raised": "raise RuntimeError('card fault')",
+    "in_capitals": "raise RuntimeError('CARD FAULT')",
+    "chained": "raise ValueError('no') from RuntimeError('card fault')",
+    "expected": "pytest.raises(RuntimeError, boom)",
+    "finaliser": "type('Buffer', (), {'__del__': boom})()",
+    "thread": "thread = threading.Thread(target=boom); thread.start(); thread.join()",
+    "warning": "warnings.warn('card fault')",
+    "printed": "os.write(2, b'card fault')",
+}
+POISONED = """
+import os, threading, warnings, pytest
+dead = []
+def boom(*_): raise RuntimeError("card fault")
+def test_{name}():
+    dead.append(1)
+    {body}
+def test_after_{name}(): assert not dead
+"""
+
+
+def test_a_device_error_ends_its_process_however_it_surfaces(project):
+    bare_suite(project, cards=1)
+    for name, body in SURFACES.items():
+        project.write(f"tests/test_{name}.py", POISONED.format(name=name, body=body))
+    project.opgate("ci")
+    passed = {name for name, outcome in project.outcomes().items() if outcome == "passed"}
+    assert passed == {f"test_after_{name}" for name in SURFACES}
+
+
+def test_a_card_on_which_tests_hang_is_drained_though_it_is_called_healthy(project):
+    source = """
+        import os, time, pytest
+        @pytest.mark.parametrize("n", range(3))
+        def test_k(n): time.sleep(600 if os.environ["CARDS"] == "0" else 0)
+    """
+    bare_suite(project, cards=2, timeout=2, retries=1)
+    for name in "abc":
+        project.write(f"tests/test_{name}.py", source)
+    ran = project.opgate("ci", "--json")
+    assert ran.code == 0
+    assert len(ran.findings("drained")) == 1
+
+
+@pytest.mark.parametrize("cards", [1, 2])
+def test_a_retry_goes_to_another_card_and_the_failure_names_its_own(project, cards):
+    bare_suite(project, cards=cards, retries=1).write("tests/test_a.py", "def test_a(): assert 0")
+    [finding] = project.opgate("ci", "--json").findings("failure")
+    result = project.results()["test_a"]
+    assert finding["card"] == result.card
+    assert len({result.card, result.attempts[0].card}) == cards
