@@ -3,5 +3,6 @@
   op: native_layer_norm_backward
   dtype: [fp16, bf16]
   test: ["*-matrix-*", "*-3d-*", "*-vector-*", "*-off_width-*", "*-scale_only-*", "*-two_axes-*"]
+  fails: ["mismatch: gradient of input 1: wrong value", "mismatch: gradient of input 2: wrong value"]
   reason: With a narrow input and an fp32 scale, the scale's fp32 gradient has only the input's precision.
   build: 2.13.0*

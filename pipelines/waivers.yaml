@@ -3,6 +3,7 @@
   op: [clip, scale]
   dtype: fp64
   test: "*-no_float32-static]"
+  fails: "mismatch: output 0: wrong value"
   reason: In a static graph, clip and scale round their fp64 constants to fp32.
   build: [3.2.2, 3.3.1]
 
@@ -10,6 +11,7 @@
   op: pow
   dtype: fp64
   test: "*-no_float32-*"
+  fails: "mismatch: output 0: wrong value"
   reason: pow rounds an fp64 exponent to fp32.
   build: [3.2.2, 3.3.1]
 
@@ -17,12 +19,14 @@
   op: pow
   dtype: fp64
   test: "*-special-*"
+  fails: "mismatch: output 0: wrong value"
   reason: Vectorised fp64 pow gives +inf for -inf cubed.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: relu
   test: "*-nan-*"
+  fails: "mismatch: output 0: wrong value"
   reason: relu turns NaN into 0.
   build: [3.2.2, 3.3.1]
 
@@ -30,48 +34,56 @@
   op: silu_grad
   dtype: fp32
   test: "*-large-*"
+  fails: "mismatch: gradient of input 0: wrong value"
   reason: silu_grad gives NaN where exp(-x) overflows.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [cast, clip, clip_grad, prelu_grad, scale, softplus]
   test: "*-empty-*"
+  fails: "error: RuntimeError: std::exception"
   reason: These oneDNN kernels raise on an empty input.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [clip, exp]
   test: "*-special-*"
+  fails: "mismatch: output 0: wrong value"
   reason: oneDNN clip turns NaN into the lower bound, and exp turns it into infinity.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [relu, relu6]
   test: "*-nan-*"
+  fails: "mismatch: output 0: wrong value"
   reason: oneDNN relu and relu6 turn NaN into 0.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: elu_grad
   test: "*-negative_alpha-*"
+  fails: "error: RuntimeError: std::exception"
   reason: oneDNN elu_grad raises for a negative alpha.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [prelu, prelu_grad]
   test: "*-channels_last-*"
+  fails: "error: ValueError: InvalidArgumentError: For mode #, size of weight Alpha must be equal to the number*"
   reason: oneDNN prelu takes axis 1 for the channels of an NHWC input, and raises.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [prelu, prelu_grad]
   dtype: bf16
+  fails: "error: ValueError: InvalidArgumentError: The type of data we are trying to retrieve (float32) does not*"
   reason: oneDNN prelu reads its bf16 weight as fp32, and raises.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [softplus, fused_softplus]
   dtype: bf16
+  fails: "mismatch: output 0: wrong value"
   reason: oneDNN softplus reads half of the fp32 beta as a bf16, so its output ignores the input.
   build: [3.2.2, 3.3.1]
 
@@ -79,54 +91,65 @@
   op: softplus
   dtype: fp32
   test: "*-low_threshold-*"
+  fails: "mismatch: output 0: wrong value"
   reason: oneDNN softplus ignores its threshold.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [equal_raw, not_equal_raw, greater_equal_raw, greater_than_raw, less_equal_raw, less_than_raw]
   test: ["*-middle_axis-*", "*-first_axes-*", "*-broadcast_left-*"]
+  fails: "error: ValueError: (InvalidArgument) Broadcast dimension mismatch*"
   reason: The old IR's comparisons infer their shape without axis, and raise unless it names the last dimensions.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [fused_elementwise_add, fused_elementwise_sub, fused_elementwise_mul, fused_elementwise_div]
   test: "*-middle_axis-*"
+  fails: "error: ValueError: (InvalidArgument) Broadcast dimension mismatch*"
   reason: The fused elementwise ops infer their shape without axis, and raise unless it names the last dimensions.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [fused_elementwise_add, fused_elementwise_sub, fused_elementwise_mul, fused_elementwise_div]
   test: "*-middle_axis-*"
+  fails: "error: ValueError: (InvalidArgument) Broadcast dimension mismatch*"
   reason: The fused elementwise ops infer their shape without axis, and raise unless it names the last dimensions.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [fused_elementwise_add, fused_elementwise_sub, fused_elementwise_mul, fused_elementwise_div]
   test: "*-relu-*"
+  fails: "mismatch: output 0: wrong value"
   reason: The CPU's fused elementwise kernels silently ignore the activation and the output scale.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: logsumexp
   test: "*-special-*"
+  fails: "mismatch: output 0: wrong value"
   reason: logsumexp gives NaN where the largest element is infinite.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: prod_grad
   test: "*-zeros-*"
+  fails: "mismatch: gradient of input 0: wrong value"
   reason: prod_grad gives NaN for an element that is zero.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: sum_raw
   dtype: fp16
+  fails: "error: ValueError: InvalidArgumentError: float16 can only be used on GPU or NPU or XPU place*"
   reason: The old IR's reduce_sum refuses fp16 on the CPU, although the kernel is registered.
   build: 3.3.1
 
 - backend: cpu
   op: remainder_grad
   dtype: bf16
+  fails:
+    - "error: RuntimeError: (NotFound) The kernel with key * of kernel `remainder` is not registered*"
+    - "error: TypeError: *Check data type error for op: remainder*"
   reason: remainder_grad is registered in bf16 and remainder is not, so the forward call raises.
   build: [3.2.2, 3.3.1]
 
@@ -134,42 +157,56 @@
   op: elementwise_pow
   dtype: int64
   test: "*-no_float64-*"
+  fails: "mismatch: output 0: wrong value"
   reason: int64 pow goes through a float64 and loses the last digits.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: add_n
   test: ["*-scalars-*", "*-empty-*"]
+  fails: "error: RuntimeError: std::exception"
   reason: oneDNN add_n raises for 0-d and empty inputs.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [subtract_grad, divide_grad]
   test: ["*-same_shape-*", "*-broadcast_*-*", "*-scalar*-*", "*-off_width-*"]
+  fails: "mismatch: gradient of input 1: wrong value"
   reason: oneDNN subtract_grad and divide_grad give dy the wrong sign.
+  build: [3.2.2, 3.3.1]
+
+- backend: onednn
+  op: [subtract_grad, divide_grad]
+  test: ["*-broadcast_left-*", "*-broadcast_both-*"]
+  fails: "mismatch: gradient of input 0: wrong value"
+  reason: When x has fewer elements than y, oneDNN subtract_grad and divide_grad give a wrong dx.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [multiply_grad, divide_grad]
   test: ["*-broadcast_both-*", "*-broadcast_outer-*"]
+  fails: "error: RuntimeError: std::exception"
   reason: oneDNN multiply_grad and divide_grad raise when both operands are broadcast.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [divide, divide_raw, fused_elementwise_div]
   test: ["*-broadcast_left-*", "*-broadcast_both-*"]
+  fails: "mismatch: output 0: wrong value"
   reason: oneDNN division gives y / x when x has fewer elements than y.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [max, min]
   test: "*-special-*"
+  fails: "mismatch: output 0: wrong value"
   reason: oneDNN max and min skip NaN, which the CPU kernels return.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: fused_elementwise_sub
   test: "*-scaled-*"
+  fails: "mismatch: output 0: wrong value"
   reason: oneDNN fused_elementwise_sub does not apply scale_out to y.
   build: [3.2.2, 3.3.1]
 
@@ -177,6 +214,7 @@
   op: pad
   dtype: fp64
   test: "*-no_float32-*static]"
+  fails: "mismatch: output 0: wrong value"
   reason: In a static graph, pad rounds an fp64 fill value to fp32.
   build: [3.2.2, 3.3.1]
 
@@ -184,6 +222,7 @@
   op: [shuffle_channel, shuffle_channel_grad]
   dtype: fp64
   test: ["*-two_groups-*", "*-one_group-*", "*-pixel-*"]
+  fails: ["mismatch: gradient of input 0: wrong value", "mismatch: output 0: wrong value"]
   reason: shuffle_channel and its gradient copy four bytes for each element, so half of an fp64 result is uninitialised.
   build: [3.2.2, 3.3.1]
 
@@ -191,6 +230,7 @@
   op: shuffle_channel_grad
   dtype: fp32
   test: ["*-two_groups-*", "*-pixel-*"]
+  fails: "mismatch: gradient of input 0: wrong value"
   reason: shuffle_channel_grad does not invert the shuffle.
   build: [3.2.2, 3.3.1]
 
@@ -198,6 +238,9 @@
   op: [flatten, flatten_grad, unsqueeze, unsqueeze_with_xshape, unsqueeze_grad, strided_slice_grad]
   dtype: fp16
   test: ["*-static]", "*-old_ir]"]
+  fails:
+    - "error: RuntimeError: (PreconditionNotMet) op * kernel output args*"
+    - "error: NotImplementedError: UnimplementedError: There are no kernels which are registered*"
   reason: In fp16, flatten, unsqueeze and strided_slice_grad have only a strided kernel, so a static graph raises.
   build: 3.3.1
 
@@ -205,18 +248,21 @@
   op: concat
   dtype: uint8
   test: "*-static]"
+  fails: "error: TypeError: The data type of # in concat must be #, but received uint8."
   reason: In a static graph, paddle.concat rejects uint8, which its list of dtypes spells unit8.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [concat, concat_grad]
   test: "*-empty-*"
+  fails: "crash: killed by SIGSEGV"
   reason: oneDNN concat crashes when all its inputs are empty.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: concat_grad
   test: "*-empty_part-*"
+  fails: "error: ValueError: the framework gave no value"
   reason: oneDNN concat_grad gives no gradient for an empty input.
   build: [3.2.2, 3.3.1]
 
@@ -224,30 +270,35 @@
   op: [flatten, flatten_grad, pad3d, reshape, reshape_grad, slice_grad, split, split_with_num, squeeze, stack,
     transpose, transpose_grad]
   test: ["*-empty-*", "*-constant_empty-*", "*-to_empty-*"]
+  fails: "error: RuntimeError: std::exception"
   reason: These oneDNN kernels raise on an empty tensor.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [flatten, flatten_grad]
   test: "*-scalar-*"
+  fails: "error: RuntimeError: std::exception"
   reason: oneDNN flatten raises on a 0-d input.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: flatten_grad
   test: "*flatten_with_xshape_grad*"
+  fails: "fallback: the kernel was not entered"
   reason: In the old IR, the gradient of oneDNN flatten silently runs the plain CPU kernel.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: reshape_grad
   test: "*reshape_with_xshape_grad*"
+  fails: "error: RuntimeError: could not reshape a memory descriptor"
   reason: In the old IR, oneDNN reshape_grad takes XShape, with its leading 0, for the input's shape and raises.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: squeeze_grad
   test: "*static]"
+  fails: ["error: RuntimeError: std::exception", "mismatch: gradient of input 0: wrong shape"]
   reason: Outside the old IR, oneDNN squeeze_grad takes the input for XShape and drops its first axis, so it raises
     or gives a wrong shape.
   build: [3.2.2, 3.3.1]
@@ -255,42 +306,49 @@
 - backend: onednn
   op: [expand, expand_grad]
   test: "*-kept-*"
+  fails: "error: ValueError: InvalidArgumentError: The value # of the non-singleton dimension does not match the*"
   reason: oneDNN expand reads a -1 from the wrong axis when the rank grows.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: expand_grad
   test: "*-leading_one-*"
+  fails: "error: RuntimeError: std::exception"
   reason: oneDNN expand_grad raises when expand only adds axes of size 1.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: pad
   test: "*pad?fp32-*"
+  fails: [crash, mismatch, error]
   reason: oneDNN pad assumes two axes and writes past its output, which can crash the cases after it too.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [pad3d, bilinear_interp, nearest_interp, legacy_bilinear_interp, legacy_nearest_interp]
   dtype: fp16
+  fails: error
   reason: Paddle's change to oneDNN's layout does not know fp16, and raises before the kernel is entered.
   build: 3.3.1
 
 - backend: onednn
   op: [slice, slice_grad]
   test: "*-clamped-*"
+  fails: "error: RuntimeError: std::exception"
   reason: oneDNN slice raises on a start before the beginning of the axis, which the CPU kernel clamps.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: transpose
   test: "*-7d-*"
+  fails: "error: RuntimeError: std::exception"
   reason: oneDNN transpose raises on a 7-D input.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [transpose, transpose_grad]
   test: "*-from_end-*"
+  fails: [timeout, crash]
   reason: oneDNN transpose indexes out of bounds with a negative axis, and may then spin for a minute.
   build: [3.2.2, 3.3.1]
   run: false
@@ -298,18 +356,21 @@
 - backend: onednn
   op: fused_transpose
   test: "*-scaled_vector-*"
+  fails: "mismatch: output 0: wrong value"
   reason: oneDNN fused_transpose ignores its scale for a 1-D input.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: c_embedding_grad
   dtype: [fp64, fp16]
+  fails: ["mismatch: gradient of input 0: wrong value", crash]
   reason: 'The gradient is cleared as if it were fp32: too little in fp64, and out of bounds in fp16.'
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: fill
   test: "*-nan-*"
+  fails: "error: ValueError: (InvalidArgument) fill value should not be #, but received #*"
   reason: NaN is refused as a value.
   build: [3.2.2, 3.3.1]
 
@@ -317,24 +378,28 @@
   op: [arange, fill, full_like, full]
   dtype: [fp64, int64, int32]
   test: ["*-no_float32-static]", "*-no_float64-*"]
+  fails: "mismatch: output 0: wrong value"
   reason: The value is rounded through a narrower float.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: full_batch_size_like
   test: "*-empty-*"
+  fails: "mismatch: output 0: wrong shape"
   reason: An empty input gives the input's shape.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: set_value_with_scalar_grad
   test: ["*-static]", "*-to_static]"]
+  fails: "mismatch: gradient of input 0: wrong value"
   reason: The gradient flows into the overwritten elements too.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [set_value_with_tensor, set_value_grad]
   test: "*-empty_slice-*"
+  fails: "error: ValueError: (InvalidArgument) The value # of the non-singleton dimension does not match the*"
   reason: An empty slice raises.
   build: [3.2.2, 3.3.1]
 
@@ -342,12 +407,14 @@
   op: masked_select
   dtype: bool
   test: "*-static]"
+  fails: "error: TypeError: The data type of # in paddle.tensor.search.mask_select must be #, but received bool."
   reason: The API's type check refuses a dtype that the kernel has.
   build: 3.3.1
 
 - backend: cpu
   op: momentum
   test: "*-rescaled-*"
+  fails: ["mismatch: output 0: wrong value", "mismatch: output 1: wrong value"]
   reason: The dense kernel ignores rescale_grad.
   build: [3.2.2, 3.3.1]
 
@@ -355,24 +422,32 @@
   op: addmm
   dtype: fp64
   test: "*-no_float32-*"
+  fails: "mismatch: output 0: wrong value"
   reason: alpha and beta are rounded to fp32.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: bmm
   test: "*-empty_dim2-*"
+  fails: "mismatch: output 0: wrong value"
   reason: An empty sum gives uninitialised memory, not zeros.
   build: [3.2.2, 3.3.1]
 
 - backend: [cpu, onednn]
   op: [legacy_matmul, legacy_matmul_grad]
   test: "*-empty_dim1-*"
+  fails: "error: ValueError: InvalidArgumentError: Unsatisfied mkl acceleration library requirements: The number*"
   reason: An empty inner dimension raises.
   build: [3.2.2, 3.3.1]
 
 - backend: [cpu, onednn]
   op: [matmul, matmul_grad]
   test: "*-broadcast_ranks-*"
+  fails:
+    - "error: ValueError: (InvalidArgument) Input dimension size should be equal to*"
+    - "error: ValueError: The shape of grad_output*"
+    - crash
+    - "mismatch: output 0: wrong shape"
   reason: Broadcasting between ranks infers a wrong shape, so the gradient raises and integer products write out of
     bounds.
   build: [3.2.2, 3.3.1]
@@ -380,36 +455,45 @@
 - backend: [cpu, onednn]
   op: [matmul_with_flatten, matmul_with_flatten_grad]
   test: ["*-empty_dim1-*", "*-empty_dim2-*"]
+  fails: "error: RuntimeError: (PreconditionNotMet) The Input variable Y has not been initialized*"
   reason: An empty second operand is taken for an uninitialised one.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [matmul_grad, legacy_matmul_grad, matmul_with_flatten_grad]
   test: ["*-vector_right-*", "*-batched_vector_right-*", "*-vectors-*", "*-one_dim2-*"]
+  fails: "mismatch: gradient of input 0: wrong value"
   reason: With a second operand of one column, dx is uninitialised memory.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [matmul, fused_matmul, matmul_grad, legacy_matmul_grad, matmul_with_flatten_grad]
   test: ["*-empty_dim0-*", "*-empty_dim1-*", "*-empty_dim2-*"]
+  fails:
+    - "mismatch: gradient of input 0: wrong value"
+    - "mismatch: gradient of input 1: wrong value"
+    - "mismatch: output 0: wrong value"
   reason: An empty sum gives uninitialised memory, not zeros.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [matmul, matmul_grad]
   test: ["*-vector_transposed-*", "*-empty_broadcast-*"]
+  fails: "error: RuntimeError: std::exception"
   reason: A transposed vector, or a batch of 1 against an empty one, raises.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: fused_matmul
   test: "*-vectors-*"
+  fails: "mismatch: output 0: wrong shape"
   reason: The product of two vectors has the shape [1], not [].
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: sgd
   test: "*-empty-*"
+  fails: "crash: killed by SIGSEGV"
   reason: An empty parameter crashes the process.
   build: [3.2.2, 3.3.1]
 
@@ -417,6 +501,7 @@
   op: matmul_with_flatten
   dtype: [int8, uint8]
   test: "*-per_column-*"
+  fails: "mismatch: output 0: wrong value"
   reason: Every column gets the first scale.
   build: [3.2.2, 3.3.1]
 
@@ -424,12 +509,14 @@
   op: requantize
   dtype: uint8
   test: "*-shifted_down-*"
+  fails: "mismatch: output 0: wrong value"
   reason: A combined shift below 0 is clipped to 0.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: requantize
   test: "*-scalar-*"
+  fails: "error: RuntimeError: could not create a primitive descriptor for a reorder primitive"
   reason: A 0-d input raises.
   build: [3.2.2, 3.3.1]
 
@@ -437,6 +524,7 @@
   op: [bilinear_interp, legacy_bilinear_interp, bicubic_interp]
   dtype: fp64
   test: "*-thirds-*"
+  fails: "mismatch: output 0: wrong value"
   reason: Interpolation computes its weights in fp32, so an fp64 result is off by 1e-7.
   build: [3.2.2, 3.3.1]
 
@@ -444,25 +532,43 @@
   op: [bilinear_interp, bilinear_interp_grad, legacy_bilinear_interp, legacy_bilinear_interp_grad, bicubic_interp,
     bicubic_interp_grad]
   test: "*-to_one_pixel-*"
+  fails: ["mismatch: gradient of input 0: wrong value", "mismatch: output 0: wrong value"]
   reason: Resizing to a length of 1 takes the first pixel instead of the centre.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [bilinear_interp, nearest_interp]
   test: ["*static]", "*-inference]", "*-parity]"]
+  fails: "error: NotImplementedError: *not support [pir::ArrayAttribute<pir::DoubleAttribute>]*"
   reason: oneDNN interpolation raises in the new IR, whose executor cannot convert the scale attribute, a list of
     doubles.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
+  op: [bilinear_interp, nearest_interp]
+  test: ["*corners-static]", "*shrunk-static]", "*-thirds-static]", "*_one_pixel-static]"]
+  fails: "mismatch: output 0: wrong value"
+  reason: In a static graph, oneDNN interpolation picks the same wrong pixels as in the old IR.
+  build: 3.2.2
+
+- backend: onednn
+  op: [bilinear_interp, nearest_interp]
+  test: "*-empty_batch-static]"
+  fails: "error: RuntimeError: std::exception"
+  reason: oneDNN interpolation raises for an empty batch.
+  build: 3.2.2
+
+- backend: onednn
   op: [bilinear_interp, legacy_bilinear_interp]
   test: "*corners-old_ir]"
+  fails: "mismatch: output 0: wrong value"
   reason: oneDNN bilinear interpolation ignores align_corners.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [nearest_interp, legacy_nearest_interp]
   test: ["*shrunk-old_ir]", "*-thirds-old_ir]", "*-to_one_pixel-old_ir]"]
+  fails: "mismatch: output 0: wrong value"
   reason: Unless it enlarges by a whole factor, oneDNN nearest interpolation picks other pixels than the documented
     ones.
   build: [3.2.2, 3.3.1]
@@ -470,18 +576,21 @@
 - backend: onednn
   op: [legacy_bilinear_interp, legacy_nearest_interp]
   test: "*-from_one_pixel-*"
+  fails: ["mismatch: output 0: wrong value", crash]
   reason: oneDNN interpolation of a 1x1 image with several channels returns garbage or aborts.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [conv2d_grad, depthwise_conv2d_grad, conv3d_grad]
   test: "*-channels_last-*"
+  fails: ["mismatch: gradient of input 1: wrong shape", "mismatch: gradient of input 1: wrong value"]
   reason: With channels last, the oneDNN filter gradient comes back transposed.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [conv2d, conv2d_grad, depthwise_conv2d, depthwise_conv2d_grad, conv3d, conv3d_grad]
   test: "*-empty_batch-static]"
+  fails: "error: ValueError: InvalidArgumentError: The input tensor's layout should be ONEDNN, but got NCHW*"
   reason: oneDNN convolution raises a layout error for an empty batch.
   build: [3.2.2, 3.3.1]
 
@@ -489,6 +598,7 @@
   op: [conv2d, depthwise_conv2d]
   dtype: bf16
   test: ["*static]", "*-parity]"]
+  fails: "mismatch: output 0: wrong dtype"
   reason: In the new IR, oneDNN convolution returns fp32 for bf16 inputs.
   build: [3.2.2, 3.3.1]
 
@@ -496,36 +606,42 @@
   op: [conv2d_grad, depthwise_conv2d_grad]
   dtype: bf16
   test: ["*-to_static]", "*-parity]"]
+  fails: "error: ValueError: InvalidArgumentError: The type of data we are trying to retrieve (bfloat16) does not*"
   reason: Under to_static, the oneDNN gradient of a bf16 convolution raises a layout error.
   build: 3.3.1
 
 - backend: onednn
   op: conv2d_transpose
   test: ["*static]", "*-parity]"]
+  fails: "error: ValueError: InvalidArgumentError: ConvTransposeOneDNN works only for inference*"
   reason: A static graph picks oneDNN conv2d_transpose, which then raises because it is only for inference.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: pool2d_grad
   test: ["*-max_tiled-to_static]", "*-max_tiled-parity]"]
+  fails: "mismatch: gradient of input 0: wrong value"
   reason: Under to_static, the oneDNN gradient of max pooling is zero where it should flow.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [pool2d, pool2d_grad]
   test: "*_empty_batch-*"
+  fails: "crash: killed by SIGABRT"
   reason: oneDNN pooling aborts the process for an empty batch.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [pool2d, pool2d_grad]
   test: "*-avg_inclusive_ceil-*"
+  fails: ["mismatch: gradient of input 0: wrong value", "mismatch: output 0: wrong value"]
   reason: oneDNN average pooling counts the overhang of ceil_mode as padding.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [log_softmax, cross_entropy_with_softmax]
   test: ["*-far_apart-*", "*-masked-*"]
+  fails: "mismatch: output 0: wrong value"
   reason: log_softmax and the loss clip each logit to 64 below the largest, so a far smaller or masked one gives about
     -64.
   build: [3.2.2, 3.3.1]
@@ -533,48 +649,56 @@
 - backend: cpu
   op: [layer_norm, layer_norm_grad]
   test: "*-vector-*"
+  fails: "error: ValueError: (InvalidArgument) # in Op(LayerNorm) should be greater than zero*"
   reason: layer_norm raises for a 1-D input, which its Python function accepts.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: layer_norm
   test: "*-vector-*"
+  fails: "error: ValueError: (InvalidArgument) # in Op(LayerNorm) should be greater than zero*"
   reason: layer_norm raises for a 1-D input, which its Python function accepts.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: [lrn, lrn_grad]
   test: "*-empty_dim1-*"
+  fails: "crash: killed by SIGSEGV"
   reason: lrn crashes for an input without channels.
   build: [3.2.2, 3.3.1]
 
 - backend: cpu
   op: fusion_gru
   test: "*-origin_mode-*"
+  fails: "mismatch: output 0: wrong value"
   reason: fusion_gru ignores origin_mode, which the oneDNN kernel obeys.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [softmax, softmax_grad, log_softmax, layer_norm, batch_norm]
   test: ["*-empty-*", "*-empty_batch-*"]
+  fails: "error: RuntimeError: std::exception"
   reason: These oneDNN kernels raise for an empty input, which the CPU kernels take.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [softmax, log_softmax]
   test: "*-nan-*"
+  fails: "mismatch: output 0: wrong value"
   reason: In a row that holds NaN, oneDNN softmax gives about 0 and log_softmax gives -inf in place of NaN.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: layer_norm
   test: "*-scale_only-*"
+  fails: "mismatch: output 0: wrong value"
   reason: oneDNN layer_norm silently ignores a scale that comes without a bias.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: layer_norm
   test: "*-two_axes-*"
+  fails: "error: ValueError: InvalidArgumentError: MKL-DNN Layer Norm supports only last logical axis:# as*"
   reason: oneDNN layer_norm is chosen for a normalisation over several axes, and raises.
   build: [3.2.2, 3.3.1]
 
@@ -582,30 +706,35 @@
   op: layer_norm
   dtype: bf16
   test: "*-narrow_weights-*"
+  fails: "error: ValueError: InvalidArgumentError: The type of data we are trying to retrieve (float32) does not*"
   reason: oneDNN layer_norm raises unless its scale and bias are fp32.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: [batch_norm, batch_norm_grad]
   test: "*-plain-*"
+  fails: "crash: killed by SIGSEGV"
   reason: oneDNN batch_norm dereferences a null pointer when it has no scale and bias.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: batch_norm
   test: "*-statistics-*"
+  fails: ["mismatch: output 0: wrong value", "mismatch: output 1: wrong value"]
   reason: Under oneDNN, a training step of batch_norm leaves the running mean and variance as they were.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: batch_norm_grad
   test: "*-frozen_gradient-*"
+  fails: "error: RuntimeError: PreconditionNotMetError: Tensor holds no memory*"
   reason: With frozen statistics, oneDNN batch_norm_grad asks for the batch's, which were never computed, and raises.
   build: [3.2.2, 3.3.1]
 
 - backend: onednn
   op: fusion_lstm
   test: "*-cell-*"
+  fails: "error: RuntimeError: PreconditionNotMetError: Tensor holds no memory*"
   reason: oneDNN fusion_lstm never writes its Cell output.
   build: [3.2.2, 3.3.1]
 
@@ -613,6 +742,7 @@
   op: fusion_lstm
   dtype: uint8
   test: "*-peepholes-*"
+  fails: "error: RuntimeError: could not create a primitive descriptor for an LSTM forward propagation primitive"
   reason: In uint8, oneDNN fusion_lstm raises with peepholes, which are the op's default.
   build: [3.2.2, 3.3.1]
 
@@ -620,6 +750,7 @@
   op: multi_gru
   dtype: uint8
   test: ["*-one_layer-*", "*-two_layers-*", "*-origin_mode-*", "*-off_width-*", "*-ragged-*", "*-fp32_out-*"]
+  fails: "error: RuntimeError: could not create a primitive descriptor for a GRU forward propagation primitive"
   reason: In uint8, multi_gru raises for more than one step, because oneDNN rejects the batch-major layout that it
     asks for.
   build: [3.2.2, 3.3.1]
@@ -628,6 +759,7 @@
   op: isinf
   dtype: bf16
   test: "*-mixed*"
+  fails: "mismatch: output 0: wrong value"
   reason: In bf16, isinf takes NaN for an infinity.
   build: 3.2.2
 
@@ -635,5 +767,6 @@
   op: leaky_relu
   dtype: fp64
   test: "*-no_float32-*"
+  fails: "mismatch: output 0: wrong value"
   reason: leaky_relu rounds an fp64 slope to fp32.
   build: 3.2.2

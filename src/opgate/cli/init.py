@@ -25,17 +25,20 @@ WAIVERS = """\
 - backend: cpu
   op: fused_elementwise_*
   test: "*-relu-*"
+  fails: "mismatch: output 0: wrong value"
   reason: The CPU's fused elementwise kernels ignore the activation.
   build: 3.3.1
 
 - backend: cpu
   op: set_value_with_scalar_grad
   test: "*static]"
+  fails: "mismatch: gradient of input 0: wrong value"
   reason: In a static graph, the gradient flows into the overwritten elements too.
   build: 3.3.1
 
 - backend: cpu
   op: shuffle_channel_grad
+  fails: "mismatch: gradient of input 0: wrong value"
   reason: It does not invert the shuffle.
   build: 3.3.1
 """

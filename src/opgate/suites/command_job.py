@@ -93,6 +93,8 @@ def _with_unique_ids(context: JobContext, reports: Sequence[Report]) -> Iterator
             seen[test] += 1
             if seen[test] > 1:
                 test += f" ({seen[test]})"
+            if result.failed and len(reports) > 1:
+                result = replace(result, detail=f"{result.detail}\n(from {report.path})")
             yield replace(result, test=f"{context.name}::{test}")
 
 

@@ -8,6 +8,7 @@ from opgate.gate.outcomes import FOREIGN, unpack, without_round
 from opgate.gate.tally import MAX_FINDINGS
 from opgate.gate.verdict import Finding, advisory
 from opgate.model import FindingKind
+from opgate.model.secrets import redact
 from opgate.results.manifest import SessionStatus
 
 
@@ -33,12 +34,12 @@ def _lost(facts: Facts, passed_before: dict[str, bytes]) -> Iterator[Finding]:
         for test in sorted(tests):
             if test in skipped:
                 state = "skipped"
-            elif test == without_round(test) and would_run(test):
+            elif (session == FOREIGN or test == without_round(test)) and would_run(test):
                 state = "gone"
             else:
                 continue
             message = f"it passed in the baseline, and is {state}"
-            yield Finding(FindingKind.LOST_TEST, False, message, session=session, test=test)
+            yield Finding(FindingKind.LOST_TEST, False, message, session=session, test=redact(test))
 
 
 def _would_run(facts: Facts, session: str) -> Callable[[str], bool]:

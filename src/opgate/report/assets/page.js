@@ -27,6 +27,8 @@ function showFinding(finding) {
     finding.test && make("p", {}, make("b", {}, finding.test), ` (${finding.kind})`),
     make("pre", {}, finding.message),
     finding.kernels && make("p", {}, `Kernels that ran: ${finding.kernels.join(", ") || "none"}`),
+    finding.report && make("p", {}, `Report: ${finding.report}`),
+    finding.card && make("p", {}, `Card: ${finding.card}`),
     finding.waiver && make("p", {}, `Waived: ${finding.waiver}`),
     finding.detail && make("details", {}, make("summary", {}, "Stack and log"), make("pre", {}, finding.detail)),
     finding.reproduce && make("pre", { className: "command" }, finding.reproduce));
