@@ -58,7 +58,7 @@ def test_a_file_beside_the_source_tree_counts_and_a_downloaded_baseline_does_not
 
 def test_a_change_to_a_backend_that_is_absent_is_not_green(repository):
     repository.write("tree/paddle/phi/kernels/gpu/new.cu", STACK.replace("XPU", "GPU"))
-    assert repository.opgate("ci", "--changed", "HEAD").code == 3
+    assert repository.opgate("ci", "--changed", "HEAD", "--json").blocking == {"nothing_ran", "unproven_claim"}
 
 
 def test_a_bad_revision_and_a_shallow_clone_name_the_fix(repository, tmp_path):

@@ -29,7 +29,7 @@ def test_a_dtype_is_added_and_its_tests_run_another(project, tree, pipeline):
     tree("phi/kernels/cpu/stack.cc", KERNEL("stack", "CPU", "float") + KERNEL("stack_grad", "CPU", "float"))
     tree("phi/kernels/xpu/stack.cc", KERNEL("stack", "XPU", "float"))
     tree("phi/backends/xpu/xpu3_op_list.cc", '{"stack", XPUKernelSet({FLOAT32})},')
-    project.write("tree/test/test_old.py", "")
+    project.write("tree/test/test_old.py", "def test_old(): pass")
     pipeline({"cpu": {"dtypes": ["fp32", "bf16"]}, "xpu": {"dtypes": ["fp32", "bf16"], "arch": "kl3"}})
     both = "float, phi::bfloat16"
     tree("phi/kernels/cpu/stack.cc", KERNEL("stack", "CPU", both) + KERNEL("stack_grad", "CPU", both))
@@ -43,12 +43,12 @@ def test_a_dtype_is_added_and_its_tests_run_another(project, tree, pipeline):
     ran = project.opgate("ci", "--changed", "HEAD", "--json")
     assert ran.blocking == {"listed_not_registered", "fallback", "unproven_claim"}
     assert {each["cell"] for each in ran.findings("unproven_claim")} == {"cpu/stack/bf16", "cpu/stack_grad/bf16"}
-    assert ran.named("no_kernel") == {"test_grad", "test_grad#2", "test_grad#3"}
+    assert ran.named("no_kernel") == {"test_old", "test_grad", "test_grad#2", "test_grad#3"}
 
 
 def test_new_cells_need_a_check_that_zeros_fail_in_every_variant(project, tree, pipeline):
     tree("phi/kernels/cpu/ops.cc", "")
-    project.write("tree/test/test_old.py", "")
+    project.write("tree/test/test_old.py", "def test_old(): pass")
     pipeline({"cpu": {"dtypes": ["fp32", "bf16"], "variants": {"lut": {"env": {"ACT_LUT": "1"}}}}})
     tree("phi/kernels/cpu/ops.cc", KERNEL("multiply", "CPU", "phi::bfloat16") + KERNEL("silu", "CPU", "float"))
     project.write(

@@ -42,7 +42,7 @@ def test_an_abort_blocks_where_a_wrong_sign_is_excused(project, paddle, excuse, 
     project.pipeline({"onednn": backend}, waivers)
     project.opgate("ci", "--out", "main")
     flags = ["--baseline", "main"] if excuse == "baseline" else []
-    assert project.opgate("gate", "main", *flags).code == 0
+    assert project.opgate("ci", *flags).code == 0
 
     ran = project.opgate("ci", "--json", *flags, ABORT=1)
     messages = " ".join(finding["message"] for finding in ran.findings(kind) if finding["blocking"])

@@ -58,7 +58,7 @@ class IsolatedTests:
             except NoCardError:
                 self._record_first_tries()
                 raise
-            if fault and blames_card and not self._ended and fault.test not in self._first_tries:
+            if fault and fault.failed and blames_card and not self._ended and fault.test not in self._first_tries:
                 self._first_tries[fault.test] = fault
                 self._avoid.add(lease.name)
             elif fault:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NoReturn
 
 from opgate.model import Evidence, Failure, FailureKind, Outcome, Result, protocol
 from opgate.model.failure import without_values
@@ -31,12 +32,19 @@ class Reporter:
         """Send the result of something that has not touched the device."""
         self.channel.send(protocol.TestFinished(result))
 
-    def finish(self, result: Result, texts: Iterable[str] = ()) -> None:
+    def finish(self, result: Result, texts: Iterable[str] = (), expected: Iterable[str] = ()) -> None:
         """Send the result of a test that ran.
 
-        A device error in the result, the output or `texts` fails the test and ends the process.
+        A device error in the result, the output or `texts` fails the test and ends the process. One that the test
+        `expected` only ends the process.
         """
-        line = self._device_error(result, texts) if self._device_errors else None
+        if not self._device_errors:
+            self.send(result)
+            return
+        line = self._device_error([result.message, *texts, self.log.read(), result.detail])
+        is_expected = self._device_error(expected) is not None
+        if is_expected and (line is None or not result.failed):
+            self._end(result)
         if line is None:
             self.send(result)
             return
@@ -54,12 +62,15 @@ class Reporter:
             failure = Failure.combined([result.failure, failure])
         elif result.failure:
             failure = result.failure
-        self.channel.send(protocol.TestFinished(replace(result, failure=failure), device_error=True))
+        self._end(replace(result, failure=failure))
+
+    def _end(self, result: Result) -> NoReturn:
+        self.channel.send(protocol.TestFinished(result, device_error=True))
         os._exit(0)
 
-    def _device_error(self, result: Result, texts: Iterable[str]) -> str | None:
+    def _device_error(self, texts: Iterable[str]) -> str | None:
         """Return the first of the vendor's errors, up to the end of its line."""
-        for text in (result.message, *texts, self.log.read(), result.detail):
+        for text in texts:
             for pattern in self._device_errors:
                 found = pattern.search(text)
                 if found:

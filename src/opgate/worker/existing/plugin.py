@@ -171,7 +171,8 @@ class OpgatePlugin:
         result = self._phases.result(test, self._reporter.log)
         evidence = replace(evidence, flaky=result.evidence.flaky)
         result = replace(result, seconds=time.perf_counter() - started, aim=self._aims[test], evidence=evidence)
-        self._reporter.finish(result, chain(self._phases.texts(), self._swallowed.take()))
+        texts = chain(self._phases.texts(), self._swallowed.take())
+        self._reporter.finish(result, texts, self._swallowed.take_expected())
 
     def _prove(self, plan: protocol.ProofPlan) -> NoReturn:
         """Prove, and end the process before the session's last hooks could write over the reports of the real run."""
