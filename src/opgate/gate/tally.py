@@ -105,7 +105,7 @@ class Tally:
         elif result.outcome is Outcome.PASSED:
             self._apply_passing_rules(result, manifest, report)
         if manifest:
-            self.tolerances.add(result, manifest.spec.backend)
+            self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)
             if result.outcome is Outcome.PASSED:
                 self._credit_kernels(result, manifest)
         return True

@@ -27,6 +27,8 @@ class Evidence:
     atol: str = ""
     rtol: str = ""
     """With `atol`, what the test passed to comparison helpers, spelt as in `opgate.model.tolerances`."""
+    checks: str = ""
+    """The test's checks of every form, spelt as in `opgate.model.checks`. Empty when they were not watched."""
     weak: str = ""
     """Why the check of a catalog case proves nothing."""
     flaky: str = ""

@@ -30,6 +30,7 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "tolerance_reason": str,
     "atol": str,
     "rtol": str,
+    "checks": str,
     "weak": str,
     "flaky": str,
 }

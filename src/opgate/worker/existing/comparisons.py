@@ -9,6 +9,9 @@ from typing import Any
 
 from opgate.model import Cell, Evidence
 from opgate.model.tolerances import spell
+from opgate.worker.existing.checks.helpers import watch_helpers, watch_white_lists
+from opgate.worker.existing.checks.imports import watch_imports
+from opgate.worker.existing.checks.recorder import Recorder
 from opgate.worker.existing.tolerances import Tolerances
 from opgate.worker.runner import Witness
 
@@ -36,6 +39,10 @@ class Watch:
             if module.partition(".")[0] in ("numpy", framework):
                 for name in names.split():
                     self._replace_helper(module, name)
+        self._recorder = Recorder()
+        watch_helpers(self._recorder, framework)
+        watch_white_lists(self._recorder)
+        watch_imports(self._recorder)
 
     def begin(self, aim: Cell | None, corrupted: Cell | None = None) -> None:
         """Start watching a run of a test, in which the outputs of the kernel `corrupted` are wrong."""
@@ -43,6 +50,7 @@ class Watch:
         self._aim = aim
         self._corrupted = corrupted
         self._tolerances = Tolerances()
+        self._recorder.begin()
         if self._witness:
             self._witness.take()
             self._witness.changed()
@@ -54,7 +62,12 @@ class Watch:
         if self._witness:
             self._witness.corrupt(None)
             entered = tuple(sorted(self._entered | self._witness.take()))
-        return Evidence(entered=entered, atol=spell(self._tolerances.atol), rtol=spell(self._tolerances.rtol))
+        return Evidence(
+            entered=entered,
+            atol=spell(self._tolerances.atol),
+            rtol=spell(self._tolerances.rtol),
+            checks=str(self._recorder.end()),
+        )
 
     def changed(self) -> bool:
         """Return whether an output was corrupted in the last run."""

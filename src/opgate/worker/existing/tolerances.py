@@ -1,4 +1,4 @@
-"""The tolerances that a test really passes to comparison helpers, wherever in its code they come from."""
+"""The `atol` and `rtol` that a baseline of format 1 is compared with. Seeing more here would raise false alarms."""
 
 from __future__ import annotations
 

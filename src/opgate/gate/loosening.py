@@ -1,0 +1,85 @@
+"""Says in what way the checks of a test are looser than they were."""
+
+from collections import Counter
+
+from opgate.model.checks import Check, CheckKind, Checks
+
+# The factors by which a computed bound may grow, since other data give another value.
+SLACK_FOR_SAME_FORMULA = 1000.0
+SLACK_FOR_OTHER_FORMULA = 1.5
+# `isclose` and `approx` add an `atol` up to this one unasked. It is overlooked when `rtol` has shrunk.
+DEFAULT_ATOL = 1e-8
+
+
+def loosenings(before: Checks, after: Checks) -> list[str]:
+    """Return a phrase for each new exemption, and for each old check that lacks a successor as tight as itself."""
+    phrases = []
+    for exemption in sorted(after.exemptions - before.exemptions):
+        where, _, name = exemption.partition(":")
+        phrases.append(f"{name} is now in {where}")
+    lost, spare = _unmatched(before.made, after.made)
+    for old in lost:
+        new = next((check for check in spare if check.kind is old.kind), None)
+        if new is None:
+            phrases.append(f"{_describe(old)} is gone")
+        else:
+            spare.remove(new)
+            phrases += _growth(old, new)
+    return list(dict.fromkeys(phrases))
+
+
+def _unmatched(before: tuple[Check, ...], after: tuple[Check, ...]) -> tuple[list[Check], list[Check]]:
+    """Pair as many old checks as possible with new ones as tight, and return the rest of the old and of the new."""
+    unchanged = Counter(before) & Counter(after)
+    old_checks = sorted((Counter(before) - unchanged).elements())
+    new_checks = sorted((Counter(after) - unchanged).elements())
+    partners: dict[int, Check] = {}
+
+    def pair(old: Check, tried: set[int]) -> bool:
+        candidates = [index for index, new in enumerate(new_checks) if _is_as_tight(old, new)]
+        for index in sorted(candidates, key=partners.__contains__):  # free ones first
+            if index in tried:
+                continue
+            tried.add(index)
+            if index not in partners or pair(partners[index], tried):
+                partners[index] = old
+                return True
+        return False
+
+    lost = [old for old in old_checks if not pair(old, set())]
+    spare = [new for index, new in enumerate(new_checks) if index not in partners]
+    return lost, spare
+
+
+def _is_as_tight(old: Check, new: Check) -> bool:
+    is_same_formula = bool(old.formula) and old.formula == new.formula
+    if new.kind is not old.kind:
+        return new == Check()  # nothing is tighter than an exact check
+    if old.kind is CheckKind.ABOVE:
+        return is_same_formula or new.absolute >= old.absolute
+    if is_same_formula:
+        size = old.absolute + old.relative
+        return size <= 0 or new.absolute + new.relative <= size * SLACK_FOR_SAME_FORMULA
+    slack = SLACK_FOR_OTHER_FORMULA if old.formula and new.formula else 1.0
+    if new.relative < old.relative and 0 <= new.absolute <= DEFAULT_ATOL and old.absolute == 0:
+        return True
+    return new.absolute <= max(old.absolute, old.absolute * slack) and new.relative <= old.relative * slack
+
+
+def _growth(old: Check, new: Check) -> list[str]:
+    if old.kind is CheckKind.ABOVE:
+        return [f"a lower bound went from {old.absolute:g} to {new.absolute:g}"]
+    phrases = []
+    if not new.absolute <= old.absolute:  # also true of NaN
+        phrases.append(f"atol went from {old.absolute:g} to {new.absolute:g}")
+    if not new.relative <= old.relative:
+        phrases.append(f"rtol went from {old.relative:g} to {new.relative:g}")
+    return phrases
+
+
+def _describe(check: Check) -> str:
+    if check.kind is CheckKind.ABOVE:
+        return f"a check with the lower bound {check.absolute:g}"
+    if check == Check():
+        return "an exact check"
+    return f"a check with atol {check.absolute:g} and rtol {check.relative:g}"

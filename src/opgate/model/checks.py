@@ -1,0 +1,63 @@
+"""The checks that one run of a test made, whatever their form, and how they are written as text."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum
+
+NO_CHECKS = "none"
+"""The text for a test that was watched and made no check. An empty text means that the test was not watched."""
+
+
+class CheckKind(str, Enum):
+    """What a check holds a value to."""
+
+    WITHIN = "within"
+    """An error is at most `absolute`, plus `relative` times the expected value."""
+    ABOVE = "above"
+    """A score, such as a cosine similarity, is at least `absolute`."""
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Check:
+    """One comparison. With its defaults, an exact one."""
+
+    kind: CheckKind = CheckKind.WITHIN
+    absolute: float = 0.0
+    relative: float = 0.0
+    formula: str = ""
+    """For a bound that may differ from run to run, a digest of the code that computes the bound."""
+
+
+@dataclass(frozen=True, slots=True)
+class Checks:
+    """All the checks of one run of a test, and what the test is exempt from."""
+
+    made: tuple[Check, ...] = ()
+    """A check for each place in the code. A loop counts once."""
+    exemptions: frozenset[str] = frozenset()
+    """Entries of white lists, and outputs that are not compared, each as one word."""
+
+    def __str__(self) -> str:
+        """Return a text such as `within,1e-08,1e-05,*2 -no_check_set:XShape`."""
+        words = []
+        for check, count in sorted(Counter(self.made).items()):
+            words.append(f"{check.kind.value},{check.absolute:.6g},{check.relative:.6g},{check.formula}*{count}")
+        for exemption in sorted(self.exemptions):
+            words.append(f"-{exemption}")
+        return " ".join(words) or NO_CHECKS
+
+    @classmethod
+    def parse(cls, text: str) -> Checks:
+        """Return the checks that a text names, or raise ValueError."""
+        made = []
+        exemptions = set()
+        for word in text.split():
+            if word.startswith("-"):
+                exemptions.add(word[1:])
+            elif word != NO_CHECKS:
+                fields, _star, count = word.partition("*")
+                kind, absolute, relative, formula = fields.split(",")
+                made += [Check(CheckKind(kind), float(absolute), float(relative), formula)] * int(count)
+        return cls(tuple(made), frozenset(exemptions))

@@ -1,0 +1,91 @@
+"""Looks up assignments and calls in the source of a running test."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Source:
+    """The statements of one file."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self._statements: list[ast.stmt] = []
+        self._functions: list[Function] = []
+        self._values: dict[tuple[Function | None, str], list[ast.expr]] = defaultdict(list)
+        self._index(tree, None)
+
+    def functions_at(self, line: int) -> list[Function]:
+        """Return the functions that hold a line, innermost first."""
+        return [function for function in reversed(self._functions) if _holds(function, line)]
+
+    def calls_at(self, line: int) -> Iterator[ast.Call]:
+        """Yield the calls that span a line."""
+        for statement in reversed(self._statements):
+            if _holds(statement, line):
+                for node in ast.walk(statement):
+                    if isinstance(node, ast.Call) and _holds(node, line):
+                        yield node
+                return
+
+    def values_of(self, name: str, function: Function | None) -> list[ast.expr]:
+        """Return all that a function, or else the module, assigns to a name. An attribute is named `.attribute`."""
+        return self._values.get((function, name), [])
+
+    def _index(self, parent: ast.AST, function: Function | None) -> None:
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.expr):
+                continue
+            if isinstance(node, ast.stmt):
+                self._statements.append(node)
+            if isinstance(node, ast.Assign):
+                for target in node.targets:
+                    self._assign(target, node.value, function)
+            elif isinstance(node, ast.AnnAssign | ast.AugAssign) and node.value:
+                self._assign(node.target, node.value, function)
+            elif isinstance(node, ast.For):
+                self._assign(node.target, node.iter, function)
+            if isinstance(node, Function):
+                self._functions.append(node)
+                self._index(node, node)
+            else:
+                self._index(node, function)
+
+    def _assign(self, target: ast.expr, value: ast.expr, function: Function | None) -> None:
+        if isinstance(target, ast.Name):
+            self._values[function, target.id].append(value)
+        elif isinstance(target, ast.Attribute):
+            self._values[None, f".{target.attr}"].append(value)
+        elif isinstance(target, ast.Tuple):
+            values = [value] * len(target.elts)
+            if isinstance(value, ast.Tuple) and len(value.elts) == len(target.elts):
+                values = value.elts
+            for element, element_value in zip(target.elts, values, strict=True):
+                self._assign(element, element_value, function)
+
+
+@functools.cache
+def source_of(path: str) -> Source:
+    """Return the statements of a file."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python gave them when it compiled the file
+        return Source(ast.parse("".join(linecache.getlines(path))))
+
+
+def name_of(node: ast.AST) -> str:
+    """Return the last part of a dotted name, or of the name that is called. Other expressions have none."""
+    if isinstance(node, ast.Call):
+        return name_of(node.func)
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _holds(node: ast.stmt | ast.expr, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or node.lineno)

@@ -1,0 +1,59 @@
+"""Finds the place in a project's code at which a check is made."""
+
+from __future__ import annotations
+
+import functools
+import os
+from types import FrameType
+from typing import NamedTuple
+
+from opgate.worker.existing.checks import op_tests
+
+_LIBRARIES = {"opgate", "numpy", "torch", "paddle", "pytest", "_pytest", "pluggy"}
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep  # noqa: PTH120
+WRAPPER_NAME = "_watched_helper"
+
+
+class Place(NamedTuple):
+    """The calls that led to a check."""
+
+    key: frozenset[object]
+    """The same for each turn of a loop, and different for each caller of a shared function."""
+    frames: list[FrameType]
+    """Innermost first, without those of libraries."""
+
+
+@functools.cache
+def is_library(module: str, path: str) -> bool:
+    """Return whether a module is installed code, and not the project's own."""
+    if module.partition(".")[0] in _LIBRARIES:
+        return True
+    return path.startswith((_STANDARD_LIBRARY, "<frozen")) or "site-packages" in path or "dist-packages" in path
+
+
+def place_of(caller: FrameType) -> Place | None:
+    """Return the place of a check, or None if the check is not the running test's own."""
+    key: list[object] = []
+    frames = []
+    frame: FrameType | None = caller
+    while frame:
+        code = frame.f_code
+        module = str(frame.f_globals.get("__name__"))
+        # What runs once for many tests would count for whichever of them happens to be first.
+        if code.co_name == WRAPPER_NAME or (
+            code.co_name == "<module>" and module != "__main__" and code.co_filename[:1] != "<"
+        ):
+            return None
+        if module == "_pytest.fixtures" and code.co_name in ("execute", "finish"):
+            if frame.f_locals["self"].scope != "function":
+                return None
+            break
+        if module in ("_pytest.python", "_pytest.unittest") and code.co_name in ("pytest_pyfunc_call", "runtest"):
+            break
+        if not is_library(module, code.co_filename):
+            frames.append(frame)
+            key.append((code.co_filename, frame.f_lineno, frame.f_lasti, op_tests.compared_variable(frame)))
+        elif frame is caller and "test" not in module:
+            return None  # a library's own use of `isclose`
+        frame = frame.f_back
+    return Place(frozenset(key), frames)
