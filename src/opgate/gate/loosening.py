@@ -7,7 +7,7 @@ from opgate.model.checks import Check, CheckKind, Checks
 # The factors by which a computed bound may grow, since other data give another value.
 SLACK_FOR_SAME_FORMULA = 1000.0
 SLACK_FOR_OTHER_FORMULA = 1.5
-# `isclose` and `approx` add an `atol` up to this one unasked. It is overlooked when `rtol` has shrunk.
+# `allclose` and `isclose` add an `atol` up to this one unasked. It is overlooked when `rtol` has shrunk.
 DEFAULT_ATOL = 1e-8
 
 
@@ -17,18 +17,29 @@ def loosenings(before: Checks, after: Checks) -> list[str]:
     for exemption in sorted(after.exemptions - before.exemptions):
         where, _, name = exemption.partition(":")
         phrases.append(f"{name} is now in {where}")
-    lost, spare = _unmatched(before.made, after.made)
+
+    # A tighter check of something else must not make up for a looser check of the same thing.
+    lost = []
+    spare = []
+    for subject in sorted({check.subject for check in (*before.made, *after.made)}):
+        old_checks, new_checks = _unmatched(_about(subject, before), _about(subject, after))
+        while old_checks and new_checks:
+            phrases += _growth(old_checks.pop(0), new_checks.pop(0))
+        lost += old_checks
+        spare += new_checks
+
+    # The rest may have been renamed or rewritten.
+    lost, spare = _unmatched(lost, spare)
     for old in lost:
-        new = next((check for check in spare if check.kind is old.kind), None)
-        if new is None:
-            phrases.append(f"{_describe(old)} is gone")
-        else:
-            spare.remove(new)
-            phrases += _growth(old, new)
+        phrases += _growth(old, spare.pop(0) if spare else None)
     return list(dict.fromkeys(phrases))
 
 
-def _unmatched(before: tuple[Check, ...], after: tuple[Check, ...]) -> tuple[list[Check], list[Check]]:
+def _about(subject: str, checks: Checks) -> list[Check]:
+    return [check for check in checks.made if check.subject == subject]
+
+
+def _unmatched(before: list[Check], after: list[Check]) -> tuple[list[Check], list[Check]]:
     """Pair as many old checks as possible with new ones as tight, and return the rest of the old and of the new."""
     unchanged = Counter(before) & Counter(after)
     old_checks = sorted((Counter(before) - unchanged).elements())
@@ -53,33 +64,35 @@ def _unmatched(before: tuple[Check, ...], after: tuple[Check, ...]) -> tuple[lis
 
 def _is_as_tight(old: Check, new: Check) -> bool:
     is_same_formula = bool(old.formula) and old.formula == new.formula
-    if new.kind is not old.kind:
-        return new == Check()  # nothing is tighter than an exact check
     if old.kind is CheckKind.ABOVE:
-        return is_same_formula or new.absolute >= old.absolute
+        return new.is_exact or (new.kind is old.kind and (is_same_formula or new.absolute >= old.absolute))
+    if new.kind not in (old.kind, CheckKind.WITHIN):
+        return False
     if is_same_formula:
         size = old.absolute + old.relative
         return size <= 0 or new.absolute + new.relative <= size * SLACK_FOR_SAME_FORMULA
-    slack = SLACK_FOR_OTHER_FORMULA if old.formula and new.formula else 1.0
-    if new.relative < old.relative and 0 <= new.absolute <= DEFAULT_ATOL and old.absolute == 0:
+    if new.relative < old.relative and old.absolute == 0 and new.absolute <= DEFAULT_ATOL:
         return True
+    slack = SLACK_FOR_OTHER_FORMULA if old.formula and new.formula else 1.0
     return new.absolute <= max(old.absolute, old.absolute * slack) and new.relative <= old.relative * slack
 
 
-def _growth(old: Check, new: Check) -> list[str]:
+def _growth(old: Check, new: Check | None) -> list[str]:
+    if new is None or new.kind is not old.kind:
+        return [f"{_describe(old)} is gone"]
     if old.kind is CheckKind.ABOVE:
         return [f"a lower bound went from {old.absolute:g} to {new.absolute:g}"]
     phrases = []
-    if not new.absolute <= old.absolute:  # also true of NaN
+    if new.absolute > old.absolute:
         phrases.append(f"atol went from {old.absolute:g} to {new.absolute:g}")
-    if not new.relative <= old.relative:
+    if new.relative > old.relative:
         phrases.append(f"rtol went from {old.relative:g} to {new.relative:g}")
-    return phrases
+    return phrases or [f"{_describe(old)} is gone"]
 
 
 def _describe(check: Check) -> str:
     if check.kind is CheckKind.ABOVE:
         return f"a check with the lower bound {check.absolute:g}"
-    if check == Check():
+    if check.is_exact:
         return "an exact check"
     return f"a check with atol {check.absolute:g} and rtol {check.relative:g}"

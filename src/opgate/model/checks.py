@@ -15,6 +15,8 @@ class CheckKind(str, Enum):
 
     WITHIN = "within"
     """An error is at most `absolute`, plus `relative` times the expected value."""
+    PARTLY = "partly"
+    """As `WITHIN`, but only some of the elements need be."""
     ABOVE = "above"
     """A score, such as a cosine similarity, is at least `absolute`."""
 
@@ -28,6 +30,13 @@ class Check:
     relative: float = 0.0
     formula: str = ""
     """For a bound that may differ from run to run, a digest of the code that computes the bound."""
+    subject: str = ""
+    """A digest of the names of what is compared."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Return whether the check allows no error at all."""
+        return self.kind is CheckKind.WITHIN and self.absolute == 0 and self.relative == 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +49,11 @@ class Checks:
     """Entries of white lists, and outputs that are not compared, each as one word."""
 
     def __str__(self) -> str:
-        """Return a text such as `within,1e-08,1e-05,*2 -no_check_set:XShape`."""
+        """Return a text such as `within,1e-08,1e-05,,5c1f*2 -no_check_set:XShape`."""
         words = []
         for check, count in sorted(Counter(self.made).items()):
-            words.append(f"{check.kind.value},{check.absolute:.6g},{check.relative:.6g},{check.formula}*{count}")
+            bounds = f"{check.absolute:.6g},{check.relative:.6g}"
+            words.append(f"{check.kind.value},{bounds},{check.formula},{check.subject}*{count}")
         for exemption in sorted(self.exemptions):
             words.append(f"-{exemption}")
         return " ".join(words) or NO_CHECKS
@@ -58,6 +68,6 @@ class Checks:
                 exemptions.add(word[1:])
             elif word != NO_CHECKS:
                 fields, _star, count = word.partition("*")
-                kind, absolute, relative, formula = fields.split(",")
-                made += [Check(CheckKind(kind), float(absolute), float(relative), formula)] * int(count)
+                kind, absolute, relative, formula, subject = fields.split(",")
+                made += [Check(CheckKind(kind), float(absolute), float(relative), formula, subject)] * int(count)
         return cls(tuple(made), frozenset(exemptions))

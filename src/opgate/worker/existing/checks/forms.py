@@ -38,9 +38,9 @@ def _close(given: Arguments) -> Check:
 
 
 def _approx(given: Arguments) -> Check:
-    if given["rel"] is None and given["abs"] is not None:
-        return _within(given["abs"])
-    return _within(1e-12 if given["abs"] is None else given["abs"], 1e-6 if given["rel"] is None else given["rel"])
+    if given["rel"] is None and given["abs"] is None:
+        return _within(rtol=1e-6)
+    return _within(given["abs"] or 0, given["rel"] or 0)  # the default `abs`, 1e-12, only allows for zeros
 
 
 def _almost_equal(given: Arguments) -> Check:

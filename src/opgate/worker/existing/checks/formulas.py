@@ -12,11 +12,13 @@ from opgate.worker.existing.checks.source import Function, name_of, source_of
 
 _DATA_FUNCTIONS = {"len", "abs", "sum", "time", "perf_counter"}
 _DATA_ATTRIBUTES = re.compile(r"rand.*|default_rng|choice|a?max|a?min|abs|sum|mean|std|norm|item|numel|size|shape|time")
+# A tolerance is often a multiple of the epsilon of fp32 or fp64.
+_UNITS = (1.0, 2.0**-23, 2.0**-52)
 
 
 def is_round(value: float) -> bool:
     """Return whether a number has so few digits that somebody probably wrote it."""
-    return f"{float(f'{value:.4g}'):.12g}" == f"{value:.12g}"
+    return any(f"{float(f'{value / unit:.4g}'):.12g}" == f"{value / unit:.12g}" for unit in _UNITS)
 
 
 class Formula:
@@ -46,7 +48,7 @@ class Formula:
             elif isinstance(node, ast.Attribute):
                 self.reads_data |= bool(_DATA_ATTRIBUTES.fullmatch(node.attr))
                 if name_of(node.value) in ("self", "cls"):
-                    for value in source.values_of(f".{node.attr}", None):
+                    for value in source.values_of(node.attr, None):
                         self._follow(value, frames, value.lineno)
 
     def _follow_name(self, name: str, frames: Sequence[FrameType], line: int) -> None:

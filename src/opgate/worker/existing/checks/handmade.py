@@ -1,6 +1,6 @@
 """Finds the comparisons that a test writes out itself, and makes them report to the recorder.
 
-`assert error < bound` becomes `assert error < __opgate_checks__["within", "bound", bound]`. The subscript returns
+`assert error < bound` becomes `assert error < __opgate_checks__["absolute", "bound", bound]`. The subscript returns
 the bound, which is still evaluated once. It is not a call, because pytest would show a call in a failure's message.
 """
 
@@ -10,30 +10,28 @@ import ast
 import re
 from collections.abc import Iterator
 
-from opgate.model.checks import CheckKind
+from opgate.worker.existing.checks.operands import (
+    counted,
+    input_of,
+    is_about_values,
+    linear_terms,
+    rounding_error,
+)
 from opgate.worker.existing.checks.source import Function, Source, name_of
 
 HOOK = "__opgate_checks__"
-EXACT = "exact"
+# What a bound is. A linear one, `atol + rtol * abs(x)`, is reported with both tolerances.
+ABSOLUTE = "absolute"
+RELATIVE = "relative"
+LINEAR = "linear"
+LOWER = "lower"
 
 _LESS = {"assertLess", "assertLessEqual", "assert_array_less"}
 _GREATER = {"assertGreater", "assertGreaterEqual"}
 _HOLDS = {"assertTrue": True, "assert_": True, "assertFalse": False}
 _TRANSPARENT = {"all", "any", "bool", "item", "numpy"}
-_NOT_VALUES = {"shape", "dtype", "ndim", "device", "place", "len", "type", "str", "dim", "name", "size", "approx"}
 _BOUND_NAME = re.compile(r"tol|eps|thresh|bound|limit|max_relative", re.IGNORECASE)
 _COMPILED = re.compile(r"jit|compile|to_static")
-
-
-def is_about_values(operand: ast.expr) -> bool:
-    """Return whether an operand may be a computed number, and not a shape, a name or a `pytest.approx`."""
-    while isinstance(operand, ast.Subscript):
-        operand = operand.value
-    if isinstance(operand, ast.Call) and name_of(operand) in ("list", "tuple") and operand.args:
-        return is_about_values(operand.args[0])
-    if isinstance(operand, ast.Constant):
-        return type(operand.value) in (int, float, complex)
-    return name_of(operand) not in _NOT_VALUES and not isinstance(operand, ast.JoinedStr)
 
 
 def instrument(tree: ast.Module) -> bool:
@@ -74,9 +72,7 @@ class _Instrumenter:
         for condition, holds in self._conditions(statement):
             for compare, is_true in self._comparisons(condition, holds, set()):
                 if isinstance(compare.ops[0], ast.Eq if is_true else ast.NotEq):
-                    if self._is_exact(compare):
-                        report = ast.Expr(self._hook(EXACT, ast.copy_location(ast.Constant(0), compare)))
-                        reports.append(ast.copy_location(report, compare))
+                    reports += self._report_equality(compare)
                 elif compare not in self._reported:
                     self._reported.add(compare)
                     self._report_comparison(compare, is_true)
@@ -100,7 +96,9 @@ class _Instrumenter:
     def _comparisons(self, node: ast.expr, holds: bool, seen: set[str]) -> Iterator[tuple[ast.Compare, bool]]:
         """Yield the comparisons that a condition demands. Neither side of an `or` is demanded."""
         parts: list[ast.expr] = []
-        if isinstance(node, ast.Compare):
+        if isinstance(node, ast.Compare) and counted(node.left) and ast.unparse(node).endswith(" == 0"):
+            yield from self._comparisons(counted(node.left)[0], not holds, seen)
+        elif isinstance(node, ast.Compare):
             yield node, holds
         elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             yield from self._comparisons(node.operand, not holds, seen)
@@ -112,15 +110,20 @@ class _Instrumenter:
             seen.add(node.id)
             parts = self._source.values_of(node.id, self._function)
         elif isinstance(node, ast.Call) and name_of(node) in _TRANSPARENT - {"any" if holds else "all"}:
-            parts = node.args[:1]
-            if not parts and isinstance(node.func, ast.Attribute):
-                parts = [node.func.value]
+            parts = input_of(node)
+        elif isinstance(node, ast.Call) and name_of(node) not in seen:
+            seen.add(name_of(node))
+            parts = self._source.values_of(name_of(node), None)  # what a function of this module returns
         for part in parts:
             yield from self._comparisons(part, holds, seen)
 
-    def _is_exact(self, compare: ast.Compare) -> bool:
-        operands = [compare.left, compare.comparators[0]]
-        return all(is_about_values(value) for operand in operands for value in self._values(operand))
+    def _report_equality(self, compare: ast.Compare) -> list[ast.stmt]:
+        """Return the statement that reports an equality, unless the equality is not about computed values."""
+        values = [*self._values(compare.left), *self._values(compare.comparators[0])]
+        if not all(is_about_values(value) and not counted(value) for value in values):
+            return []
+        bound = ast.copy_location(ast.Constant(rounding_error(values)), compare)
+        return [ast.copy_location(ast.Expr(self._hook(ABSOLUTE, bound)), compare)]
 
     def _report_comparison(self, compare: ast.Compare, holds: bool) -> None:
         operands = [compare.left, *compare.comparators]
@@ -139,15 +142,37 @@ class _Instrumenter:
         if not all(is_about_values(operand) for operand in operands[left : left + 2]):
             return
         is_left = self._likeness_to_bound(operands[left]) > self._likeness_to_bound(operands[left + 1])
-        kind = CheckKind.ABOVE if is_left == is_less else CheckKind.WITHIN
         position = left if is_left else left + 1
-        operands[position] = self._hook(kind.value, operands[position])
+        bound = operands[position]
+        error = operands[left + 1 if is_left else left]
+        terms = linear_terms(bound)
+        if is_left == is_less:
+            operands[position] = self._hook(LOWER, bound)
+        elif terms:
+            operands[position] = self._hook(LINEAR, bound, *terms)
+        elif self._is_relative(error, set()):
+            operands[position] = self._hook(RELATIVE, bound)
+        else:
+            operands[position] = self._hook(ABSOLUTE, bound)
+
+    def _is_relative(self, error: ast.expr, seen: set[str]) -> bool:
+        """Return whether an error is a quotient, such as `np.max(abs(a - b) / abs(b))`."""
+        parts: list[ast.expr] = []
+        if isinstance(error, ast.BinOp) and isinstance(error.op, ast.Div):
+            return not isinstance(error.right, ast.Constant) and is_about_values(error.right)
+        if isinstance(error, ast.Call):
+            parts = input_of(error)
+        elif isinstance(error, ast.Name) and error.id not in seen:
+            seen.add(error.id)
+            parts = self._source.values_of(error.id, self._function)
+        return any(self._is_relative(part, seen) for part in parts)
 
     def _likeness_to_bound(self, operand: ast.expr) -> int:
+        """Rank an operand: a literal, then a name such as `atol`, then a plain variable, then a computed value."""
         nodes = [node for value in self._values(operand) for node in ast.walk(value)]
         if not any(isinstance(node, ast.Name) for node in ast.walk(operand)):
             return 3
-        if any(_BOUND_NAME.search(name_of(node)) for node in ast.walk(operand)):
+        if linear_terms(operand) or any(_BOUND_NAME.search(name_of(node)) for node in ast.walk(operand)):
             return 2
         return 0 if any(isinstance(node, ast.Call) for node in nodes) else 1
 
@@ -157,8 +182,9 @@ class _Instrumenter:
             return [operand, *self._source.values_of(operand.id, self._function)]
         return [operand]
 
-    def _hook(self, kind: str, bound: ast.expr) -> ast.expr:
+    def _hook(self, meaning: str, bound: ast.expr, *terms: ast.expr) -> ast.expr:
         self.changed = True
-        key = ast.Tuple([ast.Constant(kind), ast.Constant(ast.unparse(bound)), bound], ast.Load())
+        text = ", ".join(ast.unparse(part) for part in terms or [bound])
+        key = ast.Tuple([ast.Constant(meaning), ast.Constant(text), bound, *terms], ast.Load())
         subscript = ast.Subscript(ast.Name(HOOK, ast.Load()), key, ast.Load())
         return ast.fix_missing_locations(ast.copy_location(subscript, bound))

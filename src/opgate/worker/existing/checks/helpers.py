@@ -6,18 +6,23 @@ import ast
 import contextlib
 import functools
 import importlib
+import inspect
 import sys
 import unittest
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 
-from opgate.model.checks import Check
+from opgate.model.checks import Check, CheckKind
 from opgate.worker.existing.checks import op_tests
 from opgate.worker.existing.checks.forms import FORMS, Form
-from opgate.worker.existing.checks.handmade import is_about_values
+from opgate.worker.existing.checks.operands import counted, input_of, is_about_values, rounding_error
 from opgate.worker.existing.checks.recorder import Recorder
 from opgate.worker.existing.checks.source import name_of, source_of
+
+# These return their answer, and check nothing unless the test looks at it.
+_PREDICATES = {"allclose", "isclose", "array_equal", "array_equiv", "equal", "equal_all", "approx"}
 
 
 def watch_helpers(recorder: Recorder, framework: str) -> None:
@@ -33,7 +38,18 @@ def watch_helpers(recorder: Recorder, framework: str) -> None:
         except (ImportError, AttributeError):
             continue
         watched = _wrap(helper, attribute, form, recorder)
-        setattr(owner, attribute, _NumPyFunction(watched) if module == "numpy" else watched)
+        original = inspect.unwrap(helper, stop=lambda function: not inspect.isfunction(function))
+        if not path and not inspect.isfunction(original):
+            watched = _NativeFunction(watched, original)
+            _make_scriptable(watched, original)
+        setattr(owner, attribute, watched)
+
+
+def _make_scriptable(watched: Callable[..., Any], original: Callable[..., Any]) -> None:
+    """Tell TorchScript that a wrapper is the built-in function that it wraps."""
+    jit = sys.modules.get("torch.jit._builtins")
+    if jit and jit._find_builtin(original):
+        jit._register_builtin(watched, jit._find_builtin(original))
 
 
 def watch_white_lists(recorder: Recorder) -> None:
@@ -61,25 +77,38 @@ def _wrap(helper: Callable[..., Any], name: str, form: Form, recorder: Recorder)
         with contextlib.suppress(Exception):  # whatever the arguments are, the test must go on
             check = form.read(args, kwargs)
             caller = sys._getframe(1)
-            if caller.f_code is _NumPyFunction.__call__.__code__:
+            if caller.f_code is _NativeFunction.__call__.__code__:
                 caller = sys._getframe(2)
-            if check and (check != Check() or _compares_values(name, caller)):
+            if check:
+                check = _as_used(check, name, caller.f_code.co_filename, caller.f_lineno)
+            if check:
                 recorder.add(check, caller, expressions)
         return result
 
     return _watched_helper
 
 
-def _compares_values(name: str, caller: FrameType) -> bool:
-    return _call_compares_values(name, caller.f_code.co_filename, caller.f_lineno)
-
-
-@functools.cache
-def _call_compares_values(name: str, path: str, line: int) -> bool:
-    for call in source_of(path).calls_at(line):
-        if name_of(call) == name:
-            return all(is_about_values(operand) for operand in call.args[:2])
-    return True
+@functools.lru_cache(maxsize=4096)
+def _as_used(check: Check, name: str, path: str, line: int) -> Check | None:
+    """Return what a helper's check amounts to in the line that calls the helper."""
+    nodes = source_of(path).nodes_at(line)
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    call = next((call for call in calls if name_of(call) == name), None)
+    if call is None:
+        return check
+    users = [user for user in calls if call in input_of(user)]
+    if name in _PREDICATES and isinstance(nodes[0], ast.Expr):
+        unasserted = [call, *(user for user in users if name_of(user) == "all")]
+        if nodes[0].value in unasserted:
+            return None
+    if name == "isclose" and any(name_of(user) in ("any", "mean") for user in users):
+        return replace(check, kind=CheckKind.PARTLY)
+    if not check.is_exact:
+        return check
+    operands = call.args[:2]
+    if not all(is_about_values(operand) and not counted(operand) for operand in operands):
+        return None
+    return Check(absolute=rounding_error(operands))
 
 
 def _option_expressions(name: str, form: Form, frame: FrameType) -> Iterator[ast.expr]:
@@ -95,14 +124,12 @@ def _option_expressions(name: str, form: Form, frame: FrameType) -> Iterator[ast
                     yield argument
 
 
-class _NumPyFunction:
-    """A wrapper that equals the function it wraps, since `__array_function__` looks functions up in tables."""
+class _NativeFunction:
+    """A wrapper that equals the function it wraps, since array types look functions up in tables."""
 
-    def __init__(self, wrapper: Callable[..., Any]) -> None:
+    def __init__(self, wrapper: Callable[..., Any], original: Callable[..., Any]) -> None:
         self._wrapper = wrapper
-        self._original: Any = wrapper
-        while getattr(self._original, "__code__", None) and hasattr(self._original, "__wrapped__"):
-            self._original = self._original.__wrapped__
+        self._original = original
         functools.update_wrapper(self, wrapper)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -28,16 +28,27 @@ class _Hook:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
 
-    def __getitem__(self, report: tuple[str, str, Any]) -> Any:
-        kind, text, bound = report
+    def __call__(self) -> None:
+        """Do nothing. `torch.compile` refuses a built-in that is neither a constant nor callable."""
+
+    def __getitem__(self, report: tuple[Any, ...]) -> Any:
+        meaning, text, bound, *terms = report
         if self._recorder.is_compiling() or not self._recorder.is_on:
             return bound
         with contextlib.suppress(Exception):  # whatever the bound is, the test must go on
-            check = Check()
-            if kind != handmade.EXACT:
-                check = Check(CheckKind(kind), as_number(bound, CheckKind(kind)))
+            check = _check_of(meaning, bound, terms)
             self._recorder.add(check, sys._getframe(1), lambda _: [ast.parse(text, mode="eval").body])
         return bound
+
+
+def _check_of(meaning: str, bound: Any, terms: list[Any]) -> Check:
+    if meaning == handmade.LOWER:
+        return Check(CheckKind.ABOVE, as_number(bound, min))
+    if meaning == handmade.LINEAR:
+        return Check(absolute=as_number(terms[0]), relative=as_number(terms[1]))
+    if meaning == handmade.RELATIVE:
+        return Check(relative=as_number(bound))
+    return Check(absolute=as_number(bound))
 
 
 def watch_imports(recorder: Recorder) -> None:
@@ -57,7 +68,9 @@ def _instrument_test_files() -> None:
 
     rewrite.rewrite_asserts = instrument_and_rewrite
     # Plain pytest must never load instrumented bytecode from its cache, nor the reverse.
-    version = zlib.crc32(Path(handmade.__file__).read_bytes())
+    version = 0
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        version = zlib.crc32(path.read_bytes(), version)
     rewrite.PYC_TAIL = f".opgate-{version:08x}{rewrite.PYC_TAIL}"
 
 

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
 import math
 import sys
+import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
-from opgate.model.checks import Check, CheckKind, Checks
+from opgate.model.checks import Check, Checks
 from opgate.worker.existing.checks import op_tests
 from opgate.worker.existing.checks.formulas import Formula, is_round
+from opgate.worker.existing.checks.source import source_of
 from opgate.worker.existing.checks.stack import Place, place_of
+
+# Reading the stack costs far more than comparing two numbers, so a long loop is followed only this far.
+MAX_REPEATS = 1000
 
 Expressions = Callable[[FrameType], Iterable[ast.expr]]
 """Finds the expressions that give a check its bounds, in the innermost frame of the project's code."""
@@ -30,13 +37,15 @@ class Recorder:
         self.is_compiling: Callable[[], bool] = getattr(compiler, "is_compiling", lambda: False)
         self.exemptions: set[str] = set()
         self._made: dict[object, Check] = {}
-        self._formulas: dict[object, Formula] = {}
+        self._repeats: Counter[object] = Counter()
+        self._read: dict[object, tuple[Formula, str]] = {}
 
     def begin(self) -> None:
         """Forget the last test, and start recording."""
         self.is_on = True
         self.exemptions = set()
         self._made = {}
+        self._repeats.clear()
 
     def end(self) -> Checks:
         """Stop recording, and return what was recorded."""
@@ -45,44 +54,64 @@ class Recorder:
 
     def add(self, check: Check, caller: FrameType, expressions: Expressions) -> None:
         """Record a check. One that is made again at the same place counts once."""
+        outer = caller.f_back or caller
+        repeat = (id(caller.f_code), caller.f_lasti, id(outer.f_code), outer.f_lasti)
+        if self._repeats[repeat, check] >= MAX_REPEATS:
+            return
+        self._repeats[repeat, check] += 1
         place = place_of(caller)
         if place is None:
             return
         self.exemptions.update(op_tests.skipped_outputs(place.frames))
-        formula = self._digest(check, place, expressions)
-        if formula:
-            key = (place.key, formula)
-            check = replace(check, formula=formula)
-            self._made[key] = max(check, self._made.get(key, check))
-        else:
-            self._made[place.key, check] = check
-
-    def _digest(self, check: Check, place: Place, expressions: Expressions) -> str:
-        """Return the digest of a bound's formula, or nothing for a bound that is the same in every run."""
-        if not place.frames:
-            return ""
-        key = (place.key, check.kind)
-        if key not in self._formulas:
-            self._formulas[key] = Formula([], place.frames)
-            with contextlib.suppress(SyntaxError, ValueError, RecursionError):  # the file may have changed
-                self._formulas[key] = Formula(expressions(place.frames[0]), place.frames)
-        formula = self._formulas[key]
+        if (place.key, check.kind) not in self._read:
+            self._read[place.key, check.kind] = _read_source(place, expressions)
+        formula, subject = self._read[place.key, check.kind]
         if formula.reads_data or not is_round(check.absolute) or not is_round(check.relative):
-            return formula.digest()
-        return ""
+            check = replace(check, formula=formula.digest(), subject=subject)
+            self._made[place.key] = max(check, self._made.get(place.key, check))
+        else:
+            self._made[place.key, check] = replace(check, subject=subject)
 
 
-def as_number(bound: Any, kind: CheckKind = CheckKind.WITHIN) -> float:
-    """Return the loosest number in a bound, or raise TypeError. No kernel of the framework is run."""
-    loosest = max if kind is CheckKind.WITHIN else min
+def _read_source(place: Place, expressions: Expressions) -> tuple[Formula, str]:
+    """Return the formula of a check's bounds, and a digest of the names of what the check compares."""
+    if place.frames:
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError):  # the file may have changed
+            frame = place.frames[0]
+            bounds = list(expressions(frame))
+            return Formula(bounds, place.frames), _subject(frame, bounds)
+    return Formula([], []), ""
+
+
+def _subject(frame: FrameType, bounds: list[ast.expr]) -> str:
+    names = _names(source_of(frame.f_code.co_filename).nodes_at(frame.f_lineno))
+    for bound in bounds:
+        names -= _names(ast.walk(bound))
+    words = [op_tests.compared_variable(frame)]
+    for name in sorted(names - {"self", *vars(builtins)}):
+        if not isinstance(frame.f_globals.get(name), ModuleType):
+            words.append(name)
+    return f"{zlib.crc32(' '.join(words).encode()) & 0xFFFF:04x}"
+
+
+def _names(nodes: Iterable[ast.AST]) -> set[str]:
+    return {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+def as_number(bound: Any, loosest: Callable[..., float] = max) -> float:
+    """Return the loosest number in a bound, or raise TypeError. The witness sees no kernel run."""
+    if type(bound) is float or type(bound) is int:
+        return 0.0 if math.isnan(bound) else float(bound)
     if isinstance(bound, list | tuple):
-        return loosest(as_number(element, kind) for element in bound)
+        return loosest(as_number(element, loosest) for element in bound)
     package = type(bound).__module__.partition(".")[0]
-    if package in ("torch", "paddle"):
-        return 0.0  # reading a tensor could run a kernel
     if package == "numpy":
-        bound = getattr(bound, loosest.__name__)().item()
-    if not isinstance(bound, int | float) and package not in ("decimal", "fractions"):
-        raise TypeError(type(bound))
-    number = float(bound)
-    return 0.0 if math.isnan(number) else number
+        return as_number(getattr(bound, loosest.__name__)().item())
+    if package == "torch":
+        with sys.modules["torch.utils._python_dispatch"]._disable_current_modes():
+            return as_number(getattr(bound.detach(), loosest.__name__)().item())
+    if package == "paddle" and bound.is_contiguous() and "bfloat16" not in str(bound.dtype):
+        return as_number(bound.numpy(), loosest)
+    if package in ("decimal", "fractions"):
+        return float(bound)
+    raise TypeError(type(bound))

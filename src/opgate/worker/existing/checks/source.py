@@ -7,7 +7,6 @@ import functools
 import linecache
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -25,17 +24,23 @@ class Source:
         """Return the functions that hold a line, innermost first."""
         return [function for function in reversed(self._functions) if _holds(function, line)]
 
-    def calls_at(self, line: int) -> Iterator[ast.Call]:
-        """Yield the calls that span a line."""
+    def nodes_at(self, line: int) -> list[ast.AST]:
+        """Return the parts of the innermost statement that holds a line, the statement itself first."""
         for statement in reversed(self._statements):
             if _holds(statement, line):
-                for node in ast.walk(statement):
-                    if isinstance(node, ast.Call) and _holds(node, line):
-                        yield node
-                return
+                return list(ast.walk(statement))
+        return []
+
+    def calls_at(self, line: int) -> list[ast.Call]:
+        """Return the calls that span a line."""
+        return [node for node in self.nodes_at(line) if isinstance(node, ast.Call) and _holds(node, line)]
 
     def values_of(self, name: str, function: Function | None) -> list[ast.expr]:
-        """Return all that a function, or else the module, assigns to a name. An attribute is named `.attribute`."""
+        """Return all that a function assigns to a name.
+
+        Without a function, return what the module, a class or an attribute of that name is given, and what a function
+        of that name returns.
+        """
         return self._values.get((function, name), [])
 
     def _index(self, parent: ast.AST, function: Function | None) -> None:
@@ -51,6 +56,8 @@ class Source:
                 self._assign(node.target, node.value, function)
             elif isinstance(node, ast.For):
                 self._assign(node.target, node.iter, function)
+            elif isinstance(node, ast.Return) and node.value and function:
+                self._values[None, function.name].append(node.value)
             if isinstance(node, Function):
                 self._functions.append(node)
                 self._index(node, node)
@@ -61,7 +68,7 @@ class Source:
         if isinstance(target, ast.Name):
             self._values[function, target.id].append(value)
         elif isinstance(target, ast.Attribute):
-            self._values[None, f".{target.attr}"].append(value)
+            self._values[None, target.attr].append(value)
         elif isinstance(target, ast.Tuple):
             values = [value] * len(target.elts)
             if isinstance(value, ast.Tuple) and len(value.elts) == len(target.elts):
