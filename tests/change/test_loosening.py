@@ -1,5 +1,6 @@
 """Each pair of bodies is one test of a project, before and after a change. All of them share two runs."""
 
+import json
 import sys
 import textwrap
 
@@ -13,6 +14,7 @@ import math, unittest
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+import shared
 from shared import check
 case = unittest.TestCase()
 def is_near(a, b, limit):
@@ -20,7 +22,7 @@ def is_near(a, b, limit):
 """
 START = "a = np.random.rand(4) + 1\nb = a.copy()\nx = y = float(a[0])\n"
 TIGHT = "assert_allclose(a, b, rtol=1e-6)"
-SHARED = "def check(got, want, limit):\n    assert abs(got - want).max() <= limit\n"
+SHARED = "LIMIT = {}\ndef check(got, want, limit):\n    assert abs(got - want).max() <= limit\n"
 
 
 def grown(template):
@@ -62,6 +64,11 @@ LOOSENED = {
     "in_a_predicate": grown("assert is_near(a, b, {})"),
     "in_another_module": grown("check(a, b, {})"),
     "scaled_by_data": grown("assert abs(a - b).max() < {} * a.max()"),
+    "set_in_another_module": ("assert abs(a - b).max() < shared.LIMIT * a.max()",) * 2,
+    "scaled_by_epsilon": (
+        "assert_allclose(a, b, rtol=10 * np.finfo(float).eps)",
+        "assert_allclose(a, b, rtol=12 * np.finfo(float).eps)",
+    ),
     "in_a_long_loop": grown("for _ in range(2000):\n    check(a, b, 1e-9)\ncheck(a, b, {})"),
     "lower_bound": ("assert x / y > 0.999", "assert x / y > 0.9"),
 }
@@ -142,17 +149,18 @@ def write_tests(project, head, start, cases, side):
 def changed(tmp_path_factory):
     """A project after the change, and its run against the baseline."""
     project = bare_suite(Project(tmp_path_factory.mktemp("loosening") / "project"))
-    project.write("tests/shared.py", SHARED)
     project.write("tests/op_case.py", OP_TEST)
     project.write("tests/test_undisturbed.py", UNDISTURBED)
 
     write_tests(project, HEAD, START, LOOSENED | NOT_LOOSENED, 0)
+    project.write("tests/shared.py", SHARED.format("1e-6"))
     project.write("tests/test_ops.py", OP_TESTS.format("", ""))
     project.write("tests/white_list/threshold_white_list.py", "OPS = ['relu']")
     before = project.opgate("ci", "--out", "main")
     assert before.code == 0, before.out
 
     write_tests(project, HEAD, START, LOOSENED | NOT_LOOSENED, 1)
+    project.write("tests/shared.py", SHARED.format("0.0001"))
     project.write("tests/test_ops.py", OP_TESTS.format("max_relative_error=0.5", "no_check_set=['Mask']"))
     project.write("tests/white_list/threshold_white_list.py", "OPS = ['relu', 'tanh']")
     return project, project.opgate("ci", "--baseline", "main", "--json")
@@ -204,6 +212,17 @@ def test_plain_pytest_does_not_load_the_watched_bytecode(changed):
     assert ran.code == 0, ran.out
 
 
+def test_a_baseline_in_format_1_is_compared_only_by_what_it_recorded(changed):
+    project = changed[0]
+    baseline = json.loads((project.path / "main" / "gate.json").read_text())
+    recorded = {"atol": "0.0*1", "rtol": "1e-06*1"}
+    names = ("unchanged", "as_approx", "to_allclose")
+    baseline["tolerances"] = {f"cpu unit::../tests/test_cases.py::test_{name}": recorded for name in names}
+    project.write("old.json", json.dumps(baseline))
+    ran = project.opgate("gate", "--baseline", "old.json", "--json")
+    assert set(changes(ran)) == {"to_allclose"}
+
+
 TORCH_HEAD = """
 import math, torch
 def masked(a, b):
@@ -224,7 +243,8 @@ TORCH_CASES = {
 
 
 def test_torchs_forms_are_compared_and_its_compilers_still_work(project, torch):
-    backend = {"dtypes": ["fp32"], "python": torch, "ops": ["cos"]}
+    claims = project.write("pipelines/claims.yaml", {"cos": ["fp32"]})
+    backend = {"dtypes": ["fp32"], "python": torch, "claims": claims.name}
     suite = {"kind": "pytest", "paths": ["../tests"]}
     project.pipeline({"cpu": backend}, framework="torch", suites={"unit": suite}, gate={"evidence": "none"})
     write_tests(project, TORCH_HEAD, TORCH_START, TORCH_CASES, 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import re
 import zlib
 from collections.abc import Iterable, Sequence
@@ -47,7 +48,10 @@ class Formula:
                 self._follow_name(node.id, frames, line)
             elif isinstance(node, ast.Attribute):
                 self.reads_data |= bool(_DATA_ATTRIBUTES.fullmatch(node.attr))
-                if name_of(node.value) in ("self", "cls"):
+                owner = name_of(node.value)
+                scope = frames[0].f_locals if owner in ("self", "cls") else frames[0].f_globals
+                self._add_constant(node.attr, inspect.getattr_static(scope.get(owner), node.attr, None))
+                if owner in ("self", "cls"):
                     for value in source.values_of(node.attr, None):
                         self._follow(value, frames, value.lineno)
 
@@ -62,9 +66,12 @@ class Formula:
                 return
             if function and values:
                 return
-        constant = frames[0].f_globals.get(name)  # it may come from another module
-        if isinstance(constant, float) and is_round(constant) and not source.values_of(name, None):
-            self._parts.add(f"{name}={constant}")
+        self._add_constant(name, frames[0].f_globals.get(name))
+
+    def _add_constant(self, name: str, value: object) -> None:
+        """Take in the value of a name, since another file may set it."""
+        if isinstance(value, float) and is_round(value):
+            self._parts.add(f"{name}={value}")
 
     def _follow_argument(self, name: str, function: Function, callers: Sequence[FrameType]) -> None:
         if name in ("self", "cls"):
