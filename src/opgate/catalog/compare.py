@@ -63,6 +63,13 @@ class Check:
                 found.append(Mismatch("random output: wrong value", message))
         return found
 
+    def accepts(self, actual: Sequence[Tensor]) -> bool:
+        """Return whether values of the right shapes and dtypes pass. It is quicker than `mismatches`."""
+        if self.verify:
+            return self.verify([output.values for output in actual]) is None
+        pairs = zip(actual, self.expected, strict=True)
+        return not any(self._errors(got.values, expected)[0].any() for got, expected in pairs)
+
     def mismatch(self, actual: Sequence[Tensor]) -> str | None:
         """Describe the first output that is wrong, or return None if all are right."""
         found = self.mismatches(actual)
@@ -103,18 +110,24 @@ class Check:
         message = self._compare_values(got.values, expected)
         return Mismatch("wrong value", message) if message else None
 
-    def _compare_values(self, actual: Array, expected: Tensor) -> str | None:
+    def _errors(self, actual: Array, expected: Tensor) -> tuple[Array, Array]:
+        """Return which elements are wrong, and how far each element is off."""
         reference = expected.values
-        allowed = self.allowed(expected)
         with np.errstate(all="ignore"):
             error = np.abs(actual.astype(np.float64) - reference)
             if not expected.dtype.is_float:
                 # Integers that differ are off by at least 1, also where float64 cannot tell them apart.
                 error = np.maximum(error, actual != reference)
             both_nan = (actual != actual) & (reference != reference)
-            wrong = ~((actual == reference) | both_nan | (error <= allowed))
-            if not wrong.any():
-                return None
+            return ~((actual == reference) | both_nan | (error <= self.allowed(expected))), error
+
+    def _compare_values(self, actual: Array, expected: Tensor) -> str | None:
+        wrong, error = self._errors(actual, expected)
+        if not wrong.any():
+            return None
+        reference = expected.values
+        allowed = self.allowed(expected)
+        with np.errstate(all="ignore"):
             excess = np.where(wrong, np.nan_to_num(error - allowed, nan=np.inf), -1)
         worst = np.unravel_index(excess.argmax(), actual.shape)
         position = [int(index) for index in worst]

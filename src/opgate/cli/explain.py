@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 
 from opgate.cli.common import pipeline_to_judge
 from opgate.driver.gate import program
@@ -20,21 +21,22 @@ MEANINGS = {
     State.FAILED: "a test aimed at it failed",
     State.NOT_RUN: "a planned test has no result",
     State.FALLBACK: "a test aimed at it passed without entering it",
-    State.PROVEN: "a passing test entered this kernel and rejects a wrong output",
-    State.REACHED: "a passing test entered this kernel, and nothing shows that the test could have failed",
+    State.PROVEN: "passing tests entered this kernel, and notice each corruption of each of its outputs",
+    State.REACHED: "a passing test entered this kernel, and not every wrong output was shown to be noticed",
     State.UNTESTED: "no passing test entered this kernel; add a catalog entry or a test for it",
 }
 
 
 def main(arguments: Namespace) -> int:
     """Say why a cell has its state, and how to reproduce that."""
-    wanted = Cell(arguments.backend, arguments.op.lower(), DType.parse(arguments.dtype))
+    wanted = Cell(arguments.backend, arguments.op, DType.parse(arguments.dtype))
     pipeline = pipeline_to_judge(arguments)
     if wanted.backend not in pipeline.config.backends:
         raise UsageError(unknown("backend", wanted.backend, pipeline.config.backends))
     inputs = gather([arguments.out or DEFAULT_OUT])
     judgement = judge(pipeline, inputs, full=False, program=program())
     cell = _find(judgement, wanted)
+    wanted = cell.cell
     findings = [finding for finding in judgement.findings if finding.cell == str(wanted)]
     failures = [finding for finding in findings if finding.kind is FindingKind.FAILURE]
     if arguments.script:
@@ -59,6 +61,9 @@ def main(arguments: Namespace) -> int:
 def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
     state = f"{cell.state} (waived)" if cell.waived else cell.state
     out.line((str(cell.cell), "bold"), f" is {state}: {MEANINGS[cell.state]}")
+    for line in _shortfalls(cell):
+        out.line(f"  {line}")
+    findings = [finding for finding in findings if finding.kind is not FindingKind.SURVIVES_CORRUPTION]
     for finding in findings:
         out.line()
         show_failure(out, finding)
@@ -66,6 +71,28 @@ def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
         for test in cell.tests:
             out.line(f"  {test}")
         out.line(f"  reproduce: {cell.reproduce}")
+
+
+def _shortfalls(cell: CellReport) -> Iterator[str]:
+    """Yield what stands between a cell and the proof of all its forms."""
+    if cell.survives:
+        yield cell.unnoticed
+    if cell.tighten:
+        yield f"the test to tighten: {cell.tighten}"
+    elif cell.survives:
+        yield "these changed no value, or made the test raise; a test needs outputs that are not all zeros"
+    if cell.composite and cell.state is not State.PROVEN:
+        yield "it is composite: the kernels that it calls earn the proof"
+    for state, words in (
+        (State.PROVEN, "proven in"),
+        (State.REACHED, "tests entered"),
+        (State.UNTESTED, "nothing entered"),
+    ):
+        names = [name for name in cell.implementations if cell.implementations[name] is state]
+        if names:
+            yield f"{words}: {', '.join(names)}"
+    if cell.unregistered:
+        yield f"forms that the device never registered: {', '.join(cell.unregistered)}"
 
 
 def _script(pipeline: Pipeline, inputs: Inputs, failure: Finding) -> str:
@@ -82,7 +109,7 @@ def _script(pipeline: Pipeline, inputs: Inputs, failure: Finding) -> str:
 def _find(judgement: Judgement, wanted: Cell) -> CellReport:
     cells = [cell for cell in judgement.cells if cell.backend == wanted.backend]
     for cell in cells:
-        if (cell.op, cell.dtype) == (wanted.op, wanted.dtype):
+        if (cell.op.lower(), cell.dtype) == (wanted.op.lower().removeprefix("aten::"), wanted.dtype):
             return cell
     ops = sorted({cell.op for cell in cells if cell.dtype is wanted.dtype})
     if not ops:

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from opgate.gate.cell_tally import CellTally
 from opgate.gate.scope import Scope
-from opgate.gate.tally import CellTally, Tally
+from opgate.gate.tally import Tally
 from opgate.gate.verdict import BackendReport, CellReport, State
 from opgate.model import Cell, DType, matches
 from opgate.pipeline.pipeline import Pipeline
-from opgate.results.manifest import Manifest
+from opgate.results.manifest import Manifest, Platform
 
 
 class _SelectedCells:
@@ -53,6 +54,7 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
         build=platform.build,
         devices=platform.devices,
         claims=platform.claims,
+        corruptions=platform.corruptions,
     )
     return report, cells
 
@@ -71,15 +73,48 @@ def _cell_reports(
     reports = []
     for cell in _counted_cells(pipeline, name, manifests, scope, tally):
         cell_tally = tally.cells.get(cell) or CellTally()
+        cell_tally.conclude()
         if cell.dtype in unsupported:
             cell_tally.mark(State.UNSUPPORTED)
         elif cell.dtype in not_run or (cell.dtype in run_in_part and cell_tally.state is State.UNTESTED):
             cell_tally.mark(State.NOT_RUN)
-        state = cell_tally.state
-        tests = cell_tally.tests.get(state, [])
-        reproduce = tally.reproducer.command(tests[0].manifest, tests[0].test) if tests else ""
-        reports.append(CellReport(*cell, state, cell_tally.waived, [entry.test for entry in tests], reproduce))
+        reports.append(_report(cell, cell_tally, manifests[0].platform, tally))
     return reports
+
+
+def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally) -> CellReport:
+    state = cell_tally.state
+    tests = cell_tally.tests.get(state, [])
+    proof = cell_tally.proof
+    is_reached = state is State.REACHED
+    return CellReport(
+        *cell,
+        state,
+        cell_tally.waived,
+        tests=[entry.test for entry in tests],
+        reproduce=tally.reproducer.command(tests[0].manifest, tests[0].test) if tests else "",
+        survives=proof.survives if is_reached else [],
+        noticed=proof.noticed if is_reached else [],
+        open_outputs=[str(output) for output in proof.open_outputs] if is_reached and proof.survives else [],
+        tighten=cell_tally.test_to_tighten if is_reached else "",
+        composite=cell_tally.is_composite,
+        implementations=_implementations(cell, cell_tally, platform, tally),
+        unregistered=sorted(cell_tally.unregistered),
+    )
+
+
+def _implementations(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally) -> dict[str, State]:
+    """Return how far each of the kernels or overloads that share a cell has come."""
+    names = platform.implementations.get(f"{cell.op}/{cell.dtype}") or platform.implementations.get(cell.op, ())
+    states = {}
+    for name in names:
+        if cell_tally.proof.implementations.get(name):
+            states[name] = State.PROVEN
+        elif f"{cell}@{name}" in tally.implementations:
+            states[name] = State.REACHED
+        else:
+            states[name] = State.UNTESTED
+    return states
 
 
 def _counted_cells(

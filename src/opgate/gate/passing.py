@@ -38,6 +38,13 @@ def cpu_only(result: Result, backend: str) -> str | None:
     return f"it never left the CPU: it entered no {backend} kernel"
 
 
+def on_cpu(result: Result, backend: str) -> str | None:
+    """Name the ops that a test without an aim called on its backend, and whose work the CPU did."""
+    if result.aim or not result.evidence.on_cpu:
+        return None
+    return f"the CPU did the work of {' '.join(map(str, result.evidence.on_cpu))}"
+
+
 def no_kernel(result: Result, backend: str) -> str | None:
     """Say that the witness saw the test enter no kernel at all."""
     if backend and result.evidence.entered == ():
@@ -50,5 +57,6 @@ PASSING_RULES: list[tuple[FindingKind, PassingRule]] = [
     (FindingKind.WEAK_CHECK, weak_check),
     (FindingKind.SURVIVES_CORRUPTION, survives_corruption),
     (FindingKind.CPU_ONLY, cpu_only),
+    (FindingKind.ON_CPU, on_cpu),
     (FindingKind.NO_KERNEL, no_kernel),
 ]

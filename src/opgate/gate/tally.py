@@ -1,13 +1,11 @@
 """Folds results, one at a time, into cell states and findings about tests. A million results do not fit in memory."""
 
-import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import msgspec
 
+from opgate.gate.cell_tally import CellTally
 from opgate.gate.old_failures import OldFailures, failure_key
 from opgate.gate.outcomes import FOREIGN, Outcomes
 from opgate.gate.passing import PASSING_RULES
@@ -22,50 +20,9 @@ from opgate.pipeline.waiver_index import Subject
 from opgate.pipeline.waivers import Waiver
 from opgate.results.manifest import Manifest
 
-MAX_TESTS = 10
-"""Listed for each cell."""
 MAX_FINDINGS = 2000
 """Listed for each kind. The rest are counted."""
 MAX_DETAIL = 2000
-
-
-class SessionTest(NamedTuple):
-    """A test, and the session that holds it."""
-
-    test: str
-    manifest: Manifest
-
-
-@dataclass
-class CellTally:
-    """The states that tests have given one cell, each with the first few of its tests."""
-
-    tests: dict[State, list[SessionTest]] = field(default_factory=dict)
-    has_unwaived_fault: bool = False
-
-    def add(self, state: State, test: str, manifest: Manifest) -> None:
-        """Note that a test gives the cell a state. The tests that are kept do not depend on how the run was split."""
-        tests = self.tests.setdefault(state, [])
-        if len(tests) < MAX_TESTS or test < tests[-1].test:
-            bisect.insort(tests, SessionTest(test, manifest), key=lambda entry: entry.test)
-            del tests[MAX_TESTS:]
-
-    def mark(self, state: State) -> None:
-        """Note a state that no single test gives the cell."""
-        self.tests.setdefault(state, [])
-
-    @property
-    def state(self) -> State:
-        """Return the first state that applies."""
-        for state in State:
-            if state in self.tests:
-                return state
-        return State.UNTESTED
-
-    @property
-    def waived(self) -> bool:
-        """Return whether the cell fails or falls back, and a waiver covers each test that does so."""
-        return self.state in (State.FAILED, State.FALLBACK) and not self.has_unwaived_fault
 
 
 class Tally:
@@ -82,6 +39,8 @@ class Tally:
         self.totals = Totals()
         self.tolerances = UsedTolerances()
         self.cells: dict[Cell, CellTally] = defaultdict(CellTally)
+        self.implementations: set[str] = set()
+        """Those that a passing test entered, each as `CELL@NAME`."""
         self.failures: dict[str, list[str]] = defaultdict(list)
         self.outcomes = Outcomes()
         self.reproducer = reproducer
@@ -108,6 +67,8 @@ class Tally:
             self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)
             if result.outcome is Outcome.PASSED:
                 self._credit_kernels(result, manifest)
+            elif result.evidence.unregistered and result.aim:
+                self.cells[result.aim].unregistered.add(result.evidence.unregistered)
         return True
 
     def findings(self) -> Iterator[Finding]:
@@ -128,10 +89,21 @@ class Tally:
 
     def _credit_kernels(self, result: Result, manifest: Manifest) -> None:
         evidence = result.evidence
+        tried = set()
+        for trial in evidence.trials:
+            tried.add(trial.cell)
+            if trial.cell.backend == manifest.spec.backend and not evidence.flaky:
+                self.cells[trial.cell].add_trial(trial, result, manifest)
         for cell in evidence.entered or ():
             if cell.backend == manifest.spec.backend:
-                is_proven = cell in evidence.proves and not evidence.flaky
+                # Format 1, a command's report and a witness that knows only zeros have no trials.
+                is_proven = cell in evidence.proves and cell not in tried and not evidence.flaky
                 self.cells[cell].add(State.PROVEN if is_proven else State.REACHED, result.test, manifest)
+        for cell in evidence.composite:
+            self.cells[cell].is_composite = True
+            if cell == result.aim:
+                self.cells[cell].add(State.REACHED, result.test, manifest)
+        self.implementations.update(evidence.implementations)
 
     def _add_failure(self, result: Result, failure: Failure, manifest: Manifest | None, report: str) -> None:
         """Take a test that failed or fell back. It blocks unless a waiver or the baseline has that very failure."""
@@ -140,6 +112,8 @@ class Tally:
         if not result.failed:
             kind = FindingKind.FALLBACK
             message = f"it passed without entering {result.aim}"
+            if result.aim in result.evidence.on_cpu:
+                message += ": the CPU did the work"
         self.failures[manifest.spec.backend if manifest else FOREIGN].append(failure_key(result))
 
         waiver, written_for = self._waivers.for_failure(result, failure, manifest)

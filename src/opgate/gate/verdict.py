@@ -8,6 +8,7 @@ import msgspec
 from opgate.junit.counting import Totals
 from opgate.model import Build, Cell, Device, DType, Failure, FindingKind
 from opgate.model.enums import StrEnum
+from opgate.model.proof import Corruption
 from opgate.results.files import FORMAT
 from opgate.results.plan import Origin
 
@@ -97,11 +98,29 @@ class CellReport(msgspec.Struct, frozen=True):
     tests: list[str]
     """The first few tests that give the cell its state."""
     reproduce: str
+    survives: list[Corruption] = []
+    """For a reached cell, the corruptions that no test noticed in one of the `open_outputs`."""
+    noticed: list[Corruption] = []
+    """For a reached cell, the corruptions that a test did notice in some output."""
+    open_outputs: list[str] = []
+    tighten: str = ""
+    """A test that passes with a corruption that survives."""
+    composite: bool = False
+    """A test saw the op pass its work on to other kernels."""
+    implementations: dict[str, State] = {}
+    """The kernels or overloads that share the cell. Overloads are not proven apart, so they are at most `reached`."""
+    unregistered: list[str] = []
+    """The forms of the op for which the device has no kernel."""
 
     @property
     def cell(self) -> Cell:
         """Return the cell that is reported on."""
         return Cell(self.backend, self.op, self.dtype)
+
+    @property
+    def unnoticed(self) -> str:
+        """Return what survives, in words."""
+        return f"no test notices {' or '.join(self.survives)} in output {', '.join(self.open_outputs)}"
 
 
 @dataclass(frozen=True)
@@ -127,6 +146,8 @@ class BackendReport:
     devices: tuple[Device, ...] = ()
     claims: dict[str, tuple[DType, ...]] = field(default_factory=dict)
     """All the claims, before the pipeline or a filter narrows them."""
+    corruptions: tuple[Corruption, ...] | None = None
+    """Those that the witness knows. None in format 1, where zeros made a proof."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 
 from opgate.model.cell import Cell
+from opgate.model.proof import Trial
+
+ZEROS_ONLY = "corruption by zeros only"
+"""The method of a witness that knows no other corruption."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,11 +16,20 @@ class Evidence:
     entered: tuple[Cell, ...] | None = None
     """The kernels that the witness saw. None when there was no witness."""
     proves: tuple[Cell, ...] = ()
-    """The kernels for which the test was shown to reject a wrong output."""
+    """The kernels for which the test was shown to reject a wrong output. Where a kernel has `trials`, those decide."""
     survived: tuple[Cell, ...] = ()
-    """The kernels whose corruption the test did not notice."""
+    """The kernels of which the test noticed no corruption: its aim, or any under a witness that knows only zeros."""
+    trials: tuple[Trial, ...] = ()
     method: str = ""
-    """`reference` or `corruption`."""
+    """`reference`, `corruption` or `ZEROS_ONLY`."""
+    composite: tuple[Cell, ...] = ()
+    """The ops that ran, and only passed their work on to other kernels of the backend."""
+    on_cpu: tuple[Cell, ...] = ()
+    """The ops that were called on the backend, and whose work the CPU did."""
+    implementations: tuple[str, ...] = ()
+    """The named kernels and overloads behind `entered`, each as `CELL@NAME`."""
+    unregistered: str = ""
+    """The form of the op for which the device has no kernel, so that a catalog case was skipped."""
     mode: str = ""
     sample: str = ""
     tolerance: float | None = None

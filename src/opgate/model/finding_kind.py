@@ -18,6 +18,8 @@ class FindingKind(StrEnum):
     SURVIVES_CORRUPTION = "survives_corruption"
     CPU_ONLY = "cpu_only"
     NO_KERNEL = "no_kernel"
+    ON_CPU = "on_cpu"
+    ZEROS_ONLY = "zeros_only"
 
     # What is missing, or does not belong
     MISSING_SESSION = "missing_session"
@@ -44,6 +46,8 @@ class FindingKind(StrEnum):
     DRAINED = "drained"
     RETRIES = "retries"
     UNUSED_ENTRY = "unused_entry"
+    UNKNOWN_CLAIM = "unknown_claim"
+    UNREGISTERED_FORM = "unregistered_form"
     EXCLUDED = "excluded"
     EMPTY_SHARD = "empty_shard"
     PASSED_OVER = "passed_over"

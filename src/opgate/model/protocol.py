@@ -12,6 +12,7 @@ from opgate.model.cell import Cell, DType, Tolerance
 from opgate.model.enums import StrEnum
 from opgate.model.job import Build, Job
 from opgate.model.patterns import Filter
+from opgate.model.proof import Corruption, Output
 from opgate.model.result import Outcome, Result
 
 PICKLE_PROTOCOL = 4
@@ -36,6 +37,8 @@ class WorkerSettings:
     preload: tuple[str, ...] = ()
     setup: str | None = None
     device_errors: tuple[str, ...] = ()
+    declared: tuple[str, ...] = ()
+    """The ops of the backend's claims file."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +71,12 @@ class CatalogCases:
 
 @dataclass(frozen=True)
 class Probe:
-    """A run of a test with one kernel corrupted."""
+    """A run of a test with one output of one kernel corrupted in one way."""
 
     test: str
     cell: Cell
+    output: Output
+    corruption: Corruption
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +86,9 @@ class ProofPlan:
     passed: tuple[Result, ...]
     """The job's tests that passed, in the order in which they ran."""
     probes: tuple[Probe, ...]
-    """The probes that are worth trying, in order."""
+    """The probes that are worth trying, in order. Those of one test stand together."""
+    fragile: frozenset[str]
+    """The tests that have stopped passing after a wrong output. They are run uncorrupted after each probe."""
 
 
 # Requests
@@ -90,6 +97,16 @@ class ProofPlan:
 @dataclass(frozen=True)
 class Describe:
     """Asks for `Described`."""
+
+
+@dataclass(frozen=True)
+class CheckWitness:
+    """Asks to try the witness on known kernels, and for a `WitnessChecked` of each, until one passes."""
+
+    claimed: frozenset[Cell]
+    dtypes: tuple[DType, ...]
+    tried: frozenset[str]
+    """The ops that an earlier process has tried."""
 
 
 @dataclass(frozen=True)
@@ -160,7 +177,7 @@ class RunCommand:
     cwd: str
 
 
-Request = Describe | ListCases | RunCases | WriteScript | FindFileNames | RunPytest | RunCommand
+Request = Describe | CheckWitness | ListCases | RunCases | WriteScript | FindFileNames | RunPytest | RunCommand
 
 
 @dataclass(frozen=True)
@@ -188,6 +205,20 @@ class Described:
     build: Build
     claims: list[tuple[str, DType]] | None
     no_witness: str
+    corruptions: tuple[Corruption, ...] = ()
+    """Those that the witness knows."""
+    implementations: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """As `Runner.implementations` gives them."""
+    lacking: tuple[str, ...] = ()
+    """The ops of the claims file that the build does not have."""
+
+
+@dataclass(frozen=True)
+class WitnessChecked:
+    """How the witness did on one known kernel. With neither a pass nor a `fault`, the kernel could not tell."""
+
+    passed: bool = False
+    fault: str = ""
 
 
 @dataclass(frozen=True)
@@ -249,16 +280,16 @@ class ProbeStarted:
 class ProbeOutcome(StrEnum):
     """What a corrupted run showed."""
 
-    PROVEN = "proven"
-    SURVIVED = "survived"
+    NOTICED = "noticed"
+    MISSED = "missed"
     INCONCLUSIVE = "inconclusive"
 
 
 @dataclass(frozen=True)
-class ProbeFinished:
-    """The running probe has an outcome."""
+class ProbesFinished:
+    """Some probes of one test have their outcomes."""
 
-    outcome: ProbeOutcome
+    outcomes: list[tuple[Probe, ProbeOutcome]]
 
 
 @dataclass(frozen=True)
@@ -291,6 +322,7 @@ class Exited:
 Event = (
     ProcessStarted
     | Described
+    | WitnessChecked
     | Listed
     | FileNames
     | Script
@@ -298,7 +330,7 @@ Event = (
     | TestStarted
     | TestFinished
     | ProbeStarted
-    | ProbeFinished
+    | ProbesFinished
     | Done
     | Unfit
     | Refused

@@ -71,7 +71,7 @@ class Result:
         """Return whether the test passed without entering the kernel that it aims at."""
         if self.outcome is not Outcome.PASSED or self.aim is None or self.evidence.entered is None:
             return False
-        return self.aim not in self.evidence.entered
+        return self.aim not in self.evidence.entered and self.aim not in self.evidence.composite
 
     @property
     def fault(self) -> Failure | None:

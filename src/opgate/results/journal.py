@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from opgate.model import Cell, Outcome, Result
+from opgate.model.proof import Proof
 from opgate.results.files import naming_errors
 from opgate.results.properties import from_properties
 
@@ -73,7 +74,9 @@ class Journal:
         self.by_job: dict[str, dict[str, Result]] = defaultdict(dict)
         self.ended: dict[str, float] = {}
         self.proven: dict[str, set[Cell]] = defaultdict(set)
-        """By suite."""
+        """By suite, the cells that a test proves by itself."""
+        self.proofs: dict[str, dict[Cell, Proof]] = defaultdict(lambda: defaultdict(Proof))
+        """By suite, what the tests have shown together."""
         self.listener: Callable[[Entry], None] = lambda entry: None
         self._path = path
         self._lock = threading.Lock()
@@ -118,5 +121,7 @@ class Journal:
             self.by_job[entry.job][entry.result.test] = entry.result
             suite = entry.job.partition("::")[0]
             self.proven[suite].update(entry.result.evidence.proves)
+            for trial in entry.result.evidence.trials:
+                self.proofs[suite][trial.cell].add(trial)
         else:
             self.ended[entry.job] = entry.seconds

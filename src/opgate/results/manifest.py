@@ -8,6 +8,7 @@ import msgspec
 
 from opgate.model import Build, Cell, Device, DType, FindingKind, Job
 from opgate.model.enums import StrEnum
+from opgate.model.proof import Corruption
 from opgate.results import files
 from opgate.results.plan import Change, Origin
 
@@ -89,6 +90,10 @@ class Platform:
     """The claimed ops that have nothing to check, each with the reason."""
     no_witness: str = ""
     """Why the session had no witness, if it had none."""
+    corruptions: tuple[Corruption, ...] | None = None
+    """Those that the witness knows. None in format 1, where zeros made a proof."""
+    implementations: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The kernels or overloads that share a cell, by `OP/DTYPE` or by `OP`."""
 
     @property
     def version(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from opgate.model import Attempt, Cell, Evidence, Failure, FailureKind, Outcome, Result, UsageError
+from opgate.model.proof import Trial
 
 PREFIX = "opgate."
 
@@ -17,12 +18,29 @@ def _cells(text: str) -> tuple[Cell, ...]:
     return tuple(Cell.parse(word) for word in text.split())
 
 
+@lru_cache(maxsize=4096)
+def _trials(text: str) -> tuple[Trial, ...]:
+    try:
+        return tuple(Trial.parse(word) for word in text.split())
+    except ValueError as error:  # were it dropped, `proves` would count by itself
+        raise UsageError(f"{PREFIX}trials cannot be read ({error}); drop that property") from None
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
 # How each field of `Evidence` is read from the property of the same name.
 _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "entered": _cells,
     "proves": _cells,
     "survived": _cells,
+    "trials": _trials,
     "method": str,
+    "composite": _cells,
+    "on_cpu": _cells,
+    "implementations": _words,
+    "unregistered": str,
     "mode": str,
     "sample": str,
     "tolerance": float,
@@ -45,7 +63,7 @@ def to_properties(result: Result) -> dict[str, str]:
         if isinstance(value, tuple):
             # An empty `entered` says that there was a witness.
             if value or name == "entered":
-                properties[name] = " ".join(str(cell) for cell in value)
+                properties[name] = " ".join(str(item) for item in value)
         elif value == 0:
             properties[name] = "0"
         elif value:

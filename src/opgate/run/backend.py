@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from opgate.model import Build, Cell, Device, matches
 from opgate.model.protocol import Assignment, Describe, Described, Request, WorkerSettings
+from opgate.model.secrets import redact
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, EvidenceLevel
 from opgate.plugin import RunnerRef, loader
@@ -18,10 +19,13 @@ from opgate.run.claims import Claims, build_claims, declared_claims, require_cla
 from opgate.run.file_stamps import Stamps, stamps_of
 from opgate.run.hardware import Hardware
 from opgate.run.interpreter import import_paths, installed_interpreter, named_interpreter
+from opgate.run.witness_check import witness_fault
 from opgate.run.worker import Launch, Worker, WorkerPool, lent_packages
 from opgate.suites.base import Suite, WorkerSetup
 
 E = TypeVar("E")
+
+MAX_REASON = 300
 
 
 class BackendRuntime:
@@ -86,8 +90,11 @@ class BackendRuntime:
     @cached_property
     def claims(self) -> Claims:
         """Return all the dtypes that the backend claims for each op."""
-        declared = declared_claims(self.pipeline, self.name)
-        return declared or build_claims(self.pipeline, self.name, self.described, required=self._witness)
+        return self._declared_claims or build_claims(self.pipeline, self.name, self.described, required=self._witness)
+
+    @cached_property
+    def _declared_claims(self) -> Claims | None:
+        return declared_claims(self.pipeline, self.name) if self.config.claims else None
 
     @cached_property
     def claimed_cells(self) -> frozenset[Cell]:
@@ -99,12 +106,25 @@ class BackendRuntime:
                 cells += [Cell(self.name, op, dtype) for dtype in dtypes]
         return frozenset(cells)
 
-    def worker(self, suite: Suite | None = None, devices: Sequence[Device] = (), variant: str = "") -> Worker:
+    @cached_property
+    def no_witness(self) -> str:
+        """Return why the backend has no witness, or nothing once the witness has been tried on the device."""
+        if self.described.no_witness:
+            return self.described.no_witness
+        dtypes = tuple(dtype for dtype in self.config.dtypes if dtype in self.hardware.devices[0].dtypes)
+        claimed = frozenset(Cell(self.name, op, dtype) for op in self.claims for dtype in self.claims[op])
+        with self.hardware.lease(1) as lease:
+            fault = witness_fault(self.worker(None, lease.devices), lease, claimed, dtypes)
+        return " ".join(redact(fault).split())[:MAX_REASON]
+
+    def worker(
+        self, suite: Suite | None = None, devices: Sequence[Device] = (), variant: str = "", witness: bool = True
+    ) -> Worker:
         """Return the worker for a suite on these cards. By default, any that holds the framework, on all cards."""
         if suite is None:
             with_framework = [each for each in self._suites.values() if each.needs_framework]
             suite = with_framework[0] if with_framework else None
-        return self._workers.get(self._launch(suite, devices or self.hardware.devices, variant))
+        return self._workers.get(self._launch(suite, devices or self.hardware.devices, variant, witness))
 
     def ask(self, request: Request, answer: type[E], suite: Suite | None = None) -> E:
         """Put a question to the build. A question runs no kernel, so it needs no lease."""
@@ -139,7 +159,7 @@ class BackendRuntime:
         self.hardware.close()
         self._workers.close()
 
-    def _launch(self, suite: Suite | None, devices: Sequence[Device], variant: str) -> Launch:
+    def _launch(self, suite: Suite | None, devices: Sequence[Device], variant: str, witness: bool = True) -> Launch:
         env: dict[str, str | None] = dict(self.config.env)
         if suite:
             env |= suite.variables()
@@ -159,11 +179,12 @@ class BackendRuntime:
             options=self.runner.options,
             prepare=self.runner.prepare,
             fork=self.runner.fork,
-            witness=self._witness,
+            witness=self._witness and witness,
             cache=str(home() / "witness"),
             pytest=setup.pytest,
             preload=setup.preload,
             setup=setup.setup,
             device_errors=tuple(self.runner.device_errors),
+            declared=tuple(self._declared_claims or ()),
         )
         return Launch(python, settings, setup.env, setup.cwd)

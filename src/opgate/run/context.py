@@ -99,7 +99,7 @@ class RunningJob(SuiteInSession):
         return tolerances
 
     def run_tests(self, request: Callable[[ProofPlan | None], Request]) -> None:
-        tests = IsolatedTests(self._runtime, self.job, self.recorder, request, self._avoid)
+        tests = IsolatedTests(self._runtime, self._manifest.platform, self.job, self.recorder, request, self._avoid)
         tests.run()
         tests.prove(self._cells_to_prove())
 

@@ -10,6 +10,7 @@ from opgate.model import Cell, Job, Outcome, Result, protocol
 from opgate.model.failure import TIMED_OUT
 from opgate.model.protocol import ProofPlan
 from opgate.model.result import timestamp
+from opgate.results.manifest import Platform
 from opgate.run.backend import BackendRuntime
 from opgate.run.leases import Lease, NoCardError
 from opgate.run.process import JobProcess, UnfitError
@@ -26,6 +27,7 @@ class IsolatedTests:
     def __init__(
         self,
         runtime: BackendRuntime,
+        platform: Platform,
         job: Job,
         recorder: JobRecorder,
         request: Callable[[ProofPlan | None], protocol.Request],
@@ -33,6 +35,7 @@ class IsolatedTests:
     ) -> None:
         """`avoid` names the cards that the job should not run on if there are others."""
         self._runtime = runtime
+        self._platform = platform
         self._job = job
         self._recorder = recorder
         self._request = request
@@ -71,7 +74,7 @@ class IsolatedTests:
     def prove(self, cells: frozenset[Cell]) -> None:
         """Run corrupted tests, in processes of their own, until all that could prove these cells have been tried."""
         hardware = self._runtime.hardware
-        proof = ProofState(self._recorder, cells)
+        proof = ProofState(self._recorder, cells, self._platform.corruptions or ())
         while plan := proof.plan():
             with hardware.lease(self._limits.devices, self._avoid) as lease, self._fork(lease, plan) as process:
                 try:
@@ -94,7 +97,7 @@ class IsolatedTests:
             self._finish(self._first_tries.pop(test))
 
     def _fork(self, lease: Lease, plan: ProofPlan | None = None) -> AbstractContextManager[JobProcess]:
-        worker = self._runtime.worker(self._suite, lease.devices, self._job.variant)
+        worker = self._runtime.worker(self._suite, lease.devices, self._job.variant, not self._platform.no_witness)
         log.debug("a process for %s starts on %s", self._job.id, lease.name or "the shared device")
         return worker.fork(protocol.Assignment(self._request(plan), len(lease.devices)), lease.locks)
 

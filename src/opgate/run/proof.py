@@ -1,10 +1,12 @@
 """The controller's side of proof by corruption."""
 
-from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from opgate.model import Cell, Outcome
-from opgate.model.protocol import Probe, ProbeFinished, ProbeOutcome, ProbeStarted, ProofPlan
+from opgate.model import Cell, Evidence, Outcome, Result
+from opgate.model.evidence import ZEROS_ONLY
+from opgate.model.proof import CORRUPTIONS, Corruption, Output, Trial, cells_proven_by
+from opgate.model.protocol import Probe, ProbeOutcome, ProbesFinished, ProbeStarted, ProofPlan
 from opgate.run.process import JobProcess
 from opgate.run.recorder import JobRecorder
 
@@ -15,13 +17,15 @@ MAX_LOST_PROBES = 25
 class ProofState:
     """What the corrupted runs of one job have shown, over all of the job's processes."""
 
-    def __init__(self, recorder: JobRecorder, claimed: frozenset[Cell]) -> None:
+    def __init__(self, recorder: JobRecorder, claimed: frozenset[Cell], corruptions: Sequence[Corruption]) -> None:
+        """`corruptions` are those that the witness knows."""
         self._lost = 0
         """The number of probes that have cost a process."""
         self._recorder = recorder
-        self._claimed = claimed
+        self._claimed = claimed if corruptions else frozenset()
+        self._zeros_only = tuple(corruptions) != CORRUPTIONS
         self._tried: set[Probe] = set()
-        self._damaging: Counter[Probe] = Counter()
+        self._fragile: set[str] = set()
 
     def plan(self) -> ProofPlan | None:
         """Return what is still worth trying, if anything is. Marked tests go first, and then the quickest."""
@@ -31,15 +35,12 @@ class ProofState:
         for result in self._recorder.results().values():
             if result.outcome is Outcome.PASSED and not result.evidence.flaky:
                 passed.append(result)
-
-        wanted = self._claimed - self._recorder.proven()
         probes = []
         for result in sorted(passed, key=lambda result: (result.aim is None, result.seconds)):
-            for cell in result.evidence.entered or ():
-                is_own_aim = cell == result.aim and cell in self._claimed and cell not in result.evidence.proves
-                if (cell in wanted or is_own_aim) and Probe(result.test, cell) not in self._tried:
-                    probes.append(Probe(result.test, cell))
-        return ProofPlan(passed=tuple(passed), probes=tuple(probes)) if probes else None
+            probes += [probe for probe in self._probes_of(result) if probe not in self._tried]
+        if not probes:
+            return None
+        return ProofPlan(passed=tuple(passed), probes=tuple(probes), fragile=frozenset(self._fragile))
 
     def follow(self, process: JobProcess, test_seconds: float) -> bool:
         """Take in what a proving process shows. Return whether another process is worth starting."""
@@ -47,29 +48,72 @@ class ProofState:
         for event in process.events(test_seconds):
             if isinstance(event, ProbeStarted):
                 probe = event.probe
-            elif isinstance(event, ProbeFinished) and probe:
-                self._finish(probe, event.outcome)
+            elif isinstance(event, ProbesFinished):
+                self._finish(event.outcomes)
                 probe = None
         if probe:  # a corrupted run is never a result, however it ends
             self._lose(probe, process_was_damaged=process.code == 0)
         return probe is not None
 
-    def _finish(self, probe: Probe, outcome: ProbeOutcome) -> None:
-        """Add what a probe showed to its test's evidence."""
-        self._tried.add(probe)
-        result = self._recorder.result(probe.test)
+    def _probes_of(self, result: Result) -> Iterator[Probe]:
+        """Yield the probes that the suite still needs of a test. On its own aim, a test is tried in any case."""
+        for cell in result.evidence.entered or ():
+            if cell not in self._claimed:
+                continue
+            is_own_aim = cell == result.aim and cell not in result.evidence.proves
+            if self._zeros_only:
+                if is_own_aim or cell not in self._recorder.proven():
+                    yield Probe(result.test, cell, Output(), Corruption.ZEROS)
+                continue
+            outputs = [trial.output for trial in result.evidence.trials if trial.cell == cell]
+            for output in outputs or [Output()]:
+                for corruption in CORRUPTIONS if is_own_aim else self._recorder.proof(cell).unnoticed(output):
+                    yield Probe(result.test, cell, output, corruption)
+
+    def _finish(self, outcomes: Sequence[tuple[Probe, ProbeOutcome]]) -> None:
+        """Add what some probes of one test showed to that test's evidence."""
+        result = self._recorder.result(outcomes[0][0].test)
         evidence = result.evidence
-        if outcome is ProbeOutcome.PROVEN and not evidence.flaky:
-            evidence = replace(evidence, proves=(*evidence.proves, probe.cell), method="corruption")
-        elif outcome is ProbeOutcome.SURVIVED:
-            evidence = replace(evidence, survived=(*evidence.survived, probe.cell))
-        else:
-            return
+        for probe, outcome in outcomes:
+            self._tried.add(probe)
+            if self._zeros_only:
+                evidence = _with_zeros(evidence, probe.cell, outcome)
+            else:
+                evidence = _with_trial(evidence, probe, outcome, result.aim)
         self._recorder.record(replace(result, evidence=evidence))
 
     def _lose(self, probe: Probe, process_was_damaged: bool) -> None:
         """Note that a process ended during a probe. Damage may stem from an earlier probe, so it gets two tries."""
         self._lost += 1
-        self._damaging[probe] += 1
-        if not process_was_damaged or self._damaging[probe] > 1:
-            self._tried.add(probe)
+        if process_was_damaged and probe.test not in self._fragile:
+            self._fragile.add(probe.test)
+        else:
+            self._finish([(probe, ProbeOutcome.INCONCLUSIVE)])
+
+
+def _with_zeros(evidence: Evidence, cell: Cell, outcome: ProbeOutcome) -> Evidence:
+    """Return evidence with the outcome of a witness that knows only zeros."""
+    if outcome is ProbeOutcome.NOTICED:
+        return replace(evidence, proves=(*evidence.proves, cell), method=ZEROS_ONLY)
+    if outcome is ProbeOutcome.MISSED:
+        return replace(evidence, survived=(*evidence.survived, cell))
+    return evidence
+
+
+def _with_trial(evidence: Evidence, probe: Probe, outcome: ProbeOutcome, aim: Cell | None) -> Evidence:
+    """Return evidence with the outcome of one more probe."""
+    by_output = {(trial.cell, trial.output): trial for trial in evidence.trials}
+    trial = by_output.get((probe.cell, probe.output), Trial(probe.cell, probe.output))
+    if outcome is ProbeOutcome.NOTICED:
+        trial = trial._replace(noticed=(*trial.noticed, probe.corruption))
+    elif outcome is ProbeOutcome.MISSED:
+        trial = trial._replace(missed=(*trial.missed, probe.corruption))
+    else:
+        trial = trial._replace(inconclusive=(*trial.inconclusive, probe.corruption))
+    by_output[probe.cell, probe.output] = trial
+
+    trials = tuple(by_output.values())
+    of_aim = [trial for trial in trials if trial.cell == aim]
+    is_blind = any(trial.missed for trial in of_aim) and not any(trial.noticed for trial in of_aim)
+    survived = (aim,) if aim and is_blind else ()
+    return replace(evidence, trials=trials, proves=cells_proven_by(trials), survived=survived, method="corruption")

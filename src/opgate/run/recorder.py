@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from opgate.model import Cell, Failure, Job, Result
+from opgate.model.proof import Proof
 from opgate.model.result import timestamp
 from opgate.model.secrets import secrets_in
 from opgate.results.journal import Journal, ResultRecorded, TestsCollected
@@ -36,8 +37,12 @@ class JobRecorder:
         return {test.removesuffix(self._job.suffix): aim for test, aim in tests.items()}
 
     def proven(self) -> set[Cell]:
-        """Return the cells that the job's suite has proven in this session."""
+        """Return the cells that one test of the job's suite has proven in this session."""
         return self._journal.proven[self._job.suite]
+
+    def proof(self, cell: Cell) -> Proof:
+        """Return what the job's suite has shown of a cell in this session."""
+        return self._journal.proofs[self._job.suite].get(cell) or Proof()
 
     def collect(self, tests: Mapping[str, Cell | None]) -> None:
         """Add tests to an open job."""

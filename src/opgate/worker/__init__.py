@@ -1,18 +1,25 @@
 """All that a runner imports. This package runs inside the framework's interpreter, never in the controller."""
 
 from opgate.model import Build, Cell, DType
-from opgate.worker.native import compile_for_paddle
-from opgate.worker.runner import Fusion, NoSuchOpError, NoWitnessError, Runner, UnfitBuildError, Witness
+from opgate.model.proof import Corruption, Output
+from opgate.worker.native import compile_for_paddle, compile_for_torch
+from opgate.worker.runner import Fusion, NoSuchOpError, NoWitnessError, Runner, UnfitBuildError
+from opgate.worker.witness import Route, Sighting, Witness
 
 __all__ = [
     "Build",
     "Cell",
+    "Corruption",
     "DType",
     "Fusion",
     "NoSuchOpError",
     "NoWitnessError",
+    "Output",
+    "Route",
     "Runner",
+    "Sighting",
     "UnfitBuildError",
     "Witness",
     "compile_for_paddle",
+    "compile_for_torch",
 ]

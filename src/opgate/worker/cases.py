@@ -5,18 +5,21 @@ import time
 import traceback
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from opgate.catalog import Array, Tensor
 from opgate.catalog.compare import GRADIENT_FLOOR, Check, Mismatch
-from opgate.model import Cell, DType, Evidence, Failure, FailureKind, Outcome, Result, UsageError, protocol
+from opgate.model import DType, Evidence, Failure, FailureKind, Outcome, Result, UsageError, protocol
 from opgate.model.failure import SEPARATOR
+from opgate.model.proof import Corruption, Trial, cells_proven_by
 from opgate.model.secrets import redact
 from opgate.worker import script
+from opgate.worker.case_proof import CaseProver
 from opgate.worker.listing import CatalogTest, list_tests
 from opgate.worker.rehearsal import Widened, narrowed
 from opgate.worker.reporter import Reporter
-from opgate.worker.runner import NoSuchOpError, Runner, Witness
+from opgate.worker.runner import NoSuchFormError, NoSuchOpError, Runner
+from opgate.worker.witness import Route, Sighting, Witness, cells_by, evidence_of
 
 # Paddle begins some messages with the Python stack that built the op, which is opgate's own.
 _FRAMES = re.compile(r'In (user|transformed) code:|^ *File ".*", line \d+, in .*\n.*', re.MULTILINE)
@@ -31,9 +34,10 @@ class CatalogJob:
         self._witness = witness
         self._request = request
         self._rehearse = request.cases.rehearse
-        self._entered: set[Cell] = set()
-        """The kernels that the running test has entered."""
-        self._runs: dict[tuple[str, bool, str], tuple[list[Tensor], set[Cell]]] = {}
+        self._prover = CaseProver(witness) if witness else None
+        self._seen: set[Sighting] = set()
+        """The calls that the running test has made."""
+        self._runs: dict[tuple[str, bool, str], tuple[list[Tensor], set[Sighting]]] = {}
         """What each sample gave and entered in each mode, so that a parity test need not run the modes again."""
 
     def run(self, reporter: Reporter) -> None:
@@ -62,7 +66,7 @@ class CatalogJob:
         if reason:
             return Result(test.id, Outcome.SKIPPED, message=reason, aim=test.aim)
         started = time.perf_counter()
-        self._entered = set()
+        self._seen = set()
         evidence = Evidence(method="reference", mode=" ".join(test.modes), sample=test.case.sample.name)
         if test.aim.op in self._request.tolerances:
             evidence = replace(evidence, tolerance_reason=self._request.tolerances[test.aim.op].reason)
@@ -76,9 +80,34 @@ class CatalogJob:
                 result = self._compare_with_reference(test, check)
         except Exception as error:
             result = _raised(test, error)
-        entered = tuple(sorted(self._entered)) if self._witness else None
-        evidence = replace(evidence, entered=entered, proves=result.evidence.proves, weak=result.evidence.weak)
+        if test.is_form and self._lacks_form(test, result):
+            message = f"{self._runner.backend} has no kernel for the {test.modes[0]} form of {test.aim.op}"
+            result = Result(test.id, Outcome.SKIPPED, message=message, evidence=Evidence(unregistered=test.modes[0]))
+        evidence = replace(evidence, weak=result.evidence.weak, unregistered=result.evidence.unregistered)
+        if self._witness:
+            evidence = self._with_sightings(evidence, result.evidence.trials)
         return replace(result, seconds=time.perf_counter() - started, aim=test.aim, evidence=evidence)
+
+    def _lacks_form(self, test: CatalogTest, result: Result) -> bool:
+        """Return whether the device never registered the form of the op that a test is about."""
+        only_unregistered = cells_by(self._seen, Route.UNREGISTERED) - cells_by(
+            self._seen, Route.NATIVE, Route.FALLBACK
+        )
+        return bool(result.evidence.unregistered) or test.aim in only_unregistered
+
+    def _with_sightings(self, evidence: Evidence, tried: Sequence[Trial]) -> Evidence:
+        """Return evidence with all that the witness saw, and the trials of the test's aim."""
+        seen = evidence_of(self._seen, self._runner.backend)
+        trials = {(trial.cell, trial.output): trial for trial in (*seen.trials, *tried)}
+        return replace(
+            evidence,
+            entered=seen.entered,
+            composite=seen.composite,
+            on_cpu=seen.on_cpu,
+            implementations=seen.implementations,
+            trials=tuple(trials.values()),
+            proves=cells_proven_by(tuple(trials.values())),
+        )
 
     def _reason_to_skip(self, test: CatalogTest) -> str | None:
         if self._host_lacks(test) and not test.case.op.unfused:
@@ -93,15 +122,22 @@ class CatalogJob:
         mismatches = check.mismatches(outputs) or self._fusion_mismatches(test)
         if mismatches:
             return _mismatched(test, mismatches)
-        evidence = Evidence()
-        if check.rejects_zeros():
-            # A gradient says nothing of what the forward kernel returned.
-            aims_at_forward = test.gradient and test.aim.op == self._runner.kernel(test.case.op, False)
-            if test.aim in self._entered and not aims_at_forward:
-                evidence = Evidence(proves=(test.aim,))
-        elif any(output.values.any() for output in check.expected):
-            evidence = Evidence(weak="zeros would pass this check")
+        trials = self._trials(test, check, outputs)
+        is_weak = any(Corruption.ZEROS in trial.missed for trial in trials) and not check.rejects_zeros()
+        evidence = Evidence(trials=tuple(trials), weak="zeros would pass this check" if is_weak else "")
         return Result(test.id, Outcome.PASSED, evidence=evidence)
+
+    def _trials(self, test: CatalogTest, check: Check, outputs: list[Tensor]) -> list[Trial]:
+        """Return which corruptions of the aim's outputs a passing test notices."""
+        calls = [call for call in self._seen if call.cell == test.aim and call.route is Route.NATIVE]
+        # A gradient says nothing of what the forward kernel returned.
+        aims_at_forward = test.gradient and test.aim.op == self._runner.kernel(test.case.op, False)
+        if self._prover is None or not calls or aims_at_forward:
+            return []
+        if all(call.outputs is None for call in calls):
+            return self._prover.on_host(test.aim, check, outputs)
+        run = partial(self._runner.run, test.case, test.modes[0], test.gradient)
+        return [self._prover.on_device(trial, check, run) for trial in evidence_of(calls, test.aim.backend).trials]
 
     def _compare_modes(self, test: CatalogTest, check: Check) -> Result:
         """Hold each mode against the first. Two that are within the tolerance may be twice that far apart."""
@@ -136,23 +172,23 @@ class CatalogJob:
     def _outputs(self, test: CatalogTest, mode: str, check: Check) -> list[Tensor]:
         key = (test.case.sample.name, test.gradient, mode)
         if test.is_parity and key in self._runs:
-            actual, entered = self._runs[key]
-            self._entered |= entered
+            actual, seen = self._runs[key]
+            self._seen |= seen
             return actual
         case = Widened.of(test.case, self._host_lacks(test)) if self._rehearse else test.case
-        self._take_entered()
+        self._look()
         try:
             actual = self._runner.run(case, mode, test.gradient)
         finally:
-            entered = self._take_entered()
-            self._entered |= entered
+            seen = self._look()
+            self._seen |= seen
         if self._rehearse:
             actual = narrowed(actual, check.expected)
-        self._runs[key] = (actual, entered)
+        self._runs[key] = (actual, seen)
         return actual
 
-    def _take_entered(self) -> set[Cell]:
-        return self._witness.take() if self._witness else set()
+    def _look(self) -> set[Sighting]:
+        return self._witness.look() if self._witness else set()
 
     @cached_property
     def _host_claims(self) -> set[tuple[str, DType]]:
@@ -168,7 +204,7 @@ class CatalogJob:
         """Return how the kernels that ran break the fusion's rule."""
         if test.fusion is None or self._witness is None:
             return []
-        ran = {cell.op for cell in self._entered}
+        ran = {cell.op for cell in cells_by(self._seen, Route.NATIVE)}
         wrong = [f"{op} must not run, and did" for op in test.fusion.never if op in ran]
         wrong += [f"{op} must run, and did not" for op in test.fusion.must if op not in ran]
         if not wrong:
@@ -187,6 +223,8 @@ def _raised(test: CatalogTest, error: Exception) -> Result:
     text = " ".join(_FRAMES.sub("", redact(str(error))).split())
     message = f"{name}: {text[:MAX_MESSAGE]}"
     detail = traceback.format_exc()
+    if isinstance(error, NoSuchFormError):
+        return Result(test.id, Outcome.SKIPPED, evidence=Evidence(unregistered=test.modes[0]))
     # In a parity test, the case of the mode that raises reports it.
     if test.is_parity or isinstance(error, NoSuchOpError):
         return Result(test.id, Outcome.SKIPPED, message=message, detail=detail)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from opgate.model import UsageError
 from opgate.model.protocol import WorkerSettings
 from opgate.worker.existing.suite import PytestFiles
-from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError, Witness
+from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError
+from opgate.worker.witness import Witness
 
 
 class Watching(NamedTuple):
@@ -41,6 +42,7 @@ class Framework:
             fix = "install it there, or name another interpreter with --python or the backend's `python` key"
             raise UsageError(f"{sys.executable} cannot import {settings.framework} ({error}); {fix}") from None
         runner: Runner = pkgutil.resolve_name(settings.runner)(settings.backend, settings.options)
+        runner.declared = settings.declared
         return runner
 
     @cached_property

@@ -23,6 +23,8 @@ class CatalogTest:
     """One mode, or those whose parity is tested."""
     gradient: bool
     fusion: Fusion | None = None
+    is_form: bool = False
+    """The mode is another form of the op, such as the one that works in place."""
 
     @property
     def is_parity(self) -> bool:
@@ -65,11 +67,16 @@ def _tests_of_case(
 ) -> Iterator[CatalogTest]:
     op = case.op
     kernel = runner.kernel(op, gradient) or op.name
-    modes = []
-    for mode in runner.modes(case, gradient, is_first and not op.pattern):
-        spellings = {mode, f"{runner.backend}:{mode}", f"{cases.framework}:{mode}"}
-        if spellings.isdisjoint(op.skip_modes):
-            modes.append(mode)
+
+    def without_skipped(modes: Sequence[str]) -> list[str]:
+        kept = []
+        for mode in modes:
+            spellings = {mode, f"{runner.backend}:{mode}", f"{cases.framework}:{mode}"}
+            if spellings.isdisjoint(op.skip_modes):
+                kept.append(mode)
+        return kept
+
+    modes = without_skipped(runner.modes(case, gradient, is_first and not op.pattern))
     fusion = None
     if op.pattern and not cases.rehearse:
         fusion = runner.fusion(op, case.dtype)
@@ -83,8 +90,12 @@ def _tests_of_case(
     modes_by_label = {mode: [mode] for mode in modes}
     if is_first and len(modes) > 1 and not op.verify:
         modes_by_label["parity"] = modes
+    forms = []
+    if modes and not gradient and not op.pattern and not cases.rehearse:
+        forms = without_skipped(runner.forms(case))
+    modes_by_label |= {form: [form] for form in forms}
     aim = Cell(runner.backend, kernel, host_dtype(case.dtype) if cases.rehearse else case.dtype)
     name = f"{op.name}_grad" if gradient else op.name
     for label, its_modes in modes_by_label.items():
         test = f"{cases.suite}::{name}[{case.dtype}-{case.sample.name}-{label}]"
-        yield CatalogTest(test, aim, case, its_modes, gradient, fusion)
+        yield CatalogTest(test, aim, case, its_modes, gradient, fusion, is_form=label in forms)

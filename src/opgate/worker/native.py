@@ -1,4 +1,4 @@
-"""Compiles C++ against the headers of the installed Paddle, without importing it."""
+"""Compiles C++ against the headers of the installed Paddle or torch, without importing the framework."""
 
 from __future__ import annotations
 
@@ -10,12 +10,24 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from opgate.worker.runner import NoWitnessError
 
 COMPILERS = ("c++", "g++", "clang++")
-LIBRARIES = ("libphi_core.so", "libphi.so", "libcommon.so")
+SHARED_HEADERS = Path(__file__).with_name("include")
+
+
+@dataclass(frozen=True)
+class _Toolchain:
+    """How to compile against one build of a framework."""
+
+    standard: str
+    flags: Sequence[str]
+    libraries: Sequence[Path]
+    """Those that do not exist are left out."""
+    version_file: Path
 
 
 def compile_for_paddle(source: Path, cache: Path, flags: Sequence[str] = ()) -> Path:
@@ -23,8 +35,38 @@ def compile_for_paddle(source: Path, cache: Path, flags: Sequence[str] = ()) -> 
 
     The library is compiled once for each build of Paddle, however many runs race.
     """
-    paddle = _paddle_folder()
-    key = _cache_key(source, flags, paddle)
+    paddle = _folder_of("paddle")
+    toolchain = _Toolchain(
+        "c++17",
+        # Paddle's own `cpp_extension` defines the macro, and the headers of 2.6 do not compile without it.
+        ["-DPADDLE_WITH_CUSTOM_KERNEL", f"-I{paddle / 'include'}", f"-I{paddle / 'include' / 'third_party'}"],
+        [paddle / "libs" / name for name in ("libphi_core.so", "libphi.so", "libcommon.so")],
+        paddle / "version" / "__init__.py",
+    )
+    return _compile_once(source, cache, flags, toolchain)
+
+
+def compile_for_torch(source: Path, cache: Path, flags: Sequence[str] = ()) -> Path:
+    """Do for torch what `compile_for_paddle` does. Import torch before you load the library."""
+    torch = _folder_of("torch")
+    toolchain = _Toolchain(
+        "c++20",
+        ["-DNDEBUG", f"-I{torch / 'include'}"],  # without the macro, some classes have another layout than the wheel's
+        [torch / "lib" / name for name in ("libc10.so", "libtorch_cpu.so")],
+        torch / "version.py",
+    )
+    return _compile_once(source, cache, flags, toolchain)
+
+
+def _folder_of(package: str) -> Path:
+    spec = importlib.util.find_spec(package)
+    if spec and spec.origin:
+        return Path(spec.origin).parent
+    return Path()
+
+
+def _compile_once(source: Path, cache: Path, flags: Sequence[str], toolchain: _Toolchain) -> Path:
+    key = _cache_key(source, flags, toolchain)
     target = cache / f"{source.stem}-{key}" / f"lib{source.stem}.so"
     if target.exists():
         return target
@@ -34,43 +76,40 @@ def compile_for_paddle(source: Path, cache: Path, flags: Sequence[str] = ()) -> 
         if target.exists():
             return target
         draft = target.parent.with_suffix(".tmp")
-        _compile(source, draft, flags, paddle)
+        _compile(source, draft, flags, toolchain)
         draft.replace(target)
     return target
 
 
-def _paddle_folder() -> Path:
-    spec = importlib.util.find_spec("paddle")
-    if spec and spec.origin:
-        return Path(spec.origin).parent
-    return Path()
-
-
-def _paddle_libraries(paddle: Path) -> list[Path]:
-    candidates = [paddle / "libs" / name for name in LIBRARIES]
-    return [library for library in candidates if library.exists()]
-
-
-def _cache_key(source: Path, flags: Sequence[str], paddle: Path) -> str:
-    """Return a hash of the source, the headers beside it, the flags and the build of Paddle."""
-    version_file = paddle / "version" / "__init__.py"
-    version = version_file.read_bytes() if version_file.exists() else b""
-    library_sizes = [library.stat().st_size for library in _paddle_libraries(paddle)]
-    headers = sorted(source.parent.glob("*.h"))
+def _cache_key(source: Path, flags: Sequence[str], toolchain: _Toolchain) -> str:
+    """Return a hash of the source, its headers, the flags and the build of the framework."""
+    version = toolchain.version_file.read_bytes() if toolchain.version_file.exists() else b""
+    library_sizes = [library.stat().st_size for library in toolchain.libraries if library.exists()]
+    headers = [*sorted(source.parent.glob("*.h")), *sorted(SHARED_HEADERS.glob("*/*.h"))]
     texts = [path.read_bytes() for path in (source, *headers)]
     described = repr((texts, list(flags), [version, *library_sizes]))
     return hashlib.sha256(described.encode()).hexdigest()[:16]
 
 
-def _compile(source: Path, output: Path, flags: Sequence[str], paddle: Path) -> None:
-    include = paddle / "include"
-    command = [*_compiler(), "-std=c++17", "-shared", "-fPIC", "-w", *flags, str(source), "-o", str(output)]
-    command += [f"-I{include}", f"-I{include / 'third_party'}", f"-L{paddle / 'libs'}"]
-    command += [f"-l:{library.name}" for library in _paddle_libraries(paddle)]
+def _compile(source: Path, output: Path, flags: Sequence[str], toolchain: _Toolchain) -> None:
+    command = [*_compiler(), f"-std={toolchain.standard}", "-shared", "-fPIC", "-w", *flags]
+    command += [str(source), "-o", str(output), f"-I{SHARED_HEADERS}", *toolchain.flags]
+    for library in toolchain.libraries:
+        if library.exists():
+            command += [f"-L{library.parent}", f"-l:{library.name}"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode:
         cause = _first_error(done.stderr)
-        raise NoWitnessError(f"{source.name} does not compile ({cause}); set CXX to a C++17 compiler")
+        raise NoWitnessError(f"{source.name} does not compile ({cause}); {_fix(command[0], cause, toolchain)}")
+
+
+def _fix(compiler: str, cause: str, toolchain: _Toolchain) -> str:
+    """Return what may help. Only some errors are the compiler's."""
+    if "No such file" in cause or "file not found" in cause:
+        return "install a build of the framework that has its C++ headers"
+    if "-std=" in cause or "c++" in cause.lower().partition("error")[2] or "error" not in cause:
+        return f"set CXX to a {toolchain.standard.upper()} compiler in place of {compiler}"
+    return "this build's headers are not of a version that opgate supports; use another, or set `gate.evidence: none`"
 
 
 def _first_error(stderr: str) -> str:

@@ -9,7 +9,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from opgate.model import Build, Cell, DType
+from opgate.model import Build, DType
+from opgate.worker.witness import Witness
 
 if TYPE_CHECKING:
     from opgate.catalog import Case, Op, Tensor
@@ -32,6 +33,10 @@ class UnfitBuildError(Exception):
 
 class NoSuchOpError(Exception):
     """Raised by `run`: the build has the kernel and not the op that reaches it. The case is skipped."""
+
+
+class NoSuchFormError(Exception):
+    """Raised by `run`: the device has no kernel for this form of the op. That is reported, and costs no proof."""
 
 
 class NoWitnessError(Exception):
@@ -68,26 +73,11 @@ def bind(
     return call
 
 
-class Witness(ABC):
-    """Records which kernels a framework really enters."""
-
-    @abstractmethod
-    def take(self) -> set[Cell]:
-        """Return the cells of the kernels that were entered since the last call."""
-
-    def corrupt(self, cell: Cell | None) -> None:  # noqa: B027
-        """From now on, give zeros for this kernel's outputs, or ones where they are all zeros. None stops that.
-
-        With a witness that cannot, existing tests reach cells and never prove them.
-        """
-
-    def changed(self) -> bool:
-        """Return whether an output has been corrupted since the last call."""
-        return False
-
-
 class Runner(ABC):
     """Runs catalog ops on one framework and backend. The constructor must not run an op: a fork may follow."""
+
+    declared: Sequence[str] = ()
+    """The ops of the backend's claims file, if it has one. opgate sets this after the constructor."""
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         self.backend = backend
@@ -114,6 +104,17 @@ class Runner(ABC):
     def claims(self) -> Iterable[tuple[str, DType]] | None:
         """Return the kernels that the build lists for this backend, or None if the framework cannot tell."""
 
+    def implementations(self) -> Mapping[str, Sequence[str]]:
+        """Return the names of the kernels or overloads that share a cell, by `OP/DTYPE`, or by `OP` for all dtypes."""
+        return {}
+
+    def lacking(self) -> Sequence[str]:
+        """Return the `declared` ops that the build does not have."""
+        claims = self.claims()
+        if claims is None:
+            return []
+        return sorted(set(self.declared).difference(op for op, _ in claims))
+
     @abstractmethod
     def witness(self, cache: Path) -> Witness:
         """Start watching kernels, and return the witness. Compiled code is kept in `cache`."""
@@ -129,6 +130,10 @@ class Runner(ABC):
     @abstractmethod
     def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
         """Return the op's outputs, or the gradients of `case.differentiated` when `case.cotangents` flow in."""
+
+    def forms(self, case: Case) -> Sequence[str]:
+        """Return more modes for a forward case, each for another form of the op, which a device need not have."""
+        return ()
 
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         """Return the kernels that this backend must make of a pattern, or None to leave the pattern out."""

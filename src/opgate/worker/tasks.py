@@ -10,6 +10,7 @@ from opgate.worker.channel import Channel
 from opgate.worker.framework import Framework
 from opgate.worker.reporter import Reporter
 from opgate.worker.runner import UnfitBuildError
+from opgate.worker.witness import corruptions_of
 
 
 def perform(framework: Framework, assignment: protocol.Assignment, reporter: Reporter) -> None:
@@ -36,9 +37,12 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
     channel = reporter.channel
     match request:
         case protocol.Describe():
-            claims = runner.claims()
-            claimed = None if claims is None else sorted(set(claims))
-            channel.send(protocol.Described(runner.build(), claimed, framework.watching.no_witness))
+            channel.send(_describe(framework))
+        case protocol.CheckWitness():
+            from opgate.worker.self_check import check_witness
+
+            assert framework.watching.witness
+            check_witness(runner, framework.watching.witness, request, reporter)
         case protocol.FindFileNames():
             channel.send(protocol.FileNames(framework.pytest_files.file_names(request)))
         case protocol.RunPytest():
@@ -57,6 +61,19 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
             channel.send(protocol.Script(CatalogJob(runner, None, request.run).script()))
         case _:
             raise UsageError(f"workers do not know the request {type(request).__name__}")
+
+
+def _describe(framework: Framework) -> protocol.Described:
+    runner = framework.runner
+    claims = runner.claims()
+    return protocol.Described(
+        runner.build(),
+        None if claims is None else sorted(set(claims)),
+        framework.watching.no_witness,
+        corruptions_of(framework.watching.witness),
+        {key: tuple(names) for key, names in runner.implementations().items()},
+        tuple(runner.lacking()) if runner.declared else (),
+    )
 
 
 def _restore_crash_signals() -> None:

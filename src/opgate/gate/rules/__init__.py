@@ -13,6 +13,7 @@ from opgate.gate.rules import (
     coverage,
     inputs,
     lost_tests,
+    proof,
     sessions,
     tolerances,
     waivers,
@@ -40,6 +41,9 @@ RULES: list[Rule] = [
     sessions.no_witness,
     sessions.remarks,
     sessions.excluded_ops,
+    proof.zeros_only,
+    proof.surviving_corruptions,
+    proof.unregistered_forms,
     coverage.changed_lines,
     # These three speak only where the rules above have found nothing missing.
     completeness.idle_sessions,

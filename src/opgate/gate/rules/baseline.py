@@ -7,6 +7,7 @@ from opgate.gate.old_failures import arches
 from opgate.gate.rules.change import is_excluded, judge_new_claims
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, advisory
 from opgate.model import Cell, FindingKind, matches
+from opgate.model.proof import Corruption
 from opgate.results.manifest import Manifest
 
 FAULTY = (State.FAILED, State.FALLBACK)
@@ -80,6 +81,9 @@ def lost_proofs(facts: Facts) -> Iterator[Finding]:
         message = f"{cell} was proven by {before.tests[0]}, and is {state}"
         if state is State.REACHED and _lost_to_a_flake(facts, before):
             yield Finding(FindingKind.LOST_PROOF, False, f"{message}, because its test was flaky", cell=str(cell))
+        elif shows_nothing and _lost_to_the_stricter_rule(facts, now):
+            message += ", only because the baseline's rule of proof was weaker; make the baseline again"
+            yield Finding(FindingKind.LOST_PROOF, False, message, cell=str(cell))
         elif state in FAULTY or shows_nothing:
             yield facts.waivable(FindingKind.LOST_PROOF, message, cell)
 
@@ -100,6 +104,16 @@ def _lost_to_a_flake(facts: Facts, before: CellReport) -> bool:
         if manifest.spec.dtype in (None, before.dtype) and not flaky.isdisjoint(before.tests):
             return True
     return False
+
+
+def _lost_to_the_stricter_rule(facts: Facts, now: CellReport | None) -> bool:
+    """Return whether a cell would still be proven by the baseline's rule, for which any one corruption was enough."""
+    if now is None or facts.baseline is None:
+        return False
+    known_then = facts.baseline.backends[now.backend].corruptions
+    if known_then is not None and known_then != (Corruption.ZEROS,):
+        return False
+    return bool(now.noticed) or now.composite
 
 
 def _backends_with_claims_on_both_sides(facts: Facts, baseline: Judgement) -> set[str]:

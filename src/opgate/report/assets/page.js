@@ -41,7 +41,12 @@ function showCell(cell) {
     ...(cell.reproduce ? [make("pre", { className: "command" }, cell.reproduce)] : []),
   ];
   const title = make("h2", {}, `${nameOf(cell)}: ${cell.state}${cell.waived ? ", waived" : ""}`);
-  $("#detail").replaceChildren(title, ...evidence, ...findings.map(showFinding));
+  const facts = [
+    cell.survives.length && `No test notices: ${cell.survives.join(", ")}`,
+    cell.composite && cell.state !== "proven" && "It is composite: the kernels that it calls earn the proof.",
+    Object.entries(cell.implementations).map(([name, state]) => `${name}: ${state}`).join(", "),
+  ].filter((text) => text).map((text) => make("p", {}, text));
+  $("#detail").replaceChildren(title, ...facts, ...evidence, ...findings.map(showFinding));
 }
 
 let rows = [], columns = [];

@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from opgate.model import Cell, Evidence
+from opgate.model.protocol import Probe
 from opgate.model.tolerances import spell
 from opgate.worker.existing.checks.helpers import watch_helpers, watch_white_lists
 from opgate.worker.existing.checks.imports import watch_imports
 from opgate.worker.existing.checks.recorder import Recorder
 from opgate.worker.existing.tolerances import Tolerances
-from opgate.worker.runner import Witness
+from opgate.worker.witness import Sighting, Witness, evidence_of
 
 HELPERS = {
     "numpy.testing": "assert_allclose assert_array_equal assert_equal assert_almost_equal assert_array_almost_equal",
@@ -28,11 +30,12 @@ HELPERS = {
 class Watch:
     """The witness of one test at a time, which sees nothing inside comparison helpers."""
 
-    def __init__(self, witness: Witness | None, framework: str) -> None:
+    def __init__(self, witness: Witness | None, framework: str, backend: str) -> None:
         self._witness = witness
-        self._entered: set[Cell] = set()
+        self._backend = backend
+        self._seen: set[Sighting] = set()
         self._aim: Cell | None = None
-        self._corrupted: Cell | None = None
+        self._probe: Probe | None = None
         self._inside = False
         self._tolerances = Tolerances()
         for module, names in HELPERS.items():
@@ -44,26 +47,26 @@ class Watch:
         watch_white_lists(self._recorder)
         watch_imports(self._recorder)
 
-    def begin(self, aim: Cell | None, corrupted: Cell | None = None) -> None:
-        """Start watching a run of a test, in which the outputs of the kernel `corrupted` are wrong."""
-        self._entered = set()
+    def begin(self, aim: Cell | None, probe: Probe | None = None) -> None:
+        """Start watching a run of a test. With a probe, one output of one kernel is wrong in that run."""
+        self._seen = set()
         self._aim = aim
-        self._corrupted = corrupted
+        self._probe = probe
         self._tolerances = Tolerances()
         self._recorder.begin()
         if self._witness:
-            self._witness.take()
+            self._witness.look()
             self._witness.changed()
-            self._witness.corrupt(corrupted)
+            self._corrupt(self._witness)
 
     def end(self) -> Evidence:
         """Stop corrupting, and return the kernels that the test entered and the tolerances that it used."""
-        entered = None
+        evidence = Evidence()
         if self._witness:
             self._witness.corrupt(None)
-            entered = tuple(sorted(self._entered | self._witness.take()))
-        return Evidence(
-            entered=entered,
+            evidence = evidence_of(self._seen | self._witness.look(), self._backend)
+        return replace(
+            evidence,
             atol=spell(self._tolerances.atol),
             rtol=spell(self._tolerances.rtol),
             checks=str(self._recorder.end()),
@@ -72,6 +75,10 @@ class Watch:
     def changed(self) -> bool:
         """Return whether an output was corrupted in the last run."""
         return self._witness is not None and self._witness.changed()
+
+    def _corrupt(self, witness: Witness) -> None:
+        if self._probe:
+            witness.corrupt_output(self._probe.cell, self._probe.output, self._probe.corruption)
 
     def _replace_helper(self, module: str, name: str) -> None:
         *path, attribute = name.split(".")
@@ -87,14 +94,14 @@ class Watch:
             # For a test that aims at `allclose`, that is the kernel under test.
             if self._witness is None or self._inside or (self._aim and self._aim.op == name):
                 return helper(*args, **kwargs)
-            self._entered |= self._witness.take()
+            self._seen |= self._witness.look()
             self._inside = True
             self._witness.corrupt(None)
             try:
                 return helper(*args, **kwargs)
             finally:
-                self._witness.take()
-                self._witness.corrupt(self._corrupted)
+                self._witness.look()
+                self._corrupt(self._witness)
                 self._inside = False
 
         return unwatched

@@ -156,10 +156,10 @@ class OpgatePlugin:
         if not self._request.proof:
             self._reporter.send(result)
 
-    def _begin(self, test: str, corrupted: Cell | None = None) -> None:
+    def _begin(self, test: str, probe: protocol.Probe | None = None) -> None:
         self._phases = Phases()
         self._running_aim = self._aims[test]
-        self._watch.begin(self._running_aim, corrupted)
+        self._watch.begin(self._running_aim, probe)
 
     def _run(self, test: str, next_item: Any) -> None:
         self._reporter.start(test)
@@ -182,8 +182,8 @@ class OpgatePlugin:
         self._reporter.channel.send(protocol.Done())
         os._exit(0)
 
-    def _rerun(self, test: str, corrupted: Cell | None) -> tuple[Phases, bool]:
-        self._begin(test, corrupted)
+    def _rerun(self, test: str, probe: protocol.Probe | None) -> tuple[Phases, bool]:
+        self._begin(test, probe)
         for report in runtestprotocol(self._items[test], log=False, nextitem=None):
             self._phases.log(report)
         self._reporter.log.attach()

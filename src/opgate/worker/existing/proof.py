@@ -1,57 +1,91 @@
 """Proof by corruption.
 
-A test proves a kernel if it passes, then fails an assertion while that kernel's output is wrong, then passes again.
-All three runs are in one process, so a test that only fails out of order or the second time proves nothing.
+A test notices a corruption if it passes, then fails an assertion while the kernel's output is wrong, then passes again.
+All these runs are in one process, so a test that only fails out of order or the second time proves nothing.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import groupby
 
 from opgate.model import Cell, Result
-from opgate.model.protocol import Probe, ProbeFinished, ProbeOutcome, ProbeStarted, ProofPlan
+from opgate.model.proof import Proof, Trial
+from opgate.model.protocol import Probe, ProbeOutcome, ProbesFinished, ProbeStarted, ProofPlan
 from opgate.worker.existing.phases import Phases
 from opgate.worker.reporter import Reporter
 
 
 class Prover:
-    """Runs passing tests again, with one kernel corrupted at a time."""
+    """Runs passing tests again, with one output of one kernel corrupted at a time."""
 
     def __init__(
         self,
         reporter: Reporter,
         framework: str,
-        rerun: Callable[[str, Cell | None], tuple[Phases, bool]],
+        rerun: Callable[[str, Probe | None], tuple[Phases, bool]],
         plan: ProofPlan,
     ) -> None:
-        """`rerun` runs a test with a kernel corrupted, or none, and says too whether an output was changed."""
+        """`rerun` runs a test under a probe, or none, and says too whether an output was changed."""
         self.framework = framework
         self.rerun = rerun
         self._reporter = reporter
         self._plan = plan
         self._results = {result.test: result for result in plan.passed}
-        self._passes_here: dict[str, bool] = {}
+        self._proofs: dict[Cell, Proof] = defaultdict(Proof)
         self._has_replayed = False
 
     def prove(self) -> None:
-        """Try the plan's probes, and stop at a cell's first proof. A test is always tried on its own aim."""
-        proven: set[Cell] = set()
-        for probe in self._plan.probes:
-            result = self._results.get(probe.test)
-            if result is None or (probe.cell in proven and probe.cell != result.aim):
+        """Try the plan's probes, test by test. What one test has noticed, the next is not asked, except on its aim."""
+        for test, probes in groupby(self._plan.probes, key=lambda probe: probe.test):
+            if test not in self._results:
                 continue
-            self._start(probe, result)
-            if probe.test not in self._passes_here:
-                self._passes_here[probe.test] = self._passes(probe.test) or self._passes_in_order(probe)
-            outcome = self._probe(probe) if self._passes_here[probe.test] else ProbeOutcome.INCONCLUSIVE
-            self._reporter.channel.send(ProbeFinished(outcome))
-            if outcome is ProbeOutcome.PROVEN:
-                proven.add(probe.cell)
+            needed = [probe for probe in probes if self._is_needed(probe)]
+            if not needed:
+                continue
+            self._start(needed[0], self._results[test])
+            if self._passes(test) or self._passes_in_order(needed[0]):
+                self._try(test, needed)
+            else:
+                self._finish([(probe, ProbeOutcome.INCONCLUSIVE) for probe in needed])
+
+    def _is_needed(self, probe: Probe) -> bool:
+        is_own_aim = probe.cell == self._results[probe.test].aim
+        return is_own_aim or probe.corruption in self._proofs[probe.cell].unnoticed(probe.output)
+
+    def _try(self, test: str, probes: Sequence[Probe]) -> None:
+        """Run one test's probes. A failure counts only once the test has passed again."""
+        outcomes = []
+        for probe in probes:
+            self._start(probe, self._results[test])
+            phases, changed = self.rerun(test, probe)
+            outcomes.append((probe, self._outcome(phases, changed)))
+            if not phases.passed():
+                if probe is not probes[-1] and test not in self._plan.fragile:
+                    continue
+                if not self._passes(test):
+                    os._exit(0)  # a wrong value has damaged this process; the controller starts another
+            self._finish(outcomes)
+            outcomes = []
+
+    def _outcome(self, phases: Phases, changed: bool) -> ProbeOutcome:
+        if changed and phases.passed():
+            return ProbeOutcome.MISSED
+        if changed and phases.failed_an_assertion(self.framework):
+            return ProbeOutcome.NOTICED
+        return ProbeOutcome.INCONCLUSIVE
 
     def _start(self, probe: Probe, result: Result) -> None:
         self._reporter.log.clear()
         self._reporter.channel.send(ProbeStarted(probe, result.seconds))
+
+    def _finish(self, outcomes: list[tuple[Probe, ProbeOutcome]]) -> None:
+        self._reporter.channel.send(ProbesFinished(outcomes))
+        for probe, outcome in outcomes:
+            if outcome is ProbeOutcome.NOTICED:
+                self._proofs[probe.cell].add(Trial(probe.cell, probe.output, noticed=(probe.corruption,)))
 
     def _passes_in_order(self, probe: Probe) -> bool:
         """Return whether a test passes once the file's other tests have run. It may need what they leave behind."""
@@ -67,13 +101,3 @@ class Prover:
     def _passes(self, test: str) -> bool:
         phases, _ = self.rerun(test, None)
         return phases.passed()
-
-    def _probe(self, probe: Probe) -> ProbeOutcome:
-        phases, changed = self.rerun(probe.test, probe.cell)
-        if phases.passed():
-            return ProbeOutcome.SURVIVED if changed else ProbeOutcome.INCONCLUSIVE
-        if not self._passes(probe.test):
-            os._exit(0)  # the wrong value has damaged this process; the controller starts another
-        if changed and phases.failed_an_assertion(self.framework):
-            return ProbeOutcome.PROVEN
-        return ProbeOutcome.INCONCLUSIVE

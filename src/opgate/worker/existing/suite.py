@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from opgate.model import UsageError, protocol
 from opgate.worker.existing.comparisons import Watch
 from opgate.worker.reporter import Reporter
-from opgate.worker.runner import Witness
+from opgate.worker.witness import Witness
 
 # Output goes straight to the job's log, which is capped, and which outlives a crash.
 ARGUMENTS = ["--capture=no", "--tb=native", "-qq", "-p", "no:opgate"]
@@ -48,7 +48,8 @@ class PytestFiles:
         importlib.import_module("opgate.worker.existing.ending")
         self._settings = settings
         self._device = device
-        self._watch = Watch(witness, settings.framework)  # first, so that preloaded modules import the watched helpers
+        # First, so that preloaded modules import the watched helpers.
+        self._watch = Watch(witness, settings.framework, settings.backend)
         try:
             for module in settings.preload:
                 importlib.import_module(module)

@@ -16,7 +16,8 @@ from opgate.model import Build, Cell, DType, UsageError
 from opgate.worker import script
 from opgate.worker.paddle import modes
 from opgate.worker.paddle.witness import PaddleWitness
-from opgate.worker.runner import SEED, Fusion, NoSuchOpError, Runner, Witness, bind
+from opgate.worker.runner import SEED, Fusion, NoSuchOpError, Runner, bind
+from opgate.worker.witness import Witness
 
 
 class PaddleRunner(Runner):

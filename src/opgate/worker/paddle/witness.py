@@ -11,7 +11,8 @@ import numpy as np
 
 from opgate.model import Cell
 from opgate.worker.native import compile_for_paddle
-from opgate.worker.runner import NoWitnessError, Witness
+from opgate.worker.runner import NoWitnessError
+from opgate.worker.witness import Witness
 
 SOURCE = Path(__file__).with_name("witness.cc")
 

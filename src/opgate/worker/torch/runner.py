@@ -14,9 +14,10 @@ import torch
 from opgate.catalog import Aten, Case, Op, Tensor
 from opgate.model import Build
 from opgate.worker import script
-from opgate.worker.runner import SEED, Runner, Witness, bind
+from opgate.worker.runner import SEED, Runner, bind
 from opgate.worker.torch import modes
 from opgate.worker.torch.witness import TorchWitness
+from opgate.worker.witness import Witness
 
 
 def _aten(op: Op) -> Aten | None:

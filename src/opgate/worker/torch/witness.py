@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from opgate.model import Cell, DType, UsageError
-from opgate.worker.runner import Witness
+from opgate.worker.witness import Witness
 
 
 @cache

@@ -1,0 +1,98 @@
+"""What the tests that have been read say of one cell."""
+
+import bisect
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from opgate.gate.verdict import State
+from opgate.model import Result
+from opgate.model.proof import Corruption, Output, Proof, Trial
+from opgate.results.manifest import Manifest
+
+MAX_TESTS = 10
+"""Listed for each cell."""
+
+
+class SessionTest(NamedTuple):
+    """A test, and the session that holds it."""
+
+    test: str
+    manifest: Manifest
+
+
+class Miss(NamedTuple):
+    """A test that did not notice a corruption. The least is the best one to tighten."""
+
+    is_aimed_elsewhere: bool
+    noticed_nothing: bool
+    test: str
+
+
+@dataclass
+class CellTally:
+    """The states that tests have given one cell, each with the first few of its tests."""
+
+    tests: dict[State, list[SessionTest]] = field(default_factory=dict)
+    has_unwaived_fault: bool = False
+    is_composite: bool = False
+    unregistered: set[str] = field(default_factory=set)
+    """The forms of the op for which the device has no kernel."""
+    proof: Proof = field(default_factory=Proof)
+    _noticing: list[SessionTest] = field(default_factory=list)
+    _misses: dict[tuple[Output, Corruption], Miss] = field(default_factory=dict)
+
+    def add(self, state: State, test: str, manifest: Manifest) -> None:
+        """Note that a test gives the cell a state."""
+        _keep_first(self.tests.setdefault(state, []), test, manifest)
+
+    def add_trial(self, trial: Trial, result: Result, manifest: Manifest) -> None:
+        """Note what a passing test showed of one output."""
+        self.proof.add(trial)
+        if trial.noticed:
+            _keep_first(self._noticing, result.test, manifest)
+        for corruption in trial.missed:
+            miss = Miss(result.aim != trial.cell, not trial.noticed, result.test)
+            key = (trial.output, corruption)
+            self._misses[key] = min(miss, self._misses.get(key, miss))
+
+    def mark(self, state: State) -> None:
+        """Note a state that no single test gives the cell."""
+        self.tests.setdefault(state, [])
+
+    def conclude(self) -> None:
+        """Note the proof that the trials make together, once all results have been read."""
+        if State.REACHED in self.tests and self.proof.is_complete:
+            for test, manifest in self._noticing:
+                self.add(State.PROVEN, test, manifest)
+
+    @property
+    def state(self) -> State:
+        """Return the first state that applies."""
+        for state in State:
+            if state in self.tests:
+                return state
+        return State.UNTESTED
+
+    @property
+    def waived(self) -> bool:
+        """Return whether the cell fails or falls back, and a waiver covers each test that does so."""
+        return self.state in (State.FAILED, State.FALLBACK) and not self.has_unwaived_fault
+
+    @property
+    def test_to_tighten(self) -> str:
+        """Return a test that passes with a corruption that no other test notices, if there is one."""
+        misses = []
+        for (output, corruption), miss in self._misses.items():
+            if corruption in self.proof.unnoticed(output):
+                misses.append(miss)
+        return min(misses).test if misses else ""
+
+
+def _keep_first(tests: list[SessionTest], test: str, manifest: Manifest) -> None:
+    """Add a test to a short sorted list. The tests that are kept do not depend on how the run was split."""
+    if len(tests) >= MAX_TESTS and test >= tests[-1].test:
+        return
+    position = bisect.bisect_left(tests, test, key=lambda entry: entry.test)
+    if position == len(tests) or tests[position].test != test:
+        tests.insert(position, SessionTest(test, manifest))
+        del tests[MAX_TESTS:]

@@ -1,0 +1,72 @@
+"""Shows which corruptions the check of a catalog case notices."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from opgate.catalog import Tensor
+from opgate.catalog.compare import Check
+from opgate.catalog.corruption import corrupted
+from opgate.model import Cell
+from opgate.model.proof import CORRUPTIONS, Corruption, Output, Proof, Trial
+from opgate.worker.witness import Witness, corruptions_of
+
+
+class CaseProver:
+    """Makes the trials of one job's cases."""
+
+    def __init__(self, witness: Witness) -> None:
+        self._witness = witness
+        self._knows_outputs = corruptions_of(witness) == CORRUPTIONS
+        self._proofs: dict[Cell, Proof] = defaultdict(Proof)
+
+    def on_host(self, cell: Cell, check: Check, actual: Sequence[Tensor]) -> list[Trial]:
+        """Return trials for a kernel whose outputs are simply those that the case got. Nothing runs again."""
+        groups = [list(range(len(actual)))]  # one output, which may be a list
+        if not self._knows_outputs:
+            groups = [[position] for position in range(len(actual))]
+        trials = []
+        for number, group in enumerate(groups):
+            positions = [position for position in group if actual[position].values.size]
+            if positions:
+                noticed = {each: _is_noticed(check, actual, positions, each) for each in CORRUPTIONS}
+                trials.append(_trial(cell, Output(number), noticed))
+        return trials
+
+    def on_device(self, produced: Trial, check: Check, run: Callable[[], list[Tensor]]) -> Trial:
+        """Return the trial of one of a kernel's several outputs. Only the witness can tell where that output goes."""
+        proof = self._proofs[produced.cell]
+        noticed: dict[Corruption, bool | None] = {}
+        for corruption in proof.unnoticed(produced.output):
+            self._witness.changed()
+            self._witness.corrupt_output(produced.cell, produced.output, corruption)
+            try:
+                is_wrong = bool(check.mismatches(run()))
+                noticed[corruption] = is_wrong if self._witness.changed() else None
+            except Exception:  # a later kernel choked on the wrong value, which is no check
+                noticed[corruption] = None
+            finally:
+                self._witness.corrupt(None)
+        trial = _trial(produced.cell, produced.output, noticed)
+        proof.add(trial)
+        return trial
+
+
+def _is_noticed(check: Check, actual: Sequence[Tensor], positions: list[int], corruption: Corruption) -> bool | None:
+    """Return whether the check notices a corruption of the tensors at some positions, or None if none changes."""
+    if corruption is Corruption.ONE_ELEMENT:
+        positions = positions[-1:]
+    wrong = {}
+    for position in positions:
+        tensor = corrupted(actual[position], corruption)
+        if tensor:
+            wrong[position] = tensor
+    if not wrong:
+        return None
+    return not check.accepts([wrong.get(position, tensor) for position, tensor in enumerate(actual)])
+
+
+def _trial(cell: Cell, output: Output, noticed: dict[Corruption, bool | None]) -> Trial:
+    def with_answer(answer: bool | None) -> tuple[Corruption, ...]:
+        return tuple(corruption for corruption in noticed if noticed[corruption] is answer)
+
+    return Trial(cell, output, with_answer(True), with_answer(False), with_answer(None))

@@ -1,0 +1,76 @@
+"""Tries the witness on the device, before anything is made of what it says."""
+
+from collections.abc import Iterator
+
+from opgate.catalog import Case, Tensor
+from opgate.catalog.load import built_in
+from opgate.model import Cell, protocol
+from opgate.model.proof import Corruption, Output
+from opgate.worker.reporter import Reporter
+from opgate.worker.runner import Runner
+from opgate.worker.witness import Route, Witness, cells_by, corruptions_of
+
+SIMPLE_OPS = ("relu", "multiply", "add", "tanh", "abs")
+"""These are tried first."""
+MAX_KERNELS = 5
+
+
+def check_witness(runner: Runner, witness: Witness, request: protocol.CheckWitness, reporter: Reporter) -> None:
+    """Try known kernels until the witness passes on one. A kernel may itself be broken, so one is not enough."""
+    tried = set(request.tried)
+    for case, aim, mode in _candidates(runner, request):
+        if case.op.name in tried:
+            continue
+        if len(tried) >= MAX_KERNELS:
+            return
+        tried.add(case.op.name)
+        reporter.start(case.op.name)
+        checked = _check(runner, witness, case, aim, mode)
+        reporter.channel.send(checked)
+        if checked.passed:
+            return
+
+
+def _candidates(runner: Runner, request: protocol.CheckWitness) -> Iterator[tuple[Case, Cell, str]]:
+    """Yield a case, with its aim and its mode, for each claimed kernel that the catalog knows."""
+    for op in sorted(built_in(), key=lambda op: op.name not in SIMPLE_OPS):
+        kernel = runner.kernel(op, False)
+        if kernel is None or op.pattern or op.verify:
+            continue
+        for dtype in request.dtypes:
+            aim = Cell(runner.backend, kernel, dtype)
+            if aim in request.claimed and dtype in op.dtypes:
+                case = Case(op, op.samples_for(dtype)[0], dtype)
+                for mode in runner.modes(case, False, False):
+                    yield case, aim, mode
+
+
+def _check(runner: Runner, witness: Witness, case: Case, aim: Cell, mode: str) -> protocol.WitnessChecked:
+    witness.look()
+    try:
+        right = runner.run(case, mode, False)
+    except Exception:
+        return protocol.WitnessChecked()  # the kernel's own cases will say what is wrong
+    seen = witness.look()
+    if not seen:
+        return protocol.WitnessChecked(fault=f"the witness saw nothing while {aim} ran")
+    if aim not in cells_by(seen, Route.NATIVE) or not _any_nonzero(right[:1]):
+        return protocol.WitnessChecked()
+    if not corruptions_of(witness):
+        return protocol.WitnessChecked(passed=True)
+
+    outputs = [output for call in seen if call.cell == aim for output in call.outputs or ()]
+    witness.corrupt_output(aim, min(outputs, default=Output()), Corruption.ZEROS)
+    try:
+        wrong = runner.run(case, mode, False)
+    except Exception as error:
+        return protocol.WitnessChecked(fault=f"the witness cannot corrupt {aim}: {type(error).__name__}: {error}")
+    finally:
+        witness.corrupt(None)
+    if not witness.changed() or _any_nonzero(wrong[:1]):
+        return protocol.WitnessChecked(fault=f"the witness cannot corrupt {aim}: its output did not become zeros")
+    return protocol.WitnessChecked(passed=True)
+
+
+def _any_nonzero(tensors: list[Tensor]) -> bool:
+    return any(tensor.values.any() for tensor in tensors)

@@ -1,0 +1,100 @@
+"""What a witness must offer, and the evidence that is made of what it sees."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from enum import Enum, auto
+from typing import NamedTuple
+
+from opgate.model import Cell, Evidence
+from opgate.model.proof import CORRUPTIONS, Corruption, Output, Trial
+
+
+class Route(Enum):
+    """Who did the work of a call."""
+
+    NATIVE = auto()
+    """The cell's own kernel. Only this route earns anything."""
+    COMPOSITE = auto()
+    """Other kernels of the same backend."""
+    FALLBACK = auto()
+    """The CPU, although the backend has registered a kernel."""
+    UNREGISTERED = auto()
+    """The CPU, because the backend has no kernel for this form of the op."""
+
+
+class Sighting(NamedTuple):
+    """A call that a witness saw."""
+
+    cell: Cell
+    route: Route = Route.NATIVE
+    name: str = ""
+    """The implementation or overload, as `Runner.implementations` names it."""
+    outputs: tuple[Output, ...] | None = None
+    """The outputs that the call gave, less empty ones and scratch. None for a kernel that has only `Output()`."""
+
+
+class Witness(ABC):
+    """Records which kernels a framework really enters, and makes their outputs wrong on request."""
+
+    @abstractmethod
+    def take(self) -> set[Cell]:
+        """Return the cells of the kernels that were entered since the last call."""
+
+    def look(self) -> set[Sighting]:
+        """Do as `take` does, and say more of each call. opgate calls this, so override it if you know more."""
+        return {Sighting(cell) for cell in self.take()}
+
+    def corrupt(self, cell: Cell | None) -> None:  # noqa: B027
+        """From now on, give zeros for all of this kernel's outputs. None stops any corruption.
+
+        With a witness that cannot, existing tests reach cells and never prove them.
+        """
+
+    def corrupt_output(self, cell: Cell, output: Output, corruption: Corruption) -> None:
+        """From now on, make one output of this kernel wrong in one way, and nothing else.
+
+        A witness that does not override this is only asked for zeros, and its evidence says so.
+        """
+        self.corrupt(cell)
+
+    def changed(self) -> bool:
+        """Return whether an output has really been changed since the last call."""
+        return False
+
+
+def corruptions_of(witness: Witness | None) -> tuple[Corruption, ...]:
+    """Return the corruptions that a witness knows."""
+    if witness is None:
+        return ()
+    if type(witness).corrupt_output is not Witness.corrupt_output:
+        return CORRUPTIONS
+    if type(witness).corrupt is not Witness.corrupt:
+        return (Corruption.ZEROS,)
+    return ()
+
+
+def cells_by(sightings: Collection[Sighting], *routes: Route) -> set[Cell]:
+    """Return the cells of the calls that took one of these routes."""
+    return {sighting.cell for sighting in sightings if sighting.route in routes}
+
+
+def evidence_of(sightings: Collection[Sighting], backend: str) -> Evidence:
+    """Return what the calls of one test show, before anything is corrupted."""
+    own = [sighting for sighting in sightings if sighting.cell.backend == backend]
+    on_cpu = cells_by(own, Route.FALLBACK, Route.UNREGISTERED)
+    trials: set[Trial] = set()
+    implementations = set()
+    for sighting in own:
+        if sighting.route is Route.NATIVE:
+            trials.update(Trial(sighting.cell, output) for output in sighting.outputs or ())
+        if sighting.name and sighting.route in (Route.NATIVE, Route.COMPOSITE):
+            implementations.add(f"{sighting.cell}@{sighting.name}")
+    return Evidence(
+        entered=tuple(sorted(cells_by(sightings, Route.NATIVE))),
+        trials=tuple(sorted(trials)),
+        composite=tuple(sorted(cells_by(own, Route.COMPOSITE) - cells_by(own, Route.NATIVE) - on_cpu)),
+        on_cpu=tuple(sorted(on_cpu)),
+        implementations=tuple(sorted(implementations)),
+    )
