@@ -2,13 +2,10 @@ version: 1
 framework: torch
 backends:
   cpu:
-    dtypes: [fp32, fp16, bf16, int64]   # the claims and the catalog have fp64, int32 and bool too
+    dtypes: [fp32, fp16, bf16, int64]   # the catalog has fp64, int32 and bool too
     install: [torch==2.13.0]
-    claims: torch-claims.yaml
   cuda:
     dtypes: [fp64, fp32, fp16, bf16]
-    install: [torch==2.13.0]
-    claims: torch-claims.yaml
 suites:
   catalog: {kind: catalog}
 gate:

@@ -11,7 +11,7 @@ from opgate.catalog import ops
 from opgate.catalog.entry import Op
 from opgate.model import DType, UsageError
 
-NOTHING_TO_CHECK = dict.fromkeys(["empty", "empty_like"], "any values are right for its output")
+NOTHING_TO_CHECK = dict.fromkeys(["empty", "empty_like", "empty_strided"], "any values are right for its output")
 """Kernels that are left out of a backend's claims, with the reason."""
 
 

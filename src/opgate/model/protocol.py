@@ -98,6 +98,17 @@ class ProofPlan:
 class Describe:
     """Asks for `Described`."""
 
+    modules: tuple[str, ...]
+    """The pipeline's own op modules, which may define ops."""
+
+
+@dataclass(frozen=True)
+class ProbeDtypes:
+    """Asks for the `ProbedDtypes` of each of these ops."""
+
+    modules: tuple[str, ...]
+    ops: tuple[str, ...]
+
 
 @dataclass(frozen=True)
 class CheckWitness:
@@ -177,7 +188,9 @@ class RunCommand:
     cwd: str
 
 
-Request = Describe | CheckWitness | ListCases | RunCases | WriteScript | FindFileNames | RunPytest | RunCommand
+Request = (
+    Describe | ProbeDtypes | CheckWitness | ListCases | RunCases | WriteScript | FindFileNames | RunPytest | RunCommand
+)
 
 
 @dataclass(frozen=True)
@@ -211,6 +224,15 @@ class Described:
     """As `Runner.implementations` gives them."""
     lacking: tuple[str, ...] = ()
     """The ops of the claims file that the build does not have."""
+    registered: tuple[str, ...] = ()
+    """The ops that have a kernel, where `claims` is None."""
+
+
+@dataclass(frozen=True)
+class ProbedDtypes:
+    """The dtypes that the running op does not refuse."""
+
+    dtypes: tuple[DType, ...]
 
 
 @dataclass(frozen=True)
@@ -322,6 +344,7 @@ class Exited:
 Event = (
     ProcessStarted
     | Described
+    | ProbedDtypes
     | WitnessChecked
     | Listed
     | FileNames

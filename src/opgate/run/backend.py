@@ -19,6 +19,7 @@ from opgate.run.claims import Claims, build_claims, declared_claims, require_cla
 from opgate.run.file_stamps import Stamps, stamps_of
 from opgate.run.hardware import Hardware
 from opgate.run.interpreter import import_paths, installed_interpreter, named_interpreter
+from opgate.run.probing import probe_dtypes
 from opgate.run.witness_check import witness_fault
 from opgate.run.worker import Launch, Worker, WorkerPool, lent_packages
 from opgate.suites.base import Suite, WorkerSetup
@@ -85,12 +86,25 @@ class BackendRuntime:
         """Return what the build says of itself."""
         if not self.needs_framework:
             return Described(Build(self.pipeline.config.framework, "not loaded", ""), None, "it is not needed")
-        return self.ask(Describe(), Described)
+        return self.ask(Describe(self._op_modules), Described)
 
     @cached_property
     def claims(self) -> Claims:
         """Return all the dtypes that the backend claims for each op."""
-        return self._declared_claims or build_claims(self.pipeline, self.name, self.described, required=self._witness)
+        if self._declared_claims:
+            return self._declared_claims
+        if self.described.registered:
+            with self.hardware.lease(1) as lease:
+                worker = self.worker(None, lease.devices)
+                return probe_dtypes(worker, lease, self.described.registered, self._op_modules)
+        return build_claims(self.pipeline, self.name, self.described, required=self._witness)
+
+    @cached_property
+    def _op_modules(self) -> tuple[str, ...]:
+        modules: list[str] = []
+        for suite in self._suites.values():
+            modules += suite.op_modules(self.pipeline.folders)
+        return tuple(modules)
 
     @cached_property
     def _declared_claims(self) -> Claims | None:

@@ -102,6 +102,10 @@ class Suite(ABC):
         """Return the targets of the jobs that are files, so that a change to one can select its job."""
         return []
 
+    def op_modules(self, folders: Folders) -> tuple[str, ...]:
+        """Return the paths of the suite's own op modules."""
+        return ()
+
     def import_folders(self, folders: Folders) -> list[Path]:
         """Return the folders from which the suite's test files import."""
         return []

@@ -48,6 +48,9 @@ class CatalogSuite(Suite):
     def run_job(self, context: JobContext) -> None:
         context.run_tests(lambda _: self._request(context, self._remaining(context)))
 
+    def op_modules(self, folders: Folders) -> tuple[str, ...]:
+        return tuple(str(folders.resolve(module)) for module in self.modules)
+
     def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
         return [context.folders.resolve(module).parent for module in self.modules]
 
@@ -68,7 +71,7 @@ class CatalogSuite(Suite):
             suite=context.name,
             framework=context.framework,
             dtype=context.dtype,
-            modules=tuple(str(context.folders.resolve(module)) for module in self.modules),
+            modules=self.op_modules(context.folders),
             edges=self.samples == "all",
             rehearse=context.rehearsal,
         )

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import pkgutil
 import sys
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,7 @@ class Framework:
     """Each part is loaded on first use: in the server if the framework may be forked, or else in each job."""
 
     def __init__(self, settings: WorkerSettings) -> None:
+        self.wants_witness = settings.witness
         self._settings = settings
 
     @cached_property
@@ -59,6 +61,13 @@ class Framework:
     def pytest_files(self) -> PytestFiles:
         """Return what runs the files of a pytest suite."""
         return PytestFiles(self._settings, self.watching.witness, self.runner.options.get("device", "cpu"))
+
+    def define_ops(self, op_modules: Sequence[str]) -> None:
+        """Import the suite's `preload` modules and some op modules. Any of them may define custom ops."""
+        if self._settings.preload:
+            _ = self.pytest_files
+        if op_modules:
+            importlib.import_module("opgate.catalog.load").own_entries(op_modules)
 
     def preload(self) -> None:
         """Load all that jobs will need, so that no forked process has to."""

@@ -104,6 +104,14 @@ class Runner(ABC):
     def claims(self) -> Iterable[tuple[str, DType]] | None:
         """Return the kernels that the build lists for this backend, or None if the framework cannot tell."""
 
+    def registered(self) -> Sequence[str]:
+        """Return the ops that have a kernel, if `claims` cannot tell their dtypes. `probe` is then asked for those."""
+        return ()
+
+    def probe(self, op: str) -> Sequence[DType]:
+        """Try a `registered` op on the device, and return the dtypes that it does not refuse. A crash is survived."""
+        return tuple(DType)
+
     def implementations(self) -> Mapping[str, Sequence[str]]:
         """Return the names of the kernels or overloads that share a cell, by `OP/DTYPE`, or by `OP` for all dtypes."""
         return {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import re
 import sys
@@ -120,6 +121,19 @@ def definitions(function: Callable[..., Any]) -> str:
     imports = "".join(re.findall(r"^import .*\n", inspect.getsource(module), re.MULTILINE))
     functions = [source for name, source in sources.items() if name in needed]
     return "\n\n".join([imports, *functions])
+
+
+def imported_by(runner: type) -> list[str]:
+    """Return the vendor's modules that the files of a runner's classes import with a plain, top-level `import`."""
+    modules = []
+    for base in runner.__mro__:
+        if base.__module__.partition(".")[0] in ("opgate", *sys.stdlib_module_names):
+            continue
+        for statement in ast.parse(inspect.getsource(sys.modules[base.__module__])).body:
+            if isinstance(statement, ast.Import):
+                modules += [alias.name for alias in statement.names]
+    known = ("opgate", "numpy", "torch", *sys.stdlib_module_names)
+    return [module for module in modules if module.partition(".")[0] not in known]
 
 
 def _reachable_from(start: str, sources: dict[str, str]) -> set[str]:

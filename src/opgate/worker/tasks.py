@@ -3,6 +3,7 @@
 import faulthandler
 import os
 import signal
+from dataclasses import replace
 from typing import NoReturn
 
 from opgate.model import UsageError, protocol
@@ -37,7 +38,12 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
     channel = reporter.channel
     match request:
         case protocol.Describe():
-            channel.send(_describe(framework))
+            channel.send(_describe(framework, request))
+        case protocol.ProbeDtypes():
+            framework.define_ops(request.modules)
+            for op in request.ops:
+                reporter.start(op)
+                channel.send(protocol.ProbedDtypes(tuple(runner.probe(op))))
         case protocol.CheckWitness():
             from opgate.worker.self_check import check_witness
 
@@ -63,16 +69,20 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
             raise UsageError(f"workers do not know the request {type(request).__name__}")
 
 
-def _describe(framework: Framework) -> protocol.Described:
+def _describe(framework: Framework, request: protocol.Describe) -> protocol.Described:
     runner = framework.runner
+    witness, no_witness = framework.watching
     claims = runner.claims()
-    return protocol.Described(
-        runner.build(),
-        None if claims is None else sorted(set(claims)),
-        framework.watching.no_witness,
-        corruptions_of(framework.watching.witness),
-        {key: tuple(names) for key, names in runner.implementations().items()},
-        tuple(runner.lacking()) if runner.declared else (),
+    described = protocol.Described(runner.build(), None if claims is None else sorted(set(claims)), no_witness)
+    if not framework.wants_witness:
+        return described
+    framework.define_ops(request.modules)
+    return replace(
+        described,
+        corruptions=corruptions_of(witness),
+        implementations={key: tuple(names) for key, names in runner.implementations().items()},
+        lacking=tuple(runner.lacking()) if runner.declared else (),
+        registered=tuple(runner.registered()) if claims is None else (),
     )
 
 

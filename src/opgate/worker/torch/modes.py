@@ -1,12 +1,23 @@
-"""torch's one mode. `opgate explain` copies this into stand-alone scripts, so it uses nothing of opgate's."""
+"""torch's modes. `opgate explain` copies these into stand-alone scripts, so they use nothing of opgate's."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """Hide calls from the witness, so that moving data about does not look like the op."""
+    torch.autograd._enable_record_function(False)
+    try:
+        yield
+    finally:
+        torch.autograd._enable_record_function(True)
 
 
 def to_device(array: Any, device: str, strided: bool = False) -> Any:
@@ -41,7 +52,6 @@ def eager(
     strided: bool,
 ) -> list[Any]:
     """Run the op, and return its outputs, or the gradients of the inputs at the positions `wanted`."""
-    unwatched = torch.utils._python_dispatch._disable_current_modes  # moving data about must not look like the op
     with unwatched():
         tensors = []
         for position, array in enumerate(inputs):
@@ -61,3 +71,45 @@ def eager(
         outputs = torch.autograd.grad(targets, sources, output_gradients)
     with unwatched():
         return [to_host(output) for output in outputs]
+
+
+def in_form(call: Callable[..., Any], forms: dict[str, str], device: str, **arguments: Any) -> list[Any]:
+    """Run the op as `eager` does, with some overloads replaced by others that work in place or take `out`."""
+    replaced = []
+
+    class Replacing(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[misc]
+        _should_skip_dynamo = classmethod(lambda _: False)  # or it would import dynamo, for a second
+
+        def __torch_dispatch__(self, overload: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if str(overload) not in forms:
+                return overload(*args, **(kwargs or {}))
+            replaced.append(overload)
+            namespace, packet, name = forms[str(overload)].split(".")
+            form = getattr(getattr(getattr(torch.ops, namespace), packet), name)
+            return written_by(form, overload, device, args, kwargs or {})
+
+    def call_in_form(*inputs: Any) -> Any:
+        with Replacing():
+            return call(*inputs)
+
+    outputs = eager(call_in_form, device=device, **arguments)
+    return outputs if replaced else []
+
+
+def written_by(form: Any, overload: Any, device: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Return the tensors that a form of an overload was to write to, whatever it returns."""
+    names = [argument.name for argument in form._schema.arguments if argument.is_out]
+    with unwatched():
+        if names:
+            plain = overload(*args, **kwargs)
+            like = plain if isinstance(plain, tuple) else (plain,)
+            targets = [torch.full(each.shape, 77, dtype=each.dtype, device="cpu").to(device) for each in like]
+        else:
+            targets = [args[0].cpu().clone().to(device)]
+    if names:
+        taken = {argument.name for argument in form._schema.arguments}
+        options = {name: value for name, value in kwargs.items() if name in taken}
+        form(*args, **options, **dict(zip(names, targets, strict=True)))
+    else:
+        form(targets[0], *args[1:], **kwargs)
+    return tuple(targets) if len(targets) > 1 else targets[0]

@@ -5,17 +5,25 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from opgate.catalog import Aten, Case, Op, Tensor
-from opgate.model import Build
+from opgate.catalog.load import built_in
+from opgate.model import Build, DType
 from opgate.worker import script
-from opgate.worker.runner import SEED, Runner, bind
-from opgate.worker.torch import modes
+from opgate.worker.runner import SEED, NoSuchFormError, NoSuchOpError, Runner, UnfitBuildError, bind
+from opgate.worker.torch import modes, probing
+from opgate.worker.torch.forms import IN_PLACE, OUT, forms_of
+from opgate.worker.torch.names import Spelling, label_of
+from opgate.worker.torch.registry import registered_overloads
+from opgate.worker.torch.scratch import SCRATCH
 from opgate.worker.torch.witness import TorchWitness
 from opgate.worker.witness import Witness
 
@@ -25,13 +33,23 @@ def _aten(op: Op) -> Aten | None:
 
 
 class TorchRunner(Runner):
-    """Runs ops on PyTorch. The option `device` is the device type, as `torch.device` takes it."""
+    """Runs ops on PyTorch. It takes these options.
+
+    `device` is the device type, as `torch.device` takes it. `imports` are the modules that register the device and its
+    kernels. `own_sources` are parts of paths: a library that overrides stock kernels earns only those that were
+    registered in such a file. `scratch` gives the positions of the outputs that need no proof, by custom op.
+    """
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
         self.device: str = options.get("device", "cpu")
-        with contextlib.suppress(ImportError):
-            importlib.import_module("torch._dynamo")  # or every job would import it on first use, for a second
+        for module in options.get("imports", ()):
+            try:
+                importlib.import_module(module)
+            except ImportError as error:
+                raise UnfitBuildError(f"torch {torch.__version__} cannot import {module} ({error})") from None
+        with contextlib.suppress(ImportError):  # or every job would import it for its first gradient
+            importlib.import_module("torch.fx.experimental.symbolic_shapes")
 
     def device_count(self) -> int | None:
         if self.device == "cpu":
@@ -45,44 +63,135 @@ class TorchRunner(Runner):
         return Build("torch", str(torch.__version__), identity)
 
     def claims(self) -> None:
-        """Return None: torch's registry has no dtype axis, so the claims come from a file."""
+        """Return None: the dispatcher lists no dtypes, so the claims come from `registered` and `probe`."""
+
+    def registered(self) -> Sequence[str]:
+        return sorted(self._overloads)
+
+    def probe(self, op: str) -> Sequence[DType]:
+        guessed = probing.attempts_by_schema(self._overloads.get(op, ()), self.device)
+        return probing.accepted_dtypes(chain(self._attempts_by_catalog(op), guessed))
+
+    def implementations(self) -> Mapping[str, Sequence[str]]:
+        labels = {}
+        for op, overloads in self._overloads.items():
+            labels[self._spelling.as_claimed(op)] = [label_of(overload) for overload in overloads]
+        return labels
+
+    def lacking(self) -> Sequence[str]:
+        return [name for name in self.declared if self._spelling.meant_by(name) is None]
 
     def witness(self, cache: Path) -> Witness:
-        return TorchWitness(self.backend, self.device)
+        return TorchWitness(
+            self.backend,
+            self.device,
+            cache,
+            spelling=self._spelling,
+            scratch={**SCRATCH, **self.options.get("scratch", {})},
+            own_sources=self.options.get("own_sources", ()),
+            work_counter=self.work_counter(cache),
+        )
+
+    def work_counter(self, cache: Path) -> Any:
+        """Return a C function `uint64_t ()`, from ctypes, for a library that stock kernels call only sometimes.
+
+        It counts what the library has run in the calling thread. A kernel is then the backend's own only if that grew.
+        """
+        return None
 
     def kernel(self, op: Op, gradient: bool) -> str | None:
         aten = _aten(op)
         if aten is None:
             return None
-        if gradient and aten.grad:
-            return aten.grad
-        return aten.kernel
+        name = aten.grad if gradient and aten.grad else aten.kernel
+        return self._spelling.as_claimed(self._spelling.meant_by(name) or name)
 
     def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
         return ["eager"]
 
+    def forms(self, case: Case) -> Sequence[str]:
+        if case.sample.is_edge:
+            return []
+        forms = [OUT] if self._forms(case, OUT) else []
+        if case.sample.inputs and self._forms(case, IN_PLACE) and _fits_in_place(case):
+            forms.append(IN_PLACE)
+        return forms
+
     def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
         if case.op.verify:
             torch.manual_seed(SEED)
-        arrays = modes.eager(_binding(case), **self._arguments(case, gradient))
+        function, arguments = self._mode(case, mode, gradient)
+        try:
+            arrays = function(self._binding(case), **arguments)
+        except NotImplementedError as error:
+            if mode in (IN_PLACE, OUT) and re.match(r"Could not run '.*' with arguments from", str(error)):
+                raise NoSuchFormError(str(error)) from None
+            raise
+        if mode in (IN_PLACE, OUT) and not arrays:
+            raise NoSuchOpError(f"the overload that this case calls has no {mode} form")
         return [Tensor.from_framework(array) for array in arrays]
 
     def script(self, case: Case, mode: str, gradient: bool) -> str:
-        arguments = self._arguments(case, gradient)
+        function, arguments = self._mode(case, mode, gradient)
         argument_lines = "".join(f"    {key}={script.literal(value)},\n" for key, value in arguments.items())
-        run = f"torch.manual_seed({SEED})\ngot = eager(\n    call,\n{argument_lines})\n"
-        call = script.traced("call", _binding(case), ["torch"], case.inputs)
-        return "\n\n".join([script.definitions(modes.eager), call, run])
+        imports = "".join(f"import {module}\n" for module in self._extensions())
+        run = f"{imports}torch.manual_seed({SEED})\ngot = {function.__name__}(\n    call,\n{argument_lines})\n"
+        call = script.traced("call", self._binding(case), ["torch"], case.inputs)
+        return "\n\n".join([script.definitions(function), call, run])
 
-    def _arguments(self, case: Case, gradient: bool) -> dict[str, Any]:
-        return {**case.arrays(gradient), "device": self.device, "strided": case.sample.is_strided}
+    @cached_property
+    def _spelling(self) -> Spelling:
+        return Spelling(self.declared)
+
+    @cached_property
+    def _dispatch_key(self) -> str:
+        return str(torch._C._dispatch_key_for_device(self.device))
+
+    @cached_property
+    def _overloads(self) -> dict[str, list[str]]:
+        return registered_overloads(self._dispatch_key, self.options.get("own_sources", ()))
+
+    def _extensions(self) -> list[str]:
+        """Return the modules that a script must import: the option's, and those that a subclass's own file imports."""
+        return list(dict.fromkeys([*self.options.get("imports", ()), *script.imported_by(type(self))]))
+
+    def _forms(self, case: Case, form: str) -> dict[str, str]:
+        aten = _aten(case.op)
+        op = self._spelling.meant_by(aten.kernel) if aten else None
+        return forms_of(op, form, self._dispatch_key) if op else {}
+
+    def _mode(self, case: Case, mode: str, gradient: bool) -> tuple[Callable[..., Any], dict[str, Any]]:
+        """Return the function in `modes` that implements `mode`, and all its arguments but the first."""
+        arguments = {**case.arrays(gradient), "device": self.device, "strided": case.sample.is_strided}
+        if mode in (IN_PLACE, OUT):
+            return modes.in_form, {"forms": self._forms(case, mode), **arguments}
+        return modes.eager, arguments
+
+    def _binding(self, case: Case) -> Callable[..., Any]:
+        aten = _aten(case.op)
+        assert aten is not None
+        namespace, _, name = (self._spelling.meant_by(aten.kernel) or aten.kernel).rpartition("::")
+
+        def call_op(module: Any, *inputs: Any, **attrs: Any) -> Any:
+            return getattr(getattr(module.ops, namespace or "aten"), name)(*inputs, *attrs.values())
+
+        return bind(aten.call or call_op, case.sample.attrs, lambda module, dtype: getattr(module, dtype.long_name))
+
+    def _attempts_by_catalog(self, kernel: str) -> Iterator[probing.Attempt]:
+        """Yield a call with valid arguments, if the catalog has the kernel."""
+        for op in built_in():
+            aten = _aten(op)
+            if aten and kernel in (aten.kernel, aten.grad) and not op.pattern:
+                yield partial(self._run_first_sample, op, kernel != aten.kernel)
+                return
+
+    def _run_first_sample(self, op: Op, gradient: bool, dtype: DType) -> None:
+        if dtype not in op.dtypes or (gradient and not dtype.is_float):
+            raise probing.CannotTryError
+        self.run(Case(op, op.samples_for(dtype)[0], dtype), "eager", gradient)
 
 
-def _binding(case: Case) -> Callable[..., Any]:
-    aten = _aten(case.op)
-    assert aten is not None
-
-    def call_aten_op(module: Any, *inputs: Any, **attrs: Any) -> Any:
-        return getattr(module.ops.aten, aten.kernel)(*inputs, *attrs.values())
-
-    return bind(aten.call or call_aten_op, case.sample.attrs, lambda module, dtype: getattr(module, dtype.long_name))
+def _fits_in_place(case: Case) -> bool:
+    """Return whether the op's one output has the shape and the dtype of its first input."""
+    first = case.inputs[0]
+    return [(output.values.shape, output.dtype) for output in case.expected] == [(first.values.shape, first.dtype)]

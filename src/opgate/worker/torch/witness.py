@@ -1,87 +1,112 @@
-"""Sees every aten op that the dispatcher reaches, gradients too."""
+"""Compiles and loads witness.cc."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache, reduce
+import ctypes
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
-
 from opgate.model import Cell, DType, UsageError
-from opgate.worker.witness import Witness
+from opgate.model.proof import CORRUPTIONS, Corruption, Output
+from opgate.worker.native import compile_for_torch
+from opgate.worker.runner import NoWitnessError
+from opgate.worker.torch.names import Spelling, label_of, op_of
+from opgate.worker.witness import Route, Sighting, Witness, cells_by
 
-
-@cache
-def dtype_of(dtype: Any) -> DType | None:
-    try:
-        return DType.parse(str(dtype).removeprefix("torch."))
-    except UsageError:
-        return None
-
-
-def _tensors(values: Any) -> list[Any]:
-    return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
-
-
-def _kernel_dtype(op: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
-    """torch's kernels have no dtype in their key. Adding bf16 to fp32 must count as fp32, and a mask as nothing."""
-    given = [each.dtype for each in inputs if each.dtype != torch.bool] or [each.dtype for each in inputs]
-    pointwise = torch.Tag.pointwise in op.tags
-    if outputs and (not given or outputs[0].dtype in given or (not pointwise and outputs[0].dtype == inputs[0].dtype)):
-        return outputs[0].dtype
-    return reduce(torch.promote_types, given) if pointwise else given[0]
+SOURCE = Path(__file__).with_name("witness.cc")
+ALL_OUTPUTS = -1
+ROUTES = list(Route)
+"""By their numbers in calls.h. A higher number there is a kernel that is not the backend's."""
 
 
 class TorchWitness(Witness):
-    def __init__(self, backend: str, device: str) -> None:
-        self._backend, self._device = backend, device
-        self._entered: set[Cell] = set()
-        self._corrupted: Cell | None = None
-        self._changed = False
-        self._mode = _Mode(self)
-        self._mode.__enter__()
+    """Sees every op that the dispatcher reaches, and who did its work."""
+
+    def __init__(
+        self,
+        backend: str,
+        device: str,
+        cache: Path,
+        *,
+        spelling: Spelling,
+        scratch: Mapping[str, Sequence[int]],
+        own_sources: Sequence[str],
+        work_counter: Any,
+    ) -> None:
+        """`TorchRunner` explains the last three arguments."""
+        self._backend = backend
+        self._spelling = spelling
+        self._scratch = scratch
+        self._sightings_by_line: dict[bytes, list[Sighting]] = {}
+        try:
+            self._library = ctypes.CDLL(str(compile_for_torch(SOURCE, cache, ["-O1", "-fno-access-control"])))
+        except OSError as error:
+            raise NoWitnessError(f"the witness does not load ({error}); delete {cache} and run again") from error
+        self._library.opgate_install.restype = ctypes.c_bool
+        self._library.opgate_look.restype = ctypes.c_char_p
+        self._library.opgate_changed.restype = ctypes.c_bool
+        if not self._library.opgate_install(device.encode(), "\n".join(own_sources).encode(), work_counter):
+            raise NoWitnessError(f"torch has no device {device!r}; name its extension in the runner's option `imports`")
 
     def take(self) -> set[Cell]:
-        entered, self._entered = self._entered, set()
-        return entered
+        return cells_by(self.look(), Route.NATIVE)
+
+    def look(self) -> set[Sighting]:
+        sightings = set()
+        for line in self._library.opgate_look().splitlines():
+            if line not in self._sightings_by_line:
+                self._sightings_by_line[line] = self._read(line.decode())
+            sightings.update(self._sightings_by_line[line])
+        return sightings
 
     def corrupt(self, cell: Cell | None) -> None:
-        self._corrupted = cell
+        self._corrupt(cell, ALL_OUTPUTS, Corruption.ZEROS)
+
+    def corrupt_output(self, cell: Cell, output: Output, corruption: Corruption) -> None:
+        self._corrupt(cell, output.position, corruption)
 
     def changed(self) -> bool:
-        changed, self._changed = self._changed, False
-        return changed
+        return bool(self._library.opgate_changed())
 
-    def see(self, op: Any, arguments: Any, result: Any) -> Any:
-        """Record a call, and give its result or a wrong one."""
-        inputs, outputs = _tensors(arguments), _tensors(result)
-        if not (inputs or outputs) or not (dtype := dtype_of(_kernel_dtype(op, inputs, outputs))):
-            return result
-        devices = (each.device.type for each in [*inputs, *outputs])
-        device = next((each for each in devices if each != "cpu"), "cpu")
-        name = op.overloadpacket.__name__
-        name = name if name.endswith("__") else name.removesuffix("_")  # in place or not, it is one kernel
-        cell = Cell(self._backend if device == self._device else device, name, dtype)
-        self._entered.add(cell)
-        if cell != self._corrupted:
-            return result
-        return tree_map(lambda each: self._wrong(each, op._schema.is_mutable), result)
+    def _corrupt(self, cell: Cell | None, position: int, corruption: Corruption) -> None:
+        op = self._spelling.meant_by(cell.op) if cell and cell.backend == self._backend else None
+        if cell is None or op is None:
+            self._library.opgate_corrupt(None, None, 0, 0)
+            return
+        qualified = op if "::" in op else f"aten::{op}"
+        dtype = cell.dtype.long_name
+        self._library.opgate_corrupt(qualified.encode(), dtype.encode(), position, CORRUPTIONS.index(corruption))
 
-    def _wrong(self, output: Any, in_place: bool) -> Any:
-        if not isinstance(output, torch.Tensor) or output.layout != torch.strided or not output.numel():
-            return output
-        self._changed = True
-        # A new tensor unless the op writes in place: a view shares its memory with an input.
-        return (output if in_place else torch.empty_like(output)).fill_(int(not output.any()))
+    def _read(self, line: str) -> list[Sighting]:
+        """Return what one line of `opgate_look` says."""
+        overload, device, dtype_name, route_number, given, possible = line.split()
+        dtype = _dtype_of(dtype_name)
+        if dtype is None:
+            return []
+        op = op_of(overload)
+        cell = Cell(self._backend, self._spelling.as_claimed(op), dtype)
+        if int(route_number) >= len(ROUTES):
+            return [Sighting(cell._replace(backend=self._foreign(device)))]
+        route = ROUTES[int(route_number)]
+        outputs = None
+        if int(possible) > 1 or int(given) > 1:
+            positions = [position for position in range(int(given).bit_length()) if int(given) >> position & 1]
+            outputs = tuple(Output(position) for position in positions if position not in self._scratch.get(op, ()))
+        sightings = [Sighting(cell, route, label_of(overload), outputs)]
+        if route in (Route.FALLBACK, Route.UNREGISTERED):
+            sightings.append(Sighting(cell._replace(backend=self._foreign("cpu"))))
+        return sightings
+
+    def _foreign(self, device: str) -> str:
+        """Return the backend to name for a kernel that is not this backend's own."""
+        return "stock" if device == self._backend else device
 
 
-class _Mode(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, witness: TorchWitness) -> None:
-        super().__init__()
-        self._witness = witness
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self._witness.see(op, (args, kwargs), op(*args, **(kwargs or {})))
+@cache
+def _dtype_of(name: str) -> DType | None:
+    try:
+        return DType.parse(name)
+    except UsageError:
+        return None

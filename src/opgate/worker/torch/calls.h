@@ -1,0 +1,241 @@
+// Follows one call from its start to its end, and decides who did its work. Included by witness.cc.
+#pragma once
+#include <bit>
+
+#include "overloads.h"
+
+namespace {
+
+// What the runner has said of its backend.
+struct {
+  c10::DeviceType device;
+  c10::DispatchKey key;
+  std::vector<std::string> own_sources;  // if any, a kernel is the backend's only if registered in such a file
+  uint64_t (*work_counter)();            // if set, a kernel is the backend's only if this grew while it ran
+} backend;
+
+// The first four are in the order of opgate.worker.witness.Route.
+enum class Route {
+  kNative,
+  kComposite,
+  kFallback,
+  kUnregistered,
+  kForeign,  // the kernel of another device, or a stock one
+  kUnseen,   // no kernel for plain tensors ran at this level, so only the calls within count
+};
+
+enum class Registration { kOwn, kStock, kExplicitComposite, kImplicitComposite, kNone };
+
+// What the calls within a call have done. Sizes are numbers of elements.
+struct Inside {
+  bool fell_back = false;
+  bool has_computing_part = false;
+  bool cpu_ran_same_op = false;
+  int64_t cpu_read = 0;    // the largest input of a computation on the CPU
+  int64_t cpu_made = 0;    // its largest result, masks apart
+  int64_t cpu_masked = 0;  // its largest bool result
+  int64_t downloaded = 0;
+  int64_t uploaded = 0;
+  std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> uploads;
+
+  void Add(Inside&& other) {
+    fell_back |= other.fell_back;
+    has_computing_part |= other.has_computing_part;
+    cpu_read = std::max(cpu_read, other.cpu_read);
+    cpu_made = std::max(cpu_made, other.cpu_made);
+    cpu_masked = std::max(cpu_masked, other.cpu_masked);
+    downloaded += other.downloaded;
+    uploaded += other.uploaded;
+    for (auto& storage : other.uploads) uploads.push_back(std::move(storage));
+  }
+};
+
+struct Call {
+  const Overload* overload;
+  c10::DeviceType device = c10::kCPU;
+  bool source_is_cpu = false;
+  bool is_plain = true;
+  bool is_autocast = false;  // for some ops, autocast casts the inputs and calls the op again
+  Registration registration = Registration::kNone;
+  uint64_t dtypes = 0;        // a bit for the dtype of each input
+  uint64_t shaped_dtypes = 0;  // the same without 0-d inputs
+  c10::ScalarType first_dtype = c10::ScalarType::Undefined;
+  c10::ScalarType first_number_dtype = c10::ScalarType::Undefined;  // a mask is no number
+  int64_t largest_input = 0;
+  uint64_t work_before = 0;
+  int exceptions_before = 0;
+  Inside inside;
+  std::vector<c10::IValue> arguments;  // kept only where they are needed: a reference may change what a kernel does
+};
+
+constexpr uint64_t Bit(c10::ScalarType dtype) { return uint64_t{1} << static_cast<int>(dtype); }
+
+// Each of these handles a call in its own way, and calls the op again if a kernel is to run.
+constexpr c10::DispatchKeySet kIntercepting({
+    c10::DispatchKey::Python,
+    c10::DispatchKey::PreDispatch,
+    c10::DispatchKey::Functionalize,
+    c10::DispatchKey::FuncTorchDynamicLayerFrontMode,
+    c10::DispatchKey::Batched,
+    c10::DispatchKey::ZeroTensor,
+});
+
+Registration RegistrationOf(const Overload& overload) {
+  const auto& entry = overload.handle.operatorDef_->op;
+  const auto* kernel = entry.getKernelForDispatchKey(backend.key);
+  if (!kernel) {
+    const auto* composite = entry.getKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional);
+    if (!composite) composite = entry.getKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd);
+    // For a custom op, that key only says that the author's one kernel serves every device.
+    if (composite) return overload.is_aten ? Registration::kExplicitComposite : Registration::kOwn;
+    const bool is_implicit = entry.getKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+    return is_implicit ? Registration::kImplicitComposite : Registration::kNone;
+  }
+  if (backend.own_sources.empty() || !overload.is_aten) return Registration::kOwn;
+  const auto is_source = [&](const std::string& part) { return kernel->debug.find(part) != std::string::npos; };
+  return std::ranges::any_of(backend.own_sources, is_source) ? Registration::kOwn : Registration::kStock;
+}
+
+void Begin(Call& call, c10::ArrayRef<const c10::IValue> arguments) {
+  const Overload& overload = *call.overload;
+  const auto local = c10::impl::tls_local_dispatch_key_set();
+  c10::DispatchKeySet keys = local.included_;
+  for (size_t n = 0; n < arguments.size() && n < overload.is_out.size(); ++n) {
+    if (arguments[n].isDevice() && call.device == c10::kCPU) call.device = arguments[n].toDevice().type();
+    ForEachTensor(arguments[n], [&](const at::Tensor& tensor) {
+      keys = keys | tensor.key_set();
+      if (keys.has(c10::DispatchKey::Python) || !tensor.key_set().has(c10::DispatchKey::Dense) || tensor.is_nested()) {
+        call.is_plain = false;  // asking a subclass for its size would run its code
+        return;
+      }
+      if (call.device == c10::kCPU) call.device = tensor.device().type();
+      if (n == overload.source) call.source_is_cpu = tensor.is_cpu();
+      if (overload.is_out[n] || tensor.unsafeGetTensorImpl()->is_wrapped_number()) return;
+      const auto dtype = tensor.scalar_type();
+      if (!call.dtypes) call.first_dtype = dtype;
+      if (!(call.dtypes & ~Bit(at::kBool))) call.first_number_dtype = dtype;
+      call.dtypes |= Bit(dtype);
+      if (tensor.dim()) call.shaped_dtypes |= Bit(dtype);
+      call.largest_input = std::max(call.largest_input, tensor.numel());
+    });
+  }
+  if ((keys - local.excluded_).raw_repr() & kIntercepting.raw_repr()) call.is_plain = false;
+  call.is_autocast = (keys - local.excluded_).raw_repr() & c10::autocast_dispatch_keyset.raw_repr();
+  call.registration = RegistrationOf(overload);
+  call.exceptions_before = std::uncaught_exceptions();
+  if (backend.work_counter) call.work_before = backend.work_counter();
+}
+
+c10::ScalarType Promoted(uint64_t dtypes) {
+  auto promoted = static_cast<c10::ScalarType>(std::countr_zero(dtypes));
+  for (dtypes &= dtypes - 1; dtypes; dtypes &= dtypes - 1) {
+    try {
+      promoted = c10::promoteTypes(promoted, static_cast<c10::ScalarType>(std::countr_zero(dtypes)));
+    } catch (const c10::Error&) {  // fp8 promotes to nothing
+    }
+  }
+  return promoted;
+}
+
+// torch's kernels have no dtype in their key. Adding bf16 to fp32 must count as fp32, and a mask as nothing.
+c10::ScalarType DtypeOf(const Call& call, const at::Tensor* output) {
+  const uint64_t numbers = call.dtypes & ~Bit(at::kBool) ? call.dtypes & ~Bit(at::kBool) : call.dtypes;
+  const bool is_pointwise = call.overload->is_pointwise;
+  if (output) {
+    const auto dtype = output->scalar_type();
+    const bool is_given = is_pointwise ? numbers == Bit(dtype) : numbers & Bit(dtype) || dtype == call.first_dtype;
+    if (!numbers || is_given) return dtype;
+  }
+  if (!numbers || !is_pointwise) return call.first_number_dtype;
+  const auto of_all = Promoted(numbers);
+  if (!(call.shaped_dtypes & numbers)) return of_all;
+  const auto of_shaped = Promoted(call.shaped_dtypes & numbers);  // a 0-d input counts only if it is of a higher kind
+  const auto kind = [](c10::ScalarType dtype) { return 2 * c10::isComplexType(dtype) + c10::isFloatingType(dtype); };
+  return kind(of_all) > kind(of_shaped) ? of_all : of_shaped;
+}
+
+bool IsUpload(const Call& call, const at::Tensor* output) {
+  return call.overload->role == Role::kCopy && call.source_is_cpu && output && !output->is_cpu();
+}
+
+bool IsDownload(const Call& call, const at::Tensor* output) {
+  return call.overload->role == Role::kCopy && !call.source_is_cpu && output && output->is_cpu();
+}
+
+// Whether a kernel fell back by hand. Reading a size back or sending a small table over is not that.
+bool CpuMadeOutput(const Call& call, const at::Tensor* output) {
+  if (backend.work_counter || IsUpload(call, output) || IsDownload(call, output)) return false;
+  const Inside& inside = call.inside;
+  const int64_t size = output ? output->numel() : 1;
+  const int64_t whole_input = std::max<int64_t>(call.largest_input, 2);
+  const int64_t made = output && output->scalar_type() == at::kBool ? inside.cpu_masked : inside.cpu_made;
+  if (inside.cpu_ran_same_op) return true;
+  if (!size) return false;
+  if (inside.cpu_read >= whole_input && (size == 1 || made >= size)) return true;
+  if (inside.downloaded >= whole_input && size == 1) return true;
+  if (inside.downloaded > 1 && inside.uploaded >= size) return true;
+  const auto holds_output = [&](const auto& upload) {
+    return upload._unsafe_get_target() == output->storage().unsafeGetStorageImpl();
+  };
+  return output && output->has_storage() && std::ranges::any_of(inside.uploads, holds_output);
+}
+
+Route RouteOfComposite(const Call& call) {
+  const bool has_part = call.inside.has_computing_part;
+  switch (call.overload->role) {
+    case Role::kFrontDoor: return backend.own_sources.empty() || has_part ? Route::kNative : Route::kForeign;
+    case Role::kView:
+    case Role::kCopy: return has_part || !backend.own_sources.empty() ? Route::kComposite : Route::kNative;
+    default: return Route::kComposite;
+  }
+}
+
+Route RouteByWork(const Call& call) {
+  if (backend.work_counter() == call.work_before) return Route::kForeign;
+  if (call.registration == Registration::kImplicitComposite) return Route::kComposite;
+  const bool passed_it_on = call.inside.has_computing_part && call.overload->role != Role::kFrontDoor;
+  return passed_it_on && call.registration != Registration::kOwn ? Route::kComposite : Route::kNative;
+}
+
+Route RouteOf(const Call& call, const at::Tensor* output) {
+  if (!call.is_plain || call.overload->role == Role::kToCpu) return Route::kUnseen;
+  if (call.device != backend.device || call.registration == Registration::kStock) {
+    return call.registration == Registration::kImplicitComposite ? Route::kUnseen : Route::kForeign;
+  }
+  if (backend.work_counter) return RouteByWork(call);
+  if (call.registration == Registration::kNone) return Route::kUnregistered;
+  if (call.registration == Registration::kOwn) {
+    return call.inside.fell_back || CpuMadeOutput(call, output) ? Route::kFallback : Route::kNative;
+  }
+  if (call.inside.fell_back || CpuMadeOutput(call, output)) return Route::kUnregistered;
+  return call.registration == Registration::kImplicitComposite ? Route::kComposite : RouteOfComposite(call);
+}
+
+// Tells the enclosing call what this one has done.
+void PassUp(Call& call, Route route, const at::Tensor* output, Call& outer) {
+  const Role role = call.overload->role;
+  const bool computes = role == Role::kCompute || role == Role::kFrontDoor;
+  Inside& inside = outer.inside;
+  if (role == Role::kScalarRead || call.device == c10::kMeta) return;
+  if (role == Role::kToCpu) inside.fell_back |= call.device == backend.device && call.device != c10::kCPU;
+  if (outer.is_autocast && !call.is_autocast && call.overload == outer.overload) outer.is_plain = false;
+  if (IsUpload(call, output)) {
+    inside.uploaded += output->numel();
+    inside.uploads.emplace_back(output->storage().getWeakStorageImpl());
+    inside.fell_back |= call.inside.fell_back;
+  } else if (IsDownload(call, output)) {
+    inside.downloaded += output->numel();
+  } else if (route == Route::kForeign && computes) {
+    inside.cpu_ran_same_op |= call.overload->op == outer.overload->op;
+    inside.cpu_read = std::max(inside.cpu_read, call.largest_input);
+    int64_t& made = output && output->scalar_type() == at::kBool ? inside.cpu_masked : inside.cpu_made;
+    made = std::max(made, output ? output->numel() : 0);
+  } else {
+    inside.fell_back |= route == Route::kFallback || route == Route::kUnregistered;
+    inside.has_computing_part |= route == Route::kNative && computes;
+    inside.cpu_ran_same_op |= call.inside.cpu_ran_same_op && call.overload->op == outer.overload->op;
+    inside.Add(std::move(call.inside));
+  }
+}
+
+}  // namespace

@@ -1,0 +1,149 @@
+// Records which of torch's kernels run, in every thread. Compiled once per build against the build's own headers.
+//
+// It is a RecordFunction callback, as the profiler is, so a call takes the path that it takes unwatched. A dispatch
+// mode would not do: it changes that path, and cannot tell a kernel from a fallback. A call's schema and an op's
+// registrations are private, hence -fno-access-control.
+#include <ATen/record_function.h>
+#include <pthread.h>
+
+#include <tuple>
+
+#include "calls.h"
+#include "corruption.h"
+
+#define API extern "C" __attribute__((visibility("default")))
+
+namespace {
+
+constexpr int kAllOutputs = -1;
+
+struct Target {
+  std::string dtype;
+  int position;
+  opgate::Corruption corruption;
+} target;
+std::atomic<int> target_op = -1;
+std::atomic<bool> changed;
+
+// The last number has a bit for each output that the call gave.
+std::set<std::tuple<const Overload*, c10::DeviceType, c10::ScalarType, Route, uint64_t>> sightings;
+
+thread_local std::vector<Call> calls;  // those that have begun and not ended
+
+const Overload* OverloadOf(const at::RecordFunction& function) {
+  const auto* schema = std::get_if<at::RecordFunction::schema_ref_t>(&function.fn_);
+  return schema ? OverloadOf(schema->get()) : nullptr;  // a mere label has no schema
+}
+
+std::string NameOf(c10::ScalarType dtype) { return std::string(c10::getDtypeNames(dtype).first); }
+
+std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function) {
+  const Overload* overload = OverloadOf(function);
+  if (!overload) return nullptr;
+  Call call{overload};
+  Begin(call, function.inputs());
+  if (!overload->written.empty() || overload->op == target_op) {
+    call.arguments.assign(function.inputs().begin(), function.inputs().end());
+  }
+  calls.push_back(std::move(call));
+  return nullptr;
+}
+
+// Whether a kernel of the same cell made this call, as one overload calls another. Only the outer call then counts.
+bool IsPartOfSameCell(const Call& call) {
+  return std::ranges::any_of(calls, [&](const Call& outer) {
+    return outer.overload->op == call.overload->op && outer.registration == Registration::kOwn && outer.is_plain &&
+           outer.device == call.device && (outer.dtypes & call.dtypes) == call.dtypes &&
+           outer.is_autocast == call.is_autocast;
+  });
+}
+
+void CorruptIfAsked(const Call& call, c10::ScalarType dtype, c10::ArrayRef<const c10::IValue*> outputs) {
+  if (call.overload->op != target_op) return;
+  std::unique_lock lock(mutex);
+  const Target wanted = target;
+  lock.unlock();
+  if (NameOf(dtype) != wanted.dtype) return;
+  for (size_t n = 0; n < outputs.size(); ++n) {
+    if (wanted.position != kAllOutputs && wanted.position != n) continue;
+    const bool in_place = n >= call.overload->in_place.size() || call.overload->in_place[n];
+    if (Corrupt(*outputs[n], in_place && call.overload->role != Role::kView, call, wanted.corruption)) changed = true;
+  }
+}
+
+void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
+  if (calls.empty() || !std::holds_alternative<at::RecordFunction::schema_ref_t>(function.fn_)) return;
+  Call call = std::move(calls.back());
+  calls.pop_back();
+  const Overload& overload = *call.overload;
+  const auto& stack = function.outputs();
+  const bool raised = std::uncaught_exceptions() > call.exceptions_before || stack.size() < overload.in_place.size();
+
+  c10::SmallVector<const c10::IValue*, 4> outputs;
+  if (!raised && call.is_plain) {
+    for (size_t n = stack.size() - overload.in_place.size(); n < stack.size(); ++n) outputs.push_back(&stack[n]);
+    for (size_t n : overload.written) outputs.push_back(&call.arguments[n]);
+  }
+  const at::Tensor* first = nullptr;
+  uint64_t given = 0;
+  for (size_t n = 0; n < outputs.size() && n < 64; ++n) {
+    ForEachTensor(*outputs[n], [&](const at::Tensor& tensor) {
+      if (tensor.key_set().has(c10::DispatchKey::Python)) return;
+      if (!first) first = &tensor;
+      if (tensor.numel()) given |= uint64_t{1} << n;
+    });
+  }
+
+  Route route = RouteOf(call, first);
+  if (raised && route != Route::kUnregistered) route = Route::kUnseen;
+  if (!calls.empty()) PassUp(call, route, first, calls.back());
+  const auto dtype = DtypeOf(call, first);
+  if (route == Route::kUnseen || dtype == c10::ScalarType::Undefined) return;
+  if (route == Route::kNative && IsPartOfSameCell(call)) route = Route::kComposite;
+  if (route == Route::kNative) CorruptIfAsked(call, dtype, outputs);
+  std::lock_guard lock(mutex);
+  sightings.insert({&overload, call.device, dtype, route, given});
+}
+
+}  // namespace
+
+// `own_sources` has a line for each. Returns false for a device that torch does not know.
+API bool opgate_install(const char* device, const char* own_sources, uint64_t (*work_counter)()) {
+  try {
+    backend.device = c10::Device(device).type();
+    backend.key = c10::computeDispatchKey(at::kFloat, at::kStrided, c10::Device(backend.device));
+  } catch (const c10::Error&) {
+    return false;
+  }
+  std::istringstream lines(own_sources);
+  for (std::string line; std::getline(lines, line);) backend.own_sources.push_back(line);
+  backend.work_counter = work_counter;
+  new auto(c10::Dispatcher::singleton().addRegistrationListener(std::make_unique<RemovalListener>()));
+  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  at::addGlobalCallback(
+      at::RecordFunctionCallback(OnStart, OnEnd).needsInputs(true).needsOutputs(true).scopes({at::RecordScope::FUNCTION}));
+  return true;
+}
+
+// The calls since the last look, a line each: overload, device, dtype, route, the outputs' bits, how many it may have.
+API const char* opgate_look() {
+  thread_local std::string text;
+  std::ostringstream lines;
+  std::lock_guard lock(mutex);
+  for (const auto& [overload, device, dtype, route, given] : sightings) {
+    lines << overload->name << ' ' << c10::DeviceTypeName(device, true) << ' ' << NameOf(dtype) << ' ' << int(route)
+          << ' ' << given << ' ' << overload->tensor_outputs << '\n';
+  }
+  sightings.clear();
+  return (text = lines.str()).c_str();
+}
+
+// From now on, corrupts one output of an op such as `aten::add`, or all with kAllOutputs. A null op stops that.
+API void opgate_corrupt(const char* op, const char* dtype, int position, opgate::Corruption corruption) {
+  std::lock_guard lock(mutex);
+  if (op) target = {dtype, position, corruption};
+  target_op = op ? OpNumber(op) : -1;
+}
+
+// Whether an output has been corrupted since the last call.
+API bool opgate_changed() { return changed.exchange(false); }
