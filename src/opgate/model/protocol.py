@@ -226,6 +226,8 @@ class Described:
     """The ops of the claims file that the build does not have."""
     registered: tuple[str, ...] = ()
     """The ops that have a kernel, where `claims` is None."""
+    libraries: str = ""
+    """With `registered`, a digest of the shared libraries that are loaded."""
 
 
 @dataclass(frozen=True)

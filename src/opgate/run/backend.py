@@ -19,7 +19,8 @@ from opgate.run.claims import Claims, build_claims, declared_claims, require_cla
 from opgate.run.file_stamps import Stamps, stamps_of
 from opgate.run.hardware import Hardware
 from opgate.run.interpreter import import_paths, installed_interpreter, named_interpreter
-from opgate.run.probing import probe_dtypes
+from opgate.run.probing import probe_dtypes, remembered
+from opgate.run.variables import steering_variables
 from opgate.run.witness_check import witness_fault
 from opgate.run.worker import Launch, Worker, WorkerPool, lent_packages
 from opgate.suites.base import Suite, WorkerSetup
@@ -94,10 +95,22 @@ class BackendRuntime:
         if self._declared_claims:
             return self._declared_claims
         if self.described.registered:
-            with self.hardware.lease(1) as lease:
-                worker = self.worker(None, lease.devices)
-                return probe_dtypes(worker, lease, self.described.registered, self._op_modules)
+            return remembered(self._all_that_decides_dtypes(), self._probe_dtypes)
         return build_claims(self.pipeline, self.name, self.described, required=self._witness)
+
+    def _probe_dtypes(self) -> Claims:
+        with self.hardware.lease(1) as lease:
+            return probe_dtypes(self.worker(None, lease.devices), lease, self.described.registered, self._op_modules)
+
+    def _all_that_decides_dtypes(self) -> object:
+        """Return the build, the kind of device, the variables and the stamps of all code that a worker may load."""
+        paths = [Path(module).parent for module in self._op_modules]
+        for suite in self._suites.values():
+            paths += [*self.installed(suite), *suite.import_folders(self.pipeline.folders)]
+        code = [self.stamps(path).code for path in sorted(set(paths))]
+        device = self.hardware.devices[0]
+        variables = (self.config.env, steering_variables(self.name))
+        return self.described, self.runner, device.model, device.arch, variables, code
 
     @cached_property
     def _op_modules(self) -> tuple[str, ...]:

@@ -2,27 +2,13 @@
 
 import datetime
 import hashlib
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.manifest import Fingerprint
 from opgate.run.backend import BackendRuntime
-
-VARIABLE_PREFIXES = (
-    "PYTHON",
-    "PYTEST_PLUGINS",
-    "LD_",
-    "OMP_",
-    "MKL_",
-    "FLAGS_",
-    "PADDLE_",
-    "TORCH",
-    "PYTORCH_",
-    "ATEN_",
-)
-"""With the backend's own name, how the variables begin that steer an interpreter or a framework."""
+from opgate.run.variables import steering_variables
 
 
 def fingerprint(runtime: BackendRuntime, inputs: Iterable[Path]) -> Fingerprint:
@@ -44,12 +30,7 @@ def _settings(pipeline: Pipeline, backend: str) -> object:
         for waiver in pipeline.waivers
         if not waiver.run and not waiver.expired(today)
     ]
-    prefixes = (*VARIABLE_PREFIXES, f"{backend.upper()}_")
-    variables = []
-    for name, value in sorted(os.environ.items()):
-        if name.startswith(prefixes) and "VISIBLE" not in name:  # another card of the same kind will do
-            variables.append((name, value))
-    return pipeline.config.gate.evidence, not_run, variables
+    return pipeline.config.gate.evidence, not_run, steering_variables(backend)
 
 
 def _digest(value: object) -> str:

@@ -1,9 +1,12 @@
 """Carries out a request in a forked process."""
 
 import faulthandler
+import hashlib
 import os
+import re
 import signal
 from dataclasses import replace
+from pathlib import Path
 from typing import NoReturn
 
 from opgate.model import UsageError, protocol
@@ -83,7 +86,17 @@ def _describe(framework: Framework, request: protocol.Describe) -> protocol.Desc
         implementations={key: tuple(names) for key, names in runner.implementations().items()},
         lacking=tuple(runner.lacking()) if runner.declared else (),
         registered=tuple(runner.registered()) if claims is None else (),
+        libraries=_loaded_libraries() if claims is None else "",
     )
+
+
+def _loaded_libraries() -> str:
+    """Return a digest of the paths, sizes and times of the shared libraries in this process."""
+    stamps = []
+    for path in sorted(set(re.findall(r"/.*\.so[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE))):
+        stat = Path(path).stat()
+        stamps.append((path, stat.st_size, stat.st_mtime_ns))
+    return hashlib.sha256(ascii(stamps).encode()).hexdigest()
 
 
 def _restore_crash_signals() -> None:

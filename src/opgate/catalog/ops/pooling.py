@@ -161,6 +161,16 @@ def with_index_op(rank: int, samples: Sequence[Sample]) -> Op:
     )
 
 
+def torch_with_index(t: Any, x: Any, exclusive: bool, last: bool, **attrs: Any) -> Any:
+    return functional(t, x, options={"return_indices": True}, **attrs)
+
+
+def torch_with_index_op(kernel: str, samples: Sequence[Sample]) -> Op:
+    """torch's indices are int64, and Paddle's int32."""
+    renamed = [replace(each, name=f"{each.name}_indices") for each in samples]
+    return Op(kernel, max_with_index, renamed, torch=Aten(kernel, torch_with_index))
+
+
 OPS = [
     pool_op("pool2d", MAXIMA, "max_pool2d_with_indices"),
     pool_op("pool2d", MEANS, "avg_pool2d"),
@@ -184,6 +194,10 @@ OPS = [
     pool_op("pool3d", adaptive("avg", 3), "_adaptive_avg_pool3d"),
     with_index_op(2, [*planes("max")[:3], *adaptive("max", 2)]),
     with_index_op(3, [*volumes("max"), *adaptive("max", 3)]),
+    torch_with_index_op("max_pool2d_with_indices", planes("max")[:3]),
+    torch_with_index_op("max_pool3d_with_indices", volumes("max")),
+    torch_with_index_op("adaptive_max_pool2d", adaptive("max", 2)),
+    torch_with_index_op("adaptive_max_pool3d", adaptive("max", 3)),
     *(
         Op(f"adaptive_max_pool{n}d", pool, adaptive("max", n), torch=aten(f"adaptive_max_pool{n}d"), grad=True)
         for n in (2, 3)

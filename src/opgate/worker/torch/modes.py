@@ -100,12 +100,13 @@ def written_by(form: Any, overload: Any, device: str, args: Any, kwargs: dict[st
     """Return the tensors that a form of an overload was to write to, whatever it returns."""
     names = [argument.name for argument in form._schema.arguments if argument.is_out]
     with unwatched():
+        copies = [each.cpu().clone().to(each.device) if isinstance(each, torch.Tensor) else each for each in args]
         if names:
-            plain = overload(*args, **kwargs)
+            plain = overload(*copies, **kwargs)  # for the outputs' shapes; it may update running statistics
             like = plain if isinstance(plain, tuple) else (plain,)
             targets = [torch.full(each.shape, 77, dtype=each.dtype, device="cpu").to(device) for each in like]
         else:
-            targets = [args[0].cpu().clone().to(device)]
+            targets = copies[:1]
     if names:
         taken = {argument.name for argument in form._schema.arguments}
         options = {name: value for name, value in kwargs.items() if name in taken}

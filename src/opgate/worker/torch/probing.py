@@ -57,8 +57,9 @@ def accepted_dtypes(attempts: Iterable[Attempt]) -> list[DType]:
             settled.update(errors)
         if settled.issuperset(DTYPES):
             break
-    # A kernel that seems to refuse everything has refused the arguments.
-    return [dtype for dtype in DTYPES if dtype not in refused] or list(DTYPES)
+    # Once valid arguments are known, a dtype for which there are none, such as int8 for a gradient, is left out.
+    accepted = [dtype for dtype in DTYPES if dtype not in refused and (dtype in settled or not settled)]
+    return accepted or list(DTYPES)  # a kernel that seems to refuse everything has refused the arguments
 
 
 def _error_of(attempt: Attempt, dtype: DType) -> Exception | None:
@@ -123,5 +124,5 @@ def _guess(argument: Any, shape: tuple[int, ...], device: str, dtype: Any) -> An
         return [tensor.to(device)] if kind.startswith("List") else tensor.to(device)
     value: Any = 0 if re.search("dim|pad", argument.name) else 1
     if "bool" in kind:
-        value = True
+        value = "mask" in argument.name
     return [value] * (argument.N or 1) if kind.startswith("List") else value

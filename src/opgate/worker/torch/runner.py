@@ -186,9 +186,10 @@ class TorchRunner(Runner):
                 return
 
     def _run_first_sample(self, op: Op, gradient: bool, dtype: DType) -> None:
-        if dtype not in op.dtypes or (gradient and not dtype.is_float):
+        if dtype in (DType.COMPLEX64, DType.COMPLEX128) or (gradient and not dtype.is_float):
             raise probing.CannotTryError
-        self.run(Case(op, op.samples_for(dtype)[0], dtype), "eager", gradient)
+        samples = op.samples_for(dtype) or op.samples_for(op.dtypes[0])
+        self.run(Case(op, samples[0], dtype), "eager", gradient)
 
 
 def _fits_in_place(case: Case) -> bool:
