@@ -7,6 +7,8 @@ import numpy as np
 from opgate.catalog import Array, DType, Op, sample, tensor
 
 LINEAR = tensor(8, 16), tensor(16, 8), tensor(8)
+# With relu, the kernel keeps a bit for each output, and Paddle wants rows of a multiple of 128.
+WIDE_LINEAR = tensor(8, 16), tensor(16, 128), tensor(128)
 
 
 def bias_act(x: Array, bias: Array, act_method: str) -> Array:
@@ -30,7 +32,7 @@ OPS = [
     Op(
         "fused_gemm_epilogue",
         lambda x, w, bias, activation: np.maximum(x @ w + bias, 0 if activation == "relu" else -np.inf),
-        [sample(name, *LINEAR, activation=name) for name in ("none", "relu")],
+        [sample("none", *LINEAR, activation="none"), sample("relu", *WIDE_LINEAR, activation="relu")],
         paddle=lambda p, x, w, bias, activation: p._C_ops.fused_gemm_epilogue(x, w, bias, False, False, activation)[0],
         unfused=lambda p, x, w, bias, activation: p.clip(p.matmul(x, w) + bias, 0 if activation == "relu" else None),
     ),
