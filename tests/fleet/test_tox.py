@@ -1,7 +1,11 @@
 import json
+import re
 import sys
 
 import pytest
+from packaging.requirements import Requirement
+
+from harness import ROOT
 
 
 def tox(project, *arguments, **env):
@@ -36,3 +40,8 @@ def test_the_plan_by_itself_is_written_for_a_later_gate(small):
     ran = tox(small(), "-e", "plan,gate")
     assert ran.code == 1
     assert "cpu_fp64 has no results" in ran.out
+
+
+def test_no_requirement_admits_the_tox_that_crashes():
+    requirements = re.findall(r'"(tox\b[^"]*)"', (ROOT / "pyproject.toml").read_text())
+    assert {Requirement(text).specifier.contains("4.21.2") for text in requirements} == {False}
