@@ -14,6 +14,7 @@ from opgate.model.line_coverage import LineCoverage
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import ChangedLines
 from opgate.plan.changes import Changes, changes_since
+from opgate.plan.origin import git_environment
 
 COMPILED = (".c", ".cc", ".cpp", ".cu", ".kps")
 
@@ -58,8 +59,9 @@ def _run_diff_cover(changes: Changes, report: Path) -> dict[str, Any]:
     with TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "diff_cover.diff_cover_tool", str(report), "--compare-branch", changes.base]
         command += ["--include-untracked", "--quiet", "--format", f"json:{folder}/lines.json"]
+        env = git_environment(changes.root)
         process = subprocess.run(
-            command, cwd=changes.root, capture_output=True, text=True, errors="replace", check=False
+            command, cwd=changes.root, env=env, capture_output=True, text=True, errors="replace", check=False
         )
         if process.returncode or not report.stat().st_size:
             errors = process.stderr.strip().splitlines()
