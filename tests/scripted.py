@@ -24,6 +24,13 @@ utils = ns(_python_dispatch=ns(TorchDispatchMode=object, _disable_current_modes=
 sys.modules["torch.utils"], sys.modules["torch.utils._python_dispatch"] = utils, utils._python_dispatch
 sys.modules["torch.utils._pytree"] = ns(tree_leaves=None, tree_map=None)
 """
+CARD_KERNEL = """
+float32 = "float32"
+def tensor(values, **where): return values[0]
+to_tensor = tensor
+def add(left, right): return ns(item=lambda: left + right)
+"""
+"""The one kernel that the runners of cards try before any test. Add it to a framework's `source`."""
 RECORD = """
 import json, os
 def record(**facts):

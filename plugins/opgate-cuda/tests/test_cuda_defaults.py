@@ -50,6 +50,25 @@ def test_paddles_index_suits_the_card_and_its_driver(arch, driver, toolkit):
 
 
 @pytest.mark.parametrize(
+    ("arch", "driver", "requirement"),
+    [
+        ("sm_75", "580.65", "torch"),
+        ("unknown", "", "torch"),
+        ("sm_90", "575.57", "torch>=2.8,<2.11"),
+        ("sm_120", "570.86", "torch>=2.8,<2.11"),
+        ("sm_70", "580.65", "torch>=2.8,<2.11"),
+        ("sm_61", "580.65", "torch>=2.7,<2.8"),
+    ],
+)
+def test_torchs_release_suits_the_card_and_its_driver(arch, driver, requirement):
+    assert loader.load("cuda").install("torch", card(arch, driver=driver)).packages == (requirement,)
+
+
+def test_a_driver_from_before_cuda_12_has_no_default_torch():
+    assert loader.load("cuda").install("torch", card("unknown", driver="470.57")) is None
+
+
+@pytest.mark.parametrize(
     ("message", "sticky"),
     [
         ("CUDA error(700), an illegal memory access was encountered.", True),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripted import Scripted
+from scripted import CARD_KERNEL, Scripted
 
 COUNT = 'def count(): return len(os.environ["CUDA_VISIBLE_DEVICES"].split(","))\n'
 BUILDS = {
@@ -36,7 +36,7 @@ def script(project, host, framework, change="", instances=""):
     listed = f"GPU 0: Card (UUID: GPU-a)\nGPU 1: Card (UUID: GPU-b)\n{instances}"
     host.tool("nvidia-smi", {"--query-gpu": query, "-L": listed})
     host.env["OPGATE_LEASES"] = str(host.root / "leases")
-    return Scripted(project, host, "cuda", COUNT + BUILDS[framework] + change, framework)
+    return Scripted(project, host, "cuda", CARD_KERNEL + COUNT + BUILDS[framework] + change, framework)
 
 
 def test_paddle_claims_its_gpu_kernels_and_not_the_cpus(project, fake_host):
@@ -64,6 +64,7 @@ def test_a_job_is_pinned_by_uuid_inside_the_mask(project, fake_host, framework, 
         ("paddle", "core.is_compiled_with_xpu = lambda: True", "Kunlunxin"),
         ("paddle", "core.is_compiled_with_cuda = lambda: False", "without CUDA"),
         ("paddle", "count = lambda: 1", "sees 1"),
+        ("paddle", "def count(): raise OSError('driver version is insufficient')", "driver version is insufficient"),
         ("torch", "version.hip = '6.3'", "ROCm"),
         ("torch", "version.cuda = None", "without CUDA"),
         ("torch", "", "Kunlunxin"),
@@ -84,3 +85,25 @@ def test_one_mig_instance_in_sight_is_enough_and_none_is_not(project, fake_host,
     instances = "".join(f"  MIG 1g.5gb Device {n}: (UUID: MIG-{n})\n" for n in range(2))
     script(project, fake_host, "paddle", f"count = lambda: {seen}", instances)
     assert project.opgate("claims", "cuda").code == code
+
+
+BROKEN_KERNELS = {
+    "no kernel image is available": "def add(*operands): raise RuntimeError('no kernel image is available')",
+    "gave 0.0": "def add(*operands): return ns(item=lambda: 0)",
+}
+TAKEN_CARD = "def add(*operands): raise MemoryError('Out of memory error on GPU 0')"
+
+
+@pytest.mark.parametrize("framework", ["paddle", "torch"])
+@pytest.mark.parametrize("words", BROKEN_KERNELS)
+def test_a_build_that_cannot_run_a_kernel_makes_the_backend_unusable(project, fake_host, framework, words):
+    script(project, fake_host, framework, BROKEN_KERNELS[words])
+    ran = project.opgate("run", "cuda_fp32", "--op", "tril", "--json")
+    assert ran.code == 3
+    assert ran.json["totals"]["tests"] == 0
+    assert words in ran.findings("unusable")[0]["message"]
+
+
+def test_a_card_that_another_run_has_filled_does_not_condemn_the_build(project, fake_host):
+    script(project, fake_host, "paddle", TAKEN_CARD)
+    assert project.opgate("claims", "cuda").code == 0

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from opgate.plugin import Device, loader
-from scripted import Scripted
+from scripted import CARD_KERNEL, Scripted
 
 PADDLE = """
 core.is_compiled_with_rocm = lambda: {rocm}
@@ -39,7 +39,7 @@ def build(project, fake_host):
 
     def scripted(framework, source, runtime=None):
         loads = LOADS.format(path=str(fake_host.file(runtime, "synthetic"))) if runtime else ""
-        made = Scripted(project, fake_host, "dcu", source + loads, framework)
+        made = Scripted(project, fake_host, "dcu", CARD_KERNEL + source + loads, framework)
         project.env["OPGATE_LEASES"] = str(project.path / "leases")
         return made
 
@@ -101,3 +101,26 @@ def test_only_paddle_has_a_default_build_and_only_faults_end_a_process():
     assert not fault.search("Hip error(2), x")
     assert not fault.search("HIP out of memory")
     assert not runner.fork
+
+
+BROKEN_KERNELS = {
+    "invalid device function": "def add(*operands): raise RuntimeError('invalid device function')",
+    "gave 0.0": "def add(*operands): return ns(item=lambda: 0)",
+}
+TAKEN_CARD = "def add(*operands): raise MemoryError('Out of memory error on GPU 0')"
+SOUND = {"paddle": PADDLE.format(rocm=True), "torch": TORCH.format(version="2.4.1+das", hip="6")}
+
+
+@pytest.mark.parametrize("framework", ["paddle", "torch"])
+@pytest.mark.parametrize("words", BROKEN_KERNELS)
+def test_a_build_that_cannot_run_a_kernel_makes_the_backend_unusable(project, build, framework, words):
+    build(framework, SOUND[framework] + BROKEN_KERNELS[words])
+    ran = project.opgate("run", "dcu_fp32", "--op", "tril", "--json")
+    assert ran.code == 3
+    assert ran.json["totals"]["tests"] == 0
+    assert words in ran.findings("unusable")[0]["message"]
+
+
+def test_a_card_that_another_run_has_filled_does_not_condemn_the_build(project, build):
+    build("paddle", SOUND["paddle"] + TAKEN_CARD)
+    assert project.opgate("claims", "dcu").code == 0

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scripted import Scripted
+from scripted import CARD_KERNEL, Scripted
 
 from .xpu_hosts import equip
 
@@ -31,6 +31,7 @@ core.get_xpu_device_op_list = lambda version: {
     "XPU3": {"elementwise_mul": [VarType.FP32, VarType.BF16], "mean": FP32, "triu": FP32, "tril": FP32},
 }[version.name]
 """
+PADDLE += CARD_KERNEL
 PREDICTOR = """
 from unittest.mock import MagicMock
 static = MagicMock()
@@ -45,6 +46,7 @@ TORCH = """
 cuda = ns(device_count=lambda: len(os.environ["XPU_VISIBLE_DEVICES"].split(",")))
 def from_numpy(values): return ns(to=lambda device: record(device=device))
 """
+TORCH += CARD_KERNEL
 STRIDED = {"tril/fp32", "tril/bf16"}
 SELECTED = {"CUDA_VISIBLE_DEVICES": "1", "XPULINK_VISIBLE_DEVICES": "0", "FLAGS_selected_xpus": "1"}
 
@@ -141,3 +143,30 @@ def test_torch_is_refused_without_torch_xmlir_or_on_a_simulator(project, fake_ho
     assert "not Kunlunxin's build" in refusal(project)
     project.write("scripted/torch_xmlir/__init__.py", "")
     assert "unset XPU_SIMULATOR_MODE" in refusal(project, XPU_SIMULATOR_MODE="1")
+
+
+BROKEN_KERNELS = {
+    "XDNN_NOT_IMPLEMENT": "def add(*operands): raise RuntimeError('XDNN_NOT_IMPLEMENT')",
+    "gave 0.0": "def add(*operands): return ns(item=lambda: 0)",
+}
+TAKEN_CARD = "def add(*operands): raise MemoryError('Device memory not enough')"
+
+
+def sound_but_for(project, fake_host, framework, change):
+    Scripted(project, fake_host, "xpu", {"paddle": PADDLE, "torch": TORCH}[framework] + change, framework)
+    project.write("scripted/torch_xmlir/__init__.py", "")
+
+
+@pytest.mark.parametrize("framework", ["paddle", "torch"])
+@pytest.mark.parametrize("words", BROKEN_KERNELS)
+def test_a_build_that_cannot_run_a_kernel_makes_the_backend_unusable(project, fake_host, framework, words):
+    sound_but_for(project, fake_host, framework, BROKEN_KERNELS[words])
+    ran = project.opgate("run", "xpu_fp32", "--op", "tril", "--json")
+    assert ran.code == 3
+    assert ran.json["totals"]["tests"] == 0
+    assert words in ran.findings("unusable")[0]["message"]
+
+
+def test_a_card_that_another_run_has_filled_does_not_condemn_the_build(project, fake_host):
+    sound_but_for(project, fake_host, "paddle", TAKEN_CARD)
+    assert project.opgate("claims", "xpu").code == 0

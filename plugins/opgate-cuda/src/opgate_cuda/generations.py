@@ -31,3 +31,8 @@ def at_least(arch: str, number: int) -> bool:
     """Return whether `arch` is known to be sm_`number` or later."""
     digits = arch.removeprefix("sm_")
     return digits.isdecimal() and int(digits) >= number
+
+
+def is_before(arch: str, number: int) -> bool:
+    """Return whether `arch` is known to be older than sm_`number`."""
+    return at_least(arch, 0) and not at_least(arch, number)

@@ -23,6 +23,9 @@ from opgate_cuda import generations, mask, nodes, smi, tf32
 from opgate_cuda.errors import STICKY_ERRORS
 from opgate_cuda.generations import Generation
 
+CUDA_12_DRIVER = 525
+CUDA_13_DRIVER = 580
+
 
 class CudaSpec(BackendSpec):
     """The hooks of every backend, and the CUDA backend's own."""
@@ -144,7 +147,7 @@ def _has_instance(host: Host, card_uuid: str, instance_uuid: str) -> bool:
 @hookimpl
 def opgate_install(framework: str, device: Device) -> Install | None:
     if framework == "torch":
-        return Install(("torch",))
+        return _torch(device)
     if framework == "paddle":
         index = f"https://www.paddlepaddle.org.cn/packages/stable/{_toolkit(device)}/"
         # The floor keeps pip from settling for a 2.x wheel from another index.
@@ -152,12 +155,28 @@ def opgate_install(framework: str, device: Device) -> Install | None:
     return None
 
 
+def _torch(device: Device) -> Install | None:
+    """Return the newest torch whose ordinary wheel suits the card and its driver, or None if no recent one does."""
+    if _driver_is_before(device, CUDA_12_DRIVER):
+        return None
+    if generations.is_before(device.arch, 70):
+        return Install(("torch>=2.7,<2.8",))  # CUDA 12.6
+    if generations.is_before(device.arch, 75) or _driver_is_before(device, CUDA_13_DRIVER):
+        return Install(("torch>=2.8,<2.11",))  # CUDA 12.8
+    return Install(("torch",))  # CUDA 13
+
+
+def _driver_is_before(device: Device, version: int) -> bool:
+    """Return whether the card's driver is known to be older than a major version."""
+    major, _, _ = str(device.capabilities.get("driver", "")).partition(".")
+    return major.isdecimal() and int(major) < version
+
+
 def _toolkit(device: Device) -> str:
     """Return the CUDA toolkit whose Paddle wheel suits the card and its driver."""
     if generations.at_least(device.arch, 100):
         return "cu129"
-    driver_major, _, _ = str(device.capabilities.get("driver", "")).partition(".")
-    if driver_major.isdecimal() and int(driver_major) < 525:  # CUDA 12 needs driver 525
+    if _driver_is_before(device, CUDA_12_DRIVER):
         return "cu118"
     return "cu126"
 

@@ -26,6 +26,10 @@ class CudaPaddleRunner(CudaRunner, PaddleRunner):
             raise UnfitBuildError(f"{name} was built for Kunlunxin cards; install paddlepaddle-gpu")
         super().__init__(backend, options)
 
+    def add_on_card(self, left: float, right: float) -> float:
+        operands = [paddle.to_tensor([number], dtype="float32", place=self.device) for number in (left, right)]
+        return float(paddle.add(*operands).item())
+
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         if op.name != "matmul_add":
             return None

@@ -24,3 +24,7 @@ class CudaTorchRunner(CudaRunner, TorchRunner):
         if not torch.version.cuda:
             raise UnfitBuildError(f"{name} was built without CUDA")
         super().__init__(backend, options)
+
+    def add_on_card(self, left: float, right: float) -> float:
+        operands = [torch.tensor([number], dtype=torch.float32, device=self.device) for number in (left, right)]
+        return float(torch.add(*operands).item())

@@ -10,7 +10,7 @@ import torch
 
 from opgate.worker import UnfitBuildError
 from opgate.worker.torch import TorchRunner
-from opgate_dcu.runner import hip_runtime, is_dtk
+from opgate_dcu.runner import DcuRunner, hip_runtime, is_dtk
 
 
 def _is_hygons_wheel() -> bool:
@@ -20,7 +20,7 @@ def _is_hygons_wheel() -> bool:
     return any(re.search(r"\+(das|.*dtk)", version) for version in versions)
 
 
-class DcuTorchRunner(TorchRunner):
+class DcuTorchRunner(DcuRunner, TorchRunner):
     """Runs torch's HIP kernels, and refuses a build that is not for DTK."""
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
@@ -30,3 +30,7 @@ class DcuTorchRunner(TorchRunner):
         # A build from source has no tag.
         if not _is_hygons_wheel() and not is_dtk(hip_runtime()):
             raise UnfitBuildError(f"{self.build()} is for AMD's ROCm: neither its version nor its HIP library is DTK's")
+
+    def add_on_card(self, left: float, right: float) -> float:
+        operands = [torch.tensor([number], dtype=torch.float32, device=self.device) for number in (left, right)]
+        return float(torch.add(*operands).item())

@@ -13,10 +13,10 @@ import torch
 
 from opgate.worker import Build, UnfitBuildError
 from opgate.worker.torch import TorchRunner
-from opgate_xpu.runner import refuse_simulator
+from opgate_xpu.runner import XpuRunner, refuse_simulator
 
 
-class XpuTorchRunner(TorchRunner):
+class XpuTorchRunner(XpuRunner, TorchRunner):
     """Runs the kernels of Kunlunxin's torch, and refuses any other build."""
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
@@ -38,3 +38,7 @@ class XpuTorchRunner(TorchRunner):
         version = getattr(self._xmlir, "__version__", "")
         described = f"{build.id} {version} {sorted(sizes)}"
         return replace(build, id=hashlib.sha256(described.encode()).hexdigest())
+
+    def add_on_card(self, left: float, right: float) -> float:
+        operands = [torch.tensor([number], dtype=torch.float32, device=self.device) for number in (left, right)]
+        return float(torch.add(*operands).item())
