@@ -7,6 +7,7 @@ _FAULTS = (
     r"(Device abnormal|Device is being reset|Exception in kernel|Kernel execution timed out|Execution error"
     r"|Hardware module|Uncorrectable ECC|Overheat|DMA |Error in PCIE|Error init |Firmware not)"
 )
+_CUDA_CODES = r"(214|700|702|710|714|715|716|717|718|719)"
 _HARMLESS = r"(?i:memory not enough|out of memory|invalid (param|argument)|not supported)"
 
 DEVICE_ERRORS = (
@@ -18,7 +19,8 @@ DEVICE_ERRORS = (
     # An asynchronous fault. Paddle's format string has no place for the reason, so there may be none.
     rf"XPU Runtime Error:(?!.*{_HARMLESS})",
     r"\bXDNN_RUNTIME_ERROR\b",
-    r"\bXBLAS_STATUS_(INTERNAL_ERROR|EXECUTION_FAILED)\b",
+    r"\bXBLAS_STATUS_(INTERNAL_ERROR|EXECUTION_FAILED|MAPPING_ERROR)\b",
+    r"\bCUFFT_EXEC_FAILED\b",
     r"\bBKCL_RUNTIME_ERROR\b",
     # Kunlunxin's torch, and Paddle on the newer runtime, go through an imitation of CUDA.
     r"an illegal (memory access|instruction) was encountered",
@@ -26,6 +28,9 @@ DEVICE_ERRORS = (
     r"unspecified launch failure",
     r"the launch timed out and was terminated",
     r"uncorrectable ECC error encountered",
-    r"\bCUDA error\((214|700|702|710|714|715|716|717|718|719)\)",
+    rf"\bCUDA error\({_CUDA_CODES}\)",
+    rf"XPU Runtime Error <{_CUDA_CODES}>",
+    # Paddle looks the imitation's codes up among the older runtime's, and may find no words.
+    rf"XPU Error <{_CUDA_CODES}>, Unknown error",
     r"\bcudaError(IllegalAddress|IllegalInstruction|LaunchFailure|LaunchTimeout|Assert|ECCUncorrectable)\b",
 )
