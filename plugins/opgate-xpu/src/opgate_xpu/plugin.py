@@ -8,7 +8,6 @@ from opgate.plugin import (
     Cell,
     Detection,
     Device,
-    DType,
     Health,
     Host,
     Install,
@@ -19,7 +18,7 @@ from opgate.plugin import (
     hookimpl,
     hookspec,
 )
-from opgate_xpu import cards, generations, visibility
+from opgate_xpu import cards, generations, products, visibility
 from opgate_xpu.errors import DEVICE_ERRORS
 from opgate_xpu.generations import Generation
 
@@ -33,11 +32,6 @@ _OP_LISTS = {
     "kl2": "paddle/phi/backends/xpu/xpu2_op_list.cc",
     "kl3": "paddle/phi/backends/xpu/xpu3_op_list.cc",
 }
-INT16_OPS = frozenset(
-    {"matmul", "legacy_matmul", "matmul_with_flatten", "fused_gemm_epilogue", "bmm", "addmm"}
-    | {"conv2d", "conv3d", "conv2d_transpose", "depthwise_conv2d", "depthwise_conv2d_transpose"}
-)
-INT16_MODE = Tolerance(2.0**-10, "by default Paddle's XPU kernel quantises fp32 operands to int16 to multiply them")
 
 
 class XpuSpec(BackendSpec):
@@ -80,6 +74,7 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
             notes.append(f"the model {row.model!r} is unknown; describe it with the hook opgate_xpu_generation")
             continue
         capabilities = {"max_ptr_size": generation.max_ptr_size, "paddle_version": generation.paddle_version}
+        capabilities.update(products.capabilities(host.env))
         device = Device(index, row.model, generation.arch, row.memory_mib, generation.dtypes, capabilities, row.id)
         devices.append(device)
     distinct_notes = dict.fromkeys(notes)
@@ -110,11 +105,8 @@ def opgate_install(framework: str, device: Device) -> Install | None:
 
 
 @hookimpl
-def opgate_tolerance(cell: Cell, framework: str) -> Tolerance | None:
-    # The catalog's fp16 and bf16 tolerances are already wider than that mode's error.
-    if framework == "paddle" and cell.dtype is DType.FP32 and cell.op.removesuffix("_grad") in INT16_OPS:
-        return INT16_MODE
-    return None
+def opgate_tolerance(cell: Cell, device: Device, framework: str) -> Tolerance | None:
+    return products.tolerance(cell, device, framework)
 
 
 @hookimpl
