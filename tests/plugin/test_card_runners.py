@@ -21,3 +21,47 @@ for vendor in ("cuda", "dcu", "xpu"):
 def test_the_trial_kernel_is_a_call_that_the_framework_takes(project, request, framework):
     ran = project.run(request.getfixturevalue(framework), "-c", ADD, framework, PYTHONPATH=PATH)
     assert ran.out.split() == ["3.75"] * 3, ran.err
+
+
+# The build poses as the vendor's, starts with each switch the wrong way, and runs one case on its CPU.
+TF32 = """
+from __future__ import annotations  # as a whole script has, and `exec` inherits
+import importlib, sys
+from opgate.catalog import Case, DType
+from opgate.catalog.load import built_in
+
+vendor, framework = sys.argv[1:]
+module = importlib.import_module(f"opgate_{vendor}.runner_{framework}")
+if framework == "paddle":
+    core = module.paddle.base.core
+    def state(): return core.get_cublas_switch(), core.get_cudnn_switch()
+    def spoil(): core.set_cublas_switch(True), core.set_cudnn_switch(False)
+    real = core.is_compiled_with_cuda
+    core.is_compiled_with_cuda = lambda: True
+    runner = module.CudaPaddleRunner(vendor, {})
+    core.is_compiled_with_cuda = real
+else:
+    torch = module.torch
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    def state(): return matmul.allow_tf32, cudnn.allow_tf32
+    def spoil(): matmul.allow_tf32, cudnn.allow_tf32 = True, vendor == "dcu"
+    torch.version.cuda, torch.version.hip = "13.0", "6" * (vendor == "dcu")
+    module._is_hygons_wheel = lambda: True
+    runner = getattr(module, f"{vendor.title()}TorchRunner")(vendor, {})
+
+op = next(op for op in built_in() if op.name == "tanh")
+case = Case(op, op.samples_for(DType.FP32)[0], DType.FP32)
+for run in (lambda: runner.run(case, "eager", False), lambda: exec(runner.script(case, "eager", False), {})):
+    spoil()
+    run()
+    print(*state())
+"""
+
+
+@pytest.mark.parametrize(
+    ("vendor", "framework", "switches"),
+    [("cuda", "paddle", "False True"), ("cuda", "torch", "False True"), ("dcu", "torch", "False False")],
+)
+def test_a_case_and_its_script_set_tf32_whatever_the_build_had(project, request, vendor, framework, switches):
+    ran = project.run(request.getfixturevalue(framework), "-c", TF32, vendor, framework, PYTHONPATH=PATH)
+    assert ran.out.splitlines() == [switches] * 2, ran.err

@@ -18,14 +18,14 @@ def tolerance(cell, arch="sm_80", framework="paddle"):
     return loader.load("cuda").tolerance(Cell.parse(f"cuda/{cell}"), card(arch), framework)
 
 
-def test_a_name_that_both_frameworks_use_is_widened_only_for_paddle():
-    assert [name for name in ("paddle", "torch") if tolerance("bmm/fp32", framework=name)] == ["paddle"]
+def test_only_fp32_convolutions_are_widened_by_default():
+    widened = ["conv2d/fp32", "conv2d_grad/fp32", "convolution_backward/fp32"]
+    tight = ["matmul/fp32", "matmul_grad/fp32", "bmm/fp32", "add/fp32", "conv2d/fp64", "conv2d/fp16"]
+    assert list(filter(tolerance, widened + tight)) == widened
 
 
-def test_only_fp32_kernels_that_default_to_tf32_are_widened():
-    widened = ["matmul/fp32", "matmul_grad/fp32", "conv2d/fp32", "convolution_backward/fp32"]
-    assert list(filter(tolerance, [*widened, "mm/fp32", "add/fp32", "matmul/fp64", "matmul/fp16"])) == widened
-    assert [arch for arch in ("sm_75", "sm_120", "unknown", "") if tolerance("matmul/fp32", arch)] == ["sm_120"]
+def test_only_cards_that_have_tf32_are_widened():
+    assert [arch for arch in ("sm_75", "sm_120", "unknown", "") if tolerance("conv2d/fp32", arch)] == ["sm_120"]
 
 
 def test_the_tolerance_admits_tf32_and_not_bf16_or_zeros():
@@ -36,7 +36,7 @@ def test_the_tolerance_admits_tf32_and_not_bf16_or_zeros():
         return [Tensor(left.astype(np.float64) @ right, DType.FP32)]
 
     assert Check(product(23), ["out"]).mismatch(product(10))
-    check = Check(product(23), ["out"], floor=tolerance("matmul/fp32").relative)
+    check = Check(product(23), ["out"], floor=tolerance("conv2d/fp32").relative)
     assert check.mismatch(product(10)) is None
     assert check.mismatch(product(7))
     assert check.rejects_zeros()

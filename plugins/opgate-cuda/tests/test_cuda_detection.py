@@ -202,7 +202,21 @@ def test_a_captured_failure_is_the_reason(machine, samples, name, status):
     assert text.splitlines()[0] in found.reason
 
 
-@pytest.mark.parametrize(("override", "widened"), [(None, True), ("0", False)])
-def test_turning_tf32_off_takes_its_tolerance_away(machine, override, widened):
-    card = machine.detect("cuda", NVIDIA_TF32_OVERRIDE=override).devices[0]
-    assert bool(loader.load("cuda").tolerance(Cell("cuda", "matmul", DType.FP32), card, "paddle")) is widened
+@pytest.mark.parametrize(
+    ("framework", "env", "widened"),
+    [
+        ("paddle", {}, ["conv2d"]),
+        ("paddle", {"FLAGS_cublas_allow_tf32": "true"}, ["conv2d", "bmm", "legacy_matmul", "matmul_with_flatten"]),
+        ("paddle", {"FLAGS_cudnn_allow_tf32": "0"}, []),
+        ("paddle", {"FLAGS_cublas_allow_tf32": "1", "NVIDIA_TF32_OVERRIDE": "0"}, []),
+        ("paddle", {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}, ["conv2d"]),
+        ("torch", {"FLAGS_cublas_allow_tf32": "1"}, ["convolution"]),
+        ("torch", {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}, ["convolution", "mm", "bmm"]),
+        ("torch", {"NVIDIA_TF32_OVERRIDE": "0"}, []),
+    ],
+)
+def test_a_kernel_has_the_tolerance_of_tf32_only_where_that_is_on(machine, framework, env, widened):
+    ops = {"paddle": ["conv2d", "bmm", "legacy_matmul", "matmul_with_flatten"], "torch": ["convolution", "mm", "bmm"]}
+    card = machine.detect("cuda", **env).devices[0]
+    hooks = loader.load("cuda")
+    assert [op for op in ops[framework] if hooks.tolerance(Cell("cuda", op, DType.FP32), card, framework)] == widened

@@ -10,6 +10,8 @@ BUILDS = {
 core.is_compiled_with_cuda = lambda: True
 core.is_compiled_with_rocm = core.is_compiled_with_xpu = lambda: False
 core.get_cuda_device_count = lambda: count()
+core.set_cublas_switch = core.set_cudnn_switch = lambda allowed: None
+core.globals = dict
 core._get_registered_phi_kernels = lambda _: {
     "tril": ["(GPU, NCHW, float32)", "(CPU, NCHW, float64)"],
     "softmax": ["(GPUDNN, NCHW, float16)"],
@@ -18,6 +20,7 @@ core._get_registered_phi_kernels = lambda _: {
 """,
     "torch": """
 version.cuda, importer = "12.8", os.getpid()
+backends = ns(cuda=ns(matmul=ns()), cudnn=ns())
 def from_numpy(array): return ns(to=lambda where: record(device=where, forked=os.getpid() != importer))
 def __getattr__(name):
     if name != "cuda":
@@ -107,3 +110,15 @@ def test_a_build_that_cannot_run_a_kernel_makes_the_backend_unusable(project, fa
 def test_a_card_that_another_run_has_filled_does_not_condemn_the_build(project, fake_host):
     script(project, fake_host, "paddle", TAKEN_CARD)
     assert project.opgate("claims", "cuda").code == 0
+
+
+def test_a_paddle_that_has_tf32_flags_gets_them_set(project, fake_host):
+    flags = """
+core.globals = lambda: {"FLAGS_cublas_allow_tf32": True, "FLAGS_cudnn_allow_tf32": False}
+def set_flags(flags): record(flags=flags)
+"""
+    scripted = script(project, fake_host, "paddle", flags)
+    project.opgate("run", "cuda_fp32", "--op", "tril")
+    flags = next(call["flags"] for call in scripted.calls if "flags" in call)
+    assert flags["FLAGS_cublas_allow_tf32"] is False
+    assert flags["FLAGS_cudnn_allow_tf32"] is True

@@ -17,6 +17,7 @@ core._get_registered_phi_kernels = lambda _: {{op: [f"({{key}}, NCHW, float32)"]
 TORCH = """
 __version__, version.hip = {version!r}, {hip!r}
 cuda = ns(device_count=lambda: len(os.environ["HIP_VISIBLE_DEVICES"].split(",")))
+backends = ns(cuda=ns(matmul=ns()), cudnn=ns())
 def from_numpy(values): return ns(to=lambda place: record(device=place))
 """
 LOADS = """

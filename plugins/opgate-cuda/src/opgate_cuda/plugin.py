@@ -83,9 +83,7 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
 def _devices(host: Host, hooks: Any, gpu: smi.Gpu, instances: Sequence[smi.MigInstance]) -> list[Device]:
     """Return the devices of a card, not yet numbered: the whole card, or its MIG instances."""
     generation = hooks.opgate_cuda_generation(model=gpu.name, compute_capability=gpu.compute_capability)
-    capabilities = {**generation.capabilities, "driver": gpu.driver}
-    if host.env.get("NVIDIA_TF32_OVERRIDE") == "0":
-        capabilities["tf32"] = "off"
+    capabilities = {**generation.capabilities, "driver": gpu.driver, **tf32.capabilities(host.env)}
     whole = Device(0, gpu.name, generation.arch, gpu.memory_mib, generation.dtypes, capabilities, gpu.uuid)
     if not gpu.mig_enabled and not instances:
         return [whole]

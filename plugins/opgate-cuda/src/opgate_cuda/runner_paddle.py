@@ -1,14 +1,16 @@
 """Paddle on NVIDIA cards."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import paddle
 
-from opgate.catalog import Op
+from opgate.catalog import Case, Op, Tensor
 from opgate.worker import DType, Fusion, UnfitBuildError
 from opgate.worker.paddle import PaddleRunner
 from opgate_cuda.runner import CudaRunner
+from opgate_cuda.switches import PADDLE_CUBLAS, PADDLE_CUDNN, Switches
 
 
 class CudaPaddleRunner(CudaRunner, PaddleRunner):
@@ -25,10 +27,32 @@ class CudaPaddleRunner(CudaRunner, PaddleRunner):
         if core.is_compiled_with_xpu():
             raise UnfitBuildError(f"{name} was built for Kunlunxin cards; install paddlepaddle-gpu")
         super().__init__(backend, options)
+        self._tf32 = Switches.of("paddle", os.environ)
 
     def add_on_card(self, left: float, right: float) -> float:
         operands = [paddle.to_tensor([number], dtype="float32", place=self.device) for number in (left, right)]
         return float(paddle.add(*operands).item())
+
+    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
+        # Here and not in `attach`, so that existing tests keep the build's own defaults.
+        paddle.base.core.set_cublas_switch(self._tf32.cublas)
+        paddle.base.core.set_cudnn_switch(self._tf32.cudnn)
+        return super().run(case, mode, gradient)
+
+    def script(self, case: Case, mode: str, gradient: bool) -> str:
+        lines = [
+            "import paddle",
+            f"paddle.base.core.set_cublas_switch({self._tf32.cublas})",
+            f"paddle.base.core.set_cudnn_switch({self._tf32.cudnn})",
+            super().script(case, mode, gradient),
+        ]
+        return "\n".join(lines)
+
+    def flags(self) -> dict[str, Any]:
+        """Return the TF32 flags that this build has. Newer builds read those, and older ones the switches."""
+        wanted = {PADDLE_CUBLAS: self._tf32.cublas, PADDLE_CUDNN: self._tf32.cudnn}
+        known = paddle.base.core.globals()
+        return {name: value for name, value in wanted.items() if name in known}
 
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         if op.name != "matmul_add":

@@ -1,14 +1,17 @@
 """PyTorch on NVIDIA cards."""
 
+import os
 from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
 import torch
 
+from opgate.catalog import Case, Tensor
 from opgate.worker import UnfitBuildError
 from opgate.worker.torch import TorchRunner
 from opgate_cuda.runner import CudaRunner
+from opgate_cuda.switches import Switches
 
 
 class CudaTorchRunner(CudaRunner, TorchRunner):
@@ -24,7 +27,23 @@ class CudaTorchRunner(CudaRunner, TorchRunner):
         if not torch.version.cuda:
             raise UnfitBuildError(f"{name} was built without CUDA")
         super().__init__(backend, options)
+        self._tf32 = Switches.of("torch", os.environ)
 
     def add_on_card(self, left: float, right: float) -> float:
         operands = [torch.tensor([number], dtype=torch.float32, device=self.device) for number in (left, right)]
         return float(torch.add(*operands).item())
+
+    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
+        # Here and not in `attach`, so that existing tests keep the build's own defaults.
+        torch.backends.cuda.matmul.allow_tf32 = self._tf32.cublas
+        torch.backends.cudnn.allow_tf32 = self._tf32.cudnn
+        return super().run(case, mode, gradient)
+
+    def script(self, case: Case, mode: str, gradient: bool) -> str:
+        lines = [
+            "import torch",
+            f"torch.backends.cuda.matmul.allow_tf32 = {self._tf32.cublas}",
+            f"torch.backends.cudnn.allow_tf32 = {self._tf32.cudnn}",
+            super().script(case, mode, gradient),
+        ]
+        return "\n".join(lines)

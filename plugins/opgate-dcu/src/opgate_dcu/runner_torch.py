@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from opgate.catalog import Case, Tensor
 from opgate.worker import UnfitBuildError
 from opgate.worker.torch import TorchRunner
 from opgate_dcu.runner import DcuRunner, hip_runtime, is_dtk
@@ -34,3 +35,18 @@ class DcuTorchRunner(DcuRunner, TorchRunner):
     def add_on_card(self, left: float, right: float) -> float:
         operands = [torch.tensor([number], dtype=torch.float32, device=self.device) for number in (left, right)]
         return float(torch.add(*operands).item())
+
+    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
+        # The tolerances are fp32's. torch allows TF32 in convolutions by default, and the newer DCUs have it.
+        torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cudnn.allow_tf32 = False
+        return super().run(case, mode, gradient)
+
+    def script(self, case: Case, mode: str, gradient: bool) -> str:
+        lines = [
+            "import torch",
+            "torch.backends.cuda.matmul.allow_tf32 = False",
+            "torch.backends.cudnn.allow_tf32 = False",
+            super().script(case, mode, gradient),
+        ]
+        return "\n".join(lines)
