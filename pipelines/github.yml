@@ -139,7 +139,7 @@ jobs:
         path: opgate-results
         merge-multiple: true
     - run: pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
-    - run: opgate gate opgate-results --pipeline pipelines/fleet.yaml
+    - run: opgate gate opgate-results --pipeline pipelines/fleet.yaml --ci-junit
     - uses: actions/upload-artifact@v4
       if: always()
       with:

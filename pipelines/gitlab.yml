@@ -92,12 +92,12 @@ gate:
   stage: gate
   script:
   - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
-  - opgate gate opgate-results --pipeline pipelines/fleet.yaml
+  - opgate gate opgate-results --pipeline pipelines/fleet.yaml --ci-junit
   artifacts:
     when: always
     paths:
     - opgate-results
     reports:
-      junit: opgate-results/junit.xml
+      junit: opgate-results/ci-junit-*.xml
   image: python:3.12
   when: always

@@ -123,6 +123,7 @@ def build_parser() -> Parser:
     gate = command("gate", "give the verdict over result folders or bare JUnit files")
     gate.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: the result folder")
     gate.add_argument("--partial", action="store_true", help="judge what is there: no floors and no `require`")
+    gate.add_argument("--ci-junit", action="store_true", help="also write ci-junit-N.xml, for GitLab and Jenkins")
     _baseline(gate)
     _out(gate)
 

@@ -27,7 +27,7 @@ def _judge(arguments: Namespace, paths: list[Path], out: Path) -> int:
     # With no path the results of a run are meant, and stray XML must not stand in for them.
     needs_no_pipeline = inputs.bare and arguments.paths and not arguments.pipeline
     pipeline = Pipeline.empty() if needs_no_pipeline else pipeline_to_judge(arguments)
-    gate = Gate(pipeline, out, arguments.baseline, arguments.json, paths)
+    gate = Gate(pipeline, out, arguments.baseline, arguments.json, paths, arguments.ci_junit)
     return gate.judge_and_publish(inputs, full=not arguments.partial).verdict.exit_status
 
 

@@ -11,6 +11,7 @@ from opgate.gate.inputs import Inputs
 from opgate.gate.judge import judge
 from opgate.gate.verdict import Judgement
 from opgate.junit.merge import GATED_ROOT, merging
+from opgate.junit.services import write_for_services
 from opgate.model.line_coverage import LineCoverage
 from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.changed_lines import line_coverage
@@ -42,10 +43,12 @@ class Gate:
         baseline: Path | None = None,
         as_json: bool = False,
         judged_folders: Iterable[Path] = (),
+        ci_junit: bool = False,
     ) -> None:
         self._pipeline = pipeline
         self._out = out
         self._as_json = as_json
+        self._ci_junit = ci_junit
         # Now, so that a bad baseline is refused before anything runs.
         self._baseline = load_baseline(baseline, pipeline, [out, *judged_folders]) if baseline else None
 
@@ -81,6 +84,8 @@ class Gate:
             )
             files.ignored_folder(self._out)
         self._write_timings(inputs)
+        if self._ci_junit:
+            write_for_services(inputs.reports if merged_is_input else [merged], self._out)
         write_reports(judgement, self._out)
         return judgement
 

@@ -53,7 +53,7 @@ def _workflow_jobs(pipeline: Pipeline) -> Iterator[_WorkflowJob]:
         run = f'opgate run {backend} {pipeline_flag} --shard "$SHARD/{host.shards}" --out "{OUT}/{backend}-$SHARD"'
         yield _WorkflowJob(f"run-{backend}", "run", host, [*host.setup, run])
 
-    gate = f"opgate gate {OUT} {pipeline_flag}"
+    gate = f"opgate gate {OUT} {pipeline_flag} --ci-junit"
     yield _WorkflowJob("gate", "gate", default_host, [*default_host.setup, gate])
 
 
@@ -142,5 +142,5 @@ def _gitlab_job(job: _WorkflowJob) -> dict[str, Any]:
         settings["dependencies"] = []
     elif job.stage == "gate":
         settings["when"] = "always"
-        settings["artifacts"]["reports"] = {"junit": f"{OUT}/junit.xml"}
+        settings["artifacts"]["reports"] = {"junit": f"{OUT}/ci-junit-*.xml"}
     return settings

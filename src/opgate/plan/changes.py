@@ -10,7 +10,7 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.origin import git, repository_root
 from opgate.results import files
 
-BY_PRODUCTS = ("*.pyc", files.PLAN, files.MANIFEST, files.JUNIT, files.GATE, files.TIMINGS, files.PAGE)
+BY_PRODUCTS = ("*.pyc", files.PLAN, files.MANIFEST, files.JUNIT, files.GATE, files.TIMINGS, files.PAGE, *files.CI_JUNIT)
 """Untracked, these are no change: a baseline that was downloaded into the checkout, say."""
 
 

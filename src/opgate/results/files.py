@@ -19,6 +19,8 @@ PLAN = "plan.json"
 MANIFEST = "manifest.json"
 JOURNAL = "journal.jsonl"
 JUNIT = "junit.xml"
+CI_JUNIT = ("ci-junit-1.xml", "ci-junit-2.xml", "ci-junit-3.xml", "ci-junit-4.xml")
+"""The copy for CI services. GitLab would not take more."""
 GATE = "gate.json"
 SUMMARY = "summary.md"
 PAGE = "report.html"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from opgate.results import files
 
-VERDICT = (files.GATE, files.SUMMARY, files.PAGE)
+VERDICT = (files.GATE, files.SUMMARY, files.PAGE, *files.CI_JUNIT)
 
 
 class LastRun:
