@@ -22,12 +22,14 @@ backends:
     ci:
       runner: [self-hosted, dcu]
       image: your-team/paddle-dcu:py310
-      options: --device /dev/kfd --device /dev/mkfd --device /dev/dri --group-add video -v /opt/hyhal:/opt/hyhal:ro
+      options: >-
+        --device /dev/kfd --device /dev/mkfd --device /dev/dri --group-add video -v /opt/hyhal:/opt/hyhal:ro
+        -v /tmp/opgate-leases:/tmp/opgate-leases
   cuda:
     dtypes: [fp64, fp32, fp16, bf16]
     ci:
       runner: [self-hosted, gpu]
-      options: --gpus all
+      options: --gpus all -v /tmp/opgate-leases:/tmp/opgate-leases
       shards: 3
 gate:
   require: [onednn, xpu, dcu, cuda]

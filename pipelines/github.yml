@@ -74,7 +74,7 @@ jobs:
     - dcu
     container:
       image: your-team/paddle-dcu:py310
-      options: --device /dev/kfd --device /dev/mkfd --device /dev/dri --group-add video -v /opt/hyhal:/opt/hyhal:ro
+      options: --device /dev/kfd --device /dev/mkfd --device /dev/dri --group-add video -v /opt/hyhal:/opt/hyhal:ro -v /tmp/opgate-leases:/tmp/opgate-leases
     needs: plan
     strategy:
       fail-fast: false
@@ -99,7 +99,7 @@ jobs:
     - gpu
     container:
       image: python:3.12
-      options: --gpus all
+      options: --gpus all -v /tmp/opgate-leases:/tmp/opgate-leases
     needs: plan
     strategy:
       fail-fast: false

@@ -1,4 +1,7 @@
 # Written by: opgate export gitlab --pipeline 'pipelines/fleet.yaml'
+# The runner of run-xpu must be configured to match: --device /dev/xpuctrl --device /dev/xpu0 -v /tmp/opgate-leases:/tmp/opgate-leases
+# The runner of run-dcu must be configured to match: --device /dev/kfd --device /dev/mkfd --device /dev/dri --group-add video -v /opt/hyhal:/opt/hyhal:ro -v /tmp/opgate-leases:/tmp/opgate-leases
+# The runner of run-cuda must be configured to match: --gpus all -v /tmp/opgate-leases:/tmp/opgate-leases
 workflow:
   rules:
   - when: always

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import runpy
 import shutil
 import sys
@@ -79,3 +80,21 @@ def test_a_wheel_that_was_just_built_takes_the_place_of_the_pipelines(project, t
 def test_jobs_that_install_nothing_come_with_a_note(small):
     assert "expect opgate on PATH" in small().opgate("export", "github").err
     assert small(ci={"setup": ["pip install ."]}).opgate("export", "github").err == ""
+
+
+@pytest.mark.parametrize("backend", ["xpu", "dcu", "cuda"])
+def test_the_examples_containers_share_their_leases(backend):
+    mount = "-v /tmp/opgate-leases:/tmp/opgate-leases"
+    github = yaml.safe_load((ROOT / "pipelines/github.yml").read_text())
+    gitlab = (ROOT / "pipelines/gitlab.yml").read_text()
+    assert mount in github["jobs"][f"run-{backend}"]["container"]["options"]
+    assert re.search(f"^# The runner of run-{backend} .*{mount}", gitlab, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("mount", "noted"),
+    [("", True), ("-v /tmp/opgate-leases:/tmp/opgate-leases", False), ("-v /l:/l -e OPGATE_LEASES=/l", False)],
+)
+def test_a_container_with_cards_and_no_lease_folder_comes_with_a_note(project, mount, noted):
+    project.pipeline({"cuda": {"dtypes": ["fp32"], "ci": {"image": "own", "options": f"--gpus all {mount}"}}})
+    assert ("must share leases" in project.opgate("export", "github").err) is noted

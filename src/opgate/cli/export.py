@@ -9,6 +9,9 @@ from opgate.document.json_schema import json_schema
 from opgate.pipeline import workflows
 from opgate.pipeline.schema import Config
 from opgate.report.text import print_json, say
+from opgate.run.leases import DEFAULT_FOLDER
+
+LEASE_MOUNT = f"-v {DEFAULT_FOLDER}:{DEFAULT_FOLDER}"
 
 
 def main(arguments: Namespace) -> int:
@@ -21,5 +24,10 @@ def main(arguments: Namespace) -> int:
     if not pipeline.config.ci.setup and not pipeline.config.ci.image:
         say("note: these jobs expect opgate on PATH; to install it, give the pipeline `ci: {setup: [pip install ...]}`")
     print(f"# Written by: opgate export {arguments.what} --pipeline {str(pipeline.path)!r}")
+    for job, flags in workflows.container_options(pipeline).items():
+        if DEFAULT_FOLDER not in flags and "OPGATE_LEASES" not in flags:
+            say(f"note: containers that share cards must share leases; add `{LEASE_MOUNT}` to the options of {job}")
+        if arguments.what == "gitlab":
+            print(f"# The runner of {job} must be configured to match: {' '.join(flags.split())}")
     print(yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=200), end="")
     return 0

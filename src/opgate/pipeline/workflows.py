@@ -71,6 +71,15 @@ def _backend_hosts(pipeline: Pipeline) -> dict[str, CiJob]:
     return hosts
 
 
+def container_options(pipeline: Pipeline) -> dict[str, str]:
+    """Return the container's flags for each job that has any, by the job's name."""
+    options = {}
+    for job in _workflow_jobs(pipeline):
+        if job.host.options:
+            options[job.name] = job.host.options
+    return options
+
+
 def github(pipeline: Pipeline) -> dict[str, Any]:
     """Return a GitHub Actions workflow that runs a pipeline."""
     jobs: dict[str, Any] = {}
