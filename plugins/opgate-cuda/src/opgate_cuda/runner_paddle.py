@@ -10,7 +10,7 @@ from opgate.catalog import Case, Op, Tensor
 from opgate.worker import DType, Fusion, UnfitBuildError
 from opgate.worker.paddle import PaddleRunner
 from opgate_cuda.runner import CudaRunner
-from opgate_cuda.switches import PADDLE_CUBLAS, PADDLE_CUDNN, Switches
+from opgate_cuda.runner_switches import PADDLE_CUBLAS, PADDLE_CUDNN, Switches
 
 
 class CudaPaddleRunner(CudaRunner, PaddleRunner):

@@ -11,7 +11,7 @@ from opgate.catalog import Case, Tensor
 from opgate.worker import UnfitBuildError
 from opgate.worker.torch import TorchRunner
 from opgate_cuda.runner import CudaRunner
-from opgate_cuda.switches import Switches
+from opgate_cuda.runner_switches import Switches
 
 
 class CudaTorchRunner(CudaRunner, TorchRunner):

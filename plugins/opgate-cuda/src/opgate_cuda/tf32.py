@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from opgate.plugin import Cell, Device, DType, Tolerance
 from opgate_cuda.generations import at_least
-from opgate_cuda.switches import VARIABLES, Switches
+from opgate_cuda.runner_switches import VARIABLES, Switches
 
 PRODUCTS = {"matmul", "legacy_matmul", "matmul_with_flatten", "fused_gemm_epilogue", "fc", "mm", "bmm", "addmm"}
 CONVOLUTIONS = {"conv2d", "conv3d", "conv2d_transpose", "conv3d_transpose", "convolution", "convolution_backward"}
