@@ -3,14 +3,10 @@
 import sys
 
 TORCH = """
-import contextlib, os, sys, types
+import os, types
 def ns(**members): return types.SimpleNamespace(**members)
 __version__ = "2.13.0"
 version = ns(git_version="scripted", hip=None, cuda=None)
-utils = ns(_python_dispatch=ns(TorchDispatchMode=object, _disable_current_modes=contextlib.nullcontext))
-sys.modules["torch.utils"] = utils
-sys.modules["torch.utils._python_dispatch"] = utils._python_dispatch
-sys.modules["torch.utils._pytree"] = ns(tree_leaves=None, tree_map=None)
 class Tensor: pass
 card = ns(device_count=lambda: len(os.environ["CARDS"].split(",")))
 """

@@ -16,13 +16,13 @@ def set_flags(flags): pass
 def set_device(name): record(device=name)
 """
 TORCH = """
-import contextlib, sys, types
+import types
 def ns(**members): return types.SimpleNamespace(**members)
 __version__ = "2.13.0"
 version = ns(git_version="scripted", hip=None, cuda=None)
-utils = ns(_python_dispatch=ns(TorchDispatchMode=object, _disable_current_modes=contextlib.nullcontext))
-sys.modules["torch.utils"], sys.modules["torch.utils._python_dispatch"] = utils, utils._python_dispatch
-sys.modules["torch.utils._pytree"] = ns(tree_leaves=None, tree_map=None)
+autograd = ns(_enable_record_function=lambda enabled: None)
+ops = ns(aten=ns())
+_C = ns(_dispatch_get_all_op_names=list)
 """
 CARD_KERNEL = """
 float32 = "float32"

@@ -8,19 +8,17 @@ from harness import ROOT
 
 PATH = os.pathsep.join(map(str, [ROOT / "src", *ROOT.glob("plugins/*/src")]))
 ADD = """
-import importlib, sys, types
+import importlib, sys
 framework = sys.argv[1]
-for vendor in ("cuda", "dcu", "xpu"):
-    module = importlib.import_module(f"opgate_{vendor}.runner_{framework}")
-    runner = getattr(module, f"{vendor.title()}{framework.title()}Runner")
-    print(runner.add_on_card(types.SimpleNamespace(device="cpu"), 1.5, 2.25))
+module = importlib.import_module(f"opgate.worker.{framework}")
+print(getattr(module, f"{framework.title()}Runner")("cpu", {}).add(1.5, 2.25))
 """
 
 
 @pytest.mark.parametrize("framework", ["paddle", "torch"])
 def test_the_trial_kernel_is_a_call_that_the_framework_takes(project, request, framework):
     ran = project.run(request.getfixturevalue(framework), "-c", ADD, framework, PYTHONPATH=PATH)
-    assert ran.out.split() == ["3.75"] * 3, ran.err
+    assert ran.out.split() == ["3.75"], ran.err
 
 
 # The build poses as the vendor's, starts with each switch the wrong way, and runs one case on its CPU.

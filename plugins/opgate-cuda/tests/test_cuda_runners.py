@@ -94,7 +94,6 @@ BROKEN_KERNELS = {
     "no kernel image is available": "def add(*operands): raise RuntimeError('no kernel image is available')",
     "gave 0.0": "def add(*operands): return ns(item=lambda: 0)",
 }
-TAKEN_CARD = "def add(*operands): raise MemoryError('Out of memory error on GPU 0')"
 
 
 @pytest.mark.parametrize("framework", ["paddle", "torch"])
@@ -105,11 +104,6 @@ def test_a_build_that_cannot_run_a_kernel_makes_the_backend_unusable(project, fa
     assert ran.code == 3
     assert ran.json["totals"]["tests"] == 0
     assert words in ran.findings("unusable")[0]["message"]
-
-
-def test_a_card_that_another_run_has_filled_does_not_condemn_the_build(project, fake_host):
-    script(project, fake_host, "paddle", TAKEN_CARD)
-    assert project.opgate("claims", "cuda").code == 0
 
 
 def test_a_paddle_that_has_tf32_flags_gets_them_set(project, fake_host):

@@ -108,7 +108,6 @@ BROKEN_KERNELS = {
     "invalid device function": "def add(*operands): raise RuntimeError('invalid device function')",
     "gave 0.0": "def add(*operands): return ns(item=lambda: 0)",
 }
-TAKEN_CARD = "def add(*operands): raise MemoryError('Out of memory error on GPU 0')"
 SOUND = {"paddle": PADDLE.format(rocm=True), "torch": TORCH.format(version="2.4.1+das", hip="6")}
 
 
@@ -120,8 +119,3 @@ def test_a_build_that_cannot_run_a_kernel_makes_the_backend_unusable(project, bu
     assert ran.code == 3
     assert ran.json["totals"]["tests"] == 0
     assert words in ran.findings("unusable")[0]["message"]
-
-
-def test_a_card_that_another_run_has_filled_does_not_condemn_the_build(project, build):
-    build("paddle", SOUND["paddle"] + TAKEN_CARD)
-    assert project.opgate("claims", "dcu").code == 0

@@ -149,7 +149,6 @@ BROKEN_KERNELS = {
     "XDNN_NOT_IMPLEMENT": "def add(*operands): raise RuntimeError('XDNN_NOT_IMPLEMENT')",
     "gave 0.0": "def add(*operands): return ns(item=lambda: 0)",
 }
-TAKEN_CARD = "def add(*operands): raise MemoryError('Device memory not enough')"
 
 
 def sound_but_for(project, fake_host, framework, change):
@@ -165,8 +164,3 @@ def test_a_build_that_cannot_run_a_kernel_makes_the_backend_unusable(project, fa
     assert ran.code == 3
     assert ran.json["totals"]["tests"] == 0
     assert words in ran.findings("unusable")[0]["message"]
-
-
-def test_a_card_that_another_run_has_filled_does_not_condemn_the_build(project, fake_host):
-    sound_but_for(project, fake_host, "paddle", TAKEN_CARD)
-    assert project.opgate("claims", "xpu").code == 0

@@ -103,6 +103,11 @@ class Describe:
 
 
 @dataclass(frozen=True)
+class TryBuild:
+    """Asks to run one kernel on the card, and for `Done` or `Unfit`."""
+
+
+@dataclass(frozen=True)
 class ProbeDtypes:
     """Asks for the `ProbedDtypes` of each of these ops."""
 
@@ -189,7 +194,16 @@ class RunCommand:
 
 
 Request = (
-    Describe | ProbeDtypes | CheckWitness | ListCases | RunCases | WriteScript | FindFileNames | RunPytest | RunCommand
+    Describe
+    | TryBuild
+    | ProbeDtypes
+    | CheckWitness
+    | ListCases
+    | RunCases
+    | WriteScript
+    | FindFileNames
+    | RunPytest
+    | RunCommand
 )
 
 
@@ -218,6 +232,8 @@ class Described:
     build: Build
     claims: list[tuple[str, DType]] | None
     no_witness: str
+    wants_trial: bool = False
+    """Whether to send `TryBuild`."""
     corruptions: tuple[Corruption, ...] = ()
     """Those that the witness knows."""
     implementations: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from opgate.model import Build, Cell, Device, matches
-from opgate.model.protocol import Assignment, Describe, Described, Request, WorkerSettings
+from opgate.model.protocol import Assignment, Describe, Described, Done, Request, TryBuild, WorkerSettings
 from opgate.model.secrets import redact
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, EvidenceLevel
@@ -84,10 +84,14 @@ class BackendRuntime:
 
     @cached_property
     def described(self) -> Described:
-        """Return what the build says of itself."""
+        """Return what the build says of itself, once it has shown that it runs on the card."""
         if not self.needs_framework:
             return Described(Build(self.pipeline.config.framework, "not loaded", ""), None, "it is not needed")
-        return self.ask(Describe(self._op_modules), Described)
+        described = self.ask(Describe(self._op_modules), Described)
+        if described.wants_trial:
+            with self.hardware.lease(1) as lease:
+                self.worker(None, lease.devices).ask(Assignment(TryBuild(), len(lease.devices)), Done)
+        return described
 
     @cached_property
     def claims(self) -> Claims:

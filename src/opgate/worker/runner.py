@@ -76,6 +76,8 @@ def bind(
 class Runner(ABC):
     """Runs catalog ops on one framework and backend. The constructor must not run an op: a fork may follow."""
 
+    unfit_advice = ""
+    """What to do about a build that cannot run on the card. With it, the backend's sessions begin by trying `add`."""
     declared: Sequence[str] = ()
     """The ops of the backend's claims file, if it has one. opgate sets this after the constructor."""
 
@@ -95,6 +97,10 @@ class Runner(ABC):
         count = self.device_count()
         if count is not None and count != cards:
             raise UnfitBuildError(f"{self.build()} sees {count} {self.backend} device(s) where it was given {cards}")
+
+    def add(self, left: float, right: float) -> float:
+        """Return the sum of two numbers, as the device's fp32 kernel computes it. Only `unfit_advice` needs this."""
+        raise NotImplementedError
 
     @abstractmethod
     def build(self) -> Build:

@@ -1,4 +1,4 @@
-"""Tries the witness on the device, before anything is made of what it says."""
+"""Tries the build and the witness on the device, before anything is made of what they say."""
 
 from collections.abc import Iterator
 
@@ -7,12 +7,24 @@ from opgate.catalog.load import built_in
 from opgate.model import Cell, protocol
 from opgate.model.proof import Corruption, Output
 from opgate.worker.reporter import Reporter
-from opgate.worker.runner import Runner
+from opgate.worker.runner import Runner, UnfitBuildError
 from opgate.worker.witness import Route, Witness, cells_by, corruptions_of
 
 SIMPLE_OPS = ("relu", "multiply", "add", "tanh", "abs")
 """These are tried first."""
 MAX_KERNELS = 5
+MAX_CAUSE = 300
+
+
+def try_build(runner: Runner) -> None:
+    """Raise `UnfitBuildError` if the build cannot run a kernel on the card. Every test would fail for that."""
+    try:
+        total = runner.add(1.5, 2.25)
+        cause = "" if total == 3.75 else f"1.5 + 2.25 gave {total}"  # a launch can fail in silence
+    except Exception as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:MAX_CAUSE]}"
+    if cause:
+        raise UnfitBuildError(f"{runner.build()} cannot run a kernel on this card ({cause}); {runner.unfit_advice}")
 
 
 def check_witness(runner: Runner, witness: Witness, request: protocol.CheckWitness, reporter: Reporter) -> None:

@@ -42,6 +42,10 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
     match request:
         case protocol.Describe():
             channel.send(_describe(framework, request))
+        case protocol.TryBuild():
+            from opgate.worker.self_check import try_build
+
+            try_build(runner)
         case protocol.ProbeDtypes():
             framework.define_ops(request.modules)
             for op in request.ops:
@@ -76,7 +80,8 @@ def _describe(framework: Framework, request: protocol.Describe) -> protocol.Desc
     runner = framework.runner
     witness, no_witness = framework.watching
     claims = runner.claims()
-    described = protocol.Described(runner.build(), None if claims is None else sorted(set(claims)), no_witness)
+    claimed = None if claims is None else sorted(set(claims))
+    described = protocol.Described(runner.build(), claimed, no_witness, wants_trial=bool(runner.unfit_advice))
     if not framework.wants_witness:
         return described
     framework.define_ops(request.modules)

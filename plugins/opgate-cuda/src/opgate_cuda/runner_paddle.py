@@ -29,10 +29,6 @@ class CudaPaddleRunner(CudaRunner, PaddleRunner):
         super().__init__(backend, options)
         self._tf32 = Switches.of("paddle", os.environ)
 
-    def add_on_card(self, left: float, right: float) -> float:
-        operands = [paddle.to_tensor([number], dtype="float32", place=self.device) for number in (left, right)]
-        return float(paddle.add(*operands).item())
-
     def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
         # Here and not in `attach`, so that existing tests keep the build's own defaults.
         paddle.base.core.set_cublas_switch(self._tf32.cublas)

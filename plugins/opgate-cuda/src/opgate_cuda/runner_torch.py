@@ -29,10 +29,6 @@ class CudaTorchRunner(CudaRunner, TorchRunner):
         super().__init__(backend, options)
         self._tf32 = Switches.of("torch", os.environ)
 
-    def add_on_card(self, left: float, right: float) -> float:
-        operands = [torch.tensor([number], dtype=torch.float32, device=self.device) for number in (left, right)]
-        return float(torch.add(*operands).item())
-
     def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
         # Here and not in `attach`, so that existing tests keep the build's own defaults.
         torch.backends.cuda.matmul.allow_tf32 = self._tf32.cublas

@@ -7,11 +7,13 @@ import paddle
 
 from opgate.worker import UnfitBuildError
 from opgate.worker.paddle import PaddleRunner
-from opgate_dcu.runner import DcuRunner, hip_runtime, is_dtk
+from opgate_dcu.runner import UNFIT_ADVICE, hip_runtime, is_dtk
 
 
-class DcuPaddleRunner(DcuRunner, PaddleRunner):
+class DcuPaddleRunner(PaddleRunner):
     """Runs Paddle's HIP kernels, and refuses a build that does not run on DTK."""
+
+    unfit_advice = UNFIT_ADVICE
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
@@ -21,7 +23,3 @@ class DcuPaddleRunner(DcuRunner, PaddleRunner):
         runtime = hip_runtime()
         if runtime and not is_dtk(runtime):
             raise UnfitBuildError(f"{self.build()} runs on {runtime}, which is not DTK's; source DTK's env.sh")
-
-    def add_on_card(self, left: float, right: float) -> float:
-        operands = [paddle.to_tensor([number], dtype="float32", place=self.device) for number in (left, right)]
-        return float(paddle.add(*operands).item())

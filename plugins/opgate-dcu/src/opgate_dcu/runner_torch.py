@@ -11,7 +11,7 @@ import torch
 from opgate.catalog import Case, Tensor
 from opgate.worker import UnfitBuildError
 from opgate.worker.torch import TorchRunner
-from opgate_dcu.runner import DcuRunner, hip_runtime, is_dtk
+from opgate_dcu.runner import UNFIT_ADVICE, hip_runtime, is_dtk
 
 
 def _is_hygons_wheel() -> bool:
@@ -21,8 +21,10 @@ def _is_hygons_wheel() -> bool:
     return any(re.search(r"\+(das|.*dtk)", version) for version in versions)
 
 
-class DcuTorchRunner(DcuRunner, TorchRunner):
+class DcuTorchRunner(TorchRunner):
     """Runs torch's HIP kernels, and refuses a build that is not for DTK."""
+
+    unfit_advice = UNFIT_ADVICE
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
@@ -31,10 +33,6 @@ class DcuTorchRunner(DcuRunner, TorchRunner):
         # A build from source has no tag.
         if not _is_hygons_wheel() and not is_dtk(hip_runtime()):
             raise UnfitBuildError(f"{self.build()} is for AMD's ROCm: neither its version nor its HIP library is DTK's")
-
-    def add_on_card(self, left: float, right: float) -> float:
-        operands = [torch.tensor([number], dtype=torch.float32, device=self.device) for number in (left, right)]
-        return float(torch.add(*operands).item())
 
     def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
         # The tolerances are fp32's. torch allows TF32 in convolutions by default, and the newer DCUs have it.

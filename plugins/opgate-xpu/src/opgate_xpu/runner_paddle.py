@@ -12,14 +12,16 @@ import paddle
 from opgate.catalog import Case
 from opgate.worker import DType, UnfitBuildError
 from opgate.worker.paddle import PaddleRunner
-from opgate_xpu.runner import XpuRunner, refuse_simulator
+from opgate_xpu.runner import UNFIT_ADVICE, refuse_simulator
 
 # By name, because a VarType does not equal the paddle dtype that it prints as.
 VAR_TYPES = {dtype.name: dtype for dtype in DType} | {"FP8_E4M3FN": DType.FP8_E4M3}
 
 
-class XpuPaddleRunner(XpuRunner, PaddleRunner):
+class XpuPaddleRunner(PaddleRunner):
     """Runs Paddle's XPU kernels. The option `version` is the `XPUVersion` of the cards that were detected."""
+
+    unfit_advice = UNFIT_ADVICE
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
@@ -37,17 +39,13 @@ class XpuPaddleRunner(XpuRunner, PaddleRunner):
             on_one_line = " ".join(str(error).split())
             raise UnfitBuildError(f"the XPU runtime does not start: {on_one_line}") from None
 
-    def check_cards(self, cards: int) -> None:
-        super().check_cards(cards)
+    def attach(self, cards: int) -> None:
+        super().attach(cards)
         for index in range(cards):
             seen = paddle.base.core.get_xpu_device_version(index).name
             detected = self.options["version"]
             if seen != detected:
                 raise UnfitBuildError(f"{self.build()} takes the card for an {seen}, but an {detected} was detected")
-
-    def add_on_card(self, left: float, right: float) -> float:
-        operands = [paddle.to_tensor([number], dtype="float32", place=self.device) for number in (left, right)]
-        return float(paddle.add(*operands).item())
 
     def claims(self) -> Iterable[tuple[str, DType]]:
         return self._listed | self._strided

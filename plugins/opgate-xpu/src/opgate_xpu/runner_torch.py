@@ -13,11 +13,13 @@ import torch
 
 from opgate.worker import Build, UnfitBuildError
 from opgate.worker.torch import TorchRunner
-from opgate_xpu.runner import XpuRunner, refuse_simulator
+from opgate_xpu.runner import UNFIT_ADVICE, refuse_simulator
 
 
-class XpuTorchRunner(XpuRunner, TorchRunner):
+class XpuTorchRunner(TorchRunner):
     """Runs the kernels of Kunlunxin's torch, and refuses any other build."""
+
+    unfit_advice = UNFIT_ADVICE
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         refuse_simulator()
@@ -38,7 +40,3 @@ class XpuTorchRunner(XpuRunner, TorchRunner):
         version = getattr(self._xmlir, "__version__", "")
         described = f"{build.id} {version} {sorted(sizes)}"
         return replace(build, id=hashlib.sha256(described.encode()).hexdigest())
-
-    def add_on_card(self, left: float, right: float) -> float:
-        operands = [torch.tensor([number], dtype=torch.float32, device=self.device) for number in (left, right)]
-        return float(torch.add(*operands).item())

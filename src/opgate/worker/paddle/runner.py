@@ -42,6 +42,10 @@ class PaddleRunner(Runner):
             return int(paddle.base.core.get_cuda_device_count())
         return int(paddle.base.core.get_custom_device_count(self.device))
 
+    def add(self, left: float, right: float) -> float:
+        operands = [paddle.to_tensor([number], dtype="float32", place=self.device) for number in (left, right)]
+        return float(paddle.add(*operands).item())
+
     def build(self) -> Build:
         return self._build
 

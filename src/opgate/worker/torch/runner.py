@@ -56,6 +56,10 @@ class TorchRunner(Runner):
             return None
         return int(getattr(torch, self.device).device_count())
 
+    def add(self, left: float, right: float) -> float:
+        operands = [torch.tensor([number], dtype=torch.float32, device=self.device) for number in (left, right)]
+        return float(torch.add(*operands).item())
+
     def build(self) -> Build:
         libraries = Path(torch.__file__).parent.glob("lib/libtorch*")
         sizes = sorted((library.name, library.stat().st_size) for library in libraries)
