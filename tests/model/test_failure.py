@@ -51,3 +51,22 @@ def test_an_error_that_quotes_a_name_keeps_it():
 )
 def test_another_tools_message_tells_the_kind(message, is_error, expected):
     assert str(Failure.of_report(message, is_error)) == expected
+
+
+@pytest.mark.parametrize(
+    "stack",
+    [
+        'In user code:\n\n    File "a.py", line 15, in <module>\n      run()\n\n    ',
+        "\n-----\nC++ Traceback (most recent call last):\n-----\n0   matmul()\n\nError Message Summary:\n-----\n",
+        'Caught in worker 0.\nOriginal Traceback (most recent call last):\n  File "a.py", line 3, in f\n    g()\n',
+    ],
+    ids=["static graph", "native stack", "data loader"],
+)
+def test_a_stack_in_a_message_gives_way_to_the_error_after_it(stack):
+    failure = Failure.of_exception("ValueError", f"{stack}InvalidArgumentError: axis 3 is out of range")
+    assert failure.signature == "ValueError: InvalidArgumentError: axis # is out of range"
+
+
+def test_a_message_that_ends_in_a_stack_keeps_its_start():
+    failure = Failure.of_exception("ValueError", "no axis\nTraceback (most recent call last):\n0   matmul()")
+    assert failure.signature == "ValueError: no axis"

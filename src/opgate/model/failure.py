@@ -30,6 +30,8 @@ _CRASH = re.compile(
     re.IGNORECASE,
 )
 _EXCEPTION = re.compile(r"([\w.]+(?:Error|Exception))(?::|$)")
+_STACK_LINE = re.compile(r'^ *File ".*", line \d+.*|^.*Traceback \(most recent call last\).*', re.MULTILINE)
+_EXCEPTION_LINE = re.compile(r"^ *[\w.]+(?:Error|Exception): ", re.MULTILINE)
 
 
 class FailureKind(StrEnum):
@@ -63,6 +65,10 @@ class Failure:
             parts.append(Failure(kind or self.kind, signature))
         return parts
 
+    def at(self, place: str) -> Failure:
+        """Return this failure with a place before each part, since the same words elsewhere are another fault."""
+        return Failure.combined(Failure(part.kind, f"{place} {part.signature}") for part in self.parts())
+
     @classmethod
     def combined(cls, failures: Iterable[Failure]) -> Failure:
         """Return one failure of the worst kind. A part of another kind says so in the signature."""
@@ -86,7 +92,7 @@ class Failure:
     @classmethod
     def of_exception(cls, name: str, text: str) -> Failure:
         """Return the failure of a test that raised the exception class `name` with the message `text`."""
-        summary = without_values(text, keep_quotes=bool(_ERRORS_THAT_QUOTE_NAMES.fullmatch(name)))
+        summary = without_values(after_stack(text), keep_quotes=bool(_ERRORS_THAT_QUOTE_NAMES.fullmatch(name)))
         return cls(FailureKind.ERROR, f"{name}: {summary}" if summary else name)
 
     @classmethod
@@ -120,6 +126,16 @@ def split_kind(text: str) -> tuple[FailureKind | None, str]:
     if separator and word in _KINDS:
         return _KINDS[word], signature
     return None, text
+
+
+def after_stack(text: str) -> str:
+    """Return a text from the error that follows its last stack, or the whole text if it has no such error.
+
+    Frameworks put a stack into a message under a heading that is the same for every error, such as `In user code:`.
+    """
+    stack_ends = [line.end() for line in _STACK_LINE.finditer(text)]
+    error = _EXCEPTION_LINE.search(text, stack_ends[-1]) if stack_ends else None
+    return text[error.start() :] if error else text
 
 
 def without_values(text: str, keep_quotes: bool = False) -> str:

@@ -65,7 +65,7 @@ class IsolatedTests:
                 self._first_tries[fault.test] = fault
                 self._avoid.add(lease.name)
             elif fault:
-                self._finish(fault)
+                self._finish(self._placed(fault))
                 if fault.test == self._job.stand_in:  # the file itself failed, before or after its tests
                     return
             elif not self._ended and not blames_card and len(self._done) == done_before:
@@ -91,6 +91,12 @@ class IsolatedTests:
         if fault and fault.failure == TIMED_OUT and fault.test not in self._first_tries:
             is_suspect = hardware.note_timeout(lease, self._job.id)
         return hardware.drain_unfit(lease, is_stuck) or is_suspect
+
+    def _placed(self, fault: Result) -> Result:
+        """Tell a file's fault at exit from one at import: a waiver for the first must not excuse running no test."""
+        if not self._ended or fault.failure is None:
+            return fault
+        return replace(fault, failure=fault.failure.at("after its last test:"))
 
     def _record_first_tries(self) -> None:
         for test in self._first_tries.keys() - self._done:

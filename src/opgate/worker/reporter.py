@@ -56,12 +56,12 @@ class Reporter:
                 detail=self.log.tail(),
                 evidence=Evidence(entered=result.evidence.entered),
             )
-        # A waiver for a wrong value must not excuse the fault of the device that now lies behind it.
+        # A waiver for a wrong value or another error must not excuse the fault of the device that now lies behind it.
         failure = Failure(FailureKind.ERROR, f"device error: {without_values(line)}")
-        if result.failure and result.failure.kind is FailureKind.MISMATCH:
-            failure = Failure.combined([result.failure, failure])
-        elif result.failure:
+        if result.failure and result.failure.kind is FailureKind.ERROR and self._device_error([result.message]):
             failure = result.failure
+        elif result.failure:
+            failure = Failure.combined([result.failure, failure])
         self._end(replace(result, failure=failure))
 
     def _end(self, result: Result) -> NoReturn:

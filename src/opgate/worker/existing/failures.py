@@ -63,15 +63,23 @@ def failure_of(error: BaseException) -> Failure:
     if not is_assertion(error):
         return Failure.of_exception(type(error).__name__, str(error))
     places = [place for place in traceback.walk_tb(error.__traceback__) if not _MACHINERY.search(_file(place[0]))]
-    places = [place for place in places if not _LIBRARY.search(_file(place[0]))] or places
-    # The test's own statement, and the check that failed in whatever helper that statement called.
-    statements = [_statement_at(frame, line) for frame, line in places[:1] + places[1:][-1:]]
+    statements = [_statement_at(frame, line) for frame, line in _telling_places(places)]
     signature = " > ".join(statements) or without_values(str(error)) or "a check failed"
     if _WRONG_SHAPE.search(str(error)):
         signature += ": wrong shape"
     elif _WRONG_DTYPE.search(str(error)):
         signature += ": wrong dtype"
     return Failure(FailureKind.MISMATCH, signature)
+
+
+def _telling_places(places: Sequence[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
+    """Return the test's own statement, the check in the helper that it called, and a library's own assertion."""
+    own = [place for place in places if not _LIBRARY.search(_file(place[0]))] or list(places)
+    telling = own[:1] + own[1:][-1:]
+    # A framework that refuses its input has not given a wrong value, though the same statement fails.
+    if places and places[-1] not in telling and "/testing/" not in _file(places[-1][0]):
+        telling.append(places[-1])
+    return telling
 
 
 def _file(frame: FrameType) -> str:

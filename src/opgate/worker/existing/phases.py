@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import traceback
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from opgate.model import Attempt, Evidence, Failure, Outcome, Result
@@ -58,9 +57,11 @@ class Phase(NamedTuple):
             failure = failure_of(self.error)
         else:
             failure = Failure.of_report(self.report.longreprtext, is_error=self.report.when != "call")
-        if not self.label:
-            return failure
-        return Failure.combined(replace(part, signature=f"{self.label} {part.signature}") for part in failure.parts())
+        if self.label:
+            return failure.at(self.label)
+        if self.report.when != "call":
+            return failure.at(f"in {self.report.when}:")
+        return failure
 
 
 class Phases:
