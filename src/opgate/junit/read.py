@@ -9,7 +9,9 @@ from lxml import etree
 from lxml.etree import _Element
 
 from opgate.junit.counting import RERUN_TAGS
+from opgate.junit.failures import failure_of
 from opgate.junit.parse import SUITE_TAGS
+from opgate.junit.roots import SESSION_ROOT
 from opgate.junit.scan import Piece, scan
 from opgate.model import Outcome, Result, UsageError
 from opgate.results.properties import NAMES, PREFIX, from_properties
@@ -77,6 +79,10 @@ class Report:
                 properties[name] = entry.get("value", "")
         if reason is None and case in piece.notable and _passed_on_rerun(case):
             properties["flaky"] = "it passed only on a rerun"
+        # A session's own case without a `failure` is of format 1, and is matched by its kind alone.
+        is_foreign = piece.root_name != SESSION_ROOT and "failure" not in properties
+        if is_foreign and reason is not None and outcome is not Outcome.SKIPPED:
+            properties["failure"] = str(failure_of(case, reason, outcome is Outcome.ERROR))
         if not properties:
             return Result(test, outcome, 0, message, detail)
         try:

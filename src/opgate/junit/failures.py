@@ -1,0 +1,46 @@
+"""Tells how a case of another tool's report failed. Each tool puts the words that matter in another place."""
+
+import re
+
+from lxml.etree import _Element
+
+from opgate.junit.counting import FAILURE_TAGS
+from opgate.model import Failure
+from opgate.model.failure import after_stack
+
+_SAYS_NOTHING = re.compile(r"((test|collection) )?(failed|failure|error)?\.?", re.IGNORECASE)
+_EXCEPTION_TYPE = re.compile(r"(?!.*Assertion)[\w.]+(Error|Exception)")
+_PYTEST_PHASE = re.compile(r'failed on (setup|teardown) with "(.*)"', re.DOTALL)
+_PYTEST_ERROR_LINE = re.compile(r"^E +([\w.]+(?:Error|Exception)\b.*)", re.MULTILINE)
+# GoogleTest's first line is a place in the source. A heading on its second is followed by the expression.
+_GOOGLETEST = re.compile(r"(?:unknown file|\S+\.\w+(?::\d+|\(\d+\)):?)\n(.+:\n.+|.+)")
+
+
+def failure_of(case: _Element, reason: _Element, is_error: bool) -> Failure:
+    """Return a failure with a part for each of a case's failures. `reason` is the element that decides its outcome."""
+    failures = [_failure(fault, fault.tag == "error") for fault in case.iterchildren(*FAILURE_TAGS)]
+    return Failure.combined(failures) if failures else _failure(reason, is_error)
+
+
+def _failure(fault: _Element, is_error: bool) -> Failure:
+    text = _telling_text(fault)
+    in_phase = _PYTEST_PHASE.fullmatch(text)
+    if in_phase:
+        return Failure.of_report(in_phase[2], is_error).at(f"in {in_phase[1]}:")
+    after_place = _GOOGLETEST.match(text)
+    if after_place:
+        text = after_place[1].replace("\n", " ")
+    exception = fault.get("type", "")
+    if _EXCEPTION_TYPE.fullmatch(exception) and not text.startswith(exception):
+        text = f"{exception}: {text}"
+    return Failure.of_report(text, is_error)
+
+
+def _telling_text(fault: _Element) -> str:
+    """Return a failure's message, or the error in its body if the message is the same for every failure."""
+    message = fault.get("message", "").strip()
+    body = (fault.text or "").strip()
+    if not body or not _SAYS_NOTHING.fullmatch(message):
+        return message
+    errors: list[str] = _PYTEST_ERROR_LINE.findall(body)
+    return errors[-1] if errors else after_stack(body).strip()
