@@ -61,6 +61,24 @@ def test_a_waived_failure_accounts_for_the_exit_status(project):
     )
 
 
+@pytest.mark.parametrize(("status", "words"), [(139, []), (124, []), (2, ["pytest"])])
+def test_a_waived_failure_does_not_account_for_a_command_that_was_cut_short(project, status, words):
+    waivers = [{"test": "cpp::a", "reason": "Known.", "until": "2999-01-01"}]
+    assert command(project, writes(FAILING, status) + words, waivers).blocking == {"exit_status"}
+
+
+def test_ctests_crashes_and_timeouts_are_told_from_its_other_failures(project):
+    tests = """
+        add_test(wrong false)
+        add_test(crashes sh -c "kill -SEGV $$")
+        add_test(hangs sleep 600)
+        set_tests_properties(hangs PROPERTIES TIMEOUT 1)
+    """
+    project.write("CTestTestfile.cmake", tests)
+    kinds = {finding["test"]: finding["failure"]["kind"] for finding in command(project, CTEST).findings("failure")}
+    assert kinds == {"cpp::wrong": "mismatch", "cpp::crashes": "crash", "cpp::hangs": "timeout"}
+
+
 def test_only_a_fresh_report_counts(project):
     project.write("reports/old.xml", PASSING)
     assert "no fresh report" in command(project, ["true"], junit="reports/*.xml").err

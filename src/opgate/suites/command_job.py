@@ -13,6 +13,12 @@ from opgate.model import Failure, FailureKind, Outcome, Result, UsageError, matc
 from opgate.suites.base import UnfinishedJobError
 from opgate.suites.context import JobContext, ProcessEnd
 
+_CTEST_FAILURE = re.compile(r"^\t *\d+ - (.+?) \(([\w ]+)\)(?: {2,}.*)?$", re.MULTILINE)
+_CUT_SHORT = range(124, 160)
+"""The statuses by which `timeout`, a shell or a container says that a program was stopped or never started."""
+_PYTEST_CUT_SHORT = range(2, 5)
+"""Interrupted, an internal error, and bad usage."""
+
 
 @dataclass(frozen=True)
 class _Reported:
@@ -39,7 +45,8 @@ def run_command(context: JobContext, words: Sequence[str], junit: str | None, fo
 
     ending = f"{words[0]} {end.description}"
     results = [result for result in reported.results if _is_selected(result, context)]
-    contradiction = _contradiction(context.job.stand_in, reported, end, ending)
+    results = list(_with_ctest_causes(results, end.output))
+    contradiction = _contradiction(context.job.stand_in, reported, end, ending, _was_cut_short(words, end))
     if contradiction:
         results.append(contradiction)
     context.collect({result.test: result.aim for result in results})
@@ -98,12 +105,29 @@ def _with_unique_ids(context: JobContext, reports: Sequence[Report]) -> Iterator
             yield replace(result, test=f"{context.name}::{test}")
 
 
+def _with_ctest_causes(results: Sequence[Result], output: str) -> Iterator[Result]:
+    """Yield the results with the causes that CTest prints. Some versions report a crash as they do any failure."""
+    causes = dict(_CTEST_FAILURE.findall(output))
+    for result in results:
+        cause = causes.get(result.test.partition("::")[2], "Failed")
+        if result.failed and not result.message and cause != "Failed":
+            yield replace(result, message=cause, failure=Failure.of_report(cause, is_error=True))
+        else:
+            yield result
+
+
+def _was_cut_short(words: Sequence[str], end: ProcessEnd) -> bool:
+    """Return whether an exit status says more than that tests failed."""
+    is_pytest = any(Path(word).name == "pytest" for word in words)
+    return end.code in _CUT_SHORT or (is_pytest and end.code in _PYTEST_CUT_SHORT)
+
+
 def _is_selected(result: Result, context: JobContext) -> bool:
     patterns = context.selection.tests
     return not patterns or matches(result.test + context.job.suffix, patterns)
 
 
-def _contradiction(test: str, reported: _Reported, end: ProcessEnd, ending: str) -> Result | None:
+def _contradiction(test: str, reported: _Reported, end: ProcessEnd, ending: str, was_cut_short: bool) -> Result | None:
     """Return a result for the whole command if its exit status and its report disagree."""
     if reported.problem:
         ending += f", and {reported.problem}"
@@ -112,7 +136,7 @@ def _contradiction(test: str, reported: _Reported, end: ProcessEnd, ending: str)
     if reported.hidden:
         message = f"its report admits {reported.hidden} failure(s) that no case shows"
         failure = Failure(FailureKind.ERROR, "the report admits failures that no case shows")
-    elif was_killed or (end.code != 0 and not failed):
+    elif was_killed or was_cut_short or (end.code != 0 and not failed):
         message = f"{ending}, which its report does not account for" if reported.results else ending
         failure = end.failure if was_killed else Failure(FailureKind.ERROR, end.description)
     elif failed and end.code == 0:
