@@ -99,6 +99,7 @@ CHANGES = {
     "the test": {"tests/test_a.py": COUNTS + "\n"},
     "a module": {"tests/helper.py": "OK = 2"},
     "a data file": {"tests/data.txt": "other"},
+    "a new data file": {"tests/cases/more.json": "[1]"},
     "a new conftest": {"conftest.py": "pass"},
     "the framework": {"scripted/torch/__init__.py": TORCH + "\n"},
 }
@@ -114,6 +115,13 @@ def test_resume_keeps_a_result_only_if_nothing_changed(project, change):
         project.write(name, text)
     assert project.opgate("ci", "--resume").code == 0
     assert (project.path / "runs.log").read_text().count("\n") == (2 if CHANGES[change] else 1)
+
+
+def test_a_log_in_the_starting_folder_does_not_stop_a_resume(project):
+    bare_suite(project).write("tests/test_a.py", "def test_a(): print(file=open('runs.log', 'a'), flush=True)")
+    project.write("output.txt", project.opgate("ci").out)
+    assert project.opgate("ci", "--resume").code == 0
+    assert (project.path / "runs.log").read_text() == "\n"
 
 
 def test_resume_runs_a_command_again_once_its_script_has_changed(project):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from opgate.junit.session import SessionFolder
 from opgate.results import files
 from opgate.results.journal import Journal
-from opgate.results.manifest import Manifest, SessionStatus
+from opgate.results.manifest import Fingerprint, Manifest, SessionStatus
 
 _OWN_TIME = re.compile(r"[\d-]{10}T[\d:]{8}\.\d{3}\+00:00")
 """A command's results have the times of its report, in whatever form."""
@@ -72,7 +73,23 @@ def _difference(previous: SessionFolder, planned: Manifest) -> str | None:
     for path, stamp in before.data.items():
         if path not in now.data or (now.data[path] != stamp and now.data[path][1] / 1e9 > last_ran):
             return f"{path} has changed"
+    is_finished = previous.manifest.progress.status is not SessionStatus.STARTED
+    for path in _added(before, now, is_finished):
+        if now.data[path][1] / 1e9 > last_ran:
+            return f"{path} is new"
     return None
+
+
+def _added(before: Fingerprint, now: Fingerprint, is_finished: bool) -> Iterator[str]:
+    """Yield the new data files that tests may read, as one does that takes its cases from a folder."""
+    started_in = Path.cwd().resolve()  # logs and copies of the verdict are left here
+    known_kinds = {(path.parent, path.suffix) for path in map(Path, before.data)}
+    for name in sorted(now.data.keys() - before.data.keys()):
+        path = Path(name)
+        # A test that was interrupted may have written files after the last result.
+        may_be_input = is_finished or (path.parent, path.suffix) in known_kinds
+        if may_be_input and path.parent != started_in:
+            yield name
 
 
 def _work(manifest: Manifest) -> object:
