@@ -133,3 +133,14 @@ def test_a_file_to_which_a_test_sends_its_output_is_not_touched(project):
     project.write("my.log", "earlier lines")
     project.opgate("ci")
     assert (project.path / "my.log").read_text() == "earlier lines"
+
+
+def test_tests_in_a_linked_folder_run_once(project):
+    bare_suite(project).write("tests/test_a.py", "def test_a(): pass")
+    project.write("common/test_b.py", "def test_b(): assert 0")
+    (project.path / "tests/common").symlink_to("../common")
+    (project.path / "common/back").symlink_to("../tests")
+    (project.path / "tests/root").symlink_to("..")
+    ran = project.opgate("ci", "--json")
+    assert ran.named("failure") == {"test_b"}
+    assert ran.json["totals"]["tests"] == 2

@@ -60,10 +60,18 @@ def _in_first_root(folders: Folders, pattern: str, names: Collection[str]) -> li
 
 
 def _files_under(folder: Path, names: Collection[str]) -> list[Path]:
+    """Return the files with these names that are not hidden. Links to folders are followed, as pytest follows them."""
     files = []
-    for name in names:
-        for path in folder.rglob(name):
-            file = path.relative_to(folder)
-            if not any(part.startswith(".") for part in file.parts):
+    for place, inner_folders, file_names in os.walk(folder, followlinks=True):
+        parent = Path(place)
+        inner_folders[:] = [name for name in inner_folders if name[0] != "." and not _leads_back(parent / name)]
+        for file_name in file_names:
+            file = parent.relative_to(folder) / file_name
+            if file_name[0] != "." and any(file.match(name) for name in names):
                 files.append(file)
     return files
+
+
+def _leads_back(folder: Path) -> bool:
+    """Return whether a folder is a link to one that lies on the way to it."""
+    return folder.is_symlink() and any(folder.samefile(parent) for parent in folder.absolute().parents)
