@@ -30,3 +30,13 @@ def test_an_escaped_secret_is_redacted(escape):
 
 def test_other_variables_and_short_values_stay():
     assert secrets_in({"PATH": "/usr/local/bin", "KEY": "fp32"}).redact("/usr/local/bin fp32") == "/usr/local/bin fp32"
+
+
+@pytest.mark.parametrize("name", ["MYSQL_PWD", "GH_PAT", "GPG_PASSPHRASE", "OSS_ACCESSKEY", "SLACK_WEBHOOK", "HUB_PSW"])
+def test_the_usual_names_of_secrets_are_known(name):
+    assert secrets_in({name: "Zq7headHEAD"}).redact("Zq7headHEAD") == "***"
+
+
+@pytest.mark.parametrize("name", ["PWD", "OLDPWD", "PYTHONPATH", "TOKENIZER_NAME"])
+def test_a_name_that_only_resembles_a_secrets_is_none(name):
+    assert secrets_in({name: "wordpiece"}).redact("test_wordpiece") == "test_wordpiece"

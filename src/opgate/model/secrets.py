@@ -11,7 +11,11 @@ PART = 10
 """So many characters in a row of a secret are redacted wherever they stand."""
 MASK = "***"
 
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|PRIVATE|API_?KEY|(^|_)(KEY|PASS|AUTH|JWT|AK|SK)($|_)", re.I)
+_SECRET_NAME = re.compile(
+    r"TOKEN(?!I[SZ]ER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|PRIVATE|WEBHOOK|(API|ACCESS)_?KEY|_PWD$"
+    r"|(^|_)(KEY|PASS|PSW|PAT|CREDS|AUTH|JWT|AK|SK)($|_)",
+    re.IGNORECASE,
+)
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]{1,512}(?=@)")
 _URL_PASSWORD = re.compile(r"://[^/\s@:]*:([^/\s@]+)@")
 
