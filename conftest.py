@@ -46,7 +46,7 @@ def paddle():
 
 @pytest.fixture(scope="session")
 def torch():
-    return provision(Install(("torch==2.13.0", "pytest")), "torch", ROOT)
+    return provision(Install(("torch==2.13.0", "pytest", "expecttest")), "torch", ROOT)
 
 
 @pytest.fixture

@@ -29,7 +29,8 @@ def corrupted(tensor: Tensor, corruption: Corruption) -> Tensor | None:
 
 def _scaled(values: Array, dtype: DType) -> Array:
     if dtype.is_float:
-        return values * SCALES[dtype]
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            return values * SCALES[dtype]
     if dtype is DType.BOOL:
         return np.ones_like(values)  # not the opposite, which a test that only asserts `.all()` would notice
     return np.where(values > 0, values - 1, values + 1)

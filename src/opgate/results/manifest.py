@@ -94,6 +94,8 @@ class Platform:
     """Those that the witness knows. None in format 1, where zeros made a proof."""
     implementations: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The kernels or overloads that share a cell, by `OP/DTYPE` or by `OP`."""
+    lacking: tuple[str, ...] = ()
+    """The ops of the claims file that the build did not have before any test was imported."""
 
     @property
     def version(self) -> str:

@@ -37,6 +37,7 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
             no_witness=runtime.no_witness,
             corruptions=() if runtime.no_witness else runtime.described.corruptions,
             implementations=runtime.described.implementations,
+            lacking=runtime.described.lacking,
         )
         unsupported = _unsupported(detection.devices, session)
         if unsupported:
@@ -48,7 +49,7 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
 
     jobs = _claimed_jobs(runtime, listed.jobs)
     variant_jobs, variant_remarks = _variants(runtime, session, jobs)
-    remarks = (*_lacking_claims(runtime), *_unused_entries(runtime, listed.own_entries), *variant_remarks)
+    remarks = (*_unused_entries(runtime, listed.own_entries), *variant_remarks)
     excluded = {}
     for op, reason in listed.uncheckable.items():
         if op in runtime.claims and matches(op, runtime.config.ops):
@@ -106,13 +107,6 @@ def _claimed_jobs(runtime: BackendRuntime, jobs: list[Job]) -> list[Job]:
         claimed = runtime.claimed_cells
         return keep(jobs, lambda aim: aim in claimed)
     return keep(jobs, lambda aim: matches(aim.op, runtime.config.ops))
-
-
-def _lacking_claims(runtime: BackendRuntime) -> Iterator[Remark]:
-    lacking = runtime.described.lacking
-    if lacking:
-        message = f"{runtime.config.claims} names ops that the build of {runtime.name} lacks: {', '.join(lacking)}"
-        yield Remark(FindingKind.UNKNOWN_CLAIM, message)
 
 
 def _unused_entries(runtime: BackendRuntime, entries: Mapping[str, str | None]) -> Iterator[Remark]:

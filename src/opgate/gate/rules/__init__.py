@@ -40,6 +40,7 @@ RULES: list[Rule] = [
     sessions.filtered,
     sessions.no_witness,
     sessions.remarks,
+    sessions.unknown_claims,
     sessions.excluded_ops,
     proof.zeros_only,
     proof.surviving_corruptions,

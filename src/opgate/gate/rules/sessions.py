@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from opgate.gate.facts import Facts
-from opgate.gate.verdict import Finding, advisory, incomplete
+from opgate.gate.verdict import Finding, State, advisory, incomplete
 from opgate.model import FindingKind
 from opgate.pipeline.schema import EvidenceLevel
 from opgate.results import files
 from opgate.results.manifest import SessionStatus
+
+ENTERED = (State.PROVEN, State.REACHED)
 
 
 def interrupted(facts: Facts) -> Iterator[Finding]:
@@ -64,6 +66,17 @@ def remarks(facts: Facts) -> Iterator[Finding]:
     for session in facts.sessions:
         for remark in session.manifest.progress.remarks:
             yield advisory(remark.kind, remark.message)
+
+
+def unknown_claims(facts: Facts) -> Iterator[Finding]:
+    """Name the ops of a claims file that the build lacks. One that a test has entered was defined by that test."""
+    entered = {(cell.backend, cell.op) for cell, report in facts.cells.items() if report.state in ENTERED}
+    for session in facts.sessions:
+        backend = session.manifest.spec.backend
+        lacking = [op for op in session.manifest.platform.lacking if (backend, op) not in entered]
+        if lacking:
+            message = f"the claims file of {backend} names ops that the build lacks: {', '.join(lacking)}"
+            yield advisory(FindingKind.UNKNOWN_CLAIM, message)
 
 
 def excluded_ops(facts: Facts) -> Iterator[Finding]:

@@ -54,14 +54,26 @@ def is_assertion(error: BaseException | None) -> bool:
     return isinstance(error, AssertionError | pytest.fail.Exception) and not _is_timeout(error)
 
 
+def wrapped_assertion(error: BaseException) -> BaseException | None:
+    """Return the failed check that an exception is, or was raised `from`, as torch's `@ops` tests do."""
+    seen = set()
+    cause: BaseException | None = error
+    while cause is not None and id(cause) not in seen and not is_assertion(cause):
+        seen.add(id(cause))
+        cause = cause.__cause__
+    return cause if is_assertion(cause) else None
+
+
 def failure_of(error: BaseException) -> Failure:
     """Return the kind and the signature of an exception. A failed check is known by its source, which has no values."""
     if _is_timeout(error):
         return TIMED_OUT
     if _members(error):
         return Failure.combined(failure_of(member) for member in _members(error))
-    if not is_assertion(error):
+    assertion = wrapped_assertion(error)
+    if assertion is None:
         return Failure.of_exception(type(error).__name__, str(error))
+    error = assertion
     places = [place for place in traceback.walk_tb(error.__traceback__) if not _MACHINERY.search(_file(place[0]))]
     statements = [_statement_at(frame, line) for frame, line in _telling_places(places)]
     signature = " > ".join(statements) or without_values(str(error)) or "a check failed"

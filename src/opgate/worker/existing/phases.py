@@ -116,11 +116,14 @@ class Phases:
     def failed_an_assertion(self, framework: str) -> bool:
         """Return whether an assertion of the test's own failed. One inside the framework is the framework choking."""
         errors = [phase.error for phase in self._before_teardown() if phase.failed]
-        if not errors or errors[0] is None or not is_assertion(errors[0]):
+        if not errors or errors[0] is None:
             return False
-        *_, (innermost, _) = traceback.walk_tb(errors[0].__traceback__)
-        package, *modules = innermost.f_globals.get("__name__", "").split(".")
-        return bool(package != framework or "testing" in modules)
+        for error in causes_of(errors[0]):  # a wrapped assertion is an assertion
+            if is_assertion(error) and error.__traceback__:
+                *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+                package, *modules = innermost.f_globals.get("__name__", "").split(".")
+                return bool(package != framework or "testing" in modules)
+        return False
 
     def texts(self) -> Iterator[str]:
         """Yield the whole text of every exception, expected or not, and all that the test logged."""
