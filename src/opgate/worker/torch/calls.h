@@ -221,7 +221,7 @@ void PassUp(Call& call, Route route, const at::Tensor* output, Call& outer) {
   if (outer.is_autocast && !call.is_autocast && call.overload == outer.overload) outer.is_plain = false;
   if (IsUpload(call, output)) {
     inside.uploaded += output->numel();
-    inside.uploads.emplace_back(output->storage().getWeakStorageImpl());
+    if (output->has_storage()) inside.uploads.emplace_back(output->storage().getWeakStorageImpl());
     inside.fell_back |= call.inside.fell_back;
   } else if (IsDownload(call, output)) {
     inside.downloaded += output->numel();

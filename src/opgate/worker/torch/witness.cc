@@ -41,7 +41,11 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
   const Overload* overload = OverloadOf(function);
   if (!overload) return nullptr;
   Call call{overload};
-  Begin(call, function.inputs());
+  try {
+    Begin(call, function.inputs());
+  } catch (const std::exception&) {  // a tensor with no plain size; the call's end must still find it
+    call.is_plain = false;
+  }
   if (!overload->written.empty() || overload->op == target_op) {
     call.arguments.assign(function.inputs().begin(), function.inputs().end());
   }
@@ -72,7 +76,7 @@ void CorruptIfAsked(const Call& call, c10::ScalarType dtype, c10::ArrayRef<const
 }
 
 void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
-  if (calls.empty() || !std::holds_alternative<at::RecordFunction::schema_ref_t>(function.fn_)) return;
+  if (calls.empty() || !OverloadOf(function)) return;
   Call call = std::move(calls.back());
   calls.pop_back();
   const Overload& overload = *call.overload;
