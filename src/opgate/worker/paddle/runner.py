@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from opgate.catalog import Case, Op, Tensor
 from opgate.model import Build, Cell, DType, UsageError
 from opgate.worker import script
 from opgate.worker.paddle import modes
-from opgate.worker.paddle.witness import PaddleWitness
+from opgate.worker.paddle.witness import PaddleWitness, owner_of
 from opgate.worker.runner import SEED, Fusion, NoSuchOpError, Runner, bind
 from opgate.worker.witness import Witness
 
@@ -67,14 +68,20 @@ class PaddleRunner(Runner):
             return None
 
     def claims(self) -> Iterable[tuple[str, DType]]:
-        registry = paddle.base.core._get_registered_phi_kernels("all")
-        claimed = []
-        for op, keys in registry.items():
+        return [(cell.op, cell.dtype) for cell in self._owners()]
+
+    def implementations(self) -> Mapping[str, Sequence[str]]:
+        return {f"{cell.op}/{cell.dtype}": sorted(owners) for cell, owners in self._owners().items() if len(owners) > 1}
+
+    def _owners(self) -> dict[Cell, set[str]]:
+        """Return the backend's registered cells, each with the `keys` under which it has a kernel."""
+        owners = defaultdict(set)
+        for op, keys in paddle.base.core._get_registered_phi_kernels("all").items():
             for key in keys:
                 cell = self.cell(op, key)
                 if cell and cell.backend == self.backend:
-                    claimed.append((cell.op, cell.dtype))
-        return claimed
+                    owners[cell].add(owner_of(key))
+        return owners
 
     def witness(self, cache: Path) -> Witness:
         return PaddleWitness(cache, self.cell)

@@ -1,97 +1,141 @@
-// Records which Paddle kernels are entered. Compiled once per build against the build's own headers.
+// Records which Paddle kernels are entered, and corrupts their outputs. Compiled once per build against the build's
+// own headers.
 //
 // Paddle's own signals name the kernel that was requested, not the one that ran, so this wraps both
 // entry points of every registered kernel: `fn_`, which the executors call, and `variadic_fn_`, which
 // eager mode calls. Both are private, hence -fno-access-control.
+#include <atomic>
 #include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "corruption.h"
+#include "outputs.h"
+#include "stubs.h"
 
-#define MAX_KERNELS 65536
-#define STUB_BYTES 32
-#define TEXT_(x) #x
-#define TEXT(x) TEXT_(x)
 #define API extern "C" __attribute__((visibility("default")))
 
-extern "C" {
-__attribute__((visibility("hidden"), used)) unsigned char opgate_flags[MAX_KERNELS];
-__attribute__((visibility("hidden"), used)) void* opgate_targets[MAX_KERNELS];
-__attribute__((visibility("hidden"))) extern char opgate_stubs[];
+namespace {
+
+// A set of outputs, with a bit for each position.
+using Positions = uint64_t;
+constexpr size_t kMaxOutputs = 64;
+
+struct Kernel {
+  std::string name;
+  size_t output_count = 0;
+  void* eager_entry = nullptr;
+  std::optional<std::vector<Argument>> eager_outputs;
+  bool is_followed = false;
+  Positions corrupted = 0;
+};
+
+std::vector<Kernel> kernels;
+std::atomic<Positions> given[MAX_KERNELS];
+opgate::Corruption corruption;
+std::atomic<bool> changed;
+
+Positions Only(size_t position) { return position < kMaxOutputs ? Positions(1) << position : 0; }
+
+bool HasValues(const phi::DenseTensor& tensor) { return tensor.initialized() && tensor.numel() > 0; }
+
+void AfterCall(size_t n, const phi::DeviceContext& device, const Outputs& outputs) {
+  Positions remaining = kernels[n].corrupted;
+  if (remaining) device.Wait();
+  for (auto output = outputs.rbegin(); output != outputs.rend(); ++output) {
+    if (output->dense && !HasValues(*output->dense)) continue;
+    const Positions position = Only(output->position);
+    given[n] |= position;
+    if (!output->dense || !(remaining & position)) continue;
+    if (Corrupt(output->dense, corruption)) changed = true;
+    if (corruption == opgate::Corruption::kOneElement) remaining &= ~position;  // of a list, only the last tensor
+  }
+  opgate_flags[n] = 1;  // another thread may have cleared the flag while the kernel ran
 }
 
-// Each variadic entry has a signature of its own, so only assembly can wrap them all. Stub N sets
-// flag N and jumps to target N, and leaves the arguments alone.
-#if defined(__x86_64__)
-#define STUB "endbr64\n movb $1, opgate_flags+n(%rip)\n jmp *opgate_targets+8*n(%rip)\n"
-#elif defined(__aarch64__)
-#define STUB                                                                              \
-  "hint #34\n adrp x16, opgate_flags+n\n mov w17, #1\n strb w17, [x16, :lo12:opgate_flags+n]\n" \
-  "adrp x16, opgate_targets+8*n\n ldr x16, [x16, :lo12:opgate_targets+8*n]\n br x16\n"
-#else
-#error "the Paddle witness supports x86-64 and AArch64"
-#endif
-asm(".pushsection .text\n .balign " TEXT(STUB_BYTES) "\n opgate_stubs:\n .set n, 0\n"
-    ".rept " TEXT(MAX_KERNELS) "\n" STUB ".balign " TEXT(STUB_BYTES) "\n .set n, n+1\n .endr\n"
-    ".popsection\n");
+template <size_t>
+using Slot = void*;
 
-namespace {
-std::vector<std::string> names;
-std::vector<phi::KernelArgsDef> descriptions;
-bool corrupted[MAX_KERNELS];
-std::vector<int> chosen, diverted;
+template <size_t... N>
+void Diverted(REGISTER_PARAMETERS, FLOAT_PARAMETERS, size_t n, void* /* caller */, Slot<N>... stack) {
+  void* const slots[] = {REGISTERS, stack...};
+  const Outputs outputs = OutputsOf(*kernels[n].eager_outputs, slots);
+  using Entry = void (*)(REGISTER_PARAMETERS, FLOAT_PARAMETERS, Slot<N>...);
+  reinterpret_cast<Entry>(kernels[n].eager_entry)(REGISTERS, FLOATS, stack...);
+  AfterCall(n, *static_cast<const phi::DeviceContext*>(r0), outputs);
+}
+
+template <size_t... N>
+void* AddressOfDiverted(std::index_sequence<N...>) {
+  return reinterpret_cast<void*>(&Diverted<N...>);
+}
+
+bool NeedsOutputs(size_t n) { return kernels[n].is_followed || kernels[n].corrupted; }
+
+void SetEagerTarget(size_t n) {
+  opgate_targets[n] = NeedsOutputs(n) && kernels[n].eager_outputs ? opgate_divert : kernels[n].eager_entry;
+}
+
+void Wrap(const std::string& name, phi::Kernel* kernel) {
+  const size_t n = kernels.size();
+  kernels.push_back({name, kernel->args_def().output_defs().size(), kernel->variadic_fn_, Locate(kernel->args_def())});
+  if (kernel->fn_) {
+    kernel->fn_ = [n, inner = kernel->fn_](phi::KernelContext* context) {
+      opgate_flags[n] = 1;
+      inner(context);
+      if (NeedsOutputs(n)) AfterCall(n, *context->dev_ctx_, OutputsOf(context));
+    };
+  }
+  if (kernel->variadic_fn_) {
+    SetEagerTarget(n);
+    kernel->variadic_fn_ = opgate_stubs + n * STUB_BYTES;
+  }
+}
+
 }  // namespace
 
 // Wraps every kernel. Returns their number, or -1 if there are more than there are stubs.
 API int opgate_install() {
-  for (auto& [name, kernels] : phi::KernelFactory::Instance().kernels()) {
-    for (auto& [key, kernel] : kernels) {
-      const size_t n = names.size();
-      if (n == MAX_KERNELS) return -1;
+  opgate_diverted = AddressOfDiverted(std::make_index_sequence<kStackSlots>());
+  for (auto& [name, by_key] : phi::KernelFactory::Instance().kernels()) {
+    for (auto& [key, kernel] : by_key) {
+      if (kernels.size() == MAX_KERNELS) return -1;
       std::ostringstream text;
       text << name << ' ' << key;
-      names.push_back(text.str());
-      descriptions.push_back(kernel.args_def());
-      if (kernel.fn_) {
-        kernel.fn_ = [n, inner = kernel.fn_](phi::KernelContext* context) {
-          opgate_flags[n] = 1;
-          inner(context);
-          for (size_t k = 0; corrupted[n] && k < context->OutputsSize(); ++k) Corrupt(context->MutableOutputAt(k));
-        };
-      }
-      if (kernel.variadic_fn_) {
-        opgate_targets[n] = kernel.variadic_fn_;
-        kernel.variadic_fn_ = opgate_stubs + n * STUB_BYTES;
-      }
+      Wrap(text.str(), &kernel);
     }
   }
-  return names.size();
+  return kernels.size();
 }
 
 // Kernel N as "name (backend, layout, dtype)".
-API const char* opgate_name(int n) { return names[n].c_str(); }
+API const char* opgate_name(int n) { return kernels[n].name.c_str(); }
+
+// How many outputs kernel N has. A list is one.
+API int opgate_output_count(int n) { return kernels[n].output_count; }
 
 // One byte for each kernel, set on entry. The caller reads and clears them.
 API unsigned char* opgate_entered() { return opgate_flags; }
 
-// From now on, corrupts the outputs of these kernels and of no other. They are the layouts of one cell.
-API void opgate_corrupt(const int* kernels, int count) {
-  for (int n : chosen) corrupted[n] = false;
-  for (size_t d = 0; d < diverted.size(); ++d) opgate_targets[diverted[d]] = diversions[d].kernel;
-  chosen.assign(kernels, kernels + count);
-  diverted.clear();
-  for (int n : chosen) {
-    corrupted[n] = true;
-    const size_t d = diverted.size();
-    if (d == kDiversions || !opgate_targets[n]) continue;
-    diversions[d] = {opgate_targets[n]};
-    if (!Locate(descriptions[n], &diversions[d])) continue;
-    opgate_targets[n] = Entry(d, std::make_index_sequence<kDiversions>());
-    diverted.push_back(n);
-  }
+// From now on, records which outputs kernel N gives.
+API void opgate_follow(int n) {
+  kernels[n].is_followed = true;
+  SetEagerTarget(n);
+}
+
+// The outputs that a followed kernel has given since the last call. Where that cannot be told, it is all of them.
+API Positions opgate_given(int n) {
+  const Positions positions = given[n].exchange(0);
+  return kernels[n].eager_outputs ? positions : ~Positions(0);
+}
+
+// From now on, corrupts these outputs of kernel N. All kernels are corrupted in the way that was given last.
+API void opgate_corrupt(int n, Positions positions, int way) {
+  corruption = static_cast<opgate::Corruption>(way);
+  kernels[n].corrupted = positions;
+  SetEagerTarget(n);
 }
 
 // Whether an output has been corrupted since the last call.
-API bool opgate_changed() { return std::exchange(changed, false); }
+API bool opgate_changed() { return changed.exchange(false); }

@@ -6,63 +6,127 @@ import ctypes
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from opgate.model import Cell
+from opgate.model.proof import CORRUPTIONS, Corruption, Output
 from opgate.worker.native import compile_for_paddle
+from opgate.worker.paddle.scratch import checked_positions
 from opgate.worker.runner import NoWitnessError
-from opgate.worker.witness import Witness
+from opgate.worker.witness import Sighting, Witness
 
 SOURCE = Path(__file__).with_name("witness.cc")
+ALL_POSITIONS = 2**64 - 1
+
+
+def owner_of(key: str) -> str:
+    """Return the backend's name in a kernel key such as `(CPU, NCHW, float32)`."""
+    return key.strip("()").partition(", ")[0]
+
+
+class _Kernel(NamedTuple):
+    """An entry of Paddle's registry."""
+
+    number: int
+    cell: Cell
+    owner: str
+    output_count: int
 
 
 class PaddleWitness(Witness):
     """Wraps every kernel in Paddle's registry, to record which are entered and to corrupt outputs on request."""
 
     def __init__(self, cache: Path, cell: Callable[[str, str], Cell | None]) -> None:
-        self._parse_cell = cell
-        try:
-            self._library = ctypes.CDLL(str(compile_for_paddle(SOURCE, cache, ["-fno-access-control"])))
-        except OSError as error:
-            raise NoWitnessError(f"the witness does not load ({error}); delete {cache} and run again") from error
-        self._library.opgate_name.restype = ctypes.c_char_p
-        self._library.opgate_entered.restype = ctypes.POINTER(ctypes.c_ubyte)
+        self._library = _load(cache)
         count = self._library.opgate_install()
         if count < 0:
             raise NoWitnessError("this build has more kernels than the witness can wrap; raise MAX_KERNELS")
         self._entered = np.ctypeslib.as_array(self._library.opgate_entered(), (count,))
-        self._library.opgate_changed.restype = ctypes.c_bool
-        self._cells: dict[int, Cell | None] = {}
-        self._indices_by_op: dict[str, list[int]] = defaultdict(list)
-        for index in range(count):
-            op = self._op_and_key(index)[0]
-            self._indices_by_op[op].append(index)
+        self._kernels: dict[int, _Kernel] = {}
+        self._by_cell: dict[Cell, list[_Kernel]] = defaultdict(list)
+        for number in range(count):
+            op, key = bytes(self._library.opgate_name(number)).decode().split(" ", 1)
+            parsed = cell(op, key)
+            if parsed:
+                kernel = _Kernel(number, parsed, owner_of(key), self._library.opgate_output_count(number))
+                self._kernels[number] = kernel
+                self._by_cell[parsed].append(kernel)
+
+        self._corrupted: list[_Kernel] = []
+        self._shared: set[Cell] = set()
+        """The cells that have several implementations."""
+        self._followed: set[Cell] = set()
+        """The cells of whose calls the outputs are recorded."""
+        for kernels in self._by_cell.values():
+            self._follow_if_needed(kernels)
 
     def take(self) -> set[Cell]:
-        indices = np.flatnonzero(self._entered)
-        self._entered[indices] = 0
-        cells = set()
-        for index in indices:
-            cell = self._cell_of(int(index))
-            if cell:
-                cells.add(cell)
-        return cells
+        return {sighting.cell for sighting in self.look()}
+
+    def look(self) -> set[Sighting]:
+        numbers = np.flatnonzero(self._entered)
+        self._entered[numbers] = 0
+        return {self._sighting(self._kernels[number]) for number in numbers.tolist() if number in self._kernels}
 
     def corrupt(self, cell: Cell | None) -> None:
-        indices = []
+        self._stop_corrupting()
         if cell:
-            indices = [index for index in self._indices_by_op[cell.op] if self._cell_of(index) == cell]
-        array_type = ctypes.c_int * len(indices)
-        self._library.opgate_corrupt(array_type(*indices), len(indices))
+            for kernel in self._by_cell.get(cell, ()):
+                self._start_corrupting(kernel, ALL_POSITIONS, Corruption.ZEROS)
+
+    def corrupt_output(self, cell: Cell, output: Output, corruption: Corruption) -> None:
+        self._stop_corrupting()
+        for kernel in self._by_cell.get(cell, ()):
+            if output in self._outputs(kernel):
+                self._start_corrupting(kernel, 1 << output.position, corruption)
 
     def changed(self) -> bool:
         return bool(self._library.opgate_changed())
 
-    def _op_and_key(self, index: int) -> list[str]:
-        return bytes(self._library.opgate_name(index)).decode().split(" ", 1)
+    def _follow_if_needed(self, kernels: list[_Kernel]) -> None:
+        """Have the outputs of one cell's kernels recorded, unless `Output()` says all."""
+        cell = kernels[0].cell
+        if any(kernel.owner != kernels[0].owner for kernel in kernels):
+            self._shared.add(cell)
+        if cell in self._shared or any(kernel.output_count > 1 for kernel in kernels):
+            self._followed.add(cell)
+            for kernel in kernels:
+                self._library.opgate_follow(kernel.number)
 
-    def _cell_of(self, index: int) -> Cell | None:
-        if index not in self._cells:
-            self._cells[index] = self._parse_cell(*self._op_and_key(index))
-        return self._cells[index]
+    def _sighting(self, kernel: _Kernel) -> Sighting:
+        if kernel.cell not in self._followed:
+            return Sighting(kernel.cell)
+        given = self._library.opgate_given(kernel.number)
+        outputs = tuple(output for output in self._outputs(kernel) if given & 1 << output.position)
+        return Sighting(kernel.cell, name=self._implementation(kernel), outputs=outputs)
+
+    def _outputs(self, kernel: _Kernel) -> list[Output]:
+        """Return the outputs that a kernel may give, less the scratch."""
+        positions = checked_positions(kernel.cell.op, kernel.output_count)
+        return [Output(position, self._implementation(kernel)) for position in positions]
+
+    def _implementation(self, kernel: _Kernel) -> str:
+        return kernel.owner if kernel.cell in self._shared else ""
+
+    def _start_corrupting(self, kernel: _Kernel, positions: int, corruption: Corruption) -> None:
+        self._library.opgate_corrupt(kernel.number, positions, CORRUPTIONS.index(corruption))
+        self._corrupted.append(kernel)
+
+    def _stop_corrupting(self) -> None:
+        while self._corrupted:
+            self._library.opgate_corrupt(self._corrupted.pop().number, 0, 0)
+
+
+def _load(cache: Path) -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(compile_for_paddle(SOURCE, cache, ["-fno-access-control", "-O1"])))
+    except OSError as error:
+        raise NoWitnessError(f"the witness does not load ({error}); delete {cache} and run again") from error
+    library.opgate_name.restype = ctypes.c_char_p
+    library.opgate_entered.restype = ctypes.POINTER(ctypes.c_ubyte)
+    library.opgate_given.restype = ctypes.c_uint64
+    library.opgate_corrupt.argtypes = [ctypes.c_int, ctypes.c_uint64, ctypes.c_int]
+    library.opgate_changed.restype = ctypes.c_bool
+    return library
