@@ -323,6 +323,8 @@ class ProbeOutcome(StrEnum):
     NOTICED = "noticed"
     MISSED = "missed"
     INCONCLUSIVE = "inconclusive"
+    UNCHANGED = "unchanged"
+    """No output was changed, so the run does not even show that the test gives that output."""
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,8 @@ def _with_zeros(evidence: Evidence, cell: Cell, outcome: ProbeOutcome) -> Eviden
 def _with_trial(evidence: Evidence, probe: Probe, outcome: ProbeOutcome, aim: Cell | None) -> Evidence:
     """Return evidence with the outcome of one more probe."""
     by_output = {(trial.cell, trial.output): trial for trial in evidence.trials}
+    if outcome is ProbeOutcome.UNCHANGED and (probe.cell, probe.output) not in by_output:
+        return evidence  # `Output()` was only presumed, and a trial of it would keep the cell open for ever
     trial = by_output.get((probe.cell, probe.output), Trial(probe.cell, probe.output))
     if outcome is ProbeOutcome.NOTICED:
         trial = trial._replace(noticed=(*trial.noticed, probe.corruption))

@@ -49,7 +49,7 @@ class Prover:
             if self._passes(test) or self._passes_in_order(needed[0]):
                 self._try(test, needed)
             else:
-                self._finish([(probe, ProbeOutcome.INCONCLUSIVE) for probe in needed])
+                self._finish([(probe, ProbeOutcome.UNCHANGED) for probe in needed])
 
     def _is_needed(self, probe: Probe) -> bool:
         is_own_aim = probe.cell == self._results[probe.test].aim
@@ -71,9 +71,11 @@ class Prover:
             outcomes = []
 
     def _outcome(self, phases: Phases, changed: bool) -> ProbeOutcome:
-        if changed and phases.passed():
+        if not changed:
+            return ProbeOutcome.UNCHANGED
+        if phases.passed():
             return ProbeOutcome.MISSED
-        if changed and phases.failed_an_assertion(self.framework):
+        if phases.failed_an_assertion(self.framework):
             return ProbeOutcome.NOTICED
         return ProbeOutcome.INCONCLUSIVE
 
