@@ -123,7 +123,8 @@ class CatalogJob:
         if mismatches:
             return _mismatched(test, mismatches)
         trials = self._trials(test, check, outputs)
-        is_weak = any(Corruption.ZEROS in trial.missed for trial in trials) and not check.rejects_zeros()
+        has_values = any(output.values.size for output in outputs)
+        is_weak = has_values and any(Corruption.ZEROS in trial.missed for trial in trials) and not check.rejects_zeros()
         evidence = Evidence(trials=tuple(trials), weak="zeros would pass this check" if is_weak else "")
         return Result(test.id, Outcome.PASSED, evidence=evidence)
 
