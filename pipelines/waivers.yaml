@@ -719,7 +719,7 @@
 
 - backend: onednn
   op: batch_norm
-  test: "*-statistics-*"
+  test: ["*-statistics-*", "*-returned_statistics-*"]
   fails: ["mismatch: output 0: wrong value", "mismatch: output 1: wrong value"]
   reason: Under oneDNN, a training step of batch_norm leaves the running mean and variance as they were.
   build: [3.2.2, 3.3.1]

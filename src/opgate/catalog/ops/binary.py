@@ -122,11 +122,16 @@ def fused_samples(dtype: DType) -> list[Sample]:
     return drawn_from(in_range, lambda _: samples)(dtype)
 
 
+WHOLE_RESULTS = sample("whole_results", tensor(values=[[12, 20], [8, 18]]), tensor(values=[[3, 4], [2, 6]]))
+"""Nothing is rounded, not even a quotient, so an integer output must be exact."""
+
+
 def fused_ops(short: str, function: Reference, dtypes: Sequence[DType]) -> list[Op]:
     entry = partial(Op, name := f"fused_elementwise_{short}", samples=fused_samples, old_ir=old_op(name, "X Y"))
     return [
         entry(fused(function, False), dtypes=[each for each in dtypes if each not in QUANTISED]),
         entry(fused(function, True), dtypes=QUANTISED, steps=1),
+        entry(fused(function, True), samples=[WHOLE_RESULTS], dtypes=QUANTISED),
     ]
 
 

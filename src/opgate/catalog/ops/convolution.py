@@ -221,6 +221,7 @@ FUSED2D = [
     biased(replace(GROUPED, name="grouped_relu"), 6, act="relu"),
     biased(case("off_width", (1, 19, 2, 3), (17, 19, 2, 2)), 17).edge(),
 ]
+UNSCALED2D = [replace(each, name=f"unscaled_{each.name}") for each in integers(FUSED2D[:2], 1)]
 RESIDUAL2D = biased(replace(PADDED, name="residual"), 3, act="relu").given(tensor(2, 3, 4, 4))
 FUSED3D = [
     biased(VOLUME, 2),
@@ -240,7 +241,7 @@ def quantised_op(name: str, reference: Callable[..., Array], samples: Sequence[S
         dtypes=QUANTISED,
         old_ir=old_conv(name, is_test=True),
         out=lambda _, act="", **__: DType.UINT8 if act else DType.INT8,
-        steps=1,
+        steps=0 if scale == 1 else 1,  # without a scale, nothing is rounded
     )
 
 
@@ -269,6 +270,7 @@ OPS = [
     ),
     Op("fused_conv2d", partial(fused, conv), [*FUSED2D, RESIDUAL2D], old_ir=old_conv("fused_conv2d")),
     quantised_op("fused_conv2d", partial(fused, conv), FUSED2D, scale=0.75),
+    replace(quantised_op("fused_conv2d", partial(fused, conv), FUSED2D), samples=UNSCALED2D),
     Op("fused_conv3d", partial(fused, conv), FUSED3D, old_ir=old_conv("fused_conv3d")),
     Op(
         "convolution",

@@ -187,6 +187,12 @@ def updated_by(call: Callable[..., Any]) -> Callable[..., Any]:
     return bind
 
 
+def paddle_returned_statistics(p: Any, *inputs: Any) -> Any:
+    """The running mean and variance as the kernel's own outputs, which the public function drops."""
+    outputs = p._C_ops.batch_norm(*inputs, False, MOMENTUM, EPSILON, "NCHW", False, False)
+    return outputs[1], outputs[2]
+
+
 def statistics_op(ddof: int, name: str, **options: Any) -> Op:
     return Op(
         "batch_norm",
@@ -291,6 +297,7 @@ OPS = [
         skip_modes=["inference"],  # saving a model for inference freezes the statistics
     ),
     statistics_op(0, "statistics", paddle=updated_by(paddle_batch_norm), skip_modes=["inference"]),
+    statistics_op(0, "returned_statistics", paddle=paddle_returned_statistics, skip_modes=["inference"]),
     statistics_op(1, "unbiased_statistics", torch=Aten("native_batch_norm", updated_by(torch_batch_norm))),
     Op("batch_norm_infer", batch_norm, batch_norm_infer_samples, old_ir=old_batch_norm_infer),
     Op("lrn", lrn, LRN_SAMPLES, old_ir=old_op("lrn", "X", "Out _MidOut"), grad=True),

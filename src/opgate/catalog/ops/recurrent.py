@@ -181,10 +181,12 @@ def layer_samples(dtype: DType, gates: int, *own: Sample) -> list[Sample]:
         make("one_step", [1]),
         make("one_unit", units=1),
         make("off_width", [2, 2], units=19),
-        *[make("fp32_out", force_fp32_output=True)] * (dtype is DType.UINT8),
         *own,
     ]
-    return [make("ragged"), make("reversed", is_reverse=True), *(each.edge() for each in edges)]
+    ordinary = [make("ragged"), make("reversed", is_reverse=True)]
+    if dtype is DType.UINT8:  # a uint8 output may be a step off, so only this one shows a small error
+        ordinary.append(make("fp32_out", force_fp32_output=True))
+    return [*ordinary, *(each.edge() for each in edges)]
 
 
 def gru_samples(dtype: DType) -> list[Sample]:
