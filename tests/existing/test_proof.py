@@ -21,7 +21,7 @@ class TestHonest(unittest.TestCase):
     def test_in_subtests(self):
         for scale in (1, 2):
             with self.subTest(scale):
-                self.assertAlmostEqual(run("atan", X * scale)[0, 0], np.arctan(0.25 * scale), places=5)
+                self.assertAlmostEqual(run("atan", X * scale)[-1, -1], np.arctan(scale), places=5)
 
 def test_empty():
     pass
@@ -82,7 +82,8 @@ FRAMES = {
     """,
 }
 EXPECTED = {
-    **dict.fromkeys(["exp/fp32", "atan/fp32", "floor/fp32", "tanh/fp32"], "proven"),
+    **dict.fromkeys(["exp/fp32", "atan/fp32", "tanh/fp32"], "proven"),
+    "floor/fp32": "reached",  # zeros are right there, so neither they nor scaling change anything
     **dict.fromkeys(["sin/fp32", "cos/fp32", "tan/fp32", "sqrt/fp32", "sinh/fp32", "cosh/fp32"], "reached"),
     **dict.fromkeys(["log/fp32", "allclose/fp32", "eq/fp32", "abs/fp32"], "untested"),
     "tanh/bf16": "fallback",
@@ -158,7 +159,7 @@ def test_a_view_is_not_proven_by_a_check_of_its_input(suite):
 
         def test_many_arguments_and_a_list_of_outputs():
             x = paddle.to_tensor(np.arange(1, 17, dtype="float32").reshape(1, 1, 4, 4))
-            assert paddle.unstack(x[0, 0])[1].numpy()[0] == 5
+            assert paddle.unstack(x[0, 0])[-1].numpy()[-1] == 16
             assert paddle.nn.functional.max_pool2d(x, 2).numpy().max() == 16
         """,
     )

@@ -2,6 +2,7 @@
 
 import opgate_onednn
 from opgate.junit.read import Report
+from opgate.model.proof import Corruption, Output
 
 PLUGIN = """
 from opgate.plugin import RunnerRef, hookimpl
@@ -11,33 +12,50 @@ def opgate_runner():
     return RunnerRef("corrupting:Corrupting", {"keys": ["ONEDNN"]}, fork=True)
 """
 RUNNER = """
-from opgate.worker import Cell
+import os
+from opgate.model.proof import Corruption, Output
+from opgate.worker import Cell, Witness
 from opgate_onednn.runner import OneDnnRunner
+
+class OnlyWatching(Witness):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def take(self):
+        return self.inner.take()
 
 class Corrupting(OneDnnRunner):
     def witness(self, cache):
         self.watcher = super().witness(cache)
-        return self.watcher
+        return OnlyWatching(self.watcher)
 
     def run(self, case, mode, gradient):
         fusion = self.fusion(case.op, case.dtype)
         kernel = fusion.must[0] if fusion else self.kernel(case.op, gradient)
-        self.watcher.corrupt(Cell(self.backend, kernel, case.dtype))
+        cell = Cell(self.backend, kernel, case.dtype)
+        self.watcher.corrupt_output(cell, Output(), Corruption(os.environ["CORRUPTION"]))
         return super().run(case, mode, gradient)
 """
+CORRUPTION = Corruption.ONE_ELEMENT
+"""The smallest, and the one that depends on oneDNN's layouts."""
 
 
-def test_every_case_that_proves_a_kernel_fails_when_that_kernel_is_corrupted(project, paddle):
+def notices(result):
+    trials = [trial for trial in result.evidence.trials if (trial.cell, trial.output) == (result.aim, Output())]
+    return any(CORRUPTION in trial.noticed for trial in trials)
+
+
+def test_every_case_that_claims_to_notice_a_corruption_fails_under_it(project, paddle):
     backend = {"dtypes": ["fp32", "fp16", "bf16", "int8", "uint8"], "python": paddle}
     project.pipeline({"onednn": backend}, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}})
     states = project.opgate("run", "onednn", "--json").states
-    proving = {each.test: states[str(each.aim)] for each in Report(project.out / "junit.xml") if each.evidence.proves}
+    proving = {each.test: states[str(each.aim)] for each in Report(project.out / "junit.xml") if notices(each)}
     assert len(proving) > 300
 
     project.plugin(PLUGIN, "corrupt", "opgate.backends.onednn")
     project.write("site/corrupting.py", RUNNER)
     (project.path / "site/opgate_onednn").symlink_to(opgate_onednn.__path__[0])
-    project.opgate("run", "onednn")
+    project.opgate("run", "onednn", CORRUPTION=CORRUPTION)
     outcomes = {each.test: each.outcome for each in Report(project.out / "junit.xml")}
     # A kernel that is already failed may crash before its output is checked: pad writes past it.
     rejected = {"failed": ("failed", "error")}
