@@ -5,6 +5,8 @@ import pytest
 from harness import Project
 
 PLANTED = """
+import os
+import time
 import numpy as np
 import paddle
 from numpy.testing import assert_allclose, assert_array_equal
@@ -66,6 +68,16 @@ def test_bf16():
 def test_bf16_loosely():
     assert_allclose(in_bf16(lambda x: paddle.maximum(x, x)), X, rtol=0.15)
 
+def test_quickly_and_blindly():
+    assert run(paddle.atan, X).shape == X.shape
+
+def test_slowly_and_only_once():
+    time.sleep(0.3)  # so that it is tried after a test that has missed the same corruptions
+    run(paddle.atan, X)
+    has_run = os.path.exists("has_run")
+    open("has_run", "w").close()
+    assert not has_run
+
 def test_damaged_by_a_wrong_value():
     remembered.append(run(paddle.sinh, X))
     assert all((each > 0).all() for each in remembered)
@@ -97,6 +109,7 @@ SURVIVES = {
     "exp/fp32": ["scaled"],
     "sqrt/fp32": ["scaled", "one_element"],
     "topk/fp32": ["zeros", "scaled", "one_element"],
+    "atan/fp32": ["zeros", "scaled", "one_element"],
     "square/int64": ["scaled", "one_element"],
     "maximum/bf16": ["scaled"],
 }

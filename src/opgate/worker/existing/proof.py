@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from opgate.model import Cell, Result
-from opgate.model.proof import Proof, Trial
+from opgate.model.proof import Corruption, Output, Proof, Trial
 from opgate.model.protocol import Probe, ProbeOutcome, ProbesFinished, ProbeStarted, ProofPlan
 from opgate.worker.existing.phases import Phases
 from opgate.worker.reporter import Reporter
@@ -35,6 +35,8 @@ class Prover:
         self._plan = plan
         self._results = {result.test: result for result in plan.passed}
         self._proofs: dict[Cell, Proof] = defaultdict(Proof)
+        self._missed: set[tuple[Cell, Output, Corruption]] = set()
+        """What some test has missed in this process. The file's other tests most likely miss it too."""
         self._has_replayed = False
 
     def prove(self) -> None:
@@ -44,6 +46,10 @@ class Prover:
                 continue
             needed = [probe for probe in probes if self._is_needed(probe)]
             if not needed:
+                continue
+            likely_miss = self._likely_miss(needed)
+            if likely_miss:
+                self._try_without_first_pass(likely_miss, needed)
                 continue
             self._start(needed[0], self._results[test])
             if self._passes(test) or self._passes_in_order(needed[0]):
@@ -55,6 +61,24 @@ class Prover:
         is_own_aim = probe.cell == self._results[probe.test].aim
         return is_own_aim or probe.corruption in self._proofs[probe.cell].unnoticed(probe.output)
 
+    def _likely_miss(self, probes: Sequence[Probe]) -> Probe | None:
+        for probe in probes:
+            if probe.test not in self._plan.fragile and (probe.cell, probe.output, probe.corruption) in self._missed:
+                return probe
+        return None
+
+    def _try_without_first_pass(self, likely_miss: Probe, probes: Sequence[Probe]) -> None:
+        """Save a run: a test that passes under one probe has shown that it passes in this process."""
+        test = likely_miss.test
+        self._start(likely_miss, self._results[test])
+        phases, changed = self.rerun(test, likely_miss)
+        if phases.passed():
+            self._finish([(likely_miss, self._outcome(phases, changed))])
+            probes = [probe for probe in probes if probe is not likely_miss]
+        else:  # with no pass before it, this failure counts for nothing
+            self._exit_unless_passes(test)
+        self._try(test, probes)
+
     def _try(self, test: str, probes: Sequence[Probe]) -> None:
         """Run one test's probes. A failure counts only once the test has passed again."""
         outcomes = []
@@ -65,8 +89,7 @@ class Prover:
             if not phases.passed():
                 if probe is not probes[-1] and test not in self._plan.fragile:
                     continue
-                if not self._passes(test):
-                    os._exit(0)  # a wrong value has damaged this process; the controller starts another
+                self._exit_unless_passes(test)
             self._finish(outcomes)
             outcomes = []
 
@@ -88,6 +111,8 @@ class Prover:
         for probe, outcome in outcomes:
             if outcome is ProbeOutcome.NOTICED:
                 self._proofs[probe.cell].add(Trial(probe.cell, probe.output, noticed=(probe.corruption,)))
+            elif outcome is ProbeOutcome.MISSED:
+                self._missed.add((probe.cell, probe.output, probe.corruption))
 
     def _passes_in_order(self, probe: Probe) -> bool:
         """Return whether a test passes once the file's other tests have run. It may need what they leave behind."""
@@ -99,6 +124,10 @@ class Prover:
             self.rerun(result.test, None)
         self._start(probe, self._results[probe.test])
         return self._passes(probe.test)
+
+    def _exit_unless_passes(self, test: str) -> None:
+        if not self._passes(test):
+            os._exit(0)  # a wrong value has damaged this process; the controller starts another
 
     def _passes(self, test: str) -> bool:
         phases, _ = self.rerun(test, None)
