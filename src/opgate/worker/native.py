@@ -6,6 +6,7 @@ import fcntl
 import hashlib
 import importlib.util
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,6 +18,11 @@ from opgate.worker.runner import NoWitnessError
 
 COMPILERS = ("c++", "g++", "clang++")
 SHARED_HEADERS = Path(__file__).with_name("include")
+
+_IN_SOURCE = re.compile(r":\d+: (fatal )?error")
+_MISSING_HEADER = re.compile(r"No such file|file not found")
+# It names the standard, or lacks a standard header. Those have neither a folder nor a suffix.
+_OLD_COMPILER = re.compile(r"error.*(-std=|[cC]\+\+ ?\d\d)|error: '?\w+('|:) (No such file|file not found)")
 
 
 @dataclass(frozen=True)
@@ -105,11 +111,11 @@ def _compile(source: Path, output: Path, flags: Sequence[str], toolchain: _Toolc
 
 def _fix(compiler: str, cause: str, toolchain: _Toolchain) -> str:
     """Return what may help. Only some errors are the compiler's."""
-    if "No such file" in cause or "file not found" in cause:
-        return "install a build of the framework that has its C++ headers"
-    if "-std=" in cause or "c++" in cause.lower().partition("error")[2] or "error" not in cause:
+    if _OLD_COMPILER.search(cause) or not _IN_SOURCE.search(cause):
         return f"set CXX to a {toolchain.standard.upper()} compiler in place of {compiler}"
-    return "this build's headers are not of a version that opgate supports; use another, or set `gate.evidence: none`"
+    if _MISSING_HEADER.search(cause):
+        return "install a build of the framework that has its C++ headers"
+    return "opgate does not support this build's headers; use another version, or set `gate.evidence: none`"
 
 
 def _first_error(stderr: str) -> str:
