@@ -1,5 +1,9 @@
-"""Paddle's oneDNN tests under opgate, against an interpreter for each file. Give it a Paddle checkout."""
+"""What Paddle's oneDNN tests prove under opgate, and what that costs. Give it a Paddle checkout.
 
+With `proof` as a second argument, it leaves out the comparison with an interpreter for each file.
+"""
+
+import json
 import os
 import sys
 from collections import Counter
@@ -10,6 +14,7 @@ import yaml
 
 from measure import ROOT, TOOLS, compare, cost
 from opgate.junit.read import Report
+from opgate.model.proof import CORRUPTIONS
 from opgate.pipeline.load import load_pipeline
 from opgate.run.backend import BackendRuntime
 
@@ -48,12 +53,20 @@ def outcomes(results):
     return found
 
 
-with TemporaryDirectory() as name:
-    folder = Path(name)
-    opgate(folder, files[:1], "reached")  # compiles the witness
-    seconds = {file: plain(file, folder / f"{file.stem}.report") for file in files}
-    reached, proven = (opgate(folder, files, evidence) for evidence in ("reached", "proven"))
+def print_proof(folder):
+    cells = json.loads((folder / "gate.json").read_text())["cells"]
+    reached = [cell for cell in cells if cell["state"] == "reached"]
+    proven = [cell for cell in cells if cell["state"] == "proven"]
+    print(f"{len(proven)} kernels are proven, of {len(proven) + len(reached)} that a passing test enters")
+    for corruption in CORRUPTIONS:
+        print(f"{sum(corruption in cell['survives'] for cell in reached)} survive {corruption}")
+    print(f"{sum(not cell['survives'] for cell in reached)} could not be corrupted")
+
+
+def compare_with_pytest(folder, reached):
+    """`folder` holds the results of all the files, and `reached` is their cost without proof."""
     ours = list(Report(folder / "junit.xml"))
+    seconds = {file: plain(file, folder / f"{file.stem}.report") for file in files}
     same = 0
     for file in files:
         mine = outcomes(each for each in ours if f"/{file.name}" in each.test)
@@ -71,4 +84,14 @@ with TemporaryDirectory() as name:
     for chosen in (lightest[:20], lightest[:30], files):
         cpu = (reached if chosen is files else opgate(folder, chosen, "reached")).cpu
         compare(f"{len(chosen)} files, reached, CPU", cpu, "an interpreter for each", sum(map(seconds.get, chosen)))
+
+
+with TemporaryDirectory() as name:
+    folder = Path(name)
+    opgate(folder, files[:1], "reached")  # compiles the witness
+    reached = opgate(folder, files, "reached")
+    proven = opgate(folder, files, "proven")
+    print_proof(folder)
     compare(f"{len(files)} files, proven, CPU", proven.cpu, "reached", reached.cpu)
+    if sys.argv[2:] != ["proof"]:
+        compare_with_pytest(folder, reached)
