@@ -14,6 +14,7 @@ from itertools import groupby
 from opgate.model import Cell, Result
 from opgate.model.proof import Corruption, Output, Proof, Trial
 from opgate.model.protocol import Probe, ProbeOutcome, ProbesFinished, ProbeStarted, ProofPlan
+from opgate.worker.existing.kernel_listing import cache_kernel_listing
 from opgate.worker.existing.phases import Phases
 from opgate.worker.reporter import Reporter
 
@@ -41,6 +42,7 @@ class Prover:
 
     def prove(self) -> None:
         """Try the plan's probes, test by test. What one test has noticed, the next is not asked, except on its aim."""
+        cache_kernel_listing()
         for test, probes in groupby(self._plan.probes, key=lambda probe: probe.test):
             if test not in self._results:
                 continue
