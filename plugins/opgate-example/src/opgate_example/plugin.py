@@ -58,6 +58,13 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
 
 @hookimpl
 def opgate_runner(framework: str) -> RunnerRef | None:
+    if framework == "torch":
+        return RunnerRef(
+            "opgate_example.runner_torch:ExampleTorchRunner",
+            {"device": "example", "imports": ["torch_example"]},
+            fork=True,
+            prepare="opgate_example.runner_install:install_extension",
+        )
     if framework != "paddle":
         return None
     return RunnerRef(

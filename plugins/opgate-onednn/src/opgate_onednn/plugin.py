@@ -70,7 +70,12 @@ def opgate_onednn_dtypes(arch: str, flags: frozenset[str]) -> tuple[DType, ...]:
 
 @hookimpl
 def opgate_runner(framework: str) -> RunnerRef | None:
-    # torch chooses oneDNN by shape, below the dispatcher, where no witness can name the kernel.
+    if framework == "torch":
+        return RunnerRef(
+            "opgate_onednn.runner_torch:OneDnnTorchRunner",
+            fork=True,
+            prepare="opgate_onednn.runner_collector:prepare",
+        )
     if framework != "paddle":
         return None
     return RunnerRef("opgate_onednn.runner:OneDnnRunner", {"keys": ["ONEDNN"]}, fork=True)

@@ -36,6 +36,7 @@ struct Inside {
   int64_t cpu_masked = 0;  // its largest bool result
   int64_t downloaded = 0;
   int64_t uploaded = 0;
+  uint64_t work = 0;  // as much of the backend's `work_counter` as other ops have earned
   std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> uploads;
 
   void Add(Inside&& other) {
@@ -46,6 +47,7 @@ struct Inside {
     cpu_masked = std::max(cpu_masked, other.cpu_masked);
     downloaded += other.downloaded;
     uploaded += other.uploaded;
+    work += other.work;
     for (auto& storage : other.uploads) uploads.push_back(std::move(storage));
   }
 };
@@ -190,11 +192,14 @@ Route RouteOfComposite(const Call& call) {
   }
 }
 
+uint64_t WorkOf(const Call& call) { return backend.work_counter() - call.work_before; }
+
 Route RouteByWork(const Call& call) {
-  if (backend.work_counter() == call.work_before) return Route::kForeign;
+  if (!WorkOf(call)) return Route::kForeign;
   if (call.registration == Registration::kImplicitComposite) return Route::kComposite;
-  const bool passed_it_on = call.inside.has_computing_part && call.overload->role != Role::kFrontDoor;
-  return passed_it_on && call.registration != Registration::kOwn ? Route::kComposite : Route::kNative;
+  if (call.overload->role == Role::kFrontDoor) return Route::kNative;
+  if (call.inside.has_computing_part && call.registration != Registration::kOwn) return Route::kComposite;
+  return WorkOf(call) > call.inside.work ? Route::kNative : Route::kComposite;
 }
 
 Route RouteOf(const Call& call, const at::Tensor* output) {
@@ -234,6 +239,8 @@ void PassUp(Call& call, Route route, const at::Tensor* output, Call& outer) {
     inside.fell_back |= route == Route::kFallback || route == Route::kUnregistered;
     inside.has_computing_part |= route == Route::kNative && computes;
     inside.cpu_ran_same_op |= call.inside.cpu_ran_same_op && call.overload->op == outer.overload->op;
+    const bool is_other_op = call.overload->op != outer.overload->op;
+    if (backend.work_counter && route == Route::kNative && is_other_op) call.inside.work = WorkOf(call);
     inside.Add(std::move(call.inside));
   }
 }
