@@ -105,6 +105,9 @@ def test_a_mode_that_answers_for_the_kernel():
         got = torch.log(X)
     close(got, np.log(N))
 
+@pytest.mark.kernel("_to_sparse", dtype="fp32")
+def test_sparse_output(): close(X.to_sparse().to_dense(), N)
+
 def test_raises():
     with pytest.raises(RuntimeError):
         torch.dot(X, X[1:])
@@ -131,7 +134,7 @@ def project(tmp_path_factory, torch):
     project = Project(tmp_path_factory.mktemp("witness") / "project")
     project.write("pipelines/tests/conftest.py", KERNELS)
     project.write("pipelines/tests/test_planted.py", TESTS)
-    ops = [cell.split("/")[0] for cell in [*SURVIVES, *PROVEN, *UNTESTED, "square/fp32"]]
+    ops = [cell.split("/")[0] for cell in [*SURVIVES, *PROVEN, *UNTESTED, "square/fp32", "_to_sparse/fp32"]]
     project.write("pipelines/claims.yaml", {op: ["fp32", "bf16", "int64"] for op in ops})
     backend = {"dtypes": ["fp32", "bf16", "int64"], "python": torch, "claims": "claims.yaml"}
     project.pipeline({"cpu": backend}, framework="torch", suites={"unit": {"kind": "pytest", "paths": ["tests"]}})
@@ -166,6 +169,10 @@ def test_a_kernel_that_did_not_run_earns_nothing(cells):
 
 def test_a_test_that_aims_at_a_composite_op_only_reaches_it(cells):
     assert cells["square/fp32"]["state"] == "reached"
+
+
+def test_a_sparse_output_is_no_fallback(cells):
+    assert cells["_to_sparse/fp32"]["state"] == "reached"
 
 
 def test_what_fails_unwatched_fails_watched(ran):

@@ -104,6 +104,7 @@ void Begin(Call& call, c10::ArrayRef<const c10::IValue> arguments) {
   c10::DispatchKeySet keys = local.included_;
   for (size_t n = 0; n < arguments.size() && n < overload.is_out.size(); ++n) {
     if (arguments[n].isDevice() && call.device == c10::kCPU) call.device = arguments[n].toDevice().type();
+    if (n == overload.layout && arguments[n].isInt() && arguments[n].toLayout() != at::kStrided) call.is_plain = false;
     ForEachTensor(arguments[n], [&](const at::Tensor& tensor) {
       keys = keys | tensor.key_set();
       if (keys.has(c10::DispatchKey::Python) || !tensor.key_set().has(c10::DispatchKey::Dense) || tensor.is_nested()) {
@@ -174,7 +175,7 @@ bool CpuMadeOutput(const Call& call, const at::Tensor* output) {
   if (inside.cpu_ran_same_op) return true;
   if (!size) return false;
   if (inside.cpu_read >= whole_input && (size == 1 || made >= size)) return true;
-  if (inside.downloaded >= whole_input && size == 1) return true;
+  if (inside.downloaded >= whole_input && (size == 1 || inside.uploaded)) return true;
   if (inside.downloaded > 1 && inside.uploaded >= size) return true;
   const auto holds_output = [&](const auto& upload) {
     return upload._unsafe_get_target() == output->storage().unsafeGetStorageImpl();
@@ -212,8 +213,10 @@ Route RouteOf(const Call& call, const at::Tensor* output) {
   if (call.registration == Registration::kOwn) {
     return call.inside.fell_back || CpuMadeOutput(call, output) ? Route::kFallback : Route::kNative;
   }
-  if (call.inside.fell_back || CpuMadeOutput(call, output)) return Route::kUnregistered;
-  return call.registration == Registration::kImplicitComposite ? Route::kComposite : RouteOfComposite(call);
+  if (call.inside.fell_back) return Route::kUnregistered;
+  // `to` is one of these. Whether its upload was a result or a table is for the kernel that called it to say.
+  if (call.registration == Registration::kImplicitComposite) return Route::kComposite;
+  return CpuMadeOutput(call, output) ? Route::kUnregistered : RouteOfComposite(call);
 }
 
 // Tells the enclosing call what this one has done.

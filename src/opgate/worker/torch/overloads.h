@@ -32,6 +32,7 @@ struct Overload {
   std::vector<bool> in_place;   // for each return: whether it is an argument that was written to
   std::vector<size_t> written;  // the arguments that are written to and not returned; they follow the returns
   int tensor_outputs;
+  std::optional<size_t> layout;  // the argument that may ask for a sparse result
 };
 
 std::mutex mutex;  // guards all that threads share
@@ -99,6 +100,7 @@ Overload Describe(const c10::OperatorHandle& handle) {
       overload.written.push_back(overload.is_out.size());
       ++overload.tensor_outputs;
     }
+    if (argument.name() == "layout") overload.layout = overload.is_out.size();
     overload.is_out.push_back(IsWritten(argument) && (argument.is_out() || argument.name() == "out"));
   }
   return overload;
