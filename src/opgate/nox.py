@@ -1,22 +1,24 @@
 """Registers a pipeline's sessions with nox. A noxfile needs only `opgate.nox.register()`."""
 
 import os
+import sys
+from pathlib import Path
 
 import nox
 
-from opgate.cli.task_runner import Step, TaskRunnerRun
+from opgate.cli.task_runner import Step, TaskRunnerRun, load_for_task_runner
 from opgate.model import UsageError
-from opgate.pipeline.load import DEFAULT_PIPELINE, load_pipeline, pipeline_path
+from opgate.pipeline.load import DEFAULT_PIPELINE, pipeline_path
 from opgate.pipeline.pipeline import Session
-from opgate.plugin.loader import installed
 
 __all__ = ["register"]
 
 
 def register(pipeline: str | os.PathLike[str] = DEFAULT_PIPELINE) -> None:
     """Add a session for each of the pipeline's, and `gate`. `OPGATE_PIPELINE` names another pipeline."""
+    arguments = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     try:
-        loaded = load_pipeline(pipeline_path(configured=pipeline), installed())
+        loaded = load_for_task_runner(pipeline_path(configured=pipeline), arguments, Path())
     except UsageError as error:
         raise SystemExit(f"opgate: error: {error}") from None
     run = TaskRunnerRun(loaded)

@@ -11,8 +11,7 @@ from tox.report import HandledError
 from tox.session.state import State
 
 from opgate.model import UsageError
-from opgate.pipeline.load import DEFAULT_PIPELINE, load_pipeline, pipeline_path
-from opgate.plugin.loader import installed
+from opgate.pipeline.load import DEFAULT_PIPELINE, pipeline_path
 
 
 @impl
@@ -24,8 +23,10 @@ def tox_add_core_config(core_conf: ConfigSet, state: State) -> None:
     path = Path(core_conf["tox_root"], named)
     if not configured and named == DEFAULT_PIPELINE and not path.exists():
         return
+    from opgate.cli.task_runner import load_for_task_runner  # late, so that other projects' tox stays quick
+
     try:
-        sessions = load_pipeline(path, installed()).sessions
+        sessions = load_for_task_runner(path, state.conf.pos_args(None) or (), Path(core_conf["tox_root"])).sessions
     except UsageError as error:
         raise HandledError(f"opgate: {error}") from None
 

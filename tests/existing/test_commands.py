@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+from bare import NO_PLUGINS
+
 PASSING = '<testsuite><testcase name="a"/></testsuite>'
 FAILING = '<testsuite><testcase name="a"><failure message="no"/></testcase><testcase name="a"/></testsuite>'
 CTEST = ["ctest", "--output-junit", "{junit}"]
@@ -29,7 +31,7 @@ def writes(xml, status):
 )
 def test_real_ctest(project, tests, flags, code, outcomes):
     project.write("pipelines/build/CTestTestfile.cmake", tests + "\n")
-    assert command(project, [*CTEST, *flags], cwd="build").code == code
+    assert command(project, [*CTEST, "--stop-on-failure"], cwd="build").code == code
     assert project.outcomes() == outcomes
 
 
@@ -61,10 +63,23 @@ def test_a_waived_failure_accounts_for_the_exit_status(project):
     )
 
 
-@pytest.mark.parametrize(("status", "words"), [(139, []), (124, []), (2, ["pytest"])])
+@pytest.mark.parametrize(("status", "words"), [(139, []), (124, []), (2, ["pytest"]), (1, ["--gtest_fail_fast"])])
 def test_a_waived_failure_does_not_account_for_a_command_that_was_cut_short(project, status, words):
     waivers = [{"test": "cpp::a", "reason": "Known.", "until": "2999-01-01"}]
     assert command(project, writes(FAILING, status) + words, waivers).blocking == {"exit_status"}
+
+
+def test_a_waived_failure_does_not_account_for_the_tests_that_pytest_then_left_out(project):
+    project.write("test_x.py", "def test_a(): assert 0\ndef test_b(): pass")
+    waivers = [{"test": "*test_a", "reason": "Known.", "until": "2999-01-01"}]
+    run = [sys.executable, "-m", "pytest", "-qx", "test_x.py", "--junitxml={junit}"]
+    assert command(project, run, waivers, env=NO_PLUGINS).blocking == {"exit_status"}
+
+
+def test_a_waived_failure_does_not_account_for_the_tests_that_ctest_then_left_out(project):
+    project.write("CTestTestfile.cmake", "add_test(a false)\nadd_test(b true)\n")
+    waivers = [{"test": "cpp::a", "reason": "Known.", "until": "2999-01-01"}]
+    assert command(project, [*CTEST, "--stop-on-failure"], waivers).blocking == {"exit_status"}
 
 
 def test_ctests_crashes_and_timeouts_are_told_from_its_other_failures(project):

@@ -5,6 +5,7 @@ from lxml import etree
 
 from opgate.junit.merge import merge
 from opgate.junit.read import Report
+from opgate.model import UsageError
 
 NOW = "2026-03-02T10:00:00.000"
 EPOCH = "1970-01-01T00:00:00.000"
@@ -85,3 +86,50 @@ def test_a_case_that_was_only_listed_is_skipped(tmp_path):
 def test_a_report_in_which_nothing_started_is_incomplete(project):
     project.write("report.xml", googletest(EPOCH))
     assert project.opgate("gate", "report.xml").code == 3
+
+
+@pytest.mark.parametrize(
+    ("inside", "expected"),
+    [
+        ("<failed/>", "failed"),
+        ("<Failure/>", "failed"),
+        ("<failed>false</failed>", "passed"),
+        ("<aborted/>", "error"),
+        ("<ignored/>", "skipped"),
+        ("<rerunFailure/>", "failed"),
+        ("<rerunError/>", "error"),
+        ("<rerunFailure/><skipped/>", "skipped"),
+        ("<flakyError/>", "passed"),
+        ("<system-err>failed</system-err><properties><timeout>30</timeout></properties>", "passed"),
+    ],
+)
+def test_another_element_may_give_a_case_its_outcome(tmp_path, inside, expected):
+    assert outcome(tmp_path, f'<testsuite><testcase name="a">{inside}</testcase></testsuite>') == expected
+
+
+def test_another_element_may_fail_a_suite(tmp_path):
+    assert outcome(tmp_path, "<testsuite><aborted/></testsuite>") == "error"
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [
+        '<testsuite xmlns="urn:x" failures="1"/>',
+        '<testcase name="b"><x:failure xmlns:x="urn:x"/></testcase>',
+        '<testsuite xmlns:x="urn:x"><x:testcase name="b"><x:failure/></x:testcase></testsuite>',
+    ],
+)
+def test_a_suite_a_case_or_a_failure_in_a_namespace_is_refused(tmp_path, inside):
+    with pytest.raises(UsageError, match="namespace"):
+        outcome(tmp_path, f'<testsuites><testsuite><testcase name="a"/></testsuite>{inside}</testsuites>')
+
+
+@pytest.mark.parametrize(
+    ("count", "hidden"), [("1.0", 1), ("+2", 2), ("1e1", 10), ("1,000", 1000), ("0.0", 0), ("", 0)]
+)
+def test_a_header_admits_failures_however_it_spells_their_number(tmp_path, count, hidden):
+    path = tmp_path / "report.xml"
+    path.write_text(f'<testsuite failures="{count}"><testcase name="a"/></testsuite>')
+    report = Report(path)
+    list(report)
+    assert report.hidden == hidden

@@ -55,3 +55,19 @@ def test_a_retry_goes_to_another_card_and_the_failure_names_its_own(project, car
     result = project.results()["test_a"]
     assert finding["card"] == result.card
     assert len({result.card, result.attempts[0].card}) == cards
+
+
+def test_a_device_error_that_is_only_printed_is_found_at_import_at_exit_and_far_back(project):
+    fault = "os.write(2, b'card fault')"
+    flood = "for _ in range(9): os.write(1, b'x' * (1 << 20))"
+    sources = {
+        "at_import": f"{fault}\ndef test_a(): pass",
+        "at_exit": f"def test_a(): atexit.register(lambda: {fault})",
+        "long_ago": f"def test_long_ago():\n    {fault}\n    {flood}",
+        "quiet": "print('fine')\ndef test_a(): atexit.register(print, 'fine')",
+    }
+    bare_suite(project, cards=1)
+    for name, source in sources.items():
+        project.write(f"tests/test_{name}.py", f"import atexit, os\n{source}")
+    files = {"../tests/test_at_import.py", "../tests/test_at_exit.py"}
+    assert project.opgate("ci", "--json").named("failure") == files | {"test_long_ago"}

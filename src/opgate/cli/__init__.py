@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import TextIO
 
 from opgate.cli import endings
 from opgate.cli.arguments import build_parser
@@ -19,16 +20,40 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = build_parser().parse_args(argv)
         show_log(arguments.verbose)
         status: int = importlib.import_module(f"opgate.cli.{arguments.command}").main(arguments)
+        if sys.stdout:
+            sys.stdout.flush()  # at exit, a failure to write could not be reported
     except UsageError as error:
-        Printer(sys.stderr).line("opgate: error: ", " ".join(str(error).split()))
-        return 2
+        return _refuse(" ".join(str(error).split()))
     except KeyboardInterrupt:
         print(endings.INTERRUPTED_MESSAGE, file=sys.stderr)
         return endings.INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain too
+        _discard(sys.stdout)
         return 141
     except OSError as error:
-        Printer(sys.stderr).line(f"opgate: error: {endings.describe(error)}")
-        return 2
+        return _refuse(_stdout_problem() or endings.describe(error))
     return status
+
+
+def _refuse(message: str) -> int:
+    try:
+        Printer(sys.stderr).line("opgate: error: ", message)
+    except OSError:
+        _discard(sys.stderr)
+    return 2
+
+
+def _stdout_problem() -> str | None:
+    """Return why standard output cannot take what is left in its buffer, or None if it can."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError as error:
+        _discard(sys.stdout)
+        return f"cannot write standard output: {error.strerror}; send it elsewhere"
+    return None
+
+
+def _discard(stream: TextIO) -> None:
+    """Point a broken stream at nothing, or the flush at exit would complain too, and change the exit status."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

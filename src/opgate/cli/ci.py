@@ -6,13 +6,15 @@ from dataclasses import replace
 from opgate.cli.common import pipeline_to_run
 from opgate.cli.options import options_of
 from opgate.driver.driver import Driver
+from opgate.driver.refusal import no_verdict_if_refused
 from opgate.run.executors.cluster import Cluster
 
 
 def main(arguments: Namespace) -> int:
     """Run every session that can run, on this host or on a Dask cluster, and give the full verdict."""
-    pipeline = pipeline_to_run(arguments)
     options = replace(options_of(arguments), cluster=_cluster(arguments))
+    with no_verdict_if_refused(options.run.out, options.baseline):
+        pipeline = pipeline_to_run(arguments)
     with Driver(pipeline, options) as driver:
         sessions = driver.plan_whole_run()
         driver.run(sessions)

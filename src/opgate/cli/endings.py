@@ -21,7 +21,7 @@ def stop_on_signals() -> None:
 def describe(error: OSError) -> str:
     """Return one line for an error of the system, with the fix."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        place = error.filename or "a temporary file"
+        place = error.filename or "a temporary file or standard output"
         return f"cannot write {place}: {error.strerror}; make room on its disk, then go on with --resume"
     return f"{error.strerror or error}: {error.filename or 'check the disk'}"
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from opgate.cli.common import pipeline_to_judge
 from opgate.driver.gate import Gate
+from opgate.driver.refusal import no_verdict_if_refused
 from opgate.gate.inputs import gather
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.files import DEFAULT_OUT
@@ -26,8 +27,9 @@ def _judge(arguments: Namespace, paths: list[Path], out: Path) -> int:
     inputs = gather(paths)
     # With no path the results of a run are meant, and stray XML must not stand in for them.
     needs_no_pipeline = inputs.bare and arguments.paths and not arguments.pipeline
-    pipeline = Pipeline.empty() if needs_no_pipeline else pipeline_to_judge(arguments)
-    gate = Gate(pipeline, out, arguments.baseline, arguments.json, paths, arguments.ci_junit)
+    with no_verdict_if_refused(out, arguments.baseline):
+        pipeline = Pipeline.empty() if needs_no_pipeline else pipeline_to_judge(arguments)
+        gate = Gate(pipeline, out, arguments.baseline, arguments.json, paths, arguments.ci_junit)
     return gate.judge_and_publish(inputs, full=not arguments.partial).verdict.exit_status
 
 

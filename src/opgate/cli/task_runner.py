@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NoReturn
 
 from opgate.cli import endings
@@ -12,9 +13,12 @@ from opgate.cli.arguments import task_runner_parser
 from opgate.cli.logs import show_log
 from opgate.cli.options import options_of
 from opgate.driver.driver import Driver
+from opgate.driver.refusal import no_verdict_if_refused
 from opgate.gate.verdict import Judgement, Verdict
 from opgate.model import UsageError
+from opgate.pipeline.load import load_pipeline
 from opgate.pipeline.pipeline import Pipeline, Session
+from opgate.plugin.loader import installed
 from opgate.report.text import in_ci
 from opgate.results.manifest import Manifest, SessionStatus
 
@@ -134,6 +138,17 @@ class TaskRunnerRun:
         has_tests = any(job.tests for job in manifest.jobs)
         if manifest.spec.selection and not has_tests and not manifest.progress.unfinished:
             step.skip("none of its tests is selected")
+
+
+def load_for_task_runner(path: Path, arguments: Sequence[str], root: Path) -> Pipeline:
+    """Return the pipeline of steps that would run in `root`. If it is refused, their last verdict is removed."""
+    try:
+        return load_pipeline(path, installed())
+    except UsageError:
+        options = options_of(task_runner_parser().parse_known_args(arguments)[0])
+        baseline = root / options.baseline if options.baseline else None
+        with no_verdict_if_refused(root / options.run.out, baseline):
+            raise
 
 
 def _flags(step: Step) -> Namespace:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from opgate.driver.gate import Gate
+from opgate.driver.refusal import no_verdict_if_refused
 from opgate.gate.inputs import Inputs, gather
 from opgate.gate.verdict import Judgement
 from opgate.model.errors import SelectionError
@@ -41,7 +42,8 @@ class Driver:
 
     def __init__(self, pipeline: Pipeline, options: DriverOptions) -> None:
         self.options = options.run
-        self._gate = Gate(pipeline, options.run.out, options.baseline, options.as_json)
+        with no_verdict_if_refused(options.run.out, options.baseline):
+            self._gate = Gate(pipeline, options.run.out, options.baseline, options.as_json)
         self._pipeline = pipeline
         self._cluster = options.cluster
         self._side_by_side = options.side_by_side

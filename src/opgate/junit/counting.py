@@ -12,7 +12,6 @@ RERUN_TAGS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _SEVERITY = {"error": 3, "failure": 2, "skipped": 1}
 # CTest writes these as skips, and itself counts them as failures.
 _CTEST_FAULTS = ("Unable to find executable", "Required Files Missing", "Fixture dependency failed")
-_MAX_DIGITS = 18
 
 
 @dataclass
@@ -69,12 +68,17 @@ def outcome_of(case: _Element) -> tuple[Outcome, _Element | None]:
     # pytest leaves a nameless case for the test that was running when the run was cut short.
     if case.get("name") is None:
         return Outcome.ERROR, None
+    for child in case:  # Surefire writes these only for a test that never passed
+        if child.tag == "rerunFailure":
+            return Outcome.FAILED, child
+        if child.tag == "rerunError":
+            return Outcome.ERROR, child
     return Outcome.PASSED, None
 
 
 def declared(suite: _Element, attribute: str) -> int:
-    """Return a count from a suite's header, or 0 if the count is missing or is not a plain number."""
-    text = suite.get(attribute, "").strip()
-    if text.isascii() and text.isdigit() and len(text) <= _MAX_DIGITS:
-        return int(text)
-    return 0
+    """Return a count from a suite's header, or 0 if the count is missing or is not a number."""
+    try:
+        return max(int(float(suite.get(attribute, "0").replace(",", ""))), 0)
+    except (ValueError, OverflowError):
+        return 0

@@ -11,6 +11,7 @@ from opgate.model import UsageError
 MAX_BYTES = 2 << 30
 MAX_DEPTH = 64
 SUITE_TAGS = ("testsuite", "testsuites")
+_JUNIT_TAGS = (*SUITE_TAGS, "testcase", "failure", "error", "skipped")
 _BLOCK_BYTES = 1 << 20
 _CASE_OPENING = b"<testcase"
 
@@ -23,9 +24,15 @@ def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
     holds at least the next block's children, of which the last may be unfinished.
     """
     parser = etree.XMLPullParser(
-        ("start", "end"), tag=SUITE_TAGS, huge_tree=True, resolve_entities=False, no_network=True, remove_comments=True
+        ("start", "end", "start-ns"),
+        tag=SUITE_TAGS,
+        huge_tree=True,
+        resolve_entities=False,
+        no_network=True,
+        remove_comments=True,
     )
     open_suites: list[_Element] = []
+    namespaces: set[str] = set()
     old_children = 0  # those that were finished a block ago; newer ones stay, so that attempts can be folded
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -36,12 +43,13 @@ def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
                     suite = open_suites[-1]
                     count = min(old_children, len(suite) - 2)
                     if count > 0:
+                        _check_namespaces(path, suite, namespaces)
                         yield suite, _detach_children(suite, count)
                     old_children = len(suite) - 1  # the parser may still be inside the last
                 parser.feed(block)
-                yield from _finished_suites(path, parser, open_suites)
+                yield from _finished_suites(path, parser, open_suites, namespaces)
         root = parser.close()
-        yield from _finished_suites(path, parser, open_suites)
+        yield from _finished_suites(path, parser, open_suites, namespaces)
         _check_document(path, root)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
@@ -68,10 +76,15 @@ def _detach_children(suite: _Element, count: int) -> _Element:
 
 
 def _finished_suites(
-    path: Path, parser: etree.XMLPullParser, open_suites: list[_Element]
+    path: Path, parser: etree.XMLPullParser, open_suites: list[_Element], namespaces: set[str]
 ) -> Iterator[tuple[_Element, _Element]]:
-    """Yield each suite that the parser has just finished as its own holder, and keep `open_suites` up to date."""
+    """Yield each suite that the parser has just finished as its own holder, and keep the two collections up to date."""
     for event, suite in parser.read_events():
+        if event == "start-ns":
+            _, namespace = suite
+            if namespace:
+                namespaces.add(str(namespace))
+            continue
         if event == "start":
             if not open_suites:
                 _check_document(path, suite)
@@ -80,11 +93,21 @@ def _finished_suites(
                 raise UsageError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels")
             continue
         open_suites.pop()
+        _check_namespaces(path, suite, namespaces)
         yield suite, suite
         parent = suite.getparent()
         if parent is not None:
             suite.clear()
             parent.remove(suite)
+
+
+def _check_namespaces(path: Path, suite: _Element, namespaces: set[str]) -> None:
+    """Refuse a suite that holds one of JUnit's elements in a namespace, where it would go unread."""
+    for namespace in namespaces:
+        for element in suite.iter(f"{{{namespace}}}*"):
+            name = etree.QName(element).localname
+            if name in _JUNIT_TAGS:
+                raise UsageError(f"{path}:{element.sourceline}: <{name}> is in an XML namespace; remove its xmlns")
 
 
 def _check_document(path: Path, element: _Element) -> None:

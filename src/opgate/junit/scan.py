@@ -12,7 +12,7 @@ from opgate.junit.attempts import AttemptFolder
 from opgate.junit.counting import FAILURE_TAGS, OUTCOME_TAGS, RERUN_TAGS, Totals, declared, outcome_of
 from opgate.junit.parse import SUITE_TAGS, pieces
 from opgate.junit.roots import OWN_ROOTS
-from opgate.junit.status import apply_status
+from opgate.junit.status import apply_status, rename_odd_results
 from opgate.junit.unstarted import skip_unstarted
 from opgate.model import Outcome
 
@@ -60,6 +60,7 @@ def scan(path: Path) -> Iterator[Piece]:
     for suite, holder in pieces(path):
         counts = open_suites[suite]
         root_name = suite.getroottree().getroot().get("name", "")
+        rename_odd_results(holder)
         for case in _CASES_WITH_STATUS(holder):
             apply_status(case)
         if root_name not in OWN_ROOTS:

@@ -1,4 +1,4 @@
-"""Reads the `status` and `result` attributes of a test case, for which every tool has its own words."""
+"""Reads a test case's `status`, `result` and odd elements, for which every tool has its own words."""
 
 import re
 from functools import lru_cache
@@ -20,6 +20,14 @@ _SKIPPED = re.compile(
 )
 _FAILED = re.compile(r"fail.*|notok|notpassed|unsuccessful|false|regression")
 _ERROR = re.compile(r".*(err|crash|timeout|timedout|abort|cancel|interrupt|kill|panic|fault|fatal|broken|exception).*")
+_STANDARD_TAGS = {
+    "failed": "failure",
+    "Failure": "failure",
+    "Error": "error",
+    "aborted": "error",
+    "ignored": "skipped",
+    "Skipped": "skipped",
+}
 
 
 @lru_cache(maxsize=256)
@@ -55,6 +63,15 @@ def apply_status(case: _Element) -> None:
             etree.SubElement(case, "skipped", message=message)
         else:
             etree.SubElement(case, "error", message=f'{message}, which is not known to be a pass; write "passed"')
+
+
+def rename_odd_results(holder: _Element) -> None:
+    """Give JUnit's own tag to each element by which a case or a suite states its outcome in another word."""
+    for element in list(holder.iter(*_STANDARD_TAGS)):
+        parent = element.getparent()
+        is_result = parent is not None and (parent is holder or parent.tag == "testcase")
+        if is_result and (element.text or "").strip() not in ("0", "false"):
+            element.tag = _STANDARD_TAGS[str(element.tag)]
 
 
 def _has_child(case: _Element, *tags: str) -> bool:

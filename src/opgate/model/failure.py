@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 import signal
 from collections.abc import Iterable
 from dataclasses import dataclass
+from os import uname  # by name, since a fixture may mock the module's
 
 from opgate.model.enums import StrEnum
 from opgate.model.secrets import redact
@@ -148,7 +148,7 @@ def without_values(text: str, keep_quotes: bool = False) -> str:
     line = _PATH.sub("#", line)
     if not keep_quotes:
         line = _QUOTED.sub("#", line)
-    line = re.sub(rf"(?<=\b(?:on|at) ){re.escape(os.uname().nodename)}\b", "#", line)
+    line = re.sub(rf"(?<=\b(?:on|at) ){re.escape(uname().nodename)}\b", "#", line)
     line = _WORD.sub(_mask_value, line)
     line = _RUN_OF_VALUES.sub(_collapse_values, line)
     return " ".join(line.replace(";", ",").split())[:MAX_SIGNATURE].rstrip()

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from opgate.model import Cell, Job, Outcome, Result, protocol
+from opgate.model.device_errors import device_failure, find_device_error
 from opgate.model.failure import TIMED_OUT
 from opgate.model.protocol import ProofPlan
 from opgate.model.result import timestamp
@@ -147,7 +148,7 @@ class IsolatedTests:
                     is_done = True
 
         if is_done and process.code == 0:
-            return None
+            return self._device_error_at_exit(process) if self._job.open else None
         if running is not None:
             subject = "after its last test, the file's process" if self._ended else "the test's process"
             return Result(
@@ -163,6 +164,15 @@ class IsolatedTests:
             raise UnfinishedJobError(f"{self._job.id} {process.ending()}")
         self._trouble = f"{process.ending()} outside any test: {process.last_line()}"
         return None
+
+    def _device_error_at_exit(self, process: JobProcess) -> Result | None:
+        """Return a failure of the whole file if a device error was printed after its last test."""
+        output = self._recorder.redact(process.output())
+        line = find_device_error(self._runtime.runner.device_errors, [output])
+        if line is None:
+            return None
+        message = f"after its last test, the device reported an error: {line}"
+        return Result(self._job.stand_in, Outcome.ERROR, message=message, detail=output, failure=device_failure(line))
 
     def _finish(self, result: Result, card: str = "") -> None:
         self._done.add(result.test)

@@ -16,14 +16,14 @@ from opgate.plan.selection import repeated, require_matches
 from opgate.plan.sessions import SessionPlanner
 from opgate.plan.shards import shard_of
 from opgate.results import files
-from opgate.results.journal import Entry, Journal
+from opgate.results.journal import Entry, Journal, ResultRecorded
 from opgate.results.manifest import Manifest, Selection, SessionSpec, SessionStatus, replaced_folders
 from opgate.results.plan import Origin
 from opgate.run import resume
 from opgate.run.executors.base import Executor
 from opgate.run.options import RunOptions
 from opgate.run.planning import not_started
-from opgate.run.session import run_jobs, write_results
+from opgate.run.session import keep_failures_not_rerun, run_jobs, write_results
 
 ProgressListener = Callable[[Manifest], AbstractContextManager[Callable[[Entry], None]]]
 """Called when a session starts. While the session runs, the function that it provides gets each journal entry."""
@@ -41,6 +41,7 @@ class Orchestrator:
         self._executor = executor
         self._progress = progress
         self._planned: dict[str, Manifest] = {}
+        self._last_failures: dict[str, list[ResultRecorded]] = {}
 
     def plan(self, sessions: Sequence[Session], whole: bool = False, check_filters: bool = True) -> list[Session]:
         """Plan sessions and mark each as started, so that a run killed between two is incomplete too.
@@ -84,6 +85,7 @@ class Orchestrator:
         log.debug("%s: running %d job(s), %d at a time", session.name, len(manifest.jobs), slots)
         with self._progress(manifest) as journal.listener:
             manifest = run_jobs(self._pipeline, self._executor, manifest, journal, slots)
+            keep_failures_not_rerun(self._last_failures.get(session.name, ()), manifest, journal)
             return write_results(manifest, journal, folder)
 
     def run_all(self, sessions: Sequence[Session]) -> list[Manifest]:
@@ -119,6 +121,7 @@ class Orchestrator:
             selection = self.planner.selection(session, replace(options.selection, tests=failed))
             if failed and selection is not None:
                 selections[session] = selection
+                self._last_failures[session.name] = resume.failures_in_open_jobs(options.out / session.name)
         if not selections:
             raise SelectionError(f"no test of these sessions failed in {options.out}; drop --last-failed")
         return selections

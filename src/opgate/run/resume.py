@@ -9,7 +9,7 @@ from pathlib import Path
 
 from opgate.junit.session import SessionFolder
 from opgate.results import files
-from opgate.results.journal import Journal
+from opgate.results.journal import Journal, ResultRecorded
 from opgate.results.manifest import Fingerprint, Manifest, SessionStatus
 
 _OWN_TIME = re.compile(r"[\d-]{10}T[\d:]{8}\.\d{3}\+00:00")
@@ -24,6 +24,21 @@ def failed_tests(folder: Path) -> tuple[str, ...]:
     if previous is None:
         return ()
     return tuple(previous.manifest.pattern(result.test) for result in previous.results() if result.fault)
+
+
+def failures_in_open_jobs(folder: Path) -> list[ResultRecorded]:
+    """Return last time's failures of the tests whose ids are known only once their job runs, and so may change."""
+    previous = _open(folder)
+    if previous is None:
+        return []
+    collected = Journal(folder / files.JOURNAL).collected  # an interrupted session's manifest lacks these
+    job_ids: dict[str, str] = {}
+    for job in previous.manifest.jobs:
+        if job.open:
+            job_ids.update(dict.fromkeys(job.tests | collected[job.id], job.id))
+            job_ids.pop(job.stand_in + job.suffix, None)  # a whole job that is mended has no result of its own
+    failures = [result for result in previous.results() if result.fault and result.test in job_ids]
+    return [ResultRecorded(job_ids[result.test], result) for result in failures]
 
 
 def resumable(folder: Path, planned: Manifest) -> Manifest | None:

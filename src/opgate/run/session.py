@@ -1,21 +1,26 @@
 """One session: run its jobs side by side, and write its folder."""
 
 import hashlib
+import logging
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from opgate.junit.write import write_session
+from opgate.model import Filter
 from opgate.model.result import timestamp
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results import files
-from opgate.results.journal import Journal
+from opgate.results.journal import Journal, ResultRecorded, TestsCollected
 from opgate.results.manifest import Manifest, SessionStatus
 from opgate.run import timings
 from opgate.run.executors.base import Executor, Task
 from opgate.run.retries import retry_failures
 
 SHOWN_REASONS = 3
+
+log = logging.getLogger(__name__)
 
 
 def run_jobs(pipeline: Pipeline, executor: Executor, manifest: Manifest, journal: Journal, slots: int) -> Manifest:
@@ -37,6 +42,18 @@ def run_jobs(pipeline: Pipeline, executor: Executor, manifest: Manifest, journal
     reasons = [report.unfinished for report in reports if report.unfinished]
     reason = "; ".join(reasons[:SHOWN_REASONS])
     return replace(manifest, progress=replace(manifest.progress, reason=reason, remarks=tuple(dict.fromkeys(remarks))))
+
+
+def keep_failures_not_rerun(failures: Iterable[ResultRecorded], manifest: Manifest, journal: Journal) -> None:
+    """Record again each of the last run's failures whose test --last-failed has not found, as with a random id."""
+    selection = Filter(manifest.spec.selection.ops)
+    for failure in failures:
+        test = failure.result.test
+        was_asked_for = failure.job in journal.ended and selection.selects(test, failure.result.aim)
+        if was_asked_for and test not in journal.by_job[failure.job]:
+            log.info("%s was not found again, so its failure stands; run without --last-failed", test)
+            journal.add(TestsCollected(failure.job, {test: failure.result.aim}))
+            journal.add(failure)
 
 
 def write_results(manifest: Manifest, journal: Journal, folder: Path) -> Manifest:

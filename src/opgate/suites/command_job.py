@@ -18,6 +18,9 @@ _CUT_SHORT = range(124, 160)
 """The statuses by which `timeout`, a shell or a container says that a program was stopped or never started."""
 _PYTEST_CUT_SHORT = range(2, 5)
 """Interrupted, an internal error, and bad usage."""
+_PYTEST_STOPPED = re.compile(r"! stopping after \d+ failures !")
+_STOP_FLAG = re.compile(r"--stop-on-failure\b|--gtest_fail_fast(?!=[0fF])")
+"""CTest and GoogleTest do not say that they stopped, so their flags must."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def run_command(context: JobContext, words: Sequence[str], junit: str | None, fo
     ending = f"{words[0]} {end.description}"
     results = [result for result in reported.results if _is_selected(result, context)]
     results = list(_with_ctest_causes(results, end.output))
-    contradiction = _contradiction(context.job.stand_in, reported, end, ending, _was_cut_short(words, end))
+    contradiction = _contradiction(context.job.stand_in, reported, end, ending, words)
     if contradiction:
         results.append(contradiction)
     context.collect({result.test: result.aim for result in results})
@@ -122,12 +125,17 @@ def _was_cut_short(words: Sequence[str], end: ProcessEnd) -> bool:
     return end.code in _CUT_SHORT or (is_pytest and end.code in _PYTEST_CUT_SHORT)
 
 
+def _stops_at_failure(words: Sequence[str], end: ProcessEnd) -> bool:
+    """Return whether a failure kept the command from going on to any further tests."""
+    return bool(_PYTEST_STOPPED.search(end.output) or _STOP_FLAG.search(" ".join(words)))
+
+
 def _is_selected(result: Result, context: JobContext) -> bool:
     patterns = context.selection.tests
     return not patterns or matches(result.test + context.job.suffix, patterns)
 
 
-def _contradiction(test: str, reported: _Reported, end: ProcessEnd, ending: str, was_cut_short: bool) -> Result | None:
+def _contradiction(test: str, reported: _Reported, end: ProcessEnd, ending: str, words: Sequence[str]) -> Result | None:
     """Return a result for the whole command if its exit status and its report disagree."""
     if reported.problem:
         ending += f", and {reported.problem}"
@@ -136,12 +144,15 @@ def _contradiction(test: str, reported: _Reported, end: ProcessEnd, ending: str,
     if reported.hidden:
         message = f"its report admits {reported.hidden} failure(s) that no case shows"
         failure = Failure(FailureKind.ERROR, "the report admits failures that no case shows")
-    elif was_killed or was_cut_short or (end.code != 0 and not failed):
+    elif was_killed or _was_cut_short(words, end) or (end.code != 0 and not failed):
         message = f"{ending}, which its report does not account for" if reported.results else ending
         failure = end.failure if was_killed else Failure(FailureKind.ERROR, end.description)
     elif failed and end.code == 0:
         message = f"{ending}, though its report shows {failed} failure(s)"
         failure = Failure(FailureKind.ERROR, "exited with status 0 in spite of failures")
+    elif failed and _stops_at_failure(words, end):
+        message = f"{words[0]} stopped at a failure, so later tests may not have run; drop the flag that stops it"
+        failure = Failure(FailureKind.ERROR, "stopped at a failure")
     else:
         return None
     return Result(test, Outcome.ERROR, message=message, detail=end.output, failure=failure, is_exit_status=True)

@@ -1,12 +1,12 @@
 """The file that takes a job's output. It is reached by its own descriptor: a test may point stderr at another file."""
 
-import os
+from os import dup2, fstat, ftruncate, pread  # by name, since a fixture may mock the module's
 
 from opgate.model.secrets import redact
 
 SHOWN = 8 << 10
 """The characters of a failed test's output that are kept."""
-SEARCHED = 4 << 20
+SEARCHED = 64 << 20
 """The bytes of a test's output in which a device error is looked for."""
 
 
@@ -18,17 +18,17 @@ class Log:
 
     def attach(self) -> None:
         """Send stdout and stderr here."""
-        os.dup2(self.descriptor, 1)
-        os.dup2(self.descriptor, 2)
+        dup2(self.descriptor, 1)
+        dup2(self.descriptor, 2)
 
     def clear(self) -> None:
         """Empty the log, so that after a crash it holds the next test's output alone."""
-        os.ftruncate(self.descriptor, 0)
+        ftruncate(self.descriptor, 0)
 
     def read(self, limit: int = SEARCHED) -> str:
         """Return the last `limit` bytes, as text."""
-        size = os.fstat(self.descriptor).st_size
-        return os.pread(self.descriptor, min(size, limit), max(size - limit, 0)).decode(errors="replace")
+        size = fstat(self.descriptor).st_size
+        return pread(self.descriptor, min(size, limit), max(size - limit, 0)).decode(errors="replace")
 
     def tail(self) -> str:
         """Return the end of the output under a heading, to follow a stack."""

@@ -1,18 +1,14 @@
 """Tells the controller of each test, and ends a process whose device can no longer be trusted."""
 
-import os
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from os import _exit  # by name, since a fixture may mock the module's
 from typing import NoReturn
 
 from opgate.model import Evidence, Failure, FailureKind, Outcome, Result, protocol
-from opgate.model.failure import without_values
-from opgate.model.secrets import redact
+from opgate.model.device_errors import device_failure, find_device_error
 from opgate.worker.channel import Channel
 from opgate.worker.log import Log
-
-MAX_LINE = 300
 
 
 class Reporter:
@@ -21,7 +17,7 @@ class Reporter:
     def __init__(self, channel: Channel, log: Log, device_errors: Sequence[str]) -> None:
         self.channel = channel
         self.log = log
-        self._device_errors = [re.compile(pattern) for pattern in device_errors]
+        self._device_errors = device_errors
 
     def start(self, test: str) -> None:
         """Charge any crash or hang from now on to a test."""
@@ -31,6 +27,11 @@ class Reporter:
     def send(self, result: Result) -> None:
         """Send the result of something that has not touched the device."""
         self.channel.send(protocol.TestFinished(result))
+
+    def check_output(self, test: str) -> None:
+        """Fail a test that has no result of its own, and end the process, if the output holds a device error."""
+        if self._device_errors and self._device_error([self.log.read()]):
+            self.finish(Result(test, Outcome.PASSED))
 
     def finish(self, result: Result, texts: Iterable[str] = (), expected: Iterable[str] = ()) -> None:
         """Send the result of a test that ran.
@@ -57,7 +58,7 @@ class Reporter:
                 evidence=Evidence(entered=result.evidence.entered),
             )
         # A waiver for a wrong value or another error must not excuse the fault of the device that now lies behind it.
-        failure = Failure(FailureKind.ERROR, f"device error: {without_values(line)}")
+        failure = device_failure(line)
         if result.failure and result.failure.kind is FailureKind.ERROR and self._device_error([result.message]):
             failure = result.failure
         elif result.failure:
@@ -66,14 +67,7 @@ class Reporter:
 
     def _end(self, result: Result) -> NoReturn:
         self.channel.send(protocol.TestFinished(result, device_error=True))
-        os._exit(0)
+        _exit(0)
 
     def _device_error(self, texts: Iterable[str]) -> str | None:
-        """Return the first of the vendor's errors, up to the end of its line."""
-        for text in texts:
-            for pattern in self._device_errors:
-                found = pattern.search(text)
-                if found:
-                    line = text[found.start() : found.start() + 10 * MAX_LINE].partition("\n")[0]
-                    return redact(line)[:MAX_LINE]
-        return None
+        return find_device_error(self._device_errors, texts)

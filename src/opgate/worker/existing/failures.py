@@ -32,6 +32,14 @@ def message_of(error: BaseException) -> str:
     return redact(text[: 4 * MAX_MESSAGE])[:MAX_MESSAGE]
 
 
+def text_of(error: BaseException) -> str:
+    """Return an exception's text, also if its `__str__` is broken."""
+    try:
+        return str(error)
+    except Exception:
+        return "<exception str() failed>"
+
+
 def causes_of(error: BaseException | None) -> Iterator[BaseException]:
     """Yield an exception, those that led to it, and those that it groups."""
     pending = [error]
@@ -72,14 +80,14 @@ def failure_of(error: BaseException) -> Failure:
         return Failure.combined(failure_of(member) for member in _members(error))
     assertion = wrapped_assertion(error)
     if assertion is None:
-        return Failure.of_exception(type(error).__name__, str(error))
+        return Failure.of_exception(type(error).__name__, text_of(error))
     error = assertion
     places = [place for place in traceback.walk_tb(error.__traceback__) if not _MACHINERY.search(_file(place[0]))]
     statements = [_statement_at(frame, line) for frame, line in _telling_places(places)]
-    signature = " > ".join(statements) or without_values(str(error)) or "a check failed"
-    if _WRONG_SHAPE.search(str(error)):
+    signature = " > ".join(statements) or without_values(text_of(error)) or "a check failed"
+    if _WRONG_SHAPE.search(text_of(error)):
         signature += ": wrong shape"
-    elif _WRONG_DTYPE.search(str(error)):
+    elif _WRONG_DTYPE.search(text_of(error)):
         signature += ": wrong dtype"
     return Failure(FailureKind.MISMATCH, signature)
 

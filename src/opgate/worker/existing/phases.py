@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from opgate.model import Attempt, Evidence, Failure, Outcome, Result
 from opgate.model.secrets import redact
-from opgate.worker.existing.failures import causes_of, failure_of, is_assertion, message_of, stack_of
+from opgate.worker.existing.failures import causes_of, failure_of, is_assertion, message_of, stack_of, text_of
 from opgate.worker.log import Log
 
 MAX_LABEL = 200
@@ -129,7 +129,7 @@ class Phases:
         """Yield the whole text of every exception, expected or not, and all that the test logged."""
         for report, error in self._made:
             yield report.caplog
-            yield from map(str, causes_of(error))
+            yield from map(text_of, causes_of(error))
 
     def _failed(self) -> list[Phase]:
         failed = [phase for phase in self._logged if phase.failed]

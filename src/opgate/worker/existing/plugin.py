@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from collections.abc import Generator
 from dataclasses import replace
 from itertools import chain
+from time import perf_counter  # by name, since a fixture may mock the module's
 from typing import Any, NoReturn
 
 import pytest
@@ -101,10 +101,11 @@ class OpgatePlugin:
             pytest.skip(f"this device has no {aim.dtype}")
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: Any) -> bool:
+    def pytest_runtestloop(self, session: Any) -> None:
         self._select(session.items)
         if self._request.proof:
             self._prove(self._request.proof)
+        self._reporter.check_output(self._request.file_id)  # what was printed while the file was imported
         self._reporter.channel.send(protocol.Collected(self._aims))
         tests = self._tests_to_run()
         for position, test in enumerate(tests, start=1):
@@ -116,7 +117,9 @@ class OpgatePlugin:
             raise session.Interrupted(session.shouldstop)
         if session.shouldfail:
             raise session.Failed(session.shouldfail)
-        return True
+        # A project's own loop comes next. It may still fail the file, but has no test left to run.
+        session.items = []
+        session.config.option.continue_on_collection_errors = True  # or a failed test would be taken for such an error
 
     def _select(self, items: list[Any]) -> None:
         """Keep the collected tests that the request selects, each under its id."""
@@ -164,13 +167,13 @@ class OpgatePlugin:
     def _run(self, test: str, next_item: Any) -> None:
         self._reporter.start(test)
         item = self._items[test]
-        started = time.perf_counter()
+        started = perf_counter()
         self._begin(test)
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
         evidence = self._watch.end()
         result = self._phases.result(test, self._reporter.log)
         evidence = replace(evidence, flaky=result.evidence.flaky)
-        result = replace(result, seconds=time.perf_counter() - started, aim=self._aims[test], evidence=evidence)
+        result = replace(result, seconds=perf_counter() - started, aim=self._aims[test], evidence=evidence)
         texts = chain(self._phases.texts(), self._swallowed.take())
         self._reporter.finish(result, texts, self._swallowed.take_expected())
 

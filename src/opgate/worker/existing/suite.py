@@ -16,8 +16,8 @@ from opgate.worker.existing.comparisons import Watch
 from opgate.worker.reporter import Reporter
 from opgate.worker.witness import Witness
 
-# Output goes straight to the job's log, which is capped, and which outlives a crash.
-ARGUMENTS = ["--capture=no", "--tb=native", "-qq", "-p", "no:opgate"]
+ARGUMENTS = ["--tb=native", "-qq", "-p", "no:opgate"]
+FILTERS = ("-k", "-m", "--deselect")
 
 
 class PytestFiles:
@@ -35,6 +35,7 @@ class PytestFiles:
                     empty,
                     "--collect-only",
                     "--noconftest",
+                    "--capture=no",
                     "--rootdir",
                     empty,
                     "-c",
@@ -46,6 +47,7 @@ class PytestFiles:
             )
         importlib.import_module("opgate.worker.existing.plugin")
         importlib.import_module("opgate.worker.existing.ending")
+        importlib.import_module("opgate.worker.existing.capture")
         self._settings = settings
         self._device = device
         # First, so that preloaded modules import the watched helpers.
@@ -70,13 +72,14 @@ class PytestFiles:
                 raise pytest.UsageError  # the one way to end before any of the project's code is imported
 
         for folder in request.folders:
-            pytest.main([folder, *ARGUMENTS, *request.args], plugins=[Reader()])
+            pytest.main([folder, "--capture=no", *ARGUMENTS, *request.args], plugins=[Reader()])
         return names
 
     def run(self, request: protocol.RunPytest, reporter: Reporter) -> None:
         """Run one file's tests, and send their results."""
         import pytest
 
+        from opgate.worker.existing.capture import NoCapture
         from opgate.worker.existing.ending import Ending
         from opgate.worker.existing.plugin import OpgatePlugin
 
@@ -88,14 +91,15 @@ class PytestFiles:
             self._set_up(Path(request.path))
 
         plugin = OpgatePlugin(request, self._settings, self._device, self._watch, reporter)
-        ending = Ending()
+        suite_args = [*request.args, *os.environ.get("PYTEST_ADDOPTS", "").split()]
+        ending = Ending(suite_has_filter=any(word.startswith(FILTERS) for word in suite_args))
         # An empty cache, so that the project's own is not touched and a `--last-failed` in its settings drops no test.
         arguments = [request.path, *ARGUMENTS, "-o", f"cache_dir={request.scratch}", *request.args]
-        status = int(pytest.main(arguments, plugins=[plugin, ending]))
+        status = int(pytest.main(arguments, plugins=[plugin, ending, NoCapture()]))
         if not plugin.finished:
             os._exit(status)
         result = ending.result(request.file_id, status, reporter.log)
-        is_filtered_out = not ending.collected and not request.selection.selects(request.file_id, None)
+        is_filtered_out = not ending.has_tests and not request.selection.selects(request.file_id, None)
         if result and not is_filtered_out:
             reporter.send(result)
 

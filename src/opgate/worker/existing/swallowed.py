@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from opgate.worker.existing.failures import causes_of
+from opgate.worker.existing.failures import causes_of, text_of
 
 
 class SwallowedErrors:
@@ -49,11 +49,11 @@ class SwallowedErrors:
         leave = raises_context.__exit__
 
         def noting_fill(info: Any, raised: tuple[Any, BaseException, Any]) -> Any:
-            self._expected.extend(map(str, causes_of(raised[1])))
+            self._expected.extend(map(text_of, causes_of(raised[1])))
             return fill(info, raised)
 
         def noting_leave(context: Any, kind: Any, error: BaseException | None, stack: Any) -> Any:
-            self._expected.extend(map(str, causes_of(error)))
+            self._expected.extend(map(text_of, causes_of(error)))
             return leave(context, kind, error, stack)
 
         exception_info.fill_unfilled = noting_fill
@@ -61,7 +61,7 @@ class SwallowedErrors:
 
     def _noting(self, hook: Callable[[Any], object]) -> Callable[[Any], None]:
         def noting(arguments: Any) -> None:
-            self._texts.extend(map(str, causes_of(arguments.exc_value)))
+            self._texts.extend(map(text_of, causes_of(arguments.exc_value)))
             hook(arguments)
 
         return noting
