@@ -79,6 +79,14 @@ def test_a_cell_shows_which_of_its_implementations_were_proven(project):
     assert results.judge().cells[0].implementations == {"GPU": "proven", "GPUDNN": "untested"}
 
 
+def test_a_cell_that_only_the_cpu_served_is_a_fallback_until_a_test_enters_it(project):
+    unaimed = result("reached", aim=None, entered=(), on_cpu=(ADD,))
+    report = report_of(project, unaimed)
+    assert report.state == "fallback"
+    assert not report.waived
+    assert report_of(project, unaimed, tried("a", f"[0]{ALL}")).state == "proven"
+
+
 def test_a_witness_that_knows_only_zeros_is_noted(project):
     results = Results(project)
     results.session("cpu_fp32", result("proven"), corruptions=(Corruption.ZEROS,))

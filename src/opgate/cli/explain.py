@@ -20,7 +20,7 @@ MEANINGS = {
     State.UNSUPPORTED: "the device lacks this dtype",
     State.FAILED: "a test aimed at it failed",
     State.NOT_RUN: "a planned test has no result",
-    State.FALLBACK: "a test aimed at it passed without entering it",
+    State.FALLBACK: "a test passed without entering it",
     State.PROVEN: "passing tests entered this kernel, and notice each corruption of each of its outputs",
     State.REACHED: "a passing test entered this kernel, and not every wrong output was shown to be noticed",
     State.UNTESTED: "no passing test entered this kernel; add a catalog entry or a test for it",

@@ -39,6 +39,7 @@ class CellTally:
     """The forms of the op for which the device has no kernel."""
     proof: Proof = field(default_factory=Proof)
     _noticing: list[SessionTest] = field(default_factory=list)
+    _on_cpu: list[SessionTest] = field(default_factory=list)
     _misses: dict[tuple[Output, Corruption], Miss] = field(default_factory=dict)
 
     def add(self, state: State, test: str, manifest: Manifest) -> None:
@@ -55,15 +56,22 @@ class CellTally:
             key = (trial.output, corruption)
             self._misses[key] = min(miss, self._misses.get(key, miss))
 
+    def add_on_cpu(self, test: str, manifest: Manifest) -> None:
+        """Note that the CPU did the cell's work for a test that was not aimed at it."""
+        _keep_first(self._on_cpu, test, manifest)
+
     def mark(self, state: State) -> None:
         """Note a state that no single test gives the cell."""
         self.tests.setdefault(state, [])
 
     def conclude(self) -> None:
-        """Note the proof that the trials make together, once all results have been read."""
+        """Note the states that only all results together can give."""
         if State.REACHED in self.tests and self.proof.is_complete:
             for test, manifest in self._noticing:
                 self.add(State.PROVEN, test, manifest)
+        if self._on_cpu and self.state is State.UNTESTED:
+            self.tests[State.FALLBACK] = self._on_cpu
+            self.has_unwaived_fault = True
 
     @property
     def state(self) -> State:

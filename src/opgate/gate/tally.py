@@ -99,6 +99,9 @@ class Tally:
                 # Format 1, a command's report and a witness that knows only zeros have no trials.
                 is_proven = cell in evidence.proves and cell not in tried and not evidence.flaky
                 self.cells[cell].add(State.PROVEN if is_proven else State.REACHED, result.test, manifest)
+        for cell in evidence.on_cpu:
+            if cell.backend == manifest.spec.backend and cell != result.aim:
+                self.cells[cell].add_on_cpu(result.test, manifest)
         for cell in evidence.composite:
             self.cells[cell].is_composite = True
             if cell == result.aim:
