@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import importlib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -66,8 +66,9 @@ class TorchRunner(Runner):
         identity = hashlib.sha256(f"{torch.__version__} {torch.version.git_version} {sizes}".encode()).hexdigest()
         return Build("torch", str(torch.__version__), identity)
 
-    def claims(self) -> None:
+    def claims(self) -> Iterable[tuple[str, DType]] | None:
         """Return None: the dispatcher lists no dtypes, so the claims come from `registered` and `probe`."""
+        return None
 
     def registered(self) -> Sequence[str]:
         return sorted(self._overloads)
