@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from harness import PADDLE, ROOT, Project
+from harness import PADDLE, ROOT, Project, framework_with
 from local_dask import LocalDask
 from opgate.plugin import Install
 from opgate.run.environment import provision
@@ -15,6 +15,7 @@ from opgate.run.environment import provision
 settings.register_profile("opgate", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("opgate")
 os.environ.setdefault("OPGATE_HOME", str(ROOT / ".opgate"))  # shares the default pipeline's installs
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the many commands would compile opgate again
 # A shell's background job ignores Ctrl-C, and the commands that the tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -46,7 +47,7 @@ def paddle():
 
 @pytest.fixture(scope="session")
 def torch():
-    return provision(Install(("torch==2.13.0", "pytest", "expecttest")), "torch", ROOT)
+    return framework_with("torch", "pytest", "expecttest")
 
 
 @pytest.fixture

@@ -13,9 +13,23 @@ from pathlib import Path
 import yaml
 
 from opgate.junit.read import Report
+from opgate.plugin import Install
+from opgate.run.environment import provision
 
 ROOT = Path(__file__).parents[1]
 PADDLE = "paddlepaddle==3.3.1"
+TORCH = "torch==2.13.0"
+
+
+def framework_with(framework, *packages):
+    """Return an interpreter with more packages, which borrows the framework that the shipped pipelines install."""
+    bare = provision(Install(({"paddle": PADDLE, "torch": TORCH}[framework],)), framework, ROOT)
+    python = provision(Install(packages), framework, ROOT)
+    [borrowed], [own] = (each.parents[1].glob("lib/*/site-packages") for each in (bare, python))
+    with (own / "framework.pth").open("a") as file:  # never emptied, since another test may be starting this Python
+        if not file.tell():
+            file.write(f"{borrowed}\n")
+    return python
 
 
 @dataclass

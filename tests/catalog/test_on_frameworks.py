@@ -44,12 +44,16 @@ def test_modes_that_are_each_near_the_reference_and_far_from_each_other_fail_par
 
 
 @pytest.mark.parametrize(
-    ("call", "verdict", "state"),
-    [("p.rand([999])", "", "proven"), ("p.rand([999]) ** 2", "", "failed"), ("p.rand([999])", "False and", "reached")],
+    ("call", "is_wrong", "state"),
+    [
+        ("p.rand([9999])", "abs(x.mean() - 0.5) > 0.012 or x.min() < 0", "proven"),
+        ("p.rand([9999]) ** 2", "abs(x.mean() - 0.5) > 0.012 or x.min() < 0", "failed"),
+        ("p.rand([9999])", "abs(x.mean() - 0.5) > 0.05", "reached"),
+    ],
 )
-def test_a_random_op_is_judged_by_its_statistics(project, paddle, call, verdict, state):
-    verify = f"lambda outputs: 'wrong mean' if {verdict} abs(outputs[0].mean() - 0.5) > 0.05 else None"
-    entry = f'Op("uniform", lambda: np.zeros(999), [sample("planted")], paddle=lambda p: {call}, verify={verify})'
+def test_a_random_op_is_judged_by_its_statistics(project, paddle, call, is_wrong, state):
+    verify = f"lambda outputs: 'not uniform' if any({is_wrong} for x in outputs) else None"
+    entry = f'Op("uniform", lambda: np.zeros(9999), [sample("planted")], paddle=lambda p: {call}, verify={verify})'
     assert run(project, paddle, entry).states == {"cpu/uniform/fp32": state}
 
 

@@ -5,9 +5,7 @@ Where the real change needs a card, the cpu backend or the example device runs t
 
 import pytest
 
-from harness import PADDLE, ROOT
-from opgate.plugin import Install
-from opgate.run.environment import provision
+from harness import framework_with
 
 HEAD = "import os, numpy as np, paddle, pytest\nX = np.linspace(0.25, 1, 4, dtype='float32').reshape(2, 2)\n"
 KERNEL = "PD_REGISTER_KERNEL({}, {}, ALL_LAYOUT, K, {}) {{}}\n".format
@@ -16,7 +14,7 @@ KERNEL = "PD_REGISTER_KERNEL({}, {}, ALL_LAYOUT, K, {}) {{}}\n".format
 @pytest.fixture
 def pipeline(project, tree):
     def write(backends, catalog=False):
-        python = provision(Install((PADDLE, "pytest")), "paddle", ROOT)
+        python = framework_with("paddle", "pytest")
         suite = {"kind": "catalog", "samples": "ordinary"} if catalog else {"kind": "pytest", "paths": ["test"]}
         backends = {name: {"python": python, **config} for name, config in backends.items()}
         project.pipeline(backends, source="../tree", suites={"all": suite})
@@ -57,7 +55,8 @@ def test_new_cells_need_a_check_that_zeros_fail_in_every_variant(project, tree, 
         "    x = paddle.to_tensor((X / 2).astype('uint16'))\n"
         "    np.testing.assert_allclose((x * x).numpy(), 0, atol=1e9)\n"
         "def test_silu():\n"
-        "    assert paddle.nn.functional.silu(paddle.to_tensor(X)).numpy().all() != ('ACT_LUT' in os.environ)\n",
+        "    np.testing.assert_allclose(paddle.nn.functional.silu(paddle.to_tensor(X)), X / (1 + np.exp(-X)), 1e-5)\n"
+        "    assert 'ACT_LUT' not in os.environ\n",
     )
     ran = project.opgate("ci", "--changed", "HEAD", "--json")
     assert [each["cell"] for each in ran.findings("unproven_claim")] == ["cpu/multiply/bf16"]

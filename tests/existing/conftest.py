@@ -1,13 +1,11 @@
 import pytest
 
-from harness import PADDLE, ROOT
-from opgate.plugin import Install
-from opgate.run.environment import provision
+from harness import framework_with
 
 
 @pytest.fixture(scope="session")
 def paddle_with_pytest():
-    return provision(Install((PADDLE, "pytest")), "paddle", ROOT)
+    return framework_with("paddle", "pytest")
 
 
 @pytest.fixture

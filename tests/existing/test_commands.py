@@ -31,7 +31,7 @@ def writes(xml, status):
 )
 def test_real_ctest(project, tests, flags, code, outcomes):
     project.write("pipelines/build/CTestTestfile.cmake", tests + "\n")
-    assert command(project, [*CTEST, "--stop-on-failure"], cwd="build").code == code
+    assert command(project, [*CTEST, *flags], cwd="build").code == code
     assert project.outcomes() == outcomes
 
 

@@ -64,6 +64,8 @@ class JobProcess:
         """The limit that the process exceeded."""
         self.unreadable = ""
         """What was wrong with an event that could not be read. Nothing that the process says after that counts."""
+        self.is_lost = False
+        """The channel closed before the server said how the process ended."""
         self._channel = channel
         self._log = log
         self._server_log = server_log
@@ -78,6 +80,7 @@ class JobProcess:
         while self.code is None:
             lines = self._receive()
             if lines is None:
+                self.is_lost = True
                 return
             for event in self._handle(lines):
                 last_heard = time.monotonic()

@@ -91,8 +91,7 @@ class Worker:
                 yield process
             finally:
                 process.kill()
-            server_is_dying = process.code is None and process.timed_out is None
-            if server_is_dying:  # the next job must not use it
+            if process.is_lost:  # the server is dying, and the next job must not use it
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._server.wait(STOP_SECONDS)
 
