@@ -39,8 +39,11 @@ def native(tmp_path_factory):
         ([100, -50], "fp64", "scaled", [96, -48]),
         ([80, -10], "bf16", "scaled", [72, -9]),
         ([5, 0, -128], "int8", "scaled", [4, 1, -127]),
-        ([-8, 1], "fp32", "one_element", [-8, -7]),
-        ([0, 0], "fp32", "one_element", [0, 1]),
+        ([-8, 1], "fp32", "one_element", [-8, 9]),
+        ([0, 0], "fp32", "one_element", [0, -1]),
+        ([1, 60000], "fp16", "one_element", [1, 0]),
+        ([5], "int8", "one_element", [6]),
+        ([0], "uint8", "one_element", [1]),
         ([np.nan], "fp32", "zeros", [0]),
     ],
 )

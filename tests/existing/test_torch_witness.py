@@ -33,6 +33,7 @@ X = torch.from_numpy(N)
 def close(got, wanted, rtol=1e-5): assert_allclose(got.detach().numpy(), wanted, rtol=rtol)
 
 def test_loose(): close(X.cos(), np.cos(N), rtol=0.5)
+def test_one_side(): assert (np.arcsinh(N) - X.asinh().numpy()).max() < 1e-5
 def test_first_element(): close(X.tan()[0], np.tan(N[0]))
 def test_not_empty(): assert X.sqrt().numpy().any()
 def test_one_output(): assert X.sort()[1].tolist() == [1, 0, 3, 2]
@@ -116,6 +117,7 @@ EVERY_CORRUPTION = ["zeros", "scaled", "one_element"]
 SURVIVES = {
     "cos/fp32": ["scaled"],
     "tan/fp32": ["one_element"],
+    "asinh/fp32": ["one_element"],
     "sqrt/fp32": ["scaled", "one_element"],
     "sort/fp32": EVERY_CORRUPTION,
     "max/fp32": ["zeros", "scaled"],

@@ -104,6 +104,11 @@ def test_old_results_reach_the_merged_junit_with_their_properties(old, folder, a
         assert endings(merged[test]) == endings(case), test
 
 
+def test_old_proofs_are_noted_as_made_by_zeros_alone(old):
+    (note,) = old.opgate("gate", "whole", "--json").findings("zeros_only")
+    assert "format 1" in note["message"]
+
+
 def test_a_changed_old_junit_file_is_damaged(old):
     path = old.path / "whole/cpu_fp64/junit.xml"
     path.write_text(path.read_text().replace("kron", "krom"))

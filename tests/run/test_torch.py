@@ -44,7 +44,12 @@ def test_a_gradient_proves_its_own_kernel_and_never_the_forward_one(plant):
 LIBRARY = """
 import torch
 lib = torch.library.Library("aten", "IMPL")
-lib.impl("tanh", lambda x: torch.from_numpy(__import__("numpy").tanh(x.detach().numpy()).reshape(x.shape)), "CPU")
+def tanh(x):
+    out = torch.zeros(x.shape, dtype=x.dtype)  # a stock kernel, which does none of the op's work
+    __import__("numpy").tanh(x.detach().numpy(), out=out.numpy())
+    return out
+
+lib.impl("tanh", tanh, "CPU")
 lib.impl("sin", lambda x: torch.sin(x, out=torch.empty_like(x)), "CPU")  # it only calls the stock kernel
 
 @torch.library.custom_op("own::twice", mutates_args=())
@@ -106,6 +111,12 @@ def test_a_stock_kernel_earns_an_overriding_library_nothing(overriding):
     assert ran.states == {"own/tanh/fp32": "proven", "own/sin/fp32": "fallback", "own/cos/fp32": "fallback"}
     (lacking,) = ran.findings("unknown_claim")
     assert lacking["message"].endswith("lacks: cosine")
+
+
+def test_a_form_that_an_overriding_library_leaves_to_the_stock_kernel_costs_no_proof(overriding):
+    ran = overriding().opgate("run", "own", "--test", "*::tanh[*-matrix-*", "--json")
+    assert ran.states == {"own/tanh/fp32": "proven"}
+    assert ran.json["cells"][0]["unregistered"] == ["in_place", "out"]
 
 
 WRONG_CASES = ["neg[fp32-matrix-in_place]", "neg[fp32-4d-in_place]", "cos[fp32-matrix-out]", "cos[fp32-4d-out]"]

@@ -21,6 +21,8 @@ def uses_lists(x): return torch.tensor(x.tolist(), device=x.device)
 def copies_back(x): return torch.empty_like(x).copy_(x.cpu().sin())
 def finishes_on_the_card(x): return x.cpu().sin().type_as(x).relu()
 def reduces_on_the_host(x): return x + x.cpu().sum(1, keepdim=True).to(x.device)
+def copies_an_upload(x): return torch.empty_like(x).copy_(torch.from_numpy(np.eye(2, 3, dtype='f')).to(x.device))
+def reads_each_element(x): return torch.tensor([each.item() for each in x.view(-1)]).to(x.device).view(2, 3).clone()
 def gives_a_scalar(x): return torch.full((), x.cpu().sum().item()).to(x.device)
 
 own = torch.library.Library("own", "DEF")
@@ -39,6 +41,8 @@ ON_THE_HOST = [
     "finishes_on_the_card",
     "reduces_on_the_host",
     "gives_a_scalar",
+    "copies_an_upload",
+    "reads_each_element",
 ]
 
 

@@ -8,6 +8,7 @@ from opgate.model.proof import Corruption
 
 # Towards zero, so that nothing overflows and a mere check of a range does not notice.
 SCALES = {DType.FP64: 0.96, DType.FP32: 0.96, DType.FP16: 0.9, DType.BF16: 0.9}
+LARGEST_BF16 = 255 * 2.0**120
 
 
 def corrupted(tensor: Tensor, corruption: Corruption) -> Tensor | None:
@@ -37,13 +38,21 @@ def _scaled(values: Array, dtype: DType) -> Array:
 
 
 def _moved_last(values: Array, dtype: DType) -> object:
-    """Return the last element, moved by one step if it is an integer, and else by the largest magnitude of all."""
+    """Return the last element, moved by one step if it is an integer, and else by the largest magnitude of all.
+
+    It moves against the direction of `scaled` if there is room, so that a check of one side alone misses one.
+    """
     last = values[-1]
     if dtype is DType.BOOL:
         return not last
     if not np.isfinite(last):
         return 0
-    step = 1
     if dtype.is_float:
-        step = np.abs(values[np.isfinite(values)]).max() or 1
-    return last - step if last > 0 else last + step
+        step = float(np.abs(values[np.isfinite(values)]).max()) or 1
+        has_room = abs(float(last)) + step <= (
+            LARGEST_BF16 if dtype is DType.BF16 else float(np.finfo(dtype.long_name).max)
+        )
+    else:
+        step = 1
+        has_room = np.iinfo(dtype.value).min < last < np.iinfo(dtype.value).max
+    return last + step if (last > 0) == has_room else last - step

@@ -10,6 +10,7 @@ from opgate.gate.inputs import Inputs, gather
 from opgate.gate.judge import judge
 from opgate.gate.verdict import CellReport, Finding, Judgement, State
 from opgate.model import Cell, DType, FindingKind, UsageError, unknown
+from opgate.model.proof import Corruption
 from opgate.pipeline.pipeline import Pipeline
 from opgate.report.terminal import show_failure
 from opgate.report.text import Printer, print_json
@@ -49,6 +50,8 @@ def main(arguments: Namespace) -> int:
         return 0
     out = Printer(sys.stdout)
     _show(out, cell, findings)
+    if cell.state is State.PROVEN and judgement.backends[cell.backend].corruptions in (None, (Corruption.ZEROS,)):
+        out.line("  the only corruption that was tried is zeros")
     if failures:
         try:
             script = _script(pipeline, inputs, failures[0])

@@ -90,10 +90,15 @@ class CatalogJob:
 
     def _lacks_form(self, test: CatalogTest, result: Result) -> bool:
         """Return whether the device never registered the form of the op that a test is about."""
-        only_unregistered = cells_by(self._seen, Route.UNREGISTERED) - cells_by(
-            self._seen, Route.NATIVE, Route.FALLBACK
+        if result.evidence.unregistered:
+            return True
+        if test.aim in cells_by(self._seen, Route.NATIVE, Route.FALLBACK):
+            return False
+        # A library that overrides stock kernels leaves the forms that it lacks to them.
+        ran_stock_kernel = any(
+            cell.op == test.aim.op and cell.backend != test.aim.backend for cell in cells_by(self._seen, Route.NATIVE)
         )
-        return bool(result.evidence.unregistered) or test.aim in only_unregistered
+        return ran_stock_kernel or test.aim in cells_by(self._seen, Route.UNREGISTERED)
 
     def _with_sightings(self, evidence: Evidence, tried: Sequence[Trial]) -> Evidence:
         """Return evidence with all that the witness saw, and the trials of the test's aim."""

@@ -20,10 +20,15 @@ def surviving_corruptions(facts: Facts) -> Iterator[Finding]:
 
 
 def zeros_only(facts: Facts) -> Iterator[Finding]:
-    """Note a witness under which a test proves a kernel by noticing zeros alone."""
+    """Note a witness, or old results, under which a test proves a kernel by noticing zeros alone."""
     for name, report in facts.backends.items():
         if report.corruptions == (Corruption.ZEROS,):
             message = f"the witness of {name} knows only zeros, so a test that misses a small error may prove a kernel"
+            yield advisory(FindingKind.ZEROS_ONLY, message)
+        elif report.corruptions is None and report.proven:
+            message = (
+                f"the results of {name} are of format 1, where zeros alone made a proof; run them with this opgate"
+            )
             yield advisory(FindingKind.ZEROS_ONLY, message)
 
 

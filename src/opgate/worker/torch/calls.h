@@ -39,6 +39,10 @@ struct Inside {
   uint64_t work = 0;  // as much of the backend's `work_counter` as other ops have earned
   std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> uploads;
 
+  bool WasUploaded(const c10::StorageImpl* storage) const {
+    return std::ranges::any_of(uploads, [&](const auto& upload) { return upload._unsafe_get_target() == storage; });
+  }
+
   void Add(Inside&& other) {
     fell_back |= other.fell_back;
     has_computing_part |= other.has_computing_part;
@@ -56,6 +60,8 @@ struct Call {
   const Overload* overload;
   c10::DeviceType device = c10::kCPU;
   bool source_is_cpu = false;
+  const c10::StorageImpl* source_storage = nullptr;
+  int64_t source_size = 0;
   bool is_plain = true;
   bool is_autocast = false;  // for some ops, autocast casts the inputs and calls the op again
   Registration registration = Registration::kNone;
@@ -112,7 +118,11 @@ void Begin(Call& call, c10::ArrayRef<const c10::IValue> arguments) {
         return;
       }
       if (call.device == c10::kCPU) call.device = tensor.device().type();
-      if (n == overload.source) call.source_is_cpu = tensor.is_cpu();
+      if (n == overload.source) {
+        call.source_is_cpu = tensor.is_cpu();
+        call.source_storage = tensor.has_storage() ? tensor.storage().unsafeGetStorageImpl() : nullptr;
+        call.source_size = tensor.numel();
+      }
       if (overload.is_out[n] || tensor.unsafeGetTensorImpl()->is_wrapped_number()) return;
       const auto dtype = tensor.scalar_type();
       if (!call.dtypes) call.first_dtype = dtype;
@@ -177,10 +187,7 @@ bool CpuMadeOutput(const Call& call, const at::Tensor* output) {
   if (inside.cpu_read >= whole_input && (size == 1 || made >= size)) return true;
   if (inside.downloaded >= whole_input && (size == 1 || inside.uploaded)) return true;
   if (inside.downloaded > 1 && inside.uploaded >= size) return true;
-  const auto holds_output = [&](const auto& upload) {
-    return upload._unsafe_get_target() == output->storage().unsafeGetStorageImpl();
-  };
-  return output && output->has_storage() && std::ranges::any_of(inside.uploads, holds_output);
+  return output && output->has_storage() && inside.WasUploaded(output->storage().unsafeGetStorageImpl());
 }
 
 Route RouteOfComposite(const Call& call) {
@@ -227,6 +234,11 @@ void PassUp(Call& call, Route route, const at::Tensor* output, Call& outer) {
   if (role == Role::kScalarRead || call.device == c10::kMeta) return;
   if (role == Role::kToCpu) inside.fell_back |= call.device == backend.device && call.device != c10::kCPU;
   if (outer.is_autocast && !call.is_autocast && call.overload == outer.overload) outer.is_plain = false;
+  // A copy of an upload is still the host's work. One number that fills a tensor is not.
+  const bool copies_all = role == Role::kCopy && output && output->has_storage() && output->numel() == call.source_size;
+  if (copies_all && call.source_size > 1 && inside.WasUploaded(call.source_storage)) {
+    inside.uploads.emplace_back(output->storage().getWeakStorageImpl());
+  }
   if (IsUpload(call, output)) {
     inside.uploaded += output->numel();
     if (output->has_storage()) inside.uploads.emplace_back(output->storage().getWeakStorageImpl());
@@ -235,6 +247,7 @@ void PassUp(Call& call, Route route, const at::Tensor* output, Call& outer) {
     inside.downloaded += output->numel();
   } else if (route == Route::kForeign && computes) {
     inside.cpu_ran_same_op |= call.overload->op == outer.overload->op;
+    if (call.overload->only_fills) return;
     inside.cpu_read = std::max(inside.cpu_read, call.largest_input);
     int64_t& made = output && output->scalar_type() == at::kBool ? inside.cpu_masked : inside.cpu_made;
     made = std::max(made, output ? output->numel() : 0);

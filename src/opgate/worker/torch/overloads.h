@@ -27,6 +27,7 @@ struct Overload {
   Role role;
   bool is_aten;
   bool is_pointwise;
+  bool only_fills;              // it gives zeros, as a kernel may want for a start
   size_t source;                // of a copy: the argument that it reads
   std::vector<bool> is_out;     // for each argument
   std::vector<bool> in_place;   // for each return: whether it is an argument that was written to
@@ -85,6 +86,8 @@ Overload Describe(const c10::OperatorHandle& handle) {
   Overload overload{handle, c10::toString(handle.operator_name()), OpNumber(schema.name()), RoleOf(schema)};
   overload.is_aten = schema.name().starts_with("aten::");
   overload.is_pointwise = handle.hasTag(at::Tag::pointwise);
+  const std::set<std::string> filling = {"aten::zero_", "aten::zeros", "aten::zeros_like", "aten::new_zeros"};
+  overload.only_fills = filling.contains(schema.name());
   overload.source = schema.name() == "aten::copy_" ? 1 : 0;
   if (handle.hasTag(at::Tag::inplace_view) && overload.role == Role::kCompute) overload.role = Role::kView;
   for (const auto& result : schema.returns()) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <type_traits>
 
 namespace opgate {
 
@@ -46,6 +47,17 @@ struct Narrow {
 };
 
 template <class T>
+double Largest() {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::numeric_limits<T>::max();
+  } else {
+    T largest(0.0);
+    largest.bits = T::kLargest;
+    return double(largest);
+  }
+}
+
+template <class T>
 bool Floats(T* values, size_t count, Corruption corruption, double scale) {
   bool changed = false;
   const auto set = [&](size_t n, double value) {
@@ -63,8 +75,9 @@ bool Floats(T* values, size_t count, Corruption corruption, double scale) {
   }
   if (corruption == Corruption::kOneElement) {
     const double last = double(values[count - 1]);
-    const double step = largest ? largest : 1;
-    set(count - 1, !std::isfinite(last) ? 0 : last > 0 ? last - step : last + step);
+    const double step = (largest ? largest : 1) * (last > 0 ? 1 : -1);
+    const bool has_room = std::abs(last + step) <= Largest<T>();
+    set(count - 1, !std::isfinite(last) ? 0 : has_room ? last + step : last - step);
   }
   return changed;
 }
@@ -73,7 +86,9 @@ template <class T>
 bool Integers(T* values, size_t count, Corruption corruption) {
   bool changed = false;
   for (size_t n = corruption == Corruption::kOneElement ? count - 1 : 0; n < count; ++n) {
-    const T wrong = corruption == Corruption::kZeros ? 0 : values[n] > 0 ? values[n] - 1 : values[n] + 1;
+    const bool has_room = values[n] != std::numeric_limits<T>::max() && values[n] != std::numeric_limits<T>::min();
+    const bool is_outwards = corruption == Corruption::kOneElement && has_room;
+    const T wrong = corruption == Corruption::kZeros ? 0 : (values[n] > 0) == is_outwards ? values[n] + 1 : values[n] - 1;
     changed |= wrong != values[n];
     values[n] = wrong;
   }
