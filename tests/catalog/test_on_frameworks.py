@@ -60,7 +60,11 @@ def test_a_random_op_is_judged_by_its_statistics(project, paddle, call, is_wrong
 @pytest.mark.parametrize(
     ("framework", "test"),
     [
-        *(("paddle", f"*::tanh[*-planted-{mode}]") for mode in ("eager", "static", "to_static", "inference", "old_ir")),
+        *(
+            pytest.param("paddle", f"*::tanh[*-planted-{mode}]", marks=pytest.mark.slow)
+            for mode in ("eager", "static", "to_static", "inference")
+        ),
+        ("paddle", "*::tanh[*-planted-old_ir]"),
         ("paddle", "*::tanh_grad[*-planted-static]"),
         ("torch", "*::tanh[*-planted-eager]"),
     ],

@@ -80,7 +80,9 @@ def test_when_very_many_tests_fail_none_is_retried(suite):
     assert (project.path / "runs").read_text().count("\n") == 11
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow), signal.SIGKILL]
+)
 def test_an_interrupted_run_keeps_what_finished_and_resumes_with_the_rest(suite, number):
     project = suite()
     note = "print('{}', file=open('runs', 'a'), flush=True)"

@@ -58,7 +58,7 @@ def random_folder(generator, faulty_part):
     return HEAD + "\n".join(named) + "\n", conftest + "\n"
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_opgate_blames_the_files_that_plain_pytest_fails(project, seed):
     generator = random.Random(seed)
     bare_suite(project)

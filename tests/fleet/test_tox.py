@@ -10,10 +10,11 @@ from harness import ROOT
 
 def tox(project, *arguments, **env):
     project.write("tox.ini", "[tox]\n")
-    return project.run(sys.executable, "-m", "tox", *arguments, **env)
+    # opgate's environments install nothing, so they need no pip.
+    return project.run(sys.executable, "-m", "tox", *arguments, VIRTUALENV_NO_SEED="true", **env)
 
 
-@pytest.mark.parametrize("arguments", [[], ["p"]], ids=["bare", "parallel"])
+@pytest.mark.parametrize("arguments", [[], pytest.param(["p"], marks=pytest.mark.slow)], ids=["bare", "parallel"])
 def test_tox_gives_the_cells_that_nox_does(small, one_run, arguments):
     project = small()
     ran = tox(project, *arguments)

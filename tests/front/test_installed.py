@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT, Project
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_init_and_ci_pass_in_an_empty_folder(project, tmp_path, paddle, source):
     repository = Project(tmp_path / "repository")
     shutil.copytree(ROOT / "src", repository.path / "src", ignore=shutil.ignore_patterns("__pycache__"))
@@ -27,6 +27,9 @@ def test_init_and_ci_pass_in_an_empty_folder(project, tmp_path, paddle, source):
 
     assert list(project.run(tools / "opgate", "detect", "--json").json["backends"]) == ["cpu"]
     assert project.run(tools / "opgate", "init").code == 0
+    if source == "wheel":  # the slow variation runs every op
+        pipeline = project.path / "pipelines/default.yaml"
+        pipeline.write_text(pipeline.read_text().replace("dtypes: [fp32]", "dtypes: [fp32]\n    ops: [silu]"))
     ran = project.run(tools / "opgate", "ci", "--json")
     assert ran.code == 0, ran.err
     assert ran.states["cpu/silu/fp32"] == "proven"

@@ -57,6 +57,9 @@ def test_it_conforms_and_is_gated_on_paddle(acme, paddle, fake_host):
 
 def test_it_is_gated_on_torch(acme, torch, fake_host):
     add_a_card(acme, fake_host)
+    pipeline = acme.path / "pipelines/torch.yaml"
+    acme.write("pipelines/claims.yaml", {"silu": ["fp32"], "sigmoid": ["fp32"]})  # the example's own tests probe
+    pipeline.write_text(pipeline.read_text().replace("    python:", "    claims: claims.yaml\n    python:"))
     on_torch = ["--pipeline", "pipelines/torch.yaml", "--python", torch]
     ran = acme.opgate("run", "acme_fp32", *on_torch, "--op", "silu", "--op", "sigmoid", "--json")
     assert ran.states == {"acme/silu/fp32": "proven", "acme/sigmoid/fp32": "fallback"}

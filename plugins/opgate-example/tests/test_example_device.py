@@ -134,8 +134,8 @@ def test_two_runs_never_share_a_card_also_after_a_third_was_killed(cards):
     stalled = project.background(*RUN, "--out", "stalled", STALL=1)
     wait_for(lambda: len(log(project)) == 2)
     runs = [project.background(*RUN, "--out", folder) for folder in "ab"]
-    wait_for(lambda: all((project.path / folder / "example_fp32/manifest.json").exists() for folder in "ab"))
-    wait_for(lambda: len(list((project.path.parent / "leases/queue").iterdir())) >= 4)
+    # Each waits for a card on which to try its witness.
+    wait_for(lambda: len(list((project.path.parent / "leases/queue").glob("[0-9]*"))) >= 2)
     assert len(log(project)) == 2
     stalled.send_signal(signal.SIGKILL)
     assert [finish(run).code for run in (stalled, *runs)] == [-signal.SIGKILL, 0, 0]

@@ -1,5 +1,7 @@
 """The catalog's proofs, put to the test: with its kernel really corrupted, each proving case must fail."""
 
+import pytest
+
 import opgate_onednn
 from opgate.junit.read import Report
 from opgate.model.proof import Corruption, Output
@@ -45,12 +47,17 @@ def notices(result):
     return any(CORRUPTION in trial.noticed for trial in trials)
 
 
-def test_every_case_that_claims_to_notice_a_corruption_fails_under_it(project, paddle):
-    backend = {"dtypes": ["fp32", "fp16", "bf16", "int8", "uint8"], "python": paddle}
+@pytest.mark.parametrize(
+    ("dtypes", "least"),
+    [(["int8"], 30), pytest.param(["fp32", "fp16", "bf16", "uint8"], 270, marks=pytest.mark.slow)],
+    ids=["int8", "others"],
+)
+def test_every_case_that_claims_to_notice_a_corruption_fails_under_it(project, paddle, dtypes, least):
+    backend = {"dtypes": dtypes, "python": paddle}
     project.pipeline({"onednn": backend}, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}})
     states = project.opgate("run", "onednn", "--json").states
     proving = {each.test: states[str(each.aim)] for each in Report(project.out / "junit.xml") if notices(each)}
-    assert len(proving) > 300
+    assert len(proving) > least
 
     project.plugin(PLUGIN, "corrupt", "opgate.backends.onednn")
     project.write("site/corrupting.py", RUNNER)

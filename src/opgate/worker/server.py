@@ -39,9 +39,11 @@ def serve(control_descriptor: int, settings: WorkerSettings) -> NoReturn:
     own_secrets()  # now, before a test changes the environment
     framework = Framework(settings)
     if settings.fork:
+        gc.disable()  # an import makes many objects and little garbage
         with contextlib.suppress(Exception):  # each request meets the error again, and reports it
             framework.preload()
     gc.freeze()  # or the collector would touch, and so copy, every page in every child
+    gc.enable()
     orphans.adopt_orphans()
     child_ended, signal_writer = socket.socketpair()
     signal_writer.setblocking(False)
