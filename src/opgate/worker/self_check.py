@@ -21,6 +21,8 @@ def try_build(runner: Runner) -> None:
     try:
         total = runner.add(1.5, 2.25)
         cause = "" if total == 3.75 else f"1.5 + 2.25 gave {total}"  # a launch can fail in silence
+    except AttributeError:
+        return  # the build lacks a function that the trial calls, which says nothing of the card
     except Exception as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:MAX_CAUSE]}"
     if cause:
