@@ -1,4 +1,6 @@
-# Faults of the torch wheel. docs/faults.md has the smallest input for each.
+# Faults of the torch wheel. `opgate explain BACKEND OP DTYPE --script` shows each without opgate.
+
+# Smallest input: bf16 x of shape [8], fp32 weight
 - backend: cpu
   op: native_layer_norm_backward
   dtype: [fp16, bf16]

@@ -1,4 +1,6 @@
-# Faults of the Paddle wheel. docs/faults.md has the smallest input for each.
+# Faults of the Paddle wheel. `opgate explain BACKEND OP DTYPE --script` shows each without opgate.
+
+# Smallest input: fp64 [1.] with bound or factor 0.1, static graph
 - backend: cpu
   op: [clip, scale]
   dtype: fp64
@@ -7,6 +9,7 @@
   reason: In a static graph, clip and scale round their fp64 constants to fp32.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: fp64 pow([3.], 0.3)
 - backend: cpu
   op: pow
   dtype: fp64
@@ -15,6 +18,7 @@
   reason: pow rounds an fp64 exponent to fp32.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: fp64 pow([-inf] * 4, 3.0)
 - backend: cpu
   op: pow
   dtype: fp64
@@ -23,6 +27,7 @@
   reason: Vectorised fp64 pow gives +inf for -inf cubed.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [nan, 1.25, -1.25]
 - backend: cpu
   op: relu
   test: "*-nan-*"
@@ -30,6 +35,7 @@
   reason: relu turns NaN into 0.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: fp32 [-100.]
 - backend: cpu
   op: silu_grad
   dtype: fp32
@@ -38,6 +44,7 @@
   reason: silu_grad gives NaN where exp(-x) overflows.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: shape [2, 0]; [0, 3, 2] for prelu_grad
 - backend: onednn
   op: [cast, clip, clip_grad, prelu_grad, scale, softplus]
   test: "*-empty-*"
@@ -45,6 +52,7 @@
   reason: These oneDNN kernels raise on an empty input.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [nan]
 - backend: onednn
   op: [clip, exp]
   test: "*-special-*"
@@ -52,6 +60,7 @@
   reason: oneDNN clip turns NaN into the lower bound, and exp turns it into infinity.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [nan]
 - backend: onednn
   op: [relu, relu6]
   test: "*-nan-*"
@@ -59,6 +68,7 @@
   reason: oneDNN relu and relu6 turn NaN into 0.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any input, alpha=-0.5
 - backend: onednn
   op: elu_grad
   test: "*-negative_alpha-*"
@@ -66,6 +76,7 @@
   reason: oneDNN elu_grad raises for a negative alpha.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x [1, 2, 4, 3], weight [3], NHWC
 - backend: onednn
   op: [prelu, prelu_grad]
   test: "*-channels_last-*"
@@ -73,6 +84,7 @@
   reason: oneDNN prelu takes axis 1 for the channels of an NHWC input, and raises.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: bf16 x [1, 2], weight [1]
 - backend: onednn
   op: [prelu, prelu_grad]
   dtype: bf16
@@ -80,6 +92,7 @@
   reason: oneDNN prelu reads its bf16 weight as fp32, and raises.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: bf16 [1.]
 - backend: onednn
   op: [softplus, fused_softplus]
   dtype: bf16
@@ -87,6 +100,7 @@
   reason: oneDNN softplus reads half of the fp32 beta as a bf16, so its output ignores the input.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [1.1], beta=2, threshold=2
 - backend: onednn
   op: softplus
   dtype: fp32
@@ -95,6 +109,7 @@
   reason: oneDNN softplus ignores its threshold.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: shapes [2, 3, 4] and [3], axis=1
 - backend: cpu
   op: [equal_raw, not_equal_raw, greater_equal_raw, greater_than_raw, less_equal_raw, less_than_raw]
   test: ["*-middle_axis-*", "*-first_axes-*", "*-broadcast_left-*"]
@@ -102,6 +117,7 @@
   reason: The old IR's comparisons infer their shape without axis, and raise unless it names the last dimensions.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: shapes [2, 3, 4] and [3], axis=1
 - backend: cpu
   op: [fused_elementwise_add, fused_elementwise_sub, fused_elementwise_mul, fused_elementwise_div]
   test: "*-middle_axis-*"
@@ -109,6 +125,7 @@
   reason: The fused elementwise ops infer their shape without axis, and raise unless it names the last dimensions.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: shapes [2, 3, 4] and [3], axis=1
 - backend: onednn
   op: [fused_elementwise_add, fused_elementwise_sub, fused_elementwise_mul, fused_elementwise_div]
   test: "*-middle_axis-*"
@@ -116,6 +133,7 @@
   reason: The fused elementwise ops infer their shape without axis, and raise unless it names the last dimensions.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any, with fuse_activation="relu"
 - backend: cpu
   op: [fused_elementwise_add, fused_elementwise_sub, fused_elementwise_mul, fused_elementwise_div]
   test: "*-relu-*"
@@ -123,6 +141,7 @@
   reason: The CPU's fused elementwise kernels silently ignore the activation and the output scale.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x = [1, inf]
 - backend: cpu
   op: logsumexp
   test: "*-special-*"
@@ -130,6 +149,7 @@
   reason: logsumexp gives NaN where the largest element is infinite.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x = [2, 0, 3]
 - backend: cpu
   op: prod_grad
   test: "*-zeros-*"
@@ -137,6 +157,7 @@
   reason: prod_grad gives NaN for an element that is zero.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any in fp16
 - backend: cpu
   op: sum_raw
   dtype: fp16
@@ -144,6 +165,7 @@
   reason: The old IR's reduce_sum refuses fp16 on the CPU, although the kernel is registered.
   build: 3.3.1
 
+# Smallest input: any in bf16
 - backend: cpu
   op: remainder_grad
   dtype: bf16
@@ -153,6 +175,7 @@
   reason: remainder_grad is registered in bf16 and remainder is not, so the forward call raises.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: 3 ** 39 in int64
 - backend: cpu
   op: elementwise_pow
   dtype: int64
@@ -161,6 +184,7 @@
   reason: int64 pow goes through a float64 and loses the last digits.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: two inputs of shape [] or [2, 0]
 - backend: onednn
   op: add_n
   test: ["*-scalars-*", "*-empty-*"]
@@ -168,6 +192,8 @@
   reason: oneDNN add_n raises for 0-d and empty inputs.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x = [1], y = [2]
+# Smallest input: x with fewer elements than y
 - backend: onednn
   op: [subtract_grad, divide_grad]
   test: ["*-same_shape-*", "*-broadcast_*-*", "*-scalar*-*", "*-off_width-*"]
@@ -182,6 +208,7 @@
   reason: When x has fewer elements than y, oneDNN subtract_grad and divide_grad give a wrong dx.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: shapes [3, 1] and [1, 4]
 - backend: onednn
   op: [multiply_grad, divide_grad]
   test: ["*-broadcast_both-*", "*-broadcast_outer-*"]
@@ -189,6 +216,7 @@
   reason: oneDNN multiply_grad and divide_grad raise when both operands are broadcast.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: shapes [8] and [2, 3, 8]
 - backend: onednn
   op: [divide, divide_raw, fused_elementwise_div]
   test: ["*-broadcast_left-*", "*-broadcast_both-*"]
@@ -196,6 +224,7 @@
   reason: oneDNN division gives y / x when x has fewer elements than y.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x = [nan, 1, 2]
 - backend: onednn
   op: [max, min]
   test: "*-special-*"
@@ -203,6 +232,7 @@
   reason: oneDNN max and min skip NaN, which the CPU kernels return.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any in int8 or uint8, with scale_out=3.0
 - backend: onednn
   op: fused_elementwise_sub
   test: "*-scaled-*"
@@ -210,6 +240,7 @@
   reason: oneDNN fused_elementwise_sub does not apply scale_out to y.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: fp64 [2], value 0.1, static
 - backend: cpu
   op: pad
   dtype: fp64
@@ -218,6 +249,7 @@
   reason: In a static graph, pad rounds an fp64 fill value to fp32.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: fp64 [1, 3, 1, 2], group 1
 - backend: cpu
   op: [shuffle_channel, shuffle_channel_grad]
   dtype: fp64
@@ -226,6 +258,7 @@
   reason: shuffle_channel and its gradient copy four bytes for each element, so half of an fp64 result is uninitialised.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [1, 12, 1, 1], group 4
 - backend: cpu
   op: shuffle_channel_grad
   dtype: fp32
@@ -234,6 +267,7 @@
   reason: shuffle_channel_grad does not invert the shuffle.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any fp16 input, static or old IR
 - backend: cpu
   op: [flatten, flatten_grad, unsqueeze, unsqueeze_with_xshape, unsqueeze_grad, strided_slice_grad]
   dtype: fp16
@@ -244,6 +278,7 @@
   reason: In fp16, flatten, unsqueeze and strided_slice_grad have only a strided kernel, so a static graph raises.
   build: 3.3.1
 
+# Smallest input: any uint8 inputs, static
 - backend: onednn
   op: concat
   dtype: uint8
@@ -252,6 +287,7 @@
   reason: In a static graph, paddle.concat rejects uint8, which its list of dtypes spells unit8.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 0] and [1, 0], axis 0
 - backend: onednn
   op: [concat, concat_grad]
   test: "*-empty-*"
@@ -259,6 +295,7 @@
   reason: oneDNN concat crashes when all its inputs are empty.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 3], [0, 3] and [1, 3], axis 0
 - backend: onednn
   op: concat_grad
   test: "*-empty_part-*"
@@ -266,6 +303,7 @@
   reason: oneDNN concat_grad gives no gradient for an empty input.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 0], or any shape with a 0
 - backend: onednn
   op: [flatten, flatten_grad, pad3d, reshape, reshape_grad, slice_grad, split, split_with_num, squeeze, stack,
     transpose, transpose_grad]
@@ -274,6 +312,7 @@
   reason: These oneDNN kernels raise on an empty tensor.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: 0-d
 - backend: onednn
   op: [flatten, flatten_grad]
   test: "*-scalar-*"
@@ -281,6 +320,7 @@
   reason: oneDNN flatten raises on a 0-d input.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 3, 2], old IR
 - backend: onednn
   op: flatten_grad
   test: "*flatten_with_xshape_grad*"
@@ -288,6 +328,7 @@
   reason: In the old IR, the gradient of oneDNN flatten silently runs the plain CPU kernel.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [3, 4] to [2, -1, 2], old IR
 - backend: onednn
   op: reshape_grad
   test: "*reshape_with_xshape_grad*"
@@ -295,6 +336,7 @@
   reason: In the old IR, oneDNN reshape_grad takes XShape, with its leading 0, for the input's shape and raises.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [1, 1], axes 0 and 1
 - backend: onednn
   op: squeeze_grad
   test: "*static]"
@@ -303,6 +345,7 @@
     or gives a wrong shape.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [3, 1] to [2, -1, 2]
 - backend: onednn
   op: [expand, expand_grad]
   test: "*-kept-*"
@@ -310,6 +353,7 @@
   reason: oneDNN expand reads a -1 from the wrong axis when the rank grows.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [3] to [1, 3]
 - backend: onednn
   op: expand_grad
   test: "*-leading_one-*"
@@ -317,6 +361,7 @@
   reason: oneDNN expand_grad raises when expand only adds axes of size 1.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [3, 4], widths [1, 2, 0, 3]
 - backend: onednn
   op: pad
   test: "*pad?fp32-*"
@@ -324,6 +369,7 @@
   reason: oneDNN pad assumes two axes and writes past its output, which can crash the cases after it too.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any fp16 input, on a CPU with avx512_core_fp16
 - backend: onednn
   op: [pad3d, bilinear_interp, nearest_interp, legacy_bilinear_interp, legacy_nearest_interp]
   dtype: fp16
@@ -331,6 +377,7 @@
   reason: Paddle's change to oneDNN's layout does not know fp16, and raises before the kernel is entered.
   build: 3.3.1
 
+# Smallest input: [3, 4], start -1000
 - backend: onednn
   op: [slice, slice_grad]
   test: "*-clamped-*"
@@ -338,6 +385,7 @@
   reason: oneDNN slice raises on a start before the beginning of the axis, which the CPU kernel clamps.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 1, 2, 1, 3, 1, 2]
 - backend: onednn
   op: transpose
   test: "*-7d-*"
@@ -345,6 +393,7 @@
   reason: oneDNN transpose raises on a 7-D input.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 3, 2], perm [-1, 0, -2]
 - backend: onednn
   op: [transpose, transpose_grad]
   test: "*-from_end-*"
@@ -353,6 +402,7 @@
   build: [3.2.2, 3.3.1]
   run: false
 
+# Smallest input: [5], scale 2
 - backend: onednn
   op: fused_transpose
   test: "*-scaled_vector-*"
@@ -360,6 +410,7 @@
   reason: oneDNN fused_transpose ignores its scale for a 1-D input.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any, fp64 or fp16
 - backend: cpu
   op: c_embedding_grad
   dtype: [fp64, fp16]
@@ -367,6 +418,7 @@
   reason: 'The gradient is cleared as if it were fp32: too little in fp64, and out of bounds in fp16.'
   build: [3.2.2, 3.3.1]
 
+# Smallest input: fill(x, nan)
 - backend: cpu
   op: fill
   test: "*-nan-*"
@@ -374,6 +426,7 @@
   reason: NaN is refused as a value.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: fp64 0.1 in a static graph; int64 2⁵³ + 1
 - backend: cpu
   op: [arange, fill, full_like, full]
   dtype: [fp64, int64, int32]
@@ -382,6 +435,7 @@
   reason: The value is rounded through a narrower float.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: like [0, 4], shape [2, 5]
 - backend: cpu
   op: full_batch_size_like
   test: "*-empty-*"
@@ -389,6 +443,7 @@
   reason: An empty input gives the input's shape.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x[1:3] = 2.5 in a static graph
 - backend: cpu
   op: set_value_with_scalar_grad
   test: ["*-static]", "*-to_static]"]
@@ -396,6 +451,7 @@
   reason: The gradient flows into the overwritten elements too.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x[2:2] = y
 - backend: cpu
   op: [set_value_with_tensor, set_value_grad]
   test: "*-empty_slice-*"
@@ -403,6 +459,7 @@
   reason: An empty slice raises.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: bool, in a static graph
 - backend: cpu
   op: masked_select
   dtype: bool
@@ -411,6 +468,7 @@
   reason: The API's type check refuses a dtype that the kernel has.
   build: 3.3.1
 
+# Smallest input: rescale_grad=0.25
 - backend: cpu
   op: momentum
   test: "*-rescaled-*"
@@ -418,6 +476,7 @@
   reason: The dense kernel ignores rescale_grad.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: beta=0.1, fp64
 - backend: cpu
   op: addmm
   dtype: fp64
@@ -426,6 +485,7 @@
   reason: alpha and beta are rounded to fp32.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 2, 0] × [2, 0, 3]
 - backend: cpu
   op: bmm
   test: "*-empty_dim2-*"
@@ -433,6 +493,7 @@
   reason: An empty sum gives uninitialised memory, not zeros.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 0] × [0, 3]
 - backend: [cpu, onednn]
   op: [legacy_matmul, legacy_matmul_grad]
   test: "*-empty_dim1-*"
@@ -440,6 +501,7 @@
   reason: An empty inner dimension raises.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [3, 2, 4] × [2, 1, 4, 2]
 - backend: [cpu, onednn]
   op: [matmul, matmul_grad]
   test: "*-broadcast_ranks-*"
@@ -452,6 +514,7 @@
     bounds.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 4] × [4, 0]
 - backend: [cpu, onednn]
   op: [matmul_with_flatten, matmul_with_flatten_grad]
   test: ["*-empty_dim1-*", "*-empty_dim2-*"]
@@ -459,6 +522,7 @@
   reason: An empty second operand is taken for an uninitialised one.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x [3, 8], y [8], fp32
 - backend: onednn
   op: [matmul_grad, legacy_matmul_grad, matmul_with_flatten_grad]
   test: ["*-vector_right-*", "*-batched_vector_right-*", "*-vectors-*", "*-one_dim2-*"]
@@ -466,6 +530,7 @@
   reason: With a second operand of one column, dx is uninitialised memory.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 0] × [0, 3]
 - backend: onednn
   op: [matmul, fused_matmul, matmul_grad, legacy_matmul_grad, matmul_with_flatten_grad]
   test: ["*-empty_dim0-*", "*-empty_dim1-*", "*-empty_dim2-*"]
@@ -476,6 +541,7 @@
   reason: An empty sum gives uninitialised memory, not zeros.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [3, 4] × [4] with transpose_y; [0, 2, 3] × [1, 3, 4]
 - backend: onednn
   op: [matmul, matmul_grad]
   test: ["*-vector_transposed-*", "*-empty_broadcast-*"]
@@ -483,6 +549,7 @@
   reason: A transposed vector, or a batch of 1 against an empty one, raises.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [5] × [5]
 - backend: onednn
   op: fused_matmul
   test: "*-vectors-*"
@@ -490,6 +557,7 @@
   reason: The product of two vectors has the shape [1], not [].
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [2, 0]
 - backend: onednn
   op: sgd
   test: "*-empty-*"
@@ -497,6 +565,7 @@
   reason: An empty parameter crashes the process.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: int8, one scale for each column
 - backend: onednn
   op: matmul_with_flatten
   dtype: [int8, uint8]
@@ -505,6 +574,7 @@
   reason: Every column gets the first scale.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: Shift_in=200, Shift_out=64
 - backend: onednn
   op: requantize
   dtype: uint8
@@ -513,6 +583,7 @@
   reason: A combined shift below 0 is clipped to 0.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: a 0-d input
 - backend: onednn
   op: requantize
   test: "*-scalar-*"
@@ -520,6 +591,7 @@
   reason: A 0-d input raises.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: width 4 to 6, fp64
 - backend: cpu
   op: [bilinear_interp, legacy_bilinear_interp, bicubic_interp]
   dtype: fp64
@@ -528,6 +600,7 @@
   reason: Interpolation computes its weights in fp32, so an fp64 result is off by 1e-7.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: 3x4 to 1x1, align_corners=False
 - backend: cpu
   op: [bilinear_interp, bilinear_interp_grad, legacy_bilinear_interp, legacy_bilinear_interp_grad, bicubic_interp,
     bicubic_interp_grad]
@@ -536,6 +609,7 @@
   reason: Resizing to a length of 1 takes the first pixel instead of the centre.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any, outside the old IR
 - backend: onednn
   op: [bilinear_interp, nearest_interp]
   test: ["*static]", "*-inference]", "*-parity]"]
@@ -558,6 +632,7 @@
   reason: oneDNN interpolation raises for an empty batch.
   build: 3.2.2
 
+# Smallest input: 2x3 to 5x5, align_corners=True
 - backend: onednn
   op: [bilinear_interp, legacy_bilinear_interp]
   test: "*corners-old_ir]"
@@ -565,6 +640,7 @@
   reason: oneDNN bilinear interpolation ignores align_corners.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: width 4 to 6
 - backend: onednn
   op: [nearest_interp, legacy_nearest_interp]
   test: ["*shrunk-old_ir]", "*-thirds-old_ir]", "*-to_one_pixel-old_ir]"]
@@ -573,6 +649,7 @@
     ones.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: [1, 2, 1, 1] to 2x4
 - backend: onednn
   op: [legacy_bilinear_interp, legacy_nearest_interp]
   test: "*-from_one_pixel-*"
@@ -580,6 +657,7 @@
   reason: oneDNN interpolation of a 1x1 image with several channels returns garbage or aborts.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any with channels last
 - backend: onednn
   op: [conv2d_grad, depthwise_conv2d_grad, conv3d_grad]
   test: "*-channels_last-*"
@@ -587,6 +665,7 @@
   reason: With channels last, the oneDNN filter gradient comes back transposed.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: batch of 0
 - backend: onednn
   op: [conv2d, conv2d_grad, depthwise_conv2d, depthwise_conv2d_grad, conv3d, conv3d_grad]
   test: "*-empty_batch-static]"
@@ -594,6 +673,7 @@
   reason: oneDNN convolution raises a layout error for an empty batch.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any, bf16
 - backend: onednn
   op: [conv2d, depthwise_conv2d]
   dtype: bf16
@@ -602,6 +682,7 @@
   reason: In the new IR, oneDNN convolution returns fp32 for bf16 inputs.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any, bf16, under to_static
 - backend: onednn
   op: [conv2d_grad, depthwise_conv2d_grad]
   dtype: bf16
@@ -610,6 +691,7 @@
   reason: Under to_static, the oneDNN gradient of a bf16 convolution raises a layout error.
   build: 3.3.1
 
+# Smallest input: any, in a static graph
 - backend: onednn
   op: conv2d_transpose
   test: ["*static]", "*-parity]"]
@@ -617,6 +699,7 @@
   reason: A static graph picks oneDNN conv2d_transpose, which then raises because it is only for inference.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any max pool under to_static
 - backend: onednn
   op: pool2d_grad
   test: ["*-max_tiled-to_static]", "*-max_tiled-parity]"]
@@ -624,6 +707,7 @@
   reason: Under to_static, the oneDNN gradient of max pooling is zero where it should flow.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: batch of 0
 - backend: onednn
   op: [pool2d, pool2d_grad]
   test: "*_empty_batch-*"
@@ -631,6 +715,7 @@
   reason: oneDNN pooling aborts the process for an empty batch.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: 4x4, window 3, stride 2, padding 1, ceil_mode, not exclusive
 - backend: onednn
   op: [pool2d, pool2d_grad]
   test: "*-avg_inclusive_ceil-*"
@@ -638,6 +723,7 @@
   reason: oneDNN average pooling counts the overhang of ceil_mode as padding.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x = [0, -100]
 - backend: cpu
   op: [log_softmax, cross_entropy_with_softmax]
   test: ["*-far_apart-*", "*-masked-*"]
@@ -646,6 +732,7 @@
     -64.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x of shape [8]
 - backend: cpu
   op: [layer_norm, layer_norm_grad]
   test: "*-vector-*"
@@ -653,6 +740,7 @@
   reason: layer_norm raises for a 1-D input, which its Python function accepts.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x of shape [8]
 - backend: onednn
   op: layer_norm
   test: "*-vector-*"
@@ -660,6 +748,7 @@
   reason: layer_norm raises for a 1-D input, which its Python function accepts.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x of shape [2, 0, 2, 2]
 - backend: cpu
   op: [lrn, lrn_grad]
   test: "*-empty_dim1-*"
@@ -667,6 +756,7 @@
   reason: lrn crashes for an input without channels.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any, with origin_mode=True
 - backend: cpu
   op: fusion_gru
   test: "*-origin_mode-*"
@@ -674,6 +764,7 @@
   reason: fusion_gru ignores origin_mode, which the oneDNN kernel obeys.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x of shape [0, 3]
 - backend: onednn
   op: [softmax, softmax_grad, log_softmax, layer_norm, batch_norm]
   test: ["*-empty-*", "*-empty_batch-*"]
@@ -681,6 +772,7 @@
   reason: These oneDNN kernels raise for an empty input, which the CPU kernels take.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x = [0.5, nan, 1]
 - backend: onednn
   op: [softmax, log_softmax]
   test: "*-nan-*"
@@ -688,6 +780,7 @@
   reason: In a row that holds NaN, oneDNN softmax gives about 0 and log_softmax gives -inf in place of NaN.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any, with bias=None
 - backend: onednn
   op: layer_norm
   test: "*-scale_only-*"
@@ -695,6 +788,7 @@
   reason: oneDNN layer_norm silently ignores a scale that comes without a bias.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x of shape [2, 3, 4], normalized_shape=[3, 4]
 - backend: onednn
   op: layer_norm
   test: "*-two_axes-*"
@@ -702,6 +796,7 @@
   reason: oneDNN layer_norm is chosen for a normalisation over several axes, and raises.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: bf16 x, scale and bias
 - backend: onednn
   op: layer_norm
   dtype: bf16
@@ -710,6 +805,7 @@
   reason: oneDNN layer_norm raises unless its scale and bias are fp32.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any, with weight=None, bias=None
 - backend: onednn
   op: [batch_norm, batch_norm_grad]
   test: "*-plain-*"
@@ -717,6 +813,7 @@
   reason: oneDNN batch_norm dereferences a null pointer when it has no scale and bias.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: x = [2, 4], one channel, training=True
 - backend: onednn
   op: batch_norm
   test: ["*-statistics-*", "*-returned_statistics-*"]
@@ -724,6 +821,7 @@
   reason: Under oneDNN, a training step of batch_norm leaves the running mean and variance as they were.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any, with training=False
 - backend: onednn
   op: batch_norm_grad
   test: "*-frozen_gradient-*"
@@ -731,6 +829,7 @@
   reason: With frozen statistics, oneDNN batch_norm_grad asks for the batch's, which were never computed, and raises.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any, reading Cell
 - backend: onednn
   op: fusion_lstm
   test: "*-cell-*"
@@ -738,6 +837,7 @@
   reason: oneDNN fusion_lstm never writes its Cell output.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: any uint8, with use_peepholes=True
 - backend: onednn
   op: fusion_lstm
   dtype: uint8
@@ -746,6 +846,7 @@
   reason: In uint8, oneDNN fusion_lstm raises with peepholes, which are the op's default.
   build: [3.2.2, 3.3.1]
 
+# Smallest input: one uint8 sequence of several steps
 - backend: onednn
   op: multi_gru
   dtype: uint8
@@ -770,3 +871,103 @@
   fails: "mismatch: output 0: wrong value"
   reason: leaky_relu rounds an fp64 slope to fp32.
   build: 3.2.2
+
+- backend: cpu
+  op: [addmm_grad, broadcast_tensors_grad, cholesky_solve_grad, cross_grad, prelu_grad, solve_grad]
+  test: '*_alone-*'
+  fails: 'crash: killed by SIGSEGV'
+  reason: These gradient kernels crash unless the gradient of every input is wanted.
+  build: 3.3.1
+
+- backend: onednn
+  op: [legacy_matmul_grad, matmul_grad, prelu_grad]
+  test: '*_alone-*'
+  fails: 'crash: killed by SIGSEGV'
+  reason: These oneDNN gradient kernels crash when only one input's gradient is wanted, as in a model's first linear layer.
+  build: 3.3.1
+
+- backend: cpu
+  op: [meshgrid_grad, qr_grad, unstack_grad]
+  test: '*_alone-*'
+  fails: 'crash: killed by SIGSEGV'
+  reason: These gradients crash when only one of several outputs has a gradient, or only one input wants one.
+  build: 3.3.1
+
+- backend: cpu
+  op: batch_norm_grad
+  test: '*_alone-*'
+  fails: 'error: ValueError: the framework gave no value'
+  reason: batch_norm_grad gives no gradient, or raises, unless those of the input, the scale and the bias are wanted together.
+  build: 3.3.1
+
+- backend: onednn
+  op: batch_norm_grad
+  test: '*_alone-*'
+  fails: 'error: ValueError: InvalidArgumentError: Required tensor shall not be nullptr, but received nullptr. [Hint: tensor should not be null.] (at'
+  reason: batch_norm_grad gives no gradient, or raises, unless those of the input, the scale and the bias are wanted together.
+  build: 3.3.1
+
+- backend: cpu
+  op: [instance_norm_grad, legacy_matmul_grad, multi_dot_grad, pow_double_grad]
+  test: '*_alone-*'
+  fails:
+    - 'error: RuntimeError: (NotFound) The output DenseTensor DX can not be nullptr [Hint: dx should not be null.] (at #)'
+    - 'error: ValueError: (InvalidArgument) Required tensor shall not be nullptr, but received nullptr. [Hint: tensor should not be null.] (at #)'
+    - 'error: ValueError: (InvalidArgument) The X@GRAD in InstanceNormGradInferMeta can''t be nullptr. [Hint: Expected x_grad != nullptr, but recei'
+    - 'error: ValueError: InvalidArgumentError: Required tensor shall not be nullptr, but received nullptr. [Hint: tensor should not be null.] (at'
+    - 'error: ValueError: InvalidArgumentError: The X@GRAD in InstanceNormGradInferMeta can''t be nullptr. [Hint: Expected x_grad != nullptr, but r'
+  reason: These gradient kernels raise on a null tensor when only some gradients are wanted.
+  build: 3.3.1
+
+- backend: cpu
+  op: layer_norm_grad
+  test: '*_alone-*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  reason: layer_norm_grad leaves the scale out of dx when the scale's own gradient is not wanted.
+  build: 3.3.1
+
+- backend: cpu
+  op: triangular_solve_grad
+  test: '*_alone-*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  reason: triangular_solve_grad gives uninitialised memory for the matrix when the right side's gradient is not wanted.
+  build: 3.3.1
+
+- backend: onednn
+  op: concat_grad
+  test: '*_alone-*'
+  fails: ['mismatch: gradient of input 1: wrong value', 'mismatch: gradient of input 2: wrong value']
+  reason: In the old IR, oneDNN concat_grad takes an input's gradient from the wrong place when an earlier input wants none.
+  build: 3.3.1
+
+- backend: cpu
+  op: tensor_unfold_grad
+  test: '*-overlapping-*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  reason: tensor_unfold_grad overwrites where windows overlap, and does not add.
+  build: 3.3.1
+
+- backend: cpu
+  op: slogdet_grad
+  test: '*-batched-*'
+  fails: 'error: ValueError: The shape of grad_output# paddle.Size(#) should be the same as the shape of output# paddle.Size(#)'
+  reason: In a static graph, slogdet's output is given the input's shape, so its gradient cannot be built.
+  build: 3.3.1
+
+- backend: cpu
+  op: [diagonal, diagonal_grad]
+  dtype: bf16
+  test: '*-batched-*'
+  fails:
+    - 'error: RuntimeError: (PreconditionNotMet) op [pd_op.diagonal] kernel output args # defs should equal op outputs # [Hint: Expected op_item->nu'
+    - 'error: RuntimeError: RuntimeError: (PreconditionNotMet) op [pd_op.diagonal] kernel output args # defs should equal op outputs # [Hint: Expect'
+  reason: In bf16, diagonal has only a strided kernel, so a static graph raises.
+  build: 3.3.1
+
+- backend: cpu
+  op: [dist, p_norm]
+  dtype: fp64
+  test: '*-cubic-*'
+  fails: 'mismatch: output 0: wrong value'
+  reason: In fp64, these norms take their root with an fp32 exponent.
+  build: 3.3.1

@@ -1,6 +1,7 @@
 """All that an op module imports. A module lists its entries in `OPS`."""
 
 from opgate.catalog.case import Case
+from opgate.catalog.domain import Domain
 from opgate.catalog.entry import (
     FLOATS,
     INTS,
@@ -28,6 +29,7 @@ __all__ = [
     "Aten",
     "Case",
     "DType",
+    "Domain",
     "Input",
     "Op",
     "Sample",

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from opgate.catalog.entry import Input, Op, Sample, tensor
 from opgate.catalog.gradient import gradient
-from opgate.catalog.tensors import Array, Tensor
+from opgate.catalog.tensors import Array, Tensor, seeded
 from opgate.model import DType
 
 
@@ -23,11 +24,41 @@ class Case:
     op: Op
     sample: Sample
     dtype: DType
+    _: KW_ONLY
+    only_input: int | None = None
+    """The position of the one input whose gradient is wanted."""
+    only_output: int | None = None
+    """The position of the one output into which a gradient flows."""
+
+    @property
+    def name(self) -> str:
+        """Return the case's part of a test id."""
+        if self.only_input is not None:
+            return f"{self.sample.name}-input{self.only_input}_alone"
+        if self.only_output is not None:
+            return f"{self.sample.name}-output{self.only_output}_alone"
+        return self.sample.name
+
+    def alone(self) -> Iterator[Case]:
+        """Yield a case for the gradient of each input alone, and from each output alone, where there are several."""
+        if len(self.differentiated) > 1:
+            for position in self.differentiated:
+                # With only a wider gradient to give, as for an fp32 weight, torch's kernel would count as another cell.
+                if self.inputs[position].dtype is self.dtype:
+                    yield replace(self, only_input=position)
+        if len(self.cotangents) > 1:
+            for position in self.cotangents:
+                yield replace(self, only_output=position)
 
     @cached_property
     def inputs(self) -> list[Tensor]:
         """Return the op's inputs, which are the same in every run."""
         return [self._draw(spec, f"input {position}") for position, spec in enumerate(self.sample.inputs)]
+
+    @property
+    def values(self) -> list[Array]:
+        """Return the values of the inputs."""
+        return [operand.values for operand in self.inputs]
 
     @cached_property
     def differentiated(self) -> list[int]:
@@ -35,44 +66,48 @@ class Case:
         positions = []
         for position, spec in enumerate(self.sample.inputs):
             dtype = spec.dtype or self.dtype
-            if spec.grad and dtype.is_float:
+            if spec.grad and dtype.is_float and self.only_input in (None, position):
                 positions.append(position)
         return positions
 
     @cached_property
     def expected(self) -> list[Tensor]:
         """Return the reference's outputs, unrounded except for values that the dtype cannot hold at all."""
-        input_values = [operand.values for operand in self.inputs]
-        outputs = self._reference(*input_values)
+        outputs = self.reference(*self.values)
         dtypes = self._output_dtypes(outputs)
-        return [_expected_tensor(output, dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
+        return [expected_tensor(output, dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
 
     @cached_property
     def cotangents(self) -> dict[int, Tensor]:
         """Return the gradient that flows into each float output, by the output's position."""
         cotangents = {}
         for position, output in enumerate(self.expected[: self.op.grad_outputs]):
-            if output.dtype.is_float:
+            if output.dtype.is_float and self.only_output in (None, position):
                 # Not ones, which would hide a kernel that ignores the incoming gradient.
-                spec = tensor(*output.values.shape, low=0.25, high=2, dtype=output.dtype)
+                low = self.sample.cotangent or 0.25
+                high = self.sample.cotangent or 2
+                spec = tensor(*output.values.shape, low=low, high=high, dtype=output.dtype)
                 cotangents[position] = self._draw(spec, f"cotangent {position}")
         return cotangents
 
     @cached_property
     def expected_gradients(self) -> list[Tensor]:
         """Return the reference's gradient for each of the `differentiated` inputs."""
-
-        def outputs_with_cotangents(*inputs: Array) -> list[Array]:
-            outputs = self._reference(*inputs)
-            return [outputs[position] for position in self.cotangents]
-
-        input_values = [operand.values for operand in self.inputs]
-        weights = [cotangent.values for cotangent in self.cotangents.values()]
         gradients = []
         for position in self.differentiated:
-            values = gradient(outputs_with_cotangents, input_values, position, weights, self.op.pointwise)
-            gradients.append(_expected_tensor(values, self.inputs[position].dtype))
+            values = gradient(self.differentiable, self.values, position, self.weights, self.op.pointwise)
+            gradients.append(expected_tensor(values, self.inputs[position].dtype))
         return gradients
+
+    @property
+    def weights(self) -> list[Array]:
+        """Return the values of the cotangents."""
+        return [cotangent.values for cotangent in self.cotangents.values()]
+
+    def differentiable(self, *inputs: Array) -> list[Array]:
+        """Return those of the reference's outputs into which a gradient flows."""
+        outputs = self.reference(*inputs)
+        return [outputs[position] for position in self.cotangents]
 
     def arrays(self, gradient: bool) -> dict[str, Any]:
         """Return fresh arrays for a framework: `inputs`, the positions whose gradients are `wanted`, `cotangents`."""
@@ -82,7 +117,8 @@ class Case:
         cotangents = {position: cotangent.storage() for position, cotangent in self.cotangents.items()}
         return {"inputs": inputs, "wanted": self.differentiated, "cotangents": cotangents}
 
-    def _reference(self, *inputs: Array) -> list[Array]:
+    def reference(self, *inputs: Array) -> list[Array]:
+        """Return the reference's outputs for some inputs, with the sample's attributes."""
         with np.errstate(all="ignore"):
             outputs = self.op.reference(*inputs, **self.sample.attrs)
         if isinstance(outputs, tuple | list):
@@ -111,38 +147,34 @@ class Case:
             if spec.shape:
                 return Tensor.rounded(np.reshape(spec.values, spec.shape), dtype)
             return Tensor.rounded(spec.values, dtype)
-        seed = zlib.crc32(f"{self.op.name} {self.sample.name} {role}".encode())
+        seed = zlib.crc32(f"{self.op.name} {self.sample.name} {role}".encode(), self.sample.seed or 0)
         values = _random_values(spec, dtype, seed)
         return Tensor.rounded(values.reshape(spec.shape), dtype)
 
 
-# RandomState, because its stream is frozen: every NumPy version draws the same inputs.
-_RANDOM = np.random.RandomState()
-
-
 def _random_values(spec: Input, dtype: DType, seed: int) -> Array:
     """Return a flat array of as many random values as `spec` needs."""
-    _RANDOM.seed(seed)
+    random = seeded(seed)
     size = math.prod(spec.shape)
     if dtype is DType.BOOL:
-        return np.asarray(_RANDOM.permutation(size) % 2 == 0)
+        return np.asarray(random.permutation(size) % 2 == 0)
 
     default_bound = 2 if dtype.is_float else 9
     low = -default_bound if spec.low is None else spec.low
     high = default_bound if spec.high is None else spec.high
     if dtype.is_float:
         if spec.distinct:
-            return low + (high - low) * (_RANDOM.permutation(size) + 0.3) / max(size, 1)
-        return _RANDOM.uniform(low, high, size)
+            return low + (high - low) * (random.permutation(size) + 0.3) / max(size, 1)
+        return random.uniform(low, high, size)
 
     lowest = max(math.ceil(low), np.iinfo(dtype.value).min)
     choices = np.arange(lowest, math.floor(high) + 1)
     if spec.distinct:
-        return np.resize(_RANDOM.permutation(choices), size)
-    return _RANDOM.choice(choices, size)
+        return np.resize(random.permutation(choices), size)
+    return random.choice(choices, size)
 
 
-def _expected_tensor(values: Array, dtype: DType) -> Tensor:
+def expected_tensor(values: Array, dtype: DType) -> Tensor:
     """Return the reference's values at full precision, with infinities where `dtype` overflows."""
     if dtype is DType.BOOL:
         return Tensor(values.astype(np.bool_), dtype)

@@ -30,6 +30,20 @@ class Mismatch:
 
 
 @dataclass(frozen=True)
+class Allowance:
+    """Which values one output of a generated case may have."""
+
+    scale: Array
+    """The magnitude to which the relative tolerance applies, for each element."""
+    extra: Array
+    """How much further each element may be off. Where it is infinite, anything but NaN is right."""
+    free: Array
+    """The elements for which no answer is the right one."""
+    others: Sequence[Array] = ()
+    """Other answers that can be defended."""
+
+
+@dataclass(frozen=True)
 class Check:
     """The outputs that a case expects, and how closely a kernel must match."""
 
@@ -41,6 +55,14 @@ class Check:
     steps: int = 0
     verify: Callable[[list[Array]], str | None] | None = None
     """Judges the values in place of `expected`."""
+    absolute: float = 0
+    """The error of a reference that is not exact even where the answer is zero."""
+    allowances: Sequence[Allowance] = ()
+    """For a generated case, one for each output."""
+    tail: int = 0
+    """This many elements at the end of each output must agree with the first ones."""
+    inputs: Sequence[Array] = ()
+    """Those of a pointwise op, so that a message can say which numbers gave a wrong element."""
 
     def relative(self, dtype: DType) -> float:
         """Return the relative tolerance for an output in `dtype`, which is 0 unless the dtype is a float."""
@@ -53,8 +75,8 @@ class Check:
         if len(actual) != len(self.expected):
             return [Mismatch("wrong number of outputs", f"{len(actual)} outputs, expected {len(self.expected)}")]
         found = []
-        for label, got, expected in zip(self.labels, actual, self.expected, strict=True):
-            fault = self._compare(got, expected)
+        for position, (label, got) in enumerate(zip(self.labels, actual, strict=True)):
+            fault = self._compare(got, position)
             if fault:
                 found.append(Mismatch(f"{label}: {fault.signature}", f"{label}: {fault.message}"))
         if self.verify and not found:
@@ -67,8 +89,7 @@ class Check:
         """Return whether values of the right shapes and dtypes pass. It is quicker than `mismatches`."""
         if self.verify:
             return self.verify([output.values for output in actual]) is None
-        pairs = zip(actual, self.expected, strict=True)
-        return not any(self._errors(got.values, expected)[0].any() for got, expected in pairs)
+        return not any(self.wrong(got.values, position).any() for position, got in enumerate(actual))
 
     def mismatch(self, actual: Sequence[Tensor]) -> str | None:
         """Describe the first output that is wrong, or return None if all are right."""
@@ -80,58 +101,106 @@ class Check:
         if self.verify:
             all_zeros = [np.zeros_like(output.values) for output in self.expected]
             return self.verify(all_zeros) is not None
-        nonzero_outputs = [output for output in self.expected if output.values.any()]
-        if not nonzero_outputs:
-            return False
-        for output in nonzero_outputs:
-            zeros = Tensor(np.zeros_like(output.values), output.dtype)
-            if self._compare(zeros, output) is None:
-                return False
-        return True
+        rejected = []
+        for position, output in enumerate(self.expected):
+            if output.values.any():
+                rejected.append(self.wrong(np.zeros_like(output.values), position).any())
+        return bool(rejected) and all(rejected)
 
-    def allowed(self, expected: Tensor) -> Array:
+    def allowed(self, position: int) -> Array:
         """Return how far each element of an output may be off."""
-        if expected.dtype is DType.BOOL:
-            return np.full(expected.values.shape, 0)
+        expected = self.expected[position]
+        steps = 0 if expected.dtype.is_float or expected.dtype is DType.BOOL else self.steps
+        relative = self.relative(expected.dtype)
+        if self.allowances:
+            allowance = self.allowances[position]
+            return np.asarray(steps + relative * allowance.scale + allowance.extra)
         if not expected.dtype.is_float:
-            return np.full(expected.values.shape, self.steps)
-        finite = np.isfinite(expected.values)
-        magnitude = np.where(finite, np.abs(expected.values), 0)
-        mean_magnitude = magnitude.sum() / max(finite.sum(), 1)
-        return np.asarray(self.relative(expected.dtype) * (magnitude + mean_magnitude))
+            return np.full(expected.values.shape, steps)
+        return np.asarray(relative * with_mean(expected.values) + self.absolute)
 
-    def _compare(self, got: Tensor, expected: Tensor) -> Mismatch | None:
+    def wrong(self, actual: Array, position: int) -> Array:
+        """Return which elements of an output are wrong."""
+        expected = self.expected[position]
+        allowed = self.allowed(position)
+        right = _close(actual, expected.values, allowed)
+        if self.allowances:
+            allowance = self.allowances[position]
+            right = right | allowance.free
+            for other in allowance.others:
+                right = right | _close(actual, other, allowed + self.relative(expected.dtype) * finite_magnitude(other))
+        return np.asarray(~right)
+
+    def uneven_tail(self, actual: Array, position: int) -> Array:
+        """Return which elements of an output's tail differ from the elements that had the same inputs."""
+        flat = actual.ravel()
+        body = flat[: self.tail]
+        allowed = self.allowed(position).ravel()[: self.tail]
+        allowed = allowed + self.relative(self.expected[position].dtype) * finite_magnitude(body)
+        return np.asarray(~_close(flat[flat.size - self.tail :], body, 2 * allowed))
+
+    def _compare(self, got: Tensor, position: int) -> Mismatch | None:
+        expected = self.expected[position]
         if got.dtype is not expected.dtype:
             return Mismatch("wrong dtype", f"dtype is {got.dtype}, expected {expected.dtype}")
         if got.values.shape != expected.values.shape:
             return Mismatch("wrong shape", f"shape is {list(got.values.shape)}, expected {list(expected.values.shape)}")
         if self.verify:
             return None
-        message = self._compare_values(got.values, expected)
+        message = self._compare_values(got.values, position) or self._compare_tail(got.values, position)
         return Mismatch("wrong value", message) if message else None
 
-    def _errors(self, actual: Array, expected: Tensor) -> tuple[Array, Array]:
-        """Return which elements are wrong, and how far each element is off."""
-        reference = expected.values
-        with np.errstate(all="ignore"):
-            error = np.abs(actual.astype(np.float64) - reference)
-            if not expected.dtype.is_float:
-                # Integers that differ are off by at least 1, also where float64 cannot tell them apart.
-                error = np.maximum(error, actual != reference)
-            both_nan = (actual != actual) & (reference != reference)
-            return ~((actual == reference) | both_nan | (error <= self.allowed(expected))), error
-
-    def _compare_values(self, actual: Array, expected: Tensor) -> str | None:
-        wrong, error = self._errors(actual, expected)
+    def _compare_values(self, actual: Array, position: int) -> str | None:
+        wrong = self.wrong(actual, position)
         if not wrong.any():
             return None
-        reference = expected.values
-        allowed = self.allowed(expected)
+        reference = self.expected[position].values
+        allowed = self.allowed(position)
         with np.errstate(all="ignore"):
-            excess = np.where(wrong, np.nan_to_num(error - allowed, nan=np.inf), -1)
+            excess = np.where(wrong, np.nan_to_num(_error(actual, reference) - allowed, nan=np.inf), -1)
         worst = np.unravel_index(excess.argmax(), actual.shape)
-        position = [int(index) for index in worst]
+        place = [int(index) for index in worst]
+        cause = ""
+        if self.inputs and all(each.shape == actual.shape for each in self.inputs):
+            cause = f", for {' and '.join(_number(each[worst]) for each in self.inputs)}"
         return (
-            f"{wrong.sum()} of {actual.size} elements are wrong; worst at {position}: "
-            f"got {actual[worst].item():.9g}, expected {reference[worst].item():.9g}, tolerance {allowed[worst]:.3g}"
+            f"{wrong.sum()} of {actual.size} elements are wrong; worst at {place}{cause}: "
+            f"got {_number(actual[worst])}, expected {_number(reference[worst])}, tolerance {allowed[worst]:.3g}"
         )
+
+    def _compare_tail(self, actual: Array, position: int) -> str | None:
+        if not self.tail or not self.uneven_tail(actual, position).any():
+            return None
+        body = ", ".join(map(_number, actual[: self.tail]))
+        tail = ", ".join(map(_number, actual[-self.tail :]))
+        return f"the same inputs give [{body}] in the vector's body and [{tail}] in its tail"
+
+
+def finite_magnitude(values: Array) -> Array:
+    """Return the magnitude of each element, or 0 for one that is not finite."""
+    floats = np.asarray(values, np.float64)
+    return np.where(np.isfinite(floats), np.abs(floats), 0)
+
+
+def with_mean(values: Array) -> Array:
+    """Return the magnitude of each finite element, plus the mean magnitude of all that are finite."""
+    magnitude = finite_magnitude(values)
+    return np.asarray(magnitude + (magnitude / max(np.isfinite(values).sum(), 1)).sum())
+
+
+def _error(actual: Array, reference: Array) -> Array:
+    error = np.abs(actual.astype(np.float64) - reference)
+    if reference.dtype.kind == "f":
+        return np.asarray(error)
+    # Integers that differ are off by at least 1, also where float64 cannot tell them apart.
+    return np.asarray(np.maximum(error, actual != reference))
+
+
+def _close(actual: Array, reference: Array, allowed: Array) -> Array:
+    with np.errstate(all="ignore"):
+        both_nan = (actual != actual) & (reference != reference)
+        return np.asarray((actual == reference) | both_nan | (_error(actual, reference) <= allowed))
+
+
+def _number(value: np.generic) -> str:
+    return f"{value.item():.9g}" if isinstance(value, np.floating) else str(int(value.item()))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
+from enum import Enum, auto
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from opgate.catalog.domain import Domain
 from opgate.model import DType
 
 FLOATS = (DType.FP64, DType.FP32, DType.FP16, DType.BF16)
@@ -65,6 +67,15 @@ def tensor(
     return Input(shape, low, high, dtype, values, distinct, grad)
 
 
+class Generated(Enum):
+    """What is unusual about a generated sample. Its tolerance follows from that."""
+
+    LAYOUT = auto()
+    """Shapes, attributes or indices, with values of about 1."""
+    VALUES = auto()
+    LENGTH = auto()
+
+
 @dataclass(frozen=True)
 class Sample:
     """A named set of inputs and attributes with which to call an op."""
@@ -76,6 +87,13 @@ class Sample:
     has_gradient: bool = True
     is_strided: bool = False
     in_main_modes: bool = True
+    generated: Generated | None = None
+    tail: int = 0
+    """This many elements at the end repeat the first ones, so that a vector loop and its tail get the same work."""
+    cotangent: float | None = None
+    """The value of every element of the gradient that flows in, if that is not drawn."""
+    seed: int | None = None
+    """The run's seed, for a sample of `fuzz`."""
 
     def edge(self, main_modes: bool = False) -> Sample:
         """Return a copy that `samples: ordinary` leaves out, and that runs in one mode or in the `main_modes`."""
@@ -137,6 +155,10 @@ class Op:
     """The same function from plain Paddle ops, for a rehearsal on a host that lacks the kernel."""
     pattern: bool = False
     """It is several ops and no kernel. A runner's `fusion` says which kernels they must become."""
+    domain: Domain | None = field(default_factory=Domain)
+    """What generated samples may hold. With None, the op gets none."""
+    reference_error: float = 0
+    """The reference's own error, relative and absolute, if that is above fp64's tolerance."""
 
     def samples_for(self, dtype: DType) -> list[Sample]:
         """Return the op's samples in `dtype`, or an empty list if the op does not take that dtype."""

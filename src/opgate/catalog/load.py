@@ -25,11 +25,6 @@ def built_in() -> tuple[Op, ...]:
     return tuple(found)
 
 
-def entries(modules: Iterable[str]) -> list[Op]:
-    """Return the built-in entries, followed by those of the op modules at the given paths."""
-    return [*built_in(), *own_entries(modules)]
-
-
 def own_entries(modules: Iterable[str]) -> list[Op]:
     """Return the entries of the op modules at the given paths."""
     found: list[Op] = []

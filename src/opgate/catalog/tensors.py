@@ -60,6 +60,16 @@ class Tensor:
         return self.values.astype(self.dtype.long_name)
 
 
+# RandomState, because its stream is frozen: every NumPy version draws the same inputs.
+_RANDOM = np.random.RandomState()
+
+
+def seeded(seed: int) -> np.random.RandomState:
+    """Return a generator that is good until the next call. Making a new one takes far longer than seeding this."""
+    _RANDOM.seed(seed)
+    return _RANDOM
+
+
 def _round_to_bf16(values: Array) -> Array:
     # In one step: going through float32 would round twice. bf16 has 8 significant bits and float32's exponents.
     _, exponents = np.frexp(values)

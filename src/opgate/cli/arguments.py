@@ -24,6 +24,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**32 - 1}")
+    return int(text)
+
+
 def _shard(text: str) -> tuple[int, int]:
     index, _, count = text.partition("/")
     if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count) <= 10_000):
@@ -67,6 +73,9 @@ def add_run_options(parser: Parser, filters: bool = True) -> None:
     parser.add_argument("--install", action="append", default=[], metavar="WHEEL", help=wheel)
     _changed(parser)
     _baseline(parser)
+    parser.add_argument(
+        "--seed", type=_seed, metavar="N", help="for `fuzz` (default: today's date in UTC, as YYYYMMDD)"
+    )
     parser.add_argument("--resume", action="store_true", help="keep what an interrupted run finished")
     parser.add_argument("-j", "--jobs", type=_count, metavar="N", help="jobs at a time (default: by cores or cards)")
     _out(parser)
@@ -159,7 +168,9 @@ def build_parser() -> Parser:
     explain.add_argument("backend", type=str.lower, metavar="BACKEND")
     explain.add_argument("op", metavar="OP")
     explain.add_argument("dtype", metavar="DTYPE")
-    explain.add_argument("--script", action="store_true", help="print only the script that reproduces a failed case")
+    explain.add_argument("--script", action="store_true", help="print a stand-alone script for each distinct fault")
+    explain.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
+    _python(explain)
     _out(explain)
     return parser
 

@@ -5,17 +5,16 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from opgate.cli.common import pipeline_to_judge
+from opgate.cli.scripts import scripts
 from opgate.driver.gate import program
-from opgate.gate.inputs import Inputs, gather
+from opgate.gate.inputs import gather
 from opgate.gate.judge import judge
-from opgate.gate.verdict import CellReport, Finding, Judgement, State
-from opgate.model import Cell, DType, FindingKind, UsageError, unknown
+from opgate.gate.verdict import CellReport, Finding, Judgement, Severity, State
+from opgate.model import Cell, DType, FindingKind, UsageError, matches, unknown
 from opgate.model.proof import Corruption
-from opgate.pipeline.pipeline import Pipeline
 from opgate.report.terminal import show_failure
 from opgate.report.text import Printer, print_json
 from opgate.results.files import DEFAULT_OUT
-from opgate.run.script import script_of
 
 MEANINGS = {
     State.UNSUPPORTED: "the device lacks this dtype",
@@ -39,12 +38,13 @@ def main(arguments: Namespace) -> int:
     cell = _find(judgement, wanted)
     wanted = cell.cell
     findings = [finding for finding in judgement.findings if finding.cell == str(wanted)]
-    failures = [finding for finding in findings if finding.kind is FindingKind.FAILURE]
     if arguments.script:
-        if not failures:
-            raise UsageError(f"{wanted} is {cell.state}, and only a failed case has a script; drop --script")
-        print(_script(pipeline, inputs, failures[0]))
+        print(scripts(pipeline, inputs, wanted, arguments.test, arguments.python), end="")
         return 0
+    if arguments.test:
+        findings = [finding for finding in findings if matches(finding.test, arguments.test)]
+        if not findings:
+            raise UsageError(f"no finding about {wanted} matches {' or '.join(arguments.test)}; drop --test to see all")
     if arguments.json:
         print_json({"cell": cell, "meaning": MEANINGS[cell.state], "findings": findings})
         return 0
@@ -52,18 +52,17 @@ def main(arguments: Namespace) -> int:
     _show(out, cell, findings)
     if cell.state is State.PROVEN and judgement.backends[cell.backend].corruptions in (None, (Corruption.ZEROS,)):
         out.line("  the only corruption that was tried is zeros")
-    if failures:
-        try:
-            script = _script(pipeline, inputs, failures[0])
-            out.line(f"\nThis reproduces the first without opgate (--script prints it alone):\n\n{script}")
-        except UsageError as error:
-            out.line(f"\nThere is no stand-alone script: {error}")
+    if cell.state is State.FAILED:
+        out.line("\nWith --script, this prints a stand-alone script for each distinct fault of a catalog case.")
     return 0
 
 
 def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
     state = f"{cell.state} (waived)" if cell.waived else cell.state
     out.line((str(cell.cell), "bold"), f" is {state}: {MEANINGS[cell.state]}")
+    if cell.severity:
+        where = "on ordinary input" if cell.severity is Severity.ORDINARY else "only at an edge"
+        out.line(f"  {cell.cases.failed} of {cell.cases.failed + cell.cases.passed} cases failed; it fails {where}")
     for line in _shortfalls(cell):
         out.line(f"  {line}")
     findings = [finding for finding in findings if finding.kind is not FindingKind.SURVIVES_CORRUPTION]
@@ -98,23 +97,15 @@ def _shortfalls(cell: CellReport) -> Iterator[str]:
         yield f"forms that the device never registered: {', '.join(cell.unregistered)}"
 
 
-def _script(pipeline: Pipeline, inputs: Inputs, failure: Finding) -> str:
-    for folder in inputs.sessions:
-        if folder.manifest.spec.session != failure.session:
-            continue
-        manifest = folder.whole_manifest()
-        for job in manifest.jobs:
-            if failure.test in job.tests:
-                return script_of(pipeline, manifest, job, failure.test)
-    raise UsageError(f"no job of {failure.session} holds {failure.test}; run the session again")
-
-
 def _find(judgement: Judgement, wanted: Cell) -> CellReport:
-    cells = [cell for cell in judgement.cells if cell.backend == wanted.backend]
-    for cell in cells:
-        if (cell.op.lower(), cell.dtype) == (wanted.op.lower().removeprefix("aten::"), wanted.dtype):
+    op = wanted.op.lower().removeprefix("aten::")
+    for cell in judgement.cells:
+        if (cell.backend, cell.op.lower(), cell.dtype) == (wanted.backend, op, wanted.dtype):
             return cell
-    ops = sorted({cell.op for cell in cells if cell.dtype is wanted.dtype})
-    if not ops:
-        raise UsageError(f"there are no current results for it; run `opgate run {wanted.backend}_{wanted.dtype}`")
-    raise UsageError(f"{wanted} is not claimed, or was not in the last run: {unknown('op', wanted.op, ops)}")
+    report = judgement.backends.get(wanted.backend)
+    claims = {name.lower(): dtypes for name, dtypes in report.claims.items()} if report else {}
+    if claims and op not in claims:
+        raise UsageError(f"{wanted.backend} claims no such op: {unknown('op', wanted.op, sorted(claims))}")
+    if claims and wanted.dtype not in claims[op]:
+        raise UsageError(f"{wanted.backend} does not claim {op} in {wanted.dtype}, only in {', '.join(claims[op])}")
+    raise UsageError(f"there are no current results for it; run `opgate run {wanted.backend}_{wanted.dtype}`")

@@ -1,6 +1,7 @@
 """`opgate init`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from opgate.model import UsageError
 from opgate.pipeline.load import DEFAULT_PIPELINE
@@ -20,28 +21,7 @@ gate:
   coverage: 0   # percent of the claims; raise it as they are proven
 waivers: waivers.yaml
 """
-WAIVERS = """\
-# Known failures. Each needs a reason and an end: a date (`until`) or a framework version (`build`).
-- backend: cpu
-  op: fused_elementwise_*
-  test: "*-relu-*"
-  fails: "mismatch: output 0: wrong value"
-  reason: The CPU's fused elementwise kernels ignore the activation.
-  build: 3.3.1
-
-- backend: cpu
-  op: set_value_with_scalar_grad
-  test: "*static]"
-  fails: "mismatch: gradient of input 0: wrong value"
-  reason: In a static graph, the gradient flows into the overwritten elements too.
-  build: 3.3.1
-
-- backend: cpu
-  op: shuffle_channel_grad
-  fails: "mismatch: gradient of input 0: wrong value"
-  reason: It does not invert the shuffle.
-  build: 3.3.1
-"""
+WAIVERS = Path(__file__).with_name("init_waivers.yaml")
 NOXFILE = """\
 import opgate.nox
 
@@ -54,7 +34,7 @@ def main(arguments: Namespace) -> int:
     pipeline = arguments.folder / DEFAULT_PIPELINE
     contents = {
         pipeline: PIPELINE,
-        pipeline.with_name("waivers.yaml"): WAIVERS,
+        pipeline.with_name("waivers.yaml"): WAIVERS.read_text(),
         arguments.folder / "noxfile.py": NOXFILE,
     }
     if pipeline.exists():

@@ -29,5 +29,6 @@ def options_of(flags: Namespace) -> DriverOptions:
         resume=flags.resume,
         last_failed=flags.last_failed,
         changed=flags.changed,
+        seed=flags.seed,
     )
     return DriverOptions(run, flags.baseline, flags.json)

@@ -50,8 +50,8 @@ def _appendable(text: str, pipeline: Pipeline) -> str:
     """Return waivers in a form with which the pipeline's file still loads. After `[]`, say, a list needs `---`."""
     if not text or not pipeline.config.waivers:
         return text
-    path = pipeline.resolve(pipeline.config.waivers)
-    count = len(pipeline.waivers) + len(load_waivers(path, text.encode()))
+    path = pipeline.waiver_files[-1]
+    count = len(load_waivers(path)) + len(load_waivers(path, text.encode()))
     problem = ""
     for candidate in (text, f"\n---{text}"):
         try:

@@ -18,7 +18,7 @@ import msgspec
 import yaml
 
 from opgate.document import nodes
-from opgate.document.types import ByKind, Count, KeyPath, Name, Positive, Seconds
+from opgate.document.types import ByKind, Count, KeyPath, Name, Positive, SampleCount, Seconds
 from opgate.model import DType, UsageError, unknown
 
 MAX_VALUES = 500_000
@@ -42,6 +42,7 @@ _SCALARS: dict[Any, tuple[Callable[[str], Any], str]] = {
     int: (int, "a whole number"),
     Positive: (lambda text: msgspec.convert(int(text), Positive), "a whole number above 0"),
     Count: (lambda text: msgspec.convert(int(text), Count), "a whole number from 0 to 100"),
+    SampleCount: (lambda text: msgspec.convert(int(text), SampleCount), "a whole number from 0 to 1000"),
     Seconds: (lambda text: msgspec.convert(_number(text), Seconds), "a number of seconds above 0"),
     float: (_number, "a number"),
     bool: (lambda text: _FLAGS[text.lower()], "true or false"),

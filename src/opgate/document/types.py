@@ -10,10 +10,13 @@ Name = NewType("Name", str)
 """A name in which letter case does not matter."""
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=100)]
+SampleCount = Annotated[int, msgspec.Meta(ge=0, le=1000)]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 Devices = Positive | Literal["all"]
 KeyPath = tuple[str | int, ...]
 """The keys and list positions that lead from the top of a file to a value."""
+ADDED_KEY = {"added": True}
+"""The metadata of a field that format 1 lacks. At its default, it leaves a pipeline's digest as it was."""
 
 
 class ByKind:

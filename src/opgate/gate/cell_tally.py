@@ -4,7 +4,7 @@ import bisect
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from opgate.gate.verdict import State
+from opgate.gate.verdict import Cases, Severity, State
 from opgate.model import Result
 from opgate.model.proof import Corruption, Output, Proof, Trial
 from opgate.results.manifest import Manifest
@@ -35,6 +35,8 @@ class CellTally:
     tests: dict[State, list[SessionTest]] = field(default_factory=dict)
     has_unwaived_fault: bool = False
     is_composite: bool = False
+    cases: Cases = field(default_factory=Cases)
+    severity: Severity | None = None
     unregistered: set[str] = field(default_factory=set)
     """The forms of the op for which the device has no kernel."""
     proof: Proof = field(default_factory=Proof)
@@ -45,6 +47,15 @@ class CellTally:
     def add(self, state: State, test: str, manifest: Manifest) -> None:
         """Note that a test gives the cell a state."""
         _keep_first(self.tests.setdefault(state, []), test, manifest)
+
+    def count(self, result: Result) -> None:
+        """Count a test that aims at the cell, and was not skipped."""
+        if result.fault:
+            self.cases.failed += 1
+            if self.severity is not Severity.ORDINARY:
+                self.severity = Severity.EDGE if result.evidence.edge else Severity.ORDINARY
+        else:
+            self.cases.passed += 1
 
     def add_trial(self, trial: Trial, result: Result, manifest: Manifest) -> None:
         """Note what a passing test showed of one output."""

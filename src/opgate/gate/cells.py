@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from opgate.gate.cell_tally import CellTally
 from opgate.gate.scope import Scope
 from opgate.gate.tally import Tally
-from opgate.gate.verdict import BackendReport, CellReport, State
+from opgate.gate.verdict import BackendReport, CellReport, Severity, State
 from opgate.model import Cell, DType, matches
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.manifest import Manifest, Platform
@@ -48,6 +48,8 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
         **{state.value: counts[state] for state in State},
         excluded=sum(len(dtypes) for dtypes in platform.claims.values()) - len(cells),
         waived=sum(cell.waived for cell in cells),
+        ordinary=sum(cell.severity is Severity.ORDINARY for cell in cells),
+        edge=sum(cell.severity is Severity.EDGE for cell in cells),
         coverage=100 * counts[State.PROVEN] / claimed if claimed and had_witness else None,
         floor=pipeline.config.gate.floor(name) if scope.full else 0,
         declared=platform.declared,
@@ -100,6 +102,8 @@ def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally)
         composite=cell_tally.is_composite,
         implementations=_implementations(cell, cell_tally, platform, tally),
         unregistered=sorted(cell_tally.unregistered),
+        severity=cell_tally.severity,
+        cases=cell_tally.cases,
     )
 
 

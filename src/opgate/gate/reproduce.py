@@ -23,6 +23,8 @@ class Reproducer:
         words = [self.program, "run", spec.session, "--test", manifest.pattern(test)]
         if spec.rehearsal:
             words.append("--rehearse")
+        if spec.seed is not None:
+            words += ["--seed", str(spec.seed)]
         words += ["--pipeline", str(self.pipeline)]
         if spec.python:
             words += ["--python", spec.python]

@@ -65,6 +65,8 @@ class Tally:
             self._apply_passing_rules(result, manifest, report)
         if manifest:
             self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)
+            if result.aim and (failure or result.outcome is Outcome.PASSED):
+                self.cells[result.aim].count(result)
             if result.outcome is Outcome.PASSED:
                 self._credit_kernels(result, manifest)
             elif result.evidence.unregistered and result.aim:

@@ -38,6 +38,21 @@ class State(StrEnum):
     UNTESTED = "untested"
 
 
+class Severity(StrEnum):
+    """On what input a cell fails or falls back."""
+
+    ORDINARY = "ordinary"
+    """An ordinary case of the catalog, or a marked test."""
+    EDGE = "edge"
+
+
+class Cases(msgspec.Struct):
+    """How the tests that aim at a cell ended. One that fell back has failed."""
+
+    passed: int = 0
+    failed: int = 0
+
+
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that the gate has to say."""
 
@@ -111,6 +126,8 @@ class CellReport(msgspec.Struct, frozen=True):
     """The kernels or overloads that share the cell. Overloads are not proven apart, so they are at most `reached`."""
     unregistered: list[str] = []
     """The forms of the op for which the device has no kernel."""
+    severity: Severity | None = None
+    cases: Cases = msgspec.field(default_factory=Cases)
 
     @property
     def cell(self) -> Cell:
@@ -138,6 +155,9 @@ class BackendReport:
     unsupported: int = 0
     excluded: int = 0
     waived: int = 0
+    ordinary: int = 0
+    """With `edge`, the cells that fail or fall back, by severity."""
+    edge: int = 0
     coverage: float | None = None
     floor: float = 0
     declared: bool = False

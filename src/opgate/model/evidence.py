@@ -32,6 +32,8 @@ class Evidence:
     """The form of the op for which the device has no kernel, so that a catalog case was skipped."""
     mode: str = ""
     sample: str = ""
+    edge: bool = False
+    """The sample is an edge or a generated one, so a failure is less severe than one on ordinary input."""
     tolerance: float | None = None
     """The relative tolerance of a catalog case."""
     steps: int | None = None

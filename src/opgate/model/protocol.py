@@ -10,6 +10,8 @@ from typing import Any
 
 from opgate.model.cell import Cell, DType, Tolerance
 from opgate.model.enums import StrEnum
+from opgate.model.evidence import NO_EVIDENCE, Evidence
+from opgate.model.failure import Failure
 from opgate.model.job import Build, Job
 from opgate.model.patterns import Filter
 from opgate.model.proof import Corruption, Output
@@ -65,7 +67,10 @@ class CatalogCases:
     framework: str
     dtype: DType
     modules: tuple[str, ...]
-    edges: bool
+    samples: str
+    """`ordinary`, `all` or `deep`."""
+    fuzz: int
+    seed: int
     rehearse: bool
 
 
@@ -148,9 +153,22 @@ class RunCases:
 
 @dataclass(frozen=True)
 class WriteScript:
-    """Asks for a `Script` of the one case that `run` names."""
+    """Asks for a `Script` of the one case that `run` names, after some steps of shrinking."""
 
     run: RunCases
+    failure: Failure
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ShrinkCase:
+    """Asks to try simpler forms of the one case that `run` names. Each try is a test, named by its step."""
+
+    run: RunCases
+    failure: Failure
+    steps: tuple[int, ...] = ()
+    """The steps that have kept the failure so far."""
+    first_try: int = 0
 
 
 @dataclass(frozen=True)
@@ -201,6 +219,7 @@ Request = (
     | ListCases
     | RunCases
     | WriteScript
+    | ShrinkCase
     | FindFileNames
     | RunPytest
     | RunCommand
@@ -298,6 +317,8 @@ class TestStarted:
     """From now on, a crash or a hang is charged to this test."""
 
     test: str
+    evidence: Evidence = NO_EVIDENCE
+    """What is known of the test before it runs."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from opgate.document.types import Name
 from opgate.model import DType, UsageError, unknown
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, Config
-from opgate.pipeline.waivers import load_waivers
+from opgate.pipeline.waivers import Waiver, load_waivers
 
 DEFAULT_PIPELINE = Path("pipelines/default.yaml")
 
@@ -34,12 +34,13 @@ def load_pipeline(path: Path, installed: Collection[str] | None = None) -> Pipel
     for name in pipeline.config.suites:
         _check_suite(document, pipeline.config, name)
     _check_gate(document, pipeline)
-    if pipeline.config.waivers is None:
-        return pipeline
-    waivers = path.parent / pipeline.config.waivers
-    if not waivers.is_file():
-        document.fail(("waivers",), f"there is no file {waivers}; create it, or drop the `waivers` key")
-    return dataclasses.replace(pipeline, waivers=load_waivers(waivers))
+    waivers: list[Waiver] = []
+    for file_name in pipeline.config.waivers:
+        file = path.parent / file_name
+        if not file.is_file():
+            document.fail(("waivers",), f"there is no file {file}; create it, or drop the `waivers` key")
+        waivers += load_waivers(file)
+    return dataclasses.replace(pipeline, waivers=tuple(waivers))
 
 
 def _check_backend(document: Document, pipeline: Pipeline, name: str, installed: Collection[str] | None) -> None:

@@ -3,13 +3,13 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
-from opgate.document.types import Name
+from opgate.document.types import ADDED_KEY, Name
 from opgate.model import DType, UsageError, unknown
 from opgate.model.folders import Folders
 from opgate.pipeline.schema import BackendConfig, CiHost, Config, GateConfig
@@ -67,6 +67,11 @@ class Pipeline:
         return Folders(self.path, None).resolve(path)
 
     @property
+    def waiver_files(self) -> list[Path]:
+        """Return the files that hold the waivers."""
+        return [self.resolve(file) for file in self.config.waivers]
+
+    @property
     def source(self) -> Path | None:
         """Return the framework's source tree. Each host may keep it elsewhere, so the environment can say where."""
         moved = os.environ.get("OPGATE_SOURCE")
@@ -95,7 +100,12 @@ class Pipeline:
         if self.assumed_digest:
             return self.assumed_digest
         backends = {name: replace(backend, ci=None) for name, backend in self.config.backends.items()}
-        what_runs = replace(self.config, backends=backends, gate=GateConfig(), waivers=None, ci=CiHost())
+        what_runs = msgspec.to_builtins(replace(self.config, backends=backends, gate=GateConfig(), ci=CiHost()))
+        what_runs["waivers"] = None
+        for name, suite in self.config.suites.items():
+            for key in fields(suite):
+                if key.metadata == ADDED_KEY and getattr(suite, key.name) == key.default:
+                    del what_runs["suites"][name][key.name]
         return hashlib.sha256(msgspec.json.encode(what_runs, order="deterministic")).hexdigest()
 
     @cached_property

@@ -117,6 +117,6 @@ class Config:
     backends: dict[Name, BackendConfig]
     suites: dict[Name, AnySuite] = field(default_factory=_default_suites)
     gate: GateConfig = GateConfig()
-    waivers: str | None = None
+    waivers: tuple[str, ...] = ()
     timings: str | None = None
     ci: CiHost = CiHost()

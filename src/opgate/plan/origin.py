@@ -49,10 +49,7 @@ def repository_root(folder: Path) -> Path | None:
 
 def origin(pipeline: Pipeline) -> Origin:
     """Return the pipeline's digest, the commits that are checked out, and a digest of the uncommitted changes."""
-    judged_later = set()
-    for file in (pipeline.path.name, pipeline.config.waivers):
-        if file:
-            judged_later.add(pipeline.resolve(file).resolve())
+    judged_later = {file.resolve() for file in (pipeline.path, *pipeline.waiver_files)}
 
     commits = []
     changes: list[bytes] = []

@@ -60,6 +60,8 @@ def figures(report: BackendReport) -> str:
         count = getattr(report, state.value)
         if count:
             text += f", {count} {state}"
+    if report.ordinary or report.edge:
+        text += f"; faults: {report.ordinary} on ordinary input, {report.edge} only at an edge"
     return f"{text}; {report.waived} waived, {report.unsupported} unsupported, {report.excluded} excluded"
 
 
@@ -109,10 +111,13 @@ def show_failure(out: Printer, finding: Finding) -> None:
     for line in message_start + detail_end:
         out.line(f"  | {line}")
     if finding.kernels is not None:
-        # A gradient test enters a handful of helpers; those with the aim's name are the ones that matter.
         same_op = [kernel for kernel in finding.kernels if _op_of(kernel) == _op_of(finding.cell)]
         kernels = ", ".join(same_op or finding.kernels[:MAX_KERNELS])
         out.line(f"  kernel that ran: {kernels or 'none'}")
+        others = [kernel for kernel in finding.kernels if kernel not in same_op]
+        if same_op and others:  # a broken `cos` shows in the gradient of `sin`
+            more = f", and {len(others) - MAX_KERNELS} more" if len(others) > MAX_KERNELS else ""
+            out.line(f"  other kernels that ran: {', '.join(others[:MAX_KERNELS])}{more}")
     if finding.failure:
         out.line(f"  fails: {str(finding.failure)[:MAX_LINE]}")
     if finding.card:

@@ -69,6 +69,8 @@ class SessionSpec:
     python: str | None = None
     """The interpreter, if --python named one."""
     rehearsal: bool = False
+    seed: int | None = None
+    """For a session that draws random samples."""
 
     @property
     def folder(self) -> str:

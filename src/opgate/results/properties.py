@@ -43,6 +43,7 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "unregistered": str,
     "mode": str,
     "sample": str,
+    "edge": lambda text: text == "true",
     "tolerance": float,
     "steps": int,
     "tolerance_reason": str,
@@ -64,6 +65,9 @@ def to_properties(result: Result) -> dict[str, str]:
             # An empty `entered` says that there was a witness.
             if value or name == "entered":
                 properties[name] = " ".join(str(item) for item in value)
+        elif isinstance(value, bool):
+            if value:
+                properties[name] = "true"
         elif value == 0:
             properties[name] = "0"
         elif value:

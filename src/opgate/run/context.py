@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from opgate.model import Cell, Device, Filter, Job, Result, Tolerance
-from opgate.model.protocol import Assignment, DoNotRun, ProofPlan, Request, RunCommand
+from opgate.model.protocol import Assignment, DoNotRun, ProofPlan, Request, RunCommand, ShrinkCase
 from opgate.pipeline.schema import EvidenceLevel
 from opgate.plan.devices import host_of
 from opgate.results.journal import Journal
@@ -16,6 +16,7 @@ from opgate.results.manifest import Manifest, SessionSpec
 from opgate.run.backend import BackendRuntime
 from opgate.run.isolation import IsolatedTests
 from opgate.run.recorder import JobRecorder
+from opgate.run.shrinking import shrink
 from opgate.run.tolerances import widest_tolerance
 from opgate.suites.context import ProcessEnd
 
@@ -33,6 +34,7 @@ class SuiteInSession:
         self.dtype = spec.dtype
         self.framework: str = runtime.pipeline.config.framework
         self.rehearsal = spec.rehearsal
+        self.seed = spec.seed
         self.folders = runtime.pipeline.folders
         self.suite = runtime.pipeline.suite(name)
         self._runtime = runtime
@@ -102,6 +104,10 @@ class RunningJob(SuiteInSession):
         tests = IsolatedTests(self._runtime, self._manifest.platform, self.job, self.recorder, request, self._avoid)
         tests.run()
         tests.prove(self._cells_to_prove())
+
+    def shrink(self, request: ShrinkCase) -> tuple[int, ...]:
+        with self._runtime.hardware.lease(self.suite.limits(self.job).devices) as lease:
+            return shrink(self._runtime.worker(self.suite, lease.devices, self.job.variant), lease, request)
 
     def run_command(self, words: Sequence[str], cwd: Path) -> ProcessEnd:
         limits = self.suite.limits(self.job)

@@ -8,11 +8,13 @@ from dataclasses import replace
 
 from opgate.model import Cell, Job, Outcome, Result, protocol
 from opgate.model.device_errors import device_failure, find_device_error
+from opgate.model.evidence import NO_EVIDENCE
 from opgate.model.failure import TIMED_OUT
 from opgate.model.protocol import ProofPlan
 from opgate.model.result import timestamp
 from opgate.results.manifest import Platform
 from opgate.run.backend import BackendRuntime
+from opgate.run.crash_report import innermost_last, last_kernel
 from opgate.run.leases import Lease, NoCardError
 from opgate.run.process import JobProcess, UnfitError
 from opgate.run.proof import ProofState
@@ -123,12 +125,13 @@ class IsolatedTests:
 
     def _follow(self, process: JobProcess, lease: Lease) -> Result | None:
         running: str | None = None
+        evidence = NO_EVIDENCE
         started = time.monotonic()
         has_run_tests = False
         is_done = False
         for event in process.events(self._limits.timeout):
             match event:
-                case protocol.TestStarted(test):
+                case protocol.TestStarted(test, evidence):
                     running = test
                     started = time.monotonic()
                     self._ended = has_run_tests and test == self._job.stand_in
@@ -151,12 +154,15 @@ class IsolatedTests:
             return self._device_error_at_exit(process) if self._job.open else None
         if running is not None:
             subject = "after its last test, the file's process" if self._ended else "the test's process"
+            output = process.output()
+            kernel = last_kernel(output)
             return Result(
                 running,
                 Outcome.ERROR,
                 seconds=time.monotonic() - started,
-                message=f"{subject} {process.ending()}",
-                detail=process.output(),
+                message=f"{subject} {process.ending()}" + (f", in or after the kernel {kernel}" if kernel else ""),
+                detail=innermost_last(output),
+                evidence=evidence,
                 aim=self._recorder.planned().get(running),
                 failure=process.failure(),
             )

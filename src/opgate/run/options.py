@@ -21,6 +21,7 @@ class RunOptions:
     resume: bool = False
     last_failed: bool = False
     changed: str | None = None
+    seed: int | None = None
 
     @property
     def is_partial(self) -> bool:

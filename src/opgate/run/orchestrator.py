@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from datetime import datetime, timezone
 
 from opgate.model import Job
 from opgate.model.errors import SelectionError
@@ -17,7 +18,7 @@ from opgate.plan.sessions import SessionPlanner
 from opgate.plan.shards import shard_of
 from opgate.results import files
 from opgate.results.journal import Entry, Journal, ResultRecorded
-from opgate.results.manifest import Manifest, Selection, SessionSpec, SessionStatus, replaced_folders
+from opgate.results.manifest import Manifest, Selection, SessionSpec, SessionStatus, folder_name, replaced_folders
 from opgate.results.plan import Origin
 from opgate.run import resume
 from opgate.run.executors.base import Executor
@@ -40,6 +41,7 @@ class Orchestrator:
         self._options = options
         self._executor = executor
         self._progress = progress
+        self._started = datetime.now(timezone.utc)
         self._planned: dict[str, Manifest] = {}
         self._last_failures: dict[str, list[ResultRecorded]] = {}
 
@@ -137,6 +139,7 @@ class Orchestrator:
             shard=self._options.shard,
             python=self._options.python,
             rehearsal=self._options.rehearse,
+            seed=self._seed(session),
         )
         manifest = not_started(spec, SessionStatus.UNAFFECTED) if selection is None else self._executor.plan(spec)
         progress = replace(manifest.progress, started=timestamp())
@@ -145,6 +148,19 @@ class Orchestrator:
         else:
             log.debug("%s is %s %s", session.name, progress.status, progress.reason)
         return replace(manifest, progress=progress, jobs=repeated(manifest.jobs, self.planner.new_jobs))
+
+    def _seed(self, session: Session) -> int | None:
+        """Return the seed of a session that needs one. The date lets shards on several hosts agree."""
+        options = self._options
+        if not any(self._pipeline.suite(name).is_random() for name in session.suites):
+            return None
+        if options.seed is not None:
+            return options.seed
+        if options.resume or options.last_failed:
+            last = resume.last_seed(options.out / folder_name(session.name, options.shard))
+            if last is not None:
+                return last
+        return int(self._started.strftime("%Y%m%d"))
 
     def _prepare_folder(self, planned: Manifest) -> Manifest:
         """Empty a session's folder unless the run resumes its results, and write the manifest to go on from."""

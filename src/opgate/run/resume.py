@@ -26,6 +26,12 @@ def failed_tests(folder: Path) -> tuple[str, ...]:
     return tuple(previous.manifest.pattern(result.test) for result in previous.results() if result.fault)
 
 
+def last_seed(folder: Path) -> int | None:
+    """Return the seed of the last run, if it had one."""
+    previous = _open(folder)
+    return previous.manifest.spec.seed if previous else None
+
+
 def failures_in_open_jobs(folder: Path) -> list[ResultRecorded]:
     """Return last time's failures of the tests whose ids are known only once their job runs, and so may change."""
     previous = _open(folder)
@@ -71,7 +77,7 @@ def _difference(previous: SessionFolder, planned: Manifest) -> str | None:
     before = previous.manifest.fingerprint
     now = planned.fingerprint
     if _work(previous.manifest) != _work(planned):
-        return "the source, the build, the devices or the selection have changed"
+        return "the source, the build, the devices, the seed or the selection have changed"
     if before is None or now is None:
         return "its results do not say what decided them"
     if before.settings != now.settings:
@@ -113,4 +119,4 @@ def _work(manifest: Manifest) -> object:
     platform = manifest.platform
     jobs = [replace(job, tests={}) if job.open else job for job in manifest.jobs]
     devices = {(device.model, device.arch, device.dtypes) for device in platform.devices}
-    return spec.origin, spec.selection, spec.shard, replace(platform, devices=()), devices, jobs
+    return spec.origin, spec.selection, spec.shard, spec.seed, replace(platform, devices=()), devices, jobs

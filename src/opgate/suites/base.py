@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from opgate.document.types import Devices, KeyPath, Name, Seconds
-from opgate.model import DType, Job, UsageError
+from opgate.model import DType, Failure, Job, UsageError
 from opgate.model.folders import Folders
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, and needs none of these
@@ -90,6 +90,10 @@ class Suite(ABC):
         """Return the timeout and the cards of one job."""
         return Limits(self.timeout, self.devices)
 
+    def is_random(self) -> bool:
+        """Return whether the suite's tests depend on the run's seed."""
+        return False
+
     def max_retries(self) -> int:
         """Return how often a failed test is tried again."""
         return 0
@@ -114,8 +118,8 @@ class Suite(ABC):
         """Return the files and folders that decide the jobs' results, beside the backend's installed packages."""
         return []
 
-    def script(self, context: JobContext, test: str) -> str:
-        """Return a stand-alone script that runs one test without opgate."""
+    def script(self, context: JobContext, test: str, failure: Failure) -> str:
+        """Return a stand-alone script that shows one test's failure without opgate."""
         raise UsageError(f"{test} is no catalog case; it is a script already")
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from opgate.document.types import Count
-from opgate.model import DType, Job
+from opgate.document.types import ADDED_KEY, Count, SampleCount
+from opgate.model import DType, Failure, FailureKind, Job
 from opgate.model.folders import Folders
 from opgate.suites.base import Suite, WorkerSetup
 
@@ -25,7 +25,8 @@ class CatalogSuite(Suite):
     """The built-in op entries, and those of the pipeline's own `modules`."""
 
     kind: Literal["catalog"] = "catalog"
-    samples: Literal["all", "ordinary"] = "all"
+    samples: Literal["all", "ordinary", "deep"] = "all"
+    fuzz: SampleCount = field(default=0, metadata=ADDED_KEY)
     modules: tuple[str, ...] = ()
     retries: Count = 0
 
@@ -36,6 +37,9 @@ class CatalogSuite(Suite):
 
     def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
         return WorkerSetup({**DEFAULT_ENV, **env})
+
+    def is_random(self) -> bool:
+        return self.fuzz > 0
 
     def max_retries(self) -> int:
         return self.retries
@@ -54,10 +58,12 @@ class CatalogSuite(Suite):
     def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
         return [context.folders.resolve(module).parent for module in self.modules]
 
-    def script(self, context: JobContext, test: str) -> str:
-        from opgate.model.protocol import Script, WriteScript
+    def script(self, context: JobContext, test: str, failure: Failure) -> str:
+        from opgate.model.protocol import Script, ShrinkCase, WriteScript
 
-        text = context.ask(WriteScript(self._request(context, [test])), Script).text
+        run = self._request(context, [test])
+        steps = () if failure.kind is FailureKind.TIMEOUT else context.shrink(ShrinkCase(run, failure))
+        text = context.ask(WriteScript(run, failure, steps), Script).text
         words = [f"{name}={value}" for name, value in DEFAULT_ENV.items()]
         # Only the names of the pipeline's own variables: their values may be secrets.
         words += [f"{name}=..." for name in context.variables]
@@ -72,7 +78,9 @@ class CatalogSuite(Suite):
             framework=context.framework,
             dtype=context.dtype,
             modules=self.op_modules(context.folders),
-            edges=self.samples == "all",
+            samples=self.samples,
+            fuzz=self.fuzz,
+            seed=context.seed or 0,
             rehearse=context.rehearsal,
         )
 

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from opgate.model import Cell, DType, Failure, Filter, Job, Result, Tolerance
 from opgate.model.folders import Folders
-from opgate.model.protocol import DoNotRun, ProofPlan, Request
+from opgate.model.protocol import DoNotRun, ProofPlan, Request, ShrinkCase
 
 E = TypeVar("E")
 
@@ -32,6 +32,7 @@ class SuiteContext(Protocol):
     dtype: DType | None
     framework: str
     rehearsal: bool
+    seed: int | None
     folders: Folders
 
     def ask(self, request: Request, answer: type[E]) -> E:
@@ -80,6 +81,9 @@ class JobContext(SuiteContext, Protocol):
         After a crash the rest go on in a fresh process, so `request` is called once for each process. It is given a
         plan when an open job's tests have all run, and there are kernels to prove by corruption.
         """
+
+    def shrink(self, request: ShrinkCase) -> tuple[int, ...]:
+        """Try simpler forms of a failed case on the job's cards, and return the steps that keep its failure."""
 
     def run_command(self, words: Sequence[str], cwd: Path) -> ProcessEnd:
         """Run a command on the job's cards, within the job's timeout."""

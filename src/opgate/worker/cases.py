@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
-from opgate.catalog import Array, Tensor
-from opgate.catalog.compare import GRADIENT_FLOOR, Check, Mismatch
+from opgate.catalog import Tensor
+from opgate.catalog.checks import check_of
+from opgate.catalog.compare import Check, Mismatch
 from opgate.model import DType, Evidence, Failure, FailureKind, Outcome, Result, UsageError, protocol
 from opgate.model.failure import SEPARATOR
 from opgate.model.proof import Corruption, Trial, cells_proven_by
@@ -16,14 +17,17 @@ from opgate.model.secrets import redact
 from opgate.worker import script
 from opgate.worker.case_proof import CaseProver
 from opgate.worker.listing import CatalogTest, list_tests
+from opgate.worker.log import SHOWN, Log
 from opgate.worker.rehearsal import Widened, narrowed
 from opgate.worker.reporter import Reporter
 from opgate.worker.runner import NoSuchFormError, NoSuchOpError, Runner
+from opgate.worker.script_ending import ending
 from opgate.worker.witness import Route, Sighting, Witness, cells_by, evidence_of
 
 # Paddle begins some messages with the Python stack that built the op, which is opgate's own.
 _FRAMES = re.compile(r'In (user|transformed) code:|^ *File ".*", line \d+, in .*\n.*', re.MULTILINE)
 MAX_MESSAGE = 300
+LOGGED_LINES = 3
 
 
 class CatalogJob:
@@ -43,31 +47,49 @@ class CatalogJob:
     def run(self, reporter: Reporter) -> None:
         """Run each test, and send its result."""
         for test in self._tests():
-            reporter.start(test.id)
-            reporter.finish(self._request.do_not_run.skip(test.id, test.aim) or self._run(test))
+            reporter.start(test.id, _known_evidence(test))
+            result = self._request.do_not_run.skip(test.id, test.aim) or self.result_of(test)
+            if result.outcome is Outcome.ERROR:
+                result = self._explained(result, reporter.log)
+            reporter.finish(result)
 
-    def script(self) -> str:
-        """Return the one test that was asked for as a stand-alone script."""
+    def only_test(self) -> CatalogTest:
+        """Return the one test that was asked for."""
         for test in self._tests():
-            try:
-                body = self._runner.script(test.case, test.modes[-1], test.gradient)
-            except TypeError as error:
-                raise UsageError(str(error)) from None
-            if body:
-                return script.complete(test.id, body, self._check(test))
-        raise UsageError("this runner cannot write it out, or the catalog has changed since the run")
+            return test
+        raise UsageError("the catalog has changed since the run; run the session again")
+
+    def script(self, test: CatalogTest, failure: Failure) -> str:
+        """Return a test as a stand-alone script."""
+        try:
+            body = self._runner.script(test.case, test.modes[-1], test.gradient)
+        except TypeError as error:
+            raise UsageError(str(error)) from None
+        if not body:
+            raise UsageError("this runner cannot write a case out")
+        return script.with_imports(body + ending(self._check(test), failure))
+
+    def _explained(self, result: Result, log: Log) -> Result:
+        """Return an error with what the library printed, and with its kernel if the message says nothing."""
+        if not result.message.endswith("std::exception"):
+            return replace(result, detail=result.detail + log.tail())
+        kernel = self._witness.last_kernel() if self._witness else ""
+        message = f"{result.message}, in or after the kernel {kernel}" if kernel else result.message
+        logged = redact(log.read(SHOWN)).strip().splitlines()[-LOGGED_LINES:]
+        return replace(result, message="\n".join([message, *logged]), detail="")
 
     def _tests(self) -> list[CatalogTest]:
         wanted = set(self._request.tests)
         return [test for test in list_tests(self._runner, self._request.cases, self._request.op) if test.id in wanted]
 
-    def _run(self, test: CatalogTest) -> Result:
+    def result_of(self, test: CatalogTest) -> Result:
+        """Run one test."""
         reason = self._reason_to_skip(test)
         if reason:
             return Result(test.id, Outcome.SKIPPED, message=reason, aim=test.aim)
         started = time.perf_counter()
         self._seen = set()
-        evidence = Evidence(method="reference", mode=" ".join(test.modes), sample=test.case.sample.name)
+        evidence = _known_evidence(test)
         if test.aim.op in self._request.tolerances:
             evidence = replace(evidence, tolerance_reason=self._request.tolerances[test.aim.op].reason)
         try:
@@ -138,7 +160,7 @@ class CatalogJob:
         calls = [call for call in self._seen if call.cell == test.aim and call.route is Route.NATIVE]
         # A gradient says nothing of what the forward kernel returned.
         aims_at_forward = test.gradient and test.aim.op == self._runner.kernel(test.case.op, False)
-        if self._prover is None or not calls or aims_at_forward:
+        if self._prover is None or not calls or aims_at_forward or test.case.sample.generated:
             return []
         if all(call.outputs is None for call in calls):
             return self._prover.on_host(test.aim, check, outputs)
@@ -160,23 +182,11 @@ class CatalogJob:
         return Result(test.id, Outcome.PASSED)
 
     def _check(self, test: CatalogTest) -> Check:
-        case = test.case
-        op = case.op
         widened = self._request.tolerances.get(test.aim.op)
-        floor = widened.relative if widened else 0
-        if test.gradient:
-            labels = [f"gradient of input {position}" for position in case.differentiated]
-            return Check(case.expected_gradients, labels, op.slack, max(floor, GRADIENT_FLOOR))
-
-        def verify(outputs: list[Array]) -> str | None:
-            assert op.verify
-            return op.verify(outputs, *(tensor.values for tensor in case.inputs), **case.sample.attrs)
-
-        labels = [f"output {position}" for position in range(len(case.expected))]
-        return Check(case.expected, labels, op.slack, floor, op.steps, verify if op.verify else None)
+        return check_of(test.case, test.gradient, widened.relative if widened else 0)
 
     def _outputs(self, test: CatalogTest, mode: str, check: Check) -> list[Tensor]:
-        key = (test.case.sample.name, test.gradient, mode)
+        key = (test.case.name, test.gradient, mode)
         if test.is_parity and key in self._runs:
             actual, seen = self._runs[key]
             self._seen |= seen
@@ -190,7 +200,8 @@ class CatalogJob:
             self._seen |= seen
         if self._rehearse:
             actual = narrowed(actual, check.expected)
-        self._runs[key] = (actual, seen)
+        if not test.case.sample.generated:
+            self._runs[key] = (actual, seen)
         return actual
 
     def _look(self) -> set[Sighting]:
@@ -216,6 +227,11 @@ class CatalogJob:
         if not wrong:
             return []
         return [Mismatch("; ".join(wrong), f"in {test.case.dtype}, {'; '.join(wrong)}")]
+
+
+def _known_evidence(test: CatalogTest) -> Evidence:
+    sample = test.case.sample
+    return Evidence(method="reference", mode=" ".join(test.modes), sample=sample.name, edge=sample.is_edge)
 
 
 def _mismatched(test: CatalogTest, mismatches: Sequence[Mismatch], prefix: str = "") -> Result:

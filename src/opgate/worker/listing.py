@@ -1,11 +1,12 @@
 """Turns catalog entries into the tests that one runner can run."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from opgate.catalog import Case, Op
-from opgate.catalog.load import NOTHING_TO_CHECK, entries, own_entries
+from opgate.catalog import Case, Op, Sample
+from opgate.catalog.generate import deep_samples, fuzz_samples
+from opgate.catalog.load import NOTHING_TO_CHECK, built_in, own_entries
 from opgate.model import Cell, Job, UsageError
 from opgate.model.protocol import CatalogCases, Listed
 from opgate.worker.rehearsal import host_dtype
@@ -47,19 +48,38 @@ def list_jobs(runner: Runner, cases: CatalogCases) -> Listed:
 
 def list_tests(runner: Runner, cases: CatalogCases, op_name: str | None = None) -> Iterator[CatalogTest]:
     """Yield the suite's tests in the session's dtype: those of one op, or all."""
-    for op in entries(cases.modules):
-        if op_name in (None, op.name) and runner.kernel(op, False) is not None:
-            yield from _tests_of_op(runner, cases, op)
+
+    def tests_of(ops: Iterable[Op]) -> Iterator[CatalogTest]:
+        for op in ops:
+            if op_name in (None, op.name) and runner.kernel(op, False) is not None:
+                yield from _tests_of_op(runner, cases, op)
+
+    # A pipeline's own case keeps its id when the catalog gains one of the same name.
+    own = list(tests_of(own_entries(cases.modules)))
+    own_ids = {test.id for test in own}
+    yield from (test for test in tests_of(built_in()) if test.id not in own_ids)
+    yield from own
 
 
 def _tests_of_op(runner: Runner, cases: CatalogCases, op: Op) -> Iterator[CatalogTest]:
-    samples = [sample for sample in op.samples_for(cases.dtype) if cases.edges or not sample.is_edge]
-    for position, sample in enumerate(samples):
+    for position, sample in enumerate(_samples(cases, op)):
         case = Case(op, sample, cases.dtype)
-        is_first = position == 0
+        is_first = position == 0 and not sample.generated
         yield from _tests_of_case(runner, cases, case, False, is_first)
         if op.grad and cases.dtype.is_float and sample.has_gradient and case.differentiated:
             yield from _tests_of_case(runner, cases, case, True, is_first)
+            if not sample.is_edge or (cases.samples == "deep" and not sample.generated):
+                for alone in case.alone():
+                    yield from _tests_of_case(runner, cases, alone, True, False)
+
+
+def _samples(cases: CatalogCases, op: Op) -> Iterator[Sample]:
+    for sample in op.samples_for(cases.dtype):
+        if cases.samples != "ordinary" or not sample.is_edge:
+            yield sample
+    if cases.samples == "deep":
+        yield from deep_samples(op, cases.dtype, cases.framework)
+    yield from fuzz_samples(op, cases.dtype, cases.fuzz, cases.seed)
 
 
 def _tests_of_case(
@@ -97,5 +117,5 @@ def _tests_of_case(
     aim = Cell(runner.backend, kernel, host_dtype(case.dtype) if cases.rehearse else case.dtype)
     name = f"{op.name}_grad" if gradient else op.name
     for label, its_modes in modes_by_label.items():
-        test = f"{cases.suite}::{name}[{case.dtype}-{case.sample.name}-{label}]"
+        test = f"{cases.suite}::{name}[{case.dtype}-{case.name}-{label}]"
         yield CatalogTest(test, aim, case, its_modes, gradient, fusion, is_form=label in forms)

@@ -31,7 +31,7 @@ class Widened(Case):
         for name, value in case.sample.attrs.items():
             if isinstance(value, DType):
                 attrs[name] = host_dtype(value)
-        return cls(op, replace(case.sample, attrs=attrs), host_dtype(case.dtype), case)
+        return cls(op, replace(case.sample, attrs=attrs), host_dtype(case.dtype), case, only_input=case.only_input)
 
     @cached_property
     def inputs(self) -> list[Tensor]:

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from opgate.model import Evidence, Failure, FailureKind, Outcome, Result, protocol
 from opgate.model.device_errors import device_failure, find_device_error
+from opgate.model.evidence import NO_EVIDENCE
 from opgate.worker.channel import Channel
 from opgate.worker.log import Log
 
@@ -19,10 +20,10 @@ class Reporter:
         self.log = log
         self._device_errors = device_errors
 
-    def start(self, test: str) -> None:
+    def start(self, test: str, evidence: Evidence = NO_EVIDENCE) -> None:
         """Charge any crash or hang from now on to a test."""
         self.log.clear()
-        self.channel.send(protocol.TestStarted(test))
+        self.channel.send(protocol.TestStarted(test, evidence))
 
     def send(self, result: Result) -> None:
         """Send the result of something that has not touched the device."""
@@ -55,7 +56,7 @@ class Reporter:
                 outcome=Outcome.ERROR,
                 message=f"the device reported an error while it ran: {line}",
                 detail=self.log.tail(),
-                evidence=Evidence(entered=result.evidence.entered),
+                evidence=Evidence(entered=result.evidence.entered, edge=result.evidence.edge),
             )
         # A waiver for a wrong value or another error must not excuse the fault of the device that now lies behind it.
         failure = device_failure(line)

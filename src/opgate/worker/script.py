@@ -11,36 +11,28 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import Tensor
-from opgate.catalog.compare import Check
+from opgate.catalog import Array, Case, Tensor
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "matmul": "@", "pow": "**", "gt": ">", "lt": "<"}
-_ENDING = """
-for n, (actual, (dtype, values, allowed)) in enumerate(zip(got, expected, strict=True)):
-    assert actual.dtype == dtype, f"result {n} is {actual.dtype}, expected {dtype} (uint16 stands for bf16)"
-    assert actual.shape == values.shape, f"result {n} has the shape {actual.shape}, expected {values.shape}"
-    if dtype == "uint16":
-        actual = np.asarray(actual.astype(np.uint32) << np.uint32(16)).view(np.float32)
-    with np.errstate(invalid="ignore"):
-        close = np.abs(actual.astype(float) - values) <= allowed
-    right = close | (actual == values) | ((actual != actual) & (values != values))
-    assert right.all(), f"result {n} is wrong: got {actual[~right]}, expected {values[~right]}"
-print("the results are right")
-"""
 
 
 class Code:
     """Stands in for a value and records each operation as source, so a binding's own source is never needed."""
 
+    _text: str
+    _lines: list[str]
+
     def __init__(self, text: str, lines: list[str] | None = None) -> None:
-        self._text = text
-        self._lines = [] if lines is None else lines
+        vars(self).update(_text=text, _lines=[] if lines is None else lines)
 
     def __repr__(self) -> str:
         return self._text
 
     def __getattr__(self, name: str) -> Code:
         return Code(f"{self}.{name}", self._lines)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._lines.append(f"{self}.{name} = {literal(value)}")
 
     def __getitem__(self, key: Any) -> Code:
         return Code(f"{self}[{literal(key)}]", self._lines)
@@ -76,10 +68,23 @@ for _name, _sign in _OPERATORS.items():
     _define_operator(_name, _sign)
 
 
+def array_literal(array: Array) -> str:
+    """Return the shortest of the plain ways to write an array."""
+    dtype = "" if array.dtype.name in ("float64", "int64", "bool") and array.size else f", {array.dtype.name!r}"
+    numbers = array.ravel().tolist()
+    if array.dtype.name in ("float32", "float16"):
+        numbers = [float(str(number)) for number in array.ravel()]  # the fewest digits that give the same number
+    if len(numbers) > 4 and len(set(map(repr, numbers))) == 1:
+        return f"np.full({array.shape}, {numbers[0]}{dtype})"
+    if not numbers:
+        return f"np.zeros({array.shape}{dtype})"
+    return f"np.array({np.reshape(np.array(numbers, object), array.shape).tolist()}{dtype})"
+
+
 def literal(value: Any) -> str:
     """Return Python source that evaluates to `value`."""
     if isinstance(value, np.ndarray):
-        return f"np.array({value.ravel().tolist()}, {value.dtype.name!r}).reshape({value.shape})"
+        return array_literal(value)
     if isinstance(value, dict):
         items = ", ".join(f"{key!r}: {literal(item)}" for key, item in value.items())
         return "{" + items + "}"
@@ -96,6 +101,29 @@ def literal(value: Any) -> str:
 
 def traced(name: str, function: Callable[..., Any], first: Sequence[str], inputs: Sequence[Tensor] = ()) -> str:
     """Return the source of a function that does what `function` does to the values named `first` and to `inputs`."""
+    lines = statements(function, first, inputs, "return {}")
+    parameters = ", ".join([*first, *(f"x{position}" for position in range(len(inputs)))])
+    body = "".join(f"    {line}\n" for line in lines)
+    return f"def {name}({parameters}):\n{body}"
+
+
+def call_lines(binding: Callable[..., Any], module: str, case: Case) -> list[str]:
+    """Return the lines that apply an op to `x0`, `x1` and so on, and leave a list in `outputs`."""
+    gives_a_list = len(case.expected) > 1 or isinstance(case.op.reference(*case.values, **case.sample.attrs), list)
+    return statements(binding, [module], case.inputs, "outputs = {}" if gives_a_list else "outputs = [{}]")
+
+
+def gradient_arguments(case: Case) -> str:
+    """Return the source of the list of outputs that a gradient flows into, and of the inputs that it is wanted for."""
+    targets = ", ".join(f"outputs[{position}]" for position in case.cotangents)
+    sources = ", ".join(f"x{position}" for position in case.differentiated)
+    return f"[{targets}], [{sources}]"
+
+
+def statements(
+    function: Callable[..., Any], first: Sequence[str], inputs: Sequence[Tensor] = (), last: str = ""
+) -> list[str]:
+    """Return the lines that do what `function` does. The result goes into the template `last`, if there is one."""
     lines: list[str] = []
     arguments = [Code(parameter, lines) for parameter in first]
     for position, tensor in enumerate(inputs):
@@ -103,11 +131,17 @@ def traced(name: str, function: Callable[..., Any], first: Sequence[str], inputs
         # Real values, so that a binding can compute with them.
         vars(argument).update(shape=list(tensor.values.shape), ndim=tensor.values.ndim)
         arguments.append(argument)
-    result = function(*arguments)
-    lines.append(f"return {literal(result)}")
-    parameters = ", ".join(repr(argument) for argument in arguments)
-    body = "".join(f"    {line}\n" for line in lines)
-    return f"def {name}({parameters}):\n{body}"
+    result = literal(function(*arguments))
+    if lines and lines[-1].startswith(f"{result} = "):
+        result = lines.pop().partition(" = ")[2]
+    if last:
+        lines.append(last.format(result))
+    everything = "\n".join(lines)
+    for position, line in enumerate(lines):
+        variable, _, value = line.partition(" = ")
+        if re.fullmatch(r"t\d+", variable) and len(re.findall(rf"\b{variable}\b", everything)) == 1:
+            lines[position] = value
+    return lines
 
 
 def definitions(function: Callable[..., Any]) -> str:
@@ -119,8 +153,19 @@ def definitions(function: Callable[..., Any]) -> str:
             sources[name] = inspect.getsource(member)
     needed = _reachable_from(function.__name__, sources)
     imports = "".join(re.findall(r"^import .*\n", inspect.getsource(module), re.MULTILINE))
-    functions = [source for name, source in sources.items() if name in needed]
+    functions = [_without_annotations(source) for name, source in sources.items() if name in needed]
     return "\n\n".join([imports, *functions])
+
+
+def _without_annotations(source: str) -> str:
+    """Return a function's source without its annotations, whose names a script does not import."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.arg):
+            node.annotation = None
+    return ast.unparse(tree) + "\n"
 
 
 def imported_by(runner: type) -> list[str]:
@@ -149,14 +194,14 @@ def _reachable_from(start: str, sources: dict[str, str]) -> set[str]:
     return reached
 
 
-def complete(test: str, body: str, check: Check) -> str:
-    """Return the whole script for the test named `test`: a header, `body`, and a check of the results in `got`."""
-    head = f"# {test}\nfrom __future__ import annotations\n\nfrom math import inf, nan\n"
-    if check.verify is not None:
-        return head + body + "print(got)\n"
-    lines = ["expected = [  # dtype, values, tolerance"]
-    for output in check.expected:
-        row = (output.storage().dtype.name, output.values, check.allowed(output))
-        lines.append(f"    {literal(row)},")
-    lines.append("]")
-    return head + body + "\n".join(lines) + _ENDING
+def with_imports(source: str) -> str:
+    """Return source with its plain imports once each, and with those that its literals need."""
+    seen = set()
+    lines = []
+    head = ["from math import inf, nan"] if re.search(r"(?<![\w.])(inf|nan)\b", source) else []
+    for line in [*head, "import numpy as np", *source.splitlines()]:
+        if line not in seen:
+            lines.append(line)
+        if line.startswith("import "):
+            seen.add(line)
+    return "\n".join([*lines, ""])

@@ -14,7 +14,7 @@ from opgate.worker.channel import Channel
 from opgate.worker.framework import Framework
 from opgate.worker.reporter import Reporter
 from opgate.worker.runner import UnfitBuildError
-from opgate.worker.witness import corruptions_of
+from opgate.worker.witness import Witness, corruptions_of
 
 
 def perform(framework: Framework, assignment: protocol.Assignment, reporter: Reporter) -> None:
@@ -25,7 +25,8 @@ def perform(framework: Framework, assignment: protocol.Assignment, reporter: Rep
         _exec(request, channel)
     try:
         runner = framework.runner
-        _restore_crash_signals()
+        runs_tests = isinstance(request, protocol.RunCases | protocol.RunPytest)
+        _restore_crash_signals(framework.watching.witness if runs_tests else None)
         runner.attach(assignment.cards)
         _dispatch(framework, request, reporter)
         channel.send(protocol.Done())
@@ -70,8 +71,15 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
             CatalogJob(runner, framework.watching.witness, request).run(reporter)
         case protocol.WriteScript():
             from opgate.worker.cases import CatalogJob
+            from opgate.worker.shrinking import after
 
-            channel.send(protocol.Script(CatalogJob(runner, None, request.run).script()))
+            job = CatalogJob(runner, None, request.run)
+            channel.send(protocol.Script(job.script(after(job.only_test(), request.steps), request.failure)))
+        case protocol.ShrinkCase():
+            from opgate.worker.cases import CatalogJob
+            from opgate.worker.shrinking import shrink
+
+            shrink(CatalogJob(runner, None, request.run), request, reporter)
         case _:
             raise UsageError(f"workers do not know the request {type(request).__name__}")
 
@@ -104,12 +112,15 @@ def _loaded_libraries() -> str:
     return hashlib.sha256(ascii(stamps).encode()).hexdigest()
 
 
-def _restore_crash_signals() -> None:
+def _restore_crash_signals(witness: Witness | None) -> None:
     """Make a crash print Python's stack and end. A framework's own handler allocates, so it hangs on a broken heap."""
     faulthandler.disable()
     for number in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL):
         signal.signal(number, signal.SIG_DFL)
-    faulthandler.enable(os.dup(2))
+    log = os.dup(2)
+    if witness:
+        witness.name_crashes(log)
+    faulthandler.enable(log)
 
 
 def _exec(command: protocol.RunCommand, channel: Channel) -> NoReturn:

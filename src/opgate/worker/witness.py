@@ -63,6 +63,13 @@ class Witness(ABC):
         """Return whether an output has really been changed since the last call."""
         return False
 
+    def last_kernel(self) -> str:
+        """Return the framework's name for the kernel that was entered last, if that is known."""
+        return ""
+
+    def name_crashes(self, log: int) -> None:  # noqa: B027
+        """From now on, have a crash write the line `opgate: last kernel: NAME` to a file descriptor."""
+
 
 def corruptions_of(witness: Witness | None) -> tuple[Corruption, ...]:
     """Return the corruptions that a witness knows."""

@@ -12,7 +12,7 @@ from pathlib import Path
 import paddle
 
 from opgate.catalog import Case, DType
-from opgate.catalog.load import entries
+from opgate.catalog.load import built_in, own_entries
 from opgate.worker import compile_for_paddle
 from opgate.worker.paddle import PaddleRunner, modes
 from opgate.worker.runner import bind
@@ -110,7 +110,7 @@ def cases(op, gradient):
 def main():
     paddle.set_flags({"FLAGS_call_stack_level": 0})
     faults = {}
-    for op in entries(sys.argv[2:]):
+    for op in [*built_in(), *own_entries(sys.argv[2:])]:
         for kernel, gradient in card_only(op):
             STUBS.add_stub(kernel.encode())
             for case in cases(op, gradient):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import paddle
 
-from opgate.catalog import Case, Op
+from opgate.catalog import Case, Op, Tensor
 from opgate.worker import DType, Fusion, UnfitBuildError
 from opgate.worker.paddle import PaddleRunner
 
@@ -28,6 +29,12 @@ class OneDnnRunner(PaddleRunner):
     def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
         # Eager mode runs the plain CPU kernel whatever the flags say.
         return [mode for mode in super().modes(case, gradient, every) if mode != "eager"]
+
+    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
+        # Paddle turns oneDNN's errors into a bare `std::exception`, so oneDNN must print the cause itself. It is set
+        # here, so that existing tests print what they always do.
+        os.environ.setdefault("ONEDNN_VERBOSE", "error,check")
+        return super().run(case, mode, gradient)
 
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         if op.name == "matmul_add" and dtype is DType.FP32:

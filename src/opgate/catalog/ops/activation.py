@@ -7,13 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import NUMBERS, Array, Aten, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog import NUMBERS, Array, Aten, Domain, DType, Op, Sample, old_op, sample, tensor
 from opgate.catalog.ops.unary import erf, real
+from opgate.catalog.ranges import ANY_SIZES
 from opgate.catalog.samples import OFF_WIDTH, Samples, extended, off_kinks, sizes, unary
 
 LARGE = sample("large", tensor(values=[-100, -30, -12, 0.625, 12, 30, 100])).edge()
 """Where an exponential inside the formula overflows fp16 or fp32, though the result does not."""
 NAN = sample("nan", tensor(values=[np.nan, 1.25, -1.25])).edge().forward_only()
+ATTRIBUTES: dict[str, dict[str, tuple[float, ...]]] = {
+    "leaky_relu": {"negative_slope": (0.0, 1.0, -0.5, 3.0)},
+    "elu": {"alpha": (0.0, 0.125, 2.0)},
+    "celu": {"alpha": (0.125, 2.0)},
+    "selu": {"scale": (1.5, 4.0), "alpha": (0.0, 0.125)},
+    "hardtanh": {"min": (0.0, -1.0), "max": (0.0, 6.0)},
+    "softplus": {"beta": (0.125, 1.0, 32.0), "threshold": (20.0, 50.0)},
+    "softshrink": {"threshold": (0.0, 8.0)},
+    "hard_shrink": {"threshold": (0.0, 8.0)},
+}
 
 
 def curve(*more: Sample, reach: float = 4, **attrs: Any) -> Samples:
@@ -28,14 +39,16 @@ def variant(name: str, **attrs: Any) -> Sample:
 def activation(name: str, reference: Callable[..., Any], samples: Samples, **options: Any) -> Op:
     """By default it is `nn.functional.NAME` in Paddle, and the kernels `NAME` and `NAME_backward` in torch."""
     defaults = {"paddle": f"nn.functional.{name}", "torch": Aten(name, grad=f"{name}_backward"), "pointwise": True}
-    return Op(name, reference, samples, grad=True, **{**defaults, **options})
+    domain = Domain(attrs=ATTRIBUTES.get(name, {}))
+    return Op(name, reference, samples, grad=True, domain=domain, **{**defaults, **options})
 
 
 def saturating(name: str, function: Callable[[Array], Any], reach: float) -> Op:
     """Its gradient comes from its rounded output, which in the tails holds too few digits for a check of its own."""
     op = real(name, function, -reach, reach, grad=f"{name}_backward")
     tails = sample("tails", tensor(5, 16, low=-8, high=8)).forward_only()
-    return replace(op, samples=extended(op.samples_for, tails, LARGE), paddle=f"nn.functional.{name}")
+    samples = extended(op.samples_for, tails, LARGE)
+    return replace(op, samples=samples, paddle=f"nn.functional.{name}", domain=Domain())
 
 
 def sigmoid(x: Array) -> Array:
@@ -64,7 +77,7 @@ def hardsigmoid(x: Array, slope: float = 1 / 6, offset: float = 0.5) -> Array:
 
 
 def softplus(x: Array, beta: float = 1, threshold: float = 20) -> Array:
-    return np.where(x * beta > threshold, x, np.log1p(np.exp(x * beta)) / beta)
+    return np.where(x * beta > threshold, x, np.logaddexp(0, x * beta) / beta)
 
 
 def fused_softplus(x: Array, beta: float, fuse_activation: str, fuse_alpha: float = 0, fuse_beta: float = 0) -> Array:
@@ -207,6 +220,6 @@ OPS = [
         torch=Aten("hardshrink", grad="hardshrink_backward"),
     ),
     activation("tanh_shrink", lambda x: x - np.tanh(x), curve(), paddle="nn.functional.tanhshrink", torch=None),
-    Op("swiglu", swiglu, SWIGLU_SAMPLES, paddle="incubate.nn.functional.swiglu", grad=True),
-    Op("glu", glu, GLU_SAMPLES, torch=Aten("glu", grad="glu_backward"), grad=True),
+    Op("swiglu", swiglu, SWIGLU_SAMPLES, paddle="incubate.nn.functional.swiglu", grad=True, domain=ANY_SIZES),
+    Op("glu", glu, GLU_SAMPLES, torch=Aten("glu", grad="glu_backward"), grad=True, domain=ANY_SIZES),
 ]

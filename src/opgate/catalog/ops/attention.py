@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import Array, Aten, Input, Op, Sample, sample, tensor
+from opgate.catalog import Array, Aten, Domain, Input, Op, Sample, sample, tensor
 from opgate.catalog.ops.normalisation import softmax
 
 
@@ -114,6 +114,7 @@ OPS = [
         grad=True,
         # The algorithm's backward pass subtracts nearly equal sums, one of them over the rounded output.
         slack=3,
+        domain=Domain(values=[(-30, 30)]),
     ),
     Op(
         "fused_rotary_position_embedding",

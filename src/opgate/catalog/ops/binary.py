@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import FLOATS, NUMBERS, QUANTISED, REALS, Array, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog.ranges import ANY_SHAPE, RELATIVE
 from opgate.catalog.samples import OFF_WIDTH, Samples, binary
+from opgate.catalog.tensors import seeded
 
 Pools = Callable[[DType], tuple[Sequence[float], Sequence[float]]]
 """The values that the left and the right operand may hold."""
@@ -21,7 +23,7 @@ def drawn_from(pools: Pools, samples: Samples) -> Samples:
     def redraw(each: Sample, dtype: DType) -> Sample:
         if each.inputs[0].values is not None:
             return each
-        random = np.random.RandomState(0)
+        random = seeded(0)
         values = [random.choice(pool, spec.shape) for spec, pool in zip(each.inputs, pools(dtype), strict=True)]
         return replace(each, inputs=tuple(tensor(*operand.shape, values=operand) for operand in values))
 
@@ -137,7 +139,9 @@ def fused_ops(short: str, function: Reference, dtypes: Sequence[DType]) -> list[
 
 def smooth(name: str, function: Reference, samples: Samples, torch: str, dtypes: Sequence[DType] = NUMBERS) -> Op:
     """An op with a gradient, whose kernel has the name of its public function."""
-    return Op(name, function, samples, dtypes=dtypes, paddle=name, torch=torch, grad=True, pointwise=True)
+    return Op(
+        name, function, samples, dtypes=dtypes, paddle=name, torch=torch, grad=True, pointwise=True, domain=RELATIVE
+    )
 
 
 ADD_N_SAMPLES = [
@@ -163,9 +167,24 @@ OPS = [
     smooth("fmin", np.fmin, EXTREMUM_SAMPLES, "fmin", REALS),
     smooth("remainder", np.remainder, DIVISION_SAMPLES, "remainder"),
     replace(smooth("elementwise_pow", np.power, power_samples, "pow"), paddle="pow"),
-    Op("floor_divide", np.floor_divide, DIVISION_SAMPLES, dtypes=NUMBERS, paddle="floor_divide", torch="floor_divide"),
+    Op(
+        "floor_divide",
+        np.floor_divide,
+        DIVISION_SAMPLES,
+        dtypes=NUMBERS,
+        paddle="floor_divide",
+        torch="floor_divide",
+        pointwise=True,
+    ),
     Op("fmod", np.fmod, DIVISION_SAMPLES, dtypes=NUMBERS, torch="fmod", grad=True, pointwise=True),
-    Op("add_n", lambda *xs: sum(xs), ADD_N_SAMPLES, dtypes=NUMBERS, paddle=lambda p, *xs: p.add_n(list(xs))),
+    Op(
+        "add_n",
+        lambda *xs: sum(xs),
+        ADD_N_SAMPLES,
+        dtypes=NUMBERS,
+        paddle=lambda p, *xs: p.add_n(list(xs)),
+        domain=ANY_SHAPE,
+    ),
     raw("add", "elementwise_add", np.add, in_range, NUMBERS),
     raw("subtract", "elementwise_sub", np.subtract, in_range, NUMBERS),
     raw("multiply", "elementwise_mul", np.multiply, in_range, NUMBERS),

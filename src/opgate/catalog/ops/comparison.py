@@ -6,6 +6,7 @@ import numpy as np
 
 from opgate.catalog import REALS, DType, Op, Sample, sample, tensor
 from opgate.catalog.ops.binary import drawn_from, raw
+from opgate.catalog.ranges import EXACT
 from opgate.catalog.samples import OFF_WIDTH, SPECIALS, binary, shapes
 
 
@@ -61,14 +62,32 @@ COMPARISONS = [
 
 OPS = [
     *(
-        Op(name, function, comparison_samples, dtypes=REALS, paddle=name, torch=aten)
+        Op(name, function, comparison_samples, dtypes=REALS, paddle=name, torch=aten, pointwise=True)
         for name, function, aten in COMPARISONS
     ),
     *(raw(name, name, function, tying, REALS) for name, function, _ in COMPARISONS),
     *(
-        Op(name, getattr(np, name), PAIRS, dtypes=REALS, paddle=name, torch=name)
+        Op(name, getattr(np, name), PAIRS, dtypes=REALS, paddle=name, torch=name, pointwise=True)
         for name in ("logical_and", "logical_or", "logical_xor")
     ),
-    Op("logical_not", np.logical_not, not_samples, dtypes=REALS, paddle="logical_not", torch="logical_not"),
-    Op("where", np.where, where_samples, dtypes=REALS, paddle="where", torch="where", grad=True, pointwise=True),
+    Op(
+        "logical_not",
+        np.logical_not,
+        not_samples,
+        dtypes=REALS,
+        paddle="logical_not",
+        torch="logical_not",
+        pointwise=True,
+    ),
+    Op(
+        "where",
+        np.where,
+        where_samples,
+        dtypes=REALS,
+        paddle="where",
+        torch="where",
+        grad=True,
+        pointwise=True,
+        domain=EXACT,
+    ),
 ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import QUANTISED, Array, Aten, DType, Op, Sample, sample, tensor
+from opgate.catalog import QUANTISED, Array, Aten, Case, Domain, DType, Op, Sample, sample, tensor
 
 Ints = Sequence[int]
 
@@ -232,6 +232,23 @@ TORCH = Aten("convolution", torch_conv, grad="convolution_backward")
 TORCH_TRANSPOSE = replace(TORCH, call=partial(torch_conv, back=True))
 
 
+def fits(case: Case) -> bool:
+    """The dilated filter must fit into the padded input."""
+    attrs = case.sample.attrs
+    x, w = case.values[:2]
+    room = np.add(x.shape[2:], attrs["padding"][::2]) + attrs["padding"][1::2]
+    return bool((np.subtract(w.shape[2:], 1) * attrs["dilation"] < room).all())
+
+
+def geometry(rank: int) -> Domain:
+    steps = [[step] * rank for step in (1, 2, 5)]
+    paddings = [[width] * 2 * rank for width in (0, 1, 3)]
+    return Domain(attrs={"stride": steps, "padding": paddings, "dilation": steps[:2]}, where=fits)
+
+
+SPREADING = Domain(attrs={"stride": ([1, 1], [3, 3]), "padding": ([0] * 4, [0, 1, 0, 0]), "dilation": ([1, 1], [2, 3])})
+
+
 def quantised_op(name: str, reference: Callable[..., Array], samples: Sequence[Sample], scale: float = 1) -> Op:
     """Only a fused convolution has scales."""
     return Op(
@@ -241,18 +258,45 @@ def quantised_op(name: str, reference: Callable[..., Array], samples: Sequence[S
         dtypes=QUANTISED,
         old_ir=old_conv(name, is_test=True),
         out=lambda _, act="", **__: DType.UINT8 if act else DType.INT8,
+        domain=None,
         steps=0 if scale == 1 else 1,  # without a scale, nothing is rounded
     )
 
 
 OPS = [
-    Op("conv2d", conv, CONV2D, paddle=paddle_conv, torch=TORCH, old_ir=old_conv("conv2d"), grad=True),
+    Op(
+        "conv2d",
+        conv,
+        CONV2D,
+        paddle=paddle_conv,
+        torch=TORCH,
+        old_ir=old_conv("conv2d"),
+        grad=True,
+        domain=geometry(2),
+    ),
     quantised_op("conv2d", conv, CONV2D[:7]),
     # A predictor turns it into a grouped conv2d.
-    Op("depthwise_conv2d", conv, DEPTHWISE, paddle=paddle_depthwise, torch=TORCH, grad=True, skip_modes=["inference"]),
+    Op(
+        "depthwise_conv2d",
+        conv,
+        DEPTHWISE,
+        paddle=paddle_depthwise,
+        torch=TORCH,
+        grad=True,
+        skip_modes=["inference"],
+        domain=geometry(2),
+    ),
     quantised_op("depthwise_conv2d", conv, DEPTHWISE[:3]),
-    Op("conv3d", conv, CONV3D, paddle=paddle_conv, torch=TORCH, grad=True),
-    Op("conv2d_transpose", conv_transpose, TRANSPOSE2D, paddle=paddle_transpose, torch=TORCH_TRANSPOSE, grad=True),
+    Op("conv3d", conv, CONV3D, paddle=paddle_conv, torch=TORCH, grad=True, domain=geometry(3)),
+    Op(
+        "conv2d_transpose",
+        conv_transpose,
+        TRANSPOSE2D,
+        paddle=paddle_transpose,
+        torch=TORCH_TRANSPOSE,
+        grad=True,
+        domain=SPREADING,
+    ),
     Op("conv3d_transpose", conv_transpose, [VOLUME], paddle=paddle_transpose, torch=TORCH_TRANSPOSE, grad=True),
     Op(
         "conv2d_transpose_bias",

@@ -11,7 +11,7 @@ IMAGES = edges(
 )
 
 OPS = [
-    Op("conv2d", conv, IMAGES, torch=TORCH, grad=True),
-    Op("conv3d", conv, [VOLUMES], torch=TORCH, grad=True),
-    Op("conv3d_transpose", conv_transpose, [VOLUMES], torch=TORCH_TRANSPOSE, grad=True),
+    Op("conv2d", conv, IMAGES, torch=TORCH, grad=True, domain=None),
+    Op("conv3d", conv, [VOLUMES], torch=TORCH, grad=True, domain=None),
+    Op("conv3d_transpose", conv_transpose, [VOLUMES], torch=TORCH_TRANSPOSE, grad=True, domain=None),
 ]

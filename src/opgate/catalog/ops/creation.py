@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import NUMBERS, REALS, Array, Aten, DType, Op, Sample, sample, tensor
+from opgate.catalog import NUMBERS, REALS, Array, Aten, Case, Domain, DType, Op, Sample, sample, tensor
 from opgate.catalog.samples import OFF_WIDTH
 
 NO_FLOAT32 = {DType.FP64: 0.1, DType.INT64: 2**40 + 1, DType.INT32: 2**24 + 1}
@@ -108,6 +108,15 @@ def eyes(dtype: DType) -> list[Sample]:
     return [each.given(dtype=dtype) for each in samples]
 
 
+def is_a_range(case: Case) -> bool:
+    """Whether an integer range may have fractional bounds is left open."""
+    start, end, step = (case.sample.attrs[key] for key in ("start", "end", "step"))
+    are_whole = all(isinstance(each, int) and each >= 0 for each in (start, end, step))
+    return (end - start) * step > 0 and (case.dtype.is_float or are_whole)
+
+
+RANGES = Domain(attrs={"start": (0, 2.5, -0.75), "end": (3, 4.125, -2), "step": (1, 0.375, -0.5, 40)}, where=is_a_range)
+
 OPS = [
     Op(
         "full",
@@ -145,6 +154,7 @@ OPS = [
         torch=Aten("arange", lambda t, start, end, step, dtype: t.arange(start, end, step, dtype=dtype)),
         out=lambda case_dtype, **_: case_dtype,
         skip_modes=["paddle:eager"],  # eager mode turns the numbers into tensors
+        domain=RANGES,
     ),
     Op(
         "arange_tensor",

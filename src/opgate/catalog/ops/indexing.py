@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opgate.catalog import NUMBERS, REALS, Array, Aten, DType, Input, Op, Sample, sample, tensor
+from opgate.catalog import NUMBERS, REALS, Array, Aten, Case, Domain, DType, Input, Op, Sample, sample, tensor
+from opgate.catalog.ranges import EXACT, one_axis, several_axes
 from opgate.catalog.samples import OFF_WIDTH
 
 
@@ -43,6 +44,10 @@ def torch_gather_nd(t: Any, x: Any, index: Any) -> Any:
 def masked_select(x: Array, mask: Array) -> Array:
     x, mask = np.broadcast_arrays(x, mask)
     return np.asarray(x[mask])
+
+
+def has_a_shift_for_each_axis(case: Case) -> bool:
+    return len(case.sample.attrs["shifts"]) == len(case.sample.attrs["axis"])
 
 
 def flags(*shape: int) -> Input:
@@ -146,6 +151,12 @@ ROLLS = with_edges(
     sample("empty", tensor(2, 0), shifts=[1], axis=[1]),
 )
 
+PADDLE_INDEXING = Domain(accuracy="exact", negative_indices=["paddle"])
+INDEXING = Domain(accuracy="exact", negative_indices=["paddle", "torch"])
+SELECTING = Domain(accuracy="exact", negative_indices=["paddle"], attrs={"axis": one_axis})
+MASKED_ROWS = Domain(accuracy="exact", special=False)  # the reference multiplies by a mask
+FLIPPING = Domain(accuracy="exact", shapes="any", attrs={"axis": lambda shape: [[0], [-1], *several_axes(shape)]})
+
 OPS = [
     Op(
         "embedding",
@@ -155,17 +166,19 @@ OPS = [
         paddle="nn.functional.embedding",
         torch=Aten("embedding", "nn.functional.embedding", grad="embedding_dense_backward"),
         grad=True,
+        domain=EXACT,
     ),
     # torch reads the padding row like any other.
-    Op("embedding", embedding, PADDED_EMBEDDINGS, paddle="nn.functional.embedding", grad=True),
+    Op("embedding", embedding, PADDED_EMBEDDINGS, paddle="nn.functional.embedding", grad=True, domain=MASKED_ROWS),
     Op(
         "c_embedding",
         c_embedding,
         SHARDS,
         paddle=lambda p, table, ids, start: p._C_ops.c_embedding(table, ids, start, -1),
         grad=True,
+        domain=MASKED_ROWS,
     ),
-    Op("gather", np.take, SELECTIONS, dtypes=REALS, paddle="gather", grad=True),
+    Op("gather", np.take, SELECTIONS, dtypes=REALS, paddle="gather", grad=True, domain=SELECTING),
     Op(
         "index_select",
         np.take,
@@ -174,6 +187,7 @@ OPS = [
         paddle="index_select",
         torch=Aten("index_select", lambda t, x, index, axis: t.index_select(x, axis, index)),
         grad=True,
+        domain=SELECTING,
     ),
     Op(
         "gather_nd",
@@ -183,6 +197,7 @@ OPS = [
         paddle="gather_nd",
         torch=Aten("index", torch_gather_nd),
         grad=True,
+        domain=INDEXING,
     ),
     Op(
         "index_sample",
@@ -191,6 +206,7 @@ OPS = [
         dtypes=NUMBERS,
         paddle="index_sample",
         grad=True,
+        domain=EXACT,
     ),
     Op(
         "take_along_axis",
@@ -200,9 +216,27 @@ OPS = [
         paddle="take_along_axis",
         torch=Aten("gather", lambda t, x, index, axis: t.gather(x, axis, index)),
         grad=True,
+        domain=PADDLE_INDEXING,
     ),
-    Op("masked_select", masked_select, MASKS, dtypes=REALS, paddle="masked_select", torch="masked_select", grad=True),
-    Op("repeat_interleave", np.repeat, REPEATS, dtypes=REALS, paddle="repeat_interleave", grad=True),
+    Op(
+        "masked_select",
+        masked_select,
+        MASKS,
+        dtypes=REALS,
+        paddle="masked_select",
+        torch="masked_select",
+        grad=True,
+        domain=Domain(accuracy="exact", shapes="any"),
+    ),
+    Op(
+        "repeat_interleave",
+        np.repeat,
+        REPEATS,
+        dtypes=REALS,
+        paddle="repeat_interleave",
+        grad=True,
+        domain=Domain(accuracy="exact", shapes="any", attrs={"axis": one_axis, "repeats": (1, 2, 5)}),
+    ),
     Op(
         "repeat_interleave_with_tensor_index",
         np.repeat,
@@ -211,7 +245,7 @@ OPS = [
         paddle="repeat_interleave",
         grad=True,
     ),
-    Op("flip", np.flip, FLIPS, dtypes=REALS, paddle="flip", torch="flip", grad=True),
+    Op("flip", np.flip, FLIPS, dtypes=REALS, paddle="flip", torch="flip", grad=True, domain=FLIPPING),
     Op(
         "roll",
         lambda x, shifts, axis: np.roll(x, shifts, axis),
@@ -220,5 +254,8 @@ OPS = [
         paddle="roll",
         torch=Aten("roll", lambda t, x, shifts, axis: t.roll(x, shifts, axis or [])),
         grad=True,
+        domain=Domain(
+            accuracy="exact", shapes="any", attrs={"shifts": ([0], [-1], [7], [-7])}, where=has_a_shift_for_each_axis
+        ),
     ),
 ]

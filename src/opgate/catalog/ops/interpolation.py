@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import FLOATS, NUMBERS, Array, Aten, DType, Op, Sample, sample, tensor
+from opgate.catalog import FLOATS, NUMBERS, Array, Aten, Case, Domain, DType, Op, Sample, sample, tensor
 from opgate.catalog.ops.convolution import Ints
+from opgate.catalog.ranges import FLAG
 
 CUBIC = -0.75
 """The slope of Keys's cubic at a distance of 1, as both frameworks choose it."""
 
 
 @cache
-def weights(mode: str, old: int, new: int, corners: bool) -> Array:
+def weights(mode: str, old: int, new: int, corners: bool, scale: float) -> Array:
     """`corners` aligns the centres of the outermost pixels, and not their outer edges."""
+    stretched = old * scale or new
     if mode == "nearest":
-        return np.eye(old)[np.arange(new) * old // new]
-    at = np.linspace(0, old - 1, new) if corners else (np.arange(new) + 0.5) * old / new - 0.5
+        return np.asarray(np.eye(old)[(np.arange(new) * old // stretched).astype(int)])
+    at = np.linspace(0, old - 1, new) if corners else (np.arange(new) + 0.5) * old / stretched - 0.5
     taps = np.arange(-2, old + 2)
     d = np.abs(at[:, None] - taps)
     if mode == "bicubic":
@@ -30,10 +32,33 @@ def weights(mode: str, old: int, new: int, corners: bool) -> Array:
     return np.asarray(shares @ np.eye(old)[taps.clip(0, old - 1)])  # beyond the border, its pixel repeats
 
 
-def resize(x: Array, mode: str, size: Ints, corners: bool, last: bool, scale: float) -> Array:
-    for axis, new in enumerate(size, 1 if last else 2):
-        x = (x.swapaxes(axis, -1) @ weights(mode, x.shape[axis], new, corners).T).swapaxes(axis, -1)
+def resize(x: Array, mode: str, size: Ints, corners: bool, last: bool, scale: float, refit: bool = False) -> Array:
+    """A `scale` decides the size. With `refit`, the pixels are then spaced by that size, and not by the scale."""
+    for axis, wanted in enumerate(size, 1 if last else 2):
+        old = x.shape[axis]
+        matrix = weights(mode, old, int(old * scale) if scale else wanted, corners, 0 if refit else scale)
+        x = (x.swapaxes(axis, -1) @ matrix.T).swapaxes(axis, -1)
     return x
+
+
+def is_resizable(case: Case) -> bool:
+    """Nothing may shrink to no pixels, and the nearest pixel has no corners to align."""
+    attrs = case.sample.attrs
+    has_pixels = not attrs["scale"] or min(case.values[0].shape[2:]) * attrs["scale"] >= 1
+    return has_pixels and not (attrs["corners"] and attrs["mode"] == "nearest")
+
+
+def sizes(shape: tuple[int, ...]) -> list[list[int]]:
+    space = shape[2:]
+    return [[1] * len(space), [1, *space[1:]], [7] * len(space), [size + 1 for size in space]]
+
+
+RESIZING = Domain(
+    special=False,  # the reference multiplies every pixel by a weight, and most weights are 0
+    attrs={"size": sizes, "scale": (0, 0, 0.5, 0.75, 1.25, 1.5, 2.5), "corners": FLAG},
+    where=is_resizable,
+    conventions=[partial(resize, refit=True)],
+)
 
 
 def layout(rank: int, last: bool) -> str:
@@ -98,14 +123,16 @@ def aten(kernel: str) -> Aten:
 
 
 def resize_op(name: str, samples: Sequence[Sample], kernel: str, dtypes: Sequence[DType] = FLOATS) -> Op:
-    return Op(name, resize, samples, dtypes=dtypes, paddle=paddle_resize, torch=aten(kernel), grad=True)
+    return Op(
+        name, resize, samples, dtypes=dtypes, paddle=paddle_resize, torch=aten(kernel), grad=True, domain=RESIZING
+    )
 
 
 def current_op(mode: str, dtypes: Sequence[DType]) -> Op:
     """An entry of its own, because an edge sample runs in only one mode of an entry."""
     wanted = ("enlarged", "scaled", "shrunk", "corners", "channels_last")
     samples = [replace(each, name=f"v2_{each.name}") for each in images(mode) if each.name in wanted]
-    return Op(f"{mode}_interp", resize, samples, dtypes=dtypes, old_ir=partial(old_resize, v2=True))
+    return Op(f"{mode}_interp", resize, samples, dtypes=dtypes, old_ir=partial(old_resize, v2=True), domain=RESIZING)
 
 
 LINE, VOLUME = ((2, 2, 5), [8]), ((1, 2, 2, 3, 2), [4, 6, 8])
@@ -120,7 +147,15 @@ OPS = [
     # An element of these gradients is a sum of dozens of terms, which kernels accumulate in the narrow float.
     replace(resize_op("bicubic_interp", images("bicubic"), "bicubic2d"), slack=2),
     replace(resize_op("trilinear_interp", others("trilinear", *VOLUME), "trilinear3d"), slack=2),
-    Op("legacy_nearest_interp", resize, images("nearest"), dtypes=NUMBERS, old_ir=old_resize, grad=True),
-    Op("legacy_bilinear_interp", resize, images("bilinear"), old_ir=old_resize, grad=True),
-    Op("upsample_nearest1d", resize, others("nearest", *LINE), torch=aten("nearest1d"), grad=True),
+    Op(
+        "legacy_nearest_interp",
+        resize,
+        images("nearest"),
+        dtypes=NUMBERS,
+        old_ir=old_resize,
+        grad=True,
+        domain=RESIZING,
+    ),
+    Op("legacy_bilinear_interp", resize, images("bilinear"), old_ir=old_resize, grad=True, domain=RESIZING),
+    Op("upsample_nearest1d", resize, others("nearest", *LINE), torch=aten("nearest1d"), grad=True, domain=RESIZING),
 ]

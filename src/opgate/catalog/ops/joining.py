@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import REALS, Array, Aten, Op, Sample, sample, tensor
+from opgate.catalog import REALS, Array, Aten, Domain, Op, Sample, sample, tensor
+from opgate.catalog.ranges import EXACT, one_axis
 from opgate.catalog.samples import OFF_WIDTH, sizes
 
 CONCAT_SAMPLES = [
@@ -102,6 +103,9 @@ def _old_split(add: Any, x: Any, axis: int, sections: list[int] | None = None, n
     return add("split", f"Out*{num or len(sections or ())}", X=x, axis=axis, num=num, sections=sections or [])
 
 
+ALONG_AN_AXIS = Domain(accuracy="exact", shapes="any", attrs={"axis": one_axis})
+APART = replace(ALONG_AN_AXIS, where=lambda case: case.values[0].size < 100)  # each slice is an output
+
 OPS = [
     Op(
         "concat",
@@ -112,6 +116,7 @@ OPS = [
         torch=Aten("cat", lambda t, *xs, axis: t.cat(xs, axis)),
         old_ir=lambda add, *xs, axis: add("concat", X=list(xs), axis=axis),
         grad=True,
+        domain=Domain(accuracy="exact", shapes="sizes"),
     ),
     Op(
         "stack",
@@ -121,6 +126,7 @@ OPS = [
         paddle=lambda p, *xs, axis: p.stack(list(xs), axis),
         torch=Aten("stack", lambda t, *xs, axis: t.stack(xs, axis)),
         grad=True,
+        domain=ALONG_AN_AXIS,
     ),
     # The gradient of taking apart is joining, and has no kernel of its own.
     Op(
@@ -133,6 +139,7 @@ OPS = [
             "split_with_sizes", lambda t, x, sections, axis: t.split(x, _sections(x.shape[axis], sections), axis)
         ),
         old_ir=_old_split,
+        domain=EXACT,
     ),
     Op(
         "split_with_num",
@@ -142,9 +149,10 @@ OPS = [
         paddle=lambda p, x, num, axis: p.split(x, num, axis),
         torch=Aten("split", lambda t, x, num, axis: t.split(x, x.shape[axis] // num, axis)),
         old_ir=_old_split,
+        domain=EXACT,
     ),
-    Op("unbind", _unbind, UNBIND_SAMPLES, dtypes=REALS, paddle="unbind", torch="unbind"),
-    Op("unstack", _unbind, UNBIND_SAMPLES, dtypes=REALS, paddle="unstack", grad=True),
+    Op("unbind", _unbind, UNBIND_SAMPLES, dtypes=REALS, paddle="unbind", torch="unbind", domain=APART),
+    Op("unstack", _unbind, UNBIND_SAMPLES, dtypes=REALS, paddle="unstack", grad=True, domain=APART),
     Op(
         "expand",
         _expand,
@@ -153,6 +161,7 @@ OPS = [
         paddle="expand",
         torch="expand",
         grad=True,
+        domain=EXACT,
     ),
     Op(
         "expand_as",
@@ -162,6 +171,7 @@ OPS = [
         paddle="expand_as",
         grad=True,
         unfused=lambda p, x, like: p.expand(x, list(like.shape)),
+        domain=EXACT,
     ),
     Op(
         "tile",
@@ -171,5 +181,6 @@ OPS = [
         paddle=lambda p, x, times: p.tile(x, times),
         torch=Aten("repeat", lambda t, x, times: t.tile(x, times)),
         grad=True,
+        domain=Domain(accuracy="exact", shapes="any", attrs={"times": ([1], [3], [2, 1, 2], [1, 2, 1, 2, 1])}),
     ),
 ]

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import FLOATS, Array, Aten, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog import FLOATS, Array, Aten, Domain, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog.ranges import ANY_SIZES
 from opgate.catalog.samples import OFF_WIDTH, sizes
 
 SUMMABLE = (*FLOATS, DType.INT64, DType.INT32)
@@ -123,7 +124,8 @@ BROADCAST_EDGES = edges(
     pair("empty_batch", (0, 2, 3), (0, 3, 4)),
     pair("empty_broadcast", (0, 2, 3), (1, 3, 4)),
 )
-MATMUL_SAMPLES = [MATRIX, BATCHED, TRANSPOSED, *RANK_EDGES, *BROADCAST_EDGES, *MATRIX_EDGES]
+LINEAR = pair("linear_layer", (2, 5, 16), (16, 8))
+MATMUL_SAMPLES = [MATRIX, BATCHED, TRANSPOSED, LINEAR, *RANK_EDGES, *BROADCAST_EDGES, *MATRIX_EDGES]
 LEGACY_SAMPLES = [MATRIX, BATCHED.given(alpha=0.75), TRANSPOSED, *RANK_EDGES, *MATRIX_EDGES]
 FLATTEN_SAMPLES = [
     MATRIX,
@@ -168,14 +170,22 @@ DOT_SAMPLES = [DOT, *sizes(lambda n: pair("", (n,), (n,)), 4), DOT.strided()]
 ROWS_SAMPLES = [pair("rows", (3, 8), (3, 8)), pair("empty_rows", (0, 4), (0, 4)).edge()]
 
 OPS = [
-    Op("matmul", matmul, MATMUL_SAMPLES, dtypes=SUMMABLE, paddle="matmul", grad=True),
-    Op("legacy_matmul", legacy_matmul, LEGACY_SAMPLES, old_ir=old_legacy_matmul, grad=True),
+    Op("matmul", matmul, MATMUL_SAMPLES, dtypes=SUMMABLE, paddle="matmul", grad=True, domain=ANY_SIZES),
+    Op("legacy_matmul", legacy_matmul, LEGACY_SAMPLES, old_ir=old_legacy_matmul, grad=True, domain=ANY_SIZES),
     Op("matmul_with_flatten", matmul_with_flatten, FLATTEN_SAMPLES, old_ir=old_op("mul", "X Y"), grad=True),
     Op("fused_matmul", fused_matmul, FUSED_SAMPLES, old_ir=partial(old_matmul, "fused_matmul")),
     Op("fc", fc, fc_samples, old_ir=old_op("fc", "Input W Bias")),
-    Op("mm", matmul, [MATRIX, *MATRIX_EDGES], dtypes=SUMMABLE, torch="mm", grad=True),
-    Op("bmm", matmul, BMM_SAMPLES, dtypes=SUMMABLE, paddle="bmm", torch="bmm", grad=True),
-    Op("addmm", addmm, ADDMM_SAMPLES, paddle="addmm", torch=Aten("addmm", "addmm"), grad=True),
+    Op("mm", matmul, [MATRIX, *MATRIX_EDGES], dtypes=SUMMABLE, torch="mm", grad=True, domain=ANY_SIZES),
+    Op("bmm", matmul, BMM_SAMPLES, dtypes=SUMMABLE, paddle="bmm", torch="bmm", grad=True, domain=ANY_SIZES),
+    Op(
+        "addmm",
+        addmm,
+        ADDMM_SAMPLES,
+        paddle="addmm",
+        torch=Aten("addmm", "addmm"),
+        grad=True,
+        domain=Domain(shapes="sizes", attrs={"beta": (0.0, 1.0, -1.0), "alpha": (0.0, 1.0, 0.125)}),
+    ),
     Op(
         "addmm",
         addmm,
@@ -191,7 +201,8 @@ OPS = [
         paddle="mv",
         torch="mv",
         grad=True,
+        domain=ANY_SIZES,
     ),
-    Op("dot", matmul, DOT_SAMPLES, dtypes=SUMMABLE, paddle="dot", torch="dot", grad=True),
-    Op("dot", lambda x, y: (x * y).sum(-1), ROWS_SAMPLES, dtypes=SUMMABLE, paddle="dot", grad=True),
+    Op("dot", matmul, DOT_SAMPLES, dtypes=SUMMABLE, paddle="dot", torch="dot", grad=True, domain=ANY_SIZES),
+    Op("dot", lambda x, y: (x * y).sum(-1), ROWS_SAMPLES, dtypes=SUMMABLE, paddle="dot", grad=True, domain=ANY_SIZES),
 ]

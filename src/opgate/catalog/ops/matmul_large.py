@@ -1,5 +1,7 @@
 """Matrix products of just over 16³ multiplications. torch hands no smaller one to a library, in a narrow dtype."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from opgate.catalog import Array, Aten, Op, sample, tensor
@@ -20,7 +22,7 @@ def addmm_relu(addend: Array, x: Array, y: Array) -> Array:
     return np.asarray(np.maximum(addmm(addend, x, y), 0))
 
 
-OPS = [
+LARGE_OPS = [
     Op("mm", matmul, [LARGE, LARGE.strided()], torch="mm", grad=True),
     Op("bmm", matmul, [LARGE_BATCHES.forward_only(), LARGE_BATCHES.strided()], torch="bmm"),
     Op("dot", matmul, [LARGE_VECTORS], torch="dot"),
@@ -29,3 +31,5 @@ OPS = [
     Op("addmv", addmm, [ADDMV], torch=Aten("addmv", "addmv")),
     Op("baddbmm", addmm, [BATCHES], torch=Aten("baddbmm", "baddbmm")),
 ]
+# Their samples are large already, and the entries for small matrices generate all else.
+OPS = [replace(op, domain=None) if op.name in ("mm", "bmm", "dot", "addmm") else op for op in LARGE_OPS]

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import Array, Aten, DType, Input, Op, Sample, old_op, sample, tensor
+from opgate.catalog import Array, Aten, Case, Domain, DType, Input, Op, Sample, old_op, sample, tensor
 from opgate.catalog.ops.optimizer import state_dtype
+from opgate.catalog.ranges import ANY_SIZES, one_axis
 from opgate.catalog.samples import OFF_WIDTH, shapes, sizes
 
 EPSILON, MOMENTUM = 2.0**-10, 0.75
@@ -47,6 +48,12 @@ def paddle_cross_entropy(p: Any, x: Any, label: Any, axis: int = -1, ignore: int
     is_soft = label.shape[axis] > 1
     outputs = p._C_ops.cross_entropy_with_softmax(x, label, is_soft, True, True, ignore, axis)
     return outputs[1], outputs[0]
+
+
+def has_labels_as_bound(case: Case) -> bool:
+    """The binding tells hard labels from soft ones by their last size."""
+    x, label = case.values
+    return bool(label.shape[-1] == 1 < x.shape[-1]) if label.dtype.kind == "i" else bool(x.shape == label.shape)
 
 
 labels = partial(tensor, low=0, high=3, dtype=DType.INT64)
@@ -171,6 +178,12 @@ def batch_norm_samples(dtype: DType) -> list[Sample]:
     return [first, frozen, *(each.edge() for each in edges), first.strided()]
 
 
+def has_batch_statistics(case: Case) -> bool:
+    """The frameworks refuse to train on one value for each channel."""
+    x, mean = case.values[:2]
+    return bool(x.size > mean.size)
+
+
 def running_statistics(x: Array, mean: Array, variance: Array, *affine: Array, ddof: int) -> tuple[Array, Array]:
     """Paddle averages the batch's own variance, and torch its unbiased estimate."""
     batch = x.mean((0, 2, 3)), x.var((0, 2, 3), ddof=ddof)
@@ -254,6 +267,7 @@ OPS = [
         paddle="nn.functional.softmax",
         torch=Aten("_softmax", lambda t, x, axis: t.softmax(x, axis), grad="_softmax_backward_data"),
         grad=True,
+        domain=Domain(shapes="any", attrs={"axis": one_axis}),
     ),
     Op(
         "log_softmax",
@@ -262,6 +276,7 @@ OPS = [
         paddle="nn.functional.log_softmax",
         torch=Aten("_log_softmax", lambda t, x, axis: t.log_softmax(x, axis), grad="_log_softmax_backward_data"),
         grad=True,
+        domain=Domain(shapes="any", attrs={"axis": one_axis}),
     ),
     Op(
         "cross_entropy_with_softmax",
@@ -270,6 +285,7 @@ OPS = [
         paddle=paddle_cross_entropy,
         grad=True,
         grad_outputs=1,
+        domain=Domain(shapes="sizes", where=has_labels_as_bound),
     ),
     Op(
         "rms_norm",
@@ -278,6 +294,7 @@ OPS = [
         paddle=paddle_rms_norm,
         unfused=lambda p, x, scale: x * p.rsqrt(p.mean(x * x, -1, keepdim=True) + EPSILON) * scale,
         grad=True,
+        domain=ANY_SIZES,
     ),
     Op(
         "layer_norm",
@@ -286,6 +303,7 @@ OPS = [
         paddle=paddle_layer_norm,
         torch=Aten("native_layer_norm", torch_layer_norm, grad="native_layer_norm_backward"),
         grad=True,
+        domain=ANY_SIZES,
     ),
     Op(
         "batch_norm",
@@ -295,10 +313,18 @@ OPS = [
         torch=Aten("native_batch_norm", torch_batch_norm, grad="native_batch_norm_backward"),
         grad=True,
         skip_modes=["inference"],  # saving a model for inference freezes the statistics
+        domain=Domain(shapes="sizes", where=has_batch_statistics),
     ),
     statistics_op(0, "statistics", paddle=updated_by(paddle_batch_norm), skip_modes=["inference"]),
     statistics_op(0, "returned_statistics", paddle=paddle_returned_statistics, skip_modes=["inference"]),
     statistics_op(1, "unbiased_statistics", torch=Aten("native_batch_norm", updated_by(torch_batch_norm))),
-    Op("batch_norm_infer", batch_norm, batch_norm_infer_samples, old_ir=old_batch_norm_infer),
-    Op("lrn", lrn, LRN_SAMPLES, old_ir=old_op("lrn", "X", "Out _MidOut"), grad=True),
+    Op("batch_norm_infer", batch_norm, batch_norm_infer_samples, old_ir=old_batch_norm_infer, domain=ANY_SIZES),
+    Op(
+        "lrn",
+        lrn,
+        LRN_SAMPLES,
+        old_ir=old_op("lrn", "X", "Out _MidOut"),
+        grad=True,
+        domain=Domain(special=False, attrs={"n": (1, 3, 9), "beta": (0.0, 1.0), "alpha": (0.0, 2.0)}),
+    ),
 ]

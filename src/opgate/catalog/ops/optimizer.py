@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import Array, DType, Input, Op, Sample, sample, tensor
+from opgate.catalog import Array, Domain, DType, Input, Op, Sample, sample, tensor
 from opgate.catalog.samples import OFF_WIDTH
 
 BETA1, BETA2, EPSILON, STEP = 0.75, 0.875, 2.0**-10, 3
@@ -128,6 +128,9 @@ def unscale_samples(dtype: DType) -> list[Sample]:
     ]
 
 
+FINITE = Domain(special=False)
+"""The references multiply by a decay of 0, and only the flag is defined once a gradient is not finite."""
+
 OPS = [
     Op(
         "sgd",
@@ -135,16 +138,17 @@ OPS = [
         [sample("matrix", *sgd_inputs(*SHAPE)), *any_shape(sgd_inputs)],
         paddle=lambda p, *inputs: p._C_ops.sgd_(*inputs, None, False)[0],
     ),
-    Op("momentum", momentum, momentum_samples, paddle=paddle_momentum),
-    Op("adam", adamw, adam_samples, paddle=partial(paddle_adam, "adam_"), out=adam_dtypes),
-    Op("adamw", adamw, adamw_samples, paddle=partial(paddle_adam, "adamw_"), out=adam_dtypes),
+    Op("momentum", momentum, momentum_samples, paddle=paddle_momentum, domain=FINITE),
+    Op("adam", adamw, adam_samples, paddle=partial(paddle_adam, "adam_"), out=adam_dtypes, domain=FINITE),
+    Op("adamw", adamw, adamw_samples, paddle=partial(paddle_adam, "adamw_"), out=adam_dtypes, domain=FINITE),
     Op(
         "adamw",
         adamw,
         lambda dtype: [sample("rate_ratio", *adam_inputs(dtype, *SHAPE), decay=0.25, ratio=0.5).edge()],
         paddle=partial(paddle_adam, "adamw_"),
         out=adam_dtypes,
+        domain=FINITE,
         skip_modes=["cpu:eager", "cpu:static", "cpu:to_static", "cpu:inference"],  # AdamW refuses a ratio on the CPU
     ),
-    Op("check_finite_and_unscale", unscale, unscale_samples, paddle=paddle_unscale),
+    Op("check_finite_and_unscale", unscale, unscale_samples, paddle=paddle_unscale, domain=FINITE),
 ]

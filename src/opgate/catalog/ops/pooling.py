@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import QUANTISED, Array, Aten, DType, Op, Sample, sample, tensor
+from opgate.catalog import QUANTISED, Array, Aten, Case, Domain, DType, Op, Sample, sample, tensor
 from opgate.catalog.ops.convolution import Ints, layout
+from opgate.catalog.ranges import FLAG
 
 
 def spans(size: int, kernel: int, stride: int, padding: int, ceil: bool, adaptive: bool) -> list[tuple[int, int]]:
@@ -18,7 +19,8 @@ def spans(size: int, kernel: int, stride: int, padding: int, ceil: bool, adaptiv
     if adaptive:
         return [(n * size // kernel, -(-(n + 1) * size // kernel)) for n in range(kernel)]
     starts = range(-padding, size + padding - kernel + (stride if ceil else 1), stride)
-    return [(start, min(start + kernel, size + padding)) for start in starts]
+    # A last window that would begin beyond the input has nothing to pool.
+    return [(start, min(start + kernel, size + padding)) for start in starts if start < size]
 
 
 def windows(
@@ -93,7 +95,9 @@ def functional(module: Any, x: Any, kind: str, kernel: Ints, adaptive: bool, opt
 
 
 def torch_pool(t: Any, x: Any, exclusive: bool, last: bool, **attrs: Any) -> Any:
-    options = {"count_include_pad": not exclusive} if attrs["kind"] == "avg" and not attrs["adaptive"] else {}
+    if attrs["adaptive"] and attrs["kind"] == "avg":  # the public function takes a mean for an output of one pixel
+        return getattr(t.ops.aten, f"_adaptive_avg_pool{x.ndim - 2}d")(x, attrs["kernel"])
+    options = {"count_include_pad": not exclusive} if attrs["kind"] == "avg" else {}
     out = functional(t, x.movedim(-1, 1) if last else x, options=options, **attrs)
     return out.movedim(1, -1) if last else out
 
@@ -142,12 +146,37 @@ MEANS = [
 ]
 
 
+def fits(case: Case) -> bool:
+    """A window must fit into the input, and at most half of it may be padding. Each costs the reference time."""
+    attrs = case.sample.attrs
+    axes = zip(case.values[0].shape[2:], attrs["kernel"], attrs["padding"], strict=True)
+    return case.values[0].size < 1000 and all(2 * padding <= kernel <= size for size, kernel, padding in axes)
+
+
+def divides_evenly(case: Case) -> bool:
+    return not np.mod(case.values[0].shape[2:], case.sample.attrs["kernel"]).any()
+
+
+def domain(samples: Sequence[Sample]) -> Domain:
+    rank = len(samples[0].attrs["kernel"])
+
+    def squares(*sizes: int) -> list[list[int]]:
+        return [[size] * rank for size in sizes]
+
+    if samples[0].attrs["adaptive"]:
+        # oneDNN declines windows of several sizes, so only an entry that has such a sample gets more.
+        is_uneven = any("uneven" in each.name for each in samples)
+        return Domain(shapes="sizes", attrs={"kernel": squares(1, 2)}, where=None if is_uneven else divides_evenly)
+    attrs = {"kernel": squares(1, 2, 3), "stride": squares(1, 2, 3), "padding": squares(0, 1)}
+    return Domain(shapes="sizes", attrs={**attrs, "ceil": FLAG, "exclusive": FLAG}, where=fits)
+
+
 def aten(kernel: str) -> Aten:
     return Aten(kernel, torch_pool, grad=f"{kernel}_backward")
 
 
 def pool_op(name: str, samples: Sequence[Sample], kernel: str) -> Op:
-    return Op(name, pool, samples, paddle=paddle_pool, torch=aten(kernel), grad=True)
+    return Op(name, pool, samples, paddle=paddle_pool, torch=aten(kernel), grad=True, domain=domain(samples))
 
 
 def with_index_op(rank: int, samples: Sequence[Sample]) -> Op:
@@ -158,6 +187,7 @@ def with_index_op(rank: int, samples: Sequence[Sample]) -> Op:
         paddle=partial(functional, options={"return_mask": True}),
         grad=True,
         out=lambda dtype, **_: (dtype, DType.INT32),
+        domain=domain(samples),
     )
 
 
@@ -168,7 +198,7 @@ def torch_with_index(t: Any, x: Any, exclusive: bool, last: bool, **attrs: Any) 
 def torch_with_index_op(kernel: str, samples: Sequence[Sample]) -> Op:
     """torch's indices are int64, and Paddle's int32."""
     renamed = [replace(each, name=f"{each.name}_indices") for each in samples]
-    return Op(kernel, max_with_index, renamed, torch=Aten(kernel, torch_with_index))
+    return Op(kernel, max_with_index, renamed, torch=Aten(kernel, torch_with_index), domain=domain(samples))
 
 
 OPS = [

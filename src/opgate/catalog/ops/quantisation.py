@@ -153,7 +153,7 @@ QUANTIZE_SAMPLES = [
     sample("to_bf16", tensor(5, 16), Scale=1.0, bfloat16=True).edge(),
 ]
 # The reference rounds from float64 and the kernel from float32, so a result may land on the next integer.
-product = partial(Op, dtypes=QUANTISED, out=product_dtype, steps=1)
+product = partial(Op, dtypes=QUANTISED, out=product_dtype, steps=1, domain=None)
 
 OPS = [
     Op(

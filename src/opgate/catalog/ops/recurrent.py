@@ -220,7 +220,7 @@ def hidden_dtype(dtype: DType, force_fp32_output: bool = False, **_: Any) -> DTy
     return DType.FP32 if force_fp32_output else dtype
 
 
-recurrent = partial(Op, dtypes=DTYPES, out=hidden_dtype, steps=1)
+recurrent = partial(Op, dtypes=DTYPES, out=hidden_dtype, steps=1, domain=None)
 old_gru = partial(old_layer, "fusion_gru", 3, "Hidden _ReorderedH0 _XX _BatchedInput _BatchedOut")
 
 OPS = [

@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import FLOATS, NUMBERS, REALS, Array, Aten, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog import FLOATS, NUMBERS, REALS, Array, Aten, Case, Domain, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog.ranges import ANY_SHAPE, FLAG, any_axes, one_axis
 from opgate.catalog.samples import OFF_WIDTH, Samples, unary
 
 NAN, INF = np.nan, np.inf
 SPECIAL_ROWS = [[NAN, 1, 2], [1, NAN, 2], [1, 2, NAN], [1, INF, 2], [1, -INF, 2], [-INF] * 3, [INF] * 3]
+OVER_AXES = Domain(shapes="any", attrs={"axis": any_axes, "keepdim": FLAG})
+OVER_ONE_AXIS = Domain(shapes="any", attrs={"axis": one_axis, "keepdim": FLAG})
+SCAN = Domain(shapes="any", attrs={"axis": one_axis})
 
 
 def reductions(identity: bool = True, several_axes: bool = True, **options: Any) -> Samples:
@@ -88,6 +92,7 @@ def torch_over(name: str) -> Aten:
 
 
 def reduction(name: str, function: Callable[..., Any], samples: Samples, dtypes: Sequence[DType], **more: Any) -> Op:
+    more.setdefault("domain", OVER_AXES)
     return Op(name, along(function), samples, dtypes=dtypes, paddle=name, **more)
 
 
@@ -100,7 +105,19 @@ def by_axes(op: Op) -> list[Op]:
         return [each for each in op.samples_for(dtype) if each.name not in moved]
 
     skipped = [f"onednn:{mode}" for mode in ("static", "to_static", "inference")]
-    return [replace(op, samples=others), replace(op, samples=inner, dtypes=[DType.FP32], skip_modes=skipped)]
+    over_last = replace(OVER_AXES, where=lambda case: case.dtype is not DType.FP32 or reduces_last_axes(case))
+    over_inner = replace(OVER_AXES, where=lambda case: not reduces_last_axes(case))
+    return [
+        replace(op, samples=others, domain=over_last),
+        replace(op, samples=inner, dtypes=[DType.FP32], skip_modes=skipped, domain=over_inner),
+    ]
+
+
+def reduces_last_axes(case: Case) -> bool:
+    rank = case.values[0].ndim
+    axis = case.sample.attrs["axis"]
+    axes = range(rank) if axis is None else [each % rank for each in np.ravel(axis)]
+    return list(axes) == list(range(rank - len(axes), rank))
 
 
 def raw(name: str, function: Callable[..., Any], dtypes: Sequence[DType], **options: Any) -> Op:
@@ -111,7 +128,14 @@ def raw(name: str, function: Callable[..., Any], dtypes: Sequence[DType], **opti
         sample("scalar", tensor(**options), keep_dim=False).edge(),
     ]
     binding = old_op(f"reduce_{name}", "X", reduce_all=True, dim=[0])
-    return Op(f"{name}_raw", lambda x, keep_dim: function(x, keepdims=keep_dim), samples, dtypes=dtypes, old_ir=binding)
+    return Op(
+        f"{name}_raw",
+        lambda x, keep_dim: function(x, keepdims=keep_dim),
+        samples,
+        dtypes=dtypes,
+        old_ir=binding,
+        domain=ANY_SHAPE,
+    )
 
 
 def summed(dtype: DType, **_: Any) -> DType:
@@ -137,6 +161,7 @@ SCAN_SAMPLES = [
     sample("off_width", tensor(OFF_WIDTH, low=0, high=1), axis=0).edge().forward_only(),
     sample("first_axis", tensor(3, 4), axis=0).strided(),
 ]
+RANKING = replace(OVER_ONE_AXIS, special=False)
 positive_raw = partial(raw, low=1, high=3)
 
 OPS = [
@@ -146,17 +171,26 @@ OPS = [
     *by_axes(reduction("min", np.min, EXTREMA, NUMBERS, grad=True)),
     reduction("amax", np.max, EXTREMA, REALS, torch=torch_over("amax"), grad=True),
     reduction("amin", np.min, EXTREMA, REALS, torch=torch_over("amin"), grad=True),
-    reduction("prod", np.prod, prod_samples, WIDE, torch=Aten("prod", torch_prod), grad=True, out=same),
+    reduction(
+        "prod", np.prod, prod_samples, WIDE, torch=Aten("prod", torch_prod), grad=True, out=same, domain=OVER_ONE_AXIS
+    ),
     reduction("logsumexp", logsumexp, logsumexp_samples, FLOATS, torch=torch_over("logsumexp"), grad=True),
     reduction("all", np.all, truth_samples, WIDE, torch=torch_over("all")),
     reduction("any", np.any, truth_samples, WIDE, torch=torch_over("any")),
-    reduction("argmax", np.argmax, arg_samples, NUMBERS, torch="argmax", out=index),
-    reduction("argmin", np.argmin, arg_samples, NUMBERS, torch="argmin", out=index),
+    reduction("argmax", np.argmax, arg_samples, NUMBERS, torch="argmax", out=index, domain=RANKING),
+    reduction("argmin", np.argmin, arg_samples, NUMBERS, torch="argmin", out=index, domain=RANKING),
     positive_raw("sum", np.sum, (*FLOATS, DType.INT64)),
     positive_raw("mean", np.mean, FLOATS),
     raw("max", np.max, NUMBERS),
     raw("min", np.min, NUMBERS),
-    Op("mean_all", mean, unary(0.25, 2), paddle="_C_ops.mean_all", grad=True),
+    Op(
+        "mean_all",
+        mean,
+        unary(0.25, 2),
+        paddle="_C_ops.mean_all",
+        grad=True,
+        domain=Domain(values=[(-INF, INF)], shapes="any"),
+    ),
     Op(
         "cumsum",
         lambda x, axis: np.cumsum(x, axis).reshape(x.shape),
@@ -165,6 +199,14 @@ OPS = [
         paddle=lambda p, x, axis: p._C_ops.cumsum(x, axis, False, False, False),
         torch=Aten("cumsum", lambda t, x, axis: t.cumsum(x, axis, dtype=x.dtype)),
         grad=True,
+        domain=SCAN,
     ),
-    Op("squared_l2_norm", lambda x: np.sum(x * x).reshape(1), unary(), paddle="_C_ops.squared_l2_norm", grad=True),
+    Op(
+        "squared_l2_norm",
+        lambda x: np.sum(x * x).reshape(1),
+        unary(),
+        paddle="_C_ops.squared_l2_norm",
+        grad=True,
+        domain=ANY_SHAPE,
+    ),
 ]

@@ -1,12 +1,13 @@
 """Ops that write elements at given positions. Positions repeat only where the writes are combined."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from opgate.catalog import NUMBERS, REALS, Array, Aten, DType, Op, Sample, sample, tensor
+from opgate.catalog import NUMBERS, REALS, Array, Aten, Domain, DType, Op, Sample, sample, tensor
 from opgate.catalog.ops.creation import NO_FLOAT32, usual
-from opgate.catalog.ops.indexing import at, below, with_edges
+from opgate.catalog.ops.indexing import INDEXING, PADDLE_INDEXING, at, below, with_edges
 from opgate.catalog.samples import OFF_WIDTH
 
 COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "amax": np.maximum, "amin": np.minimum}
@@ -148,6 +149,7 @@ OPS = [
         paddle=lambda p, x, index, values, axis: p.index_add(x, index, axis, values),
         torch=Aten("index_add", lambda t, x, index, values, axis: t.index_add(x, axis, index, values)),
         grad=True,
+        domain=Domain(negative_indices=["paddle"]),
     ),
     Op(
         "index_put",
@@ -157,6 +159,7 @@ OPS = [
         paddle=lambda p, x, values, *indices, accumulate: p.index_put(x, indices, values, accumulate),
         torch=Aten("index_put", lambda t, x, values, *indices, accumulate: t.index_put(x, indices, values, accumulate)),
         grad=True,
+        domain=replace(INDEXING, accuracy="absolute"),
     ),
     Op(
         "put_along_axis",
@@ -166,6 +169,7 @@ OPS = [
         paddle="put_along_axis",
         torch=Aten("scatter", lambda t, x, index, values, axis: t.scatter(x, axis, index, values)),
         grad=True,
+        domain=PADDLE_INDEXING,
     ),
     Op(
         "put_along_axis",
@@ -175,6 +179,7 @@ OPS = [
         paddle="put_along_axis",
         torch=Aten("scatter_reduce", torch_reduce),
         grad=True,
+        domain=Domain(values=[(-np.inf, np.inf)], negative_indices=["paddle"]),
     ),
     Op(
         "scatter",
@@ -184,6 +189,7 @@ OPS = [
         paddle="scatter",
         torch=Aten("index_copy", lambda t, x, index, updates: t.index_copy(x, 0, index, updates)),
         grad=True,
+        domain=PADDLE_INDEXING,
     ),
     Op("scatter", scatter, SUMMED_ROWS, dtypes=NUMBERS, paddle="scatter", grad=True),
     Op(

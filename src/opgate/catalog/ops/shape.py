@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import FLOATS, QUANTISED, REALS, Array, Aten, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog import FLOATS, QUANTISED, REALS, Array, Aten, Domain, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog.ranges import EXACT, permutations
 from opgate.catalog.samples import OFF_WIDTH, shapes
 
 RESHAPE_SAMPLES = [
@@ -125,8 +126,17 @@ OPS = [
         paddle="reshape",
         torch=Aten("view", lambda t, x, shape: x.view(shape)),
         grad=True,
+        domain=EXACT,
     ),
-    Op("flatten", _flatten, FLATTEN_SAMPLES, dtypes=REALS, paddle="flatten", grad=True),
+    Op(
+        "flatten",
+        _flatten,
+        FLATTEN_SAMPLES,
+        dtypes=REALS,
+        paddle="flatten",
+        grad=True,
+        domain=Domain(accuracy="exact", attrs={"start_axis": (0, 1, 2), "stop_axis": (2, 3, -1)}),
+    ),
     Op(
         "squeeze",
         _squeeze,
@@ -135,6 +145,7 @@ OPS = [
         paddle=lambda p, x, axes: p.squeeze(x, axes),
         torch="squeeze",
         grad=True,
+        domain=EXACT,
     ),
     Op(
         "unsqueeze",
@@ -144,6 +155,7 @@ OPS = [
         paddle=lambda p, x, axes: p.unsqueeze(x, axes),
         torch=Aten("unsqueeze", _torch_unsqueeze),
         grad=True,
+        domain=EXACT,
     ),
     _with_xshape("reshape", "reshape2", _reshape, RESHAPE_SAMPLES),
     _with_xshape("flatten", "flatten_contiguous_range", _flatten, FLATTEN_SAMPLES),
@@ -167,6 +179,7 @@ OPS = [
         torch="permute",
         old_ir=old_op("transpose2", "X", "Out _XShape"),
         grad=True,
+        domain=Domain(accuracy="exact", shapes="any", attrs={"axis": permutations}),
     ),
     Op(
         "fused_transpose",
@@ -190,6 +203,7 @@ OPS = [
         dtypes=REALS,
         old_ir=old_op("shape", "Input"),
         out=lambda _: DType.INT32,
+        domain=None,
     ),
     Op(
         "shape64",
@@ -198,6 +212,15 @@ OPS = [
         dtypes=REALS,
         paddle="shape",
         out=lambda _: DType.INT64,
+        domain=None,
     ),
-    Op("numel", lambda x: np.array(x.size), SIZE_SAMPLES, dtypes=REALS, paddle="numel", out=lambda _: DType.INT64),
+    Op(
+        "numel",
+        lambda x: np.array(x.size),
+        SIZE_SAMPLES,
+        dtypes=REALS,
+        paddle="numel",
+        out=lambda _: DType.INT64,
+        domain=None,
+    ),
 ]

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import NUMBERS, REALS, Array, Aten, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog import NUMBERS, REALS, Array, Aten, Domain, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog.ranges import EXACT
 from opgate.catalog.samples import OFF_WIDTH, SPECIALS, sizes
 
 FAR = 1000
@@ -117,11 +118,14 @@ def _pad3d_op(mode: str, aten: str | None = None) -> Op:
         paddle=lambda p, x, widths, mode, value, layout: p.nn.functional.pad(x, widths, mode, value, layout),
         torch=Aten(aten, _torch_pad3d, f"{aten}_backward") if aten else None,
         grad=True,
+        domain=Domain(accuracy="exact", attrs={"widths": ([1] * 6, [0, 0, 0, 0, 0, 1], [2, 2, 1, 1, 1, 1])}),
         # oneDNN pads only with a constant.
         skip_modes=() if mode == "constant" else ONEDNN_MODES,
     )
 
 
+BOUNDS = {"starts": ([0, 0], [-1, -2], [2, -FAR]), "ends": ([1, 1], [-1, FAR], [FAR, -1])}
+TRIANGLES = Domain(accuracy="exact", shapes="sizes", attrs={"diagonal": (0, 1, -1, 4, -4, FAR, -FAR)})
 ONEDNN_MODES = ("onednn:static", "onednn:to_static", "onednn:inference")
 TORCH_SLICE = Aten("slice", _torch_slice, grad="slice_backward")
 
@@ -135,6 +139,7 @@ OPS = [
         torch=TORCH_SLICE,
         old_ir=old_op("slice", "Input"),
         grad=True,
+        domain=Domain(accuracy="exact", attrs=BOUNDS),
     ),
     Op(
         "strided_slice",
@@ -144,6 +149,7 @@ OPS = [
         paddle="strided_slice",
         torch=TORCH_SLICE,
         grad=True,
+        domain=Domain(accuracy="exact", attrs={**BOUNDS, "strides": ([1, 1], [3, 2], [FAR, 1])}),
     ),
     # torch has no negative steps.
     Op("strided_slice", _slice, BACKWARDS_SAMPLES, dtypes=REALS, paddle="strided_slice", grad=True),
@@ -166,6 +172,7 @@ OPS = [
             lambda t, x, widths, value: t.constant_pad_nd(x, [n for pair in _pairs(widths)[::-1] for n in pair], value),
         ),
         grad=True,
+        domain=EXACT,
     ),
     _pad3d_op("constant"),
     _pad3d_op("reflect", "reflection_pad3d"),
@@ -179,6 +186,7 @@ OPS = [
         paddle="tril",
         torch="tril",
         grad=True,
+        domain=TRIANGLES,
     ),
     Op(
         "triu",
@@ -188,6 +196,7 @@ OPS = [
         paddle="triu",
         torch="triu",
         grad=True,
+        domain=TRIANGLES,
     ),
     Op(
         "tril_triu",

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import NUMBERS, REALS, Array, Aten, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog import NUMBERS, REALS, Array, Aten, Case, Domain, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog.ranges import EXACT, RELATIVE
 from opgate.catalog.samples import SPECIALS, Samples, extended, off_kinks, shapes, unary
 
 elementwise = partial(Op, grad=True, pointwise=True, dtypes=NUMBERS)
@@ -30,6 +31,7 @@ def real(name: str, function: Callable[[Array], Any], low: float = -2, high: flo
         paddle=name,
         torch=Aten(name, grad=grad),
         out=lambda dtype: dtype if dtype.is_float else DType.FP32,
+        domain=Domain(values=[(-math.inf, math.inf)], accuracy="relative"),
     )
 
 
@@ -46,14 +48,17 @@ HUGE = sample("huge", tensor(values=[3e9, -3e9, 1e19, -1e19])).edge().forward_on
 
 
 def rounding(name: str, function: Callable[[Array], Any]) -> Op:
-    return elementwise(name, function, extended(STEPPED, HALVES, HUGE), paddle=name, torch=name)
+    def reference(x: Array) -> Any:
+        return function(x) if x.dtype.kind == "f" else x  # NumPy would round an integer through a float
+
+    return elementwise(name, reference, extended(STEPPED, HALVES, HUGE), paddle=name, torch=name, domain=EXACT)
 
 
 def predicate(name: str, function: Callable[[Array], Any], torch: str | None) -> Op:
     def samples(dtype: DType) -> list[Sample]:
         return shapes(sample("mixed", tensor(2, 3, values=SPECIALS) if dtype.is_float else tensor(2, 3)))
 
-    return Op(name, function, samples, dtypes=NUMBERS, paddle=name, torch=torch)
+    return Op(name, function, samples, dtypes=NUMBERS, paddle=name, torch=torch, pointwise=True)
 
 
 def clip(x: Array, min: float | None, max: float | None) -> Array:
@@ -109,6 +114,31 @@ def cast_op(samples: Samples, **options: Any) -> Op:
     return Op("cast", cast, samples, dtypes=REALS, paddle="cast", torch=torch, out=lambda _, dtype: dtype, **options)
 
 
+def has_whole_attrs(case: Case) -> bool:
+    """What a fraction does to an integer is a matter of convention, and so is a negative number to an unsigned one."""
+    numbers = [value for value in case.sample.attrs.values() if value is not None]
+    return case.dtype.is_float or all(value == int(value) and value >= 0 for value in numbers)
+
+
+def is_ordered_clip(case: Case) -> bool:
+    low, high = case.sample.attrs["min"], case.sample.attrs["max"]
+    return has_whole_attrs(case) and (low is None or high is None or low <= high)
+
+
+# The frameworks give NaN no sign that they document.
+SIGN = Domain(accuracy="exact", conventions=[lambda x: np.sign(np.nan_to_num(x))])
+POWERS = Domain(
+    values=[(-math.inf, math.inf)],
+    attrs={"y": (0, 1, 2, 5, -1, -2, 0.5, -0.5, 1.5, 0.25)},
+    where=has_whole_attrs,
+    accuracy="relative",
+)
+CLIPS = Domain(
+    attrs={"min": (0, 1, -0.375, -1e4), "max": (0, 1, 0.375, 100)}, where=is_ordered_clip, accuracy="relative"
+)
+SCALES = Domain(attrs={"scale": (0.0, 1.0, -1.0, 0.125), "bias": (0.0, -2.5)}, where=has_whole_attrs)
+SMALL_CASTS = Domain(values=[(-6e4, 6e4)], special=False, shapes="any")
+
 OPS = [
     real("exp", np.exp),
     near_zero("expm1", np.expm1, -2),
@@ -135,21 +165,39 @@ OPS = [
     rounding("ceil", np.ceil),
     rounding("trunc", np.trunc),
     rounding("round", np.rint),
-    elementwise("abs", np.abs, STEPPED, paddle="abs", torch="abs"),
-    # The frameworks give NaN no sign that they document.
-    Op("sign", np.sign, extended(unary(), HUGE), dtypes=NUMBERS, paddle="sign", torch="sign"),
-    elementwise("neg", np.negative, unary(special=True), torch="neg"),
-    elementwise("square", np.square, unary(special=True), paddle="square"),
-    elementwise("pow", lambda x, y: x**y, pow_samples, paddle="pow", torch="pow"),
-    elementwise("clip", clip, off_kinks(clip_samples), paddle="clip", torch="clamp"),
-    elementwise("scale", scale, scale_samples, paddle="scale", grad="scale"),
+    elementwise("abs", np.abs, STEPPED, paddle="abs", torch="abs", domain=EXACT),
+    Op(
+        "sign",
+        np.sign,
+        extended(unary(), HUGE),
+        dtypes=NUMBERS,
+        paddle="sign",
+        torch="sign",
+        pointwise=True,
+        domain=SIGN,
+    ),
+    elementwise("neg", np.negative, unary(special=True), torch="neg", domain=EXACT),
+    elementwise("square", np.square, unary(special=True), paddle="square", domain=RELATIVE),
+    elementwise("pow", lambda x, y: x**y, pow_samples, paddle="pow", torch="pow", domain=POWERS),
+    elementwise("clip", clip, off_kinks(clip_samples), paddle="clip", torch="clamp", domain=CLIPS),
+    elementwise("scale", scale, scale_samples, paddle="scale", grad="scale", domain=SCALES),
     predicate("isnan", np.isnan, "isnan"),
     predicate("isinf", np.isinf, "isinf"),
     predicate("isfinite", np.isfinite, None),
-    cast_op(cast_to_main_floats, grad="cast", pointwise=True),
+    cast_op(cast_to_main_floats, grad="cast", pointwise=True, domain=RELATIVE),
     # oneDNN casts only between fp32 and bf16, and hands the rest to the plain kernel.
-    cast_op(cast_to_others, skip_modes=[f"onednn:{mode}" for mode in GRAPH_MODES]),
+    cast_op(cast_to_others, skip_modes=[f"onednn:{mode}" for mode in GRAPH_MODES], domain=SMALL_CASTS),
     # A graph runs assign_raw in its place.
-    Op("assign", np.copy, unary(special=True), dtypes=REALS, paddle="assign", torch="clone", skip_modes=GRAPH_MODES),
+    Op(
+        "assign",
+        np.copy,
+        unary(special=True),
+        dtypes=REALS,
+        paddle="assign",
+        torch="clone",
+        skip_modes=GRAPH_MODES,
+        pointwise=True,
+        domain=EXACT,
+    ),
     Op("assign_raw", np.copy, unary(special=True), dtypes=REALS, old_ir=old_op("assign", "X")),
 ]

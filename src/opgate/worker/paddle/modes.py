@@ -46,6 +46,8 @@ def eager(
     if wanted:
         output_gradients = [paddle.to_tensor(array) for array in cotangents.values()]
         targets = [outputs[position] for position in cotangents]
+        if [each.shape for each in targets] != [each.shape for each in output_gradients]:
+            raise ValueError("an output has another shape than its gradient")  # Paddle would read out of bounds
         sources = [tensors[position] for position in wanted]
         outputs = paddle.grad(targets, sources, output_gradients)
     return [np.array(output) for output in outputs]

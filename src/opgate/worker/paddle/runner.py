@@ -15,7 +15,7 @@ import paddle
 from opgate.catalog import Case, Op, Tensor
 from opgate.model import Build, Cell, DType, UsageError
 from opgate.worker import script
-from opgate.worker.paddle import modes
+from opgate.worker.paddle import modes, plain_script
 from opgate.worker.paddle.witness import PaddleWitness, owner_of
 from opgate.worker.runner import SEED, Fusion, NoSuchOpError, Runner, bind
 from opgate.worker.witness import Witness
@@ -129,6 +129,11 @@ class PaddleRunner(Runner):
 
     def script(self, case: Case, mode: str, gradient: bool) -> str:
         function, arguments = self._mode(case, mode, gradient)
+        is_plain = not arguments.get("passes") and not case.sample.is_strided
+        if is_plain and mode in ("eager", "static"):
+            write = plain_script.eager if mode == "eager" else plain_script.static
+            set_up = script.statements(lambda module: self._set_up(module, case), ["paddle"])
+            return "\n".join(["import paddle", "", *set_up, *write(case, gradient, self._binding(case, mode)), ""])
         if mode == "old_ir":
             first_parameter = "add"
             call = "call"

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "corruption.h"
+#include "opgate/crash.h"
 #include "outputs.h"
 #include "stubs.h"
 
@@ -83,6 +84,7 @@ void Wrap(const std::string& name, phi::Kernel* kernel) {
   if (kernel->fn_) {
     kernel->fn_ = [n, inner = kernel->fn_](phi::KernelContext* context) {
       opgate_flags[n] = 1;
+      opgate_last = n;
       inner(context);
       if (NeedsOutputs(n)) AfterCall(n, *context->dev_ctx_, OutputsOf(context));
     };
@@ -94,6 +96,8 @@ void Wrap(const std::string& name, phi::Kernel* kernel) {
 }
 
 }  // namespace
+
+const char* opgate::LastKernel() { return opgate_last < 0 ? "" : kernels[opgate_last].name.c_str(); }
 
 // Wraps every kernel. Returns their number, or -1 if there are more than there are stubs.
 API int opgate_install() {
@@ -139,3 +143,7 @@ API void opgate_corrupt(int n, Positions positions, int way) {
 
 // Whether an output has been corrupted since the last call.
 API bool opgate_changed() { return changed.exchange(false); }
+
+API const char* opgate_last_kernel() { return opgate::LastKernel(); }
+
+API void opgate_name_crashes(int log) { opgate::NameCrashes(log); }

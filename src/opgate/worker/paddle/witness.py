@@ -85,6 +85,12 @@ class PaddleWitness(Witness):
     def changed(self) -> bool:
         return bool(self._library.opgate_changed())
 
+    def last_kernel(self) -> str:
+        return bytes(self._library.opgate_last_kernel()).decode()
+
+    def name_crashes(self, log: int) -> None:
+        self._library.opgate_name_crashes(log)
+
     def _follow_if_needed(self, kernels: list[_Kernel]) -> None:
         """Have the outputs of one cell's kernels recorded, unless `Output()` says all."""
         cell = kernels[0].cell
@@ -125,6 +131,7 @@ def _load(cache: Path) -> ctypes.CDLL:
     except OSError as error:
         raise NoWitnessError(f"the witness does not load ({error}); delete {cache} and run again") from error
     library.opgate_name.restype = ctypes.c_char_p
+    library.opgate_last_kernel.restype = ctypes.c_char_p
     library.opgate_entered.restype = ctypes.POINTER(ctypes.c_ubyte)
     library.opgate_given.restype = ctypes.c_uint64
     library.opgate_corrupt.argtypes = [ctypes.c_int, ctypes.c_uint64, ctypes.c_int]

@@ -19,7 +19,7 @@ from opgate.catalog.load import built_in
 from opgate.model import Build, DType
 from opgate.worker import script
 from opgate.worker.runner import SEED, NoSuchFormError, NoSuchOpError, Runner, UnfitBuildError, bind
-from opgate.worker.torch import modes, probing
+from opgate.worker.torch import modes, plain_script, probing
 from opgate.worker.torch.forms import IN_PLACE, OUT, forms_of
 from opgate.worker.torch.names import Spelling, label_of
 from opgate.worker.torch.registry import registered_overloads
@@ -137,9 +137,12 @@ class TorchRunner(Runner):
         return [Tensor.from_framework(array) for array in arrays]
 
     def script(self, case: Case, mode: str, gradient: bool) -> str:
+        imports = "".join(f"import {module}\n" for module in self._extensions())
+        if mode == "eager" and case.inputs and not case.sample.is_strided and not case.op.verify:
+            lines = plain_script.eager(case, gradient, self._binding(case), self.device)
+            return "\n".join([f"import torch\n{imports}", *lines, ""])
         function, arguments = self._mode(case, mode, gradient)
         argument_lines = "".join(f"    {key}={script.literal(value)},\n" for key, value in arguments.items())
-        imports = "".join(f"import {module}\n" for module in self._extensions())
         run = f"{imports}torch.manual_seed({SEED})\ngot = {function.__name__}(\n    call,\n{argument_lines})\n"
         call = script.traced("call", self._binding(case), ["torch"], case.inputs)
         return "\n\n".join([script.definitions(function), call, run])

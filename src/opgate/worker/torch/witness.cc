@@ -10,6 +10,7 @@
 
 #include "calls.h"
 #include "corruption.h"
+#include "opgate/crash.h"
 
 #define API extern "C" __attribute__((visibility("default")))
 
@@ -24,6 +25,7 @@ struct Target {
 } target;
 std::atomic<int> target_op = -1;
 std::atomic<bool> changed;
+std::atomic<const Overload*> last_running;
 
 // The last number has a bit for each output that the call gave.
 std::set<std::tuple<const Overload*, c10::DeviceType, c10::ScalarType, Route, uint64_t>> sightings;
@@ -50,6 +52,7 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
     call.arguments.assign(function.inputs().begin(), function.inputs().end());
   }
   calls.push_back(std::move(call));
+  last_running.store(overload, std::memory_order_relaxed);
   return nullptr;
 }
 
@@ -79,6 +82,7 @@ void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
   if (calls.empty() || !OverloadOf(function)) return;
   Call call = std::move(calls.back());
   calls.pop_back();
+  last_running.store(calls.empty() ? call.overload : calls.back().overload, std::memory_order_relaxed);
   const Overload& overload = *call.overload;
   const auto& stack = function.outputs();
   const bool raised = std::uncaught_exceptions() > call.exceptions_before || stack.size() < overload.in_place.size();
@@ -110,6 +114,11 @@ void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
 }
 
 }  // namespace
+
+const char* opgate::LastKernel() {
+  const Overload* overload = last_running;
+  return overload ? overload->name.c_str() : "";
+}
 
 // `own_sources` has a line for each. Returns false for a device that torch does not know.
 API bool opgate_install(const char* device, const char* own_sources, uint64_t (*work_counter)()) {
@@ -151,3 +160,7 @@ API void opgate_corrupt(const char* op, const char* dtype, int position, opgate:
 
 // Whether an output has been corrupted since the last call.
 API bool opgate_changed() { return changed.exchange(false); }
+
+API const char* opgate_last_kernel() { return opgate::LastKernel(); }
+
+API void opgate_name_crashes(int log) { opgate::NameCrashes(log); }

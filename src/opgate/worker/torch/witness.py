@@ -46,6 +46,7 @@ class TorchWitness(Witness):
             raise NoWitnessError(f"the witness does not load ({error}); delete {cache} and run again") from error
         self._library.opgate_install.restype = ctypes.c_bool
         self._library.opgate_look.restype = ctypes.c_char_p
+        self._library.opgate_last_kernel.restype = ctypes.c_char_p
         self._library.opgate_changed.restype = ctypes.c_bool
         if not self._library.opgate_install(device.encode(), "\n".join(own_sources).encode(), work_counter):
             raise NoWitnessError(f"torch has no device {device!r}; name its extension in the runner's option `imports`")
@@ -69,6 +70,12 @@ class TorchWitness(Witness):
 
     def changed(self) -> bool:
         return bool(self._library.opgate_changed())
+
+    def last_kernel(self) -> str:
+        return bytes(self._library.opgate_last_kernel()).decode()
+
+    def name_crashes(self, log: int) -> None:
+        self._library.opgate_name_crashes(log)
 
     def _corrupt(self, cell: Cell | None, position: int, corruption: Corruption) -> None:
         op = self._spelling.meant_by(cell.op) if cell and cell.backend == self._backend else None

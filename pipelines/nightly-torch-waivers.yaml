@@ -1,0 +1,59 @@
+# Faults of the torch wheel that only the samples of nightly-torch.yaml show. The reasons are model-labelled.
+
+- backend: cpu
+  op: [elu_backward, hardshrink_backward, hardswish_backward, hardtanh_backward, softshrink_backward]
+  test: '*+nan*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  reason: At NaN, these gradients give one answer in the vector loop and another in its tail.
+  build: 2.13.0*
+
+- backend: cpu
+  op: erf
+  dtype: bf16
+  test: ['*+bottom*', '*+tiny*']
+  fails: 'mismatch: output 0: wrong value'
+  reason: In bf16, erf gives 0 for a small input.
+  build: 2.13.0*
+
+- backend: cpu
+  op: _scaled_dot_product_flash_attention_for_cpu
+  test: '*+nan*'
+  fails: 'mismatch: output 0: wrong value'
+  reason: CPU flash attention gives zeros for a query that holds NaN.
+  build: 2.13.0*
+
+- backend: cpu
+  op: [fmod, remainder]
+  test: '*+top*'
+  fails: 'mismatch: output 0: wrong value'
+  reason: Vectorised fmod and remainder give NaN where the quotient overflows, and their tails do not.
+  build: 2.13.0*
+
+- backend: cpu
+  op: gelu
+  test: '*+infinite*'
+  fails: 'mismatch: output 0: wrong value'
+  reason: Through oneDNN, gelu gives NaN for +inf.
+  build: 2.13.0*
+
+- backend: onednn
+  op: gelu
+  test: '*+infinite*'
+  fails: 'mismatch: output 0: wrong value'
+  reason: Through oneDNN, gelu gives NaN for +inf.
+  build: 2.13.0*
+
+- backend: cpu
+  op: native_layer_norm_backward
+  test: ['*+fuzz*', '*+large*', '*+long*', '*+tiny*', '*+zero*']
+  fails: ['mismatch: gradient of input 1: wrong value', 'mismatch: gradient of input 2: wrong value']
+  reason: With a narrow input and an fp32 scale, the scale's fp32 gradient has only the input's precision.
+  build: 2.13.0*
+
+- backend: cpu
+  op: _log_softmax
+  dtype: fp16
+  test: '*+longest*'
+  fails: 'mismatch: output 0: wrong value'
+  reason: In fp16, log_softmax rounds its sum to fp16, and gives -inf for a row of more than 65,504 equal logits.
+  build: 2.13.0*

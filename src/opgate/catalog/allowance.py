@@ -1,0 +1,230 @@
+"""What a generated case may give. It follows from the problem alone, and never from a kernel's result.
+
+A limit of the dtype is not a fault. So a result may be as far off as the right answer for slightly other inputs is, and
+a sum as far as its length explains.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from opgate.catalog.case import Case, expected_tensor
+from opgate.catalog.compare import RELATIVE, Allowance, finite_magnitude, with_mean
+from opgate.catalog.domain import Domain
+from opgate.catalog.entry import Generated, Input
+from opgate.catalog.gradient import Slope, Slopes, sum_to
+from opgate.catalog.tensors import Array, Tensor, seeded
+from opgate.model import DType
+
+UNDERFLOW = {DType.FP64: 2.0**-1022, DType.FP32: 2.0**-126, DType.BF16: 2.0**-126, DType.FP16: 2.0**-23}
+"""A kernel may flush what is smaller to zero. fp16 is computed in fp32, so it keeps its subnormal numbers."""
+FAR = 1e30
+"""Stands in for infinity, where a formula gives NaN and the function has a limit."""
+SETTLED = 2.0**21
+"""Stands in for infinity in a gradient."""
+SETTLED_ERROR = 1e-5
+PROBES = {Generated.LAYOUT: 40, Generated.VALUES: 5, Generated.LENGTH: 3}
+"""The elements of a gradient that are checked, where the op is not pointwise. The others must only not be NaN."""
+
+
+@np.errstate(all="ignore")
+def forward_allowances(case: Case) -> list[Allowance]:
+    """Return an allowance for each of a case's outputs."""
+    neighbours = [case.reference(*inputs) for inputs in _nearby_inputs(case)]
+    others = list(_other_answers(case))
+    allowances = []
+    for position, expected in enumerate(case.expected):
+        spread = _spread(case, expected, _alike(expected, neighbours, position))
+        if expected.dtype.is_float:
+            allowance = _of_floats(case, expected, spread)
+        else:
+            allowance = Allowance(np.zeros(spread.shape), spread, _overflows(case, position))
+        answers = [expected_tensor(answer, expected.dtype).values for answer in _alike(expected, others, position)]
+        allowances.append(replace(allowance, others=answers))
+    return allowances
+
+
+@np.errstate(all="ignore")
+def gradient_allowances(case: Case) -> tuple[list[Tensor], list[Allowance]]:
+    """Return the gradient of each of a case's differentiated inputs, and an allowance for each."""
+    gradients = []
+    allowances = []
+    for position in case.differentiated:
+        dtype = case.inputs[position].dtype
+        slope = _slope(case, _settled(case), position)
+        expected = expected_tensor(slope.value, dtype)
+        spread = np.zeros(slope.value.shape)
+        if case.sample.generated is not Generated.LAYOUT:
+            nearby = [_slope(case, inputs, position).value for inputs in _nearby_inputs(case, _settled(case))]
+            spread = _spread(case, expected, nearby)
+            if not case.op.pointwise:  # few elements were probed
+                spread = np.full(spread.shape, spread.max(initial=0))
+        scale = finite_magnitude(slope.terms) if case.op.pointwise else with_mean(slope.terms)
+        extra = spread + np.nan_to_num(slope.doubt, nan=0, posinf=np.inf) + _length_error(case) * scale
+        extra = extra + np.isinf(case.values[position]) * SETTLED_ERROR
+        free = ~np.isfinite(slope.value) | _has_no_finite_result(case, position) | _has_no_limit(case, position, slope)
+        others = [_slope(each, case.values, position).value for each in _under_conventions(case)]
+        gradients.append(expected)
+        allowances.append(Allowance(scale + _least_scale(case), extra + UNDERFLOW[dtype], np.asarray(free), others))
+    return gradients, allowances
+
+
+def _domain(case: Case) -> Domain:
+    return case.op.domain or Domain()
+
+
+def _of_floats(case: Case, expected: Tensor, spread: Array) -> Allowance:
+    values = expected.values
+    accuracy = _domain(case).accuracy
+    scale = finite_magnitude(values) if case.op.pointwise else with_mean(values)
+    extra = spread + _length_error(case) * scale + UNDERFLOW[expected.dtype]
+    if accuracy == "exact":
+        scale = np.zeros(values.shape)
+    elif accuracy == "absolute":
+        scale = scale + _least_scale(case)
+    # Which infinities meet, and so give NaN, depends on the order of the steps.
+    has_infinite_input = any(np.isinf(each).any() for each in case.values)
+    return Allowance(scale, extra, np.isnan(values) & (has_infinite_input and not case.op.pointwise))
+
+
+def _least_scale(case: Case) -> float:
+    """Return the scale of a formula's inner terms, such as the 1 in `1 - tanh(x)**2`. A long mean's are far smaller."""
+    return 0 if case.sample.generated is Generated.LENGTH else 1
+
+
+def _length_error(case: Case) -> float:
+    """Return the bound on the relative error of a sum of all the case's elements, added up in fp32 or wider."""
+    if case.sample.generated is not Generated.LENGTH:
+        return 0
+    longest = max(max(each.shape, default=1) for each in case.values)
+    return longest * (2.0**-53 if case.dtype is DType.FP64 else 2.0**-24)
+
+
+def _nearby_inputs(case: Case, values: Sequence[Array] | None = None) -> Iterator[list[Array]]:
+    """Yield the inputs with each number moved by a few rounding errors, up or down."""
+    if _domain(case).accuracy == "exact" and values is None:
+        return
+    # An op that takes integers and gives floats converts them first.
+    dtype = case.dtype if case.dtype.is_float else case.expected[0].dtype
+    if not dtype.is_float:
+        return
+    is_costly = values is not None and not case.op.pointwise
+    for seed in range(1 if is_costly and dtype in (DType.FP64, DType.FP32) else 2):
+        random = seeded(seed)
+        pair: list[list[Array]] = [[], []]
+        for operand, start in zip(case.inputs, values or case.values, strict=True):
+            is_moved = operand.dtype.is_float or (operand.dtype is case.dtype and case.op.pointwise)
+            shift = start * np.sign(random.uniform(-1, 1, start.shape)) * RELATIVE[dtype] / 4
+            shift = np.where(np.isfinite(shift), shift, 0)
+            pair[0].append(np.asarray(start + shift) if is_moved and start.dtype != bool else start)
+            pair[1].append(np.asarray(start - shift) if is_moved and start.dtype != bool else start)
+        yield from pair
+
+
+def _alike(expected: Tensor, results: Sequence[Sequence[Array]], position: int) -> list[Array]:
+    """Return one output of each result, if it has the expected shape."""
+    return [outputs[position] for outputs in results if outputs[position].shape == expected.values.shape]
+
+
+def _spread(case: Case, expected: Tensor, neighbours: Sequence[Array]) -> Array:
+    """Return how far from each element the answers for nearby inputs lie."""
+    spread = np.zeros(expected.values.shape)
+    if expected.dtype is DType.BOOL:
+        return spread
+    for neighbour in neighbours:
+        spread = np.fmax(spread, finite_magnitude(neighbour - expected.values))
+    if case.op.pointwise or not expected.dtype.is_float:
+        return np.asarray(spread)
+    return 2 * with_mean(spread)  # the moves of an element's many inputs may happen to cancel
+
+
+def _under_conventions(case: Case) -> Iterator[Case]:
+    for convention in _domain(case).conventions:
+        yield replace(case, op=replace(case.op, reference=convention))
+
+
+def _other_answers(case: Case) -> Iterator[list[Array]]:
+    """Yield the outputs under each convention, the limits at infinity, and what fp32's own overflows give."""
+    for other in _under_conventions(case):
+        yield other.reference(*case.values)
+    if case.sample.generated is not Generated.VALUES:
+        return
+    if not case.dtype.is_float:
+        if case.op.pointwise and case.expected[0].dtype is DType.FP32:  # the integers are converted first
+            yield case.reference(*(each.astype(np.float32).astype(np.float64) for each in case.values))
+        return
+    exact = [output.values for output in case.expected]
+    if case.op.pointwise:
+        far = [np.clip(each, -FAR, FAR) if each.dtype.kind == "f" else each for each in case.values]
+        limits = [np.where(np.abs(limit) > FAR**0.5, limit * np.inf, limit) for limit in case.reference(*far)]
+        yield [np.where(right != right, limit, right) for right, limit in zip(exact, limits, strict=True)]
+    if case.dtype is not DType.FP64:
+        narrow = case.reference(*(each.astype(np.float32) if each.dtype.kind == "f" else each for each in case.values))
+        if [each.shape for each in narrow] == [each.shape for each in exact]:
+            yield [np.where(np.isfinite(got), right, got) for right, got in zip(exact, narrow, strict=True)]
+
+
+def _overflows(case: Case, position: int) -> Array:
+    """Return which elements of an integer output its dtype cannot hold. One kernel wraps where another saturates."""
+    expected = case.expected[position]
+    if expected.dtype is DType.BOOL:
+        return np.zeros(expected.values.shape, bool)
+    limits = np.iinfo(expected.dtype.value)
+    true = case.reference(*case.values)[position]
+    outside = (true < limits.min) | (true > limits.max) | (true != true)
+    if true.dtype.kind == "f":  # the reference has lost digits itself
+        return np.asarray(outside | (np.abs(true) >= 2.0**53))
+    if case.dtype is not DType.INT64:
+        return np.asarray(outside)
+    try:
+        floats = [each.astype(np.float64) if spec.dtype is None else each for spec, each in _with_specs(case)]
+        estimate = case.reference(*floats)[position]
+    except (TypeError, IndexError):  # an op on bits or indices, which cannot overflow
+        return np.asarray(outside)
+    has_wrapped = estimate.shape == true.shape and np.abs(estimate.astype(np.float64) - true) > 2.0**62
+    return np.asarray(outside | has_wrapped)
+
+
+def _with_specs(case: Case) -> Iterator[tuple[Input, Array]]:
+    return zip(case.sample.inputs, case.values, strict=True)
+
+
+def _slope(case: Case, inputs: Sequence[Array], position: int) -> Slope:
+    assert case.sample.generated
+    probes = PROBES[case.sample.generated]
+    slopes = Slopes(case.differentiable, inputs, position, case.weights, case.op.pointwise, probes)
+    return slopes.at_any_values() if case.sample.generated is Generated.VALUES else slopes.at_usual_values()
+
+
+def _has_no_finite_result(case: Case, position: int) -> Array:
+    """Return which elements of an input lead to an overflow, or for an op that is not pointwise to any such result."""
+    outputs = [case.expected[each].values for each in case.cotangents]
+    if not case.op.pointwise:
+        return np.array(not all(np.isfinite(output).all() for output in outputs))
+    has_finite_inputs = np.isfinite(np.broadcast_arrays(*case.values)).all(0)
+    overflows = ~np.isfinite(outputs).all(0) & has_finite_inputs
+    return np.asarray(sum_to(case.values[position].shape, np.asarray(overflows)) > 0)
+
+
+def _settled(case: Case, far: float = SETTLED) -> list[Array]:
+    """Return the inputs. A function of one number has its infinities replaced by points where its slope has settled."""
+    if not case.op.pointwise or len(case.values) > 1:
+        return case.values
+    [values] = case.values
+    return [np.where(np.isinf(values), np.sign(values) * far, values)]
+
+
+def _has_no_limit(case: Case, position: int, slope: Slope) -> Array:
+    """Return which elements of a gradient are left open by an infinite input."""
+    values = case.values[position]
+    if not case.op.pointwise:
+        return np.asarray(np.isinf(values))
+    is_infinite = np.isinf(np.broadcast_arrays(*case.values)).any(0)
+    if len(case.values) > 1 or not is_infinite.any():
+        return np.asarray(sum_to(values.shape, np.asarray(is_infinite)) > 0)
+    # A formula that has no value at an infinity, as `x * sigmoid(x)`, has none in its derivative.
+    if any(np.isnan(output).any() for output in case.reference(np.array([np.inf, -np.inf]))):
+        return np.asarray(is_infinite)
+    nearer = _slope(case, _settled(case, SETTLED / 2), position)
+    return np.asarray(is_infinite & ~(np.abs(nearer.value - slope.value) < SETTLED_ERROR))

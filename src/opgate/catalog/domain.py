@@ -1,0 +1,43 @@
+"""What an entry declares about its op, so that samples can be generated for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from opgate.catalog.case import Case
+
+Shape = tuple[int, ...]
+Bounds = tuple[float, float]
+Choices = Sequence[Any] | Callable[[Shape], Sequence[Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Domain:
+    """The inputs and attributes on which an op is defined. `samples: deep` and `fuzz` draw from it."""
+
+    values: Sequence[Bounds | None] = ()
+    """The least and the greatest value of each input, in order. None keeps an input as the samples have it.
+
+    An input that is not listed may hold any number, unless its sample's `low` is not negative. It then stays
+    positive, and at most 1 if the sample's `high` is.
+    """
+    special: bool = True
+    """Whether the op and its reference are defined on NaN and the infinities."""
+    shapes: Literal["fixed", "sizes", "any"] = "fixed"
+    """With `sizes`, the dimensions that have one size in a sample may take another together. With `any`, the inputs
+    that have the first one's shape may also take any other shape. A `pointwise` op always takes any shape."""
+    attrs: Mapping[str, Choices] = field(default_factory=dict)
+    """The values that each attribute may take, its corners included, or a function of the first input's shape that
+    lists them."""
+    where: Callable[[Case], bool] | None = None
+    """Says whether a generated case is valid. One on which the reference raises never is."""
+    negative_indices: Sequence[str] = ()
+    """The frameworks in which the op's integer inputs may count from the end of an axis."""
+    accuracy: Literal["absolute", "relative", "exact"] = "absolute"
+    """With `absolute`, a result below 1 may be as far off as 1 may. With `relative`, small results keep their digits,
+    as in `sin`. With `exact`, nothing is rounded, as in `floor`."""
+    conventions: Sequence[Callable[..., Any]] = ()
+    """More references, for points at which several answers can be defended. An element may agree with any."""

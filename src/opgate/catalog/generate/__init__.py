@@ -1,0 +1,44 @@
+"""Makes samples for any entry, from its own samples and its domain."""
+
+from collections.abc import Iterator
+
+from opgate.catalog.case import Case
+from opgate.catalog.entry import Op, Sample
+from opgate.catalog.generate import attributes, elementwise, indices, shapes, values
+from opgate.catalog.generate.base import is_valid
+from opgate.catalog.generate.fuzz import random_sample
+from opgate.model import DType
+
+MAX_BASES = 4
+
+
+def deep_samples(op: Op, dtype: DType, framework: str) -> Iterator[Sample]:
+    """Yield the samples of each class that fits an op."""
+    bases = _bases(op, dtype)
+    for position, base in enumerate(bases):
+        candidates = [*(elementwise.samples(base) if op.pointwise else values.samples(base)), *shapes.long_sums(base)]
+        candidates += indices.from_the_end(base, framework)
+        if position == 0:
+            candidates += [*shapes.ranks(base), *shapes.broadcasts(base), *attributes.corners(base)]
+        for candidate in candidates:
+            if is_valid(Case(op, candidate, dtype)):
+                yield candidate
+
+
+def fuzz_samples(op: Op, dtype: DType, count: int, seed: int) -> Iterator[Sample]:
+    """Yield `count` random samples. Their names are the same whatever the seed."""
+    bases = _bases(op, dtype)
+    for number in range(count if bases else 0):
+        yield random_sample(bases[number % len(bases)], number, seed)
+
+
+def _bases(op: Op, dtype: DType) -> list[Case]:
+    """Return the cases that generated samples start from: the ordinary ones that differ in more than their shapes."""
+    if op.domain is None or op.pattern or op.verify:
+        return []
+    samples = op.samples_for(dtype)
+    ordinary = [sample for sample in samples if not sample.is_edge] or samples[:1]
+    distinct: dict[str, Sample] = {}
+    for sample in ordinary:
+        distinct.setdefault(repr((sample.attrs, [spec.dtype for spec in sample.inputs])), sample)
+    return [Case(op, sample, dtype) for sample in distinct.values()][:MAX_BASES]

@@ -1,0 +1,67 @@
+"""`opgate explain --script`: a stand-alone script for each distinct fault of a cell."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from opgate.gate.inputs import Inputs
+from opgate.model import Cell, Job, Result, UsageError, matches
+from opgate.pipeline.pipeline import Pipeline
+from opgate.results.manifest import Manifest
+from opgate.run.script import ScriptWriter
+
+SEPARATOR = f"\n# {'-' * 30} Another fault, in a script of its own {'-' * 30}\n"
+
+
+@dataclass(frozen=True)
+class _Failed:
+    result: Result
+    manifest: Manifest
+    job: Job
+
+
+def scripts(pipeline: Pipeline, inputs: Inputs, cell: Cell, tests: Sequence[str], python: str | None) -> str:
+    """Return the scripts for a cell's failed tests, or for those that match `tests`."""
+    failures = [each for each in _failures(inputs, cell) if not tests or matches(each.result.test, tests)]
+    if not failures:
+        which = f"matches {' or '.join(tests)}" if tests else "has a script"
+        raise UsageError(f"no failed test of {cell} {which}; drop --script to see its state and its tests")
+    texts: dict[str, str] = {}
+    with ScriptWriter(pipeline, python) as writer:
+        for each in _distinct(failures):
+            text = writer.script(each.manifest, each.job, each.result)
+            texts.setdefault(re.sub(r"(?m)^#.*", "", text), text)  # two samples may shrink to the same
+    return SEPARATOR.join(texts.values())
+
+
+def _failures(inputs: Inputs, cell: Cell) -> Iterator[_Failed]:
+    for folder in inputs.sessions:
+        if folder.manifest.spec.backend != cell.backend or folder.manifest.spec.dtype not in (None, cell.dtype):
+            continue
+        manifest = folder.whole_manifest()
+        jobs = {test: job for job in manifest.jobs for test in job.tests}
+        for result in folder.results():
+            if result.failed and result.aim == cell and result.test in jobs:
+                yield _Failed(result, manifest, jobs[result.test])
+
+
+def _distinct(failures: Sequence[_Failed]) -> list[_Failed]:
+    """Return one test for each failure on ordinary input, and for each other failure one from each class of input."""
+    ordinary = {each.result.fault for each in failures if not each.result.evidence.edge}
+    firsts: dict[object, _Failed] = {}
+    for each in sorted(failures, key=_preference):
+        fault = each.result.fault
+        firsts.setdefault((fault, "" if fault in ordinary else _class_of(each.result.evidence.sample)), each)
+    return list(firsts.values())
+
+
+def _preference(failed: _Failed) -> tuple[bool, ...]:
+    """Put catalog cases first, then ordinary ones, then the modes that have the plainest scripts."""
+    evidence = failed.result.evidence
+    return failed.job.open, evidence.edge, evidence.mode != "eager", evidence.mode != "static"
+
+
+def _class_of(sample: str) -> str:
+    """Return `nan` for `matrix+nan_short0`, and a sample's own name if it is not generated."""
+    _, is_generated, generated = sample.partition("+")
+    return re.split(r"[_\d+]", generated)[0] if is_generated else sample
