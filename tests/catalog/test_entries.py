@@ -19,3 +19,9 @@ def test_every_sample_has_a_reference_and_every_binding_can_be_written_out(op):
             for binding in filter(None, bindings):
                 call = bind(binding, sample.attrs, lambda _, each: each.long_name)
                 compile(script.traced("call", call, ["module"], case.inputs), op.name, "exec")
+
+
+def test_a_script_keeps_a_bindings_comparisons():
+    source = script.traced("call", lambda x: -x * (x != 0) * (x >= 1) // 2, ["x"])
+    assert "(x != 0)" in source
+    assert "(x >= 1)" in source

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from opgate.catalog import NUMBERS, Case, Domain, DType, Op, Tensor, sample, tensor
 from opgate.catalog.checks import check_of
 from opgate.catalog.generate import deep_samples, fuzz_samples
+from opgate.catalog.load import built_in
 from opgate.catalog.ranges import any_axes
 from opgate.catalog.samples import binary, unary
 
@@ -168,3 +169,34 @@ def test_each_input_and_each_output_has_a_gradient_case_alone():
     assert alone["pair-input1_alone"].arrays(True)["wanted"] == [1]
     from_sum = alone["pair-output1_alone"]
     assert math.isclose(from_sum.expected_gradients[0].values[0], from_sum.cotangents[1].values[0], rel_tol=1e-6)
+
+
+def test_a_weight_gets_awkward_values_too():
+    op = Op("mm", np.matmul, [sample("matrix", tensor(3, 8), tensor(8, 5))])
+    assert failing(op, DType.FP32, lambda x, y: x @ np.nan_to_num(y).clip(-3, 3)) == {"large_input1", "nan_input1"}
+
+
+def test_a_sample_is_left_out_where_the_reference_raises_or_overflows():
+    def textbook_softmax(x):
+        assert x.ndim == 2
+        return np.exp(x) / np.exp(x).sum(1, keepdims=True)
+
+    op = Op("softmax", textbook_softmax, [sample("rows", tensor(3, 8))], domain=Domain(shapes="any"))
+    names = {each.name for each in deep_samples(op, DType.FP32, "toy")}
+    assert "rows+tiny" in names
+    assert names.isdisjoint({"rows+rank5", "rows+offset", "rows+huge"})
+
+
+@pytest.mark.parametrize(
+    "fields", [{"shapes": "Any"}, {"values": (-1, 1)}, {"values": [(1, 0)]}, {"attrs": {"axis": 1}}]
+)
+def test_a_mistake_in_a_domain_names_its_field(fields):
+    with pytest.raises(ValueError, match=f"`{next(iter(fields))}` must"):
+        Domain(**fields)
+
+
+@pytest.mark.parametrize("dtype", [DType.BF16, DType.INT64])
+def test_every_built_in_entry_gives_samples_with_names_of_their_own(dtype):
+    for op in built_in():
+        names = [each.name for each in (*deep_samples(op, dtype, "paddle"), *fuzz_samples(op, dtype, 2, 0))]
+        assert len(set(names)) == len(names), op.name

@@ -41,3 +41,15 @@ class Domain:
     as in `sin`. With `exact`, nothing is rounded, as in `floor`."""
     conventions: Sequence[Callable[..., Any]] = ()
     """More references, for points at which several answers can be defended. An element may agree with any."""
+
+    def __post_init__(self) -> None:
+        for name, choices in (("shapes", ("fixed", "sizes", "any")), ("accuracy", ("absolute", "relative", "exact"))):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"Domain's `{name}` must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+        for bounds in self.values:
+            is_pair = isinstance(bounds, tuple | list) and len(bounds) == 2 and bounds[0] <= bounds[1]
+            if bounds is not None and not is_pair:
+                raise ValueError("Domain's `values` must list a pair for each input, as in [(-1, 1)]")
+        for name, values in self.attrs.items():
+            if isinstance(values, str) or not (callable(values) or isinstance(values, Sequence)):
+                raise ValueError(f"Domain's `attrs` must give {name} a list of values, or a function that lists them")

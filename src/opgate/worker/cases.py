@@ -64,7 +64,8 @@ class CatalogJob:
         try:
             body = self._runner.script(test.case, test.modes[-1], test.gradient)
         except TypeError as error:
-            raise UsageError(str(error)) from None
+            fix = "a script can hold only calls, operators and indexing"
+            raise UsageError(f"the binding of {test.case.op.name} cannot be written out ({error}); {fix}") from None
         if not body:
             raise UsageError("this runner cannot write a case out")
         return script.with_imports(body + ending(self._check(test), failure))

@@ -77,9 +77,13 @@ def _samples(cases: CatalogCases, op: Op) -> Iterator[Sample]:
     for sample in op.samples_for(cases.dtype):
         if cases.samples != "ordinary" or not sample.is_edge:
             yield sample
-    if cases.samples == "deep":
-        yield from deep_samples(op, cases.dtype, cases.framework)
-    yield from fuzz_samples(op, cases.dtype, cases.fuzz, cases.seed)
+    try:
+        if cases.samples == "deep":
+            yield from deep_samples(op, cases.dtype, cases.framework)
+        yield from fuzz_samples(op, cases.dtype, cases.fuzz, cases.seed)
+    except Exception as error:
+        fix = "correct its reference or its domain, or give it `domain=None`"
+        raise UsageError(f"no samples can be generated for {op.name} in {cases.dtype} ({error!r}); {fix}") from None
 
 
 def _tests_of_case(

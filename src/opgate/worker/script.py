@@ -13,7 +13,10 @@ import numpy as np
 
 from opgate.catalog import Array, Case, Tensor
 
-_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "matmul": "@", "pow": "**", "gt": ">", "lt": "<"}
+_OPERATORS = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "matmul": "@", "pow": "**"},
+    **{"gt": ">", "lt": "<", "ge": ">=", "le": "<=", "eq": "==", "ne": "!=", "and": "&", "or": "|", "xor": "^"},
+}
 
 
 class Code:
@@ -43,6 +46,12 @@ class Code:
         variable = f"t{len(self._lines)}"
         self._lines.append(f"{variable} = {self}({', '.join(arguments)})")
         return Code(variable, self._lines)
+
+    def __neg__(self) -> Code:
+        return Code(f"(-{self})", self._lines)
+
+    def __invert__(self) -> Code:
+        return Code(f"(~{self})", self._lines)
 
     def __iter__(self) -> Any:
         raise TypeError("a binding that unpacks a result cannot be written out; index the result")

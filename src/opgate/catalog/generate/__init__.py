@@ -27,7 +27,7 @@ def deep_samples(op: Op, dtype: DType, framework: str) -> Iterator[Sample]:
 
 def fuzz_samples(op: Op, dtype: DType, count: int, seed: int) -> Iterator[Sample]:
     """Yield `count` random samples. Their names are the same whatever the seed."""
-    bases = _bases(op, dtype)
+    bases = _bases(op, dtype) if count else []
     for number in range(count if bases else 0):
         yield random_sample(bases[number % len(bases)], number, seed)
 

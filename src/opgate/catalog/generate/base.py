@@ -88,14 +88,26 @@ def is_valid(case: Case) -> bool:
         if spec.distinct and case.sample.generated and np.unique(values).size < min(values.size, _room(case, spec)):
             return False
     where = domain_of(case).where
-    if where and not where(case):
+    try:
+        if where and not where(case):
+            return False
+    except (ValueError, IndexError):  # an axis that this shape lacks, say
         return False
+    return _has_a_reference(case)
+
+
+def _has_a_reference(case: Case) -> bool:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            return all(output.values.size <= MAX_ELEMENTS for output in case.expected)
-    except (ValueError, IndexError, ArithmeticError, RuntimeWarning):
+            outputs = [output.values for output in case.expected]
+    except Exception:
         return False
+    if any(output.size > MAX_ELEMENTS for output in outputs):
+        return False
+    # Between finite inputs and a NaN, the reference itself has overflowed, as a textbook softmax does.
+    has_finite_inputs = all(np.isfinite(values).all() for values in case.values)
+    return case.op.pointwise or not has_finite_inputs or not any(np.isnan(output).any() for output in outputs)
 
 
 def _room(case: Case, spec: Input) -> float:

@@ -1,4 +1,4 @@
-"""Awkward values for an op that is not pointwise. They go into the first input that may vary."""
+"""Awkward values for an op that is not pointwise. They go into one input at a time."""
 
 import math
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from opgate.catalog.samples import OFF_WIDTH
 from opgate.catalog.tensors import Array
 from opgate.model import DType
 
+MAX_INPUTS = 3
 SPECIALS = {"nan": math.nan, "infinite": math.inf, "minus_infinite": -math.inf}
 # Powers of two, so that nothing is rounded into a tie. The square of the largest still fits in fp32.
 FACTORS = {"tiny": 2.0**-40, "large": 2.0**8, "huge": 2.0**20}
@@ -33,11 +34,27 @@ def samples(base: Case) -> Iterator[Sample]:
     if not base.inputs[first].dtype.is_float:
         return
     yield from _with_values(base, "zero", first, _planted(base.values[first], 0))
+    for position in varied[1:MAX_INPUTS]:
+        yield from _in_another_input(base, position)
     if not domain_of(base).special:
         return
     for suffix, case in _at_each_width(base, first):
         for name, number in SPECIALS.items():
             yield from _with_values(case, f"{name}{suffix}", first, _planted(case.values[first], number))
+
+
+def _in_another_input(base: Case, position: int) -> Iterator[Sample]:
+    """Yield a few of the classes for a weight, a bias or a second operand."""
+    values = base.values[position]
+    dtype = base.inputs[position].dtype
+    if not dtype.is_float:
+        return
+    large = (FP16_FACTORS if dtype is DType.FP16 else FACTORS)["large"]
+    for sample in _with_values(base, f"large_input{position}", position, values * large):
+        yield sample.forward_only()
+    if domain_of(base).special:
+        for sample in _with_values(base, f"nan_input{position}", position, _planted(values, math.nan)):
+            yield sample.forward_only()
 
 
 def _magnitudes(values: Array, dtype: DType) -> Iterator[tuple[str, Array]]:

@@ -232,12 +232,17 @@ TORCH = Aten("convolution", torch_conv, grad="convolution_backward")
 TORCH_TRANSPOSE = replace(TORCH, call=partial(torch_conv, back=True))
 
 
+def has_finite_filter(case: Case) -> bool:
+    """A kernel may skip the padding or multiply by it, which differ for a NaN."""
+    return bool(np.isfinite(case.values[1]).all())
+
+
 def fits(case: Case) -> bool:
     """The dilated filter must fit into the padded input."""
     attrs = case.sample.attrs
     x, w = case.values[:2]
     room = np.add(x.shape[2:], attrs["padding"][::2]) + attrs["padding"][1::2]
-    return bool((np.subtract(w.shape[2:], 1) * attrs["dilation"] < room).all())
+    return has_finite_filter(case) and bool((np.subtract(w.shape[2:], 1) * attrs["dilation"] < room).all())
 
 
 def geometry(rank: int) -> Domain:
@@ -262,6 +267,8 @@ def quantised_op(name: str, reference: Callable[..., Array], samples: Sequence[S
         steps=0 if scale == 1 else 1,  # without a scale, nothing is rounded
     )
 
+
+PADDED_DOMAIN = Domain(where=has_finite_filter)
 
 OPS = [
     Op(
@@ -312,15 +319,22 @@ OPS = [
         dtypes=(DType.FP32, DType.BF16),
         old_ir=old_conv("conv2d_transpose", is_test=True),
     ),
-    Op("fused_conv2d", partial(fused, conv), [*FUSED2D, RESIDUAL2D], old_ir=old_conv("fused_conv2d")),
+    Op(
+        "fused_conv2d",
+        partial(fused, conv),
+        [*FUSED2D, RESIDUAL2D],
+        old_ir=old_conv("fused_conv2d"),
+        domain=PADDED_DOMAIN,
+    ),
     quantised_op("fused_conv2d", partial(fused, conv), FUSED2D, scale=0.75),
     replace(quantised_op("fused_conv2d", partial(fused, conv), FUSED2D), samples=UNSCALED2D),
-    Op("fused_conv3d", partial(fused, conv), FUSED3D, old_ir=old_conv("fused_conv3d")),
+    Op("fused_conv3d", partial(fused, conv), FUSED3D, old_ir=old_conv("fused_conv3d"), domain=PADDED_DOMAIN),
     Op(
         "convolution",
         partial(fused, conv),
         [biased(PADDED, 3), biased(case("line", (2, 2, 6), (3, 2, 3), stride=[2], padding=[1, 1]), 3)],
         torch=TORCH,
         grad=True,
+        domain=PADDED_DOMAIN,
     ),
 ]
