@@ -100,13 +100,14 @@ class Pipeline:
         if self.assumed_digest:
             return self.assumed_digest
         backends = {name: replace(backend, ci=None) for name, backend in self.config.backends.items()}
-        what_runs = msgspec.to_builtins(replace(self.config, backends=backends, gate=GateConfig(), ci=CiHost()))
+        config = replace(self.config, backends=backends, gate=GateConfig(), ci=CiHost())
+        what_runs = msgspec.to_builtins(config, order="deterministic")
         what_runs["waivers"] = None
         for name, suite in self.config.suites.items():
             for key in fields(suite):
                 if key.metadata == ADDED_KEY and getattr(suite, key.name) == key.default:
                     del what_runs["suites"][name][key.name]
-        return hashlib.sha256(msgspec.json.encode(what_runs, order="deterministic")).hexdigest()
+        return hashlib.sha256(msgspec.json.encode(what_runs)).hexdigest()
 
     @cached_property
     def sessions(self) -> dict[str, Session]:

@@ -140,7 +140,7 @@ class TorchRunner(Runner):
         imports = "".join(f"import {module}\n" for module in self._extensions())
         if mode == "eager" and case.inputs and not case.sample.is_strided and not case.op.verify:
             lines = plain_script.eager(case, gradient, self._binding(case), self.device)
-            return "\n".join([f"import torch\n{imports}", *lines, ""])
+            return "\n".join([f"import numpy as np\nimport torch\n{imports}", *lines, ""])
         function, arguments = self._mode(case, mode, gradient)
         argument_lines = "".join(f"    {key}={script.literal(value)},\n" for key, value in arguments.items())
         run = f"{imports}torch.manual_seed({SEED})\ngot = {function.__name__}(\n    call,\n{argument_lines})\n"
