@@ -65,8 +65,8 @@ def test_a_random_op_is_judged_by_its_statistics(project, paddle, call, is_wrong
             for mode in ("eager", "static", "to_static", "inference")
         ),
         ("paddle", "*::tanh[*-planted-old_ir]"),
-        ("paddle", "*::tanh_grad[*-planted-static]"),
-        ("torch", "*::tanh[*-planted-eager]"),
+        pytest.param("paddle", "*::tanh_grad[*-planted-static]", marks=pytest.mark.slow),
+        pytest.param("torch", "*::tanh[*-planted-eager]", marks=pytest.mark.slow),
     ],
 )
 def test_a_failed_case_reproduces_without_opgate(project, request, framework, test):

@@ -52,7 +52,8 @@ def test_each_change_blocks_unless_a_waiver_accepts_it(project, kind, waived):
 def test_what_was_already_there_or_got_better_does_not_block(project, before, after, note):
     ran = compare(project, before, after)
     assert ran.code == 0
-    assert [each["kind"] for each in ran.json["findings"]] == note.split()
+    # The synthetic results do not say which corruptions were tried, which gets a note of its own.
+    assert [each["kind"] for each in ran.json["findings"] if each["kind"] != "zeros_only"] == note.split()
     assert (project.out / "summary.md").read_text().split("\n")[2] == "### This change"
 
 

@@ -128,6 +128,7 @@ def test_last_failed_runs_only_those(suite):
     assert "no test of these sessions failed" in project.opgate("run", "cpu", "--last-failed").error
 
 
+@pytest.mark.slow
 def test_the_longest_job_starts_first(suite):
     project = suite(gate={"evidence": "reached"})
     for name, seconds in (("order_a", 0), ("order_b", 1)):

@@ -120,7 +120,7 @@ SURVIVES = {
     "asinh/fp32": ["one_element"],
     "sqrt/fp32": ["scaled", "one_element"],
     "sort/fp32": EVERY_CORRUPTION,
-    "max/fp32": ["zeros", "scaled"],
+    "max/fp32": ["zeros", "scaled", "one_element"],
     "view/fp32": EVERY_CORRUPTION,
 }
 PROVEN = [

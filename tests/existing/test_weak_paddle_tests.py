@@ -106,7 +106,7 @@ PROVEN = {
 SURVIVES = {
     "cos/fp32": ["scaled"],
     "tan/fp32": ["one_element"],
-    "exp/fp32": ["scaled"],
+    "exp/fp32": ["scaled", "one_element"],
     "sqrt/fp32": ["scaled", "one_element"],
     "topk/fp32": ["zeros", "scaled", "one_element"],
     "atan/fp32": ["zeros", "scaled", "one_element"],

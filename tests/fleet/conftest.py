@@ -3,7 +3,9 @@ import pytest
 from harness import Project
 
 
-def write_pipeline(project, paddle, ops=("tanh", "tanh_grad", "exp", "exp_grad", "expm1", "abs", "sqrt"), **keys):
+def write_pipeline(
+    project, paddle, ops=("tanh", "tanh_grad", "tanh_triple_grad", "exp", "exp_grad", "expm1", "abs", "sqrt"), **keys
+):
     backend = {"dtypes": ["fp32", "fp64"], "ops": ops, "python": paddle, "ci": {"shards": 3}}
     project.pipeline({"cpu": backend}, suites={"catalog": {"kind": "catalog", "samples": "ordinary"}}, **keys)
     return project

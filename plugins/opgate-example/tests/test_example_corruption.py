@@ -56,7 +56,7 @@ def calls(tmp_path_factory, paddle):
 
 @pytest.mark.parametrize(
     ("corruption", "values"),
-    [("zeros", [[0, 0], [0, 0]]), ("scaled", [[24, 0], [72, 96]]), ("one_element", [[25, 0], [75, 0]])],
+    [("zeros", [[0, 0], [0, 0]]), ("scaled", [[24, 0], [72, 96]]), ("one_element", [[25, 0], [75, 200]])],
 )
 def test_a_corruption_reaches_the_devices_memory(calls, corruption, values):
     assert calls[corruption] == {"values": values, "changed": True, "place": "Place(example:0)"}

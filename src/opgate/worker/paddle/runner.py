@@ -133,7 +133,16 @@ class PaddleRunner(Runner):
         if is_plain and mode in ("eager", "static"):
             write = plain_script.eager if mode == "eager" else plain_script.static
             set_up = script.statements(lambda module: self._set_up(module, case), ["paddle"])
-            return "\n".join(["import numpy as np", "import paddle", "", *set_up, *write(case, gradient, self._binding(case, mode)), ""])
+            return "\n".join(
+                [
+                    "import numpy as np",
+                    "import paddle",
+                    "",
+                    *set_up,
+                    *write(case, gradient, self._binding(case, mode)),
+                    "",
+                ]
+            )
         if mode == "old_ir":
             first_parameter = "add"
             call = "call"
