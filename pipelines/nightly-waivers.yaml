@@ -90,13 +90,6 @@
   build: 3.3.1
 
 - backend: cpu
-  op: [logsumexp, logsumexp_grad]
-  test: ['*+fuzz*', '*+rank*']
-  fails: 'error: ValueError: (InvalidArgument) The input tensor X''s dimensions of logsumexp should be less or equal than #. [Hint: Expected input_ran'
-  reason: logsumexp refuses more than four dimensions.
-  build: 3.3.1
-
-- backend: cpu
   op: logsumexp
   test: '*+infinite*'
   fails: 'mismatch: output 0: wrong value'

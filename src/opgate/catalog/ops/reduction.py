@@ -161,6 +161,8 @@ SCAN_SAMPLES = [
     sample("off_width", tensor(OFF_WIDTH, low=0, high=1), axis=0).edge().forward_only(),
     sample("first_axis", tensor(3, 4), axis=0).strided(),
 ]
+UP_TO_4D = replace(OVER_AXES, where=lambda case: case.values[0].ndim <= 4)
+"""Paddle documents this limit for logsumexp."""
 RANKING = replace(OVER_ONE_AXIS, special=False)
 positive_raw = partial(raw, low=1, high=3)
 
@@ -174,7 +176,9 @@ OPS = [
     reduction(
         "prod", np.prod, prod_samples, WIDE, torch=Aten("prod", torch_prod), grad=True, out=same, domain=OVER_ONE_AXIS
     ),
-    reduction("logsumexp", logsumexp, logsumexp_samples, FLOATS, torch=torch_over("logsumexp"), grad=True),
+    reduction(
+        "logsumexp", logsumexp, logsumexp_samples, FLOATS, torch=torch_over("logsumexp"), grad=True, domain=UP_TO_4D
+    ),
     reduction("all", np.all, truth_samples, WIDE, torch=torch_over("all")),
     reduction("any", np.any, truth_samples, WIDE, torch=torch_over("any")),
     reduction("argmax", np.argmax, arg_samples, NUMBERS, torch="argmax", out=index, domain=RANKING),
