@@ -1,12 +1,13 @@
 # Paddle's own test folders, unmodified. Point `source`, or OPGATE_SOURCE, at a checkout, and give each backend
-# the wheel that was built from it.
+# the wheel that was built from it. The cards also replay the calls of test/legacy_test, so record those first:
+#   opgate record --pipeline pipelines/paddle.yaml --suite legacy -o pipelines/legacy.trace
 version: 1
 framework: paddle
 source: ../../Paddle
 backends:
   onednn:
     dtypes: [fp32, fp16, bf16, int8, uint8]
-    install: [paddlepaddle==3.3.1, scipy]
+    install: [paddlepaddle==3.3.1, scipy, parameterized, hypothesis]
   xpu:
     arch: kl3
     dtypes: [fp32, fp16, bf16, int64, int32, int8, bool]
@@ -42,3 +43,8 @@ suites:
     <<: *on_cards
     backends: [dcu, cuda]
     paths: [test/legacy_test/test_*.py]
+  replay:
+    kind: replay
+    backends: [xpu, dcu, cuda]
+    traces: [legacy.trace]
+    max_calls: 12

@@ -11,8 +11,8 @@ import numpy as np
 
 from opgate.catalog.case import Case, expected_tensor
 from opgate.catalog.compare import RELATIVE, Allowance, finite_magnitude, with_mean
-from opgate.catalog.domain import Domain
 from opgate.catalog.entry import Generated, Input
+from opgate.catalog.generate.base import domain_of
 from opgate.catalog.gradient import Slope, Slopes, sum_to
 from opgate.catalog.tensors import Array, Tensor, seeded
 from opgate.model import DType
@@ -70,13 +70,9 @@ def gradient_allowances(case: Case) -> tuple[list[Tensor], list[Allowance]]:
     return gradients, allowances
 
 
-def _domain(case: Case) -> Domain:
-    return case.op.domain or Domain()
-
-
 def _of_floats(case: Case, expected: Tensor, spread: Array) -> Allowance:
     values = expected.values
-    accuracy = _domain(case).accuracy
+    accuracy = domain_of(case).accuracy
     scale = finite_magnitude(values) if case.op.pointwise else with_mean(values)
     extra = spread + _length_error(case) * scale + UNDERFLOW[expected.dtype]
     if accuracy == "exact":
@@ -103,7 +99,7 @@ def _length_error(case: Case) -> float:
 
 def _nearby_inputs(case: Case, values: Sequence[Array] | None = None) -> Iterator[list[Array]]:
     """Yield the inputs with each number moved by a few rounding errors, up or down."""
-    if _domain(case).accuracy == "exact" and values is None:
+    if domain_of(case).accuracy == "exact" and values is None:
         return
     # An op that takes integers and gives floats converts them first.
     dtype = case.dtype if case.dtype.is_float else case.expected[0].dtype
@@ -140,7 +136,7 @@ def _spread(case: Case, expected: Tensor, neighbours: Sequence[Array]) -> Array:
 
 
 def _under_conventions(case: Case) -> Iterator[Case]:
-    for convention in _domain(case).conventions:
+    for convention in domain_of(case).conventions:
         yield replace(case, op=replace(case.op, reference=convention))
 
 

@@ -56,6 +56,16 @@ class Case:
         return [self._draw(spec, f"input {position}") for position, spec in enumerate(self.sample.inputs)]
 
     @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Return the shapes of the inputs."""
+        return [operand.values.shape for operand in self.inputs]
+
+    @property
+    def is_strided(self) -> bool:
+        """Return whether an input is not contiguous."""
+        return self.sample.is_strided
+
+    @property
     def values(self) -> list[Array]:
         """Return the values of the inputs."""
         return [operand.values for operand in self.inputs]

@@ -172,6 +172,24 @@ def build_parser() -> Parser:
     explain.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
     _python(explain)
     _out(explain)
+
+    record = command("record", "record the kernel calls of a script, a module or a pytest suite", json=False)
+    record.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help="the trace to write")
+    _python(record)
+    record.add_argument("--suite", metavar="NAME", help="record this pytest suite of the pipeline")
+    record.add_argument("--test", action="append", default=[], metavar="GLOB", help="only its tests with these ids")
+    record.add_argument("-j", "--jobs", type=_count, metavar="N", help="its files at a time (default: by cores)")
+    record.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module, and its arguments")
+    record.add_argument("words", nargs=argparse.REMAINDER, metavar="-- SCRIPT", help="a script, and its arguments")
+
+    needs = command("needs", "list the kernels that a recorded workload needs on a backend, worst first")
+    needs.add_argument("trace", type=Path, metavar="TRACE")
+    needs.add_argument("backend", type=str.lower, metavar="BACKEND")
+    needs.add_argument("--dtype", metavar="D", help="ask for this precision in place of the recorded one")
+    needs.add_argument("--source", type=Path, metavar="DIR", help="read a source tree, with no card and no build")
+    needs.add_argument("--arch", type=str.lower, metavar="A", help="with --source, the generation of cards")
+    _python(needs)
+    _out(needs)
     return parser
 
 

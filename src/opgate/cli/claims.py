@@ -63,14 +63,19 @@ def _with_arch(pipeline: Pipeline, backend: Name, arch: Name) -> Pipeline:
     return replace(pipeline, config=replace(pipeline.config, backends=backends))
 
 
-def _of_source(arguments: Namespace, root: Path) -> int:
+def source_claims(arguments: Namespace, root: Path) -> SourceClaims:
+    """Return what a source tree claims for the command's backend."""
     name = arguments.backend
     arch = arguments.arch or _arch_in_pipeline(arguments)
     source = loader.load(name).source(arch)
     if source is None:
         for_arch = f" for {arch}" if arch else ""
         raise UsageError(f"the {name} plugin describes no source{for_arch}; check --arch, or drop --source")
-    claims = SourceClaims(name, read_tree(root, source, home() / "claims"))
+    return SourceClaims(name, read_tree(root, source, home() / "claims"))
+
+
+def _of_source(arguments: Namespace, root: Path) -> int:
+    claims = source_claims(arguments, root)
     drift = list(claims.drift())
     listed = claims.reading.listed or []
     if arguments.json:

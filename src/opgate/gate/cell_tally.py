@@ -93,6 +93,11 @@ class CellTally:
         return State.UNTESTED
 
     @property
+    def is_proven(self) -> bool:
+        """Return whether the results so far prove the cell."""
+        return self.state is State.PROVEN or (self.state is State.REACHED and self.proof.is_complete)
+
+    @property
     def waived(self) -> bool:
         """Return whether the cell fails or falls back, and a waiver covers each test that does so."""
         return self.state in (State.FAILED, State.FALLBACK) and not self.has_unwaived_fault

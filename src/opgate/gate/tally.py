@@ -15,6 +15,7 @@ from opgate.gate.verdict import Finding, State, Verdict, advisory, failing
 from opgate.gate.waivers import WaiverLookup
 from opgate.junit.counting import Totals
 from opgate.model import Cell, Failure, FindingKind, Outcome, Result
+from opgate.model.proof import Trial
 from opgate.model.secrets import redact
 from opgate.pipeline.waiver_index import Subject
 from opgate.pipeline.waivers import Waiver
@@ -47,6 +48,8 @@ class Tally:
         self._waivers = waivers
         self._flaky_fails = flaky_fails
         self._old_failures = old_failures
+        self._replayed: dict[tuple[Trial, tuple[Cell, ...]], tuple[Result, Manifest]] = {}
+        """The trials that rest on a reference of their own backend, with that reference and their first test."""
         self._findings: list[Finding] = []
         self._counts: Counter[tuple[FindingKind, bool]] = Counter()
 
@@ -73,6 +76,13 @@ class Tally:
                 self.cells[result.aim].unregistered.add(result.evidence.unregistered)
         return True
 
+    def credit_replays(self) -> None:
+        """Count the trials of the replays whose reference is proven by other means. Call this after the last result."""
+        proven = {cell for cell, cell_tally in self.cells.items() if cell_tally.is_proven}
+        for (trial, relies_on), (result, manifest) in self._replayed.items():
+            if trial.cell not in proven and proven.issuperset(relies_on):
+                self.cells[trial.cell].add_trial(trial, result, manifest)
+
     def findings(self) -> Iterator[Finding]:
         """Yield the findings about tests, and the number that were not listed of each kind."""
         yield from self._findings
@@ -94,12 +104,16 @@ class Tally:
         tried = set()
         for trial in evidence.trials:
             tried.add(trial.cell)
-            if trial.cell.backend == manifest.spec.backend and not evidence.flaky:
+            if trial.cell.backend != manifest.spec.backend or evidence.flaky:
+                continue
+            if evidence.relies_on:
+                self._replayed.setdefault((trial, evidence.relies_on), (result, manifest))
+            else:
                 self.cells[trial.cell].add_trial(trial, result, manifest)
         for cell in evidence.entered or ():
             if cell.backend == manifest.spec.backend:
                 # Format 1, a command's report and a witness that knows only zeros have no trials.
-                is_proven = cell in evidence.proves and cell not in tried and not evidence.flaky
+                is_proven = cell in evidence.proves and cell not in tried and not (evidence.flaky or evidence.relies_on)
                 self.cells[cell].add(State.PROVEN if is_proven else State.REACHED, result.test, manifest)
         for cell in evidence.on_cpu:
             if cell.backend == manifest.spec.backend and cell != result.aim:

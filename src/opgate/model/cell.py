@@ -49,6 +49,11 @@ class DType(StrEnum):
         """Return whether this is a real floating-point type."""
         return self in _LONG_NAMES
 
+    @property
+    def is_complex(self) -> bool:
+        """Return whether this is a complex type."""
+        return self in (DType.COMPLEX64, DType.COMPLEX128)
+
 
 _LONG_NAMES = {
     DType.FP64: "float64",

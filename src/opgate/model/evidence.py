@@ -21,7 +21,9 @@ class Evidence:
     """The kernels of which the test noticed no corruption: its aim, or any under a witness that knows only zeros."""
     trials: tuple[Trial, ...] = ()
     method: str = ""
-    """`reference`, `corruption` or `ZEROS_ONLY`."""
+    """`reference`, `replay`, `corruption` or `ZEROS_ONLY`."""
+    relies_on: tuple[Cell, ...] = ()
+    """The backend's own kernels that gave a replay's reference. Its trials count only if other tests prove these."""
     composite: tuple[Cell, ...] = ()
     """The ops that ran, and only passed their work on to other kernels of the backend."""
     on_cpu: tuple[Cell, ...] = ()

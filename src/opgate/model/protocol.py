@@ -16,6 +16,7 @@ from opgate.model.job import Build, Job
 from opgate.model.patterns import Filter
 from opgate.model.proof import Corruption, Output
 from opgate.model.result import Outcome, Result
+from opgate.model.trace import Call
 
 PICKLE_PROTOCOL = 4
 """Fixed, because the two sides may run different versions of Python."""
@@ -71,6 +72,16 @@ class CatalogCases:
     """`ordinary`, `all` or `deep`."""
     fuzz: int
     seed: int
+    rehearse: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedCalls:
+    """The calls that a replay suite has in one session, by op and by name."""
+
+    suite: str
+    dtype: DType
+    calls: dict[str, dict[str, Call]]
     rehearse: bool
 
 
@@ -172,6 +183,33 @@ class ShrinkCase:
 
 
 @dataclass(frozen=True)
+class ListReplays:
+    """Asks for `Listed`."""
+
+    calls: RecordedCalls
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunReplays:
+    """Asks to replay calls of one op."""
+
+    calls: RecordedCalls
+    tests: tuple[str, ...]
+    tolerances: dict[str, Tolerance]
+    do_not_run: DoNotRun
+    lock: str
+    """The file that a host's jobs lock while they replay a huge call."""
+
+
+@dataclass(frozen=True)
+class WriteReplayScript:
+    """Asks for a `Script` of the one replay that `run` names."""
+
+    run: RunReplays
+    failure: Failure
+
+
+@dataclass(frozen=True)
 class FindFileNames:
     """Asks for the `FileNames` that a project's pytest settings give these folders."""
 
@@ -220,6 +258,9 @@ Request = (
     | RunCases
     | WriteScript
     | ShrinkCase
+    | ListReplays
+    | RunReplays
+    | WriteReplayScript
     | FindFileNames
     | RunPytest
     | RunCommand
@@ -319,6 +360,8 @@ class TestStarted:
     test: str
     evidence: Evidence = NO_EVIDENCE
     """What is known of the test before it runs."""
+    is_preparing: bool = False
+    """Only the test's reference runs so far, so a crash or a hang leaves the test skipped."""
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "survived": _cells,
     "trials": _trials,
     "method": str,
+    "relies_on": _cells,
     "composite": _cells,
     "on_cpu": _cells,
     "implementations": _words,

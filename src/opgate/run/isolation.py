@@ -128,10 +128,11 @@ class IsolatedTests:
         evidence = NO_EVIDENCE
         started = time.monotonic()
         has_run_tests = False
+        is_preparing = False
         is_done = False
         for event in process.events(self._limits.timeout):
             match event:
-                case protocol.TestStarted(test, evidence):
+                case protocol.TestStarted(test, evidence, is_preparing):
                     running = test
                     started = time.monotonic()
                     self._ended = has_run_tests and test == self._job.stand_in
@@ -152,6 +153,9 @@ class IsolatedTests:
 
         if is_done and process.code == 0:
             return self._device_error_at_exit(process) if self._job.open else None
+        if running is not None and is_preparing:
+            message = f"it has no reference: on the CPU, the process {process.ending()}"
+            return Result(running, Outcome.SKIPPED, message=message, aim=self._recorder.planned().get(running))
         if running is not None:
             subject = "after its last test, the file's process" if self._ended else "the test's process"
             output = process.output()

@@ -2,6 +2,7 @@
 
 KINDS = {
     "catalog": "opgate.suites.catalog:CatalogSuite",
+    "replay": "opgate.suites.replay:ReplaySuite",
     "pytest": "opgate.suites.pytest:PytestSuite",
     "command": "opgate.suites.command:CommandSuite",
 }

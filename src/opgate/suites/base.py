@@ -15,6 +15,7 @@ from opgate.model.folders import Folders
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, and needs none of these
     from opgate.model.protocol import Listed
+    from opgate.model.spool import Spool
     from opgate.suites.context import JobContext, SuiteContext
 
 
@@ -117,6 +118,10 @@ class Suite(ABC):
     def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
         """Return the files and folders that decide the jobs' results, beside the backend's installed packages."""
         return []
+
+    def recorded(self, name: str, spool: Spool) -> Suite:
+        """Return the suite with the calls of its passing tests written to a spool."""
+        raise UsageError(f"the suite {name} cannot be recorded; name one of `kind: pytest`")
 
     def script(self, context: JobContext, test: str, failure: Failure) -> str:
         """Return a stand-alone script that shows one test's failure without opgate."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,12 +11,11 @@ from opgate.document.types import ADDED_KEY, Count, SampleCount
 from opgate.model import DType, Failure, FailureKind, Job
 from opgate.model.folders import Folders
 from opgate.suites.base import Suite, WorkerSetup
+from opgate.suites.cases import DEFAULT_ENV, remaining_tests, with_command
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so the protocol is imported where it is used
     from opgate.model.protocol import CatalogCases, Listed, RunCases
     from opgate.suites.context import JobContext, SuiteContext
-
-DEFAULT_ENV = {"MALLOC_PERTURB_": "165"}  # uninitialised output is the same wrong value every time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +48,7 @@ class CatalogSuite(Suite):
         return context.ask(ListCases(self._cases(context)), Listed)
 
     def run_job(self, context: JobContext) -> None:
-        context.run_tests(lambda _: self._request(context, self._remaining(context)))
+        context.run_tests(lambda _: self._request(context, remaining_tests(context)))
 
     def op_modules(self, folders: Folders) -> tuple[str, ...]:
         return tuple(str(folders.resolve(module)) for module in self.modules)
@@ -63,11 +61,7 @@ class CatalogSuite(Suite):
 
         run = self._request(context, [test])
         steps = () if failure.kind is FailureKind.TIMEOUT else context.shrink(ShrinkCase(run, failure))
-        text = context.ask(WriteScript(run, failure, steps), Script).text
-        words = [f"{name}={value}" for name, value in DEFAULT_ENV.items()]
-        # Only the names of the pipeline's own variables: their values may be secrets.
-        words += [f"{name}=..." for name in context.variables]
-        return f"# Run with: {shlex.join(words)} python THIS_FILE\n{text}"
+        return with_command(context.ask(WriteScript(run, failure, steps), Script).text, context)
 
     def _cases(self, context: SuiteContext) -> CatalogCases:
         from opgate.model.protocol import CatalogCases
@@ -83,11 +77,6 @@ class CatalogSuite(Suite):
             seed=context.seed or 0,
             rehearse=context.rehearsal,
         )
-
-    def _remaining(self, context: JobContext) -> list[str]:
-        done = context.results()
-        wanted = [context.only] if context.only else context.planned()
-        return [test for test in wanted if test not in done]
 
     def _request(self, context: JobContext, tests: Sequence[str]) -> RunCases:
         from opgate.model.protocol import RunCases

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +18,7 @@ from opgate.suites.pytest_files import find_files, find_folders, is_named
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so the protocol is imported where it is used
     from opgate.model.protocol import Listed, ProofPlan, RunPytest
+    from opgate.model.spool import Spool
     from opgate.suites.context import JobContext, SuiteContext
 
 SETTINGS_FILES = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
@@ -96,6 +97,10 @@ class PytestSuite(Suite):
 
     def import_folders(self, folders: Folders) -> list[Path]:
         return [folders.locate(entry) for entry in self.pythonpath]
+
+    def recorded(self, name: str, spool: Spool) -> Suite:
+        args = (*self.args, "-p", "opgate.worker.recording.tests")
+        return replace(self, args=args, env={**self.env, **spool.as_environment()}, retries=0)
 
     def list_jobs(self, context: SuiteContext) -> Listed:
         from opgate.model.protocol import FileNames, FindFileNames, Listed

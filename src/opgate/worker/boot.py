@@ -28,17 +28,26 @@ class Lender:
 
 
 def main() -> None:
-    """Serve the controller. The arguments are the control socket, the lent packages and the worker's settings."""
+    """Serve the controller, or record a workload.
+
+    The arguments are the control socket, the lent packages and the worker's settings; or `record`, the lent packages
+    and the workload's command line.
+    """
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("opgate's worker needs Python 3.10 or newer; use a newer interpreter")
-    control, lent, settings = sys.argv[1:]
+    control, lent, *rest = sys.argv[1:]
     own_folder = os.path.dirname(__file__)  # noqa: PTH120
     sys.path[:] = [entry for entry in sys.path if entry != own_folder]
     sys.meta_path.insert(0, Lender(json.loads(lent)))
+    if control == "record":
+        from opgate.worker.recording.workload import run
+
+        run(rest)
+        return
     from opgate.model.protocol import WorkerSettings
     from opgate.worker.server import serve
 
-    serve(int(control), WorkerSettings(**json.loads(settings)))
+    serve(int(control), WorkerSettings(**json.loads(rest[0])))
 
 
 if __name__ == "__main__":

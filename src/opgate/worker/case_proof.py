@@ -8,7 +8,7 @@ from opgate.catalog.compare import Check
 from opgate.catalog.corruption import corrupted
 from opgate.model import Cell
 from opgate.model.proof import CORRUPTIONS, Corruption, Output, Proof, Trial
-from opgate.worker.witness import Witness, corruptions_of
+from opgate.worker.witness import Sighting, Witness, corruptions_of, evidence_of
 
 
 class CaseProver:
@@ -18,6 +18,19 @@ class CaseProver:
         self._witness = witness
         self._knows_outputs = corruptions_of(witness) == CORRUPTIONS
         self._proofs: dict[Cell, Proof] = defaultdict(Proof)
+
+    def trials(
+        self,
+        cell: Cell,
+        calls: Sequence[Sighting],
+        check: Check,
+        outputs: Sequence[Tensor],
+        run: Callable[[], list[Tensor]],
+    ) -> list[Trial]:
+        """Return which corruptions of a cell's `calls` a passing check notices. `run` gives the outputs again."""
+        if all(call.outputs is None for call in calls):
+            return self.on_host(cell, check, outputs)
+        return [self.on_device(trial, check, run) for trial in evidence_of(calls, cell.backend).trials]
 
     def on_host(self, cell: Cell, check: Check, actual: Sequence[Tensor]) -> list[Trial]:
         """Return trials for a kernel whose outputs are simply those that the case got. Nothing runs again."""

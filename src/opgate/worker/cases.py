@@ -1,33 +1,23 @@
 """Runs catalog tests under the witness."""
 
-import re
 import time
-import traceback
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
 from opgate.catalog import Tensor
 from opgate.catalog.checks import check_of
 from opgate.catalog.compare import Check, Mismatch
-from opgate.model import DType, Evidence, Failure, FailureKind, Outcome, Result, UsageError, protocol
-from opgate.model.failure import SEPARATOR
-from opgate.model.proof import Corruption, Trial, cells_proven_by
-from opgate.model.secrets import redact
+from opgate.model import DType, Evidence, Failure, Outcome, Result, UsageError, protocol
+from opgate.model.proof import Corruption, Trial
 from opgate.worker import script
 from opgate.worker.case_proof import CaseProver
+from opgate.worker.case_results import explained, mismatched, raised, with_sightings
 from opgate.worker.listing import CatalogTest, list_tests
-from opgate.worker.log import SHOWN, Log
 from opgate.worker.rehearsal import Widened, narrowed
 from opgate.worker.reporter import Reporter
-from opgate.worker.runner import NoSuchFormError, NoSuchOpError, Runner
+from opgate.worker.runner import NoSuchFormError, Runner
 from opgate.worker.script_ending import ending
-from opgate.worker.witness import Route, Sighting, Witness, cells_by, evidence_of
-
-# Paddle begins some messages with the Python stack that built the op, which is opgate's own.
-_FRAMES = re.compile(r'In (user|transformed) code:|^ *File ".*", line \d+, in .*\n.*', re.MULTILINE)
-MAX_MESSAGE = 300
-LOGGED_LINES = 3
+from opgate.worker.witness import Route, Sighting, Witness, cells_by
 
 
 class CatalogJob:
@@ -50,7 +40,7 @@ class CatalogJob:
             reporter.start(test.id, _known_evidence(test))
             result = self._request.do_not_run.skip(test.id, test.aim) or self.result_of(test)
             if result.outcome is Outcome.ERROR:
-                result = self._explained(result, reporter.log)
+                result = explained(result, reporter.log, self._witness)
             reporter.finish(result)
 
     def only_test(self) -> CatalogTest:
@@ -69,15 +59,6 @@ class CatalogJob:
         if not body:
             raise UsageError("this runner cannot write a case out")
         return script.with_imports(body + ending(self._check(test), failure))
-
-    def _explained(self, result: Result, log: Log) -> Result:
-        """Return an error with what the library printed, and with its kernel if the message says nothing."""
-        if not result.message.endswith("std::exception"):
-            return replace(result, detail=result.detail + log.tail())
-        kernel = self._witness.last_kernel() if self._witness else ""
-        message = f"{result.message}, in or after the kernel {kernel}" if kernel else result.message
-        logged = redact(log.read(SHOWN)).strip().splitlines()[-LOGGED_LINES:]
-        return replace(result, message="\n".join([message, *logged]), detail="")
 
     def _tests(self) -> list[CatalogTest]:
         wanted = set(self._request.tests)
@@ -108,7 +89,7 @@ class CatalogJob:
             result = Result(test.id, Outcome.SKIPPED, message=message, evidence=Evidence(unregistered=test.modes[0]))
         evidence = replace(evidence, weak=result.evidence.weak, unregistered=result.evidence.unregistered)
         if self._witness:
-            evidence = self._with_sightings(evidence, result.evidence.trials)
+            evidence = with_sightings(evidence, self._seen, result.evidence.trials, self._runner.backend)
         return replace(result, seconds=time.perf_counter() - started, aim=test.aim, evidence=evidence)
 
     def _lacks_form(self, test: CatalogTest, result: Result) -> bool:
@@ -123,20 +104,6 @@ class CatalogJob:
         )
         return ran_stock_kernel or test.aim in cells_by(self._seen, Route.UNREGISTERED)
 
-    def _with_sightings(self, evidence: Evidence, tried: Sequence[Trial]) -> Evidence:
-        """Return evidence with all that the witness saw, and the trials of the test's aim."""
-        seen = evidence_of(self._seen, self._runner.backend)
-        trials = {(trial.cell, trial.output): trial for trial in (*seen.trials, *tried)}
-        return replace(
-            evidence,
-            entered=seen.entered,
-            composite=seen.composite,
-            on_cpu=seen.on_cpu,
-            implementations=seen.implementations,
-            trials=tuple(trials.values()),
-            proves=cells_proven_by(tuple(trials.values())),
-        )
-
     def _reason_to_skip(self, test: CatalogTest) -> str | None:
         if self._host_lacks(test) and not test.case.op.unfused:
             return f"this host has no {test.aim}"
@@ -149,7 +116,7 @@ class CatalogJob:
         outputs = self._outputs(test, test.modes[0], check)
         mismatches = check.mismatches(outputs) or self._fusion_mismatches(test)
         if mismatches:
-            return _mismatched(test, mismatches)
+            return mismatched(test.id, mismatches)
         trials = self._trials(test, check, outputs)
         has_values = any(output.values.size for output in outputs)
         is_weak = has_values and any(Corruption.ZEROS in trial.missed for trial in trials) and not check.rejects_zeros()
@@ -163,10 +130,8 @@ class CatalogJob:
         aims_at_forward = test.gradient and test.aim.op == self._runner.kernel(test.case.op, False)
         if self._prover is None or not calls or aims_at_forward or test.case.sample.generated:
             return []
-        if all(call.outputs is None for call in calls):
-            return self._prover.on_host(test.aim, check, outputs)
         run = partial(self._runner.run, test.case, test.modes[0], test.gradient)
-        return [self._prover.on_device(trial, check, run) for trial in evidence_of(calls, test.aim.backend).trials]
+        return self._prover.trials(test.aim, calls, check, outputs, run)
 
     def _compare_modes(self, test: CatalogTest, check: Check) -> Result:
         """Hold each mode against the first. Two that are within the tolerance may be twice that far apart."""
@@ -179,7 +144,7 @@ class CatalogJob:
         for mode in others:
             mismatches = against_first.mismatches(outputs[mode])
             if mismatches:
-                return _mismatched(test, mismatches, f"{mode} differs from {first}: ")
+                return mismatched(test.id, mismatches, f"{mode} differs from {first}: ")
         return Result(test.id, Outcome.PASSED)
 
     def _check(self, test: CatalogTest) -> Check:
@@ -235,20 +200,10 @@ def _known_evidence(test: CatalogTest) -> Evidence:
     return Evidence(method="reference", mode=" ".join(test.modes), sample=sample.name, edge=sample.is_edge)
 
 
-def _mismatched(test: CatalogTest, mismatches: Sequence[Mismatch], prefix: str = "") -> Result:
-    signature = SEPARATOR.join(prefix + mismatch.signature for mismatch in mismatches)
-    message = prefix + "\n".join(mismatch.message for mismatch in mismatches)
-    return Result(test.id, Outcome.FAILED, message=message, failure=Failure(FailureKind.MISMATCH, signature))
-
-
 def _raised(test: CatalogTest, error: Exception) -> Result:
-    name = type(error).__name__
-    text = " ".join(_FRAMES.sub("", redact(str(error))).split())
-    message = f"{name}: {text[:MAX_MESSAGE]}"
-    detail = traceback.format_exc()
     if isinstance(error, NoSuchFormError):
         return Result(test.id, Outcome.SKIPPED, evidence=Evidence(unregistered=test.modes[0]))
-    # In a parity test, the case of the mode that raises reports it.
-    if test.is_parity or isinstance(error, NoSuchOpError):
-        return Result(test.id, Outcome.SKIPPED, message=message, detail=detail)
-    return Result(test.id, Outcome.ERROR, message=message, detail=detail, failure=Failure.of_exception(name, text))
+    result = raised(test.id, error)
+    if test.is_parity:  # the case of the mode that raises reports it
+        return replace(result, outcome=Outcome.SKIPPED, failure=None)
+    return result

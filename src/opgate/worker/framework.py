@@ -78,3 +78,4 @@ class Framework:
         else:
             importlib.import_module("opgate.catalog.load").built_in()
             importlib.import_module("opgate.worker.cases")
+            importlib.import_module("opgate.worker.replay.job")

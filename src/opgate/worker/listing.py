@@ -61,6 +61,11 @@ def list_tests(runner: Runner, cases: CatalogCases, op_name: str | None = None) 
     yield from own
 
 
+def without_skipped(modes: Sequence[str], op: Op, backend: str, framework: str) -> list[str]:
+    """Return the modes, less those in which the framework does not use the op's kernel."""
+    return [mode for mode in modes if {mode, f"{backend}:{mode}", f"{framework}:{mode}"}.isdisjoint(op.skip_modes)]
+
+
 def _tests_of_op(runner: Runner, cases: CatalogCases, op: Op) -> Iterator[CatalogTest]:
     for position, sample in enumerate(_samples(cases, op)):
         case = Case(op, sample, cases.dtype)
@@ -92,15 +97,9 @@ def _tests_of_case(
     op = case.op
     kernel = runner.kernel(op, gradient) or op.name
 
-    def without_skipped(modes: Sequence[str]) -> list[str]:
-        kept = []
-        for mode in modes:
-            spellings = {mode, f"{runner.backend}:{mode}", f"{cases.framework}:{mode}"}
-            if spellings.isdisjoint(op.skip_modes):
-                kept.append(mode)
-        return kept
-
-    modes = without_skipped(runner.modes(case, gradient, is_first and not op.pattern))
+    modes = without_skipped(
+        runner.modes(case, gradient, is_first and not op.pattern), op, runner.backend, cases.framework
+    )
     fusion = None
     if op.pattern and not cases.rehearse:
         fusion = runner.fusion(op, case.dtype)
@@ -116,7 +115,7 @@ def _tests_of_case(
         modes_by_label["parity"] = modes
     forms = []
     if modes and not gradient and not op.pattern and not cases.rehearse:
-        forms = without_skipped(runner.forms(case))
+        forms = without_skipped(runner.forms(case), op, runner.backend, cases.framework)
     modes_by_label |= {form: [form] for form in forms}
     aim = Cell(runner.backend, kernel, host_dtype(case.dtype) if cases.rehearse else case.dtype)
     name = f"{op.name}_grad" if gradient else op.name

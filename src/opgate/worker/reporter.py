@@ -20,10 +20,10 @@ class Reporter:
         self.log = log
         self._device_errors = device_errors
 
-    def start(self, test: str, evidence: Evidence = NO_EVIDENCE) -> None:
-        """Charge any crash or hang from now on to a test."""
+    def start(self, test: str, evidence: Evidence = NO_EVIDENCE, is_preparing: bool = False) -> None:
+        """Charge any crash or hang from now on to a test, or with `is_preparing` to its reference."""
         self.log.clear()
-        self.channel.send(protocol.TestStarted(test, evidence))
+        self.channel.send(protocol.TestStarted(test, evidence, is_preparing))
 
     def send(self, result: Result) -> None:
         """Send the result of something that has not touched the device."""

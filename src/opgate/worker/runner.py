@@ -9,12 +9,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from opgate.model import Build, DType
+from opgate.model import Build, DType, UsageError
 from opgate.worker.witness import Witness
 
 if TYPE_CHECKING:
     from opgate.catalog import Case, Op, Tensor
     from opgate.catalog.entry import Binding
+    from opgate.worker.replay.replayer import Replayer
 
 SEED = 2024
 """For the framework's generator, before a random op."""
@@ -152,6 +153,10 @@ class Runner(ABC):
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         """Return the kernels that this backend must make of a pattern, or None to leave the pattern out."""
         return None
+
+    def replayer(self) -> Replayer:
+        """Return what makes recorded calls again. The runners of Paddle and torch have one."""
+        raise UsageError(f"the runner of {self.backend} cannot replay; leave it out of the suite's `backends`")
 
     def script(self, case: Case, mode: str, gradient: bool) -> str | None:
         """Return Python source that does what `run` does without opgate, and leaves NumPy arrays in `got`."""

@@ -7,6 +7,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,20 @@ def array_literal(array: Array) -> str:
     return f"np.array({np.reshape(np.array(numbers, object), array.shape).tolist()}{dtype})"
 
 
+@dataclass(frozen=True)
+class Computed(Tensor):
+    """A tensor that a script computes, because its numbers are too many to write out."""
+
+    source: str
+
+
+def tensor_literal(tensor: Tensor, stored: bool = False) -> str:
+    """Return the source of a tensor's values: in a wide array, or `stored` in their own dtype."""
+    if not isinstance(tensor, Computed):
+        return array_literal(tensor.storage() if stored else tensor.values)
+    return f"{tensor.source}.astype({tensor.dtype.long_name!r})" if stored else tensor.source
+
+
 def literal(value: Any) -> str:
     """Return Python source that evaluates to `value`."""
     if isinstance(value, np.ndarray):
@@ -162,11 +177,11 @@ def definitions(function: Callable[..., Any]) -> str:
             sources[name] = inspect.getsource(member)
     needed = _reachable_from(function.__name__, sources)
     imports = "".join(re.findall(r"^import .*\n", inspect.getsource(module), re.MULTILINE))
-    functions = [_without_annotations(source) for name, source in sources.items() if name in needed]
+    functions = [without_annotations(source) for name, source in sources.items() if name in needed]
     return "\n\n".join([imports, *functions])
 
 
-def _without_annotations(source: str) -> str:
+def without_annotations(source: str) -> str:
     """Return a function's source without its annotations, whose names a script does not import."""
     tree = ast.parse(source)
     for node in ast.walk(tree):

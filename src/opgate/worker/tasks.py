@@ -25,7 +25,7 @@ def perform(framework: Framework, assignment: protocol.Assignment, reporter: Rep
         _exec(request, channel)
     try:
         runner = framework.runner
-        runs_tests = isinstance(request, protocol.RunCases | protocol.RunPytest)
+        runs_tests = isinstance(request, protocol.RunCases | protocol.RunReplays | protocol.RunPytest)
         _restore_crash_signals(framework.watching.witness if runs_tests else None)
         runner.attach(assignment.cards)
         _dispatch(framework, request, reporter)
@@ -80,6 +80,18 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
             from opgate.worker.shrinking import shrink
 
             shrink(CatalogJob(runner, None, request.run), request, reporter)
+        case protocol.ListReplays():
+            from opgate.worker.replay import listing
+
+            channel.send(listing.list_jobs(runner.replayer(), request.calls))
+        case protocol.RunReplays():
+            from opgate.worker.replay.job import ReplayJob
+
+            ReplayJob(runner, framework.watching.witness, request).run(reporter)
+        case protocol.WriteReplayScript():
+            from opgate.worker.replay.job import ReplayJob
+
+            channel.send(protocol.Script(ReplayJob(runner, None, request.run).script(request.failure)))
         case _:
             raise UsageError(f"workers do not know the request {type(request).__name__}")
 

@@ -24,12 +24,9 @@ class Served:
     takes: Callable[[Case], bool]
 
 
-def _shapes(case: Case) -> list[tuple[int, ...]]:
-    return [operand.values.shape for operand in case.inputs]
-
-
 def _takes_convolution(case: Case) -> bool:
-    images, weight = _shapes(case)[:2]
+    first = 1 if case.op.name == "convolution_backward" else 0  # a recorded call begins with the gradient
+    images, weight = case.shapes[first : first + 2]
     if 0 in images:
         return False
     if case.dtype in NARROW:
@@ -41,19 +38,19 @@ def _takes_convolution(case: Case) -> bool:
 
 def _takes_gelu(case: Case) -> bool:
     is_exact = case.sample.attrs.get("approximate") in (None, False, "none")
-    return is_exact and not case.sample.is_strided and math.prod(_shapes(case)[0]) > 1
+    return is_exact and not case.is_strided and math.prod(case.shapes[0]) > 1
 
 
 def _takes_matrices(case: Case) -> bool:
     """Judge each matrix of a batch alone. A single row or column goes to a plain kernel on some CPUs."""
-    left, right = _shapes(case)[-2:]
+    left, right = case.shapes[-2:]
     rows, inner = left[-2:]
     columns = right[-1]
     return rows > 1 and columns > 1 and rows * inner * columns > SMALL_PRODUCT
 
 
 def _takes_vector(case: Case) -> bool:
-    left = _shapes(case)[-2]
+    left = case.shapes[-2]
     return math.prod(left) > SMALL_PRODUCT
 
 

@@ -1,4 +1,4 @@
-// Finds the outputs of one call of a kernel, in the executors and in eager mode.
+// Finds the arguments of one call of a kernel, above all its outputs, in the executors and in eager mode.
 #pragma once
 #include <optional>
 #include <vector>
@@ -37,28 +37,38 @@ struct Argument {
   size_t slot;  // among the registers, and then the stack slots
 };
 
-// The arguments that are outputs, or nothing if they cannot be located for certain.
-std::optional<std::vector<Argument>> Locate(const phi::KernelArgsDef& description) {
+// Where each argument is. The float registers are numbered from `kFirstFloatSlot`.
+struct Slots {
+  std::vector<size_t> inputs;
+  std::vector<size_t> attributes;
+  std::vector<Argument> outputs;
+};
+constexpr size_t kFirstFloatSlot = kRegisters + kStackSlots;
+
+// Gives nothing if the arguments cannot be located for certain.
+std::optional<Slots> Locate(const phi::KernelArgsDef& description) {
   size_t integers = 0;
   size_t floats = 0;
   size_t stack = 0;
   const auto next = [&] { return integers < kRegisters ? integers++ : kRegisters + stack++; };
-  for (size_t n = 0; n < 1 + description.input_defs().size(); ++n) next();
+  const auto next_float = [&] { return floats < kFloatRegisters ? kFirstFloatSlot + floats++ : kRegisters + stack++; };
+  Slots slots;
+  next();  // the context
+  for (size_t n = 0; n < description.input_defs().size(); ++n) slots.inputs.push_back(next());
   for (const auto& attribute : description.attribute_defs()) {
     const auto type = attribute.type_index;
     if (type == phi::AttributeType::PLACE) return {};  // by value, and wider than a register
-    if (type != phi::AttributeType::FLOAT32 && type != phi::AttributeType::FLOAT64) next();
-    else if (floats++ >= kFloatRegisters) ++stack;
+    const bool is_float = type == phi::AttributeType::FLOAT32 || type == phi::AttributeType::FLOAT64;
+    slots.attributes.push_back(is_float ? next_float() : next());
   }
-  std::vector<Argument> arguments;
   for (const auto& output : description.output_defs()) {
     auto kind = Argument::kOther;
     if (output.type_index == typeid(phi::DenseTensor*)) kind = Argument::kDense;
     if (output.type_index == typeid(std::vector<phi::DenseTensor*>)) kind = Argument::kList;
-    arguments.push_back({kind, next()});
+    slots.outputs.push_back({kind, next()});
   }
   if (stack > kStackSlots) return {};
-  return arguments;
+  return slots;
 }
 
 // Call this before the kernel, which may move from a list.

@@ -55,5 +55,5 @@ def _helpers(case: Case, gradient: bool) -> list[str]:
 
 def _array(tensor: Tensor) -> str:
     if tensor.dtype is DType.BF16:
-        return f"bf16({script.array_literal(tensor.values)})"
-    return script.array_literal(tensor.storage())
+        return f"bf16({script.tensor_literal(tensor)})"
+    return script.tensor_literal(tensor, stored=True)

@@ -17,6 +17,7 @@ from opgate.model import Build, Cell, DType, UsageError
 from opgate.worker import script
 from opgate.worker.paddle import modes, plain_script
 from opgate.worker.paddle.witness import PaddleWitness, owner_of
+from opgate.worker.replay.replayer import Replayer
 from opgate.worker.runner import SEED, Fusion, NoSuchOpError, Runner, bind
 from opgate.worker.witness import Witness
 
@@ -126,6 +127,11 @@ class PaddleRunner(Runner):
                 raise NoSuchOpError(str(error)) from None
             raise
         return [Tensor.from_framework(array) for array in arrays]
+
+    def replayer(self) -> Replayer:
+        from opgate.worker.paddle.replay import PaddleReplayer  # it builds on this module
+
+        return PaddleReplayer(self)
 
     def script(self, case: Case, mode: str, gradient: bool) -> str:
         function, arguments = self._mode(case, mode, gradient)

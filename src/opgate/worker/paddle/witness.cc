@@ -27,7 +27,7 @@ struct Kernel {
   std::string name;
   size_t output_count = 0;
   void* eager_entry = nullptr;
-  std::optional<std::vector<Argument>> eager_outputs;
+  std::optional<Slots> eager_slots;
   bool is_followed = false;
   Positions corrupted = 0;
 };
@@ -61,7 +61,7 @@ using Slot = void*;
 template <size_t... N>
 void Diverted(REGISTER_PARAMETERS, FLOAT_PARAMETERS, size_t n, void* /* caller */, Slot<N>... stack) {
   void* const slots[] = {REGISTERS, stack...};
-  const Outputs outputs = OutputsOf(*kernels[n].eager_outputs, slots);
+  const Outputs outputs = OutputsOf(kernels[n].eager_slots->outputs, slots);
   using Entry = void (*)(REGISTER_PARAMETERS, FLOAT_PARAMETERS, Slot<N>...);
   reinterpret_cast<Entry>(kernels[n].eager_entry)(REGISTERS, FLOATS, stack...);
   AfterCall(n, *static_cast<const phi::DeviceContext*>(r0), outputs);
@@ -75,7 +75,7 @@ void* AddressOfDiverted(std::index_sequence<N...>) {
 bool NeedsOutputs(size_t n) { return kernels[n].is_followed || kernels[n].corrupted; }
 
 void SetEagerTarget(size_t n) {
-  opgate_targets[n] = NeedsOutputs(n) && kernels[n].eager_outputs ? opgate_divert : kernels[n].eager_entry;
+  opgate_targets[n] = NeedsOutputs(n) && kernels[n].eager_slots ? opgate_divert : kernels[n].eager_entry;
 }
 
 void Wrap(const std::string& name, phi::Kernel* kernel) {
@@ -131,7 +131,7 @@ API void opgate_follow(int n) {
 // The outputs that a followed kernel has given since the last call. Where that cannot be told, it is all of them.
 API Positions opgate_given(int n) {
   const Positions positions = given[n].exchange(0);
-  return kernels[n].eager_outputs ? positions : ~Positions(0);
+  return kernels[n].eager_slots ? positions : ~Positions(0);
 }
 
 // From now on, corrupts these outputs of kernel N. All kernels are corrupted in the way that was given last.

@@ -29,5 +29,5 @@ def eager(case: Case, gradient: bool, binding: Callable[..., Any], device: str) 
 
 
 def _tensor(tensor: Tensor, device: str) -> str:
-    text = f"torch.tensor({script.array_literal(tensor.values)}, dtype=torch.{tensor.dtype.long_name})"
+    text = f"torch.tensor({script.tensor_literal(tensor)}, dtype=torch.{tensor.dtype.long_name})"
     return text if device == "cpu" else f"{text}.to({device!r})"

@@ -18,6 +18,7 @@ from opgate.catalog import Aten, Case, Op, Tensor
 from opgate.catalog.load import built_in
 from opgate.model import Build, DType
 from opgate.worker import script
+from opgate.worker.replay.replayer import Replayer
 from opgate.worker.runner import SEED, NoSuchFormError, NoSuchOpError, Runner, UnfitBuildError, bind
 from opgate.worker.torch import modes, plain_script, probing
 from opgate.worker.torch.forms import IN_PLACE, OUT, forms_of
@@ -135,6 +136,11 @@ class TorchRunner(Runner):
         if mode in (IN_PLACE, OUT) and not arrays:
             raise NoSuchOpError(f"the overload that this case calls has no {mode} form")
         return [Tensor.from_framework(array) for array in arrays]
+
+    def replayer(self) -> Replayer:
+        from opgate.worker.torch.replay import TorchReplayer  # it builds on this module
+
+        return TorchReplayer(self)
 
     def script(self, case: Case, mode: str, gradient: bool) -> str:
         imports = "".join(f"import {module}\n" for module in self._extensions())

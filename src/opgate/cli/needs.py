@@ -1,0 +1,127 @@
+"""`opgate needs`."""
+
+from argparse import Namespace
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from opgate.cli.claims import source_claims
+from opgate.cli.common import pipeline_to_judge
+from opgate.gate.inputs import gather
+from opgate.gate.judge import judge
+from opgate.gate.verdict import CellReport, Judgement, Severity
+from opgate.model import Build, DType, Status, UsageError
+from opgate.pipeline.load import pipeline_path
+from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.schema import BackendConfig, Config
+from opgate.plugin import loader
+from opgate.report.text import print_json, say
+from opgate.report.workload import show_needs
+from opgate.results.files import DEFAULT_OUT
+from opgate.run.backend import BackendRuntime
+from opgate.run.process import UnfitError
+from opgate.traces.file import read_trace
+from opgate.traces.needs import BLOCKING, Standing, demands_of, needs_of
+
+
+def main(arguments: Namespace) -> int:
+    """List the kernels that a recorded workload needs on a backend, worst first."""
+    if arguments.source and arguments.python:
+        raise UsageError("--source and --python exclude each other; keep one")
+    dtype = DType.parse(arguments.dtype) if arguments.dtype else None
+    if dtype and not dtype.is_float:
+        raise UsageError(f"--dtype takes the place of a workload's floats, and {dtype} is none; name one such as bf16")
+    trace = read_trace(arguments.trace)
+    try:
+        standing, basis = _standing(arguments, trace.header.framework)
+    except UnfitError as error:
+        say(f"opgate: the claims of {arguments.backend} cannot be read here: {error}; --source reads a checkout")
+        return 3
+    demands = demands_of(trace.calls, dtype)
+    needs = needs_of(demands, standing)
+    if arguments.json:
+        listed = {(need.op, need.dtype) for need in needs}
+        unneeded = [each for each in demands if (standing.name_of(each.op), each.dtype) not in listed]
+        print_json({"kernels": needs, "optional": unneeded, "basis": basis})
+    else:
+        show_needs(needs, trace.header.workload, arguments.backend, basis)
+    for op, calls in trace.header.without_cell.items():
+        say(f"opgate: {op} is not listed: its {calls} calls are in a dtype that opgate has no name for")
+    return 1 if any(need.status in BLOCKING for need in needs) else 0
+
+
+def _standing(arguments: Namespace, framework: Any) -> tuple[Standing, str]:
+    """Return what is known of the backend, and a sentence on where that comes from."""
+    name = arguments.backend
+    if arguments.source:
+        if framework != "paddle":
+            raise UsageError(f"--source reads a Paddle checkout, and the trace is of {framework}; drop --source")
+        return _of_source(arguments), f"By the source in {arguments.source}. Nothing was run."
+    pipeline = _pipeline(arguments, framework)
+    out: Path = arguments.out or DEFAULT_OUT
+    judgement = _judged(pipeline, out, name)
+    if judgement and (not arguments.python or _of_build(pipeline, arguments)[1] == judgement.backends[name].build):
+        report = judgement.backends[name]
+        cells = {(cell.op, cell.dtype): cell for cell in judgement.cells if cell.backend == name}
+        states = {kernel: cell.state.value for kernel, cell in cells.items()}
+        notes = {kernel: _note(cell) for kernel, cell in cells.items()}
+        return Standing(report.claims, states, notes), f"By the results in {out}, of {report.build}."
+    standing, build = _of_build(pipeline, arguments)
+    return standing, f"By the claims of {build}. For results, replay the trace: see `kind: replay`."
+
+
+def _of_source(arguments: Namespace) -> Standing:
+    claims: dict[str, list[DType]] = defaultdict(list)
+    for op, dtype in source_claims(arguments, arguments.source).cells:
+        claims[op] += [dtype] if dtype else DType
+    return Standing(dict(claims))
+
+
+def _pipeline(arguments: Namespace, framework: Any) -> Pipeline:
+    """Return the pipeline if it has the backend on the trace's framework, or else one that has nothing more."""
+    name = arguments.backend
+    if arguments.pipeline or pipeline_path().exists():
+        pipeline = pipeline_to_judge(arguments)
+        if pipeline.config.framework == framework and name in pipeline.config.backends:
+            return pipeline
+        if arguments.pipeline:
+            raise UsageError(f"{pipeline.path} has no backend {name} on {framework}; add it, or drop --pipeline")
+    loader.load(name)
+    backend = BackendConfig(dtypes=(DType.FP32,))
+    return replace(Pipeline.empty(), config=Config(version=1, framework=framework, backends={name: backend}))
+
+
+def _judged(pipeline: Pipeline, out: Path, backend: str) -> Judgement | None:
+    """Return the judgement of a backend's results, if there are any of this pipeline."""
+    if not out.is_dir():
+        return None
+    inputs = gather([out])
+    inputs.sessions = [folder for folder in inputs.sessions if folder.manifest.spec.backend == backend]
+    if not any(folder.manifest.platform.build for folder in inputs.sessions):
+        return None
+    judgement = judge(pipeline, inputs, full=False)
+    if backend in judgement.backends and judgement.backends[backend].claims:
+        return judgement
+    say(f"opgate: the results in {out} are left out: they are of another pipeline; name that with --pipeline")
+    return None
+
+
+def _of_build(pipeline: Pipeline, arguments: Namespace) -> tuple[Standing, Build | str]:
+    runtime = BackendRuntime(pipeline, arguments.backend, arguments.python)
+    try:
+        if runtime.hardware.detection.status is Status.USABLE:
+            return Standing(runtime.claims), runtime.described.build
+        if not runtime.config.claims:
+            raise UnfitError(runtime.hardware.detection.reason)
+        return Standing(runtime.claims), runtime.config.claims
+    finally:
+        runtime.close()
+
+
+def _note(cell: CellReport) -> str:
+    if cell.severity is None:
+        return ""
+    where = ", only at an edge" if cell.severity is Severity.EDGE else ""
+    waived = ", waived" if cell.waived else ""
+    return f"{cell.cases.failed} of {cell.cases.failed + cell.cases.passed} cases{where}{waived}"

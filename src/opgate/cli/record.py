@@ -1,0 +1,120 @@
+"""`opgate record`."""
+
+import os
+import shutil
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from opgate.cli.common import pipeline_to_run
+from opgate.document.types import Name
+from opgate.driver.driver import Driver, DriverOptions
+from opgate.model import DType, Status, UsageError, unknown
+from opgate.model.secrets import secrets_in
+from opgate.model.spool import Spool
+from opgate.pipeline.load import pipeline_path
+from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.schema import BackendConfig, EvidenceLevel, GateConfig
+from opgate.report.text import say
+from opgate.report.workload import show_trace
+from opgate.results.files import home
+from opgate.results.manifest import Selection
+from opgate.run.backend import BackendRuntime
+from opgate.run.hardware import Hardware
+from opgate.run.options import RunOptions
+from opgate.run.recording import run_recorded
+from opgate.traces.file import write_trace
+from opgate.traces.spool import trace_of
+
+CPU = Name("cpu")
+
+
+def main(arguments: Namespace) -> int:
+    """Record a workload's kernel calls, and write them as a trace."""
+    words = _workload(arguments)
+    output: Path = arguments.output
+    if output.is_dir() or (words and output.resolve() == Path(words[0]).resolve()):
+        raise UsageError(f"the trace cannot replace {output}; give -o the name of a file, such as model.trace")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="opgate-record-") as folder:
+        spool = Spool(Path(folder), home() / "witness")
+        if arguments.suite:
+            name = arguments.suite
+            status = 0
+            _run_suite(arguments, spool)
+        else:
+            name = words[1] if words[0] == "-m" else Path(words[0]).name
+            status = run_recorded(_interpreter(arguments), words, spool)
+        for problem in spool.notes("problem"):
+            raise UsageError(problem)
+        if (arguments.suite or spool.notes("started")) and not spool.notes("passed"):
+            say(f"opgate: no test of {name} passed, so there is no trace")
+            return 1
+        if status and not spool.notes("started"):
+            ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+            say(f"opgate: {name} {ending}, so there is no trace: it would lack the calls that did not come")
+            return 1
+        trace = trace_of(spool, name, secrets_in(os.environ))
+    write_trace(output, trace)
+    show_trace(trace, output)
+    return 0
+
+
+def _workload(arguments: Namespace) -> list[str]:
+    """Return what would follow `python` on the workload's command line, or nothing for a suite."""
+    words: list[str] = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
+    if arguments.module is not None:
+        words = ["-m", *[word for word in arguments.module[:2] if word != "--"], *arguments.module[2:], *words]
+    if bool(words) == bool(arguments.suite) or words == ["-m"]:
+        raise UsageError("name one workload: `-- SCRIPT ARG…`, `-m MODULE ARG…` or `--suite NAME`")
+    if words and (arguments.test or arguments.jobs):
+        raise UsageError("--test and --jobs are for --suite; drop them")
+    if words and words[0] != "-m" and not Path(words[0]).exists():
+        fix = "name its interpreter with --python, not here" if words[0].startswith("python") else "check its path"
+        raise UsageError(f"there is no script {words[0]}; {fix}")
+    return words
+
+
+def _interpreter(arguments: Namespace) -> Path:
+    """Return the interpreter of --python, or else the pipeline's for the CPU, or else opgate's own."""
+    if arguments.python:
+        return Path(shutil.which(arguments.python) or arguments.python).absolute()
+    if not arguments.pipeline and not pipeline_path().exists():
+        return Path(sys.executable)
+    pipeline = pipeline_to_run(arguments)
+    runtime = BackendRuntime(pipeline, _host_backend(pipeline))
+    try:
+        return runtime.python
+    finally:
+        runtime.close()
+
+
+def _host_backend(pipeline: Pipeline) -> str:
+    """Return the backend whose build runs the workload: `cpu`, or else the first that this host has."""
+    if CPU not in pipeline.config.backends:
+        for name, config in pipeline.config.backends.items():
+            if Hardware(name, config).detection.status is Status.USABLE:
+                return name
+    return CPU
+
+
+def _run_suite(arguments: Namespace, spool: Spool) -> None:
+    """Run one of the pipeline's suites on the CPU, as isolated as in any run."""
+    pipeline = pipeline_to_run(arguments)
+    name = Name(arguments.suite.lower())
+    if name not in pipeline.config.suites:
+        raise UsageError(f"{pipeline.path}: {unknown('suite', name, pipeline.config.suites)}")
+    suite = replace(pipeline.suite(name).recorded(name, spool), backends=())
+    host = pipeline.config.backends.get(Name(_host_backend(pipeline)), BackendConfig(dtypes=()))
+    cpu = BackendConfig(dtypes=tuple(DType), install=host.install, python=host.python, env=host.env)
+    gate = GateConfig(evidence=EvidenceLevel.NONE)
+    alone = replace(pipeline, config=replace(pipeline.config, backends={CPU: cpu}, suites={name: suite}, gate=gate))
+    selection = Selection(tests=tuple(arguments.test))
+    options = RunOptions(
+        out=spool.folder / "results", python=arguments.python, selection=selection, slots=arguments.jobs
+    )
+    with Driver(alone, DriverOptions(options)) as driver:
+        manifests = driver.run(driver.plan(list(alone.sessions.values())))
+        driver.check_filters(manifests)

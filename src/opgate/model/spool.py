@@ -1,0 +1,63 @@
+"""The folder through which the recorded processes tell `opgate record` what they did."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+VARIABLE = "OPGATE_RECORDING"
+
+
+@dataclass(frozen=True)
+class Spool:
+    """Each process appends to a file of calls of its own, and all append short notes to one more."""
+
+    folder: Path
+    cache: Path
+    """Where the compiled recorder is kept."""
+
+    @classmethod
+    def from_environment(cls) -> Spool:
+        """Return the spool that the controller has named."""
+        folder, cache = json.loads(os.environ[VARIABLE])
+        return cls(Path(folder), Path(cache))
+
+    def as_environment(self) -> dict[str, str]:
+        """Return the variable that names this spool."""
+        return {VARIABLE: json.dumps([str(self.folder), str(self.cache)])}
+
+    def calls_file(self) -> Path:
+        """Return the file for the calls of this process."""
+        return self.folder / f"{os.getpid()}.calls"
+
+    def calls_files(self) -> list[Path]:
+        """Return the files of all processes."""
+        return sorted(self.folder.glob("*.calls"))
+
+    def report_framework(self, name: str, version: str) -> None:
+        """Note that a process has imported a framework."""
+        self._note("framework", [name, version])
+
+    def report_problem(self, message: str) -> None:
+        """Note why the recording is worthless."""
+        self._note("problem", message)
+
+    def report_started(self, test: str) -> None:
+        """Note that a test has begun."""
+        self._note("started", test)
+
+    def report_outcome(self, test: str, outcome: str) -> None:
+        """Note that a test has `passed`, `failed` or been `skipped`."""
+        self._note(outcome, test)
+
+    def notes(self, kind: str) -> list[Any]:
+        """Return what was reported of one kind, in order."""
+        path = self.folder / f"{kind}.notes"
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+    def _note(self, kind: str, value: object) -> None:
+        with (self.folder / f"{kind}.notes").open("a") as file:
+            file.write(json.dumps(value) + "\n")

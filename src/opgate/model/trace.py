@@ -1,0 +1,89 @@
+"""Recorded kernel calls. The controller reads them from a trace, and sends them to the worker that replays them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from opgate.model.cell import DType
+
+Shape = tuple[int, ...]
+Argument = Any
+"""None, a bool, a number, a text, a list of arguments, or a dictionary with one of these keys.
+
+`tensor` is a position in the call's `tensors`, `dtype` is a dtype's name, `float` is `inf`, `-inf` or `nan`, `complex`
+is the two parts, and `device` stands for whichever device the call runs on.
+"""
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What is kept of a tensor whose values are drawn again. They describe a sample of its finite elements."""
+
+    mean: float
+    deviation: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor that a call took or gave. With neither `values` nor `statistics`, any values will do."""
+
+    dtype: DType
+    shape: Shape
+    strides: Shape | None = None
+    """In elements. None for a contiguous tensor."""
+    values: bytes | None = None
+    """The elements in row-major order, little-endian."""
+    statistics: Statistics | None = None
+
+    @property
+    def size(self) -> int:
+        """Return the number of elements."""
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    """One distinct call of a kernel."""
+
+    op: str
+    dtype: DType
+    """With `op`, the cell that did the work."""
+    overload: str = ""
+    """torch's full name, such as `aten::add_.Tensor`."""
+    count: int = 1
+    arguments: tuple[Argument, ...] = ()
+    tensors: tuple[Operand, ...] = ()
+    outputs: tuple[tuple[Operand | None, ...], ...] = ()
+    """The tensors of each output. One that the caller did not want is None."""
+    optional: bool = False
+    """Only the way in which the CPU does its work led to this call, so another device need not have the kernel."""
+    problem: str = ""
+    """Why the arguments were not recorded. The call still shows that the kernel is needed."""
+    forward: Call | None = None
+    """For one of Paddle's gradient kernels, the call that it differentiates."""
+    wanted: tuple[int, ...] = ()
+    """The positions among the forward call's tensors of those whose gradients were wanted."""
+
+    @property
+    def results(self) -> list[Operand]:
+        """Return the tensors that the call gave."""
+        return [tensor for output in self.outputs for tensor in output if tensor]
+
+
+def leaves(argument: Argument) -> Iterator[Argument]:
+    """Yield an argument, or all that a list of arguments holds."""
+    if isinstance(argument, list | tuple):
+        for item in argument:
+            yield from leaves(item)
+    else:
+        yield argument
+
+
+def marked(argument: Argument, key: str) -> list[Any]:
+    """Return the values of the dictionaries in an argument that have a key, such as the positions of its tensors."""
+    return [leaf[key] for leaf in leaves(argument) if isinstance(leaf, dict) and key in leaf]

@@ -1,0 +1,131 @@
+"""`kind: replay`: recorded calls, checked against the same calls on the CPU in a wider type. Each op is a job."""
+
+from __future__ import annotations
+
+import threading
+import zlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from opgate.document.types import Count, Positive
+from opgate.model import DType, Failure, Job, UsageError
+from opgate.model.folders import Folders
+from opgate.suites.base import Problem, Suite, WorkerSetup
+from opgate.suites.cases import DEFAULT_ENV, remaining_tests, with_command
+
+if TYPE_CHECKING:  # reading a pipeline must stay quick, so these are imported where they are used
+    from opgate.model.protocol import Listed, RecordedCalls, RunReplays
+    from opgate.model.trace import Call
+    from opgate.suites.context import JobContext, SuiteContext
+    from opgate.traces.file import Trace
+
+Stamped = tuple[Path, int]
+"""A file, and the time of its last change."""
+
+_reading = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySuite(Suite):
+    """The calls of some traces. docs/traces.md explains the keys."""
+
+    kind: Literal["replay"] = "replay"
+    traces: tuple[str, ...]
+    max_calls: Positive | None = None
+    retries: Count = 0
+
+    can_rehearse = True
+
+    def problems(self, dtypes: Collection[DType]) -> Iterator[Problem]:
+        if not self.traces:
+            yield Problem(("traces",), "`traces` is empty; list files that `opgate record` wrote")
+
+    def session_dtypes(self) -> Collection[DType]:
+        return tuple(DType)
+
+    def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
+        return WorkerSetup({**DEFAULT_ENV, **env})
+
+    def max_retries(self) -> int:
+        return self.retries
+
+    def list_jobs(self, context: SuiteContext) -> Listed:
+        from opgate.model.protocol import Listed, ListReplays
+
+        return context.ask(ListReplays(self._calls(context)), Listed)
+
+    def run_job(self, context: JobContext) -> None:
+        context.run_tests(lambda _: self._request(context, remaining_tests(context)))
+
+    def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
+        return [context.folders.locate(trace) for trace in self.traces]
+
+    def script(self, context: JobContext, test: str, failure: Failure) -> str:
+        from opgate.model.protocol import Script, WriteReplayScript
+
+        return with_command(
+            context.ask(WriteReplayScript(self._request(context, [test]), failure), Script).text, context
+        )
+
+    def _calls(self, context: SuiteContext, op: str | None = None) -> RecordedCalls:
+        """Return the session's calls: those of one op, or all."""
+        from opgate.model.protocol import RecordedCalls
+
+        assert context.dtype, "replays join only the sessions of dtypes"
+        files = tuple(stamped(path) for path in self.inputs(context, ()))
+        with _reading:
+            by_op = _named_calls(files, context.framework, context.dtype, self.max_calls)
+        calls = {name: named for name, named in by_op.items() if op in (None, name)}
+        return RecordedCalls(suite=context.name, dtype=context.dtype, calls=calls, rehearse=context.rehearsal)
+
+    def _request(self, context: JobContext, tests: Sequence[str]) -> RunReplays:
+        from opgate.model.protocol import RunReplays
+        from opgate.results.files import home
+
+        return RunReplays(
+            calls=self._calls(context, context.job.target),
+            tests=tuple(tests),
+            tolerances=context.tolerances(),
+            do_not_run=context.do_not_run,
+            lock=str(home() / "huge-call.lock"),
+        )
+
+
+def stamped(path: Path) -> Stamped:
+    """Return a trace's path with what tells that it has been recorded again."""
+    return path, path.stat().st_mtime_ns if path.exists() else 0
+
+
+@lru_cache(maxsize=16)
+def trace_at(file: Stamped, framework: str) -> Trace:
+    """Return a trace, which must be of the pipeline's framework."""
+    from opgate.traces.file import read_trace
+
+    path, _ = file
+    trace = read_trace(path)
+    if trace.header.framework != framework:
+        raise UsageError(f"{path} was recorded on {trace.header.framework}; replay it in a pipeline of that framework")
+    return trace
+
+
+@lru_cache(maxsize=32)
+def _named_calls(
+    files: tuple[Stamped, ...], framework: str, dtype: DType, max_calls: int | None
+) -> dict[str, dict[str, Call]]:
+    from opgate.traces.selection import calls_for
+
+    calls = [call for file in files for call in trace_at(file, framework).calls]
+    chosen = calls_for(calls, dtype, max_calls)
+    return {op: {call_name(call): call for call in of_op} for op, of_op in chosen.items()}
+
+
+def call_name(call: Call) -> str:
+    """Return a call's part of a test id: its first shapes, and a hash that stays when it is recorded again."""
+    from opgate.traces.signature import signature
+
+    tensors = (call.forward or call).tensors[:3]
+    shapes = ["x".join(map(str, tensor.shape)) or "0d" for tensor in tensors]
+    return "_".join([*shapes, f"{zlib.crc32(signature(call)):08x}"])

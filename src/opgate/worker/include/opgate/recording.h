@@ -1,0 +1,318 @@
+// Collects distinct kernel calls, and writes each as a line of JSON. Each framework's recorder.cc describes its calls
+// to this. docs/traces.md says what is kept of a tensor, and why.
+#pragma once
+#include <pthread.h>
+#include <unistd.h>
+
+#include <complex>
+#include <cstdio>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "opgate/corruption.h"
+
+namespace opgate {
+
+constexpr int64_t kSmall = 32;             // a tensor with so few elements keeps its values
+constexpr int64_t kMeaningful = 1 << 18;   // and so do indices, masks and special matrices, up to this size
+constexpr int64_t kSampled = 4096;         // the elements from which statistics are taken
+constexpr size_t kFloatVariants = 4;       // an optimiser's step size is another one each time
+constexpr size_t kMaxSignatures = 200000;
+
+// Which values of a call's tensor are worth keeping.
+enum class Keep { kNone, kUsual, kAll };
+
+struct TensorView {
+  std::string dtype;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;  // empty for a contiguous tensor
+  const char* data = nullptr;    // null where the values cannot be read
+  Keep keep = Keep::kUsual;
+};
+
+namespace detail {
+
+struct Reader {
+  size_t bytes;
+  double (*read)(const char*);  // of a complex number, the real part
+  bool is_index = false;        // 8-bit integers are not: they may be quantised weights
+};
+
+template <class T>
+double Read(const char* element) {
+  return double(*reinterpret_cast<const T*>(element));
+}
+
+inline const Reader* ReaderOf(const std::string& dtype) {
+  static const std::map<std::string, Reader> readers = {
+      {"bool", {1, Read<uint8_t>, true}},
+      {"int8", {1, Read<int8_t>}},
+      {"uint8", {1, Read<uint8_t>}},
+      {"int16", {2, Read<int16_t>}},
+      {"int32", {4, Read<int32_t>, true}},
+      {"int64", {8, Read<int64_t>, true}},
+      {"float16", {2, Read<Narrow<uint16_t, 5, 10>>}},
+      {"bfloat16", {2, Read<Narrow<uint16_t, 8, 7>>}},
+      {"float32", {4, Read<float>}},
+      {"float64", {8, Read<double>}},
+      {"complex64", {8, Read<float>}},
+      {"complex128", {16, Read<double>}},
+  };
+  const auto found = readers.find(dtype);
+  return found == readers.end() ? nullptr : &found->second;
+}
+
+inline std::string Quoted(const std::string& text) {
+  std::string quoted = "\"";
+  for (unsigned char letter : text) {
+    char escaped[8] = {char(letter)};
+    if (letter < ' ' || letter > '~' || letter == '"' || letter == '\\') std::sprintf(escaped, "\\u%04x", letter);
+    quoted += escaped;
+  }
+  return quoted + '"';
+}
+
+// With an exponent, so that a whole number is still read as a float.
+inline std::string Decimal(double number) {
+  char text[32];
+  std::sprintf(text, "%.16e", number);
+  return text;
+}
+
+inline std::string Listed(const std::vector<int64_t>& numbers) {
+  std::string text = "[";
+  for (int64_t number : numbers) text += (text.size() > 1 ? "," : "") + std::to_string(number);
+  return text + ']';
+}
+
+// The keys of a tensor that say nothing of its values.
+inline std::string Outline(const TensorView& tensor) {
+  const std::string text = "\"dtype\":" + Quoted(tensor.dtype) + ",\"shape\":" + Listed(tensor.shape);
+  return tensor.strides.empty() ? text : text + ",\"strides\":" + Listed(tensor.strides);
+}
+
+inline const char* ElementAt(const TensorView& tensor, int64_t index, size_t bytes) {
+  if (tensor.strides.empty()) return tensor.data + index * bytes;
+  int64_t offset = 0;
+  for (size_t axis = tensor.shape.size(); axis--; index /= tensor.shape[axis]) {
+    offset += index % tensor.shape[axis] * tensor.strides[axis];
+  }
+  return tensor.data + offset * bytes;
+}
+
+// Of a large tensor, elements at scattered places: a regular step could meet one channel only.
+inline std::vector<double> SampleOf(const TensorView& tensor, int64_t size, const Reader& reader) {
+  std::vector<double> sample;
+  for (int64_t n = 0; n < std::min(size, kSampled); ++n) {
+    const int64_t index = size <= kSampled ? n : (n * 0x9E3779B97F4A7C15u >> 8) % size;
+    sample.push_back(reader.read(ElementAt(tensor, index, reader.bytes)));
+  }
+  return sample;
+}
+
+inline bool IsMask(const std::vector<double>& sample) {
+  const auto [low, high] = std::minmax_element(sample.begin(), sample.end());
+  return *low != *high && std::all_of(sample.begin(), sample.end(), [low = *low, high = *high](double value) {
+    return value == low || value == high;
+  });
+}
+
+inline std::string StatisticsOf(std::vector<double> sample) {
+  const auto is_extreme = [](double value) { return !(std::abs(value) < 1e150); };
+  sample.erase(std::remove_if(sample.begin(), sample.end(), is_extreme), sample.end());
+  if (sample.empty()) return "";
+  double mean = 0;
+  double variance = 0;
+  for (double value : sample) mean += value / sample.size();
+  for (double value : sample) variance += (value - mean) * (value - mean) / sample.size();
+  const auto [low, high] = std::minmax_element(sample.begin(), sample.end());
+  return ",\"statistics\":{\"mean\":" + Decimal(mean) + ",\"deviation\":" + Decimal(std::sqrt(variance)) +
+         ",\"low\":" + Decimal(*low) + ",\"high\":" + Decimal(*high) + '}';
+}
+
+// The key that holds a tensor's values, in hexadecimal, or their statistics.
+inline std::string Contents(const TensorView& tensor) {
+  int64_t size = 1;
+  for (int64_t length : tensor.shape) size *= length;
+  const Reader* reader = ReaderOf(tensor.dtype);
+  if (!reader || !tensor.data || size <= 0 || tensor.keep == Keep::kNone) return "";
+  const auto sample = SampleOf(tensor, size, *reader);
+  const bool has_meaning = tensor.keep == Keep::kAll || reader->is_index || IsMask(sample);
+  if (size > (has_meaning ? kMeaningful : kSmall)) return StatisticsOf(sample);
+  std::string text = ",\"values\":\"";
+  for (int64_t n = 0; n < size; ++n) {
+    const char* element = ElementAt(tensor, n, reader->bytes);
+    for (size_t byte = 0; byte < reader->bytes; ++byte) {
+      for (int shift : {4, 0}) text += "0123456789abcdef"[element[byte] >> shift & 15];
+    }
+  }
+  return text + '"';
+}
+
+}  // namespace detail
+
+// A call that is being described, one argument after another.
+class Draft {
+ public:
+  Draft(const std::string& op, const std::string& overload, bool is_optional) {
+    head_ = "\"op\":" + detail::Quoted(op) + ",\"overload\":" + detail::Quoted(overload) +
+            ",\"optional\":" + (is_optional ? "true" : "false");
+  }
+
+  void Null() { Add("null"); }
+  void Bool(bool value) { Add(value ? "true" : "false"); }
+  void Integer(int64_t value) { Add(std::to_string(value)); }
+  void Text(const std::string& value) { Add(detail::Quoted(value)); }
+  void Dtype(const std::string& name) { Add("{\"dtype\":" + detail::Quoted(name) + '}'); }
+  void Device() { Add("{\"device\":null}"); }
+  void Float(double value) { Add(Number(value), "0.0"); }
+  void Complex(std::complex<double> value) {
+    Add("{\"complex\":[" + Number(value.real()) + ',' + Number(value.imag()) + "]}", "0.0");
+  }
+
+  void Tensor(TensorView tensor) {
+    Add("{\"tensor\":" + std::to_string(tensors_.size()) + '}');
+    signature_ += detail::Outline(tensor);
+    tensors_.push_back(std::move(tensor));
+  }
+
+  template <class Items, class Describe>
+  void List(const Items& items, const Describe& describe) {
+    Add("[");
+    for (const auto& item : items) describe(item);
+    arguments_ += ']';
+    signature_ += ']';
+  }
+
+  // Sets the call apart from others that have the same arguments.
+  void Distinguish(const std::string& text) { signature_ += text; }
+
+  // The arguments cannot be recorded. The call is still counted.
+  void Refuse(const std::string& problem) { problem_ = problem; }
+
+ private:
+  friend class Recording;
+
+  static std::string Number(double value) {
+    if (std::isfinite(value)) return detail::Decimal(value);
+    return std::isnan(value) ? "{\"float\":\"nan\"}" : value > 0 ? "{\"float\":\"inf\"}" : "{\"float\":\"-inf\"}";
+  }
+
+  void Add(const std::string& text, const char* in_signature = nullptr) {
+    if (!arguments_.empty() && arguments_.back() != '[') arguments_ += ',';
+    arguments_ += text;
+    signature_ += in_signature ? in_signature : text;
+    signature_ += ' ';
+  }
+
+  std::string head_;
+  std::string arguments_;
+  std::string signature_;  // all that makes a call distinct, but for its floats
+  std::string problem_;
+  std::vector<TensorView> tensors_;
+};
+
+// Each of a call's outputs, with each of its tensors.
+using OutputViews = std::vector<std::vector<std::optional<TensorView>>>;
+
+// The calls since the last `Write`.
+class Recording {
+ public:
+  struct Entry {
+    std::string arguments;
+    std::string inputs;
+    std::string ending;
+    int64_t count = 0;  // of the calls that returned
+  };
+  using Ticket = std::shared_ptr<Entry>;
+
+  static Recording& Instance() {
+    static Recording* instance = [] {
+      // A forked process writes its own calls, and not its parent's again.
+      pthread_atfork([] { Instance().mutex_.lock(); }, [] { Instance().mutex_.unlock(); },
+                     [] { Instance().entries_.clear(), Instance().mutex_.unlock(); });
+      return new Recording;
+    }();
+    return *instance;
+  }
+
+  // Call this before the kernel, which may change its inputs.
+  Ticket Begin(Draft& draft) {
+    std::lock_guard<std::mutex> lock(mutex_);
+    if (entries_.size() >= kMaxSignatures && !entries_.count(draft.head_ + draft.signature_)) {
+      draft.Refuse("the workload has too many distinct calls");
+    }
+    if (!draft.problem_.empty()) {
+      draft.arguments_.clear();
+      draft.tensors_.clear();
+      draft.head_ += ",\"problem\":" + detail::Quoted(draft.problem_);
+    }
+    auto& variants = entries_[draft.head_ + draft.signature_];
+    Ticket ticket;
+    for (const Ticket& variant : variants) {
+      if (variant->arguments == draft.arguments_) ticket = variant;
+    }
+    if (!ticket && variants.size() >= kFloatVariants) return variants.back();
+    if (!ticket) ticket = variants.emplace_back(new Entry{draft.arguments_});
+    if (!ticket->count) ticket->inputs = draft.head_ + Inputs(draft);  // the last try, if any, has raised
+    return ticket;
+  }
+
+  // Call this only if the kernel has returned. `outputs` gives the `OutputViews`.
+  template <class Outputs>
+  void End(const Ticket& ticket, const std::string& dtype, const Outputs& outputs) {
+    std::lock_guard<std::mutex> lock(mutex_);
+    if (ticket->count++) return;
+    std::string all;
+    for (const auto& output : outputs()) {
+      std::string tensors;
+      for (const auto& tensor : output) {
+        tensors += tensors.empty() ? "" : ",";
+        tensors += tensor ? '{' + detail::Outline({tensor->dtype, tensor->shape}) + '}' : "null";
+      }
+      all += (all.empty() ? "[" : ",[") + tensors + ']';
+    }
+    ticket->ending = ",\"dtype\":" + detail::Quoted(dtype) + ",\"outputs\":[" + all + ']';
+  }
+
+  // Appends the calls to a file, or drops them if there is none. Returns whether all went well.
+  bool Write(const char* path) {
+    std::lock_guard<std::mutex> lock(mutex_);
+    const auto entries = std::move(entries_);
+    entries_.clear();
+    if (!path) return true;
+    std::FILE* file = std::fopen(path, "a");
+    if (!file) return false;
+    for (const auto& [signature, variants] : entries) {
+      for (const Ticket& entry : variants) {
+        if (!entry->count) continue;
+        std::fprintf(file, "{%s%s,\"count\":%ld}\n", entry->inputs.c_str(), entry->ending.c_str(), entry->count);
+      }
+    }
+    const bool is_whole = !std::ferror(file);
+    return std::fclose(file) == 0 && is_whole;
+  }
+
+ private:
+  static std::string Inputs(const Draft& draft) {
+    std::string tensors;
+    for (const TensorView& tensor : draft.tensors_) {
+      tensors += (tensors.empty() ? "{" : ",{") + detail::Outline(tensor) + detail::Contents(tensor) + '}';
+    }
+    return ",\"arguments\":[" + draft.arguments_ + "],\"tensors\":[" + tensors + ']';
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::vector<Ticket>> entries_;
+};
+
+}  // namespace opgate
+
+extern "C" __attribute__((visibility("default"))) bool opgate_write_calls(const char* path) {
+  return opgate::Recording::Instance().Write(path);
+}

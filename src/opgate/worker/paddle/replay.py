@@ -1,0 +1,129 @@
+"""Makes a recorded Paddle call again, through `paddle._C_ops`, whose functions take what the kernels take."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from typing import Any
+
+import paddle
+
+from opgate.catalog import Op
+from opgate.model import DType
+from opgate.model.trace import Call, marked
+from opgate.worker.paddle.runner import PaddleRunner
+from opgate.worker.paddle.scratch import checked_positions
+from opgate.worker.replay.replayer import NOT_UNIQUE, RANDOM, UNINITIALISED, Place, Replayer, tensor_places
+
+FUNCTIONS = {
+    "arange_tensor": "arange",
+    "determinant": "det",
+    "graph_reindex": "reindex_graph",
+    "hard_shrink": "hardshrink",
+    "sequence_mask_scalar": "sequence_mask",
+}
+"""Where the function's name is neither the kernel's, nor that with `_`."""
+TAKES_PLACE = re.compile(
+    r"arange.*|empty(_like)?|eye|full(_like|_int_array)?|gaussian|(lin|log)space|rand(int|perm)|tri[lu]_indices"
+    r"|truncated_gaussian_random|uniform"
+)
+HAS_EFFECTS = re.compile(
+    r"(save|load)(_combine)?|read_file|print.*|py_func|run_program|assert|check_numerics|c_(?!embedding).*|all_.*|barrier"
+    r"|broadcast|reduce(_scatter)?|(p_|partial_)?(send|recv)(_v2|_array)?|(push|pull)_.*|distributed_.*|global_.*"
+)
+RANDOM_OPS = re.compile(
+    r".*(dropout|random|gaussian|uniform|sampl|shuffle_batch).*|rand(int|perm)|bernoulli|binomial|dirichlet|exponential"
+    r"|gumbel_softmax|multinomial|poisson|rrelu|standard_gamma|nce|dpsgd|seed|graph_khop.*"
+)
+UNIQUE_OUTPUTS = {"eig": (), "eigh": (0,), "eigvals": (), "qr": (), "svd": (1,), "lu": (), "lstsq": (0,), "mode": (0,)}
+"""Signs, orders and pivots are the library's choice, so only these outputs of a decomposition can be compared."""
+GRADIENT_FROM = {"batch_norm": (0,), "sync_batch_norm": (0,), "cross_entropy_with_softmax": (1,), "rms_norm": (0,)}
+FP32_ARGUMENTS = {
+    "batch_norm": (1, 2, 3, 4),
+    "batch_norm_infer": (1, 2, 3, 4),
+    "sync_batch_norm": (1, 2, 3, 4),
+    "instance_norm": (1, 2),
+    "check_finite_and_unscale": (1,),
+    "update_loss_scaling": (2,),
+    "sgd": (1,),
+    "momentum": (3,),
+    **dict.fromkeys(["adam", "adamw", "adamax", "adagrad", "adadelta", "lamb", "rmsprop"], tuple(range(2, 10))),
+}
+
+
+class _PlainCpu(PaddleRunner):
+    """The CPU, with another runner's flags put back as they were."""
+
+    def flags(self) -> dict[str, Any]:
+        return dict(self.options["flags"])
+
+
+class PaddleReplayer(Replayer):
+    """A gradient kernel is reached through its forward call and autograd."""
+
+    runner: PaddleRunner
+
+    def on_host(self) -> Replayer:
+        names = list(self.runner.flags())
+        return PaddleReplayer(_PlainCpu("cpu", {"flags": paddle.get_flags(names) if names else {}}))
+
+    def why_not(self, call: Call) -> str:
+        if HAS_EFFECTS.fullmatch(call.op):
+            return "it reads or writes files, or talks to other processes"
+        if call.op not in _kernels() or _function_name(call.op) is None:
+            return f"this build has no function that calls {call.op} directly"
+        return ""
+
+    def op(self, call: Call, binding: Callable[..., Any]) -> Op:
+        name = (call.forward or call).op
+        return Op(name, lambda *_: [], (), paddle=binding, grad=call.op if call.forward else False)
+
+    def apply(self, module: Any, call: Call, arguments: list[Any], dtype: DType) -> Any:
+        if call.op == "embedding":
+            arguments = [*arguments, False]  # a dense gradient
+        elif call.op == "rnn":
+            arguments = [*arguments[:4], module.zeros([1], "uint8"), *arguments[4:]]  # the state of its dropout
+        elif call.op.startswith("arange"):
+            arguments = [*arguments, getattr(module, dtype.long_name)]
+        if TAKES_PLACE.fullmatch(call.op):
+            arguments = [*arguments, self.device(module)]
+        return getattr(module._C_ops, _function_name(call.op) or call.op)(*arguments)
+
+    def device(self, module: Any) -> Any:
+        return module.framework._current_expected_place()
+
+    def outputs(self, call: Call, gradient: bool) -> Sequence[Place]:
+        positions: Sequence[int] = checked_positions(call.op, len(call.outputs))
+        if gradient:
+            positions = GRADIENT_FROM.get(call.op, positions)
+        places = []
+        for position, index in tensor_places(call):
+            tensor = call.outputs[position][index]
+            has_gradient = tensor and (tensor.dtype.is_float or tensor.dtype.is_complex)
+            if position in positions and (has_gradient or not gradient):
+                places.append((position, index))
+        return places
+
+    def incomparable(self, call: Call, position: int) -> str:
+        if RANDOM_OPS.fullmatch(call.op) and call.op not in ("grid_sample", "index_sample"):
+            return RANDOM
+        if call.op.startswith("empty") or call.op == "coalesce_tensor":
+            return UNINITIALISED
+        return "" if position in UNIQUE_OUTPUTS.get(call.op, [position]) else NOT_UNIQUE
+
+    def fp32_tensors(self, call: Call) -> Collection[int]:
+        arguments = [call.arguments[each] for each in FP32_ARGUMENTS.get(call.op, ()) if each < len(call.arguments)]
+        return marked(arguments, "tensor")
+
+
+@cache
+def _kernels() -> frozenset[str]:
+    return frozenset(paddle.base.core._get_registered_phi_kernels("all"))
+
+
+def _function_name(op: str) -> str | None:
+    for name in (FUNCTIONS.get(op, op), f"{op}_"):
+        if hasattr(paddle._C_ops, name):
+            return name
+    return None

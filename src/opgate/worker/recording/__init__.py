@@ -1,0 +1,1 @@
+"""Records a workload's kernel calls, inside the workload's own process."""

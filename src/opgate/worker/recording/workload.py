@@ -1,0 +1,46 @@
+"""Runs a script or a module as Python itself would, with its kernel calls recorded."""
+
+import atexit
+import os
+import runpy
+import sys
+from pathlib import Path
+
+from opgate.model.spool import Spool
+from opgate.worker.recording.recorder import Recorder
+
+
+def run(words: list[str]) -> None:
+    """Run `SCRIPT ARG…` or `-m MODULE ARG…`."""
+    recorder = Recorder(Spool.from_environment())
+    is_module = words[0] == "-m"
+    sys.path.insert(0, str(Path.cwd() if is_module else Path(words[0]).resolve().parent))
+    sys.argv[:] = words[1:] if is_module else words
+    if words[:2] == ["-m", "pytest"]:
+        _run_pytest(recorder, words[2:])
+    # First, so that it runs after the workload's own handlers, when its threads have ended.
+    atexit.register(recorder.keep)
+    _keep_at_exit(recorder)
+    if is_module:
+        runpy.run_module(words[1], run_name="__main__", alter_sys=True)
+    else:
+        runpy.run_path(words[0], run_name="__main__")
+
+
+def _keep_at_exit(recorder: Recorder) -> None:
+    """Have the calls written when the process ends without its exit handlers, as a forked one does."""
+    real_exit = os._exit
+
+    def keep_and_exit(status: int) -> None:
+        recorder.keep()
+        real_exit(status)
+
+    os._exit = keep_and_exit  # type: ignore[assignment]
+
+
+def _run_pytest(recorder: Recorder, arguments: list[str]) -> None:
+    import pytest
+
+    from opgate.worker.recording.tests import PassingTests
+
+    sys.exit(pytest.main(["-p", "no:opgate", *arguments], plugins=[PassingTests(recorder, resumes=True)]))

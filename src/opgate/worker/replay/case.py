@@ -1,0 +1,200 @@
+"""A recorded call as a case that a runner can run."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opgate.catalog import Case, Sample, Tensor
+from opgate.model import DType
+from opgate.model.trace import Argument, Call, Operand, Shape, Statistics
+from opgate.worker.replay.operands import Values, span_of, values_of, within_range
+from opgate.worker.replay.replayer import Place, Replayer
+
+NARROW = (DType.FP16, DType.BF16)
+COTANGENT = Statistics(1, 0.5, 0.25, 2)
+TIES = re.compile(r"a?(arg)?sort|topk(_v1)?|kthvalue|(nan)?median|arg(max|min)|max|min|cum(max|min)|.*max_pool.*")
+"""These ops give positions, which are not unique where values are equal."""
+
+
+class Outputs:
+    """Picks tensors from what a call returns. The first real call shows how they are packed."""
+
+    def __init__(self, places: Sequence[Place]) -> None:
+        self.places = list(places)
+        self._paths: list[tuple[int, ...]] | None = None
+
+    def pick(self, result: Any) -> list[Any]:
+        """Return the tensors, by indexing alone, so that a script can do the same."""
+        if self._paths is None:
+            found = {place: _path_to(place, result) for place in self.places}
+            self.places = [place for place, path in found.items() if path is not None]
+            self._paths = [path for path in found.values() if path is not None]
+        picked = []
+        for path in self._paths:
+            tensor = result
+            for step in path:
+                tensor = tensor[step]
+            picked.append(tensor)
+        return picked
+
+
+def _path_to(place: Place, result: Any) -> tuple[int, ...] | None:
+    """Return the indices that lead to an output, or None if the framework keeps that output to itself."""
+    position, index = place
+    outputs = result if isinstance(result, tuple) else (result,)
+    if position >= len(outputs) or outputs[position] is None:
+        return None
+    path = (position,) if isinstance(result, tuple) else ()
+    if not isinstance(outputs[position], list | tuple):
+        return path
+    return (*path, index) if index < len(outputs[position]) else None
+
+
+class Replay:
+    """One recorded call in one dtype. All its cases have the same values, whatever type they compute in."""
+
+    def __init__(self, replayer: Replayer, call: Call, name: str, dtype: DType) -> None:
+        self.call = call
+        self.subject = call.forward or call
+        """The call that is made."""
+        self.name = name
+        self.dtype = dtype
+        self._replayer = replayer
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        """Return the outputs that are checked, or into which a gradient flows."""
+        return Outputs(self._replayer.outputs(self.subject, self.call.forward is not None))
+
+    def case(self, replayer: Replayer, compute: DType, shift: float = 0) -> RecordedCase:
+        """Return the case for a runner, in the replay's dtype or a wider one. `shift` moves each float a little."""
+
+        def binding(module: Any, /, *inputs: Any, **_: Any) -> list[Any]:
+            tensors = list(inputs)
+            for position, operand in enumerate(self.subject.tensors):
+                if self._is_view(operand):
+                    tensors[position] = inputs[position].as_strided(operand.shape, operand.strides)
+            arguments = self._built(list(self.subject.arguments), replayer, module, tensors, compute)
+            return self.outputs.pick(replayer.apply(module, self.subject, arguments, compute))
+
+        is_strided = any(self._is_view(operand) for operand in self.subject.tensors)
+        attributes = dict(replayer.attributes(self.subject))
+        sample = Sample(self.name, (), attributes)
+        return RecordedCase(replayer.op(self.call, binding), sample, compute, self, shift, is_strided)
+
+    def converted(self, recorded: DType) -> DType:
+        """Return the dtype that takes the place of a recorded one."""
+        follows = recorded is self.call.dtype or (self.dtype is DType.FP64 and recorded.is_float)
+        return self.dtype if follows else recorded
+
+    def widened(self, dtype: DType, compute: DType) -> DType:
+        """Return the dtype of a tensor when the call computes in another type."""
+        if compute is self.dtype:
+            return dtype
+        if compute in (DType.FP64, DType.COMPLEX128) and (dtype.is_float or dtype.is_complex):
+            return DType.COMPLEX128 if dtype.is_complex else DType.FP64
+        return compute if dtype is self.dtype else dtype
+
+    @cached_property
+    def inputs(self) -> list[Values]:
+        """Return the values of the call's tensors."""
+        is_narrowed = self.dtype in NARROW and self.call.dtype not in NARROW
+        in_fp32 = self._replayer.fp32_tensors(self.subject) if is_narrowed else ()
+        inputs = []
+        for position, operand in enumerate(self.subject.tensors):
+            dtype = DType.FP32 if position in in_fp32 and operand.dtype.is_float else self.converted(operand.dtype)
+            distinct = position == 0 and TIES.fullmatch(self.subject.op) and "backward" not in self.subject.op
+            inputs.append(values_of(operand, dtype, self._seed(position), self._is_view(operand), bool(distinct)))
+        return inputs
+
+    @cached_property
+    def cotangents(self) -> list[Values]:
+        """Return the gradient that flows into each output."""
+        cotangents = []
+        for number, (position, index) in enumerate(self.outputs.places):
+            output = self.subject.outputs[position][index]
+            assert output
+            operand = replace(output, statistics=COTANGENT)
+            cotangents.append(values_of(operand, self.converted(output.dtype), self._seed(-1 - number), False, False))
+        return cotangents
+
+    def _seed(self, position: int) -> int:
+        return zlib.crc32(f"{self.name} {position}".encode()) >> 1
+
+    def _is_view(self, operand: Operand) -> bool:
+        """Return whether a tensor gets its recorded strides. A thin slice of a huge tensor does not."""
+        has_strides = self._replayer.has_strides and operand.strides is not None
+        return has_strides and span_of(operand) <= 4 * operand.size + 4096
+
+    def _built(self, argument: Argument, replayer: Replayer, module: Any, tensors: list[Any], compute: DType) -> Any:
+        """Return an argument as the framework takes it."""
+        match argument:
+            case list():
+                return [self._built(item, replayer, module, tensors, compute) for item in argument]
+            case {"tensor": position}:
+                return tensors[position]
+            case {"dtype": name}:
+                return getattr(module, (compute if DType(name) is self.call.dtype else DType(name)).long_name)
+            case {"float": text}:
+                return float(text)
+            case {"complex": parts}:
+                return complex(*self._built(parts, replayer, module, tensors, compute))
+            case {"device": _}:
+                return replayer.device(module)
+            case float() if self.dtype.is_float:
+                return float(within_range(argument, self.dtype))
+        return argument
+
+
+@dataclass(frozen=True)
+class RecordedCase(Case):
+    """A replay for one runner, computed in `dtype`. It has no reference of its own."""
+
+    replay: Replay = field(compare=False)
+    shift: float
+    has_views: bool
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [operand.shape for operand in self.replay.subject.tensors]
+
+    @property
+    def is_strided(self) -> bool:
+        return self.has_views
+
+    @cached_property
+    def inputs(self) -> list[Tensor]:
+        return [values.tensor() for values in self._computed(self.replay.inputs)]
+
+    @cached_property
+    def differentiated(self) -> list[int]:
+        return list(self.replay.call.wanted)
+
+    @cached_property
+    def cotangents(self) -> dict[int, Tensor]:
+        return dict(enumerate(values.tensor() for values in self._computed(self.replay.cotangents)))
+
+    @cached_property
+    def expected(self) -> list[Tensor]:
+        """Return a tensor without values for each output, from which a script takes the dtypes."""
+        return [Tensor(np.zeros(0), self.replay.converted(result.dtype)) for result in self.replay.subject.results]
+
+    def arrays(self, gradient: bool) -> dict[str, Any]:
+        inputs = [values.storage() for values in self._computed(self.replay.inputs)]
+        flowing = self._computed(self.replay.cotangents) if gradient else []
+        cotangents = dict(enumerate(values.storage() for values in flowing))
+        return {"inputs": inputs, "wanted": self.differentiated if gradient else [], "cotangents": cotangents}
+
+    def _computed(self, tensors: Sequence[Values]) -> list[Values]:
+        computed = []
+        for seed, values in enumerate(tensors):
+            wide = values.held_in(self.replay.widened(values.block.dtype, self.dtype))
+            computed.append(wide.moved(self.shift, seed + len(wide.shape)) if self.shift else wide)
+        return computed

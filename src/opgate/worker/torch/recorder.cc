@@ -1,0 +1,203 @@
+// Records the calls of torch's kernels, in every thread. It is a RecordFunction callback, as witness.cc is.
+#include <ATen/record_function.h>
+
+#include <regex>
+
+#include "calls.h"
+#include "opgate/recording.h"
+
+#define API extern "C" __attribute__((visibility("default")))
+
+namespace {
+
+using opgate::Draft;
+using opgate::Keep;
+
+// A device has other kernels for the work of these.
+const std::regex kOnlyForCpu(".*(mkldnn|_for_cpu|_slow_conv|slow_conv|thnn|nnpack).*");
+std::regex keeps_all;
+std::regex keeps_none;
+
+// What the name of an overload decides.
+struct Traits {
+  std::string op;
+  Keep keep;
+  bool is_only_for_cpu;
+};
+
+struct Running {
+  Call call;
+  opgate::Recording::Ticket ticket;  // none for a call that is not recorded
+  bool hides_calls;                  // the calls within are the CPU's own business
+};
+
+thread_local std::vector<Running> running;
+
+const Traits& TraitsOf(const Overload& overload) {
+  thread_local std::unordered_map<const Overload*, Traits> known;
+  if (const auto found = known.find(&overload); found != known.end()) return found->second;
+  std::string op = overload.handle.schema().name();
+  if (overload.is_aten) op.erase(0, std::strlen("aten::"));
+  if (op.ends_with("_") && !op.ends_with("__")) op.pop_back();
+  Keep keep = std::regex_match(op, keeps_all) ? Keep::kAll : Keep::kUsual;
+  const bool only_moves = overload.role != Role::kCompute && overload.role != Role::kFrontDoor;
+  if (only_moves || std::regex_match(op, keeps_none)) keep = Keep::kNone;
+  return known[&overload] = {op, keep, std::regex_match(op, kOnlyForCpu)};
+}
+
+const Overload* OverloadOf(const at::RecordFunction& function) {
+  const auto* schema = std::get_if<at::RecordFunction::schema_ref_t>(&function.fn_);
+  return schema ? OverloadOf(schema->get()) : nullptr;  // a mere label has no schema
+}
+
+std::string NameOf(c10::ScalarType dtype) { return std::string(c10::getDtypeNames(dtype).first); }
+
+bool IsPlain(const at::Tensor& tensor) {
+  const auto keys = tensor.key_set();
+  return !keys.has(c10::DispatchKey::Python) && keys.has(c10::DispatchKey::Dense) && !tensor.is_nested();
+}
+
+opgate::TensorView ViewOf(const at::Tensor& tensor, Keep keep = Keep::kNone) {
+  opgate::TensorView view{NameOf(tensor.scalar_type()), tensor.sizes().vec()};
+  if (!tensor.is_contiguous()) view.strides = tensor.strides().vec();
+  view.keep = keep;
+  if (keep != Keep::kNone && tensor.is_cpu() && tensor.has_storage() && tensor.storage().data()) {
+    view.data = static_cast<const char*>(tensor.const_data_ptr());
+  }
+  return view;
+}
+
+// `x * 2` reaches its kernel with the 2 as a tensor, which must not be converted with the others.
+void DescribeNumber(Draft& draft, const at::Tensor& tensor) {
+  const void* data = tensor.const_data_ptr();
+  switch (tensor.scalar_type()) {
+    case at::kBool: return draft.Bool(*static_cast<const bool*>(data));
+    case at::kLong: return draft.Integer(*static_cast<const int64_t*>(data));
+    case at::kDouble: return draft.Float(*static_cast<const double*>(data));
+    case at::kComplexDouble: return draft.Complex(*static_cast<const std::complex<double>*>(data));
+    default: draft.Tensor(ViewOf(tensor, Keep::kUsual));
+  }
+}
+
+void DescribeValue(Draft& draft, const c10::IValue& value, Keep keep) {
+  if (value.isNone() || value.isGenerator() || (value.isTensor() && !value.toTensor().defined())) return draft.Null();
+  if (value.isBool()) return draft.Bool(value.toBool());
+  if (value.isInt()) return draft.Integer(value.toInt());
+  if (value.isDouble()) return draft.Float(value.toDouble());
+  if (value.isComplexDouble()) return draft.Complex(std::complex<double>(value.toComplexDouble()));
+  if (value.isString()) return draft.Text(value.toStringRef());
+  if (value.isDevice()) return draft.Device();
+  if (value.isList()) return draft.List(value.toListRef(), [&](const auto& item) { DescribeValue(draft, item, keep); });
+  if (!value.isTensor()) return draft.Refuse("it takes a " + value.tagKind());
+  const at::Tensor& tensor = value.toTensor();
+  if (!IsPlain(tensor)) return draft.Refuse("it takes a sparse, quantised, nested or opaque tensor");
+  if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return DescribeNumber(draft, tensor);
+  draft.Tensor(ViewOf(tensor, keep));
+}
+
+bool IsDtype(const c10::Argument& argument) {
+  auto type = argument.real_type();
+  if (const auto optional = type->cast<c10::OptionalType>()) type = optional->getElementType();
+  return type->kind() == c10::TypeKind::ScalarTypeType;
+}
+
+void DescribeArguments(Draft& draft, const Overload& overload, c10::ArrayRef<const c10::IValue> values) {
+  const auto& arguments = overload.handle.schema().arguments();
+  for (size_t n = 0; n < arguments.size() && n < values.size(); ++n) {
+    if (values[n].isInt() && IsDtype(arguments[n])) {
+      draft.Dtype(NameOf(values[n].toScalarType()));
+    } else {
+      DescribeValue(draft, values[n], overload.is_out[n] ? Keep::kNone : TraitsOf(overload).keep);
+    }
+  }
+}
+
+bool HasOddTensor(c10::ArrayRef<const c10::IValue> values) {
+  bool found = false;
+  for (const auto& value : values) {
+    ForEachTensor(value, [&](const at::Tensor& tensor) {
+      found |= !IsPlain(tensor) && !tensor.key_set().has(c10::DispatchKey::Python);
+    });
+  }
+  return found;
+}
+
+std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function) {
+  const Overload* overload = OverloadOf(function);
+  if (!overload) return nullptr;
+  const bool is_hidden = !running.empty() && running.back().hides_calls;
+  Running now{{overload}, nullptr, is_hidden};
+  try {
+    Begin(now.call, function.inputs());
+    const Call& call = now.call;
+    const bool is_implicit = call.registration == Registration::kImplicitComposite;
+    const bool is_odd = !call.is_plain && HasOddTensor(function.inputs());
+    if ((call.is_plain || is_odd) && !is_implicit && call.device != c10::kMeta) {
+      const Traits& traits = TraitsOf(*overload);
+      const bool is_kernel = call.registration == Registration::kOwn || overload->role == Role::kFrontDoor;
+      Draft draft(traits.op, overload->name, is_hidden || !is_kernel || is_odd || traits.is_only_for_cpu);
+      DescribeArguments(draft, *overload, function.inputs());
+      now.ticket = opgate::Recording::Instance().Begin(draft);
+      // Autocast and a custom op call other ops on every device.
+      now.hides_calls |= is_kernel && overload->is_aten && !call.is_autocast;
+    }
+  } catch (const std::exception&) {  // a tensor with no plain size; the call's end must still find it
+  }
+  if (!overload->written.empty()) now.call.arguments.assign(function.inputs().begin(), function.inputs().end());
+  running.push_back(std::move(now));
+  return nullptr;
+}
+
+opgate::OutputViews ViewsOf(const std::vector<const c10::IValue*>& outputs) {
+  opgate::OutputViews views;
+  for (const c10::IValue* output : outputs) {
+    auto& tensors = views.emplace_back();
+    ForEachTensor(*output, [&](const at::Tensor& tensor) {
+      tensors.emplace_back();
+      if (IsPlain(tensor)) tensors.back() = ViewOf(tensor);
+    });
+  }
+  return views;
+}
+
+void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
+  if (running.empty() || !OverloadOf(function)) return;
+  const Running ended = std::move(running.back());
+  running.pop_back();
+  const Call& call = ended.call;
+  const Overload& overload = *call.overload;
+  if (!running.empty() && running.back().call.is_autocast && running.back().call.overload == &overload) {
+    running.back().ticket = nullptr;  // autocast has cast the inputs, and called the op again
+  }
+  const auto& stack = function.outputs();
+  const bool raised = std::uncaught_exceptions() > call.exceptions_before || stack.size() < overload.in_place.size();
+  if (!ended.ticket || raised) return;
+
+  std::vector<const c10::IValue*> outputs;
+  for (size_t n = stack.size() - overload.in_place.size(); n < stack.size(); ++n) outputs.push_back(&stack[n]);
+  for (size_t n : overload.written) outputs.push_back(&call.arguments[n]);
+  const at::Tensor* first = nullptr;
+  for (const c10::IValue* output : outputs) {
+    ForEachTensor(*output, [&](const at::Tensor& tensor) {
+      if (!first && !tensor.key_set().has(c10::DispatchKey::Python)) first = &tensor;
+    });
+  }
+  const auto dtype = DtypeOf(call, first);
+  if (dtype == c10::ScalarType::Undefined) return;
+  opgate::Recording::Instance().End(ended.ticket, NameOf(dtype), [&] { return ViewsOf(outputs); });
+}
+
+}  // namespace
+
+// The patterns name the ops that keep all of their values, and those that keep none.
+API bool opgate_start_recording(const char* meaningful, const char* meaningless) {
+  keeps_all = meaningful;
+  keeps_none = meaningless;
+  backend.device = c10::kCPU;
+  backend.key = c10::DispatchKey::CPU;
+  new auto(c10::Dispatcher::singleton().addRegistrationListener(std::make_unique<RemovalListener>()));
+  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  at::addGlobalCallback(
+      at::RecordFunctionCallback(OnStart, OnEnd).needsInputs(true).needsOutputs(true).scopes({at::RecordScope::FUNCTION}));
+  return true;
+}
