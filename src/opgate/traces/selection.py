@@ -42,8 +42,6 @@ def _can_run_in(call: Call, dtype: DType) -> bool:
         return False
     if call.dtype is dtype:
         return True
-    if call.forward and not dtype.is_float and not dtype.is_complex:
-        return False  # autograd gives integers no gradient
     subject = call.forward or call
     dtypes = [*(tensor.dtype for tensor in subject.tensors), *marked(subject.arguments, "dtype")]
     return call.dtype in dtypes or not subject.tensors

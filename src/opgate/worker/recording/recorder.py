@@ -22,7 +22,7 @@ COMPILERS = {"paddle": compile_for_paddle, "torch": compile_for_torch}
 MEANINGFUL = (
     r".*(cholesky|eig|inv|solve|triangular|det|lstsq|svd|qr|householder|ormqr|matrix_(exp|power|rank)).*"
     r"|(linalg_)?(lu|ldl)(_.*)?|searchsorted|bucketize|_?histogram.*|unique.*|_unique.*|mode|isin|multinomial"
-    r"|.*(box|roi_|nms|proposals|yolo).*|viterbi_decode"
+    r"|.*(box|roi_|nms|proposals|yolo).*|viterbi_decode|.*ctc.*"
 )
 MEANINGLESS = (
     r".*_grad"  # Paddle's gradients are replayed from their forward calls

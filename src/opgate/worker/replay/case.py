@@ -90,9 +90,17 @@ class Replay:
         return RecordedCase(replayer.op(self.call, binding), sample, compute, self, shift, is_strided)
 
     def converted(self, recorded: DType) -> DType:
-        """Return the dtype that takes the place of a recorded one."""
-        follows = recorded is self.call.dtype or (self.dtype is DType.FP64 and recorded.is_float)
-        return self.dtype if follows else recorded
+        """Return the dtype that takes the place of a recorded output's."""
+        return self.dtype if recorded is self.call.dtype else recorded
+
+    def _input_dtype(self, recorded: DType, is_fp32_for_narrow: bool) -> DType:
+        """Return the dtype of an input. All floats are converted, but for those that a 16-bit call takes in fp32."""
+        if self.dtype is self.call.dtype or not (
+            recorded.is_float and self.call.dtype.is_float and self.dtype.is_float
+        ):
+            return self.converted(recorded)
+        was_fp32_for_narrow = recorded is DType.FP32 and self.call.dtype in NARROW
+        return DType.FP32 if self.dtype in NARROW and (is_fp32_for_narrow or was_fp32_for_narrow) else self.dtype
 
     def widened(self, dtype: DType, compute: DType) -> DType:
         """Return the dtype of a tensor when the call computes in another type."""
@@ -105,11 +113,10 @@ class Replay:
     @cached_property
     def inputs(self) -> list[Values]:
         """Return the values of the call's tensors."""
-        is_narrowed = self.dtype in NARROW and self.call.dtype not in NARROW
-        in_fp32 = self._replayer.fp32_tensors(self.subject) if is_narrowed else ()
+        in_fp32 = self._replayer.fp32_tensors(self.subject)
         inputs = []
         for position, operand in enumerate(self.subject.tensors):
-            dtype = DType.FP32 if position in in_fp32 and operand.dtype.is_float else self.converted(operand.dtype)
+            dtype = self._input_dtype(operand.dtype, position in in_fp32)
             distinct = position == 0 and TIES.fullmatch(self.subject.op) and "backward" not in self.subject.op
             inputs.append(values_of(operand, dtype, self._seed(position), self._is_view(operand), bool(distinct)))
         return inputs

@@ -49,7 +49,7 @@ class Expectation:
 
     @cached_property
     def _means(self) -> tuple[float, float]:
-        """Return the mean magnitude and the mean spread. A mask's huge values would hide all others, and are left out."""
+        """Return the mean magnitude and the mean spread. A mask's huge values are left out."""
         magnitudes = spreads = 0.0
         for part in self.parts():
             magnitude = finite_magnitude(cut(self.values, part))

@@ -81,7 +81,9 @@ def _first_dtype(replay: Replay) -> DType | None:
         return replay.inputs[call.wanted[0]].block.dtype
     position, index = replay.outputs.places[0]
     recorded = call.outputs[position][index] if position == 0 and call.outputs[0] else None
-    return replay.converted(recorded.dtype) if recorded and not recorded.dtype.is_complex else None
+    if recorded is None or (recorded.dtype is not call.dtype and replay.dtype is not call.dtype):
+        return None
+    return replay.converted(recorded.dtype)
 
 
 def _largest_input(replay: Replay) -> int:

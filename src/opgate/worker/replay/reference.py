@@ -12,7 +12,7 @@ import numpy as np
 from opgate.catalog import Array, Tensor
 from opgate.catalog.compare import RELATIVE
 from opgate.model import Cell, DType
-from opgate.worker.replay.case import Replay
+from opgate.worker.replay.case import NARROW, Replay
 from opgate.worker.replay.check import CHUNK, as_real, cut
 from opgate.worker.replay.operands import PARTS
 from opgate.worker.replay.replayer import RANDOM, Replayer
@@ -21,6 +21,8 @@ from opgate.worker.witness import Sighting
 
 ON_BITS = re.compile(r"nextafter|view_dtype|view.dtype|.*quantize.*|bitwise_(left|right)_shift|__i?[lr]shift__|frexp")
 """These give another result in a wider type, by design."""
+ON_POSITIONS = re.compile(r"grid_sample.*|_?hist.*")
+"""These compute positions from values. 16 bits cannot hold the steps between, so a result may land a place further."""
 
 
 class NoReferenceError(Exception):
@@ -89,6 +91,8 @@ def _with_spreads(
         incomparable = [reason] * len(outputs)
     else:
         incomparable = [host.incomparable(replay.subject, position) for position, _ in replay.outputs.places]
+    if replay.dtype in NARROW and ON_POSITIONS.fullmatch(replay.call.op):
+        incomparable = ["it depends on positions that a 16-bit float cannot hold"] * len(outputs)
     spreads = [np.zeros(output.values.shape, np.float32) for output in outputs]
     shift = RELATIVE.get(PARTS.get(replay.dtype, replay.dtype), RELATIVE[DType.FP32]) / 2
     is_huge = weight_of(replay.call) >= HUGE

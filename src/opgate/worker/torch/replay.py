@@ -61,6 +61,11 @@ class TorchReplayer(Replayer):
 
     def apply(self, module: Any, call: Call, arguments: list[Any], dtype: DType) -> Any:
         schema = _schema(call)
+        arguments = list(arguments)
+        for position, declared in enumerate(schema.arguments):
+            may_grow = declared.is_out or (position == 0 and "resize" in call.op)
+            if may_grow and isinstance(call.arguments[position], dict):
+                arguments[position] = arguments[position].clone()  # memory that NumPy owns cannot be resized
         positional = []
         keywords = {}
         for declared, value in zip(schema.arguments, arguments, strict=True):
