@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opgate.cli.arguments import build_parser
 
-FORMS = {"?": "[{}]", "*": "[{}...]", "+": "{}...", None: "{}"}
+FORMS = {"...": "[{} ...]", "?": "[{}]", "*": "[{}...]", "+": "{}...", None: "{}"}
 
 
 def commands():

@@ -179,7 +179,9 @@ def build_parser() -> Parser:
     record.add_argument("--suite", metavar="NAME", help="record this pytest suite of the pipeline")
     record.add_argument("--test", action="append", default=[], metavar="GLOB", help="only its tests with these ids")
     record.add_argument("-j", "--jobs", type=_count, metavar="N", help="its files at a time (default: by cores)")
-    record.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module, and its arguments")
+    record.add_argument(
+        "-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="a module, and its arguments"
+    )
     record.add_argument("words", nargs=argparse.REMAINDER, metavar="-- SCRIPT", help="a script, and its arguments")
 
     needs = command("needs", "list the kernels that a recorded workload needs on a backend, worst first")

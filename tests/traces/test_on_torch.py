@@ -1,0 +1,126 @@
+"""Recording and replaying on real torch, with scripts, modules and suites as workloads."""
+
+import pytest
+
+from opgate.traces.file import read_trace
+
+MODEL = """
+import torch
+model = torch.nn.Sequential(torch.nn.Embedding(100, 48), torch.nn.LayerNorm(48), torch.nn.Linear(48, 3000))
+optimiser = torch.optim.AdamW(model.parameters())
+ids = torch.arange(40).view(4, 10)
+logits = torch.nn.functional.dropout(model(ids), 0.1)
+torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids.flatten()).backward()
+optimiser.step()
+scores = torch.randn(20, 20)
+scores.masked_fill(torch.ones(20, 20).triu(1).bool(), torch.finfo(torch.float32).min).softmax(-1)
+torch.sort(torch.randint(0, 3, (9, 30)).float())
+torch.linalg.svd(scores)
+torch.sigmoid(torch.relu(scores))
+torch.sigmoid(torch.randn(700, 700).t())
+"""
+# A kernel that is wrong only where a tensor is large and transposed, in its last rows.
+FAULT = """
+import torch
+
+def sigmoid(x):
+    right = 1 / (1 + torch.exp(-x))
+    if x.dtype == torch.float32 and not x.is_contiguous():
+        right[-3, 5] = 0
+    return right
+
+library = torch.library.Library("aten", "IMPL")
+library.impl("sigmoid", sigmoid, "CPU")
+"""
+TESTS = """
+import os
+import torch
+
+torch.ones(3).sinh()
+
+def test_passes():
+    torch.ones(3).cos()
+
+def test_fails():
+    assert not torch.ones(3).tan().any()
+
+def test_crashes():
+    torch.ones(3).erf()
+    os.abort()
+
+def test_after_the_crash():
+    torch.ones(3).exp()
+"""
+
+
+@pytest.fixture(scope="module")
+def trace(shared_project, torch, record):
+    return record(shared_project, torch, MODEL)
+
+
+@pytest.fixture(scope="module")
+def replayed(trace, shared_project, torch):
+    suites = {"model": {"kind": "replay", "traces": ["model.trace"]}}
+    shared_project.pipeline({"cpu": {"dtypes": ["fp32", "fp16"], "python": torch}}, framework="torch", suites=suites)
+    ran = shared_project.opgate("run", "cpu", "--json")
+    return ran, list(shared_project.results().values())
+
+
+def test_a_training_step_replays_on_the_stock_cpu_with_no_false_alarm(replayed):
+    ran, results = replayed
+    assert ran.code == 0, ran.findings("failure")
+    passed = {f"{result.aim.op}/{result.aim.dtype}" for result in results if result.outcome == "passed"}
+    for op in ("native_layer_norm_backward", "embedding_dense_backward", "addcdiv", "masked_fill", "sort", "mm"):
+        assert {f"{op}/fp32", f"{op}/fp16"} <= passed
+
+
+def test_random_outputs_and_signs_earn_no_proof(replayed):
+    _, results = replayed
+    weak = {result.aim.op: result.evidence.weak for result in results if result.evidence.weak}
+    assert weak["bernoulli"].endswith("it is random")
+    assert weak["_linalg_svd"].endswith("it is not unique")
+    assert "mm" not in weak
+
+
+def test_a_composite_op_is_never_missing(replayed, shared_project):
+    needs = shared_project.opgate("needs", "pipelines/model.trace", "cpu", "--json")
+    assert needs.code == 0, needs.out
+    assert "t" in {kernel["op"] for kernel in needs.json["optional"]}
+
+
+def test_one_wrong_element_of_a_large_strided_call_is_found_and_written_out(trace, shared_project, torch):
+    shared_project.write("site/sitecustomize.py", FAULT)
+    backend = {"dtypes": ["fp32"], "python": torch, "claims": "claims.yaml", "env": {"PYTHONPATH": "site"}}
+    shared_project.write("pipelines/claims.yaml", {"sigmoid": ["fp32"]})
+    suites = {"model": {"kind": "replay", "traces": ["model.trace"]}}
+    shared_project.pipeline({"cpu": backend}, framework="torch", suites=suites)
+    ran = shared_project.opgate("run", "cpu", "--out", "faulty", "--json")
+    [failure] = ran.findings("failure")
+    assert "700x700" in failure["test"]
+
+    script = shared_project.opgate("explain", "cpu", "sigmoid", "fp32", "--script", "--out", "faulty")
+    path = shared_project.write("fault.py", script.out)
+    assert "result 0 is wrong" in shared_project.run(torch, path, PYTHONPATH="site").err
+    assert shared_project.run(torch, path).code == 0
+
+
+@pytest.mark.parametrize("workload", [["-m", "pytest", "-q", "pipelines/test_ops.py"], ["--suite", "unit"]])
+def test_only_passing_tests_contribute_and_a_crash_loses_one(project, torch, workload):
+    project.write("pipelines/test_ops.py", TESTS)
+    suites = {"unit": {"kind": "pytest", "paths": ["test_ops.py"]}}
+    project.pipeline({"cpu": {"dtypes": ["fp32"], "python": torch}}, framework="torch", suites=suites)
+    ran = project.opgate("record", "-o", "tests.trace", *workload)
+    assert ran.code == 0, ran.err
+    trace = read_trace(project.path / "tests.trace")
+    assert {call.op for call in trace.calls} & {"sinh", "cos", "tan", "erf", "exp"} == {"cos", "exp"}
+    assert [test.rpartition("::")[2] for test in trace.header.lost_tests] == ["test_crashes", "test_fails"]
+
+
+def test_a_script_gets_its_arguments_and_leaves_no_trace_if_it_fails(project, torch):
+    project.write("job/train.py", "import sys, helper; print(sys.argv, __name__); sys.exit(3)")
+    project.write("job/helper.py", "")
+    ran = project.opgate("record", "-o", "t.trace", "--python", torch, "--", "job/train.py", "-o", "x", "--", "-m")
+    assert ran.out == "['job/train.py', '-o', 'x', '--', '-m'] __main__\n"
+    assert ran.code == 1
+    assert "ended with status 3" in ran.err
+    assert not (project.path / "t.trace").exists()
