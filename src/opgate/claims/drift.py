@@ -94,7 +94,8 @@ class SourceClaims:
         claimed_ops = {op for op, _ in self.cells}
         for (op, dtype), claim in self.cells.items():
             gradient = f"{op}_grad"
-            if gradient in claimed_ops and (gradient, dtype) not in self.cells and not claim.unlisted:
+            is_differentiable = dtype is not None and (dtype.is_float or dtype.is_complex) and not claim.unlisted
+            if is_differentiable and gradient in claimed_ops and (gradient, dtype) not in self.cells:
                 yield self._drift(
                     FindingKind.MISSING_GRAD, op, dtype, f"is claimed, and {gradient} lacks that dtype", claim
                 )

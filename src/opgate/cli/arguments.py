@@ -24,6 +24,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _rounds(text: str) -> int:
+    if _count(text) > 1000:
+        raise argparse.ArgumentTypeError(f"{text} is more than the limit of 1000")
+    return int(text)
+
+
 def _seed(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**32:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**32 - 1}")
@@ -53,6 +59,16 @@ def _baseline(parser: Parser) -> None:
     parser.add_argument("--baseline", type=Path, metavar="PATH", help="compare with this gate.json or result folder")
 
 
+def _db(parser: Parser) -> None:
+    parser.add_argument("--db", type=Path, metavar="FILE", help="the history (default: the pipeline's `history`)")
+
+
+def _cell(parser: Parser) -> None:
+    parser.add_argument("backend", type=str.lower, metavar="BACKEND")
+    parser.add_argument("op", metavar="OP")
+    parser.add_argument("dtype", metavar="DTYPE")
+
+
 def _verbose(parser: Parser) -> None:
     # With no default, a command's parser does not undo a -v that stands before the command.
     help_text = "log what opgate starts and decides"
@@ -76,6 +92,8 @@ def add_run_options(parser: Parser, filters: bool = True) -> None:
     parser.add_argument(
         "--seed", type=_seed, metavar="N", help="for `fuzz` (default: today's date in UTC, as YYYYMMDD)"
     )
+    parser.add_argument("--repeat", type=_rounds, default=1, metavar="N", help="run N times, for failure rates")
+    parser.add_argument("--max-failures", type=_count, metavar="N", help="stop after N failures that nothing excuses")
     parser.add_argument("--resume", action="store_true", help="keep what an interrupted run finished")
     parser.add_argument("-j", "--jobs", type=_count, metavar="N", help="jobs at a time (default: by cores or cards)")
     _out(parser)
@@ -99,8 +117,8 @@ def build_parser() -> Parser:
     parser.set_defaults(verbose=False)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, pipeline: bool = True, json: bool = True) -> Parser:
-        sub = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+    def command(name: str, summary: str, pipeline: bool = True, json: bool = True, under: Any = commands) -> Parser:
+        sub: Parser = under.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         if pipeline:
             sub.add_argument(
                 "--pipeline", type=Path, metavar="FILE", help="default: OPGATE_PIPELINE, or pipelines/default.yaml"
@@ -146,6 +164,9 @@ def build_parser() -> Parser:
 
     export = command("export", "print a CI configuration, or the pipeline file's JSON Schema", json=False)
     export.add_argument("what", type=str.lower, choices=["github", "gitlab", "schema"])
+    export.add_argument(
+        "--nightly", action="store_true", help="a workflow that runs each night, and on no pull request"
+    )
 
     claims = command("claims", "list the cells that a backend claims")
     claims.add_argument("backend", type=str.lower, metavar="BACKEND")
@@ -156,18 +177,22 @@ def build_parser() -> Parser:
     affected = command("affected", "list what the changes since a revision touch")
     affected.add_argument("revision", metavar="REV")
 
-    waive = command("waive", "print waivers for the last run's failures, or for a list of disabled tests", json=False)
+    waive = command(
+        "waive", "print waivers for the last run's failures, for flaky tests or for disabled ones", json=False
+    )
     waive.add_argument("--reason", required=True, metavar="TEXT", help="why they are accepted")
-    waive.add_argument("--until", type=datetime.date.fromisoformat, metavar="DATE", help="default: in 90 days")
+    waive.add_argument(
+        "--until", type=datetime.date.fromisoformat, metavar="DATE", help="default: in 90 days, or 30 with --flaky"
+    )
     waive.add_argument("--owner", metavar="NAME", help="who answers for them")
     waive.add_argument("--issue", metavar="LINK", help="where the fault is tracked")
     waive.add_argument("--disabled", type=Path, metavar="FILE", help="names of tests that must not run, one on a line")
+    waive.add_argument("--flaky", type=_count, metavar="N", help="quarantine the history's N flakiest tests")
+    _db(waive)
     _out(waive)
 
     explain = command("explain", "say why a cell has its state, and how to reproduce it")
-    explain.add_argument("backend", type=str.lower, metavar="BACKEND")
-    explain.add_argument("op", metavar="OP")
-    explain.add_argument("dtype", metavar="DTYPE")
+    _cell(explain)
     explain.add_argument("--script", action="store_true", help="print a stand-alone script for each distinct fault")
     explain.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
     _python(explain)
@@ -192,6 +217,18 @@ def build_parser() -> Parser:
     needs.add_argument("--arch", type=str.lower, metavar="A", help="with --source, the generation of cards")
     _python(needs)
     _out(needs)
+
+    history = command("history", "keep runs, and ask about them", pipeline=False, json=False)
+    actions = history.add_subparsers(dest="action", required=True, metavar="ACTION")
+    add = command("add", "add result folders or gate.json files", json=False, under=actions)
+    add.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: opgate-results")
+    runs = command("runs", "list the runs, with each backend's coverage", under=actions)
+    flaky = command("flaky", "list the tests that flip while their build stays the same", under=actions)
+    cell = command("cell", "show one cell's states, and since when it has failed", under=actions)
+    _cell(cell)
+    waivers = command("waivers", "say how old each waiver's fault is, and whether it has stopped", under=actions)
+    for action in (add, runs, flaky, cell, waivers):
+        _db(action)
     return parser
 
 

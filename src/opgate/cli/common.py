@@ -2,8 +2,9 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
+from pathlib import Path
 
-from opgate.model import Drift
+from opgate.model import Drift, UsageError
 from opgate.pipeline.load import load_pipeline, pipeline_path
 from opgate.pipeline.pipeline import Pipeline
 from opgate.plugin.loader import installed
@@ -24,3 +25,14 @@ def show_drift(out: Printer, drift: Iterable[Drift]) -> None:
     """Print where a source tree disagrees with itself, with what blocks last."""
     for entry in sorted(drift, key=lambda entry: entry.blocking):
         out.line((entry.kind, "red" if entry.blocking else "dim"), f": {entry.message}")
+
+
+def history_path(arguments: Namespace) -> Path:
+    """Return the history file of --db, or else the pipeline's."""
+    if arguments.db:
+        return Path(arguments.db)
+    has_pipeline = arguments.pipeline or pipeline_path().exists()
+    history = pipeline_to_judge(arguments).history if has_pipeline else None
+    if history is None:
+        raise UsageError("no history is named; give --db FILE, or give the pipeline `history: FILE`")
+    return history

@@ -20,10 +20,14 @@ def main(arguments: Namespace) -> int:
         print_json(json_schema(Config, "opgate pipeline"))
         return 0
     pipeline = pipeline_to_judge(arguments)
-    document = workflows.github(pipeline) if arguments.what == "github" else workflows.gitlab(pipeline)
+    write = workflows.github if arguments.what == "github" else workflows.gitlab
+    document = write(pipeline, arguments.nightly)
+    if arguments.nightly and not pipeline.history:
+        say("note: these nights will not remember each other; give the pipeline `history: FILE`")
     if not pipeline.config.ci.setup and not pipeline.config.ci.image:
         say("note: these jobs expect opgate on PATH; to install it, give the pipeline `ci: {setup: [pip install ...]}`")
-    print(f"# Written by: opgate export {arguments.what} --pipeline {str(pipeline.path)!r}")
+    nightly = " --nightly" if arguments.nightly else ""
+    print(f"# Written by: opgate export {arguments.what}{nightly} --pipeline {str(pipeline.path)!r}")
     for job, flags in workflows.container_options(pipeline).items():
         if DEFAULT_FOLDER not in flags and "OPGATE_LEASES" not in flags:
             say(f"note: containers that share cards must share leases; add `{LEASE_MOUNT}` to the options of {job}")

@@ -30,5 +30,7 @@ def options_of(flags: Namespace) -> DriverOptions:
         last_failed=flags.last_failed,
         changed=flags.changed,
         seed=flags.seed,
+        repeat=flags.repeat,
+        max_failures=flags.max_failures,
     )
     return DriverOptions(run, flags.baseline, flags.json)

@@ -10,11 +10,14 @@ from typing import Any
 
 import yaml
 
-from opgate.cli.common import pipeline_to_judge
+from opgate.cli.common import history_path, pipeline_to_judge
 from opgate.document.nodes import read_bytes
 from opgate.gate.inputs import gather
 from opgate.gate.waivers import WaiverLookup
-from opgate.model import Result, UsageError
+from opgate.history.database import opened
+from opgate.history.tests import flaky_tests
+from opgate.model import FindingKind, Result, UsageError
+from opgate.model.job import without_round
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.waivers import load_waivers
@@ -22,20 +25,29 @@ from opgate.report.text import say
 from opgate.results.files import DEFAULT_OUT
 from opgate.results.manifest import SessionSpec
 
+DAYS = 90
+QUARANTINE_DAYS = 30
+LEAST_FLIPS = 2
+"""A test that has flipped once may simply have broken."""
+
 
 def main(arguments: Namespace) -> int:
     """Print waivers for the last run's failures, or for a list of disabled tests."""
     if not arguments.reason.strip():
         raise UsageError("--reason is empty; say why these are accepted")
-    if arguments.disabled:
-        selectors = list(_disabled(arguments.disabled))
+    if arguments.disabled and arguments.flaky:
+        raise UsageError("--disabled and --flaky exclude each other; keep one")
+    if arguments.disabled or arguments.flaky:
+        selectors = list(_disabled(arguments.disabled) if arguments.disabled else _flakiest(arguments))
         has_pipeline = pipeline_path(arguments.pipeline).exists()
         pipeline = pipeline_to_judge(arguments) if has_pipeline else Pipeline.empty()
     else:
         pipeline = pipeline_to_judge(arguments)
         selectors = list(_failures(pipeline, arguments.out or DEFAULT_OUT))
 
-    until = arguments.until or datetime.date.today() + datetime.timedelta(days=90)
+    until = arguments.until or datetime.date.today() + datetime.timedelta(
+        days=QUARANTINE_DAYS if arguments.flaky else DAYS
+    )
     shared = {"reason": arguments.reason, "until": until, "owner": arguments.owner, "issue": arguments.issue}
     shared = {key: value for key, value in shared.items() if value}
     text = ""
@@ -74,10 +86,21 @@ def _failures(pipeline: Pipeline, out: Path) -> Iterator[dict[str, Any]]:
                 continue
             fails = failure.kind.value if result.lacks_signature else str(failure)
             op_or_file = result.aim.op if result.aim else result.test.split("::")[1]
-            groups[spec.backend, _session_to_name(pipeline, spec, result), op_or_file, fails].add(result.test)
+            session = _session_to_name(pipeline, spec, result)
+            groups[spec.backend, session, op_or_file, fails].add(without_round(result.test))
 
     for (backend, session, _, fails), tests in sorted(groups.items()):
         selector = {"backend": backend, "session": session, "test": sorted(tests), "fails": fails, "exact": True}
+        yield {key: value for key, value in selector.items() if value}
+
+
+def _flakiest(arguments: Namespace) -> Iterator[dict[str, Any]]:
+    """Yield a selector for each of the history's flakiest tests, for the ways in which it has failed."""
+    with opened(history_path(arguments)) as database:
+        tests = [test for test in flaky_tests(database) if test.flips >= LEAST_FLIPS]
+    for test in tests[: arguments.flaky]:
+        fails = [*test.failures, FindingKind.FLAKY.value]
+        selector = {"backend": test.backend, "session": test.session, "test": test.test, "fails": fails, "exact": True}
         yield {key: value for key, value in selector.items() if value}
 
 

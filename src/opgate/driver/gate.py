@@ -4,21 +4,29 @@ import os
 import shutil
 import sys
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from opgate.gate.baseline import load_baseline
 from opgate.gate.inputs import Inputs
 from opgate.gate.judge import judge
-from opgate.gate.verdict import Judgement
+from opgate.gate.verdict import Judgement, advisory
+from opgate.history.database import opened
+from opgate.history.memory import with_baseline_ages, with_history
+from opgate.history.store import add_run
 from opgate.junit.merge import GATED_ROOT, merging
 from opgate.junit.services import write_for_services
+from opgate.model import FindingKind, UsageError
 from opgate.model.line_coverage import LineCoverage
+from opgate.model.result import timestamp
 from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.changed_lines import line_coverage
+from opgate.plan.known_tests import KnownTests
 from opgate.plan.origin import origin
 from opgate.report.publish import announce, write_reports
 from opgate.results import files
 from opgate.results.last_run import VERDICT
+from opgate.results.manifest import Platform
 from opgate.results.plan import Timings
 
 
@@ -49,8 +57,24 @@ class Gate:
         self._out = out
         self._as_json = as_json
         self._ci_junit = ci_junit
-        # Now, so that a bad baseline is refused before anything runs.
+        # Now, so that a bad baseline or history is refused before anything runs.
         self._baseline = load_baseline(baseline, pipeline, [out, *judged_folders]) if baseline else None
+        if pipeline.history and pipeline.history.exists():
+            with opened(pipeline.history):
+                pass
+
+    def known_tests(self) -> KnownTests:
+        """Return what the baseline knows of the tests. Another pipeline's tests may enter other kernels."""
+        baseline = self._baseline
+        if baseline is None:
+            return KnownTests()
+        failed = {(session, test) for session, tests in (baseline.signatures or {}).items() for test in tests}
+        if baseline.origin is None or baseline.origin.pipeline != self._pipeline.digest:
+            return KnownTests(failed)
+        platforms = {
+            name: Platform(claims=each.claims, devices=each.devices) for name, each in baseline.backends.items()
+        }
+        return KnownTests(failed, baseline.entered, platforms)
 
     def judge(self, inputs: Inputs, asked: Collection[str]) -> Judgement:
         """Return the verdict over some sessions, and write nothing."""
@@ -86,8 +110,23 @@ class Gate:
         self._write_timings(inputs)
         if self._ci_junit:
             write_for_services(inputs.reports if merged_is_input else [merged], self._out)
+        judgement = self._with_memory(judgement)
         write_reports(judgement, self._out)
         return judgement
+
+    def _with_memory(self, judgement: Judgement) -> Judgement:
+        """Add a full run to the history, and return the judgement with what earlier runs say of it."""
+        if self._baseline:
+            judgement = with_baseline_ages(judgement, self._baseline)
+        history = self._pipeline.history
+        if history is None or judgement.rehearsal:
+            return judgement
+        try:
+            if judgement.scope == "full" and judgement.totals.tests:
+                add_run(history, judgement, timestamp())
+            return with_history(judgement, history) if history.exists() else judgement
+        except (UsageError, OSError) as error:  # the verdict stands without it
+            return replace(judgement, findings=[*judgement.findings, advisory(FindingKind.NO_HISTORY, str(error))])
 
     def _measure_changed_lines(self, inputs: Inputs) -> LineCoverage | None:
         settings = self._pipeline.config.gate.changed_lines

@@ -22,6 +22,8 @@ from opgate.junit.read import Report
 from opgate.junit.session import SessionFolder
 from opgate.model import Cell, Outcome
 from opgate.pipeline.pipeline import Pipeline
+from opgate.results.entered import TestFile
+from opgate.results.manifest import SessionStatus
 
 log = logging.getLogger(__name__)
 
@@ -134,6 +136,19 @@ def _judge_backends(
     return backends, cells
 
 
+def _whole_files(facts: Facts, session: str) -> dict[str, TestFile]:
+    """Return the test files of a session, each with whether all of its tests have a result here."""
+    test_files = {}
+    for each in facts.sessions:
+        if each.name == session:
+            progress = each.manifest.progress
+            is_whole = progress.status is SessionStatus.FINISHED and not (each.manifest.spec.selection or each.missing)
+            for job in each.manifest.jobs:
+                if job.digest and job.round == 1:
+                    test_files[job.id] = TestFile(job.digest, is_whole and job.id not in progress.unfinished)
+    return test_files
+
+
 def _judgement(facts: Facts, tally: Tally) -> Judgement:
     scope = facts.scope
     findings = [*tally.findings(), *dict.fromkeys(facts.findings)]  # shards and sessions may say the same
@@ -153,4 +168,7 @@ def _judgement(facts: Facts, tally: Tally) -> Judgement:
         tolerances=facts.tolerances,
         signatures=dict(tally.outcomes.signatures),
         passed={session: tests.packed() for session, tests in tally.outcomes.passed.items()},
+        entered={session: writer.finished(_whole_files(facts, session)) for session, writer in tally.entered.items()},
+        repeats=sorted(tally.repeats.values(), key=lambda repeat: -repeat.rate),
+        speed=sorted(tally.speed, key=lambda speed: -speed.ratio),
     )

@@ -44,11 +44,11 @@ class OldFailures:
     def compare(self, result: Result, failure: Failure, manifest: Manifest | None) -> Comparison:
         """Hold a failure against the baseline."""
         backend = manifest.spec.backend if manifest else FOREIGN
-        has_key = without_round(failure_key(result)) in self._keys.get(backend, ())
+        session = manifest.spec.session if manifest else FOREIGN
+        has_key = without_round(failure_key(result), session) in self._keys.get(backend, ())
         if self._signatures is None or backend not in self._keys:
             return Comparison(has_key)
-        session = manifest.spec.session if manifest else FOREIGN
-        before = self._signatures.get(session, {}).get(without_round(result.test))
+        before = self._signatures.get(session, {}).get(without_round(result.test, session))
         if before is None:
             return Comparison(False)
         if not before:

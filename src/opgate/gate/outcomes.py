@@ -4,18 +4,18 @@ import re
 import zlib
 from collections import defaultdict
 
-from opgate.model import Outcome, Result, UsageError
+from opgate.model import Outcome, Result, UsageError, job
 
 FOREIGN = ""
 """The session of the tests in other tools' reports."""
 MAX_UNPACKED = 1 << 30
 
-_ROUND = re.compile(r"#\d$")
+_FOREIGN_ROUND = re.compile(r"#\d$")
 
 
-def without_round(test: str) -> str:
-    """Return the id that a test has in its first round."""
-    return _ROUND.sub("", test)
+def without_round(test: str, session: str) -> str:
+    """Return the id that a test has in its first round. In another tool's report, `#12` is part of a name."""
+    return _FOREIGN_ROUND.sub("", test) if session == FOREIGN else job.without_round(test)
 
 
 class PackedIds:
@@ -58,7 +58,7 @@ class Outcomes:
     def add(self, result: Result, session: str) -> None:
         """Take one result."""
         if result.failed or result.fell_back:
-            signatures = self.signatures[session].setdefault(without_round(result.test), [])
+            signatures = self.signatures[session].setdefault(without_round(result.test, session), [])
             if session == FOREIGN or not result.lacks_signature:
                 signatures.append(str(result.fault))
         elif result.outcome is Outcome.SKIPPED:
@@ -66,4 +66,4 @@ class Outcomes:
         else:
             self.passed[session].add(result.test)
             if result.evidence.flaky:
-                self.flaky[session].add(without_round(result.test))
+                self.flaky[session].add(without_round(result.test, session))

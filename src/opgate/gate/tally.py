@@ -11,14 +11,17 @@ from opgate.gate.outcomes import FOREIGN, Outcomes
 from opgate.gate.passing import PASSING_RULES
 from opgate.gate.reproduce import Reproducer
 from opgate.gate.tolerances import UsedTolerances
-from opgate.gate.verdict import Finding, State, Verdict, advisory, failing
+from opgate.gate.verdict import Finding, Repeat, SpeedReport, State, Verdict, advisory, failing
 from opgate.gate.waivers import WaiverLookup
 from opgate.junit.counting import Totals
 from opgate.model import Cell, Failure, FindingKind, Outcome, Result
+from opgate.model.job import without_round
 from opgate.model.proof import Trial
 from opgate.model.secrets import redact
+from opgate.model.speed import Speed
 from opgate.pipeline.waiver_index import Subject
 from opgate.pipeline.waivers import Waiver
+from opgate.results.entered import EnteredWriter
 from opgate.results.manifest import Manifest
 
 MAX_FINDINGS = 2000
@@ -44,6 +47,9 @@ class Tally:
         """Those that a passing test entered, each as `CELL@NAME`."""
         self.failures: dict[str, list[str]] = defaultdict(list)
         self.outcomes = Outcomes()
+        self.entered: dict[str, EnteredWriter] = defaultdict(EnteredWriter)
+        self.repeats: dict[tuple[str, str], Repeat] = {}
+        self.speed: list[SpeedReport] = []
         self.reproducer = reproducer
         self._waivers = waivers
         self._flaky_fails = flaky_fails
@@ -60,6 +66,11 @@ class Tally:
         self.totals.add(result.outcome)
         self.outcomes.add(result, manifest.spec.session if manifest else FOREIGN)
         failure = result.fault
+        if manifest and manifest.spec.repeat > 1 and result.outcome is not Outcome.SKIPPED:
+            self._count_round(result, manifest)
+        if manifest and result.aim and result.evidence.speed:
+            self._add_speed(result, result.evidence.speed, manifest)
+            return True
         if failure:
             self._add_failure(result, failure, manifest, report)
         elif result.evidence.flaky and self._flaky_fails:
@@ -67,6 +78,7 @@ class Tally:
         elif result.outcome is Outcome.PASSED:
             self._apply_passing_rules(result, manifest, report)
         if manifest:
+            self.entered[manifest.spec.session].add(result)
             self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)
             if result.aim and (failure or result.outcome is Outcome.PASSED):
                 self.cells[result.aim].count(result)
@@ -91,13 +103,39 @@ class Tally:
                 message = f"{count - MAX_FINDINGS} more of the kind '{kind}'"
                 yield failing(kind, message) if blocking else advisory(kind, message)
 
+    def _count_round(self, result: Result, manifest: Manifest) -> None:
+        key = (manifest.spec.session, without_round(result.test))
+        repeat = self.repeats.setdefault(key, Repeat(*key))
+        repeat.runs += 1
+        repeat.failed += bool(result.fault or result.evidence.flaky)
+        repeat.rate = repeat.failed / repeat.runs
+
+    def _add_speed(self, result: Result, speed: Speed, manifest: Manifest) -> None:
+        """Take a timed kernel. Its time says nothing of its state, and a baseline excuses no slowdown."""
+        status = "noisy" if speed.is_noisy else "ok"
+        if result.fault:
+            status = "slower"
+            waiver = self._waivers.for_failure(result, result.fault, manifest).waiver
+            finding = Finding(
+                FindingKind.SLOWER, waiver is None, result.message, failure=result.fault, card=result.card
+            )
+            self._findings.append(self._with_test(finding, result, manifest, waiver))
+        elif speed.is_noisy:
+            self._findings.append(self._with_test(advisory(FindingKind.NOISY, result.message), result, manifest, None))
+        numbers = (speed.ratio, speed.low, speed.high, speed.seconds)
+        self.speed.append(SpeedReport(str(result.aim), result.test, status, *numbers, speed.against))
+
     def _apply_passing_rules(self, result: Result, manifest: Manifest | None, report: str) -> None:
         backend = manifest.spec.backend if manifest else ""
         for kind, rule in PASSING_RULES:
             message = rule(result, backend)
             if message and self._has_room(kind, False):
                 session = manifest.spec.session if manifest else ""
-                self._findings.append(Finding(kind, False, message, session=session, test=result.test, report=report))
+                finding = Finding(kind, False, message, session=session, test=result.test, report=report)
+                if kind is FindingKind.FLAKY and result.attempts:
+                    first = result.attempts[0]
+                    finding = msgspec.structs.replace(finding, failure=first.failure, card=first.card)
+                self._findings.append(finding)
 
     def _credit_kernels(self, result: Result, manifest: Manifest) -> None:
         evidence = result.evidence

@@ -9,6 +9,7 @@ from opgate.junit.counting import Totals
 from opgate.model import Build, Cell, Device, DType, Failure, FindingKind
 from opgate.model.enums import StrEnum
 from opgate.model.proof import Corruption
+from opgate.results.entered import EnteredKernels
 from opgate.results.files import FORMAT
 from opgate.results.plan import Origin
 
@@ -53,6 +54,15 @@ class Cases(msgspec.Struct):
     failed: int = 0
 
 
+class Since(msgspec.Struct, frozen=True):
+    """The first run of those in which a test has failed without a break."""
+
+    time: str
+    commit: str
+    run: str = ""
+    """Its id, if it is known from a history and not from a baseline."""
+
+
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that the gate has to say."""
 
@@ -75,6 +85,7 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     owner: str = ""
     issue: str = ""
     """With `owner`, what the waiver says."""
+    since: Since | None = None
 
 
 def failing(kind: FindingKind, message: str, session: str = "") -> Finding:
@@ -170,6 +181,42 @@ class BackendReport:
     """Those that the witness knows. None in format 1, where zeros made a proof."""
 
 
+class SpeedReport(msgspec.Struct, frozen=True):
+    """A timed kernel. `opgate.model.speed.Speed` explains the numbers."""
+
+    cell: str
+    test: str
+    status: str
+    """`ok`, `slower`, or `noisy` if the host could not tell."""
+    ratio: float
+    low: float
+    high: float
+    seconds: float
+    against: str
+    earlier: list[float] = []
+    """The ratios in the history, oldest first."""
+
+
+class Repeat(msgspec.Struct):
+    """How often a test failed under --repeat."""
+
+    session: str
+    test: str
+    runs: int = 0
+    failed: int = 0
+    rate: float = 0
+
+
+class Trend(msgspec.Struct, frozen=True):
+    """One full run of the history."""
+
+    run: str
+    time: str
+    commit: str
+    backends: dict[str, tuple[float | None, int]]
+    """The coverage, and the number of cells that fail or fall back."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Judgement:
     """The contents of gate.json."""
@@ -195,3 +242,8 @@ class Judgement:
     """By session and test, each failure as `KIND: SIGNATURE`. None in format 1."""
     passed: dict[str, bytes] = field(default_factory=dict)
     """By session, the tests that passed, as `opgate.gate.outcomes` packs them."""
+    entered: dict[str, EnteredKernels] = field(default_factory=dict)
+    """By session, the kernels that each test entered."""
+    repeats: list[Repeat] = field(default_factory=list)
+    speed: list[SpeedReport] = field(default_factory=list)
+    trends: list[Trend] = field(default_factory=list)

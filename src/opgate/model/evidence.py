@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from opgate.model.cell import Cell
 from opgate.model.proof import Trial
+from opgate.model.speed import Speed
 
 ZEROS_ONLY = "corruption by zeros only"
 """The method of a witness that knows no other corruption."""
@@ -24,6 +25,8 @@ class Evidence:
     """`reference`, `replay`, `corruption` or `ZEROS_ONLY`."""
     relies_on: tuple[Cell, ...] = ()
     """The backend's own kernels that gave a replay's reference. Its trials count only if other tests prove these."""
+    shared: tuple[Cell, ...] = ()
+    """The kernels that ran before the test, for its file's import or for fixtures that tests share."""
     composite: tuple[Cell, ...] = ()
     """The ops that ran, and only passed their work on to other kernels of the backend."""
     on_cpu: tuple[Cell, ...] = ()
@@ -48,6 +51,7 @@ class Evidence:
     """The test's checks of every form, spelt as in `opgate.model.checks`. Empty when they were not watched."""
     weak: str = ""
     """Why the check of a catalog case proves nothing."""
+    speed: Speed | None = None
     flaky: str = ""
     """How the test failed before it passed. A flaky test proves nothing."""
 

@@ -44,6 +44,7 @@ class FailureKind(StrEnum):
     MISMATCH = "mismatch"
     """A check failed."""
     FALLBACK = "fallback"
+    SLOWER = "slower"
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,6 +52,10 @@ class FindingKind(StrEnum):
     EMPTY_SHARD = "empty_shard"
     PASSED_OVER = "passed_over"
     OTHER_SOURCE = "other_source"
+    STOPPED = "stopped"
+    SLOWER = "slower"
+    NOISY = "noisy"
+    NO_HISTORY = "no_history"
 
     # Against a baseline
     NEW_FAILURE = "new_failure"
@@ -75,3 +79,5 @@ class FindingKind(StrEnum):
     REGISTERED_NOT_LISTED = "registered_not_listed"
     MISSING_GRAD = "missing_grad"
     UNREADABLE = "unreadable"
+    ONE_BRANCH = "one_branch"
+    NOT_ENTERED = "not_entered"

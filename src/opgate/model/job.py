@@ -1,8 +1,16 @@
 """What a worker tells the controller before anything runs."""
 
+import re
 from dataclasses import dataclass
 
 from opgate.model.cell import Cell
+
+_ROUND = re.compile(r"#\d+$")
+
+
+def without_round(test: str) -> str:
+    """Return the id that one of a session's tests has in its first round."""
+    return _ROUND.sub("", test) if "#" in test else test
 
 
 @dataclass(frozen=True)
@@ -26,19 +34,23 @@ class Job:
     tests: dict[str, Cell | None]
     variant: str = ""
     round: int = 1
-    """New tests run more than once."""
+    """New tests run more than once, as all do under --repeat."""
     open: bool = False
     """The job's tests are known only once it runs, as with a pytest file or a command."""
+    digest: str = ""
+    """Of a test file and of the project's modules that it imports."""
+    left_out: tuple[str, ...] = ()
+    """The tests of an open job that a baseline shows to enter no selected kernel."""
+
+    @property
+    def variant_suffix(self) -> str:
+        """Return the ending that a test's id has in every round, and so in filters and waivers."""
+        return f"@{self.variant}" if self.variant else ""
 
     @property
     def suffix(self) -> str:
         """Return the ending that the job's id and the ids of its tests share."""
-        suffix = ""
-        if self.variant:
-            suffix += f"@{self.variant}"
-        if self.round > 1:
-            suffix += f"#{self.round}"
-        return suffix
+        return f"{self.variant_suffix}#{self.round}" if self.round > 1 else self.variant_suffix
 
     @property
     def stand_in(self) -> str:

@@ -50,7 +50,7 @@ class DoNotRun:
 
     waivers: tuple[tuple[Filter, str], ...] = ()
     suffix: str = ""
-    """The ending that the job's test ids have in results, and so in waivers."""
+    """The ending that the job's test ids have in waivers and filters."""
 
     def skip(self, test: str, aim: Cell | None) -> Result | None:
         """Return the result to give in place of running a test, or None if the test may run."""
@@ -230,6 +230,8 @@ class RunPytest:
     device_dtypes: tuple[DType, ...]
     selection: Filter
     exclude: tuple[str, ...]
+    left_out: frozenset[str]
+    """The tests that are known to enter no selected kernel."""
     only: str | None
     """The one test to run, in a retry."""
     known: tuple[str, ...]

@@ -34,6 +34,7 @@ def load_pipeline(path: Path, installed: Collection[str] | None = None) -> Pipel
     for name in pipeline.config.suites:
         _check_suite(document, pipeline.config, name)
     _check_gate(document, pipeline)
+    _check_change_rules(document, pipeline.config)
     waivers: list[Waiver] = []
     for file_name in pipeline.config.waivers:
         file = path.parent / file_name
@@ -90,6 +91,17 @@ def _check_suite(document: Document, config: Config, name: Name) -> None:
         dtypes.update(config.backends[backend].dtypes)
     for problem in suite.problems(dtypes):
         document.fail((*where, *problem.key), problem.message)
+
+
+def _check_change_rules(document: Document, config: Config) -> None:
+    for position, rule in enumerate(config.changes):
+        where = ("changes", position)
+        document.refuse_empty(where, rule, "paths")
+        if bool(rule.ops or rule.suites) == rule.nothing:
+            document.fail(where, "say what these paths select: `ops` or `suites`, or else `nothing: true`")
+        for suite in rule.suites:
+            if suite not in config.suites:
+                document.fail((*where, "suites"), unknown("suite", suite, config.suites))
 
 
 def _check_gate(document: Document, pipeline: Pipeline) -> None:

@@ -72,6 +72,16 @@ class Pipeline:
         return [self.resolve(file) for file in self.config.waivers]
 
     @property
+    def history(self) -> Path | None:
+        """Return the file to which each full gate adds its run."""
+        return self.resolve(self.config.history) if self.config.history else None
+
+    @property
+    def written_by_gate(self) -> list[Path]:
+        """Return the history and SQLite's journal beside it. They may lie in the checkout, and are no change to it."""
+        return [self.history, Path(f"{self.history}-journal")] if self.history else []
+
+    @property
     def source(self) -> Path | None:
         """Return the framework's source tree. Each host may keep it elsewhere, so the environment can say where."""
         moved = os.environ.get("OPGATE_SOURCE")
@@ -103,6 +113,7 @@ class Pipeline:
         config = replace(self.config, backends=backends, gate=GateConfig(), ci=CiHost())
         what_runs = msgspec.to_builtins(config, order="deterministic")
         what_runs["waivers"] = None
+        del what_runs["history"], what_runs["changes"]
         for name, suite in self.config.suites.items():
             for key in fields(suite):
                 if key.metadata == ADDED_KEY and getattr(suite, key.name) == key.default:

@@ -108,6 +108,16 @@ class GateConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ChangeRule:
+    """What a change to some files selects, where opgate cannot tell from the source."""
+
+    paths: tuple[str, ...]
+    ops: tuple[str, ...] = ()
+    suites: tuple[Name, ...] = ()
+    nothing: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Config:
     """The whole file."""
 
@@ -120,3 +130,5 @@ class Config:
     waivers: tuple[str, ...] = ()
     timings: str | None = None
     ci: CiHost = CiHost()
+    history: str | None = None
+    changes: tuple[ChangeRule, ...] = ()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opgate.model import Cell, Failure, Result
+from opgate.model.job import without_round
 from opgate.pipeline.glob_index import GlobIndex
 from opgate.pipeline.waivers import Waiver
 from opgate.results.manifest import Manifest
@@ -56,7 +57,10 @@ class WaiverIndex:
         if subject.aim:
             by_op += self._by_op.find(subject.aim.op)
         positions: set[int] = set()
-        for with_test in (self._for_any_test, *self._by_test.find(subject.test)):
+        by_test = [self._for_any_test, *self._by_test.find(subject.test)]
+        if subject.session and "#" in subject.test:
+            by_test += self._by_test.find(without_round(subject.test))
+        for with_test in by_test:
             for with_op in by_op:
                 positions |= with_test & with_op
 

@@ -1,5 +1,6 @@
 """A pipeline as a GitHub Actions workflow or a GitLab pipeline: plan, run each backend on its hosts, and gate."""
 
+import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +11,9 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import CiJob
 
 OUT = "opgate-results"
+NIGHTLY = "17 1 * * *"
+"""In UTC. It is soon after midnight, so that all shards take their seed from the same date."""
+CACHE_KEY = "opgate-history"
 
 
 @dataclass(frozen=True)
@@ -80,17 +84,41 @@ def container_options(pipeline: Pipeline) -> dict[str, str]:
     return options
 
 
-def github(pipeline: Pipeline) -> dict[str, Any]:
-    """Return a GitHub Actions workflow that runs a pipeline."""
+def _history_file(pipeline: Pipeline) -> str | None:
+    """Return the pipeline's history as a job sees it, which runs in the checkout's root."""
+    if pipeline.history is None:
+        return None
+    file = os.path.relpath(pipeline.history)
+    if file.startswith("..") or "${{" in file:
+        raise UsageError(f"CI cannot keep {file} between runs; give `history` a plain path inside the checkout")
+    return file
+
+
+def github(pipeline: Pipeline, nightly: bool = False) -> dict[str, Any]:
+    """Return a GitHub Actions workflow that runs a pipeline. With a history it also runs each night."""
+    history = _history_file(pipeline)
     jobs: dict[str, Any] = {}
     for job in _workflow_jobs(pipeline):
         jobs[job.name] = _github_job(job, earlier_jobs=list(jobs))
-    return {
-        "name": "opgate",
-        "on": ["pull_request", "workflow_dispatch"],
-        "permissions": {"contents": "read"},
-        "jobs": jobs,
-    }
+    if history:
+        _keep_history(jobs["gate"], history)
+    events = ["workflow_dispatch"] if nightly else ["pull_request", "workflow_dispatch"]
+    triggers: object = events
+    if nightly or history:
+        triggers = {"schedule": [{"cron": NIGHTLY}]} | {event: {} for event in events}
+    name = "opgate nightly" if nightly else "opgate"
+    return {"name": name, "on": triggers, "permissions": {"contents": "read"}, "jobs": jobs}
+
+
+def _keep_history(gate: dict[str, Any], history: str) -> None:
+    """Have the gate job start from the last history, and keep the new one unless it is a pull request's."""
+    cache = {"path": history, "key": CACHE_KEY + "-${{ github.run_id }}-${{ github.run_attempt }}"}
+    when = "always() && github.event_name != 'pull_request'"
+    copy = {"name": CACHE_KEY, "path": history, "overwrite": True, "include-hidden-files": True}
+    gate["steps"].insert(1, {"uses": "actions/cache/restore@v4", "with": {**cache, "restore-keys": f"{CACHE_KEY}-"}})
+    gate["steps"].append({"uses": "actions/cache/save@v4", "if": when, "with": dict(cache)})
+    gate["steps"].append({"uses": "actions/upload-artifact@v4", "if": when, "with": copy})
+    gate["concurrency"] = {"group": CACHE_KEY + "-${{ github.ref }}"}
 
 
 def _github_job(job: _WorkflowJob, earlier_jobs: list[str]) -> dict[str, Any]:
@@ -125,14 +153,21 @@ def _github_steps(job: _WorkflowJob) -> list[dict[str, Any]]:
     return steps
 
 
-def gitlab(pipeline: Pipeline) -> dict[str, Any]:
+def gitlab(pipeline: Pipeline, nightly: bool = False) -> dict[str, Any]:
     """Return a GitLab CI configuration that runs a pipeline.
 
     Device flags are left out: GitLab has them in the runner's own configuration.
     """
     jobs = {job.name: _gitlab_job(job) for job in _workflow_jobs(pipeline)}
-    # Without the rule, a child of a merge request's pipeline would have no jobs.
-    return {"workflow": {"rules": [{"when": "always"}]}, "stages": ["plan", "run", "gate"], **jobs}
+    history = _history_file(pipeline)
+    if history:
+        # GitLab keeps the caches of protected branches apart, so a merge request cannot write to the nightly one.
+        jobs["gate"]["cache"] = {"key": CACHE_KEY, "paths": [history], "when": "always"}
+        jobs["gate"]["artifacts"]["paths"].append(history)
+        jobs["gate"]["resource_group"] = CACHE_KEY
+    # Without a rule, a child of a merge request's pipeline would have no jobs.
+    rule = {"if": "$CI_PIPELINE_SOURCE =~ /^(schedule|web|parent_pipeline)$/"} if nightly else {"when": "always"}
+    return {"workflow": {"rules": [rule]}, "stages": ["plan", "run", "gate"], **jobs}
 
 
 def _gitlab_job(job: _WorkflowJob) -> dict[str, Any]:

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from opgate.model import Cell, Drift, UsageError, matches
+from opgate.claims.includes import CppTree
+from opgate.model import Cell, Drift, FindingKind, UsageError, matches
+from opgate.model.patterns import is_glob
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.plan.changes import Changes, changes_since
 from opgate.plan.kernel_changes import KernelChanges, kernel_changes
@@ -25,6 +27,7 @@ class Affected:
     backends: set[str] = field(default_factory=set)
     """The backends that are affected as a whole."""
     cells: set[Cell] = field(default_factory=set)
+    """The op of one that a rule selects may be a glob, since the claims are not known yet."""
     jobs: set[str] = field(default_factory=set)
     new_jobs: set[str] = field(default_factory=set)
     added: set[Cell] = field(default_factory=set)
@@ -62,7 +65,8 @@ class Affected:
         dtypes = [session.dtype] if session.dtype else config.dtypes
         cells = []
         for cell in self.cells:
-            if cell.backend == session.backend and cell.dtype in dtypes and matches(cell.op, config.ops):
+            may_count = is_glob(cell.op) or matches(cell.op, config.ops)
+            if cell.backend == session.backend and cell.dtype in dtypes and may_count:
                 cells.append(cell)
         return tuple(sorted(cells))
 
@@ -83,17 +87,21 @@ def affected(pipeline: Pipeline, revision: str) -> Affected:
     for backend_changes in kernels.values():
         if backend_changes is not None:
             result.added |= backend_changes.added
-            result.drift += backend_changes.drift
+            said = {drift.message for drift in result.drift if drift.kind is FindingKind.ONE_BRANCH}
+            result.drift += [drift for drift in backend_changes.drift if drift.message not in said]
 
     suite_files = SuiteFiles(pipeline)
     for file in changes.files:
         reason = _select_tests(result, changes, suite_files, file)
         if reason is None:
             reason = _select_kernels(result, kernels, file)
+        if reason is None:
+            reason = _select_by_rules(result, file)
         if reason is None and matches(file, DOCS):
             reason = "documentation: nothing"
         if reason is None:
-            reason = "it cannot be mapped: everything"
+            doubts = [each.doubts[file] for each in kernels.values() if each and file in each.doubts]
+            reason = f"{doubts[0] if doubts else 'it cannot be mapped'}: everything"
             result.everything = True
         result.reasons[file] = reason
     return result
@@ -103,6 +111,7 @@ def _kernel_changes_by_backend(pipeline: Pipeline, changes: Changes) -> dict[str
     """Return each backend's kernel changes, or None for a backend that does not say how its source is written."""
     kernels: dict[str, KernelChanges | None] = {}
     may_be_source_tree = False
+    trees: dict[frozenset[str], CppTree] = {}
     for name, config in pipeline.config.backends.items():
         source = None
         if pipeline.config.framework == "paddle":
@@ -113,7 +122,9 @@ def _kernel_changes_by_backend(pipeline: Pipeline, changes: Changes) -> dict[str
             continue
         if any((changes.root / folder).is_dir() for folder in source.folders):
             may_be_source_tree = True
-        kernels[name] = kernel_changes(name, source, changes)
+        top_folders = frozenset(folder.partition("/")[0] for folder in source.folders)
+        tree = trees.setdefault(top_folders, CppTree(changes.root, top_folders))
+        kernels[name] = kernel_changes(name, source, changes, tree)
 
     has_test_files = any(suite.has_test_files for suite in pipeline.config.suites.values())
     if pipeline.source and not may_be_source_tree and not has_test_files:
@@ -142,9 +153,12 @@ def _select_kernels(result: Affected, kernels: dict[str, KernelChanges | None], 
     is_mapped = False
     whole_backends = []
     cells: set[Cell] = set()
+    callers: set[Cell] = set()
     for backend, backend_changes in kernels.items():
         if backend_changes is None:
             whole_backends.append(backend)
+        elif file in backend_changes.doubts:
+            return None
         elif file in backend_changes.by_file:
             is_mapped = True
             file_cells = backend_changes.by_file[file]
@@ -152,16 +166,33 @@ def _select_kernels(result: Affected, kernels: dict[str, KernelChanges | None], 
                 whole_backends.append(backend)
             else:
                 cells |= file_cells
+                callers |= backend_changes.callers.get(file, set())
     if not is_mapped:
         return None
 
     result.backends.update(whole_backends)
     result.cells |= cells
     touched = [f"all of {backend}" for backend in whole_backends]
-    touched += [str(cell) for cell in sorted(cells)]
-    if not touched:
-        return "it touches no kernel of this pipeline's backends: nothing"
-    return f"kernels: {_abbreviate(touched)}"
+    touched += [str(cell) for cell in sorted(cells - callers)]
+    reasons = [f"kernels: {_abbreviate(touched)}"] if touched else []
+    if callers:
+        reasons.append(f"kernels that call it: {_abbreviate([str(cell) for cell in sorted(callers)])}")
+    return "; ".join(reasons) or "it touches no kernel of this pipeline's backends: nothing"
+
+
+def _select_by_rules(result: Affected, file: str) -> str | None:
+    """Add what the pipeline's `changes` say of a file to `result`. Return the reason, or None if no rule names it."""
+    config = result.pipeline.config
+    rules = [rule for rule in config.changes if matches(file, rule.paths)]
+    if not rules:
+        return None
+    ops = [op for rule in rules for op in rule.ops]
+    suites = [suite for rule in rules for suite in rule.suites]
+    for name, backend in config.backends.items():
+        result.cells.update(Cell(name, op, dtype) for op in ops for dtype in backend.dtypes)
+    result.jobs.update(f"{suite}::*" for suite in suites)
+    selected = [f"the {label} {', '.join(names)}" for label, names in (("ops", ops), ("suites", suites)) if names]
+    return f"by the pipeline's `changes`: {' and '.join(selected) or 'nothing'}"
 
 
 def _abbreviate(names: list[str]) -> str:

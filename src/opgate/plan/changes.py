@@ -55,6 +55,8 @@ def changes_since(pipeline: Pipeline, revision: str) -> Changes:
     for name in _file_names(untracked):
         if not matches(Path(name).name, BY_PRODUCTS):
             names.append(name)
+    own_files = {path.resolve() for path in pipeline.written_by_gate}
+    names = [name for name in names if repository / name not in own_files]
     # Files outside the source tree count too: tests or the pipeline may lie beside it.
     changed = sorted(os.path.relpath(repository / name, root) for name in names)
     return Changes(root, base, tuple(changed))

@@ -1,15 +1,17 @@
 """The cells of one backend that a change to its kernels or its lists touches."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from opgate.claims import forms
 from opgate.claims.drift import SourceClaims
 from opgate.claims.forms import Claim
+from opgate.claims.includes import SUFFIXES, CppTree
 from opgate.claims.preprocess import preprocess
 from opgate.claims.tree import holds_kernels, read_texts, read_tree
-from opgate.model import Cell, Drift, matches
+from opgate.model import Cell, Drift, FindingKind, matches
 from opgate.plan.changes import Changes
+from opgate.plan.dependents import DependentsFinder
 from opgate.plugin import Source
 from opgate.results.files import home
 
@@ -22,12 +24,16 @@ class KernelChanges:
 
     by_file: dict[str, set[Cell] | None] = field(default_factory=dict)
     """The cells that each file touches, for the files that this backend understands. None stands for all cells."""
+    callers: dict[str, set[Cell]] = field(default_factory=dict)
+    """Those of a file's cells that are touched only because they call its code."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """The files that may touch more than kernels, each with the reason."""
     added: set[Cell] = field(default_factory=set)
     drift: list[Drift] = field(default_factory=list)
     """Only the drift that the change brings in."""
 
 
-def kernel_changes(backend: str, source: Source, changes: Changes) -> KernelChanges:
+def kernel_changes(backend: str, source: Source, changes: Changes, tree: CppTree) -> KernelChanges:
     """Return the cells that each changed file touches for a backend, and the claims and drift that are new."""
     result = KernelChanges()
     files = []
@@ -36,14 +42,15 @@ def kernel_changes(backend: str, source: Source, changes: Changes) -> KernelChan
             result.by_file[file] = set()
         if file == source.op_list or file in source.op_yaml or holds_kernels(file, source):
             files.append(file)
-    if not files:
+    cpp_files = [file for file in changes.files if file.endswith(SUFFIXES) and file in tree.texts]
+    if not files and not cpp_files:
         return result
 
     old_texts = {file: changes.before(file) for file in files}
     new_reading = read_tree(changes.root, source, home() / "claims")
     old_reading = new_reading.without(old_texts, read_texts(old_texts, source))
     claims = _ClaimsDiff(backend, old=SourceClaims(backend, old_reading), new=SourceClaims(backend, new_reading))
-    result.drift = claims.new_drift(files)
+    result.drift = claims.new_drift(files) + list(_one_branch_drift(backend, source, changes, files))
     result.added = claims.added_cells()
 
     unreadable_files = {problem.file for problem in new_reading.unreadable}
@@ -61,7 +68,38 @@ def kernel_changes(backend: str, source: Source, changes: Changes) -> KernelChan
             result.by_file[file] = claims.cells_of_ops(_changed_yaml_ops(before, after))
         elif forms.registers(before + after):
             result.by_file[file] = claims.cells_registered_in(file)
+
+    finder = DependentsFinder(backend, source, tree, new_reading.registered)
+    for file in cpp_files:
+        cells = result.by_file.get(file, set())
+        if cells is None or file == source.op_list or matches(file, source.unrelated):
+            continue
+        dependents = finder.of(file)
+        if dependents.doubt:
+            result.doubts[file] = dependents.doubt
+        elif not unreadable_files.isdisjoint(tree.built_from([file])):
+            result.by_file[file] = None
+        else:
+            result.by_file[file] = cells | dependents.built | dependents.calling
+            result.callers[file] = dependents.calling - cells
     return result
+
+
+def _one_branch_drift(backend: str, source: Source, changes: Changes, files: list[str]) -> Iterator[Drift]:
+    """Yield each dtype that a kernel gains in one of two builds that share its file, and lacks in the other."""
+    if not source.twin_defines:
+        return
+    before = {file: changes.before(file) for file in files if holds_kernels(file, source)}
+    after = {file: changes.after(file) for file in before}
+    twin = replace(source, defines=source.twin_defines)
+    for gainer, other in ((source, twin), (twin, source)):
+        old = {(claim.op, claim.dtype) for claim in read_texts(before, gainer).registered}
+        others = {(claim.op, claim.dtype) for claim in read_texts(after, other).registered}
+        for op, dtype, file, line, _ in read_texts(after, gainer).registered:
+            if (op, dtype) not in old | others and any(op == other_op for other_op, _ in others):
+                where = f"under {gainer.defines[0]}, and not under {other.defines[0]}"
+                message = f"{file}:{line}: {op} has gained {dtype} {where}"
+                yield Drift(FindingKind.ONE_BRANCH, False, backend, op, dtype, message, file, line)
 
 
 def _is_left_out_device_code(file: str, source: Source, changes: Changes) -> bool:

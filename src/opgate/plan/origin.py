@@ -49,7 +49,7 @@ def repository_root(folder: Path) -> Path | None:
 
 def origin(pipeline: Pipeline) -> Origin:
     """Return the pipeline's digest, the commits that are checked out, and a digest of the uncommitted changes."""
-    judged_later = {file.resolve() for file in (pipeline.path, *pipeline.waiver_files)}
+    judged_later = {file.resolve() for file in (pipeline.path, *pipeline.waiver_files, *pipeline.written_by_gate)}
 
     commits = []
     changes: list[bytes] = []

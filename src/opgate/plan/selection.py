@@ -1,11 +1,12 @@
 """Narrows a suite's jobs to what the backend claims and the user asked for."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from opgate.model import Cell, Filter, Job, matches, unknown
+from opgate.model import Cell, DType, Filter, Job, matches, unknown
 from opgate.model.errors import SelectionError
+from opgate.model.patterns import is_glob
 from opgate.results.manifest import Selection
 
 _ROUNDS_OF_NEW_TESTS = 3
@@ -32,11 +33,7 @@ def narrow(jobs: Iterable[Job], selection: Selection, has_aims: Callable[[Job], 
     An open job stays if it may hold a selected test. It applies the filters itself once it knows its tests.
     """
     if selection.cells or selection.jobs:
-        changed_cells = set(selection.cells)
-        jobs = keep(jobs, lambda aim: aim in changed_cells)
-        # Which kernels an existing test enters is not known before it runs, so a changed kernel selects them all.
-        if not selection.cells:
-            jobs = [job for job in jobs if job.stand_in in selection.jobs]
+        jobs = _touched(jobs, selection)
 
     prefixes = {_before_wildcard(pattern.lower()) for pattern in selection.tests}
     selected = []
@@ -44,10 +41,32 @@ def narrow(jobs: Iterable[Job], selection: Selection, has_aims: Callable[[Job], 
         if job.open:
             if prefixes and not _may_hold_test(job, prefixes):
                 continue
-            if selection.ops and not has_aims(job):
+            if selection.ops and not selection.by_baseline and not has_aims(job):
                 continue
         selected.append(job)
     return tuple(selected)
+
+
+def _touched(jobs: Iterable[Job], selection: Selection) -> list[Job]:
+    """Return the jobs and tests that a change touches."""
+    cells = set(selection.cells)
+    also = set(selection.also)
+    touched = []
+    for job in jobs:
+        if job.stand_in in selection.jobs or f"{job.suite}::*" in selection.jobs:
+            touched.append(job)
+        elif cells:  # an open job stays: only a baseline can tell which kernels its tests enter
+            touched += _filter_tests([job], lambda test, aim: aim is None or aim in cells or test in also)
+    return touched
+
+
+def with_claimed_cells(selection: Selection, claims: Mapping[str, Sequence[DType]]) -> Selection:
+    """Return a selection with the claimed cells that its globs stand for."""
+    cells = set(selection.cells)
+    for backend, pattern, dtype in selection.cells:
+        if is_glob(pattern):
+            cells.update(Cell(backend, op, dtype) for op in claims if dtype in claims[op] and matches(op, [pattern]))
+    return replace(selection, cells=tuple(sorted(cells)))
 
 
 def _before_wildcard(pattern: str) -> str:
@@ -60,26 +79,29 @@ def _may_hold_test(job: Job, prefixes: Iterable[str]) -> bool:
     return any(job_prefix.startswith(prefix) or prefix.startswith(job_prefix) for prefix in prefixes)
 
 
-def repeated(jobs: Iterable[Job], new: Collection[str]) -> tuple[Job, ...]:
-    """Return the jobs, with three rounds of each job that is named in `new`.
+def repeated(jobs: Iterable[Job], new: Collection[str], repeat: int = 1) -> tuple[Job, ...]:
+    """Return `repeat` rounds of the jobs, and at least three of each job that is named in `new`.
 
     A new test that fails once in three runs should do so before it is merged.
     """
     rounds = []
     for job in jobs:
-        count = _ROUNDS_OF_NEW_TESTS if job.stand_in in new else 1
-        for number in range(1, count + 1):
-            rounds.append(replace(job, round=number))
+        count = max(repeat, _ROUNDS_OF_NEW_TESTS if job.stand_in in new else 1)
+        rounds.append(job)
+        for number in range(2, count + 1):
+            rounds.append(
+                replace(job, round=number, tests={f"{test}#{number}": aim for test, aim in job.tests.items()})
+            )
     return tuple(rounds)
 
 
-def require_matches(selection: Selection, jobs: Sequence[Job], claimed: Collection[str]) -> None:
+def require_matches(selection: Selection, jobs: Sequence[Job], claimed: Collection[str], by_baseline: bool) -> None:
     """Refuse a filter that matches nothing: a misspelt filter must not pass for a green run."""
     tested_ops: set[str] = set()
     for job in jobs:
         tested_ops.update(aim.op for aim in job.tests.values() if aim)
     for pattern in selection.ops:
-        if _matches_any(pattern, tested_ops):
+        if _matches_any(pattern, claimed if by_baseline else tested_ops):
             continue
         if _matches_any(pattern, claimed):
             raise SelectionError(f"--op {pattern} matches no test of these sessions; `opgate plan` lists the others")

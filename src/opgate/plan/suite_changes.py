@@ -7,8 +7,8 @@ from pathlib import Path
 
 from opgate.model import UsageError
 from opgate.pipeline.pipeline import Pipeline
+from opgate.suites.imports import imported_names
 
-_IMPORT = re.compile(r"^\s*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*\)|.*)", re.MULTILINE)
 _TEST = re.compile(r"^\s*((?:async\s+)?(?:def\s+test|class\s+)\w*)", re.MULTILINE)
 
 
@@ -52,7 +52,6 @@ class SuiteFiles:
         importers: dict[str, set[Path]] = defaultdict(set)
         for folder in self._import_folders | {file.parent for file in self.jobs}:
             for path in folder.glob("*.py"):
-                for parts in _IMPORT.findall(path.read_text(encoding="utf-8", errors="replace")):
-                    for module in re.findall(r"\w+", " ".join(parts)):
-                        importers[module].add(path)
+                for module in imported_names(path.read_bytes()):
+                    importers[module].add(path)
         return importers

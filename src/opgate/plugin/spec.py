@@ -59,6 +59,8 @@ class Source:
     """The places at which a YAML list of the ops that are enabled may be."""
     unrelated: tuple[str, ...] = ()
     """Globs of the vendor's files that do not concern this `arch`, such as another generation's list."""
+    twin_defines: tuple[str, ...] = ()
+    """The macros of another build that shares these kernels' files. The first macro of each build tells them apart."""
 
 
 def host_install(framework: str) -> Install:

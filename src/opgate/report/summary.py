@@ -19,6 +19,9 @@ OF_THE_CHANGE = {
     FindingKind.LOST_TEST: "Tests that passed, and are gone or skipped",
     FindingKind.LISTED_NOT_REGISTERED: "Listed, but not registered",
     FindingKind.CHANGED_LINES: "Changed lines",
+    FindingKind.SLOWER: "Slower kernels",
+    FindingKind.NOT_ENTERED: "Changed kernels that no test enters",
+    FindingKind.ONE_BRANCH: "Dtypes that only one build has gained",
     FindingKind.FIXED: "Fixed",
     FindingKind.NEW_PROOF: "New claims, proven",
     FindingKind.EXCLUDED_CLAIM: "New claims that the pipeline excludes",
@@ -135,6 +138,8 @@ def _describe(finding: Finding) -> str:
         text = f"{subject}: {text}"
     if finding.card:
         text += f", on {code(finding.card)}"
+    if finding.since:
+        text += f", since {code(finding.since.time[:10])}"
     if finding.waiver:
         text += f", waived: {code(finding.waiver)}"
     return text

@@ -1,5 +1,6 @@
 """Text for terminals and CI logs, in which what a test wrote stays text."""
 
+import math
 import os
 import re
 import sys
@@ -43,6 +44,21 @@ def counts(totals: "Totals") -> str:
         if count:
             words.append(f"{count} {label}")
     return ", ".join(words)
+
+
+def plural(count: int, noun: str) -> str:
+    """Return `1 run` or `2 runs`."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def percent(coverage: float) -> str:
+    """Return a coverage, rounded down, so that 99.96% never reads as all."""
+    return f"{math.floor(coverage * 10) / 10}%"
+
+
+def short_time(time: str) -> str:
+    """Return a stored time to the minute."""
+    return time[:16].replace("T", " ")
 
 
 def say(text: str) -> None:

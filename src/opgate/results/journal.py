@@ -78,6 +78,8 @@ class Journal:
         self.proofs: dict[str, dict[Cell, Proof]] = defaultdict(lambda: defaultdict(Proof))
         """By suite, what the tests have shown together."""
         self.listener: Callable[[Entry], None] = lambda entry: None
+        self.stop = threading.Event()
+        """Set when the run wants no further tests."""
         self._path = path
         self._lock = threading.Lock()
         self._closed = False

@@ -8,6 +8,7 @@ import msgspec
 
 from opgate.model import Build, Cell, Device, DType, FindingKind, Job
 from opgate.model.enums import StrEnum
+from opgate.model.job import without_round
 from opgate.model.proof import Corruption
 from opgate.results import files
 from opgate.results.plan import Change, Origin
@@ -21,7 +22,11 @@ class Selection:
     tests: tuple[str, ...] = ()
     cells: tuple[Cell, ...] = ()
     jobs: tuple[str, ...] = ()
-    """With `cells`, what a change touches."""
+    """With `cells`, what a change touches. `SUITE::*` stands for all of a suite's jobs."""
+    also: tuple[str, ...] = ()
+    """The cases that aim at other cells, and entered one of `cells` in the baseline."""
+    by_baseline: bool = False
+    """Existing tests are chosen by the kernels that they entered in the baseline, and not by their markers."""
 
     def __bool__(self) -> bool:
         return bool(self.ops or self.tests or self.cells or self.jobs)
@@ -71,6 +76,8 @@ class SessionSpec:
     rehearsal: bool = False
     seed: int | None = None
     """For a session that draws random samples."""
+    repeat: int = 1
+    """How often each test runs."""
 
     @property
     def folder(self) -> str:
@@ -147,6 +154,8 @@ class Progress:
     finished: str = ""
     unfinished: tuple[str, ...] = ()
     """The jobs that did not reach their end."""
+    stopped: bool = False
+    """The run had reached --max-failures, which is why jobs are unfinished."""
     timings: dict[str, float] = field(default_factory=dict)
     """The seconds that each job took."""
     junit_sha256: str | None = None
@@ -203,4 +212,4 @@ class Manifest:
         for job in self.jobs:
             if job.open and test.startswith(job.suite) and test == job.stand_in + job.suffix:
                 return f"{job.suite}::{job.target}*"
-        return test
+        return without_round(test)

@@ -9,6 +9,7 @@ import msgspec
 
 from opgate.model import Attempt, Cell, Evidence, Failure, FailureKind, Outcome, Result, UsageError
 from opgate.model.proof import Trial
+from opgate.model.speed import Speed
 
 PREFIX = "opgate."
 
@@ -38,6 +39,7 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "trials": _trials,
     "method": str,
     "relies_on": _cells,
+    "shared": _cells,
     "composite": _cells,
     "on_cpu": _cells,
     "implementations": _words,
@@ -52,6 +54,7 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "rtol": str,
     "checks": str,
     "weak": str,
+    "speed": Speed.parse,
     "flaky": str,
 }
 NAMES = {*_EVIDENCE, "aim", "failure", "attempts", "retried", "card", "variant", "held", "finding"}

@@ -179,7 +179,7 @@ class BackendRuntime:
         with self._stamps_lock:
             if path not in self._stamps:
                 # The pipeline has a digest of its own, and waivers may change.
-                ignored = [self.pipeline.path, home(), *self.pipeline.waiver_files]
+                ignored = [self.pipeline.path, home(), *self.pipeline.waiver_files, *self.pipeline.written_by_gate]
                 self._stamps[path] = stamps_of(path, frozenset(map(os.path.realpath, ignored)))
             return self._stamps[path]
 

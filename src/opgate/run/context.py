@@ -64,7 +64,8 @@ class RunningJob(SuiteInSession):
         super().__init__(runtime, manifest.spec, job.suite)
         self.job = job
         self.only = only
-        self.selection = Filter(manifest.spec.selection.ops, tests=manifest.spec.selection.tests)
+        selection = manifest.spec.selection
+        self.selection = Filter(() if selection.by_baseline else selection.ops, tests=selection.tests)
         self.device_dtypes = manifest.platform.devices[0].dtypes if manifest.platform.devices else ()
         self.do_not_run = _do_not_run(runtime, manifest, job)
         self.variables = {**runtime.config.env, **self.suite.variables(), **runtime.hardware.variant_env(job.variant)}
@@ -153,4 +154,4 @@ def _do_not_run(runtime: BackendRuntime, manifest: Manifest, job: Job) -> DoNotR
         applies = waiver.applies(runtime.name, manifest.platform.version, manifest.spec.session)
         if not waiver.run and not waiver.expired(today) and applies:
             waivers.append((waiver.filter, waiver.reason))
-    return DoNotRun(tuple(waivers), job.suffix)
+    return DoNotRun(tuple(waivers), job.variant_suffix)

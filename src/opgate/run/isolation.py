@@ -15,6 +15,7 @@ from opgate.model.result import timestamp
 from opgate.results.manifest import Platform
 from opgate.run.backend import BackendRuntime
 from opgate.run.crash_report import innermost_last, last_kernel
+from opgate.run.failure_limit import STOPPED
 from opgate.run.leases import Lease, NoCardError
 from opgate.run.process import JobProcess, UnfitError
 from opgate.run.proof import ProofState
@@ -133,6 +134,8 @@ class IsolatedTests:
         for event in process.events(self._limits.timeout):
             match event:
                 case protocol.TestStarted(test, evidence, is_preparing):
+                    if self._recorder.should_stop and test != self._job.stand_in:
+                        raise UnfinishedJobError(STOPPED)
                     running = test
                     started = time.monotonic()
                     self._ended = has_run_tests and test == self._job.stand_in

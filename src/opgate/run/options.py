@@ -22,6 +22,8 @@ class RunOptions:
     last_failed: bool = False
     changed: str | None = None
     seed: int | None = None
+    repeat: int = 1
+    max_failures: int | None = None
 
     @property
     def is_partial(self) -> bool:

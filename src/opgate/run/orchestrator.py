@@ -12,6 +12,7 @@ from opgate.model import Job
 from opgate.model.errors import SelectionError
 from opgate.model.result import timestamp
 from opgate.pipeline.pipeline import Pipeline, Session
+from opgate.plan.known_tests import KnownTests
 from opgate.plan.origin import origin
 from opgate.plan.selection import repeated, require_matches
 from opgate.plan.sessions import SessionPlanner
@@ -22,6 +23,7 @@ from opgate.results.manifest import Manifest, Selection, SessionSpec, SessionSta
 from opgate.results.plan import Origin
 from opgate.run import resume
 from opgate.run.executors.base import Executor
+from opgate.run.failure_limit import FailureLimit
 from opgate.run.options import RunOptions
 from opgate.run.planning import not_started
 from opgate.run.session import keep_failures_not_rerun, run_jobs, write_results
@@ -35,7 +37,17 @@ log = logging.getLogger(__name__)
 class Orchestrator:
     """One run: first `plan`, then `run` for each session."""
 
-    def __init__(self, pipeline: Pipeline, options: RunOptions, executor: Executor, progress: ProgressListener) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        options: RunOptions,
+        executor: Executor,
+        progress: ProgressListener,
+        last_run: KnownTests | None = None,
+    ) -> None:
+        """`last_run` is what a baseline knows of the tests."""
+        self._known = last_run or KnownTests()
+        self._failure_limit = FailureLimit(pipeline, options.max_failures, self._known.failed)
         self.planner = SessionPlanner(pipeline, options.changed, executor.absence)
         self._pipeline = pipeline
         self._options = options
@@ -84,8 +96,17 @@ class Orchestrator:
         folder = self._options.out / manifest.spec.folder
         journal = Journal(folder / files.JOURNAL)
         slots = self._options.slots or self._executor.slots(manifest)
+        if any(self._pipeline.suite(name).runs_alone for name in session.suites):
+            slots = 1
         log.debug("%s: running %d job(s), %d at a time", session.name, len(manifest.jobs), slots)
-        with self._progress(manifest) as journal.listener:
+        with self._progress(manifest) as show:
+
+            def listen(entry: Entry) -> None:
+                self._failure_limit.count(entry, manifest)
+                show(entry)
+
+            journal.listener = listen
+            journal.stop = self._failure_limit.reached
             manifest = run_jobs(self._pipeline, self._executor, manifest, journal, slots)
             keep_failures_not_rerun(self._last_failures.get(session.name, ()), manifest, journal)
             return write_results(manifest, journal, folder)
@@ -110,7 +131,8 @@ class Orchestrator:
         claimed_ops: set[str] = set()
         for manifest in ran:
             claimed_ops.update(manifest.platform.claims)
-        require_matches(self._options.selection, _jobs_of(ran), claimed_ops)
+        by_baseline = any(manifest.spec.selection.by_baseline and manifest.jobs for manifest in ran)
+        require_matches(self._options.selection, _jobs_of(ran), claimed_ops, by_baseline)
 
     def _selections(self, sessions: Sequence[Session]) -> dict[Session, Selection | None]:
         """Return the filters of each session that is to run. None says that the change leaves a session alone."""
@@ -134,12 +156,13 @@ class Orchestrator:
             backend=session.backend,
             dtype=session.dtype,
             origin=source,
-            selection=selection or Selection(),
+            selection=self._known.selection(session, selection or Selection(), self.planner.change),
             change=self.planner.change,
             shard=self._options.shard,
             python=self._options.python,
             rehearsal=self._options.rehearse,
             seed=self._seed(session),
+            repeat=self._options.repeat,
         )
         manifest = not_started(spec, SessionStatus.UNAFFECTED) if selection is None else self._executor.plan(spec)
         progress = replace(manifest.progress, started=timestamp())
@@ -147,7 +170,8 @@ class Orchestrator:
             log.debug("%s: planned %d job(s)", session.name, len(manifest.jobs))
         else:
             log.debug("%s is %s %s", session.name, progress.status, progress.reason)
-        return replace(manifest, progress=progress, jobs=repeated(manifest.jobs, self.planner.new_jobs))
+        jobs = self._known.narrowed(manifest)
+        return replace(manifest, progress=progress, jobs=repeated(jobs, self.planner.new_jobs, self._options.repeat))
 
     def _seed(self, session: Session) -> int | None:
         """Return the seed of a session that needs one. The date lets shards on several hosts agree."""

@@ -8,7 +8,7 @@ from opgate.model import Device, FindingKind, Job, Status, matches, unknown
 from opgate.model.protocol import Listed
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.pipeline.schema import Variant
-from opgate.plan.selection import keep, narrow
+from opgate.plan.selection import keep, narrow, with_claimed_cells
 from opgate.results.manifest import Manifest, Platform, Progress, Remark, SessionSpec, SessionStatus
 from opgate.run.backend import BackendRuntime
 from opgate.run.claims import declared_claims, require_claimed
@@ -54,6 +54,7 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
     for op, reason in listed.uncheckable.items():
         if op in runtime.claims and matches(op, runtime.config.ops):
             excluded[op] = reason
+    spec = replace(spec, selection=with_claimed_cells(spec.selection, runtime.claims))
     selected = _selected(runtime.pipeline, jobs + variant_jobs, spec)
     inputs = _inputs(runtime, spec, listed.jobs)
     platform = replace(platform, excluded=excluded)

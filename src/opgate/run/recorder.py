@@ -22,6 +22,11 @@ class JobRecorder:
         self._journal = journal
         self._secrets = secrets_in(env)
 
+    @property
+    def should_stop(self) -> bool:
+        """Return whether the run wants no further tests."""
+        return self._journal.stop.is_set()
+
     def results(self) -> dict[str, Result]:
         """Return the job's results so far."""
         tests = [test.removesuffix(self._job.suffix) for test in self._journal.by_job[self._job.id]]

@@ -15,7 +15,8 @@ from opgate.results import files
 from opgate.results.journal import Journal, ResultRecorded, TestsCollected
 from opgate.results.manifest import Manifest, SessionStatus
 from opgate.run import timings
-from opgate.run.executors.base import Executor, Task
+from opgate.run.executors.base import Executor, Task, TaskReport
+from opgate.run.failure_limit import STOPPED
 from opgate.run.retries import retry_failures
 
 SHOWN_REASONS = 3
@@ -27,9 +28,13 @@ def run_jobs(pipeline: Pipeline, executor: Executor, manifest: Manifest, journal
     """Run the jobs that have not ended, retry what failed, and return the manifest with what there is to say."""
     remaining = [job for job in manifest.jobs if job.id not in journal.ended]
     tasks = [Task(manifest, job) for job in timings.longest_first(manifest.spec.session, remaining)]
+
+    def run(task: Task) -> TaskReport:
+        return TaskReport(STOPPED) if journal.stop.is_set() else executor.run(task, journal)
+
     with ThreadPoolExecutor(slots) as pool:
         try:
-            reports = list(pool.map(lambda task: executor.run(task, journal), tasks))
+            reports = list(pool.map(run, tasks))
         except BaseException:
             journal.close()
             pool.shutdown(wait=False, cancel_futures=True)
@@ -38,10 +43,16 @@ def run_jobs(pipeline: Pipeline, executor: Executor, manifest: Manifest, journal
     remarks = list(manifest.progress.remarks)
     for report in reports:
         remarks += report.remarks
-    remarks += retry_failures(pipeline, executor, manifest, journal)
-    reasons = [report.unfinished for report in reports if report.unfinished]
-    reason = "; ".join(reasons[:SHOWN_REASONS])
-    return replace(manifest, progress=replace(manifest.progress, reason=reason, remarks=tuple(dict.fromkeys(remarks))))
+    reasons = list(dict.fromkeys(report.unfinished for report in reports if report.unfinished))
+    if manifest.spec.repeat == 1 and not journal.stop.is_set():  # a retry would falsify a failure rate
+        remarks += retry_failures(pipeline, executor, manifest, journal)
+    progress = replace(
+        manifest.progress,
+        reason="; ".join(reasons[:SHOWN_REASONS]),
+        remarks=tuple(dict.fromkeys(remarks)),
+        stopped=STOPPED in reasons,
+    )
+    return replace(manifest, progress=progress)
 
 
 def keep_failures_not_rerun(failures: Iterable[ResultRecorded], manifest: Manifest, journal: Journal) -> None:
@@ -74,7 +85,7 @@ def write_results(manifest: Manifest, journal: Journal, folder: Path) -> Manifes
     finished.write(folder)
     if not progress.unfinished:  # otherwise --resume needs the journal
         (folder / files.JOURNAL).unlink(missing_ok=True)
-    if not spec.selection and not spec.rehearsal:
+    if not spec.selection and not spec.rehearsal and not progress.stopped:
         timings.remember(spec.session, journal.ended)
     return finished
 

@@ -60,6 +60,8 @@ class Suite(ABC):
     packages: ClassVar[tuple[str, ...]] = ()
     """What must be installed beside the framework."""
     can_rehearse: ClassVar[bool] = False
+    runs_alone: ClassVar[bool] = False
+    """Whether the suite's sessions run one job at a time."""
     has_test_files: ClassVar[bool] = False
     """Whether the tests are a team's own files, of which some must execute in each of the suite's sessions."""
 

@@ -14,6 +14,7 @@ from opgate.document.types import Count, Devices, Seconds
 from opgate.model import DType, Job
 from opgate.model.folders import Folders
 from opgate.suites.base import Limits, Problem, Suite, WorkerSetup, working_folder
+from opgate.suites.imports import FileDigests
 from opgate.suites.pytest_files import find_files, find_folders, is_named
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so the protocol is imported where it is used
@@ -108,7 +109,11 @@ class PytestSuite(Suite):
         request = FindFileNames(find_folders(context.folders, self.paths), self.args)
         file_names = context.ask(request, FileNames).globs
         files = find_files(context.folders, context.name, self.paths, self.exclude, file_names)
-        return Listed([Job(context.name, file, {}, open=True) for file in files])
+        digests = FileDigests(self.import_folders(context.folders))
+        jobs = [
+            Job(context.name, file, {}, open=True, digest=digests.of(context.folders.locate(file))) for file in files
+        ]
+        return Listed(jobs)
 
     def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
         folders = {context.folders.locate(job.target).resolve().parent for job in jobs}
@@ -136,6 +141,7 @@ class PytestSuite(Suite):
             device_dtypes=context.device_dtypes,
             selection=context.selection,
             exclude=self.exclude,
+            left_out=frozenset(context.job.left_out),
             only=context.only,
             known=tuple(context.planned()),
             done=frozenset(context.results()),

@@ -202,4 +202,5 @@ def opgate_source() -> Source:
         "__CUDACC__",
         "PADDLE_CUDA_BF16",
     )
-    return Source(keys=("GPU", "GPUDNN", "KPS"), defines=defines, suffixes=(".cc", ".cu", ".kps"))
+    hip = ("PADDLE_WITH_HIP", "PADDLE_WITH_RCCL", "__HIPCC__", "HIP_VERSION=50700000", "CUDNN_VERSION_MIN(a,b,c)=0")
+    return Source(keys=("GPU", "GPUDNN", "KPS"), defines=defines, suffixes=(".cc", ".cu", ".kps"), twin_defines=hip)

@@ -119,4 +119,7 @@ def opgate_install(framework: str) -> Install | None:
 @hookimpl
 def opgate_source() -> Source:
     defines = ("PADDLE_WITH_HIP", "PADDLE_WITH_RCCL", "__HIPCC__", "HIP_VERSION=50700000", "CUDNN_VERSION_MIN(a,b,c)=0")
-    return Source(("GPU", "GPUDNN", "KPS"), defines, (".cc", ".cu", ".kps"), cmake_option="WITH_ROCM")
+    cuda = ("PADDLE_WITH_CUDA", "PADDLE_WITH_NCCL", "__NVCC__", "CUDA_VERSION=12060", "CUDNN_VERSION_MIN(a,b,c)=1")
+    return Source(
+        ("GPU", "GPUDNN", "KPS"), defines, (".cc", ".cu", ".kps"), cmake_option="WITH_ROCM", twin_defines=cuda
+    )

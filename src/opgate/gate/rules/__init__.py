@@ -46,6 +46,7 @@ RULES: list[Rule] = [
     proof.surviving_corruptions,
     proof.unregistered_forms,
     coverage.changed_lines,
+    change.kernels_not_entered,
     # These three speak only where the rules above have found nothing missing.
     completeness.idle_sessions,
     completeness.nothing_executed,

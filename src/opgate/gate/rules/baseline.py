@@ -163,8 +163,8 @@ def _selects(manifest: Manifest, cell: Cell, test: str) -> bool:
             continue
         if not selection or cell in selection.cells:
             return True
-        if job.open and not selection.ops and test.startswith(f"{job.stand_in}::"):
-            return True
+        if job.open and (selection.by_baseline or not selection.ops) and test.startswith(f"{job.stand_in}::"):
+            return test.removesuffix(job.suffix) not in job.left_out
         if not job.open and selection.ops and matches(cell.op, selection.ops):
             return True
     return False

@@ -36,6 +36,16 @@ def new_claims(facts: Facts) -> Iterator[Finding]:
             yield facts.waivable(FindingKind.UNPROVEN_CLAIM, message, cell)
 
 
+def kernels_not_entered(facts: Facts) -> Iterator[Finding]:
+    """Name the changed kernels that no test has entered."""
+    if not facts.is_comparable or not facts.is_complete:
+        return
+    changed = {cell for manifest in facts.scope.manifests for cell in manifest.spec.selection.cells}
+    for cell in sorted(changed & facts.cells.keys()):
+        if facts.cells[cell].state is State.UNTESTED:
+            yield Finding(FindingKind.NOT_ENTERED, False, f"{cell} has changed, and no test enters it", cell=str(cell))
+
+
 def claims_of_absent_backends(facts: Facts) -> Iterator[Finding]:
     """Fail a whole run on a new claim of a backend that did not run. Some sessions alone get a note."""
     scope = facts.scope

@@ -34,7 +34,7 @@ def _lost(facts: Facts, passed_before: dict[str, bytes]) -> Iterator[Finding]:
         for test in sorted(tests):
             if test in skipped:
                 state = "skipped"
-            elif (session == FOREIGN or test == without_round(test)) and would_run(test):
+            elif (session == FOREIGN or test == without_round(test, session)) and would_run(test):
                 state = "gone"
             else:
                 continue
@@ -55,8 +55,7 @@ def _would_run(facts: Facts, session: str) -> Callable[[str], bool]:
     selection = manifests[0].spec.selection
     if not selection or selection.ops or selection.tests:
         return lambda _: not selection
-    files: list[str] = []  # --changed runs whole files
-    for manifest in manifests:
-        files += [f"{job.stand_in}::" for job in manifest.jobs if job.open]
-    prefixes = tuple(files)
-    return lambda test: test.startswith(prefixes)
+    files = [job for manifest in manifests for job in manifest.jobs if job.open]
+    prefixes = tuple(f"{job.stand_in}::" for job in files)
+    left_out = {test + job.suffix for job in files for test in job.left_out}
+    return lambda test: test.startswith(prefixes) and test not in left_out

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from opgate.gate.facts import Facts
-from opgate.gate.verdict import Finding, State, advisory, incomplete
+from opgate.gate.facts import Facts, SessionFacts
+from opgate.gate.verdict import Finding, State, advisory, failing, incomplete
 from opgate.model import FindingKind
 from opgate.pipeline.schema import EvidenceLevel
 from opgate.results import files
 from opgate.results.manifest import SessionStatus
 
 ENTERED = (State.PROVEN, State.REACHED)
+SHOWN_JOBS = 3
 
 
 def interrupted(facts: Facts) -> Iterator[Finding]:
@@ -32,7 +33,9 @@ def missing_results(facts: Facts) -> Iterator[Finding]:
     """Block on planned tests that have no result, and on jobs that did not reach their end."""
     for session in facts.sessions:
         progress = session.manifest.progress
-        if session.missing:
+        if progress.stopped:
+            yield failing(FindingKind.STOPPED, _what_did_not_run(session), session.name)
+        elif session.missing:
             count = len(session.missing)
             message = f"{session.name} has no result for {count} planned test(s), such as {min(session.missing)}"
             if progress.reason:
@@ -41,6 +44,13 @@ def missing_results(facts: Facts) -> Iterator[Finding]:
         elif progress.unfinished:
             message = f"{len(progress.unfinished)} job(s) of {session.name} fell short: {progress.reason}"
             yield incomplete(FindingKind.MISSING_RESULTS, message, session.name)
+
+
+def _what_did_not_run(session: SessionFacts) -> str:
+    unfinished = session.manifest.progress.unfinished
+    jobs = ", ".join(unfinished[:SHOWN_JOBS]) + (", ..." if len(unfinished) > SHOWN_JOBS else "")
+    counts = f"{len(session.missing)} known test(s) did not run, and {len(unfinished)} job(s) did not end"
+    return f"{session.name} was stopped by --max-failures: {counts} ({jobs}); --resume runs them"
 
 
 def filtered(facts: Facts) -> Iterator[Finding]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +35,7 @@ class Watch:
         self._witness = witness
         self._backend = backend
         self._seen: set[Sighting] = set()
+        self._shared: set[Cell] = set()
         self._aim: Cell | None = None
         self._probe: Probe | None = None
         self._inside = False
@@ -67,10 +69,28 @@ class Watch:
             evidence = evidence_of(self._seen | self._witness.look(), self._backend)
         return replace(
             evidence,
+            shared=tuple(sorted(self._shared.difference(evidence.entered or ()))),
             atol=spell(self._tolerances.atol),
             rtol=spell(self._tolerances.rtol),
             checks=str(self._recorder.end()),
         )
+
+    def share_all_so_far(self) -> None:
+        """Note that any test may depend on the kernels that have run outside a test, as for an import."""
+        if self._witness:
+            self._shared.update(sighting.cell for sighting in self._witness.look())
+
+    @contextlib.contextmanager
+    def sharing(self) -> Iterator[None]:
+        """Note that later tests may depend on the kernels that run in a block, as for a shared fixture."""
+        before = self._seen | (self._witness.look() if self._witness else set())
+        self._seen = set()
+        try:
+            yield
+        finally:
+            self._seen |= self._witness.look() if self._witness else set()
+            self._shared.update(sighting.cell for sighting in self._seen)
+            self._seen |= before
 
     def changed(self) -> bool:
         """Return whether an output was corrupted in the last run."""

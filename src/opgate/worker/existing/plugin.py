@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Generator
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
 from time import perf_counter  # by name, since a fixture may mock the module's
@@ -66,6 +67,11 @@ class OpgatePlugin:
         if self._settings.device_errors:
             config.pluginmanager.register(self._swallowed)
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        with self._watch.sharing() if fixturedef.scope != "function" else nullcontext():
+            yield
+
     def pytest_collectreport(self, report: Any) -> None:
         test = id_of(self._request.file_id, report.nodeid)
         if report.skipped:
@@ -102,6 +108,7 @@ class OpgatePlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> None:
+        self._watch.share_all_so_far()
         self._select(session.items)
         if self._request.proof:
             self._prove(self._request.proof)
@@ -134,7 +141,11 @@ class OpgatePlugin:
                 self._send(Result(test, Outcome.ERROR, message=f"its marker is wrong ({message_of(error)}); {fix}"))
                 continue
             is_wanted = request.only in (None, test) and not matches(test.partition("::")[2], request.exclude)
-            if is_wanted and request.selection.selects(test + request.do_not_run.suffix, aim):
+            if (
+                is_wanted
+                and test not in request.left_out
+                and request.selection.selects(test + request.do_not_run.suffix, aim)
+            ):
                 selected[test] = (item, aim)
 
         old_ids = renamed(list(selected), request.known)

@@ -1,0 +1,145 @@
+"""Which of a source tree's C++ files are built from which: by `#include`, and by calls from one kernel to another."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from opgate.claims.tree import text_of
+
+HEADERS = (".h", ".hpp", ".cuh", ".inl")
+SUFFIXES = (*HEADERS, ".cc", ".cpp", ".c", ".cu", ".kps", ".xpu")
+
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+_NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'', re.DOTALL)
+_DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
+_MACRO = re.compile(r"[ \t]*#[ \t]*define[ \t]+(\w+)")
+_SCOPE = re.compile(r"(\bnamespace\b[\w\s:]*|\bextern\s*)$")
+_TEMPLATE = re.compile(r"<[^<>(){};]*>")
+_CLASS = re.compile(r"\b(?:struct|class)\s+(?:[A-Z_]+_API\s+)?(\w+)[^()]*$")
+_FUNCTION = re.compile(r"(\w+)\s*(?:::\s*(?:operator\s*\(\)|~?\w+)\s*)?\(")
+_WORD = re.compile(r"[A-Za-z_]\w*")
+
+
+class CppTree:
+    """The C++ files under the top folders of a tree's kernels. Paths are relative to the tree's root."""
+
+    def __init__(self, root: Path, top_folders: Iterable[str]) -> None:
+        self._root = root
+        self._top_folders = sorted(set(top_folders))
+        self._definitions: dict[str, list[tuple[str, frozenset[str]]]] = {}
+
+    @cached_property
+    def texts(self) -> Mapping[str, str]:
+        """Return the text of each file."""
+        texts = {}
+        for top in self._top_folders:
+            for folder, _, names in os.walk(self._root / top):
+                relative = os.path.relpath(folder, self._root)
+                for name in names:
+                    path = Path(folder, name)
+                    if name.endswith(SUFFIXES) and path.is_file():
+                        texts[f"{relative}/{name}"] = text_of(path.read_bytes())
+        return texts
+
+    @cached_property
+    def _includes(self) -> Mapping[str, set[str]]:
+        """Return the files that each file includes, under any condition."""
+        by_name = defaultdict(list)
+        for file in self.texts:
+            by_name[posixpath.basename(file)].append(file)
+        includes = {}
+        for file, text in self.texts.items():
+            included = set()
+            for name in _INCLUDE.findall(text):
+                beside = posixpath.normpath(posixpath.join(posixpath.dirname(file), name))
+                exact = [each for each in (beside, name) if each in self.texts]
+                # Otherwise the build has a folder on its search path, which may be any.
+                included.update(
+                    exact or [each for each in by_name[posixpath.basename(name)] if each.endswith(f"/{name}")]
+                )
+            includes[file] = included
+        return includes
+
+    @cached_property
+    def _includers(self) -> Mapping[str, set[str]]:
+        includers = defaultdict(set)
+        for file, included in self._includes.items():
+            for each in included:
+                includers[each].add(file)
+        return includers
+
+    def built_from(self, files: Iterable[str]) -> set[str]:
+        """Return some files, and all that include one of them, directly or not."""
+        return _reachable(files, self._includers)
+
+    def parts_of(self, files: Iterable[str]) -> set[str]:
+        """Return some files, and all that they include, directly or not."""
+        return _reachable(files, self._includes)
+
+    @cached_property
+    def files_by_word(self) -> Mapping[str, set[str]]:
+        """Return the files in which each name stands, by that name in lower case."""
+        files = defaultdict(set)
+        for file, text in self.texts.items():
+            for word in set(_WORD.findall(text)):
+                files[word.lower()].add(file)
+        return files
+
+    def definitions(self, file: str) -> list[tuple[str, frozenset[str]]]:
+        """Return the functions, classes and macros that a file defines, each with the words in it, in lower case."""
+        if file not in self._definitions:
+            self._definitions[file] = list(_definitions(self.texts.get(file, "")))
+        return self._definitions[file]
+
+
+def _reachable(starts: Iterable[str], edges: Mapping[str, Collection[str]]) -> set[str]:
+    reached = set(starts)
+    pending = list(reached)
+    while pending:
+        for file in edges.get(pending.pop(), ()):
+            if file not in reached:
+                reached.add(file)
+                pending.append(file)
+    return reached
+
+
+def _definitions(text: str) -> Iterator[tuple[str, frozenset[str]]]:
+    code = _NOT_CODE.sub(" ", text)
+    for directive in _DIRECTIVE.findall(code):
+        macro = _MACRO.match(directive)
+        if macro:
+            yield macro[1].lower(), _words(directive)
+    code = _DIRECTIVE.sub("", code)
+    depth = 0
+    start = body = 0
+    for sign in re.finditer(r"[{};]", code):
+        if sign[0] == "{" and (depth or not _SCOPE.search(code[max(start, sign.start() - 200) : sign.start()])):
+            body = body if depth else sign.start()
+            depth += 1
+            continue
+        if sign[0] == "}" and depth:
+            depth -= 1
+            if not depth:
+                yield from ((name, _words(code[start : sign.end()])) for name in _names(code[start:body]))
+        if not depth:
+            start = sign.end()
+    if depth:  # the branches of an #if have each opened a brace, so all the rest counts as one definition of each name
+        yield from ((name, _words(code[start:])) for name in _names(code[start:body]))
+
+
+def _names(head: str) -> list[str]:
+    """Return the name that the text before a brace defines. A macro's use that ends with no `;` may stand before it."""
+    count = 1
+    while count:
+        head, count = _TEMPLATE.subn(" ", head)
+    of_class = _CLASS.search(head)
+    names = [of_class[1]] if of_class else [name for name in _FUNCTION.findall(head) if not name.isupper()][:1]
+    return [name.lower() for name in names]
+
+
+def _words(code: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(code.lower()))

@@ -1,0 +1,57 @@
+"""`opgate history`."""
+
+from argparse import Namespace
+
+from opgate.cli.common import history_path, pipeline_to_judge
+from opgate.history.database import opened
+from opgate.history.runs import history_of, runs_of
+from opgate.history.store import add_run, run_id
+from opgate.history.stored_runs import stored_runs
+from opgate.history.tests import flaky_tests
+from opgate.history.waivers import waiver_ages
+from opgate.model import Cell, DType
+from opgate.report import history as report
+from opgate.report.text import print_json, say
+from opgate.results.files import DEFAULT_OUT
+
+
+def main(arguments: Namespace) -> int:
+    """Add runs to the history, or answer one question from it."""
+    if arguments.action == "add":
+        return _add(arguments)
+    with opened(history_path(arguments)) as database:
+        if arguments.action == "runs":
+            runs = list(runs_of(database).values())
+            if arguments.json:
+                print_json({"runs": runs})
+            else:
+                report.show_runs(runs)
+        elif arguments.action == "flaky":
+            tests = flaky_tests(database)
+            if arguments.json:
+                print_json({"tests": tests})
+            else:
+                report.show_flaky(tests)
+        elif arguments.action == "waivers":
+            ages = waiver_ages(database, pipeline_to_judge(arguments).waivers)
+            if arguments.json:
+                print_json({"waivers": ages})
+            else:
+                report.show_waivers(ages)
+        else:
+            cell = Cell(arguments.backend, arguments.op, DType.parse(arguments.dtype))
+            history = history_of(database, cell)
+            if arguments.json:
+                print_json(history)
+            else:
+                report.show_cell(cell, history)
+    return 0
+
+
+def _add(arguments: Namespace) -> int:
+    history = history_path(arguments)
+    for path in arguments.paths or [DEFAULT_OUT]:
+        for file, judgement, written in stored_runs(path):
+            is_new = add_run(history, judgement, written)
+            say(f"{file}: {'added as' if is_new else 'already there as'} run {run_id(judgement)}")
+    return 0

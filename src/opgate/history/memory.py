@@ -1,0 +1,76 @@
+"""What earlier runs add to a judgement: the age of its failures, and the trends that the page draws."""
+
+import sqlite3
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from opgate.gate.outcomes import without_round
+from opgate.gate.verdict import Finding, Judgement, Since, Trend
+from opgate.history.database import opened
+from opgate.history.runs import runs_of
+from opgate.history.tests import failing_since
+from opgate.model import FindingKind
+
+TREND_RUNS = 120
+
+Ages = dict[tuple[str, str], Since]
+
+
+def with_baseline_ages(judgement: Judgement, baseline: Judgement) -> Judgement:
+    """Return the judgement with the age that a baseline shows of each failure. That baseline may have had its own."""
+    if not baseline.time:
+        return judgement
+    at_baseline = Since(baseline.time, baseline.origin.commit if baseline.origin else "")
+    ages = {_key(finding): finding.since or at_baseline for finding in baseline.findings if finding.failure}
+    for finding in judgement.findings:
+        if finding.kind is FindingKind.OLD_FAILURE:
+            ages.setdefault(_key(finding), at_baseline)
+    return _with_ages(judgement, ages)
+
+
+def with_history(judgement: Judgement, path: Path) -> Judgement:
+    """Return the judgement with its ages and trends from a history."""
+    with opened(path) as database:
+        ages = failing_since(database, {_key(finding) for finding in judgement.findings if finding.failure})
+        trends = [
+            Trend(
+                run.id,
+                run.time,
+                run.commit,
+                {name: (each.coverage, each.faulty) for name, each in run.backends.items()},
+            )
+            for run in runs_of(database).values()
+            if run.scope == "full"
+        ]
+        ratios = _earlier_ratios(database) if judgement.speed else {}
+    speed = [msgspec.structs.replace(each, earlier=ratios.get((each.cell, each.test), [])) for each in judgement.speed]
+    return replace(_with_ages(judgement, ages), trends=trends[-TREND_RUNS:], speed=speed)
+
+
+def _key(finding: Finding) -> tuple[str, str]:
+    return finding.session, without_round(finding.test, finding.session)
+
+
+def _with_ages(judgement: Judgement, ages: Ages) -> Judgement:
+    """Give each failure its age, unless it has a greater one. A new failure has none."""
+    findings = []
+    for finding in judgement.findings:
+        since = ages.get(_key(finding)) if finding.failure and finding.kind is not FindingKind.NEW_FAILURE else None
+        if since and since.time <= (finding.since.time if finding.since else judgement.time):
+            finding = msgspec.structs.replace(finding, since=since)
+        findings.append(finding)
+    return replace(judgement, findings=findings)
+
+
+def _earlier_ratios(database: sqlite3.Connection) -> dict[tuple[str, str], list[float]]:
+    query = """
+        SELECT name, test, ratio FROM speeds JOIN cells ON cell = cells.number
+        JOIN (SELECT number, time FROM runs ORDER BY time DESC LIMIT ?) AS recent ON run = recent.number ORDER BY time
+    """
+    ratios = defaultdict(list)
+    for cell, test, ratio in database.execute(query, (TREND_RUNS,)):
+        ratios[cell, test].append(ratio)
+    return ratios

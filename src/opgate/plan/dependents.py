@@ -1,0 +1,117 @@
+"""The cells of one backend that are built from a changed C++ file, or whose kernels call code that is."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from opgate.claims import forms
+from opgate.claims.forms import Claim
+from opgate.claims.includes import HEADERS, CppTree
+from opgate.claims.tree import holds_kernels
+from opgate.model import Cell
+from opgate.plugin import Source
+
+_REGISTERED_FUNCTION = re.compile(r"PD_REGISTER_\w+\(\s*(\w+)\s*,(?:\s*\w+\s*,)+\s*(?:\w*::)*(\w+)")
+_FOR_CPU = re.compile(r"PD_REGISTER_\w+\(\s*\w+\s*,\s*CPU\b")
+
+
+@dataclass
+class Dependents:
+    """The cells that depend on one file."""
+
+    built: set[Cell] = field(default_factory=set)
+    calling: set[Cell] = field(default_factory=set)
+    """Their kernels call a changed function directly, which no witness sees."""
+    doubt: str = ""
+    """Why the cells are not all that the file touches."""
+
+
+class DependentsFinder:
+    """Follows includes and calls for one backend. A name that two functions share selects the callers of both."""
+
+    def __init__(self, backend: str, source: Source, tree: CppTree, registered: Iterable[Claim]) -> None:
+        self._source = source
+        self._tree = tree
+        self._cells: dict[str, set[Cell]] = defaultdict(set)
+        for claim in registered:
+            if claim.dtype:
+                self._cells[claim.file].add(Cell(backend, claim.op, claim.dtype))
+
+    def of(self, file: str) -> Dependents:
+        """Return the dependents of a file in the working tree."""
+        units = {each for each in self._tree.built_from([file]) if not each.endswith(HEADERS)}
+        if not units:
+            return Dependents(doubt="no source file includes it")
+        for unit in sorted(units):
+            if not unit.startswith(tuple(f"{folder}/" for folder in self._source.folders)):
+                return Dependents(doubt=f"{unit} is built from it, and holds no kernels")
+
+        own = {unit for unit in units if unit in self._units}
+        for helper in sorted(own - self._cells.keys()):  # it defines what its header declares
+            header = helper.rpartition(".")[0] + ".h"
+            if header in self._tree.texts:
+                own |= self._tree.built_from([header]) & self._cells.keys()
+            elif not self._exported([helper]):
+                return Dependents(doubt=f"what calls {helper} cannot be told")
+        of_cpu = [unit for unit in units - own if _FOR_CPU.search(self._tree.texts.get(unit, ""))]
+        callers = self._callers(self._exported(own), self._exported(of_cpu))
+        built = self._cells_in(own)
+        return Dependents(built, self._cells_in(callers) - built)
+
+    @cached_property
+    def _units(self) -> set[str]:
+        """Return the source files of the backend's kernels, and the helpers that register none for any backend."""
+        units = set(self._cells)
+        for file, text in self._tree.texts.items():
+            if holds_kernels(file, self._source) and not forms.registers(text):
+                units.add(file)
+        return units
+
+    @cached_property
+    def _visible(self) -> set[str]:
+        """Return the files from which the backend's kernels may be built."""
+        parts = self._tree.parts_of(self._cells)
+        helpers = [unit for unit in self._units - self._cells.keys() if unit.rpartition(".")[0] + ".h" in parts]
+        return parts | self._tree.parts_of(helpers)
+
+    def _cells_in(self, files: Iterable[str]) -> set[Cell]:
+        return {cell for file in files for cell in self._cells.get(file, ())}
+
+    def _exported(self, units: Iterable[str]) -> set[str]:
+        """Return the names by which other files can call what some source files define or register."""
+        names = set()
+        for unit in units:
+            names.update(name for name, _ in self._tree.definitions(unit) if self._is_declared(name))
+            for op, function in _REGISTERED_FUNCTION.findall(self._tree.texts.get(unit, "")):
+                names.update([function.lower(), _kernel_function(op)])
+            names.update(_kernel_function(cell.op) for cell in self._cells.get(unit, ()))  # a macro may paste the name
+        return names
+
+    def _is_declared(self, name: str) -> bool:
+        return any(file.endswith(HEADERS) for file in self._tree.files_by_word.get(name, ()))
+
+    def _callers(self, changed: set[str], changed_for_cpu: set[str]) -> set[str]:
+        """Return the source files that use changed names, or the CPU's version of others, directly or not."""
+        callers = set()
+        seen = {(name, False) for name in changed} | {(name, True) for name in changed_for_cpu}
+        pending = list(seen)
+        while pending:
+            name, only_for_cpu = pending.pop()
+            for file in self._tree.files_by_word.get(name, set()) & self._visible:
+                is_header = file.endswith(HEADERS)
+                users = [(user, words) for user, words in self._tree.definitions(file) if name in words]
+                found = {(user, only_for_cpu and "cpucontext" not in words) for user, words in users if user != name}
+                if not is_header:
+                    if only_for_cpu and all(still for _, still in found):
+                        continue  # its own context selects the backend's own version
+                    callers.add(file)
+                    found = {(user, False) for user, _ in found if self._is_declared(user)}
+                pending += found - seen
+                seen |= found
+        return callers
+
+
+def _kernel_function(op: str) -> str:
+    return op.replace("_", "") + "kernel"

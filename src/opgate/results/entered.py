@@ -1,0 +1,77 @@
+"""Which kernels each test of a session entered, packed small enough for gate.json to serve as a baseline."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from opgate.model import Cell, Outcome, Result, UsageError
+from opgate.model.failure import FailureKind
+
+MAX_UNPACKED = 1 << 30
+BATCH = 1000
+UNFINISHED = (FailureKind.CRASH, FailureKind.TIMEOUT)
+
+
+@dataclass(frozen=True)
+class TestFile:
+    """A file of tests as it was when they ran."""
+
+    digest: str
+    is_whole: bool
+    """All of its tests have a result."""
+
+
+@dataclass(frozen=True)
+class EnteredKernels:
+    """The kernels of one session's tests."""
+
+    kernels: list[str] = field(default_factory=list)
+    """Each set of kernels that some test entered or aimed at, with spaces between. The first is empty: not known."""
+    tests: bytes = b""
+    """In zlib, `POSITION ID` for each test, with NULs between. The position is one in `kernels`."""
+    files: dict[str, TestFile] = field(default_factory=dict)
+    """By job."""
+
+    def by_test(self) -> Iterator[tuple[str, frozenset[Cell]]]:
+        """Yield each test with its kernels, of which there are none if they are not known."""
+        try:
+            sets = [frozenset(map(Cell.parse, text.split())) for text in self.kernels]
+            for entry in zlib.decompressobj().decompress(self.tests, MAX_UNPACKED).decode().split("\0")[:-1]:
+                position, _, test = entry.partition(" ")
+                yield test, sets[int(position)]
+        except (zlib.error, ValueError, IndexError):
+            raise UsageError("the baseline's `entered` is damaged; give --baseline another run's gate.json") from None
+
+
+class EnteredWriter:
+    """Packs results as they come."""
+
+    def __init__(self) -> None:
+        self._positions: dict[tuple[Cell | None, ...], int] = {(): 0}
+        self._batch: list[str] = []
+        self._compressor = zlib.compressobj(1)
+        self._data = bytearray()
+
+    def add(self, result: Result) -> None:
+        """Take one result. What a test would enter is not known if it did not run to an end under a witness."""
+        entered = result.evidence.entered
+        key: tuple[Cell | None, ...] = ()
+        if (
+            entered
+            and result.outcome is not Outcome.SKIPPED
+            and not (result.failure and result.failure.kind in UNFINISHED)
+        ):
+            key = (result.aim, *entered, *result.evidence.shared, *result.evidence.on_cpu, *result.evidence.composite)
+        self._batch.append(f"{self._positions.setdefault(key, len(self._positions))} {result.test}\0")
+        if len(self._batch) >= BATCH:
+            self._flush()
+
+    def finished(self, files: dict[str, TestFile]) -> EnteredKernels:
+        """Return all that was added."""
+        self._flush()
+        kernels = [" ".join(dict.fromkeys(str(cell) for cell in key if cell)) for key in self._positions]
+        return EnteredKernels(kernels, bytes(self._data) + self._compressor.copy().flush(), files)
+
+    def _flush(self) -> None:
+        self._data += self._compressor.compress("".join(self._batch).encode(errors="replace"))
+        self._batch.clear()

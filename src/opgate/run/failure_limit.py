@@ -1,0 +1,37 @@
+"""`--max-failures`: counts the failures that would block, and stops the run when there are enough."""
+
+import threading
+from collections.abc import Collection
+
+from opgate.model.job import without_round
+from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.waiver_index import Subject, WaiverIndex, covering
+from opgate.results.journal import Entry, ResultRecorded
+from opgate.results.manifest import Manifest
+
+STOPPED = "the run was stopped by --max-failures"
+
+
+class FailureLimit:
+    """One count for all the sessions of a run."""
+
+    def __init__(self, pipeline: Pipeline, limit: int | None, old_failures: Collection[tuple[str, str]]) -> None:
+        """`old_failures` are the baseline's, each as its session and its test."""
+        self.reached = threading.Event()
+        self._limit = limit
+        self._waivers = WaiverIndex(pipeline.waivers if limit else ())
+        self._old_failures = old_failures
+        self._failed: set[tuple[str, str]] = set()
+
+    def count(self, entry: Entry, manifest: Manifest) -> None:
+        """Take one entry of a session's journal."""
+        if self._limit is None or not isinstance(entry, ResultRecorded):
+            return
+        result = entry.result
+        session = manifest.spec.session
+        if result.fault is None or (session, without_round(result.test)) in self._old_failures:
+            return
+        if not covering(self._waivers.selecting(Subject.of(result, manifest)), result.fault):
+            self._failed.add((session, result.test))
+        if len(self._failed) >= self._limit:
+            self.reached.set()

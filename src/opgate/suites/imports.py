@@ -1,0 +1,51 @@
+"""Which of a project's own modules a test file imports."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+_IMPORT = re.compile(rb"^\s*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*\)|.*)", re.MULTILINE)
+
+
+def imported_names(source: bytes) -> set[str]:
+    """Return every word of a file's import statements. Any of them may be a module."""
+    words = re.findall(rb"\w+", b" ".join(part for parts in _IMPORT.findall(source) for part in parts))
+    return {word.decode() for word in words}
+
+
+class FileDigests:
+    """Tells whether a test file is as it was, together with all that it imports from its project."""
+
+    def __init__(self, import_folders: Sequence[Path]) -> None:
+        self._import_folders = import_folders
+        self._read: dict[Path, tuple[bytes, list[Path]]] = {}
+        self._modules: dict[tuple[Path, str], list[Path]] = {}
+
+    def of(self, path: Path) -> str:
+        """Return a digest of a file, of the conftest.py files above it, and of what those import."""
+        path = path.resolve()
+        files = [path, *filter(Path.is_file, (folder / "conftest.py" for folder in path.parents))]
+        seen = set(files)
+        for file in files:
+            new = set(self._content(file)[1]) - seen
+            seen |= new
+            files += new
+        return hashlib.sha256(b"".join(sorted(self._content(file)[0] for file in files))).hexdigest()[:16]
+
+    def _content(self, file: Path) -> tuple[bytes, list[Path]]:
+        """Return a file's own digest, and the files that it may import."""
+        if file not in self._read:
+            source = file.read_bytes()
+            imported = []
+            for name in imported_names(source):
+                for folder in (file.parent, *self._import_folders):
+                    imported += self._files_of(folder, name)
+            self._read[file] = (hashlib.sha256(source).digest(), imported)
+        return self._read[file]
+
+    def _files_of(self, folder: Path, name: str) -> list[Path]:
+        if (folder, name) not in self._modules:
+            candidates = [folder / f"{name}.py", *(folder / name).glob("*.py")]
+            self._modules[folder, name] = [file.resolve() for file in candidates if file.is_file()]
+        return self._modules[folder, name]
