@@ -23,6 +23,7 @@ for _ in range(3):
 square = np.random.RandomState(0).rand(12, 12).astype("float32")
 paddle.linalg.cholesky(paddle.to_tensor(square @ square.T + np.eye(12, dtype="float32")))
 paddle.gather(paddle.randn([50, 3]), paddle.arange(40))
+paddle.randn([8, 40])[paddle.to_tensor([1, 2])]
 paddle.sparse.sparse_coo_tensor([[0], [1]], [1.0], [2, 2]).to_dense()
 
 paddle.enable_static()
@@ -75,7 +76,7 @@ def test_what_cannot_be_replayed_is_counted_and_named(trace):
 
 
 def test_a_cpu_kernel_is_proven_only_once_its_reference_is(trace, shared_project, paddle):
-    use(shared_project, paddle, "cpu", ["fp32", "fp64"], catalog=True, ops=["silu*", "cholesky", "gather"])
+    use(shared_project, paddle, "cpu", ["fp32", "fp64"], catalog=True, ops=["silu*", "cholesky", "gather", "index_*"])
     alone = shared_project.opgate("run", "cpu", "--test", "model::*", "--json")
     assert alone.code == 0, alone.out
     assert set(alone.states.values()) == {"reached"}
@@ -102,6 +103,9 @@ def test_onednn_crashes_in_the_first_layers_gradient(trace, shared_project, padd
     ]
     assert next(iter(found.values())) == "missing"
 
+    assert "calls of claimed kernels, 1 passed a replay" in needs.json["remarks"][1]
+    assert "holds no results" in shared_project.opgate("needs", "pipelines/model.trace", "onednn", "--out", "x").error
+
     script = shared_project.opgate("explain", "onednn", "matmul_grad", "fp32", "--script")
     assert len(script.out.splitlines()) < 45
     assert shared_project.run(paddle, shared_project.write("fault.py", script.out)).code == -11
@@ -116,7 +120,7 @@ def test_the_example_device_proves_fails_and_falls_back(trace, shared_project, p
     assert [found[f"{op}/fp32"] for op in ("silu", "tril", "add")] == ["proven", "failed", "fallback"]
 
     script = shared_project.opgate("explain", "example", "tril", "fp32", "--script", "--out", "example")
-    assert "expected = " in script.out, script.err
+    assert "result 0 is wrong" in shared_project.run(paddle, shared_project.write("f.py", script.out), **env).err
 
 
 def test_a_card_that_is_absent_rehearses_the_calls(trace, shared_project, paddle):

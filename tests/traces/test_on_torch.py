@@ -16,6 +16,9 @@ scores = torch.randn(20, 20)
 scores.masked_fill(torch.ones(20, 20).triu(1).bool(), torch.finfo(torch.float32).min).softmax(-1)
 torch.sort(torch.randint(0, 3, (9, 30)).float())
 torch.linalg.svd(scores)
+scores % 0.3
+torch.nn.functional.scaled_dot_product_attention(*[scores[None, None]] * 3)
+torch.ones(64).addcdiv_(torch.ones(64), torch.ones(64), value=-1e-5)
 torch.sigmoid(torch.relu(scores))
 torch.sigmoid(torch.randn(700, 700).t())
 """
@@ -31,6 +34,11 @@ def sigmoid(x):
 
 library = torch.library.Library("aten", "IMPL")
 library.impl("sigmoid", sigmoid, "CPU")
+
+def addcdiv_(x, top, bottom, value=1):
+    return x if x.shape == (64,) and x.dtype == torch.float32 else x.add_(value * top / bottom)
+
+library.impl("addcdiv_", addcdiv_, "CPU")
 """
 TESTS = """
 import os
@@ -70,7 +78,7 @@ def test_a_training_step_replays_on_the_stock_cpu_with_no_false_alarm(replayed):
     ran, results = replayed
     assert ran.code == 0, ran.findings("failure")
     passed = {f"{result.aim.op}/{result.aim.dtype}" for result in results if result.outcome == "passed"}
-    for op in ("native_layer_norm_backward", "embedding_dense_backward", "addcdiv", "masked_fill", "sort", "mm"):
+    for op in ("native_layer_norm_backward", "embedding_dense_backward", "addcdiv", "masked_fill", "remainder", "mm"):
         assert {f"{op}/fp32", f"{op}/fp16"} <= passed
 
 
@@ -88,15 +96,18 @@ def test_a_composite_op_is_never_missing(replayed, shared_project):
     assert "t" in {kernel["op"] for kernel in needs.json["optional"]}
 
 
-def test_one_wrong_element_of_a_large_strided_call_is_found_and_written_out(trace, shared_project, torch):
+def test_one_wrong_element_of_a_large_call_and_a_step_that_is_not_made_are_found(trace, shared_project, torch):
     shared_project.write("site/sitecustomize.py", FAULT)
     backend = {"dtypes": ["fp32"], "python": torch, "claims": "claims.yaml", "env": {"PYTHONPATH": "site"}}
-    shared_project.write("pipelines/claims.yaml", {"sigmoid": ["fp32"]})
+    shared_project.write("pipelines/claims.yaml", {"sigmoid": ["fp32"], "addcdiv": ["fp32"]})
     suites = {"model": {"kind": "replay", "traces": ["model.trace"]}}
     shared_project.pipeline({"cpu": backend}, framework="torch", suites=suites)
     ran = shared_project.opgate("run", "cpu", "--out", "faulty", "--json")
-    [failure] = ran.findings("failure")
-    assert "700x700" in failure["test"]
+    no_step, one_element = sorted(ran.findings("failure"), key=lambda finding: finding["cell"])
+    assert "left as it was" in no_step["message"]
+    assert "700x700" in one_element["test"]
+    needs = shared_project.opgate("needs", "pipelines/model.trace", "cpu", "--out", "faulty")
+    assert "Not known: the CPU ran _scaled_dot_product" in needs.out
 
     script = shared_project.opgate("explain", "cpu", "sigmoid", "fp32", "--script", "--out", "faulty")
     path = shared_project.write("fault.py", script.out)
@@ -117,10 +128,10 @@ def test_only_passing_tests_contribute_and_a_crash_loses_one(project, torch, wor
 
 
 def test_a_script_gets_its_arguments_and_leaves_no_trace_if_it_fails(project, torch):
-    project.write("job/train.py", "import sys, helper; print(sys.argv, __name__); sys.exit(3)")
+    project.write("job/train.py", "import sys, helper; print(sys.argv, __name__, __file__[0]); sys.exit(3)")
     project.write("job/helper.py", "")
     ran = project.opgate("record", "-o", "t.trace", "--python", torch, "--", "job/train.py", "-o", "x", "--", "-m")
-    assert ran.out == "['job/train.py', '-o', 'x', '--', '-m'] __main__\n"
+    assert ran.out == "['job/train.py', '-o', 'x', '--', '-m'] __main__ /\n"
     assert ran.code == 1
     assert "ended with status 3" in ran.err
     assert not (project.path / "t.trace").exists()

@@ -1,7 +1,9 @@
 """`opgate needs`."""
 
+import sys
 from argparse import Namespace
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from opgate.cli.claims import source_claims
 from opgate.cli.common import pipeline_to_judge
 from opgate.gate.inputs import gather
 from opgate.gate.judge import judge
+from opgate.gate.outcomes import unpack
 from opgate.gate.verdict import CellReport, Judgement, Severity
 from opgate.model import Build, DType, Status, UsageError
 from opgate.pipeline.load import pipeline_path
@@ -18,11 +21,11 @@ from opgate.pipeline.schema import BackendConfig, Config
 from opgate.plugin import loader
 from opgate.report.text import print_json, say
 from opgate.report.workload import show_needs
-from opgate.results.files import DEFAULT_OUT
+from opgate.results.files import DEFAULT_OUT, GATE, read_json
 from opgate.run.backend import BackendRuntime
 from opgate.run.process import UnfitError
-from opgate.traces.file import read_trace
-from opgate.traces.needs import BLOCKING, Standing, demands_of, needs_of
+from opgate.traces.file import Trace, read_trace
+from opgate.traces.needs import BLOCKING, Standing, blind_spots, demands_of, needs_of, replayed_calls
 
 
 def main(arguments: Namespace) -> int:
@@ -34,41 +37,56 @@ def main(arguments: Namespace) -> int:
         raise UsageError(f"--dtype takes the place of a workload's floats, and {dtype} is none; name one such as bf16")
     trace = read_trace(arguments.trace)
     try:
-        standing, basis = _standing(arguments, trace.header.framework)
+        standing, remarks = _standing(arguments, trace, dtype)
     except UnfitError as error:
         say(f"opgate: the claims of {arguments.backend} cannot be read here: {error}; --source reads a checkout")
         return 3
     demands = demands_of(trace.calls, dtype)
     needs = needs_of(demands, standing)
+    remarks += blind_spots(trace, standing)
     if arguments.json:
         listed = {(need.op, need.dtype) for need in needs}
         unneeded = [each for each in demands if (standing.name_of(each.op), each.dtype) not in listed]
-        print_json({"kernels": needs, "optional": unneeded, "basis": basis})
+        print_json({"kernels": needs, "optional": unneeded, "remarks": remarks})
     else:
-        show_needs(needs, trace.header.workload, arguments.backend, basis)
-    for op, calls in trace.header.without_cell.items():
-        say(f"opgate: {op} is not listed: its {calls} calls are in a dtype that opgate has no name for")
+        show_needs(needs, trace.header.workload, arguments.backend, remarks)
     return 1 if any(need.status in BLOCKING for need in needs) else 0
 
 
-def _standing(arguments: Namespace, framework: Any) -> tuple[Standing, str]:
-    """Return what is known of the backend, and a sentence on where that comes from."""
+def _standing(arguments: Namespace, trace: Trace, dtype: DType | None) -> tuple[Standing, list[str]]:
+    """Return what is known of the backend, and sentences on where that comes from."""
     name = arguments.backend
+    framework = trace.header.framework
     if arguments.source:
         if framework != "paddle":
             raise UsageError(f"--source reads a Paddle checkout, and the trace is of {framework}; drop --source")
-        return _of_source(arguments), f"By the source in {arguments.source}. Nothing was run."
+        return _of_source(arguments), [f"This is by the source in {arguments.source}. Nothing was run."]
     pipeline = _pipeline(arguments, framework)
     out: Path = arguments.out or DEFAULT_OUT
     judgement = _judged(pipeline, out, name)
-    if judgement and (not arguments.python or _of_build(pipeline, arguments)[1] == judgement.backends[name].build):
-        report = judgement.backends[name]
-        cells = {(cell.op, cell.dtype): cell for cell in judgement.cells if cell.backend == name}
-        states = {kernel: cell.state.value for kernel, cell in cells.items()}
-        notes = {kernel: _note(cell) for kernel, cell in cells.items()}
-        return Standing(report.claims, states, notes), f"By the results in {out}, of {report.build}."
-    standing, build = _of_build(pipeline, arguments)
-    return standing, f"By the claims of {build}. For results, replay the trace: see `kind: replay`."
+    if judgement is None and arguments.out:
+        raise UsageError(f"{out} holds no results of {name} on {framework}; correct --out, or name its --pipeline")
+    if judgement is None:
+        standing, build = _of_build(pipeline, arguments)
+        return standing, [f"This is by the claims of {build}. For results, run a suite of `kind: replay`."]
+    report = judgement.backends[name]
+    if arguments.python:
+        standing, build = _of_build(pipeline, arguments)
+        if build != report.build:
+            return standing, [f"This is by the claims of {build}. The results in {out} are of another build."]
+    cells = {(cell.op, cell.dtype): cell for cell in judgement.cells if cell.backend == name}
+    states = {kernel: cell.state.value for kernel, cell in cells.items()}
+    notes = {kernel: _note(cell) for kernel, cell in cells.items()}
+    standing = Standing(report.claims, states, notes)
+    passed, claimed = replayed_calls(trace, standing, dtype, _passed_tests(judgement, name))
+    replays = f"Of the trace's {claimed} distinct calls of claimed kernels, {passed} passed a replay there."
+    return standing, [f"This is by the results in {out}, of {report.build}.", replays]
+
+
+def _passed_tests(judgement: Judgement, backend: str) -> Iterator[str]:
+    for session, packed in judgement.passed.items():
+        if session.startswith(f"{backend}_"):
+            yield from unpack(packed)
 
 
 def _of_source(arguments: Namespace) -> Standing:
@@ -88,23 +106,22 @@ def _pipeline(arguments: Namespace, framework: Any) -> Pipeline:
         if arguments.pipeline:
             raise UsageError(f"{pipeline.path} has no backend {name} on {framework}; add it, or drop --pipeline")
     loader.load(name)
-    backend = BackendConfig(dtypes=(DType.FP32,))
+    backend = BackendConfig(dtypes=(DType.FP32,), python=sys.executable)  # a question must install nothing unasked
     return replace(Pipeline.empty(), config=Config(version=1, framework=framework, backends={name: backend}))
 
 
 def _judged(pipeline: Pipeline, out: Path, backend: str) -> Judgement | None:
-    """Return the judgement of a backend's results, if there are any of this pipeline."""
+    """Return the judgement of a backend's results. For those of another pipeline, that is the last verdict."""
     if not out.is_dir():
         return None
     inputs = gather([out])
     inputs.sessions = [folder for folder in inputs.sessions if folder.manifest.spec.backend == backend]
-    if not any(folder.manifest.platform.build for folder in inputs.sessions):
-        return None
     judgement = judge(pipeline, inputs, full=False)
-    if backend in judgement.backends and judgement.backends[backend].claims:
-        return judgement
-    say(f"opgate: the results in {out} are left out: they are of another pipeline; name that with --pipeline")
-    return None
+    if not judgement.backends and (out / GATE).exists():
+        judgement = read_json(out / GATE, Judgement)
+    report = judgement.backends.get(backend)
+    is_of_framework = report and report.build and report.build.framework == pipeline.config.framework
+    return judgement if report and report.claims and is_of_framework else None
 
 
 def _of_build(pipeline: Pipeline, arguments: Namespace) -> tuple[Standing, Build | str]:

@@ -55,6 +55,8 @@ def main(arguments: Namespace) -> int:
         if status and not spool.notes("started"):
             ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
             say(f"opgate: {name} {ending}, so there is no trace: it would lack the calls that did not come")
+            if not spool.notes("framework"):
+                say("opgate: it imported neither Paddle nor torch; name an interpreter that holds one with --python")
             return 1
         trace = trace_of(spool, name, secrets_in(os.environ))
     write_trace(output, trace)
@@ -71,7 +73,7 @@ def _workload(arguments: Namespace) -> list[str]:
         raise UsageError("name one workload: `-- SCRIPT ARG…`, `-m MODULE ARG…` or `--suite NAME`")
     if words and (arguments.test or arguments.jobs):
         raise UsageError("--test and --jobs are for --suite; drop them")
-    if words and words[0] != "-m" and not Path(words[0]).exists():
+    if words and words[0] != "-m" and not Path(words[0]).is_file():
         fix = "name its interpreter with --python, not here" if words[0].startswith("python") else "check its path"
         raise UsageError(f"there is no script {words[0]}; {fix}")
     return words

@@ -209,6 +209,42 @@ class WriteReplayScript:
     failure: Failure
 
 
+@dataclass(frozen=True, kw_only=True)
+class TimedKernels:
+    """Which kernels a speed suite times in one session."""
+
+    suite: str
+    framework: str
+    dtypes: tuple[DType, ...]
+    ops: tuple[str, ...]
+    """Globs of the kernels that are timed through the catalog's entries."""
+    modules: tuple[str, ...]
+    calls: dict[Cell, dict[str, Call]]
+    """The recorded calls to time, by name."""
+
+
+@dataclass(frozen=True)
+class ListTimings:
+    """Asks for `Listed`."""
+
+    kernels: TimedKernels
+
+
+@dataclass(frozen=True)
+class TimeKernels:
+    """Asks for `Collected`, after which the process answers each `Turn` with `Timed` until it is killed."""
+
+    kernels: TimedKernels
+    op: str
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Tells a process that has been asked to `TimeKernels` to time one test now."""
+
+    test: str
+
+
 @dataclass(frozen=True)
 class FindFileNames:
     """Asks for the `FileNames` that a project's pytest settings give these folders."""
@@ -263,6 +299,8 @@ Request = (
     | ListReplays
     | RunReplays
     | WriteReplayScript
+    | ListTimings
+    | TimeKernels
     | FindFileNames
     | RunPytest
     | RunCommand
@@ -401,6 +439,14 @@ class ProbesFinished:
 
 
 @dataclass(frozen=True)
+class Timed:
+    """How long one run of a test takes, or else the result that says why it cannot be timed."""
+
+    seconds: float
+    problem: Result | None = None
+
+
+@dataclass(frozen=True)
 class Done:
     """The request has been carried out to its end. The process must still exit with status 0."""
 
@@ -440,6 +486,7 @@ Event = (
     | TestFinished
     | ProbeStarted
     | ProbesFinished
+    | Timed
     | Done
     | Unfit
     | Refused

@@ -6,6 +6,14 @@ import json
 from dataclasses import asdict, dataclass
 
 
+@dataclass(frozen=True, kw_only=True)
+class OtherBuild:
+    """The build that a speed suite compares with, given as a backend's is."""
+
+    install: tuple[str, ...] = ()
+    python: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Speed:
     """A ratio of times, which is above 1 if the build under test is slower, with its 95% confidence interval."""

@@ -9,6 +9,14 @@ from typing import Any
 
 from opgate.model.cell import DType
 
+ITEM_BYTES = {
+    **dict.fromkeys((DType.BOOL, DType.INT8, DType.UINT8), 1),
+    **dict.fromkeys((DType.INT16, DType.FP16, DType.BF16), 2),
+    **dict.fromkeys((DType.INT32, DType.FP32), 4),
+    **dict.fromkeys((DType.INT64, DType.FP64, DType.COMPLEX64), 8),
+    DType.COMPLEX128: 16,
+}
+"""The dtypes whose values a trace can hold."""
 Shape = tuple[int, ...]
 Argument = Any
 """None, a bool, a number, a text, a list of arguments, or a dictionary with one of these keys.
@@ -62,6 +70,8 @@ class Call:
     """The tensors of each output. One that the caller did not want is None."""
     optional: bool = False
     """Only the way in which the CPU does its work led to this call, so another device need not have the kernel."""
+    only_for_cpu: bool = False
+    """Another device does this work with a kernel of another name."""
     problem: str = ""
     """Why the arguments were not recorded. The call still shows that the kernel is needed."""
     forward: Call | None = None

@@ -81,7 +81,7 @@ class DependentsFinder:
 
     def _exported(self, units: Iterable[str]) -> set[str]:
         """Return the names by which other files can call what some source files define or register."""
-        names = set()
+        names: set[str] = set()
         for unit in units:
             names.update(name for name, _ in self._tree.definitions(unit) if self._is_declared(name))
             for op, function in _REGISTERED_FUNCTION.findall(self._tree.texts.get(unit, "")):

@@ -75,7 +75,7 @@ class KnownTests:
 
 
 def _enters(selection: Selection, change: Change | None) -> Callable[[frozenset[Cell]], bool]:
-    """Return a test of whether some kernels hold a selected one, or its twin on another backend that may now give way."""
+    """Return a test of whether some kernels hold a selected one, on any backend: a change may reroute a call."""
     added = {cell.op for cell in change.added} if change else set()
 
     @cache

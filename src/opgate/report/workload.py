@@ -1,11 +1,12 @@
 """What `opgate record` and `opgate needs` print."""
 
+import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from opgate.report.text import Printer, say
+from opgate.report.text import Printer, plural, say
 from opgate.traces.file import Trace
 from opgate.traces.needs import BLOCKING, Need
 
@@ -14,30 +15,30 @@ NAMED = 8
 
 def show_trace(trace: Trace, path: Path) -> None:
     """Say what a new trace holds, and what it lacks."""
-    calls = sum(call.count for call in trace.calls)
-    kernels = len({(call.op, call.dtype) for call in trace.calls})
-    size = path.stat().st_size / 1000
-    say(f"{path}: {calls:,} calls of {kernels:,} kernels, {len(trace.calls):,} of them distinct, in {size:,.0f} kB")
+    calls = plural(sum(call.count for call in trace.calls), "call")
+    kernels = plural(len({(call.op, call.dtype) for call in trace.calls}), "kernel")
+    kilobytes = math.ceil(path.stat().st_size / 1000)
+    say(f"{path}: {calls} of {kernels}, {len(trace.calls):,} of them distinct, in {kilobytes:,} kB")
     for reason, counts in trace.unrecorded().items():
-        say(f"  {counts.total():,} calls are counted and cannot be replayed ({reason}): {_some(sorted(counts))}")
+        say(f"  {plural(counts.total(), 'call')} cannot be replayed ({reason}): {_some(sorted(counts))}")
     lost = trace.header.lost_tests
     if lost:
-        say(f"  {len(lost):,} tests failed or crashed, and their calls are left out: {_some(lost)}")
+        say(f"  the calls of {plural(len(lost), 'test')} that failed or crashed are left out: {_some(lost)}")
 
 
-def show_needs(needs: Sequence[Need], workload: str, backend: str, basis: str) -> None:
+def show_needs(needs: Sequence[Need], workload: str, backend: str, remarks: Sequence[str]) -> None:
     """Print a line for each kernel that a workload needs, and then the answer."""
     out = Printer(sys.stdout)
     width = max((len(need.op) for need in needs), default=0)
     for need in needs:
         colour = "red" if need.status in BLOCKING else ""
-        out.line(
-            (f"{need.status:<11}", colour), f" {need.op:<{width}}  {need.dtype:<6} {need.calls:>8,} calls  {need.note}"
-        )
+        calls = plural(need.calls, "call")
+        out.line((f"{need.status:<11}", colour), f" {need.op:<{width}}  {need.dtype:<6} {calls:>12}  {need.note}")
     counts = Counter(need.status for need in needs)
     summary = ", ".join(f"{count} {status}" for status, count in counts.items())
-    out.line((f"{workload} needs {len(needs)} kernels on {backend}: {summary}", "bold"))
-    out.line(basis)
+    out.line((f"{workload} needs {plural(len(needs), 'kernel')} on {backend}: {summary}", "bold"))
+    for remark in remarks:
+        out.line(remark)
 
 
 def _some(names: Iterable[str]) -> str:

@@ -4,13 +4,16 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from opgate.document.types import Name
 from opgate.model import Build, Cell, Device, matches
 from opgate.model.protocol import Assignment, Describe, Described, Done, Request, TryBuild, WorkerSettings
 from opgate.model.secrets import redact
+from opgate.model.speed import OtherBuild
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, EvidenceLevel
 from opgate.plugin import RunnerRef, loader
@@ -50,6 +53,7 @@ class BackendRuntime:
         self._python_flag = python
         self._wheels = wheels
         self._workers = WorkerPool()
+        self._other_builds: dict[OtherBuild, BackendRuntime] = {}
         self._import_paths: dict[str, list[Path]] = {}
         self._stamps: dict[Path, Stamps] = {}
         self._stamps_lock = threading.Lock()
@@ -157,6 +161,15 @@ class BackendRuntime:
             suite = with_framework[0] if with_framework else None
         return self._workers.get(self._launch(suite, devices or self.hardware.devices, variant, witness))
 
+    def with_build(self, build: OtherBuild) -> "BackendRuntime":
+        """Return the same backend with another build of the framework. It is closed with this one."""
+        if build not in self._other_builds:
+            config = replace(self.config, install=build.install, python=build.python)
+            backends = {**self.pipeline.config.backends, Name(self.name): config}
+            pipeline = replace(self.pipeline, config=replace(self.pipeline.config, backends=backends))
+            self._other_builds[build] = BackendRuntime(pipeline, self.name)
+        return self._other_builds[build]
+
     def ask(self, request: Request, answer: type[E], suite: Suite | None = None) -> E:
         """Put a question to the build. A question runs no kernel, so it needs no lease."""
         return self.worker(suite).ask(Assignment(request, len(self.hardware.devices)), answer)
@@ -187,6 +200,8 @@ class BackendRuntime:
         """End the workers, and with them every running job."""
         self.hardware.close()
         self._workers.close()
+        for other in list(self._other_builds.values()):
+            other.close()
 
     def _launch(self, suite: Suite | None, devices: Sequence[Device], variant: str, witness: bool = True) -> Launch:
         env: dict[str, str | None] = dict(self.config.env)

@@ -8,16 +8,21 @@ from pathlib import Path
 from typing import TypeVar
 
 from opgate.model import Cell, Device, Filter, Job, Result, Tolerance
-from opgate.model.protocol import Assignment, DoNotRun, ProofPlan, Request, RunCommand, ShrinkCase
+from opgate.model.protocol import Assignment, DoNotRun, ProofPlan, Request, RunCommand, ShrinkCase, TimeKernels
+from opgate.model.speed import OtherBuild
 from opgate.pipeline.schema import EvidenceLevel
 from opgate.plan.devices import host_of
 from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest, SessionSpec
 from opgate.run.backend import BackendRuntime
 from opgate.run.isolation import IsolatedTests
+from opgate.run.process import UnfitError
 from opgate.run.recorder import JobRecorder
 from opgate.run.shrinking import shrink
+from opgate.run.speed import compare_speed
 from opgate.run.tolerances import widest_tolerance
+from opgate.run.turns import Sides
+from opgate.suites.base import UnfinishedJobError
 from opgate.suites.context import ProcessEnd
 
 E = TypeVar("E")
@@ -32,6 +37,7 @@ class SuiteInSession:
         self.name = name
         self.backend = runtime.name
         self.dtype = spec.dtype
+        self.backend_dtypes = runtime.config.dtypes
         self.framework: str = runtime.pipeline.config.framework
         self.rehearsal = spec.rehearsal
         self.seed = spec.seed
@@ -109,6 +115,22 @@ class RunningJob(SuiteInSession):
     def shrink(self, request: ShrinkCase) -> tuple[int, ...]:
         with self._runtime.hardware.lease(self.suite.limits(self.job).devices) as lease:
             return shrink(self._runtime.worker(self.suite, lease.devices, self.job.variant), lease, request)
+
+    def compare_speed(self, request: TimeKernels, against: OtherBuild, threshold: float) -> None:
+        other = self._runtime.with_build(against)
+        limits = self.suite.limits(self.job)
+        try:
+            build = str(other.described.build)
+            with self._runtime.hardware.lease(limits.devices) as lease:
+                own, others = (
+                    each.worker(self.suite, lease.devices, self.job.variant) for each in (self._runtime, other)
+                )
+                sides = Sides(own, others, Assignment(request, len(lease.devices)), lease.locks, limits.timeout)
+                tests = {test: aim for test, aim in self.planned().items() if test not in self.results()}
+                for result in compare_speed(sides, tests, threshold, build):
+                    self.recorder.record(result, lease.name)
+        except UnfitError as error:
+            raise UnfinishedJobError(f"{self.job.id} cannot run: {error}") from None
 
     def run_command(self, words: Sequence[str], cwd: Path) -> ProcessEnd:
         limits = self.suite.limits(self.job)

@@ -172,7 +172,7 @@ class JobProcess:
                 self.code = event.code
             elif isinstance(event, protocol.ProcessStarted):
                 self.pid = event.pid
-                self._send_assignment()
+                self.send(self._assignment)
             elif isinstance(event, protocol.Refused):
                 raise UsageError(event.message)
             elif isinstance(event, protocol.Unfit):
@@ -180,10 +180,11 @@ class JobProcess:
             if not self.unreadable:
                 yield event
 
-    def _send_assignment(self) -> None:
+    def send(self, message: protocol.Assignment | protocol.Turn) -> None:
+        """Send the process a message. If the process has ended, its events say so."""
         self._channel.settimeout(START_SECONDS)
         with contextlib.suppress(OSError):
-            self._channel.sendall(pickle.dumps(self._assignment, protocol.PICKLE_PROTOCOL))
+            self._channel.sendall(pickle.dumps(message, protocol.PICKLE_PROTOCOL))
         self._channel.settimeout(POLL_SECONDS)
 
     def _kill_with_stack(self) -> None:

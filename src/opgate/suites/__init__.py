@@ -3,6 +3,7 @@
 KINDS = {
     "catalog": "opgate.suites.catalog:CatalogSuite",
     "replay": "opgate.suites.replay:ReplaySuite",
+    "speed": "opgate.suites.speed:SpeedSuite",
     "pytest": "opgate.suites.pytest:PytestSuite",
     "command": "opgate.suites.command:CommandSuite",
 }

@@ -7,7 +7,8 @@ from typing import Protocol, TypeVar
 
 from opgate.model import Cell, DType, Failure, Filter, Job, Result, Tolerance
 from opgate.model.folders import Folders
-from opgate.model.protocol import DoNotRun, ProofPlan, Request, ShrinkCase
+from opgate.model.protocol import DoNotRun, ProofPlan, Request, ShrinkCase, TimeKernels
+from opgate.model.speed import OtherBuild
 
 E = TypeVar("E")
 
@@ -30,6 +31,7 @@ class SuiteContext(Protocol):
     name: str
     backend: str
     dtype: DType | None
+    backend_dtypes: tuple[DType, ...]
     framework: str
     rehearsal: bool
     seed: int | None
@@ -84,6 +86,9 @@ class JobContext(SuiteContext, Protocol):
 
     def shrink(self, request: ShrinkCase) -> tuple[int, ...]:
         """Try simpler forms of a failed case on the job's cards, and return the steps that keep its failure."""
+
+    def compare_speed(self, request: TimeKernels, against: OtherBuild, threshold: float) -> None:
+        """Time the job's tests in turns on the backend's build and on another, and record their results."""
 
     def run_command(self, words: Sequence[str], cwd: Path) -> ProcessEnd:
         """Run a command on the job's cards, within the job's timeout."""

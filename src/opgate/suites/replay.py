@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from opgate.document.types import Count, Positive
-from opgate.model import DType, Failure, Job, UsageError
+from opgate.model import DType, Failure, Job
 from opgate.model.folders import Folders
 from opgate.suites.base import Problem, Suite, WorkerSetup
 from opgate.suites.cases import DEFAULT_ENV, remaining_tests, with_command
@@ -20,10 +19,7 @@ if TYPE_CHECKING:  # reading a pipeline must stay quick, so these are imported w
     from opgate.model.protocol import Listed, RecordedCalls, RunReplays
     from opgate.model.trace import Call
     from opgate.suites.context import JobContext, SuiteContext
-    from opgate.traces.file import Trace
-
-Stamped = tuple[Path, int]
-"""A file, and the time of its last change."""
+    from opgate.traces.cache import Stamped
 
 _reading = threading.Lock()
 
@@ -73,6 +69,7 @@ class ReplaySuite(Suite):
     def _calls(self, context: SuiteContext, op: str | None = None) -> RecordedCalls:
         """Return the session's calls: those of one op, or all."""
         from opgate.model.protocol import RecordedCalls
+        from opgate.traces.cache import stamped
 
         assert context.dtype, "replays join only the sessions of dtypes"
         files = tuple(stamped(path) for path in self.inputs(context, ()))
@@ -94,38 +91,14 @@ class ReplaySuite(Suite):
         )
 
 
-def stamped(path: Path) -> Stamped:
-    """Return a trace's path with what tells that it has been recorded again."""
-    return path, path.stat().st_mtime_ns if path.exists() else 0
-
-
-@lru_cache(maxsize=16)
-def trace_at(file: Stamped, framework: str) -> Trace:
-    """Return a trace, which must be of the pipeline's framework."""
-    from opgate.traces.file import read_trace
-
-    path, _ = file
-    trace = read_trace(path)
-    if trace.header.framework != framework:
-        raise UsageError(f"{path} was recorded on {trace.header.framework}; replay it in a pipeline of that framework")
-    return trace
-
-
 @lru_cache(maxsize=32)
 def _named_calls(
     files: tuple[Stamped, ...], framework: str, dtype: DType, max_calls: int | None
 ) -> dict[str, dict[str, Call]]:
+    from opgate.traces.cache import trace_at
     from opgate.traces.selection import calls_for
+    from opgate.traces.signature import call_name
 
     calls = [call for file in files for call in trace_at(file, framework).calls]
     chosen = calls_for(calls, dtype, max_calls)
     return {op: {call_name(call): call for call in of_op} for op, of_op in chosen.items()}
-
-
-def call_name(call: Call) -> str:
-    """Return a call's part of a test id: its first shapes, and a hash that stays when it is recorded again."""
-    from opgate.traces.signature import signature
-
-    tensors = (call.forward or call).tensors[:3]
-    shapes = ["x".join(map(str, tensor.shape)) or "0d" for tensor in tensors]
-    return "_".join([*shapes, f"{zlib.crc32(signature(call)):08x}"])

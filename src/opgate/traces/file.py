@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from opgate.model import DType, UsageError
-from opgate.model.trace import Argument, Call, Operand
+from opgate.model.trace import ITEM_BYTES, Argument, Call, Operand
 from opgate.results.files import replacing
 
 FORMAT = 1
@@ -23,14 +23,6 @@ MAX_BYTES = {HEADER: 16 << 20, CALLS: 512 << 20}
 MAX_NESTING = 3
 MAX_RANK = 32
 NAME = re.compile(r"\w{1,200}(::\w{1,200})?(\.\w{1,200})?", re.ASCII)
-ITEM_BYTES = {
-    **dict.fromkeys((DType.BOOL, DType.INT8, DType.UINT8), 1),
-    **dict.fromkeys((DType.INT16, DType.FP16, DType.BF16), 2),
-    **dict.fromkeys((DType.INT32, DType.FP32), 4),
-    **dict.fromkeys((DType.INT64, DType.FP64, DType.COMPLEX64), 8),
-    DType.COMPLEX128: 16,
-}
-"""The dtypes whose values a trace can hold."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,16 +68,15 @@ def write_trace(path: Path, trace: Trace) -> None:
     if len(calls) > MAX_BYTES[CALLS]:
         raise UsageError(f"the calls take more than {MAX_BYTES[CALLS] >> 20} MB; record the workload in several parts")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # With no dates, equal traces are equal files.
         for name, data in ((HEADER, msgspec.json.encode(trace.header)), (CALLS, calls)):
-            archive.writestr(
-                zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED
-            )  # with no date, so that equals are equal
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
 def read_trace(path: Path) -> Trace:
     """Return the trace in a file, once all of it has been checked."""
     if not path.is_file():
-        raise UsageError(f"there is no trace at {path}; make it with `opgate record -o {path}`")
+        raise UsageError(f"there is no trace at {path}; name one file that `opgate record` has written")
     try:
         with zipfile.ZipFile(path) as archive:
             header = _member(archive, HEADER)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from opgate.model import DType
 from opgate.model.trace import Call
+from opgate.traces.file import Trace
+from opgate.traces.signature import call_name
 
 MISSING = "missing"
 CLAIMED = "claimed"
@@ -79,3 +81,29 @@ def needs_of(demands: Iterable[Demand], standing: Standing) -> list[Need]:
         elif not demand.optional:
             needs.append(Need(*kernel, demand.calls, MISSING, f"claimed in {', '.join(dtypes)}" if dtypes else ""))
     return sorted(needs, key=lambda need: (WORST_FIRST.index(need.status), -need.calls, need.op))
+
+
+def replayed_calls(trace: Trace, standing: Standing, dtype: DType | None, passed: Iterable[str]) -> tuple[int, int]:
+    """Return how many of a trace's calls are among some passing tests, and how many are of claimed kernels."""
+    # A replay's id ends in `[DTYPE-NAME-MODE]`.
+    replays = {test.rpartition("[")[2].rpartition("-")[0].removesuffix("_cut") for test in passed}
+    names = set()
+    for call in trace.calls:
+        its_dtype = dtype if dtype and call.dtype.is_float else call.dtype
+        if its_dtype in standing.claims.get(standing.name_of(call.op), ()):
+            names.add(f"{its_dtype}-{call_name(call)}")
+    return len(names & replays), len(names)
+
+
+def blind_spots(trace: Trace, standing: Standing) -> list[str]:
+    """Return a sentence for each part of a workload whose needs the trace cannot name."""
+    remarks = []
+    for op in sorted({call.op for call in trace.calls if call.only_for_cpu and call.op not in standing.claims}):
+        remarks.append(f"Not known: the CPU ran {op}, whose work this backend does in another way, or not at all.")
+    for op in trace.header.without_cell:
+        remarks.append(f"Not known: {op} was called in a dtype that opgate has no name for.")
+    if trace.header.lost_tests:
+        remarks.append(
+            f"Not known: the calls of the tests that failed while recorded ({len(trace.header.lost_tests)})."
+        )
+    return remarks

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from opgate.model import DType
-from opgate.model.trace import Call, marked
-from opgate.traces.file import ITEM_BYTES
+from opgate.model.trace import ITEM_BYTES, Call, marked
 from opgate.traces.signature import signature
 
 

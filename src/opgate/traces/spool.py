@@ -78,12 +78,12 @@ def _call_of(line: dict[str, Any], secrets: Secrets) -> Call:
 
 
 def _cleaned(argument: Argument, secrets: Secrets) -> Argument:
-    """Return an argument with opgate's names for dtypes, and without secrets."""
+    """Return an argument with opgate's names for dtypes, and without secrets and paths."""
     match argument:
         case list():
             return [_cleaned(item, secrets) for item in argument]
         case str():
-            return secrets.redact(argument)
+            return "(a path)" if "/" in argument else secrets.redact(argument)
         case {"dtype": name}:
             return {"dtype": DType.parse(name).value}
     return argument

@@ -79,3 +79,4 @@ class Framework:
             importlib.import_module("opgate.catalog.load").built_in()
             importlib.import_module("opgate.worker.cases")
             importlib.import_module("opgate.worker.replay.job")
+            importlib.import_module("opgate.worker.timing")

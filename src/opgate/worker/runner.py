@@ -154,6 +154,10 @@ class Runner(ABC):
         """Return the kernels that this backend must make of a pattern, or None to leave the pattern out."""
         return None
 
+    def timed(self, case: Case, mode: str, gradient: bool) -> Callable[[int], None]:
+        """Return a function that runs a case so many times, with its inputs on the device, and waits for the device."""
+        raise UsageError(f"the runner of {self.backend} cannot time kernels; leave it out of the suite's `backends`")
+
     def replayer(self) -> Replayer:
         """Return what makes recorded calls again. The runners of Paddle and torch have one."""
         raise UsageError(f"the runner of {self.backend} cannot replay; leave it out of the suite's `backends`")

@@ -92,6 +92,14 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
             from opgate.worker.replay.job import ReplayJob
 
             channel.send(protocol.Script(ReplayJob(runner, None, request.run).script(request.failure)))
+        case protocol.ListTimings():
+            from opgate.worker.timing import list_timings
+
+            channel.send(list_timings(runner, request.kernels))
+        case protocol.TimeKernels():
+            from opgate.worker.timing import take_turns
+
+            take_turns(runner, framework.watching.witness, request, reporter)
         case _:
             raise UsageError(f"workers do not know the request {type(request).__name__}")
 

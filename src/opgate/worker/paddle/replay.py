@@ -11,7 +11,7 @@ import paddle
 
 from opgate.catalog import Op
 from opgate.model import DType
-from opgate.model.trace import Call, marked
+from opgate.model.trace import ITEM_BYTES, Call, marked
 from opgate.worker.paddle.runner import PaddleRunner
 from opgate.worker.paddle.scratch import checked_positions
 from opgate.worker.replay.replayer import NOT_UNIQUE, RANDOM, UNINITIALISED, Place, Replayer, tensor_places
@@ -38,6 +38,14 @@ RANDOM_OPS = re.compile(
 )
 UNIQUE_OUTPUTS = {"eig": (), "eigh": (0,), "eigvals": (), "qr": (), "svd": (1,), "lu": (), "lstsq": (0,), "mode": (0,)}
 """Signs, orders and pivots are the library's choice, so only these outputs of a decomposition can be compared."""
+IN_BYTES = {
+    "as_strided": (3,),
+    "index_elementwise_get": (5, 6),
+    "index_elementwise_put": (6, 7),
+    "index_elementwise_put_with_tensor": (6, 7),
+    "set": (4,),
+}
+"""The strides and offsets that change with the size of an element."""
 GRADIENT_FROM = {"batch_norm": (0,), "sync_batch_norm": (0,), "cross_entropy_with_softmax": (1,), "rms_norm": (0,)}
 FP32_ARGUMENTS = {
     "batch_norm": (1, 2, 3, 4),
@@ -71,6 +79,8 @@ class PaddleReplayer(Replayer):
     def why_not(self, call: Call) -> str:
         if HAS_EFFECTS.fullmatch(call.op):
             return "it reads or writes files, or talks to other processes"
+        if call.op.startswith(("fetch", "feed", "data", "shadow_")):
+            return "it is the executor's own plumbing"
         if call.op not in _kernels() or _function_name(call.op) is None:
             return f"this build has no function that calls {call.op} directly"
         return ""
@@ -80,6 +90,9 @@ class PaddleReplayer(Replayer):
         return Op(name, lambda *_: [], (), paddle=binding, grad=call.op if call.forward else False)
 
     def apply(self, module: Any, call: Call, arguments: list[Any], dtype: DType) -> Any:
+        arguments = list(arguments)
+        for position in IN_BYTES.get(call.op, ()):
+            arguments[position] = _rescaled(arguments[position], ITEM_BYTES[dtype], ITEM_BYTES[call.dtype])
         if call.op == "embedding":
             arguments = [*arguments, False]  # a dense gradient
         elif call.op == "rnn":
@@ -120,6 +133,12 @@ class PaddleReplayer(Replayer):
 @cache
 def _kernels() -> frozenset[str]:
     return frozenset(paddle.base.core._get_registered_phi_kernels("all"))
+
+
+def _rescaled(argument: Any, new_size: int, old_size: int) -> Any:
+    if isinstance(argument, list):
+        return [_rescaled(item, new_size, old_size) for item in argument]
+    return argument // old_size * new_size
 
 
 def _function_name(op: str) -> str | None:

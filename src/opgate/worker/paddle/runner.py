@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,7 +16,7 @@ import paddle
 from opgate.catalog import Case, Op, Tensor
 from opgate.model import Build, Cell, DType, UsageError
 from opgate.worker import script
-from opgate.worker.paddle import modes, plain_script
+from opgate.worker.paddle import modes, plain_script, timing
 from opgate.worker.paddle.witness import PaddleWitness, owner_of
 from opgate.worker.replay.replayer import Replayer
 from opgate.worker.runner import SEED, Fusion, NoSuchOpError, Runner, bind
@@ -128,12 +129,35 @@ class PaddleRunner(Runner):
             raise
         return [Tensor.from_framework(array) for array in arrays]
 
+    def timed(self, case: Case, mode: str, gradient: bool) -> Callable[[int], None]:
+        self._set_up(paddle, case)
+        if mode not in ("eager", "static"):
+            raise NoSuchOpError(f"only eager and static mode can be timed, and this kernel needs {mode}")
+        prepare = timing.eager if mode == "eager" else timing.static
+        wanted = case.differentiated if gradient else []
+        once = prepare(partial(self._binding(case, mode), paddle), case.arrays(False)["inputs"], wanted)
+
+        def run(count: int) -> None:
+            for _ in range(count):
+                once()
+            if self.device != "cpu":
+                paddle.device.synchronize()
+
+        return run
+
     def replayer(self) -> Replayer:
         from opgate.worker.paddle.replay import PaddleReplayer  # it builds on this module
 
         return PaddleReplayer(self)
 
     def script(self, case: Case, mode: str, gradient: bool) -> str:
+        source = self._script(case, mode, gradient)
+        libraries = os.environ.get("CUSTOM_DEVICE_ROOT")
+        if libraries and self.device in paddle.device.get_all_custom_device_type():
+            return f"import os\nos.environ.setdefault('CUSTOM_DEVICE_ROOT', {libraries!r})\n{source}"
+        return source
+
+    def _script(self, case: Case, mode: str, gradient: bool) -> str:
         function, arguments = self._mode(case, mode, gradient)
         is_plain = not arguments.get("passes") and not case.sample.is_strided
         if is_plain and mode in ("eager", "static"):

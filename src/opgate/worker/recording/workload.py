@@ -5,6 +5,7 @@ import os
 import runpy
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from opgate.model.spool import Spool
 from opgate.worker.recording.recorder import Recorder
@@ -21,10 +22,14 @@ def run(words: list[str]) -> None:
     # First, so that it runs after the workload's own handlers, when its threads have ended.
     atexit.register(recorder.keep)
     _keep_at_exit(recorder)
+    # Unlike runpy's public functions, this leaves `__main__` in place for exit handlers and for pickling.
+    main = sys.modules["__main__"] = ModuleType("__main__")
     if is_module:
-        runpy.run_module(words[1], run_name="__main__", alter_sys=True)
+        runpy._run_module_as_main(words[1])  # type: ignore[attr-defined]
     else:
-        runpy.run_path(words[0], run_name="__main__")
+        script = Path(words[0]).absolute()
+        main.__file__ = str(script)
+        exec(compile(script.read_bytes(), script, "exec", dont_inherit=True), vars(main))
 
 
 def _keep_at_exit(recorder: Recorder) -> None:

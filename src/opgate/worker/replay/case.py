@@ -57,6 +57,12 @@ def _path_to(place: Place, result: Any) -> tuple[int, ...] | None:
     return (*path, index) if index < len(outputs[position]) else None
 
 
+def _rounded(argument: Argument, dtype: DType) -> Argument:
+    if not isinstance(argument, float):
+        return argument
+    return float(Tensor.rounded(within_range(argument, dtype), dtype).values) or argument
+
+
 class Replay:
     """One recorded call in one dtype. All its cases have the same values, whatever type they compute in."""
 
@@ -81,7 +87,10 @@ class Replay:
             for position, operand in enumerate(self.subject.tensors):
                 if self._is_view(operand):
                     tensors[position] = inputs[position].as_strided(operand.shape, operand.strides)
-            arguments = self._built(list(self.subject.arguments), replayer, module, tensors, compute)
+            recorded = list(self.subject.arguments)
+            if shift > 0 and self.dtype.is_float:  # a kernel may round a number to its dtype
+                recorded = [_rounded(argument, self.dtype) for argument in recorded]
+            arguments = self._built(recorded, replayer, module, tensors, compute)
             return self.outputs.pick(replayer.apply(module, self.subject, arguments, compute))
 
         is_strided = any(self._is_view(operand) for operand in self.subject.tensors)

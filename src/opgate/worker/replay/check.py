@@ -13,7 +13,7 @@ from opgate.catalog import Array, Tensor
 from opgate.catalog.allowance import UNDERFLOW
 from opgate.catalog.compare import RELATIVE, Allowance, Check, Mismatch, finite_magnitude
 from opgate.model import DType
-from opgate.worker.replay.operands import LARGEST, PARTS
+from opgate.worker.replay.operands import BITS, LARGEST, PARTS, Values
 
 CHUNK = 1 << 18
 MAX_GROWTH = 2.5
@@ -46,6 +46,8 @@ class Expectation:
     noise: float
     """The size of the numbers from which the output is computed, if it is as good as zero."""
     is_comparable: bool
+    starts: Sequence[Values] = ()
+    """The inputs that have the output's shape."""
 
     @cached_property
     def _means(self) -> tuple[float, float]:
@@ -125,6 +127,7 @@ class ReplayCheck:
         found = []
         for position, (expectation, got) in enumerate(zip(self.expectations, actual, strict=True)):
             mismatch = _wrong_form(expectation, got) or self._wrong_values(position, as_real(got).values)
+            mismatch = mismatch or _unchanged(expectation, got)
             if mismatch:
                 found.append(mismatch)
         return found
@@ -158,6 +161,23 @@ def _wrong_form(expectation: Expectation, got: Tensor) -> Mismatch | None:
     if real.values.shape != expectation.values.shape:
         shapes = f"{list(real.values.shape)}, expected {list(expectation.values.shape)}"
         return Mismatch(f"{label}: wrong shape", f"{label}: shape is {shapes}")
+    return None
+
+
+@np.errstate(all="ignore")
+def _unchanged(expectation: Expectation, got: Tensor) -> Mismatch | None:
+    """Find an update that was not made. An optimiser's step may be far smaller than the tolerance of its weights."""
+    if not expectation.is_comparable or not expectation.dtype.is_float:
+        return None
+    for start in expectation.starts:
+        before = start.block.values
+        part = slice(0, before.size)
+        right = cut(expectation.values, part)
+        must_move = (
+            np.abs(right - before) > np.abs(right) * 2.0 ** (3 - BITS[expectation.dtype]) + UNDERFLOW[expectation.dtype]
+        )
+        if must_move.sum() > before.size / 2 and np.array_equal(cut(got.values, part), before):
+            return Mismatch(f"{expectation.label}: wrong value", f"{expectation.label} is an input, left as it was")
     return None
 
 

@@ -51,6 +51,7 @@ def check_of(replay: Replay, reference: Reference, floor: float, knows_dtypes: b
             terms=1 if is_pointwise else _terms(replay, output),
             noise=min(noise, 1),
             is_comparable=not reference.incomparable[position],
+            starts=[each for each in replay.inputs if each.shape == output.values.shape and each.block.dtype.is_float],
         )
         expectations.append(expectation)
     slack = entry.slack if entry else 1

@@ -25,9 +25,9 @@ def weight_of(call: Call) -> int:
     return held + (2 * sum(tensor.size for tensor in subject.results) if call.forward else 0)
 
 
-def fitted(call: Call) -> Call:
+def fitted(call: Call, limit: int = MAX_WEIGHT) -> Call:
     """Return the call, with its longest axes halved until it fits."""
-    while weight_of(call) > MAX_WEIGHT:
+    while weight_of(call) > limit:
         tensors = [*(call.forward or call).tensors, *call.results]
         longest = max(max(tensor.shape, default=0) for tensor in tensors)
         if longest <= 1:

@@ -136,6 +136,7 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
       const Traits& traits = TraitsOf(*overload);
       const bool is_kernel = call.registration == Registration::kOwn || overload->role == Role::kFrontDoor;
       Draft draft(traits.op, overload->name, is_hidden || !is_kernel || is_odd || traits.is_only_for_cpu);
+      if (traits.is_only_for_cpu && !is_hidden) draft.MarkOnlyForCpu();
       DescribeArguments(draft, *overload, function.inputs());
       now.ticket = opgate::Recording::Instance().Begin(draft);
       // Autocast and a custom op call other ops on every device.

@@ -73,6 +73,10 @@ class TorchReplayer(Replayer):
                 value = self.device(module)
             if not call.tensors and declared.name == "dtype" and value is None:
                 value = getattr(module, dtype.long_name)
+            is_number = isinstance(value, int | float) and str(declared.type) == "Tensor"
+            if is_number and not torch._C._should_allow_numbers_as_tensors(call.op):
+                fits = dtype.is_float or (type(value) is int and dtype is not DType.BOOL)
+                value = module.tensor(value, dtype=getattr(module, dtype.long_name) if fits else None)
             if declared.kwarg_only:
                 keywords[declared.name] = value
             else:

@@ -20,7 +20,7 @@ from opgate.model import Build, DType
 from opgate.worker import script
 from opgate.worker.replay.replayer import Replayer
 from opgate.worker.runner import SEED, NoSuchFormError, NoSuchOpError, Runner, UnfitBuildError, bind
-from opgate.worker.torch import modes, plain_script, probing
+from opgate.worker.torch import modes, plain_script, probing, timing
 from opgate.worker.torch.forms import IN_PLACE, OUT, forms_of
 from opgate.worker.torch.names import Spelling, label_of
 from opgate.worker.torch.registry import registered_overloads
@@ -136,6 +136,10 @@ class TorchRunner(Runner):
         if mode in (IN_PLACE, OUT) and not arrays:
             raise NoSuchOpError(f"the overload that this case calls has no {mode} form")
         return [Tensor.from_framework(array) for array in arrays]
+
+    def timed(self, case: Case, mode: str, gradient: bool) -> Callable[[int], None]:
+        wanted = case.differentiated if gradient else []
+        return timing.eager(self._binding(case), case.arrays(False)["inputs"], wanted, self.device)
 
     def replayer(self) -> Replayer:
         from opgate.worker.torch.replay import TorchReplayer  # it builds on this module

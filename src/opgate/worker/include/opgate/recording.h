@@ -142,7 +142,10 @@ inline std::string Contents(const TensorView& tensor) {
   const Reader* reader = ReaderOf(tensor.dtype);
   if (!reader || !tensor.data || size <= 0 || tensor.keep == Keep::kNone) return "";
   const auto sample = SampleOf(tensor, size, *reader);
-  const bool has_meaning = tensor.keep == Keep::kAll || reader->is_index || IsMask(sample);
+  // Integers that fill 32 bits are no indices: quantised weights are packed in that way.
+  const auto is_packed = [&](double value) { return tensor.dtype == "int32" && std::abs(value) > 1 << 30; };
+  const bool is_index = reader->is_index && std::none_of(sample.begin(), sample.end(), is_packed);
+  const bool has_meaning = tensor.keep == Keep::kAll || is_index || IsMask(sample);
   if (size > (has_meaning ? kMeaningful : kSmall)) return StatisticsOf(sample);
   std::string text = ",\"values\":\"";
   for (int64_t n = 0; n < size; ++n) {
@@ -191,6 +194,9 @@ class Draft {
 
   // Sets the call apart from others that have the same arguments.
   void Distinguish(const std::string& text) { signature_ += text; }
+
+  // Another device would enter a kernel of another name.
+  void MarkOnlyForCpu() { head_ += ",\"only_for_cpu\":true"; }
 
   // The arguments cannot be recorded. The call is still counted.
   void Refuse(const std::string& problem) { problem_ = problem; }
