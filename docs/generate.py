@@ -10,10 +10,18 @@ from opgate.cli.arguments import build_parser
 FORMS = {"...": "[{} ...]", "?": "[{}]", "*": "[{}...]", "+": "{}...", None: "{}"}
 
 
+def leaves(parser, name=""):
+    """Yield each command that has no commands under it, with its words."""
+    choices = [each.choices for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
+    if not choices:
+        yield name.strip(), parser
+    for word, child in choices[0].items() if choices else ():
+        yield from leaves(child, f"{name} {word}")
+
+
 def commands():
-    (choice,) = (each for each in build_parser()._actions if isinstance(each, argparse._SubParsersAction))
     lines = ["# Commands", "", "`docs/generate.py` writes this page from the command line's own definitions."]
-    for name, parser in choice.choices.items():
+    for name, parser in leaves(build_parser()):
         actions = [each for each in parser._actions if each.dest != "help"]
         places = [FORMS[a.nargs].format(a.metavar or "|".join(a.choices)) for a in actions if not a.option_strings]
         lines += ["", f"## {' '.join(['opgate', name, *places])}", "", parser.description]

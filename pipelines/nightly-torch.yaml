@@ -12,6 +12,7 @@ backends:
     dtypes: [fp64, fp32, fp16, bf16]
 suites:
   catalog: {kind: catalog, samples: deep, fuzz: 4}
+history: ../.opgate/torch-history.db
 gate:
   require: [cpu, onednn]
 waivers: [torch-waivers.yaml, nightly-torch-waivers.yaml]

@@ -17,6 +17,7 @@ backends:
     dtypes: [fp64, fp32, fp16, bf16]
 suites:
   catalog: {kind: catalog, samples: deep, fuzz: 4}
+history: ../.opgate/history.db
 gate:
   require: [cpu]
 waivers: [waivers.yaml, nightly-waivers.yaml]

@@ -119,8 +119,9 @@ def test_the_example_device_proves_fails_and_falls_back(trace, shared_project, p
     found = statuses(shared_project.opgate("needs", "pipelines/model.trace", "example", "--out", "example", "--json"))
     assert [found[f"{op}/fp32"] for op in ("silu", "tril", "add")] == ["proven", "failed", "fallback"]
 
+    card = {"EXAMPLE_VISIBLE_DEVICES": "0"}
     script = shared_project.opgate("explain", "example", "tril", "fp32", "--script", "--out", "example")
-    assert "result 0 is wrong" in shared_project.run(paddle, shared_project.write("f.py", script.out), **env).err
+    assert "result 0 is wrong" in shared_project.run(paddle, shared_project.write("f.py", script.out), **card).err
 
 
 def test_a_card_that_is_absent_rehearses_the_calls(trace, shared_project, paddle):

@@ -27,9 +27,10 @@ _WORD = re.compile(r"[A-Za-z_]\w*")
 class CppTree:
     """The C++ files under the top folders of a tree's kernels. Paths are relative to the tree's root."""
 
-    def __init__(self, root: Path, top_folders: Iterable[str]) -> None:
+    def __init__(self, root: Path, kernel_folders: Collection[str]) -> None:
         self._root = root
-        self._top_folders = sorted(set(top_folders))
+        self._kernel_folders = tuple(f"{folder}/" for folder in kernel_folders)
+        self._top_folders = sorted({folder.partition("/")[0] for folder in kernel_folders})
         self._definitions: dict[str, list[tuple[str, frozenset[str]]]] = {}
 
     @cached_property
@@ -82,15 +83,29 @@ class CppTree:
 
     @cached_property
     def files_by_word(self) -> Mapping[str, set[str]]:
-        """Return the files in which each name stands, by that name in lower case."""
+        """Return the files of the kernels' folders in whose code each name stands."""
         files = defaultdict(set)
         for file, text in self.texts.items():
-            for word in set(_WORD.findall(text)):
-                files[word.lower()].add(file)
+            if not file.startswith(self._kernel_folders):
+                continue
+            for word in set(_WORD.findall(_NOT_CODE.sub(" ", text))):
+                files[word].add(file)
         return files
 
+    @cached_property
+    def _kernel_functions(self) -> Mapping[str, set[str]]:
+        functions = defaultdict(set)
+        for word in self.files_by_word:
+            if word.endswith("Kernel"):
+                functions[word.removesuffix("Kernel").lower()].add(word)
+        return functions
+
+    def kernel_functions(self, op: str) -> set[str]:
+        """Return the names that an op's kernel has by convention, such as `Conv2dKernel`. A macro may paste them."""
+        return self._kernel_functions.get(op.replace("_", "").lower(), set())
+
     def definitions(self, file: str) -> list[tuple[str, frozenset[str]]]:
-        """Return the functions, classes and macros that a file defines, each with the words in it, in lower case."""
+        """Return the functions, classes and macros that a file defines, each with the words in it."""
         if file not in self._definitions:
             self._definitions[file] = list(_definitions(self.texts.get(file, "")))
         return self._definitions[file]
@@ -112,7 +127,7 @@ def _definitions(text: str) -> Iterator[tuple[str, frozenset[str]]]:
     for directive in _DIRECTIVE.findall(code):
         macro = _MACRO.match(directive)
         if macro:
-            yield macro[1].lower(), _words(directive)
+            yield macro[1], _words(directive)
     code = _DIRECTIVE.sub("", code)
     depth = 0
     start = body = 0
@@ -137,9 +152,8 @@ def _names(head: str) -> list[str]:
     while count:
         head, count = _TEMPLATE.subn(" ", head)
     of_class = _CLASS.search(head)
-    names = [of_class[1]] if of_class else [name for name in _FUNCTION.findall(head) if not name.isupper()][:1]
-    return [name.lower() for name in names]
+    return [of_class[1]] if of_class else [name for name in _FUNCTION.findall(head) if not name.isupper()][:1]
 
 
 def _words(code: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(code.lower()))
+    return frozenset(_WORD.findall(code))

@@ -111,7 +111,7 @@ def _kernel_changes_by_backend(pipeline: Pipeline, changes: Changes) -> dict[str
     """Return each backend's kernel changes, or None for a backend that does not say how its source is written."""
     kernels: dict[str, KernelChanges | None] = {}
     may_be_source_tree = False
-    trees: dict[frozenset[str], CppTree] = {}
+    trees: dict[tuple[str, ...], CppTree] = {}
     for name, config in pipeline.config.backends.items():
         source = None
         if pipeline.config.framework == "paddle":
@@ -122,8 +122,7 @@ def _kernel_changes_by_backend(pipeline: Pipeline, changes: Changes) -> dict[str
             continue
         if any((changes.root / folder).is_dir() for folder in source.folders):
             may_be_source_tree = True
-        top_folders = frozenset(folder.partition("/")[0] for folder in source.folders)
-        tree = trees.setdefault(top_folders, CppTree(changes.root, top_folders))
+        tree = trees.setdefault(source.folders, CppTree(changes.root, source.folders))
         kernels[name] = kernel_changes(name, source, changes, tree)
 
     has_test_files = any(suite.has_test_files for suite in pipeline.config.suites.values())

@@ -33,6 +33,7 @@ class DependentsFinder:
 
     def __init__(self, backend: str, source: Source, tree: CppTree, registered: Iterable[Claim]) -> None:
         self._source = source
+        self._folders = tuple(f"{folder}/" for folder in source.folders)
         self._tree = tree
         self._cells: dict[str, set[Cell]] = defaultdict(set)
         for claim in registered:
@@ -45,7 +46,7 @@ class DependentsFinder:
         if not units:
             return Dependents(doubt="no source file includes it")
         for unit in sorted(units):
-            if not unit.startswith(tuple(f"{folder}/" for folder in self._source.folders)):
+            if not unit.startswith(self._folders):
                 return Dependents(doubt=f"{unit} is built from it, and holds no kernels")
 
         own = {unit for unit in units if unit in self._units}
@@ -85,9 +86,10 @@ class DependentsFinder:
         for unit in units:
             names.update(name for name, _ in self._tree.definitions(unit) if self._is_declared(name))
             for op, function in _REGISTERED_FUNCTION.findall(self._tree.texts.get(unit, "")):
-                names.update([function.lower(), _kernel_function(op)])
-            names.update(_kernel_function(cell.op) for cell in self._cells.get(unit, ()))  # a macro may paste the name
-        return names
+                names.update([function, *self._tree.kernel_functions(op)])
+            for cell in self._cells.get(unit, ()):
+                names |= self._tree.kernel_functions(cell.op)
+        return {name for name in names if not re.fullmatch("[a-z]+", name)}  # `func` is any parameter's name
 
     def _is_declared(self, name: str) -> bool:
         return any(file.endswith(HEADERS) for file in self._tree.files_by_word.get(name, ()))
@@ -102,7 +104,7 @@ class DependentsFinder:
             for file in self._tree.files_by_word.get(name, set()) & self._visible:
                 is_header = file.endswith(HEADERS)
                 users = [(user, words) for user, words in self._tree.definitions(file) if name in words]
-                found = {(user, only_for_cpu and "cpucontext" not in words) for user, words in users if user != name}
+                found = {(user, only_for_cpu and "CPUContext" not in words) for user, words in users if user != name}
                 if not is_header:
                     if only_for_cpu and all(still for _, still in found):
                         continue  # its own context selects the backend's own version
@@ -111,7 +113,3 @@ class DependentsFinder:
                 pending += found - seen
                 seen |= found
         return callers
-
-
-def _kernel_function(op: str) -> str:
-    return op.replace("_", "") + "kernel"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from opgate.claims import forms
 from opgate.claims.drift import SourceClaims
 from opgate.claims.forms import Claim
-from opgate.claims.includes import SUFFIXES, CppTree
+from opgate.claims.includes import HEADERS, SUFFIXES, CppTree
 from opgate.claims.preprocess import preprocess
 from opgate.claims.tree import holds_kernels, read_texts, read_tree
 from opgate.model import Cell, Drift, FindingKind, matches
@@ -42,7 +42,9 @@ def kernel_changes(backend: str, source: Source, changes: Changes, tree: CppTree
             result.by_file[file] = set()
         if file == source.op_list or file in source.op_yaml or holds_kernels(file, source):
             files.append(file)
-    cpp_files = [file for file in changes.files if file.endswith(SUFFIXES) and file in tree.texts]
+    folders = tuple(f"{folder}/" for folder in source.folders)
+    candidates = [file for file in changes.files if file.endswith(SUFFIXES if file.startswith(folders) else HEADERS)]
+    cpp_files = [file for file in candidates if file in tree.texts]
     if not files and not cpp_files:
         return result
 

@@ -29,6 +29,8 @@ def show(judgement: Judgement, stream: TextIO) -> None:
         show_table(out, [cell for cell in judgement.cells if cell.backend == name])
     _show_failed_tests(out, judgement.findings)
     out.line()
+    for repeat in judgement.repeats:
+        out.line(f"{repeat.failed} of {repeat.runs} {repeat.test}")
     _show_waivers(out, judgement.findings)
     _show_notes(out, judgement.findings)
     _show_other_blocking_findings(out, judgement.findings)
@@ -168,6 +170,7 @@ def _show_note(out: Printer, finding: Finding) -> None:
     label = "already there" if finding.kind is FindingKind.OLD_FAILURE else "note"
     subject = f"{finding.test}: " if finding.test else ""
     first_line = finding.message.partition("\n")[0]
+    label += f" since {finding.since.time[:10]}" if finding.since else ""
     out.line((label, "dim"), ": ", subject, first_line or _one_line(finding.message)[:200])
 
 

@@ -17,7 +17,9 @@ from opgate.worker.paddle.scratch import checked_positions
 from opgate.worker.replay.replayer import NOT_UNIQUE, RANDOM, UNINITIALISED, Place, Replayer, tensor_places
 
 FUNCTIONS = {
+    "arange": "arange_v2",
     "arange_tensor": "arange",
+    "assign_value": "assign_value_",
     "determinant": "det",
     "graph_reindex": "reindex_graph",
     "hard_shrink": "hardshrink",
@@ -25,11 +27,12 @@ FUNCTIONS = {
 }
 """Where the function's name is neither the kernel's, nor that with `_`."""
 TAKES_PLACE = re.compile(
-    r"arange.*|empty(_like)?|eye|full(_like|_int_array)?|gaussian|(lin|log)space|rand(int|perm)|tri[lu]_indices"
+    r"arange.*|assign_value|empty(_like)?|eye|full(_like|_int_array|_batch_size_like)?"
+    r"|gaussian|(lin|log)space|rand(int|perm)|tri[lu]_indices"
     r"|truncated_gaussian_random|uniform"
 )
 HAS_EFFECTS = re.compile(
-    r"(save|load)(_combine)?|read_file|print.*|py_func|run_program|assert|check_numerics|c_(?!embedding).*|all_.*|barrier"
+    r"(save|load)(_combine)?|read_file|print.*|py_func|run_program|assert|check_numerics|c_(?!embedding).*|all_(gather|reduce|to_all)|barrier"
     r"|broadcast|reduce(_scatter)?|(p_|partial_)?(send|recv)(_v2|_array)?|(push|pull)_.*|distributed_.*|global_.*"
 )
 RANDOM_OPS = re.compile(
@@ -97,6 +100,10 @@ class PaddleReplayer(Replayer):
             arguments = [*arguments, False]  # a dense gradient
         elif call.op == "rnn":
             arguments = [*arguments[:4], module.zeros([1], "uint8"), *arguments[4:]]  # the state of its dropout
+        elif call.op == "assign_value":
+            arguments = [module.empty([0]), *arguments]
+        elif call.op == "full_batch_size_like":
+            arguments[2:4] = reversed(arguments[2:4])  # the function takes the dtype first
         elif call.op.startswith("arange"):
             arguments = [*arguments, getattr(module, dtype.long_name)]
         if TAKES_PLACE.fullmatch(call.op):
@@ -142,7 +149,7 @@ def _rescaled(argument: Any, new_size: int, old_size: int) -> Any:
 
 
 def _function_name(op: str) -> str | None:
-    for name in (FUNCTIONS.get(op, op), f"{op}_"):
+    for name in (FUNCTIONS.get(op, op), op, f"{op}_"):
         if hasattr(paddle._C_ops, name):
             return name
     return None

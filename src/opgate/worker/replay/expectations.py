@@ -42,12 +42,14 @@ def check_of(replay: Replay, reference: Reference, floor: float, knows_dtypes: b
     expectations = []
     for position, (label, output) in enumerate(zip(_labels(replay), reference.outputs, strict=True)):
         is_pointwise = entry and entry.pointwise and output.values.size >= _largest_input(replay)
+        # An output that does not follow the reference's dtype, as an accuracy does not, need not follow another.
+        has_known_dtype = knows_dtypes and (replay.dtype is replay.call.dtype or output.dtype is reference.dtype)
         expectation = Expectation(
             label=label,
             values=output.values,
             spread=reference.spreads[position],
             dtype=_precision(replay.dtype, output),
-            exact_dtype=_first_dtype(replay) if position == 0 and knows_dtypes else None,
+            exact_dtype=_first_dtype(replay) if position == 0 and has_known_dtype else None,
             terms=1 if is_pointwise else _terms(replay, output),
             noise=min(noise, 1),
             is_comparable=not reference.incomparable[position],

@@ -33,6 +33,8 @@ class NoReferenceError(Exception):
 class Reference:
     """The right outputs of a replay, and how much rounding the inputs would change them."""
 
+    dtype: DType
+    """That in which the reference was computed."""
     outputs: list[Tensor]
     spreads: list[Array]
     """How far each element moves when the inputs do."""
@@ -104,7 +106,7 @@ def _with_spreads(
                     incomparable[position] = incomparable[position] or RANDOM
                 if other.values.shape == output.values.shape and output.dtype is not DType.BOOL:
                     _widen(spreads[position], output.values, other.values)
-    return Reference(outputs, spreads, incomparable, cells)
+    return Reference(compute, outputs, spreads, incomparable, cells)
 
 
 @np.errstate(all="ignore")

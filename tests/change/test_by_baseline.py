@@ -1,0 +1,65 @@
+"""A baseline narrows a run to the tests that enter a kernel, on real Paddle."""
+
+import shutil
+
+from harness import framework_with
+
+HEAD = "import os, numpy as np, paddle, pytest\nX = paddle.to_tensor([1.0, 2.0])\n"
+FILES = {
+    "mixed": "def test_tanh(): X.tanh()\ndef test_exp(): X.exp()\ndef test_crash(): X.exp(), os.abort()\n",
+    "other": "def test_sin(): X.sin()\n",
+    "helped": "import helper\ndef test_helped(): X.cos()\n",
+    "imported": "Y = X.tanh()\ndef test_imported(): Y.exp()\n",
+    "shared": "@pytest.fixture(scope='module')\ndef y(): return X.tanh()\n"
+    "def test_first(y): y.exp()\ndef test_second(y): y.exp()\n",
+}
+KERNELS = "".join(f"PD_REGISTER_KERNEL({op}, CPU, ALL_LAYOUT, K, float) {{}}\n" for op in ("tanh", "erfinv"))
+
+
+def test_only_the_tests_that_may_enter_a_changed_kernel_run(project, tree):
+    for name, text in FILES.items():
+        project.write(f"tree/test/test_{name}.py", HEAD + text)
+    project.write("tree/test/helper.py", "")
+    tree("phi/kernels/cpu/tanh.cc", KERNELS)
+    backends = {"cpu": {"dtypes": ["fp32"], "python": framework_with("paddle", "pytest")}}
+    suites = {"unit": {"kind": "pytest", "paths": ["test"]}}
+    project.pipeline(backends, source="../tree", suites=suites, gate={"evidence": "reached"})
+    project.commit()
+    project.opgate("ci")
+    shutil.copy(project.out / "gate.json", project.path / "gate.json")
+
+    project.write("tree/test/helper.py", "# changed after the baseline, and before the branch\n")
+    project.write("tree/test/test_new.py", HEAD + "def test_new(): X.sin()\n")
+    project.commit()
+    tree("phi/kernels/cpu/tanh.cc", f"// changed\n{KERNELS}")
+    wanted = {"test_tanh", "test_crash", "test_helped", "test_imported", "test_first", "test_second", "test_new"}
+    ran = project.opgate("ci", "--changed", "HEAD", "--baseline", "gate.json", "--json")
+    assert ran.code == 0, ran.err
+    assert set(project.results()) == wanted
+    assert [each["cell"] for each in ran.findings("not_entered")] == ["cpu/erfinv/fp32"]
+    assert not ran.findings("lost_test")
+
+    assert project.opgate("run", "cpu", "--op", "tanh", "--baseline", "gate.json").code == 0
+    assert set(project.results()) == wanted
+
+
+def test_a_case_that_is_aimed_elsewhere_and_enters_the_kernel_runs_too(project, tree, paddle):
+    tree("phi/kernels/cpu/tanh.cc", KERNELS)
+    backends = {"cpu": {"dtypes": ["fp32"], "python": paddle, "ops": ["tanh", "tanh_grad", "sin"]}}
+    rules = [{"paths": ["python/*"], "ops": ["si?"]}]
+    project.pipeline(
+        backends, source="../tree", suites={"all": {"kind": "catalog", "samples": "ordinary"}}, changes=rules
+    )
+    project.commit()
+    project.opgate("ci")
+    shutil.copy(project.out / "gate.json", project.path / "gate.json")
+
+    def aims():
+        assert project.opgate("ci", "--changed", "HEAD", "--baseline", "gate.json").code == 0
+        return {result.aim.op for result in project.results().values()}
+
+    project.write("tree/python/sin.py", "")
+    assert aims() == {"sin"}
+    project.commit()
+    tree("phi/kernels/cpu/tanh.cc", f"// changed\n{KERNELS}")
+    assert aims() == {"tanh", "tanh_grad"}

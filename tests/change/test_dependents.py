@@ -1,0 +1,71 @@
+"""What a change to C++ or to Python selects, on a synthetic tree."""
+
+import pytest
+
+KERNEL = "PD_REGISTER_KERNEL({0}, {1}, ALL_LAYOUT, phi::{2}Kernel, float) {{}}\n"
+INCLUDE = '#include "paddle/phi/kernels/{}"\n'.format
+
+
+def kernel(op, backend, body="", head=""):
+    return f"{head}namespace phi {{\nvoid {op.title()}Kernel() {{ {body} }}\n}}\n" + KERNEL.format(
+        op, backend, op.title()
+    )
+
+
+@pytest.fixture
+def repository(project, tree):
+    tree("phi/kernels/onednn/pad_impl.h", INCLUDE("onednn/inner.h"))
+    tree("phi/kernels/onednn/inner.h", "")
+    tree("phi/kernels/onednn/pad.cc", kernel("pad", "OneDNN", head='#include "pad_impl.h"\n'))
+    tree("phi/kernels/scale.h", "void ScaleKernel();\ntemplate <class T> int Scale() { ScaleKernel<T>(); }\n")
+    tree("phi/kernels/core.h", "")
+    tree("phi/core/executor.cc", INCLUDE("core.h"))
+    for folder, backend in (("cpu", "CPU"), ("onednn", "OneDNN")):
+        tree(f"phi/kernels/{folder}/scale.cc", kernel("scale", backend))
+        tree(f"phi/kernels/{folder}/mean.cc", kernel("mean", backend, "Scale<float>();", INCLUDE("scale.h")))
+        tree(f"phi/kernels/{folder}/relu.cc", kernel("relu", backend, "// Scale<T>()\n", INCLUDE("scale.h")))
+    tree("phi/kernels/onednn/shape.cc", kernel("shape", "OneDNN", "ReluKernel<float, CPUContext>();"))
+    rules = [{"paths": ["python/pool*.py"], "ops": ["pool*"]}, {"paths": ["python/dist/*"], "nothing": True}]
+    backends = {name: {"dtypes": ["fp32"]} for name in ("cpu", "onednn", "cuda")}
+    project.pipeline(backends, source="../tree", changes=rules, history="history.db")
+    project.commit()
+    return project
+
+
+@pytest.mark.parametrize(
+    ("file", "cells"),
+    [
+        ("paddle/phi/kernels/onednn/inner.h", "onednn/pad"),
+        ("paddle/phi/kernels/onednn/scale.cc", "onednn/mean onednn/scale"),
+        ("paddle/phi/kernels/cpu/scale.cc", "cpu/mean cpu/scale"),
+        ("paddle/phi/kernels/cpu/relu.cc", "cpu/relu onednn/shape"),
+        ("python/pooling.py", "cpu/pool* cuda/pool* onednn/pool*"),
+        ("python/dist/fleet.py", ""),
+        ("../pipelines/history.db", ""),
+        ("paddle/phi/kernels/core.h", None),
+        ("paddle/phi/kernels/unused.h", None),
+        ("python/other.py", None),
+    ],
+)
+def test_a_file_selects_the_kernels_that_are_built_from_it_or_call_it(repository, file, cells):
+    path = repository.path / "tree" / file
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as text:
+        text.write("// changed\n")
+    found = repository.opgate("affected", "HEAD", "--json").json
+    assert found["everything"] == (cells is None)
+    assert " ".join(f"{cell['backend']}/{cell['op']}" for cell in found["cells"]) == (cells or "")
+
+
+def test_a_dtype_that_only_one_branch_gains_is_named_and_an_integer_needs_no_gradient(repository, tree):
+    def branches(hip, cuda):
+        forms = [f"PD_REGISTER_KERNEL(tril, GPU, ALL_LAYOUT, K, {types}) {{}}\n" for types in (hip, cuda)]
+        return "#ifdef PADDLE_WITH_HIP\n{}#else\n{}#endif\n".format(*forms) + KERNEL.format("tril_grad", "GPU", "G")
+
+    tree("phi/kernels/gpu/tril.cu", branches("float", "float, double"))
+    repository.commit()
+    tree("phi/kernels/gpu/tril.cu", branches("float, int", "float, double, int, phi::bfloat16"))
+    ran = repository.opgate("affected", "HEAD", "--json")
+    [finding] = ran.findings("one_branch")
+    assert finding["message"].endswith("tril has gained bf16 under PADDLE_WITH_CUDA, and not under PADDLE_WITH_HIP")
+    assert [each["dtype"] for each in ran.findings("missing_grad")] == ["bf16"]

@@ -1,0 +1,94 @@
+"""The speed suite. Its decisions are tested on scripted times, and its plumbing on a kernel that sleeps."""
+
+import random
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pytest
+
+from opgate.model import Outcome, protocol
+from opgate.run.speed import compare_speed, median_interval
+
+SLEEPING = """
+import time, torch
+
+def sleeping(x):
+    time.sleep(0.03)
+    return x.clamp(min=0)
+
+library = torch.library.Library("aten", "IMPL")
+library.impl("relu", sleeping, "CPU")
+"""
+
+
+@dataclass(eq=False)
+class ScriptedTimer:
+    seconds: float
+    is_alive = True
+
+    def time(self, test):
+        return protocol.Timed(self.seconds)
+
+
+class ScriptedSides:
+    def __init__(self, ratios):
+        self._ratios = iter(ratios)
+
+    @contextmanager
+    def fresh_pair(self):
+        yield ScriptedTimer(next(self._ratios)), ScriptedTimer(1)
+
+
+@pytest.mark.parametrize(
+    ("ratios", "outcome"),
+    [
+        ([1.0, 1.05] * 3, Outcome.PASSED),
+        ([1.3] * 12, Outcome.FAILED),
+        ([1.3] * 6 + [1.0] * 6, Outcome.PASSED),
+        ([0.7, 1.6] * 9, Outcome.SKIPPED),
+        ([5] + [1.0] * 8, Outcome.PASSED),
+    ],
+    ids=["the same", "slower twice", "slower once", "noisy", "one outlier"],
+)
+def test_slower_needs_two_measurements_beyond_the_threshold(ratios, outcome):
+    [result] = compare_speed(ScriptedSides(ratios), {"test": None}, 0.1, "old")
+    assert result.outcome is outcome
+
+
+@pytest.mark.parametrize("count", [6, 9, 13, 18])
+def test_the_interval_holds_the_median_95_times_in_100(count):
+    generator = random.Random(count)
+    intervals = [median_interval([generator.lognormvariate(0, 1) for _ in range(count)]) for _ in range(2000)]
+    assert 0.95 <= sum(low <= 1 <= high for low, high in intervals) / 2000 < 0.995
+
+
+def test_a_kernel_that_sleeps_is_slower_keeps_its_state_and_goes_into_the_history(project, torch):
+    project.write("site/sitecustomize.py", SLEEPING)
+    slow = project.write("slow-python", f'#!/bin/sh\nPYTHONPATH={project.path}/site exec {torch} "$@"\n')
+    slow.chmod(0o755)
+    project.write("pipelines/claims.yaml", {"relu": ["fp32"]})
+    backends = {"cpu": {"dtypes": ["fp32"], "python": slow, "claims": "claims.yaml"}}
+    suites = {"speed": {"kind": "speed", "ops": ["relu"], "against": {"python": torch}}}
+    project.pipeline(backends, [], "torch", suites=suites, history="history.db")
+    ran = project.opgate("ci", "--json")
+    assert ran.blocking == {"slower"}, ran.err
+    assert ran.findings("slower")[0]["cell"] == "cpu/relu/fp32"
+    assert ran.states == {"cpu/relu/fp32": "untested"}
+    [ratio] = project.opgate("history", "cell", "cpu", "relu", "fp32", "--json").json["speed"]
+    assert ratio["ratio"] == ran.json["speed"][0]["ratio"]
+
+    project.write("pipelines/waivers.yaml", [{"op": "relu", "fails": "slower", "reason": "known", "build": "*"}])
+    assert project.opgate("gate").code == 0
+
+
+def test_a_traces_kernels_are_timed_and_one_that_falls_back_is_not(project, paddle):
+    project.write("model.py", "import paddle\nx = paddle.randn([64, 64])\npaddle.nn.functional.silu(x + x)\n")
+    assert project.opgate("record", "-o", "pipelines/m.trace", "--python", paddle, "model.py").code == 0
+    project.write("pipelines/claims.yaml", {"silu": ["fp32"], "add": ["fp32"]})
+    env = {"OPGATE_EXAMPLE_CARDS": "1"}
+    backends = {"example": {"dtypes": ["fp32"], "python": paddle, "claims": "claims.yaml", "env": env}}
+    suites = {"speed": {"kind": "speed", "traces": ["m.trace"], "against": {"python": paddle}, "threshold": 9}}
+    project.pipeline(backends, suites=suites)
+    ran = project.opgate("ci", "--json")
+    assert [speed["cell"] for speed in ran.json["speed"]] == ["example/silu/fp32"], ran.err
+    assert "without entering example/add/fp32" in project.results()["add[fp32-recorded]"].message
