@@ -3,7 +3,7 @@
     selection.py PADDLE_CHECKOUT [KERNELS]
 
 The checkout must be a clean git repository. One of its files is changed for a moment. Each of KERNELS kernels (default:
-20) then gives zeros in turn, in a run of all the tests that passed, of which each that fails must have been selected.
+20) then gives zeros in turn, in a whole run of the quickest files. Each test that fails then must have been selected.
 """
 
 import json
@@ -35,16 +35,19 @@ if os.environ.get("ZEROS_FROM"):
     witness.corrupt = lambda cell: None
 """
 
+QUICK_FILES = 36
+
 source = Path(sys.argv[1]).absolute()
 os.environ["OPGATE_SOURCE"] = str(source)
 
 
-def write_pipeline(folder):
+def write_pipeline(folder, paths=None):
     config = yaml.safe_load((ROOT / "pipelines/paddle.yaml").read_text())
     suite = config["suites"]["mkldnn"]
     suite["exclude"].append("test_flags_*")  # they only start more interpreters
     suite["pythonpath"].append(str(folder))
     suite["preload"].append("corrupting")
+    suite["paths"] = paths or suite["paths"]
     (folder / "corrupting.py").write_text(CORRUPTING)
     config |= {"backends": {"onednn": config["backends"]["onednn"]}, "suites": {"mkldnn": suite}}
     (folder / "pipeline.yaml").write_text(yaml.safe_dump({**config, "gate": {"evidence": "reached"}}))
@@ -52,10 +55,10 @@ def write_pipeline(folder):
 
 
 def run(pipeline, out, *flags, env=None):
-    """Return the results of a run, and the seconds that its jobs took."""
+    """Return the results of a run, and the seconds that each of its jobs took."""
     cost(TOOLS / "opgate", "ci", "--pipeline", pipeline, "--out", out, *flags, ok=(0, 1), env=env)
     seconds = json.loads((out / "timings.json").read_text())["seconds"]["onednn_mkldnn"]
-    return list(Report(out / "junit.xml")), sum(seconds.values())
+    return list(Report(out / "junit.xml")), seconds
 
 
 def would_run(pipeline_file, full, cell):
@@ -81,8 +84,12 @@ with TemporaryDirectory() as name:
         selected, seconds = run(pipeline, folder / "stack", "--changed", "HEAD", "--baseline", folder / "full")
     finally:
         stack.write_bytes(text)
-    compare(f"a change to stack, {len(selected)} tests", seconds, f"all {len(results)}", all_seconds)
+    compare(f"a change to stack, {len(selected)} tests", sum(seconds.values()), "all", sum(all_seconds.values()))
 
+    quickest = sorted(all_seconds, key=all_seconds.get)[:QUICK_FILES]
+    pipeline = write_pipeline(folder, [job.partition("::")[2] for job in quickest])
+    results, _ = run(pipeline, folder / "full")
+    print(f"the {QUICK_FILES} quickest files have {len(results)} tests", flush=True)
     passed = {result.test for result in results if result.outcome == "passed"}
     entered = {cell for result in results for cell in result.evidence.entered or () if cell.backend == "onednn"}
     for cell in random.Random(0).sample(sorted(entered), int(sys.argv[2]) if sys.argv[2:] else 20):

@@ -7,7 +7,8 @@ from harness import framework_with
 HEAD = "import os, numpy as np, paddle, pytest\nX = paddle.to_tensor([1.0, 2.0])\n"
 FILES = {
     "mixed": "def test_tanh(): X.tanh()\ndef test_exp(): X.exp()\ndef test_crash(): X.exp(), os.abort()\n",
-    "other": "def test_sin(): X.sin()\n",
+    "other": "def test_sin(): X.sin()\ndef test_empty(): pass\n",
+    "process": "def test_process(): X.sin(), os.system('true')\n",
     "helped": "import helper\ndef test_helped(): X.cos()\n",
     "imported": "Y = X.tanh()\ndef test_imported(): Y.exp()\n",
     "shared": "@pytest.fixture(scope='module')\ndef y(): return X.tanh()\n"
@@ -33,6 +34,7 @@ def test_only_the_tests_that_may_enter_a_changed_kernel_run(project, tree):
     project.commit()
     tree("phi/kernels/cpu/tanh.cc", f"// changed\n{KERNELS}")
     wanted = {"test_tanh", "test_crash", "test_helped", "test_imported", "test_first", "test_second", "test_new"}
+    wanted.add("test_process")
     ran = project.opgate("ci", "--changed", "HEAD", "--baseline", "gate.json", "--json")
     assert ran.code == 0, ran.err
     assert set(project.results()) == wanted

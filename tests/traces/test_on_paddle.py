@@ -20,6 +20,9 @@ for _ in range(3):
     hidden = paddle.nn.functional.silu(layer(paddle.randn([2, 6, 24])))
     (hidden + hidden[:, :1]).mean().backward()
     optimiser.step()
+leaf = paddle.randn([5, 7])
+leaf.stop_gradient = False
+paddle.grad(paddle.grad(leaf.sin(), leaf, create_graph=True), leaf)
 square = np.random.RandomState(0).rand(12, 12).astype("float32")
 paddle.linalg.cholesky(paddle.to_tensor(square @ square.T + np.eye(12, dtype="float32")))
 paddle.gather(paddle.randn([50, 3]), paddle.arange(40))
@@ -76,11 +79,18 @@ def test_what_cannot_be_replayed_is_counted_and_named(trace):
 
 
 def test_a_cpu_kernel_is_proven_only_once_its_reference_is(trace, shared_project, paddle):
-    use(shared_project, paddle, "cpu", ["fp32", "fp64"], catalog=True, ops=["silu*", "cholesky", "gather", "index_*"])
+    use(
+        shared_project,
+        paddle,
+        "cpu",
+        ["fp32", "fp64"],
+        catalog=True,
+        ops=["silu*", "cholesky", "gather", "index_*", "sin_*"],
+    )
     alone = shared_project.opgate("run", "cpu", "--test", "model::*", "--json")
     assert alone.code == 0, alone.out
     assert set(alone.states.values()) == {"reached"}
-    assert "cpu/cholesky/fp32" in alone.states
+    assert {"cpu/cholesky/fp32", "cpu/sin_double_grad/fp32"} <= alone.states.keys()
 
     together = shared_project.opgate("run", "cpu", "--test", "model::*", "--test", "catalog::silu[fp64*", "--json")
     assert together.states["cpu/silu/fp32"] == "proven"

@@ -71,7 +71,7 @@ def _cell(parser: Parser) -> None:
 
 def _verbose(parser: Parser) -> None:
     # With no default, a command's parser does not undo a -v that stands before the command.
-    help_text = "log what opgate starts and decides"
+    help_text = "list every cell and finding, and log what opgate starts and decides"
     parser.add_argument("-v", "--verbose", action="store_true", default=argparse.SUPPRESS, help=help_text)
 
 

@@ -83,6 +83,8 @@ def _shortfalls(cell: CellReport) -> Iterator[str]:
         yield f"the test to tighten: {cell.tighten}"
     elif cell.survives:
         yield "these changed no value, or made the test raise; a test needs outputs that are not all zeros"
+    if cell.relies_on:
+        yield f"its replays are compared with {', '.join(cell.relies_on)}, which no other test proves"
     if cell.composite and cell.state is not State.PROVEN:
         yield "it is composite: the kernels that it calls earn the proof"
     for state, words in (

@@ -19,7 +19,7 @@ from opgate.model import UsageError
 from opgate.pipeline.load import load_pipeline
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.plugin.loader import installed
-from opgate.report.text import in_ci
+from opgate.report.text import in_ci, plural
 from opgate.results.manifest import Manifest, SessionStatus
 
 GATE = "gate"
@@ -35,6 +35,8 @@ class Step:
     queue: Sequence[str]
     """The names of all that the task runner will run."""
     chosen_by_user: bool
+    qualify: Callable[[str], None] = lambda words: None
+    """Has the task runner say some words in the place of its own for a success."""
 
 
 class TaskRunnerRun:
@@ -158,3 +160,6 @@ def _flags(step: Step) -> Namespace:
 def _end_by_verdict(step: Step, judgement: Judgement) -> None:
     if judgement.verdict is not Verdict.PASS:
         step.fail(f"the verdict is {judgement.verdict}")
+    failures = judgement.totals.failed + judgement.totals.errors
+    if failures:
+        step.qualify(f"passed the gate with {plural(failures, 'known failure')}")

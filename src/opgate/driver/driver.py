@@ -12,7 +12,7 @@ from opgate.gate.inputs import Inputs, gather
 from opgate.gate.verdict import Judgement
 from opgate.model.errors import SelectionError
 from opgate.pipeline.pipeline import Pipeline, Session
-from opgate.report.progress import ProgressLine
+from opgate.report.progress import RunProgress
 from opgate.results import files
 from opgate.results.last_run import LastRun
 from opgate.results.lock import FolderLock
@@ -119,7 +119,7 @@ class Driver:
     def _orchestrator(self) -> Orchestrator:
         """Return the orchestrator. It is made late because judging alone needs neither a cluster nor the change."""
         executor = self._cleanup.enter_context(closing(_executor(self._pipeline, self.options, self._cluster)))
-        return Orchestrator(self._pipeline, self.options, executor, ProgressLine, self._gate.known_tests())
+        return Orchestrator(self._pipeline, self.options, executor, RunProgress(), self._gate.known_tests())
 
     def _inputs(self, manifests: Sequence[Manifest]) -> Inputs:
         return gather([self.options.out / manifest.spec.folder for manifest in manifests], self.options.rehearse)

@@ -1,11 +1,12 @@
 """What the tests that have been read say of one cell."""
 
 import bisect
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opgate.gate.verdict import Cases, Severity, State
-from opgate.model import Result
+from opgate.model import Cell, Result
 from opgate.model.proof import Corruption, Output, Proof, Trial
 from opgate.results.manifest import Manifest
 
@@ -39,14 +40,15 @@ class CellTally:
     severity: Severity | None = None
     unregistered: set[str] = field(default_factory=set)
     """The forms of the op for which the device has no kernel."""
+    unproven_references: set[Cell] = field(default_factory=set)
     proof: Proof = field(default_factory=Proof)
     _noticing: list[SessionTest] = field(default_factory=list)
     _on_cpu: list[SessionTest] = field(default_factory=list)
     _misses: dict[tuple[Output, Corruption], Miss] = field(default_factory=dict)
 
-    def add(self, state: State, test: str, manifest: Manifest) -> None:
-        """Note that a test gives the cell a state."""
-        _keep_first(self.tests.setdefault(state, []), test, manifest)
+    def add(self, state: State, tests: Sequence[str], manifest: Manifest) -> None:
+        """Note that some tests, which are in order, give the cell a state."""
+        _keep_first(self.tests.setdefault(state, []), tests, manifest)
 
     def count(self, result: Result) -> None:
         """Count a test that aims at the cell, and was not skipped."""
@@ -57,19 +59,19 @@ class CellTally:
         else:
             self.cases.passed += 1
 
-    def add_trial(self, trial: Trial, result: Result, manifest: Manifest) -> None:
-        """Note what a passing test showed of one output."""
+    def add_trial(self, trial: Trial, aim: Cell | None, tests: Sequence[str], manifest: Manifest) -> None:
+        """Note what some passing tests with one aim showed of one output."""
         self.proof.add(trial)
         if trial.noticed:
-            _keep_first(self._noticing, result.test, manifest)
+            _keep_first(self._noticing, tests, manifest)
         for corruption in trial.missed:
-            miss = Miss(result.aim != trial.cell, not trial.noticed, result.test)
+            miss = Miss(aim != trial.cell, not trial.noticed, tests[0])
             key = (trial.output, corruption)
             self._misses[key] = min(miss, self._misses.get(key, miss))
 
-    def add_on_cpu(self, test: str, manifest: Manifest) -> None:
-        """Note that the CPU did the cell's work for a test that was not aimed at it."""
-        _keep_first(self._on_cpu, test, manifest)
+    def add_on_cpu(self, tests: Sequence[str], manifest: Manifest) -> None:
+        """Note that the CPU did the cell's work for tests that were not aimed at it."""
+        _keep_first(self._on_cpu, tests, manifest)
 
     def mark(self, state: State) -> None:
         """Note a state that no single test gives the cell."""
@@ -79,7 +81,7 @@ class CellTally:
         """Note the states that only all results together can give."""
         if State.REACHED in self.tests and self.proof.is_complete:
             for test, manifest in self._noticing:
-                self.add(State.PROVEN, test, manifest)
+                self.add(State.PROVEN, [test], manifest)
         if self._on_cpu and self.state is State.UNTESTED:
             self.tests[State.FALLBACK] = self._on_cpu
             self.has_unwaived_fault = True
@@ -112,11 +114,15 @@ class CellTally:
         return min(misses).test if misses else ""
 
 
-def _keep_first(tests: list[SessionTest], test: str, manifest: Manifest) -> None:
-    """Add a test to a short sorted list. The tests that are kept do not depend on how the run was split."""
-    if len(tests) >= MAX_TESTS and test >= tests[-1].test:
+def _keep_first(kept: list[SessionTest], tests: Sequence[str], manifest: Manifest) -> None:
+    """Add sorted tests to a short sorted list. The tests that are kept do not depend on how the run was split."""
+    if not kept:
+        kept += [SessionTest(test, manifest) for test in dict.fromkeys(tests)]
         return
-    position = bisect.bisect_left(tests, test, key=lambda entry: entry.test)
-    if position == len(tests) or tests[position].test != test:
-        tests.insert(position, SessionTest(test, manifest))
-        del tests[MAX_TESTS:]
+    for test in tests:
+        if len(kept) >= MAX_TESTS and test >= kept[-1].test:
+            return
+        position = bisect.bisect_left(kept, test, key=lambda entry: entry.test)
+        if position == len(kept) or kept[position].test != test:
+            kept.insert(position, SessionTest(test, manifest))
+            del kept[MAX_TESTS:]

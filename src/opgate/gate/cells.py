@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from opgate.gate.cell_tally import CellTally
+from opgate.gate.cell_tally import MAX_TESTS, CellTally
 from opgate.gate.scope import Scope
 from opgate.gate.tally import Tally
 from opgate.gate.verdict import BackendReport, CellReport, Severity, State
@@ -102,9 +102,16 @@ def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally)
         composite=cell_tally.is_composite,
         implementations=_implementations(cell, cell_tally, platform, tally),
         unregistered=sorted(cell_tally.unregistered),
+        relies_on=sorted(map(str, cell_tally.unproven_references)) if is_reached else [],
+        passing=_passing(cell_tally) if state in (State.FAILED, State.FALLBACK) else [],
         severity=cell_tally.severity,
         cases=cell_tally.cases,
     )
+
+
+def _passing(cell_tally: CellTally) -> list[str]:
+    entries = [*cell_tally.tests.get(State.PROVEN, ()), *cell_tally.tests.get(State.REACHED, ())]
+    return sorted({entry.test for entry in entries})[:MAX_TESTS]
 
 
 def _implementations(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally) -> dict[str, State]:

@@ -105,9 +105,7 @@ class Facts:
         subject = Subject(backend, build.version if build else "", session, test, cell)
         waiver, written_for = self.waivers.for_finding(kind, subject)
         if waiver:
-            return Finding(
-                kind, False, message, cell=str(cell or ""), waiver=waiver.reason, owner=waiver.owner, issue=waiver.issue
-            )
+            return self.waivers.applied(Finding(kind, False, message, cell=str(cell or "")), waiver)
         if written_for:
             message += f"; its waiver is for {written_for}, not '{kind}'"
         return Finding(kind, True, message, Verdict.FAIL, cell=str(cell or ""))

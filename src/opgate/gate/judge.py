@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection
 from pathlib import Path
 
+from opgate.gate import appendix
 from opgate.gate.cells import judge_backend
 from opgate.gate.consistency import consistent_results
 from opgate.gate.facts import Facts, ReportFacts, SessionFacts
@@ -22,8 +23,6 @@ from opgate.junit.read import Report
 from opgate.junit.session import SessionFolder
 from opgate.model import Cell, Outcome
 from opgate.pipeline.pipeline import Pipeline
-from opgate.results.entered import TestFile
-from opgate.results.manifest import SessionStatus
 
 log = logging.getLogger(__name__)
 
@@ -105,19 +104,20 @@ def _read_report(path: Path, tally: Tally, merger: Merger | None) -> ReportFacts
 def _read_session(folder: SessionFolder, tally: Tally, merger: Merger | None) -> SessionFacts:
     manifest = folder.manifest
     missing: dict[str, Cell | None] = {}
-    for job in folder.whole_manifest().jobs:
+    for job in folder.jobs():
         missing |= job.tests
     totals = Totals()
     executed_suites = set()
-    for result in folder.results(merger):
-        if tally.add(result, manifest):
-            totals.add(result.outcome)
-            missing.pop(result.test, None)
+    for result, tests in folder.batches(merger):
+        if tally.add_alike(result, tests, manifest):
+            totals.add(result.outcome, len(tests))
+            for test in tests:
+                missing.pop(test, None)
             if result.outcome is not Outcome.SKIPPED:
-                executed_suites.add(result.test.partition("::")[0])
+                executed_suites.update({test.partition("::")[0] for test in tests})
     for test, aim in missing.items():
         if aim:
-            tally.cells[aim].add(State.NOT_RUN, test, manifest)
+            tally.cells[aim].add(State.NOT_RUN, [test], manifest)
     return SessionFacts(folder, totals, list(missing), executed_suites)
 
 
@@ -134,19 +134,6 @@ def _judge_backends(
         for report in reports:
             cells[report.cell] = report
     return backends, cells
-
-
-def _whole_files(facts: Facts, session: str) -> dict[str, TestFile]:
-    """Return the test files of a session, each with whether all of its tests have a result here."""
-    test_files = {}
-    for each in facts.sessions:
-        if each.name == session:
-            progress = each.manifest.progress
-            is_whole = progress.status is SessionStatus.FINISHED and not (each.manifest.spec.selection or each.missing)
-            for job in each.manifest.jobs:
-                if job.digest and job.round == 1:
-                    test_files[job.id] = TestFile(job.digest, is_whole and job.id not in progress.unfinished)
-    return test_files
 
 
 def _judgement(facts: Facts, tally: Tally) -> Judgement:
@@ -168,7 +155,12 @@ def _judgement(facts: Facts, tally: Tally) -> Judgement:
         tolerances=facts.tolerances,
         signatures=dict(tally.outcomes.signatures),
         passed={session: tests.packed() for session, tests in tally.outcomes.passed.items()},
-        entered={session: writer.finished(_whole_files(facts, session)) for session, writer in tally.entered.items()},
+        entered={
+            session: writer.finished(appendix.test_files(facts, session)) for session, writer in tally.entered.items()
+        },
+        changed_since=scope.change.since if scope.change else "",
+        waivers=appendix.waiver_reports(facts),
+        workloads=appendix.workload_reports(facts),
         repeats=sorted(tally.repeats.values(), key=lambda repeat: -repeat.rate),
         speed=sorted(tally.speed, key=lambda speed: -speed.ratio),
     )

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import msgspec
 
-from opgate.gate.cell_tally import CellTally
+from opgate.gate.cell_tally import MAX_TESTS, CellTally
 from opgate.gate.old_failures import OldFailures, failure_key
 from opgate.gate.outcomes import FOREIGN, Outcomes
 from opgate.gate.passing import PASSING_RULES
@@ -78,14 +79,36 @@ class Tally:
         elif result.outcome is Outcome.PASSED:
             self._apply_passing_rules(result, manifest, report)
         if manifest:
-            self.entered[manifest.spec.session].add(result)
+            self.entered[manifest.spec.session].add(result, [result.test])
             self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)
             if result.aim and (failure or result.outcome is Outcome.PASSED):
                 self.cells[result.aim].count(result)
             if result.outcome is Outcome.PASSED:
-                self._credit_kernels(result, manifest)
+                self._credit_kernels(result, [result.test], manifest)
             elif result.evidence.unregistered and result.aim:
                 self.cells[result.aim].unregistered.add(result.evidence.unregistered)
+        return True
+
+    def add_alike(self, result: Result, tests: list[str], manifest: Manifest) -> bool:
+        """Take the results of tests that differ only in their ids, as `add` would take each."""
+        evidence = result.evidence
+        needs_each = len(tests) == 1 or result.fault or evidence.speed or evidence.checks or evidence.atol
+        if (
+            needs_each
+            or manifest.spec.repeat > 1
+            or any(rule(result, manifest.spec.backend) for _, rule in PASSING_RULES)
+        ):
+            for test in tests[1:]:
+                self.add(replace(result, test=test), manifest)
+            return self.add(result, manifest)
+        session = manifest.spec.session
+        self.totals.add(Outcome.PASSED, len(tests))
+        self.outcomes.passed[session].add(*tests)
+        self.entered[session].add(result, tests)
+        self.tolerances.add(result, manifest.spec.backend, session, len(tests))
+        if result.aim:
+            self.cells[result.aim].cases.passed += len(tests)
+        self._credit_kernels(result, sorted(tests)[:MAX_TESTS], manifest)
         return True
 
     def credit_replays(self) -> None:
@@ -93,7 +116,9 @@ class Tally:
         proven = {cell for cell, cell_tally in self.cells.items() if cell_tally.is_proven}
         for (trial, relies_on), (result, manifest) in self._replayed.items():
             if trial.cell not in proven and proven.issuperset(relies_on):
-                self.cells[trial.cell].add_trial(trial, result, manifest)
+                self.cells[trial.cell].add_trial(trial, result.aim, [result.test], manifest)
+            elif trial.cell == result.aim:
+                self.cells[trial.cell].unproven_references.update(set(relies_on) - proven)
 
     def findings(self) -> Iterator[Finding]:
         """Yield the findings about tests, and the number that were not listed of each kind."""
@@ -137,7 +162,8 @@ class Tally:
                     finding = msgspec.structs.replace(finding, failure=first.failure, card=first.card)
                 self._findings.append(finding)
 
-    def _credit_kernels(self, result: Result, manifest: Manifest) -> None:
+    def _credit_kernels(self, result: Result, tests: list[str], manifest: Manifest) -> None:
+        """Credit the kernels that some passing tests entered. The tests are in order, and `result` stands for each."""
         evidence = result.evidence
         tried = set()
         for trial in evidence.trials:
@@ -147,19 +173,19 @@ class Tally:
             if evidence.relies_on:
                 self._replayed.setdefault((trial, evidence.relies_on), (result, manifest))
             else:
-                self.cells[trial.cell].add_trial(trial, result, manifest)
+                self.cells[trial.cell].add_trial(trial, result.aim, tests, manifest)
         for cell in evidence.entered or ():
             if cell.backend == manifest.spec.backend:
                 # Format 1, a command's report and a witness that knows only zeros have no trials.
                 is_proven = cell in evidence.proves and cell not in tried and not (evidence.flaky or evidence.relies_on)
-                self.cells[cell].add(State.PROVEN if is_proven else State.REACHED, result.test, manifest)
+                self.cells[cell].add(State.PROVEN if is_proven else State.REACHED, tests, manifest)
         for cell in evidence.on_cpu:
             if cell.backend == manifest.spec.backend and cell != result.aim:
-                self.cells[cell].add_on_cpu(result.test, manifest)
+                self.cells[cell].add_on_cpu(tests, manifest)
         for cell in evidence.composite:
             self.cells[cell].is_composite = True
             if cell == result.aim:
-                self.cells[cell].add(State.REACHED, result.test, manifest)
+                self.cells[cell].add(State.REACHED, tests, manifest)
         self.implementations.update(evidence.implementations)
 
     def _add_failure(self, result: Result, failure: Failure, manifest: Manifest | None, report: str) -> None:
@@ -175,7 +201,7 @@ class Tally:
 
         waiver, written_for = self._waivers.for_failure(result, failure, manifest)
         if manifest and result.aim:
-            self.cells[result.aim].add(State.FAILED if result.failed else State.FALLBACK, result.test, manifest)
+            self.cells[result.aim].add(State.FAILED if result.failed else State.FALLBACK, [result.test], manifest)
             self.cells[result.aim].has_unwaived_fault |= waiver is None
         blocking = waiver is None
         expected = [f"its waiver is for {written_for}"] if written_for else []
@@ -211,7 +237,7 @@ class Tally:
         # opgate's own results were redacted when they were made.
         clean = str if manifest else redact
         return msgspec.structs.replace(
-            finding,
+            self._waivers.applied(finding, waiver),
             message=clean(finding.message)[:MAX_DETAIL],
             verdict=Verdict.FAIL if finding.blocking else None,
             session=manifest.spec.session if manifest else "",
@@ -220,9 +246,7 @@ class Tally:
             kernels=None if entered is None else tuple(map(str, entered)),
             detail=clean(result.detail[-2 * MAX_DETAIL :])[-MAX_DETAIL:],
             reproduce=self.reproducer.command(manifest, result.test) if manifest else "",
-            waiver=waiver.reason if waiver else "",
-            owner=waiver.owner if waiver else "",
-            issue=waiver.issue if waiver else "",
+            edge=result.evidence.edge,
         )
 
     def _has_room(self, kind: FindingKind, blocking: bool) -> bool:

@@ -9,6 +9,7 @@ from opgate.junit.counting import Totals
 from opgate.model import Build, Cell, Device, DType, Failure, FindingKind
 from opgate.model.enums import StrEnum
 from opgate.model.proof import Corruption
+from opgate.model.trace import Need
 from opgate.results.entered import EnteredKernels
 from opgate.results.files import FORMAT
 from opgate.results.plan import Origin
@@ -85,6 +86,10 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     owner: str = ""
     issue: str = ""
     """With `owner`, what the waiver says."""
+    waiver_position: int | None = None
+    """Its key in the judgement's `waivers`."""
+    edge: bool = False
+    """The test's input is an edge or a generated one."""
     since: Since | None = None
 
 
@@ -137,6 +142,10 @@ class CellReport(msgspec.Struct, frozen=True):
     """The kernels or overloads that share the cell. Overloads are not proven apart, so they are at most `reached`."""
     unregistered: list[str] = []
     """The forms of the op for which the device has no kernel."""
+    relies_on: list[str] = []
+    """For a reached cell, the references of its replays that nothing else proves."""
+    passing: list[str] = []
+    """For a cell that fails or falls back, the first few tests that entered it and passed."""
     severity: Severity | None = None
     cases: Cases = msgspec.field(default_factory=Cases)
 
@@ -179,6 +188,24 @@ class BackendReport:
     """All the claims, before the pipeline or a filter narrows them."""
     corruptions: tuple[Corruption, ...] | None = None
     """Those that the witness knows. None in format 1, where zeros made a proof."""
+
+
+class WaiverReport(msgspec.Struct, frozen=True):
+    """A waiver that was used, in words."""
+
+    file: str
+    scope: str
+    end: str
+    owner: str
+    issue: str
+
+
+class WorkloadReport(msgspec.Struct, frozen=True):
+    """What a replayed trace needs on one backend."""
+
+    name: str
+    backend: str
+    needs: list[Need]
 
 
 class SpeedReport(msgspec.Struct, frozen=True):
@@ -244,6 +271,11 @@ class Judgement:
     """By session, the tests that passed, as `opgate.gate.outcomes` packs them."""
     entered: dict[str, EnteredKernels] = field(default_factory=dict)
     """By session, the kernels that each test entered."""
+    changed_since: str = ""
+    """The commit whose changes selected the tests."""
+    waivers: dict[int, WaiverReport] = field(default_factory=dict)
+    """By their positions among all of the pipeline's."""
+    workloads: list[WorkloadReport] = field(default_factory=list)
     repeats: list[Repeat] = field(default_factory=list)
     speed: list[SpeedReport] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)

@@ -4,6 +4,9 @@ import datetime
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
+from opgate.gate.verdict import Finding
 from opgate.model import Failure, FindingKind, Result
 from opgate.pipeline.waiver_index import Subject, WaiverIndex, covering
 from opgate.pipeline.waivers import Waiver
@@ -24,6 +27,7 @@ class WaiverLookup:
         today = datetime.date.today()
         self.expired = [waiver for waiver in waivers if waiver.expired(today)]
         self._index = WaiverIndex(waivers)
+        self._positions = {id(waiver): position for position, waiver in enumerate(waivers)}
         self._used: dict[int, Waiver] = {}
         """By identity: hashing a waiver reads all of its tests."""
 
@@ -42,6 +46,17 @@ class WaiverLookup:
         """Return whether a `run: false` waiver selects a result."""
         selected = self._index.selecting(Subject.of(result, manifest))
         return self._use([waiver for waiver in selected if not waiver.run][:1], selected).waiver is not None
+
+    def applied(self, finding: Finding, waiver: Waiver | None) -> Finding:
+        """Return a finding with what its waiver says, if it has one."""
+        if waiver is None:
+            return finding
+        words = {"waiver": waiver.reason, "owner": waiver.owner, "issue": waiver.issue}
+        return msgspec.structs.replace(finding, waiver_position=self.position(waiver), **words)
+
+    def position(self, waiver: Waiver) -> int:
+        """Return where a waiver stands among all of the pipeline's."""
+        return self._positions[id(waiver)]
 
     def used(self) -> list[Waiver]:
         """Return the waivers that have excused something so far."""

@@ -12,7 +12,7 @@ from opgate.junit.counting import RERUN_TAGS
 from opgate.junit.failures import failure_of
 from opgate.junit.parse import SUITE_TAGS
 from opgate.junit.roots import SESSION_ROOT
-from opgate.junit.scan import Piece, scan
+from opgate.junit.scan import Counts, Piece, notable_cases, scan
 from opgate.model import Outcome, Result, UsageError
 from opgate.results.properties import NAMES, PREFIX, from_properties
 
@@ -40,7 +40,7 @@ class Report:
             cases = list(piece.holder.iter("testcase"))
             cases += [fault for fault in piece.notable if fault.tag != "testcase"]
             for case in cases:
-                result = self._result(piece, case)
+                result = self.result(piece, case)
                 yield _with_extras(result, case) if self._whole else result
 
     def notable(self, take_plain: Callable[[list[str]], None] | None = None) -> Iterator[Result]:
@@ -54,7 +54,7 @@ class Report:
             if take_plain and piece.plain:
                 take_plain([_test_id(case) for case in piece.holder.iter("testcase") if case not in cases])
             for case in cases:
-                yield self._result(piece, case)
+                yield self.result(piece, case)
 
     def _pieces(self) -> Iterator[Piece]:
         for piece in scan(self.path):
@@ -63,7 +63,8 @@ class Report:
             yield piece
             self.hidden += piece.counts.hidden
 
-    def _result(self, piece: Piece, case: _Element) -> Result:
+    def result(self, piece: Piece, case: _Element) -> Result:
+        """Return the result of one of a piece's cases."""
         outcome, reason = piece.notable.get(case, _PLAIN_PASS)
         is_suite_fault = case is reason
         test = (piece.suite.get("name") or self.path.name) if is_suite_fault else _test_id(case)
@@ -89,6 +90,14 @@ class Report:
             return from_properties(test, outcome, message, detail, properties)
         except UsageError as error:
             raise UsageError(f"{self.path}:{case.sourceline}: {error}") from None
+
+
+def own_results(path: Path, holder: _Element) -> Iterator[Result]:
+    """Yield the results of some cases of the session's file at `path`."""
+    piece = Piece(path, SESSION_ROOT, holder, holder, Counts(), notable_cases(holder, len(holder)), 0)
+    report = Report(path)
+    for case in holder.iterchildren("testcase"):
+        yield report.result(piece, case)
 
 
 def _test_id(case: _Element) -> str:

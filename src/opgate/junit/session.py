@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from opgate.junit.batches import Batch, batches
 from opgate.junit.merge import Merger
 from opgate.junit.read import Report
-from opgate.model import Result
+from opgate.model import Job, Result
 from opgate.results import files
 from opgate.results.journal import Journal
-from opgate.results.manifest import Manifest, SessionStatus
+from opgate.results.manifest import Manifest, SessionStatus, read_jobs
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class SessionFolder:
         """Return the manifest with all its tests."""
         return Manifest.read(self.path)
 
+    def jobs(self) -> tuple[Job, ...]:
+        """Return the jobs with all their tests."""
+        return read_jobs(self.path)
+
     @cached_property
     def junit(self) -> Path | None:
         """Return the session's JUnit file, if that is the file which the manifest vouches for."""
@@ -40,12 +45,19 @@ class SessionFolder:
             return path
         return None
 
-    def results(self, merger: Merger | None = None) -> Iterator[Result]:
-        """Yield the session's results, from its journal if it did not finish. `merger` gets them too."""
+    def results(self) -> Iterator[Result]:
+        """Yield the session's results, from its journal if it did not finish."""
         if self.manifest.progress.status is SessionStatus.STARTED:
-            journal = Journal(self.path / files.JOURNAL)
-            if merger:
-                merger.add_results(self.manifest.spec.session, journal.results())
-            yield from journal.results()
+            yield from Journal(self.path / files.JOURNAL).results()
         elif self.junit:
-            yield from Report(self.junit, copy=merger.add if merger else None)
+            yield from Report(self.junit)
+
+    def batches(self, merger: Merger | None) -> Iterator[Batch]:
+        """Yield the same results, with passing tests that have the same evidence together. `merger` gets them too."""
+        if self.manifest.progress.status is SessionStatus.STARTED:
+            results = list(self.results())
+            if merger:
+                merger.add_results(self.manifest.spec.session, results)
+            yield from (Batch(result, [result.test]) for result in results)
+        elif self.junit:
+            yield from batches(self.junit, merger)

@@ -27,6 +27,8 @@ class Evidence:
     """The backend's own kernels that gave a replay's reference. Its trials count only if other tests prove these."""
     shared: tuple[Cell, ...] = ()
     """The kernels that ran before the test, for its file's import or for fixtures that tests share."""
+    ran_process: bool = False
+    """The test, or what it shares with others, ran another process, whose kernels no witness saw."""
     composite: tuple[Cell, ...] = ()
     """The ops that ran, and only passed their work on to other kernels of the backend."""
     on_cpu: tuple[Cell, ...] = ()

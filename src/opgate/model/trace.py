@@ -80,9 +80,39 @@ class Call:
     """The positions among the forward call's tensors of those whose gradients were wanted."""
 
     @property
+    def order(self) -> int:
+        """Return how often `forward` is differentiated: 2 for Paddle's `_double_grad` kernels."""
+        if self.forward is None:
+            return 0
+        return 1 + self.op.endswith(("_double_grad", "_grad_grad")) + 2 * self.op.endswith("_triple_grad")
+
+    @property
     def results(self) -> list[Operand]:
         """Return the tensors that the call gave."""
         return [tensor for output in self.outputs for tensor in output if tensor]
+
+
+@dataclass(frozen=True)
+class Demand:
+    """How often a workload calls a kernel."""
+
+    op: str
+    dtype: DType
+    calls: int
+    optional: bool
+    """A device need not have the kernel."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """A kernel that a workload needs, and how it stands on one backend."""
+
+    op: str
+    dtype: DType
+    calls: int
+    status: str
+    """`missing`, `claimed`, or the cell's state where there are results."""
+    note: str = ""
 
 
 def leaves(argument: Argument) -> Iterator[Argument]:

@@ -36,12 +36,14 @@ def load_pipeline(path: Path, installed: Collection[str] | None = None) -> Pipel
     _check_gate(document, pipeline)
     _check_change_rules(document, pipeline.config)
     waivers: list[Waiver] = []
+    sources: list[str] = []
     for file_name in pipeline.config.waivers:
         file = path.parent / file_name
         if not file.is_file():
             document.fail(("waivers",), f"there is no file {file}; create it, or drop the `waivers` key")
         waivers += load_waivers(file)
-    return dataclasses.replace(pipeline, waivers=tuple(waivers))
+        sources += [os.path.normpath(file)] * (len(waivers) - len(sources))
+    return dataclasses.replace(pipeline, waivers=tuple(waivers), waiver_sources=tuple(sources))
 
 
 def _check_backend(document: Document, pipeline: Pipeline, name: str, installed: Collection[str] | None) -> None:

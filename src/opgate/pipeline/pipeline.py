@@ -54,6 +54,8 @@ class Pipeline:
     path: Path
     config: Config
     waivers: tuple[Waiver, ...] = ()
+    waiver_sources: tuple[str, ...] = ()
+    """The file of each waiver."""
     assumed_digest: str = ""
     """Takes the place of the digest, so that the results of another pipeline can be read as a baseline."""
 

@@ -37,7 +37,7 @@ class KnownTests:
             enters = _enters(selection, change)
             files = {job.partition("::")[0] for job in known.files}
             for test, kernels in known.by_test():
-                if test.partition("::")[0] not in files and enters(kernels):
+                if test.partition("::")[0] not in files and kernels and enters(kernels):
                     also.append(without_round(test))
         return replace(selection, also=tuple(dict.fromkeys(also)), by_baseline=True)
 
@@ -52,9 +52,10 @@ class KnownTests:
             return list(manifest.jobs)
 
         known = self.entered[spec.session]
-        needed, spared = _by_file(known, _enters(spec.selection, spec.change))
-        # Some files make a test for each dtype that the build claims.
+        # Some files make a test for each dtype that the build claims, and some tests skip until it claims theirs.
         has_same_claims = before.claims == manifest.platform.claims
+        enters = _enters(spec.selection, spec.change)
+        needed, spared = _by_file(known, lambda kernels: enters(kernels) or not (kernels or has_same_claims))
         jobs = []
         for job in manifest.jobs:
             file = known.files.get(job.id)
@@ -100,7 +101,7 @@ def _by_file(
         test = without_round(test)
         parts = test.split("::")
         file = "::".join(parts[:2]) if len(parts) > 2 else test.partition("@")[0]
-        (needed if not kernels or enters(kernels) else spared)[file].add(test)
+        (needed if kernels is None or enters(kernels) else spared)[file].add(test)
     for file, tests in spared.items():
         tests -= needed[file]
     return needed, spared

@@ -1,67 +1,81 @@
-"""Progress on stderr: one live line on a terminal, plain lines elsewhere."""
+"""A run's progress on stderr: one live bar on a terminal, and plain lines elsewhere."""
 
 import shutil
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from opgate.junit.counting import Totals
-from opgate.model import Outcome, Result
-from opgate.report.text import counts, is_live, say
+from opgate.model import Outcome
+from opgate.report.text import CLEAR_LINE, counts, is_live, say
 from opgate.results.journal import Entry, ResultRecorded, TestsCollected
 from opgate.results.manifest import Manifest
 
-PLAIN_SECONDS = 15
+FIRST_PLAIN_SECONDS = 30
+LONGEST_SILENCE = 300
+"""The pause between plain lines doubles up to this. CI services end a job that is silent for too long."""
 LIVE_SECONDS = 0.1
-BAR = 20
-CLEAR_LINE = "\r\x1b[K"
+BAR = 24
 
 
-class ProgressLine:
-    """Shows how far one session has come, for as long as its `with` block lasts."""
+class RunProgress:
+    """Counts the tests of all of a run's sessions, which may run at the same time."""
 
-    def __init__(self, manifest: Manifest) -> None:
-        self._session = manifest.spec.folder
-        self._planned = sum(len(job.tests) for job in manifest.jobs)
-        self._collected: set[str] = set()
-        self._totals = Totals()
-        self._outcomes: dict[str, Outcome] = {}
-        self._live = is_live(sys.stderr)
-        self._started = time.monotonic()
-        self._last_shown = self._started
-
-    def __enter__(self) -> Callable[[Entry], None]:
-        return self._add
-
-    def __exit__(self, *_: object) -> None:
-        if self._live:
-            print(CLEAR_LINE, end="", file=sys.stderr)
-        if self._totals.tests:
-            say(f"{self._session}: {counts(self._totals)} in {time.monotonic() - self._started:.1f} s")
-
-    def _add(self, entry: Entry) -> None:
-        if isinstance(entry, TestsCollected):
-            self._collected.update(entry.tests)
-        elif isinstance(entry, ResultRecorded):
-            self._count(entry.result)
-            interval = LIVE_SECONDS if self._live else PLAIN_SECONDS
-            if time.monotonic() - self._last_shown >= interval:
-                self._show()
-
-    def _count(self, result: Result) -> None:
-        if result.test in self._outcomes:  # a retry or a proof replaces the result
-            self._totals.add(self._outcomes[result.test], -1)
-        self._outcomes[result.test] = result.outcome
-        self._totals.add(result.outcome)
-
-    def _show(self) -> None:
+    def __init__(self) -> None:
+        self._planned = 0
+        self._done = 0
+        self._is_live = is_live(sys.stderr)
+        self._pause = LIVE_SECONDS if self._is_live else FIRST_PLAIN_SECONDS
         self._last_shown = time.monotonic()
-        done = self._totals.tests
-        planned = max(self._planned + len(self._collected), done)
-        if not self._live:
-            say(f"{self._session}: {done} of {planned} tests, {counts(self._totals)}")
+        self._lock = threading.Lock()
+
+    def expect(self, manifest: Manifest) -> None:
+        """Add a planned session's tests to the total."""
+        self._planned += sum(len(job.tests) for job in manifest.jobs)
+
+    @contextmanager
+    def session(self, manifest: Manifest) -> Iterator[Callable[[Entry], None]]:
+        """Provide a function that takes a session's journal entries, and print the session's line at the end."""
+        name = manifest.spec.folder
+        started = time.monotonic()
+        totals = Totals()
+        outcomes: dict[str, Outcome] = {}
+        collected: set[str] = set()
+
+        def add(entry: Entry) -> None:
+            with self._lock:
+                if isinstance(entry, TestsCollected):
+                    self._planned += len(entry.tests.keys() - collected)
+                    collected.update(entry.tests)
+                elif isinstance(entry, ResultRecorded):
+                    if entry.result.test in outcomes:  # a retry or a proof replaces the result
+                        totals.add(outcomes[entry.result.test], -1)
+                    else:
+                        self._done += 1
+                    outcomes[entry.result.test] = entry.result.outcome
+                    totals.add(entry.result.outcome)
+                    self._show(name, totals)
+
+        try:
+            yield add
+        finally:
+            if totals.tests:
+                say(f"{name}: {counts(totals)} in {time.monotonic() - started:.1f} s")
+            if not self._is_live:
+                self._last_shown = time.monotonic()
+
+    def _show(self, session: str, totals: Totals) -> None:
+        if time.monotonic() - self._last_shown < self._pause:
             return
-        bar = ("#" * (BAR * done // planned)).ljust(BAR, "-")
-        text = f"{self._session} [{bar}] {done}/{planned}  {counts(self._totals)}"
+        self._last_shown = time.monotonic()
+        planned = max(self._planned, self._done)
+        if not self._is_live:
+            self._pause = min(2 * self._pause, LONGEST_SILENCE)
+            say(f"{self._done} of {planned} tests are done; {session} so far: {counts(totals)}")
+            return
+        bar = ("#" * (BAR * self._done // planned)).ljust(BAR, "-")
+        text = f"[{bar}] {self._done}/{planned}  {session}: {counts(totals)}"
         width = shutil.get_terminal_size().columns - 1
         print(CLEAR_LINE + text[:width], end="", file=sys.stderr, flush=True)

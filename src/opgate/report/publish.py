@@ -1,5 +1,6 @@
 """Writes a judgement into the result folder, and prints it."""
 
+import logging
 import os
 import sys
 from pathlib import Path
@@ -34,8 +35,7 @@ def announce(judgement: Judgement, as_json: bool) -> None:
         with Path(step_summary).open("ab") as file:
             file.write(summary(judgement).encode() + b"\n")
 
+    verbose = logging.getLogger("opgate").isEnabledFor(logging.DEBUG)
+    terminal.show(judgement, sys.stderr if as_json else sys.stdout, verbose)
     if as_json:
-        terminal.show(judgement, sys.stderr)
         print_json(judgement)
-    else:
-        terminal.show(judgement, sys.stdout)

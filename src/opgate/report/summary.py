@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from opgate.gate.verdict import Finding, Judgement
 from opgate.model import FindingKind
-from opgate.report.terminal import figures, tests
+from opgate.report.sentences import figures, tests, why, why_no_figures
 from opgate.report.text import defuse
 
 SHOWN = 5
@@ -58,7 +58,7 @@ def summary(judgement: Judgement) -> str:
             others[finding.kind].append(finding)
 
     scope = "rehearsal" if judgement.rehearsal else judgement.scope
-    lines = [f"## opgate: {judgement.verdict.upper()} ({scope})"]
+    lines = [f"## opgate: {judgement.verdict.upper()} ({scope})", "", code(why(judgement))]
     if of_the_change or judgement.baseline:
         lines += _section("This change", _change_lines(of_the_change))
     blocking_lines = _blocking_lines(others)
@@ -99,7 +99,7 @@ def _coverage_lines(judgement: Judgement) -> list[str]:
     lines = []
     for name, report in judgement.backends.items():
         if report.claimed is None:
-            lines.append(f"- {code(name)}: absent, or its claims are not known")
+            lines.append(f"- {code(name)}: {code(why_no_figures(name, judgement))}")
         else:
             lines.append(f"- {code(name)}: {figures(report)}")
     lines.append(f"- Tests: {tests(judgement)}")

@@ -1,107 +1,161 @@
-"""The end of a run: an op × dtype table for each backend, the failures, and the verdict."""
+"""The end of a run: what blocks, then what is known, then each backend's figures and the verdict."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TextIO
 
-from opgate.gate.verdict import BackendReport, Finding, Judgement, State, Verdict
+from opgate.gate.verdict import Finding, Judgement, Severity, SpeedReport, State, Verdict
 from opgate.model import FindingKind
+from opgate.report import sentences
+from opgate.report.faults import Fault, faults_of, is_failure
 from opgate.report.table import show_table
-from opgate.report.text import Printer, counts
+from opgate.report.text import Printer, plural, short_time
 
-MAX_FAILURES = 30
-MAX_NOTES = 5
-"""Advisory findings shown for each kind."""
+FAULTS_IN_FULL = 10
+MAX_BLOCKING = 30
+MAX_KNOWN = 5
+MAX_NOTES = 6
+MAX_ROWS = 25
+"""A selection with no more ops, or timed kernels, than this is narrow, and is listed whole."""
 MAX_KERNELS = 10
 MAX_LINE = 500
+SHORT_LINE = 200
 DETAIL_LINES = 8
 VERDICT_COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow"}
 
 
-def show(judgement: Judgement, stream: TextIO) -> None:
-    """Print the gate's whole report, which ends with the verdict."""
+def show(judgement: Judgement, stream: TextIO, verbose: bool = False) -> None:
+    """Print the gate's report, which ends with the verdict. With `verbose`, no list is cut."""
     out = Printer(stream)
-    backends = {name: report for name, report in judgement.backends.items() if report.claimed is not None}
-    for name, report in backends.items():
-        out.line()
-        out.line((name, "bold"), f"  {report.build} on {_hardware(report)}")
-        show_table(out, [cell for cell in judgement.cells if cell.backend == name])
-    _show_failed_tests(out, judgement.findings)
+    faults = faults_of(judgement.findings)
+    _show_other_blocking_findings(out, judgement.findings, verbose)
+    _show_blocking_faults(out, [fault for fault in faults if fault.blocking], verbose)
+    _show_tables(out, judgement, verbose)
     out.line()
-    for repeat in judgement.repeats:
-        out.line(f"{repeat.failed} of {repeat.runs} {repeat.test}")
-    _show_waivers(out, judgement.findings)
-    _show_notes(out, judgement.findings)
-    _show_other_blocking_findings(out, judgement.findings)
-    for name, report in backends.items():
-        out.line((name, "bold"), ": ", figures(report))
-    _show_verdict(out, judgement)
-
-
-def tests(judgement: Judgement) -> str:
-    """Return the counts of a run's tests in words, and the reason if the run passes in spite of failures."""
-    text = counts(judgement.totals)
-    has_failures = judgement.totals.failed + judgement.totals.errors > 0
-    if judgement.verdict is Verdict.PASS and has_failures:
-        text += "; each failure is waived"
-        if judgement.baseline:
-            text += " or old"
-    return text
-
-
-def figures(report: BackendReport) -> str:
-    """Return a backend's coverage, and the number of cells in each state, as one line."""
-    text = f"{report.proven} of {report.claimed}"
-    if report.declared:
-        text += " declared claims"
-    text += f" proven ({_coverage(report)})"
-    for state in State:
-        if state in (State.PROVEN, State.UNSUPPORTED):
-            continue
-        count = getattr(report, state.value)
-        if count:
-            text += f", {count} {state}"
-    if report.ordinary or report.edge:
-        text += f"; faults: {report.ordinary} on ordinary input, {report.edge} only at an edge"
-    return f"{text}; {report.waived} waived, {report.unsupported} unsupported, {report.excluded} excluded"
-
-
-def _coverage(report: BackendReport) -> str:
-    text = "no coverage"
-    if report.coverage is not None:
-        # Rounded down, so that 99.96% never reads as all.
-        text = f"{math.floor(report.coverage * 10) / 10}%"
-    if report.floor:
-        text += f", floor {report.floor:g}%"
-    return text
-
-
-def _hardware(report: BackendReport) -> str:
-    models = Counter(f"{device.model} ({device.arch})" for device in report.devices)
-    descriptions = []
-    for model, count in models.items():
-        if count == 1:
-            descriptions.append(model)
+    _show_repeats(out, judgement, verbose)
+    _show_speed(out, judgement.speed, verbose)
+    _show_known_faults(out, [fault for fault in faults if not fault.blocking], verbose)
+    _show_notes(out, judgement, verbose)
+    for name, report in judgement.backends.items():
+        if report.claimed is None:
+            out.line((name, "bold"), ": ", sentences.why_no_figures(name, judgement))
         else:
-            descriptions.append(f"{count} x {model}")
-    return ", ".join(descriptions)
+            out.line((name, "bold"), ": ", sentences.figures(report))
+    scope = "a rehearsal on the CPU, which proves no cell" if judgement.rehearsal else judgement.scope
+    out.line(
+        (judgement.verdict.upper(), VERDICT_COLOURS[judgement.verdict]), f" ({scope}): {sentences.tests(judgement)}"
+    )
 
 
-def _show_failed_tests(out: Printer, findings: Sequence[Finding]) -> None:
-    """Print the first blocking failure of each kind for each cell, or for each test that has no cell."""
-    groups: dict[tuple[str, str], list[Finding]] = defaultdict(list)
-    for finding in findings:
-        if finding.test and finding.blocking:
-            subject = finding.cell or f"{finding.session or finding.report} {finding.test}"
-            groups[finding.kind, subject].append(finding)
-    for first, *others in list(groups.values())[:MAX_FAILURES]:
+def _show_other_blocking_findings(out: Printer, findings: Sequence[Finding], verbose: bool) -> None:
+    """Print the findings that decide the verdict and belong to no test."""
+    blocking = [finding for finding in findings if finding.verdict and not finding.test]
+    blocking.sort(key=lambda finding: finding.verdict is not Verdict.FAIL)
+    shown = blocking if verbose else blocking[:MAX_BLOCKING]
+    if shown:
+        out.line()
+    for finding in shown:
+        assert finding.verdict
+        out.line((finding.verdict, VERDICT_COLOURS[finding.verdict]), f": {finding.message} [{finding.kind}]")
+    _show_rest(out, len(blocking) - len(shown), "blocking finding")
+
+
+def _show_blocking_faults(out: Printer, faults: Sequence[Fault], verbose: bool) -> None:
+    """Print the worst faults with one test each, and a line for each of the next."""
+    in_full = faults if verbose else faults[:FAULTS_IN_FULL]
+    for fault in in_full:
+        first, *others = fault.findings
         out.line()
         show_failure(out, first)
         if others and first.cell:
-            out.line(f"  {len(others)} more like it: `opgate explain {first.cell.replace('/', ' ')}` shows them")
-    if len(groups) > MAX_FAILURES:
-        out.line(f"\n{len(groups) - MAX_FAILURES} more failures are in gate.json")
+            dtypes = ", ".join(cell.rpartition("/")[2] for cell in fault.cells)
+            out.line(f"  {len(others)} more like it, in {dtypes}: `opgate explain {first.cell.replace('/', ' ')}`")
+        elif others:
+            names = ", ".join(other.test.rpartition("::")[2] for other in others)
+            out.line(f"  {len(others)} more like it: {_short(names)}")
+    in_short = faults[len(in_full) : MAX_BLOCKING]
+    if in_short:
+        out.line()
+    for fault in in_short:
+        out.line((fault.findings[0].kind.upper(), "red"), f" {_described(fault)}")
+    _show_rest(out, len(faults) - len(in_full) - len(in_short), "blocking fault")
+
+
+def _show_tables(out: Printer, judgement: Judgement, verbose: bool) -> None:
+    for name, report in judgement.backends.items():
+        cells = [cell for cell in judgement.cells if cell.backend == name]
+        ops = {cell.op for cell in cells if cell.state not in (State.UNTESTED, State.UNSUPPORTED)}
+        if ops and (verbose or len(ops) <= MAX_ROWS):
+            out.line()
+            out.line((name, "bold"), f"  {sentences.platform(report)}")
+            show_table(out, cells)
+
+
+def _show_repeats(out: Printer, judgement: Judgement, verbose: bool) -> None:
+    repeats = judgement.repeats
+    shown = repeats if verbose or len(repeats) <= MAX_ROWS else [each for each in repeats[:MAX_ROWS] if each.failed]
+    for each in shown:
+        rate = f"{each.rate:4.0%} failed ({each.failed} of {each.runs})"
+        out.line((rate, "red" if each.failed else "green"), f"  {each.session}  {each.test}")
+    _show_rest(out, len(repeats) - len(shown), "failure rate")
+
+
+def _show_speed(out: Printer, speeds: Sequence[SpeedReport], verbose: bool) -> None:
+    shown = speeds if verbose or len(speeds) <= MAX_ROWS else speeds[:MAX_KNOWN]
+    colours = {"slower": "red", "noisy": "yellow"}
+    for each in shown:
+        ratio = f"{each.ratio:.2f} times the other build's time ({each.low:.2f} to {each.high:.2f})"
+        out.line((f"{each.status:<6}", colours.get(each.status, "green")), f" {ratio}  {each.cell}")
+    _show_rest(out, len(speeds) - len(shown), "timed kernel")
+
+
+def _show_known_faults(out: Printer, faults: Sequence[Fault], verbose: bool) -> None:
+    shown = faults if verbose else faults[:MAX_KNOWN]
+    for fault in shown:
+        label = "waived" if fault.findings[0].waiver else "already there"
+        since = f" since {fault.since.time[:10]}" if fault.since else ""
+        out.line((label + since, "yellow"), f": {_described(fault)}")
+    _show_rest(out, len(faults) - len(shown), "known fault")
+
+
+def _described(fault: Fault) -> str:
+    facts = [plural(len(fault.findings), "test")]
+    if fault.cells and fault.findings[0].waiver:
+        facts.append(fault.cells[0] + (f" and {len(fault.cells) - 1} more" if len(fault.cells) > 1 else ""))
+    if fault.severity is Severity.EDGE:
+        facts.append("only at an edge")
+    return f"{_short(fault.title)} ({'; '.join(facts)})"
+
+
+def _show_notes(out: Printer, judgement: Judgement, verbose: bool) -> None:
+    """Print the findings that neither block nor are failures: all of a few, or else the first of each kind."""
+    by_kind: dict[FindingKind, list[Finding]] = defaultdict(list)
+    for finding in judgement.findings:
+        is_on_backends_line = finding.kind is FindingKind.ABSENT and finding.message.split()[0] in judgement.backends
+        if not finding.blocking and not is_failure(finding) and not is_on_backends_line:
+            by_kind[finding.kind].append(finding)
+    shows_all = verbose or sum(map(len, by_kind.values())) <= MAX_NOTES
+    kinds = sorted(by_kind, key=lambda kind: len(by_kind[kind]))
+    for kind in kinds if shows_all else kinds[:MAX_NOTES]:
+        findings = by_kind[kind]
+        for finding in findings if shows_all else findings[:1]:
+            text = f"{finding.test}: {finding.message}" if finding.test else finding.message
+            text = text.strip().partition("\n")[0] + (f"; waived: {finding.waiver}" if finding.waiver else "")
+            more = f" [and {len(findings) - 1} more: {kind}]" if len(findings) > 1 and not shows_all else ""
+            out.line(("note", "dim"), ": ", _short(text, MAX_LINE), more)
+    if not shows_all and kinds[MAX_NOTES:]:
+        others = Counter({kind: len(by_kind[kind]) for kind in kinds[MAX_NOTES:]})
+        out.line(("notes", "dim"), ": also ", ", ".join(f"{count} {kind}" for kind, count in others.items()))
+
+
+def _show_rest(out: Printer, count: int, noun: str) -> None:
+    if count > 0:
+        out.line((f"  and {plural(count, f'more {noun}')}: see report.html, or add -v", "dim"))
+
+
+def _short(text: str, width: int = SHORT_LINE) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else f"{line[:width]}..."
 
 
 def show_failure(out: Printer, finding: Finding) -> None:
@@ -122,13 +176,15 @@ def show_failure(out: Printer, finding: Finding) -> None:
             out.line(f"  other kernels that ran: {', '.join(others[:MAX_KERNELS])}{more}")
     if finding.failure:
         out.line(f"  fails: {str(finding.failure)[:MAX_LINE]}")
+    if finding.since:
+        out.line(f"  since: {short_time(finding.since.time)} {finding.since.commit[:10]}")
     if finding.card:
         out.line(f"  card: {finding.card}")
     if finding.waiver:
-        out.line(f"  waived: {_one_line(finding.waiver)}")
+        out.line(f"  waived: {_short(finding.waiver, MAX_LINE)}")
     for label, text in (("owner", finding.owner), ("issue", finding.issue)):
         if text:
-            out.line(f"  {label}: {_one_line(text)}")
+            out.line(f"  {label}: {_short(text, MAX_LINE)}")
     if finding.reproduce:
         out.line(f"  reproduce: {finding.reproduce}")
 
@@ -139,55 +195,3 @@ def _op_of(cell: str) -> str | None:
     if len(parts) < 2:
         return None
     return parts[1]
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
-
-
-def _show_waivers(out: Printer, findings: Sequence[Finding]) -> None:
-    uses = Counter(_one_line(finding.waiver) for finding in findings if finding.waiver)
-    for reason, count in uses.most_common(MAX_NOTES):
-        out.line(("waived", "yellow"), f" ({count}): {reason}")
-    if len(uses) > MAX_NOTES:
-        out.line(("waived", "yellow"), f": {len(uses) - MAX_NOTES} more waivers were used; report.html shows them")
-
-
-def _show_notes(out: Printer, findings: Sequence[Finding]) -> None:
-    seen: Counter[str] = Counter()
-    for finding in findings:
-        if finding.blocking or finding.waiver:
-            continue
-        seen[finding.kind] += 1
-        if seen[finding.kind] <= MAX_NOTES:
-            _show_note(out, finding)
-    for kind, count in seen.items():
-        if count > MAX_NOTES:
-            out.line(("note", "dim"), f": {count - MAX_NOTES} more of the kind '{kind}' are in gate.json")
-
-
-def _show_note(out: Printer, finding: Finding) -> None:
-    label = "already there" if finding.kind is FindingKind.OLD_FAILURE else "note"
-    subject = f"{finding.test}: " if finding.test else ""
-    first_line = finding.message.partition("\n")[0]
-    label += f" since {finding.since.time[:10]}" if finding.since else ""
-    out.line((label, "dim"), ": ", subject, first_line or _one_line(finding.message)[:200])
-
-
-def _show_other_blocking_findings(out: Printer, findings: Sequence[Finding]) -> None:
-    """Print the findings that decide the verdict and belong to no test."""
-    count = 0
-    for finding in findings:
-        if not finding.verdict or finding.test:
-            continue
-        count += 1
-        if count <= MAX_FAILURES:
-            out.line((finding.verdict, VERDICT_COLOURS[finding.verdict]), f": {finding.message} [{finding.kind}]")
-    if count > MAX_FAILURES:
-        out.line(f"{count - MAX_FAILURES} more blocking findings are in gate.json")
-
-
-def _show_verdict(out: Printer, judgement: Judgement) -> None:
-    scope = "a rehearsal on the CPU, which proves no cell" if judgement.rehearsal else judgement.scope
-    colour = VERDICT_COLOURS[judgement.verdict]
-    out.line((judgement.verdict.upper(), colour), f" ({scope}): {tests(judgement)}")

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # What GitHub Actions, Azure Pipelines and TeamCity take for a command of their own.
 _COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#\w*\[)", re.MULTILINE)
+CLEAR_LINE = "\r\x1b[K"
 COLOURS = {"red": 31, "green": 32, "yellow": 33, "bold": 1, "dim": 2}
 
 
@@ -62,7 +63,9 @@ def short_time(time: str) -> str:
 
 
 def say(text: str) -> None:
-    """Print a line on stderr."""
+    """Print a line on stderr, in the place of the progress bar if there is one."""
+    if is_live(sys.stderr):
+        print(CLEAR_LINE, end="", file=sys.stderr)
     Printer(sys.stderr).line(text)
 
 

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from opgate.model.trace import Need
 from opgate.report.text import Printer, plural, say
 from opgate.traces.file import Trace
-from opgate.traces.needs import BLOCKING, Need
+from opgate.traces.needs import BLOCKING
 
 NAMED = 8
 

@@ -1,10 +1,10 @@
 """Which kernels each test of a session entered, packed small enough for gate.json to serve as a baseline."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from opgate.model import Cell, Outcome, Result, UsageError
+from opgate.model import Cell, Result, UsageError
 from opgate.model.failure import FailureKind
 
 MAX_UNPACKED = 1 << 30
@@ -26,16 +26,16 @@ class EnteredKernels:
     """The kernels of one session's tests."""
 
     kernels: list[str] = field(default_factory=list)
-    """Each set of kernels that some test entered or aimed at, with spaces between. The first is empty: not known."""
+    """Each set of kernels that some test entered or aimed at, with spaces between. The first stands for unknown."""
     tests: bytes = b""
     """In zlib, `POSITION ID` for each test, with NULs between. The position is one in `kernels`."""
     files: dict[str, TestFile] = field(default_factory=dict)
     """By job."""
 
-    def by_test(self) -> Iterator[tuple[str, frozenset[Cell]]]:
-        """Yield each test with its kernels, of which there are none if they are not known."""
+    def by_test(self) -> Iterator[tuple[str, frozenset[Cell] | None]]:
+        """Yield each test with its kernels, or with None if they are not known."""
         try:
-            sets = [frozenset(map(Cell.parse, text.split())) for text in self.kernels]
+            sets = [None, *(frozenset(map(Cell.parse, text.split())) for text in self.kernels[1:])]
             for entry in zlib.decompressobj().decompress(self.tests, MAX_UNPACKED).decode().split("\0")[:-1]:
                 position, _, test = entry.partition(" ")
                 yield test, sets[int(position)]
@@ -52,17 +52,15 @@ class EnteredWriter:
         self._compressor = zlib.compressobj(1)
         self._data = bytearray()
 
-    def add(self, result: Result) -> None:
-        """Take one result. What a test would enter is not known if it did not run to an end under a witness."""
-        entered = result.evidence.entered
+    def add(self, result: Result, tests: Sequence[str]) -> None:
+        """Take tests that have one result. Their kernels are known only if they ran to an end under a witness."""
+        evidence = result.evidence
+        has_ended = result.failure is None or result.failure.kind not in UNFINISHED
         key: tuple[Cell | None, ...] = ()
-        if (
-            entered
-            and result.outcome is not Outcome.SKIPPED
-            and not (result.failure and result.failure.kind in UNFINISHED)
-        ):
-            key = (result.aim, *entered, *result.evidence.shared, *result.evidence.on_cpu, *result.evidence.composite)
-        self._batch.append(f"{self._positions.setdefault(key, len(self._positions))} {result.test}\0")
+        if evidence.entered is not None and has_ended and not evidence.ran_process:
+            key = (result.aim, *evidence.entered, *evidence.shared, *evidence.on_cpu, *evidence.composite)
+        prefix = f"{self._positions.setdefault(key, len(self._positions))} "
+        self._batch.append(prefix + f"\0{prefix}".join(tests) + "\0")
         if len(self._batch) >= BATCH:
             self._flush()
 

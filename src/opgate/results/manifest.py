@@ -10,6 +10,7 @@ from opgate.model import Build, Cell, Device, DType, FindingKind, Job
 from opgate.model.enums import StrEnum
 from opgate.model.job import without_round
 from opgate.model.proof import Corruption
+from opgate.model.trace import Demand
 from opgate.results import files
 from opgate.results.plan import Change, Origin
 
@@ -103,6 +104,8 @@ class Platform:
     """Those that the witness knows. None in format 1, where zeros made a proof."""
     implementations: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The kernels or overloads that share a cell, by `OP/DTYPE` or by `OP`."""
+    workloads: dict[str, list[Demand]] = field(default_factory=dict)
+    """The kernels that each trace of the session calls."""
     lacking: tuple[str, ...] = ()
     """The ops of the claims file that the build did not have before any test was imported."""
 
@@ -179,6 +182,11 @@ class _StoredJobs:
     status: SessionStatus  # required here, so that a manifest without it is damaged
     jobs: tuple[Job, ...] = ()
     fingerprint: Fingerprint | None = None
+
+
+def read_jobs(folder: Path) -> tuple[Job, ...]:
+    """Return the jobs of the manifest in a session's folder."""
+    return files.read_json(folder / files.MANIFEST, _StoredJobs).jobs
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "method": str,
     "relies_on": _cells,
     "shared": _cells,
+    "ran_process": lambda text: text == "true",
     "composite": _cells,
     "on_cpu": _cells,
     "implementations": _words,

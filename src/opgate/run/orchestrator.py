@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import datetime, timezone
+from typing import Protocol
 
 from opgate.model import Job
 from opgate.model.errors import SelectionError
@@ -28,10 +29,17 @@ from opgate.run.options import RunOptions
 from opgate.run.planning import not_started
 from opgate.run.session import keep_failures_not_rerun, run_jobs, write_results
 
-ProgressListener = Callable[[Manifest], AbstractContextManager[Callable[[Entry], None]]]
-"""Called when a session starts. While the session runs, the function that it provides gets each journal entry."""
-
 log = logging.getLogger(__name__)
+
+
+class ProgressListener(Protocol):
+    """What is told how far a run has come."""
+
+    def expect(self, manifest: Manifest) -> None:
+        """Take a session that has been planned."""
+
+    def session(self, manifest: Manifest) -> AbstractContextManager[Callable[[Entry], None]]:
+        """Provide a function that gets each journal entry while a session runs."""
 
 
 class Orchestrator:
@@ -79,6 +87,7 @@ class Orchestrator:
         out = files.ignored_folder(self._options.out)
         for manifest in manifests:
             self._planned[manifest.spec.session] = self._prepare_folder(shard_of(self._pipeline, manifest))
+            self._progress.expect(self._planned[manifest.spec.session])
         if whole:
             self._clear_other_sessions(manifests)
             self.planner.write_plan(list(selections), out)
@@ -99,7 +108,7 @@ class Orchestrator:
         if any(self._pipeline.suite(name).runs_alone for name in session.suites):
             slots = 1
         log.debug("%s: running %d job(s), %d at a time", session.name, len(manifest.jobs), slots)
-        with self._progress(manifest) as show:
+        with self._progress.session(manifest) as show:
 
             def listen(entry: Entry) -> None:
                 self._failure_limit.count(entry, manifest)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from opgate.model import Device, FindingKind, Job, Status, matches, unknown
 from opgate.model.protocol import Listed
+from opgate.model.trace import Demand
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.pipeline.schema import Variant
 from opgate.plan.selection import keep, narrow, with_claimed_cells
@@ -57,7 +58,10 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
     spec = replace(spec, selection=with_claimed_cells(spec.selection, runtime.claims))
     selected = _selected(runtime.pipeline, jobs + variant_jobs, spec)
     inputs = _inputs(runtime, spec, listed.jobs)
-    platform = replace(platform, excluded=excluded)
+    workloads: dict[str, list[Demand]] = {}
+    for name in session.suites:
+        workloads |= runtime.pipeline.suite(name).workloads(SuiteInSession(runtime, spec, name))
+    platform = replace(platform, excluded=excluded, workloads=workloads)
     return Manifest(spec, platform, Progress(remarks=remarks), selected, fingerprint(runtime, inputs))
 
 

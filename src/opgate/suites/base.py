@@ -16,6 +16,7 @@ from opgate.model.folders import Folders
 if TYPE_CHECKING:  # reading a pipeline must stay quick, and needs none of these
     from opgate.model.protocol import Listed
     from opgate.model.spool import Spool
+    from opgate.model.trace import Demand
     from opgate.suites.context import JobContext, SuiteContext
 
 
@@ -120,6 +121,10 @@ class Suite(ABC):
     def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
         """Return the files and folders that decide the jobs' results, beside the backend's installed packages."""
         return []
+
+    def workloads(self, context: SuiteContext) -> dict[str, list[Demand]]:
+        """Return the kernels that each of the suite's recorded workloads calls, by its file."""
+        return {}
 
     def recorded(self, name: str, spool: Spool) -> Suite:
         """Return the suite with the calls of its passing tests written to a spool."""

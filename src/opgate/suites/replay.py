@@ -17,7 +17,7 @@ from opgate.suites.cases import DEFAULT_ENV, remaining_tests, with_command
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so these are imported where they are used
     from opgate.model.protocol import Listed, RecordedCalls, RunReplays
-    from opgate.model.trace import Call
+    from opgate.model.trace import Call, Demand
     from opgate.suites.context import JobContext, SuiteContext
     from opgate.traces.cache import Stamped
 
@@ -58,6 +58,13 @@ class ReplaySuite(Suite):
 
     def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
         return [context.folders.locate(trace) for trace in self.traces]
+
+    def workloads(self, context: SuiteContext) -> dict[str, list[Demand]]:
+        from opgate.traces.cache import stamped, trace_at
+        from opgate.traces.needs import demands_of
+
+        traces = {file: trace_at(stamped(context.folders.locate(file)), context.framework) for file in self.traces}
+        return {file: demands_of(trace.calls) for file, trace in traces.items()}
 
     def script(self, context: JobContext, test: str, failure: Failure) -> str:
         from opgate.model.protocol import Script, WriteReplayScript

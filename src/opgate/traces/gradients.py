@@ -1,11 +1,13 @@
 """Finds the forward call of each of Paddle's gradient calls. Only autograd can reach a gradient kernel."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from opgate.model.trace import Call, marked
 
+_SUFFIX = re.compile(r"(_double|_triple|_grad)?_grad$")
 FORWARD_OPS = {"set_value_with_scalar_grad": "set_value", "set_value_grad": "set_value_with_tensor"}
 """Where the name is not the gradient's less `_grad`."""
 DIFFERENTIATED = {
@@ -26,7 +28,7 @@ def with_forward_calls(calls: Sequence[Call]) -> list[Call]:
     paired = []
     for call in calls:
         if call.op.endswith("_grad") and not call.problem:
-            candidates = by_op[FORWARD_OPS.get(call.op, call.op.removesuffix("_grad"))]
+            candidates = by_op[FORWARD_OPS.get(call.op, _SUFFIX.sub("", call.op))]
             call = _paired(call, candidates)
         paired.append(call)
     return paired
@@ -35,7 +37,7 @@ def with_forward_calls(calls: Sequence[Call]) -> list[Call]:
 def _paired(gradient: Call, candidates: Sequence[Call]) -> Call:
     fitting = [forward for forward in candidates if _wanted(gradient, forward)]
     if not fitting:
-        problem = "it is a higher gradient, or its forward call was not seen"
+        problem = "its forward call was not seen"
         return replace(gradient, arguments=(), tensors=(), outputs=(), problem=problem)
     forward = max(fitting, key=lambda candidate: _likeness(gradient, candidate))
     return replace(gradient, forward=forward, wanted=_wanted(gradient, forward))
@@ -43,6 +45,8 @@ def _paired(gradient: Call, candidates: Sequence[Call]) -> Call:
 
 def _wanted(gradient: Call, forward: Call) -> tuple[int, ...]:
     """Return the positions of the forward call's tensors that have a gradient, or none if the calls do not fit."""
+    if replace(gradient, forward=forward).order > 1:
+        return _all_floats(forward)
     wanted = []
     for argument, output in zip(_differentiated(forward), gradient.outputs, strict=False):
         for position, result in zip(marked(forward.arguments[argument], "tensor"), output, strict=False):
@@ -53,6 +57,11 @@ def _wanted(gradient: Call, forward: Call) -> tuple[int, ...]:
                 return ()
             wanted.append(position)
     return tuple(wanted)
+
+
+def _all_floats(forward: Call) -> tuple[int, ...]:
+    """Return the tensors for which a higher gradient is replayed: all that can have one."""
+    return tuple(marked([forward.arguments[position] for position in _differentiated(forward)], "tensor"))
 
 
 def _differentiated(forward: Call) -> Sequence[int]:

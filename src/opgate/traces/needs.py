@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from opgate.model import DType
-from opgate.model.trace import Call
+from opgate.model.trace import Call, Demand, Need
 from opgate.traces.file import Trace
 from opgate.traces.signature import call_name
 
@@ -15,29 +15,6 @@ BLOCKING = (MISSING, "unsupported", "fallback", "failed")
 WORST_FIRST = (*BLOCKING, "not_run", "untested", CLAIMED, "reached", "proven")
 
 Kernel = tuple[str, DType]
-
-
-@dataclass(frozen=True)
-class Demand:
-    """How often a workload calls a kernel."""
-
-    op: str
-    dtype: DType
-    calls: int
-    optional: bool
-    """A device need not have the kernel."""
-
-
-@dataclass(frozen=True)
-class Need:
-    """A kernel that a workload needs, and how it stands on one backend."""
-
-    op: str
-    dtype: DType
-    calls: int
-    status: str
-    """`missing`, `claimed`, or the cell's state where there are results."""
-    note: str = ""
 
 
 @dataclass(frozen=True)

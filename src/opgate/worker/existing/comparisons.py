@@ -7,6 +7,7 @@ import functools
 import importlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from resource import RUSAGE_CHILDREN, getrusage
 from typing import Any
 
 from opgate.model import Cell, Evidence
@@ -28,6 +29,11 @@ HELPERS = {
 }
 
 
+def _children_work() -> int:
+    """Return a number that grows whenever this process has waited for a child. It starts at 0 after a fork."""
+    return getrusage(RUSAGE_CHILDREN).ru_minflt
+
+
 class Watch:
     """The witness of one test at a time, which sees nothing inside comparison helpers."""
 
@@ -36,6 +42,8 @@ class Watch:
         self._backend = backend
         self._seen: set[Sighting] = set()
         self._shared: set[Cell] = set()
+        self._shares_process = False
+        self._work_before = 0
         self._aim: Cell | None = None
         self._probe: Probe | None = None
         self._inside = False
@@ -52,6 +60,7 @@ class Watch:
     def begin(self, aim: Cell | None, probe: Probe | None = None) -> None:
         """Start watching a run of a test. With a probe, one output of one kernel is wrong in that run."""
         self._seen = set()
+        self._work_before = _children_work()
         self._aim = aim
         self._probe = probe
         self._tolerances = Tolerances()
@@ -70,6 +79,7 @@ class Watch:
         return replace(
             evidence,
             shared=tuple(sorted(self._shared.difference(evidence.entered or ()))),
+            ran_process=self._shares_process or _children_work() != self._work_before,
             atol=spell(self._tolerances.atol),
             rtol=spell(self._tolerances.rtol),
             checks=str(self._recorder.end()),
@@ -77,6 +87,7 @@ class Watch:
 
     def share_all_so_far(self) -> None:
         """Note that any test may depend on the kernels that have run outside a test, as for an import."""
+        self._shares_process |= _children_work() > 0
         if self._witness:
             self._shared.update(sighting.cell for sighting in self._witness.look())
 
@@ -85,9 +96,11 @@ class Watch:
         """Note that later tests may depend on the kernels that run in a block, as for a shared fixture."""
         before = self._seen | (self._witness.look() if self._witness else set())
         self._seen = set()
+        work_before = _children_work()
         try:
             yield
         finally:
+            self._shares_process |= _children_work() != work_before
             self._seen |= self._witness.look() if self._witness else set()
             self._shared.update(sighting.cell for sighting in self._seen)
             self._seen |= before

@@ -21,6 +21,8 @@ FUNCTIONS = {
     "arange_tensor": "arange",
     "assign_value": "assign_value_",
     "determinant": "det",
+    "split_strided": "split",
+    "split_with_num_strided": "split_with_num",
     "graph_reindex": "reindex_graph",
     "hard_shrink": "hardshrink",
     "sequence_mask_scalar": "sequence_mask",
@@ -109,6 +111,11 @@ class PaddleReplayer(Replayer):
         if TAKES_PLACE.fullmatch(call.op):
             arguments = [*arguments, self.device(module)]
         return getattr(module._C_ops, _function_name(call.op) or call.op)(*arguments)
+
+    def gradients(self, module: Any, outputs: list[Any], inputs: list[Any]) -> list[Any]:
+        # The outputs themselves flow in, or a linear op's gradient would not depend on its inputs.
+        found = module.grad(outputs, inputs, outputs, create_graph=True)
+        return [found[position] for position in range(len(inputs))]
 
     def device(self, module: Any) -> Any:
         return module.framework._current_expected_place()

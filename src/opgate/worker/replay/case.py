@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -82,7 +82,7 @@ class Replay:
     def case(self, replayer: Replayer, compute: DType, shift: float = 0) -> RecordedCase:
         """Return the case for a runner, in the replay's dtype or a wider one. `shift` moves each float a little."""
 
-        def binding(module: Any, /, *inputs: Any, **_: Any) -> list[Any]:
+        def binding(module: Any, /, *inputs: Any, **attributes: Any) -> list[Any]:
             tensors = list(inputs)
             for position, operand in enumerate(self.subject.tensors):
                 if self._is_view(operand):
@@ -91,7 +91,10 @@ class Replay:
             if shift > 0 and self.dtype.is_float:  # a kernel may round a number to its dtype
                 recorded = [_rounded(argument, self.dtype) for argument in recorded]
             arguments = self._built(recorded, replayer, module, tensors, compute)
-            return self.outputs.pick(replayer.apply(module, self.subject, arguments, compute))
+            outputs = self.outputs.pick(replayer.apply(module, self.subject, arguments, compute))
+            for _ in range(self.call.order - 1):  # the runner takes the last gradient
+                outputs = replayer.gradients(module, outputs, [inputs[position] for position in self.call.wanted])
+            return outputs
 
         is_strided = any(self._is_view(operand) for operand in self.subject.tensors)
         attributes = dict(replayer.attributes(self.subject))
@@ -133,11 +136,13 @@ class Replay:
     @cached_property
     def cotangents(self) -> list[Values]:
         """Return the gradient that flows into each output."""
+        targets = [self.subject.outputs[position][index] for position, index in self.outputs.places]
+        if self.call.order > 1:
+            targets = [self.subject.tensors[position] for position in self.call.wanted]
         cotangents = []
-        for number, (position, index) in enumerate(self.outputs.places):
-            output = self.subject.outputs[position][index]
+        for number, output in enumerate(targets):
             assert output
-            operand = replace(output, statistics=COTANGENT)
+            operand = Operand(output.dtype, output.shape, statistics=COTANGENT)
             cotangents.append(values_of(operand, self.converted(output.dtype), self._seed(-1 - number), False, False))
         return cotangents
 

@@ -60,6 +60,10 @@ class Replayer(ABC):
     def fp32_tensors(self, call: Call) -> Collection[int]:
         """Return the positions of the tensors that are fp32 when the call is in a 16-bit float."""
 
+    def gradients(self, module: Any, outputs: list[Any], inputs: list[Any]) -> list[Any]:
+        """Return gradients that can be differentiated again. Only a call that has a `forward` call needs this."""
+        raise NotImplementedError
+
     def attributes(self, call: Call) -> Mapping[str, Any]:
         """Return those of a call's arguments that have names, for a runner that chooses its modes by them."""
         return {}

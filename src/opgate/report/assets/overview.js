@@ -1,0 +1,82 @@
+// The verdict, the run, the backends, and the workloads and failure rates of a run that has them.
+function showVerdict() {
+  Object.assign($("#verdict"), { className: gate.verdict, textContent: gate.verdict.toUpperCase() });
+  $("#why").textContent = why;
+  const scopes = { full: "A full run", partial: "A partial run, to which no coverage floor applies" };
+  const origin = gate.origin || {};
+  $("#run").textContent = present([
+    gate.rehearsal ? "A rehearsal of a card's tests on the CPU" : scopes[gate.scope],
+    gate.time && `began ${shortTime(gate.time)}`,
+    origin.commit && `commit ${shortCommit(origin.commit)}${origin.changes ? " with uncommitted changes" : ""}`,
+    gate.changed_since && `selected by the changes since ${shortCommit(gate.changed_since)}`,
+    gate.baseline && `compared with the baseline ${gate.baseline}`,
+  ]).join(" · ");
+  const { tests, passed, failed, errors, skipped } = gate.totals;
+  $("#tests").textContent = `Of ${plural(tests, "test")}, ` + present([
+    `${number(passed)} passed`,
+    failed && `${number(failed)} failed a check`,
+    errors && `${number(errors)} crashed, hung or raised`,
+    skipped && `${number(skipped)} were skipped`,
+  ]).join(", ") + ".";
+}
+
+function coverageBar(report) {
+  const parts = { proven: report.proven, reached: report.reached, faulty: report.failed + report.fallback };
+  return make("div", { className: "bar" }, Object.entries(parts).map(([className, count]) => {
+    const part = make("span", { className });
+    part.style.width = `${(100 * count) / (report.claimed || 1)}%`;
+    return part;
+  }));
+}
+
+function showBackend([backend, report]) {
+  if (report.claimed === null) {
+    return make("div", { className: "backend" }, line(bold(backend)), make("p", { className: "soft wide" }, aboutBackends[backend]));
+  }
+  const link = (show, count, words) => count && linkTo({ backend, show }, `${number(count)} ${words}`);
+  const coverage = report.coverage === null ? "not measured" : percent(report.coverage);
+  const floor = report.floor ? `; it must be at least ${report.floor}%` : "";
+  return make("div", { className: "backend" }, line(bold(backend)), coverageBar(report), make("div", {},
+    line(bold(`${number(report.proven)} of ${plural(report.claimed, "cell")} proven`), ` (coverage ${coverage}${floor})`),
+    make("div", { className: "links" },
+      link("ordinary", report.ordinary, "faulty on ordinary input"),
+      link("edge", report.edge, "faulty only at an edge"),
+      ["fallback", "not_run", "reached", "untested", "unsupported"].map((each) => link(each, report[each], STATES[each].name)),
+      report.excluded && make("span", { className: "soft" }, `${number(report.excluded)} left out by the pipeline or a filter`)),
+    softLine(aboutBackends[backend])));
+}
+
+function showWorkload({ name, backend, needs }) {
+  const counts = [...groupBy(needs, (need) => need.status)].map(([status, group]) => `${group.length} ${status}`);
+  const row = (need) => line(
+    tag(need.status, STATES[need.status]?.name || need.status), cellLink(`${backend}/${need.op}/${need.dtype}`),
+    make("span", { className: "soft" }, `${plural(need.calls, "call")} ${need.note}`));
+  const summary = [bold(`${name} on ${backend}`), ` needs ${plural(needs.length, "kernel")}: ${counts.join(", ")}`];
+  return folded(summary, () => cutList(needs, row, 15, "rows"), gate.workloads.length === 1);
+}
+
+function showRepeat(repeat) {
+  return line(tag(repeat.failed ? "failed" : "proven", `${Math.round(100 * repeat.rate)}%`),
+    `${repeat.test} failed in ${repeat.failed} of ${plural(repeat.runs, "round")} of ${repeat.session}`);
+}
+
+function showOverview() {
+  showVerdict();
+  const backends = Object.entries(gate.backends);
+  if (backends.length) fillSection("backends", backends.map(showBackend));
+  if (gate.workloads.length) fillSection("workloads", gate.workloads.map(showWorkload));
+  if (gate.repeats.length) fillSection("repeats", cutList(gate.repeats, showRepeat, 10, "rows"));
+}
+
+function showContents() {
+  for (const section of document.querySelectorAll("section:not([hidden])")) {
+    const link = make("a", { href: `#${section.id}` }, section.querySelector("h2").textContent);
+    link.onclick = (event) => {
+      event.preventDefault(); // the address keeps the map's view
+      section.tabIndex = -1;
+      section.focus({ preventScroll: true });
+      section.scrollIntoView();
+    };
+    $("#contents").append(link);
+  }
+}

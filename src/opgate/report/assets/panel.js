@@ -1,0 +1,57 @@
+// The evidence for one cell.
+const LISTED_TESTS = 10; // the gate keeps no more
+const findingsByCell = groupBy([...faults.flatMap((fault) => fault.findings), ...gate.findings], (each) => each.cell);
+
+function whyOnlyReached(cell) {
+  const reasons = [];
+  if (cell.survives.length) {
+    const ways = cell.survives.map((corruption) => CORRUPTIONS[corruption]).join(", or ");
+    reasons.push(`No test notices when its output ${cell.open_outputs.join(", ")} is ${ways}.`);
+  }
+  if (cell.tighten) reasons.push(`The test to tighten is ${cell.tighten}.`);
+  if (cell.composite) reasons.push("It only passes its work on to other kernels, which earn the proof.");
+  if (cell.relies_on.length) reasons.push(`Its replays are compared with ${cell.relies_on.join(", ")}, which no other test proves.`);
+  if (!reasons.length) reasons.push("Tests entered it on their way, and none was run again with its output made wrong.");
+  return line(bold("Why it is not proven: "), reasons.join(" "));
+}
+
+function testList(title, tests) {
+  if (!tests.length) return null;
+  const cut = tests.length >= LISTED_TESTS ? ` (the first ${LISTED_TESTS})` : "";
+  return folded(title + cut, () => make("pre", {}, tests.join("\n")), true);
+}
+
+function cellFacts(cell) {
+  const cases = cell.cases.failed + cell.cases.passed;
+  const findings = findingsByCell.get(nameOf(cell)) || [];
+  const failures = findings.filter((finding) => finding.failure);
+  const implementations = Object.entries(cell.implementations).map(([name, state]) => `${name}: ${state}`);
+  return [
+    line(tag(classOf(cell), stateInWords(cell)), ` ${STATES[cell.state].meaning}.`),
+    cases && line(bold(`${number(cell.cases.failed)} of ${plural(cases, "case")} failed.`)),
+    cell.state === "reached" && whyOnlyReached(cell),
+    cell.state === "untested" && line("Add a catalog entry, a recorded call or a test for it."),
+    implementations.length && softLine(`Its implementations: ${implementations.join(", ")}`),
+    cell.unregistered.length && softLine(`Forms that the device lacks: ${cell.unregistered.join(", ")}`),
+    cutList(findings, (finding) => showFinding(finding), 3),
+    failures.length < cell.cases.failed && softLine("The gate lists only some of this cell's failures. junit.xml has all."),
+    isFaulty(cell) ? testList("Tests that entered it and passed", cell.passing) : testList("Its tests", cell.tests),
+    !failures.length && cell.reproduce && command(cell.reproduce),
+  ];
+}
+
+function showPanel(name) {
+  const cell = cellsByName.get(name);
+  const panel = $("#detail");
+  panel.classList.toggle("open", Boolean(name));
+  const close = make("button", { id: "close", type: "button", onclick: closePanel }, "Close");
+  let content = [softLine("Choose a cell to see its evidence.")];
+  if (name) content = [close, make("h3", {}, name), cell ? cellFacts(cell) : line("This run has no such cell.")];
+  panel.replaceChildren(...present(content));
+  panel.scrollTop = 0;
+}
+
+function closePanel() {
+  goTo({ ...readView(), cell: "" });
+  tabStop?.focus();
+}

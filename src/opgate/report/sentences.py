@@ -1,0 +1,95 @@
+"""The sentences that the terminal, the summary and the page share."""
+
+from collections import Counter
+
+from opgate.gate.verdict import BackendReport, Judgement, State, Verdict
+from opgate.model import FindingKind
+from opgate.report.faults import faults_of, is_failure
+from opgate.report.text import counts, percent, plural
+
+
+def why(judgement: Judgement) -> str:
+    """Return one sentence on why the verdict is what it is."""
+    if judgement.verdict is Verdict.PASS:
+        return _why_it_passes(judgement)
+    deciding = [finding for finding in judgement.findings if finding.verdict is judgement.verdict]
+    failures = list(filter(is_failure, deciding))
+    others = [finding for finding in deciding if not is_failure(finding)]
+    if failures:
+        faults = plural(len(faults_of(failures)), "fault")
+        excuse = "neither a waiver nor the baseline" if judgement.baseline else "no waiver"
+        text = f"The tests show {faults} that {excuse} excuses"
+    else:
+        lead = "A rule is broken" if judgement.verdict is Verdict.FAIL else "Something is missing"
+        first, *others = others
+        text = f"{lead}: {first.message.splitlines()[0].partition('; ')[0]}"
+    if others:
+        text += f", besides {plural(len(others), 'other reason')}"
+    return f"{text}."
+
+
+def _why_it_passes(judgement: Judgement) -> str:
+    totals = judgement.totals
+    if not totals.executed:
+        return "Nothing had to run."
+    excused = list(filter(is_failure, judgement.findings))
+    text = f"Nothing blocks: {plural(totals.passed, 'test')} passed, and none failed"
+    if excused:
+        excuses = " or ".join(sorted({"a waiver" if finding.waiver else "the baseline" for finding in excused}))
+        known = plural(len(faults_of(excused)), "known fault")
+        text = f"Nothing blocks: the tests that went wrong show {known}, and {excuses} excuses each"
+    if judgement.rehearsal:
+        return f"{text}; this was a rehearsal on the CPU, which proves no cell."
+    return f"{text}." if judgement.scope == "full" else f"{text}; only a part of the pipeline was judged."
+
+
+def tests(judgement: Judgement) -> str:
+    """Return the counts of a run's tests in words, and the reason if the run passes in spite of failures."""
+    text = counts(judgement.totals)
+    has_failures = judgement.totals.failed + judgement.totals.errors > 0
+    if judgement.verdict is Verdict.PASS and has_failures:
+        text += "; each failure is waived"
+        if judgement.baseline:
+            text += " or old"
+    return text
+
+
+def figures(report: BackendReport) -> str:
+    """Return a backend's coverage, and the number of cells in each state, as one line."""
+    text = f"{report.proven} of {report.claimed}"
+    text += " declared claims" if report.declared else " cells"
+    text += f" proven ({_coverage(report)})"
+    for state in State:
+        if state in (State.PROVEN, State.UNSUPPORTED):
+            continue
+        count = getattr(report, state.value)
+        if count:
+            text += f", {count} {state}"
+    if report.ordinary or report.edge:
+        text += f"; faults: {report.ordinary} on ordinary input, {report.edge} only at an edge"
+    return f"{text}; {report.waived} waived, {report.unsupported} unsupported, {report.excluded} excluded"
+
+
+def _coverage(report: BackendReport) -> str:
+    text = "no coverage" if report.coverage is None else percent(report.coverage)
+    if report.floor:
+        text += f", floor {report.floor:g}%"
+    return text
+
+
+def platform(report: BackendReport) -> str:
+    """Return the build and the devices that a backend ran on."""
+    descriptions = []
+    for model, count in Counter(f"{device.model} ({device.arch})" for device in report.devices).items():
+        descriptions.append(model if count == 1 else f"{count} x {model}")
+    return f"{report.build} on {', '.join(descriptions)}"
+
+
+def why_no_figures(name: str, judgement: Judgement) -> str:
+    """Return why a backend has no coverage."""
+    for finding in judgement.findings:
+        if finding.kind in (FindingKind.ABSENT, FindingKind.UNUSABLE) and finding.message.startswith(f"{name} is "):
+            return finding.message.removeprefix(f"{name} is ")
+    if judgement.rehearsal:
+        return "rehearsed on the CPU, which proves no cell"
+    return "its claims are not known" if judgement.backends[name].build else "it has no results"
