@@ -35,7 +35,7 @@ if os.environ.get("ZEROS_FROM"):
     witness.corrupt = lambda cell: None
 """
 
-QUICK_FILES = 36
+QUICK_FILES = 48
 
 source = Path(sys.argv[1]).absolute()
 os.environ["OPGATE_SOURCE"] = str(source)
@@ -92,7 +92,7 @@ with TemporaryDirectory() as name:
     print(f"the {QUICK_FILES} quickest files have {len(results)} tests", flush=True)
     passed = {result.test for result in results if result.outcome == "passed"}
     entered = {cell for result in results for cell in result.evidence.entered or () if cell.backend == "onednn"}
-    for cell in random.Random(0).sample(sorted(entered), int(sys.argv[2]) if sys.argv[2:] else 20):
+    for cell in random.Random(0).sample(sorted(entered), min(int(sys.argv[2]) if sys.argv[2:] else 20, len(entered))):
         corrupted, _ = run(pipeline, folder / "zeros", env={"ZEROS_FROM": str(cell)})
         failing = {result.test for result in corrupted if result.failed} & passed
         is_selected = would_run(pipeline, folder / "full", cell)

@@ -1,8 +1,6 @@
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
+from opgate.model import Failure, FailureKind
 from synthetic import Results, result
 
 NASTY = "</script><img src=x onerror=document.title='owned'> **bold** `tick` [a](b)\n::error::owned \x1b[31m"
@@ -10,7 +8,7 @@ NASTY = "</script><img src=x onerror=document.title='owned'> **bold** `tick` [a]
 
 @pytest.fixture
 def hostile(project):
-    claims = {f"op{n}": ("fp32", "bf16") for n in range(10_000)}
+    claims = {f"op{n}": ("fp32", "bf16") for n in (7, 9999)}
     results = Results(project, {"cpu": {"dtypes": ["fp32", "bf16"]}})
     failure = result("failed", "cpu/op9999/fp32", f"suite::{NASTY}", message=NASTY, detail=NASTY)
     results.session("cpu_fp32", failure, result("proven", "cpu/op7/fp32"), claims=claims)
@@ -28,28 +26,29 @@ def test_the_terminal_and_the_summary_keep_text_as_text(project, hostile):
     assert "<img" not in "".join(summary.split("``")[::2])
 
 
-def test_the_page_with_20000_cells(project, hostile):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page()
-        requests = []
-        errors = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", errors.append)
-        page.goto((project.out / "report.html").as_uri())
-        assert "20000 cells" in page.inner_text("#count")
-        assert page.locator("tbody tr").count() < 1000
+def test_a_passing_run_is_short_however_much_is_waived_and_v_lists_all(project):
+    ops = [f"op{n}" for n in range(300)]
+    waivers = [{"op": op, "fails": "mismatch", "reason": f"{op} is wrong", "build": "3.3.1"} for op in ops[:100]]
+    results = Results(project, {"cpu": {"dtypes": ["fp32"]}, "card": {"dtypes": ["fp32"]}}, waivers=waivers)
+    failed = [result("failed", f"cpu/{op}/fp32") for op in ops[:100]]
+    weak = [result("reached", f"cpu/{op}/fp32", weak="zeros would pass") for op in ops[100:]]
+    results.session("cpu_fp32", *failed, *weak, claims=dict.fromkeys(ops, ("fp32",)))
+    ran = project.opgate("gate")
+    assert ran.code == 0
+    assert len(ran.out.splitlines()) < 15
+    assert "and 95 more known faults" in ran.out
+    assert "card: absent" in ran.out
+    verbose = project.opgate("gate", "-v").out
+    assert "op99 is wrong" in verbose
+    assert "~ reached" in verbose
 
-        page.click("tbody tr:first-child button.failed")
-        assert NASTY.split("\n")[0] in page.inner_text("#detail")
-        assert "opgate run cpu_fp32 --test" in page.inner_text("#detail .command")
-        page.uncheck("#states [value=untested]")
-        assert page.locator("tbody button").all_inner_texts() == ["✗", "✓", "✓"]
-        page.fill("#search", "OP7")
-        page.select_option("#dtype", "bf16")
-        page.click("tbody button")
-        assert "cpu/op7/bf16: proven" in page.inner_text("#detail")
-        assert page.title() == "opgate report"
-        assert page.locator("img").count() == 0
-        assert errors == []
-        assert len(requests) == 1
+
+def test_a_failing_run_leads_with_its_worst_fault_and_groups_the_dtypes(project):
+    crash = Failure(FailureKind.CRASH, "killed by SIGSEGV")
+    results = Results(project, {"cpu": {"dtypes": ["fp32", "bf16"]}})
+    results.session("cpu_fp32", result("failed", "cpu/relu/fp32", edge=True, failure=crash), result("failed"))
+    results.session("cpu_bf16", result("failed", "cpu/add/bf16"))
+    out = project.opgate("gate").out
+    assert out.strip().startswith("FAILURE cpu/add/")
+    assert [line.split()[1].split("/")[1] for line in out.splitlines() if line.startswith("FAILURE")] == ["add", "relu"]
+    assert "1 more like it, in bf16, fp32" in out

@@ -1,0 +1,218 @@
+"""The page, in Chromium in light colours and in Firefox in dark ones."""
+
+import shlex
+import shutil
+from dataclasses import replace
+
+import pytest
+from selenium.webdriver import Keys
+
+from browsers import PHONE, Browser
+from harness import Project
+from opgate.model import Cell, DType, Failure, FailureKind
+from opgate.model.proof import Corruption, Output, Trial
+from opgate.model.speed import Speed
+from opgate.model.trace import Demand
+from opgate.results.manifest import Selection
+from opgate.results.plan import Change
+from synthetic import CARD, Results, result
+
+NASTY = "</script><img src=x onerror=document.title='owned'>"
+DTYPES = ["fp64", "fp32", "fp16", "bf16", "int64", "int32", "int16", "int8"]
+CLAIMS = {f"op{number:03}": tuple(DTYPES) for number in range(300)} | {"add": ("fp32", "bf16"), "add_grad": ("fp32",)}
+WAIVER = {"op": "op00?", "fails": "mismatch", "reason": "It forgets NaN.", "until": "2999-01-01", "owner": "kernels"}
+BACKENDS = {"cpu": {"dtypes": DTYPES}, "card": {"dtypes": ["fp32"]}}
+
+
+def gate(project, *extra, day=1, flags=(), sessions=DTYPES, **values):
+    """Gate a run in which `add` is proven and `op001` has a waived fault at an edge, and some `extra` results."""
+    results = Results(project, BACKENDS, waivers=[WAIVER], history="history.db")
+    card = replace(CARD, dtypes=tuple(map(DType, DTYPES)))
+    tried = Trial(Cell.parse("cpu/op010/fp32"), Output(), (Corruption.ZEROS,), (Corruption.SCALED,))
+    of_fp32 = [
+        result("proven"),
+        *(result("proven", "cpu/op001/fp32", f"suite::good{number}") for number in range(13)),
+        result("failed", "cpu/op001/fp32", edge=True),
+        result("reached", "cpu/op010/fp32", trials=(tried,)),
+        result("reached", test="speed::add", speed=Speed(1 + day / 100, 0.9, 1.08, 0.001, "paddle 3.2.2")),
+        *extra,
+    ]
+    workloads = {"model.trace": [Demand("add", DType.FP32, 7, False), Demand("conv2d", DType.FP32, 2, False)]}
+    values |= {
+        "claims": CLAIMS,
+        "devices": (card,),
+        "workloads": workloads,
+        "started": f"2030-01-{day:02}T01:00:00+00:00",
+    }
+    for dtype in sessions:
+        results.session(
+            f"cpu_{dtype}", *of_fp32 if dtype == "fp32" else [result("proven", f"cpu/op020/{dtype}")], **values
+        )
+    return project.opgate("gate", *flags)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """The result folder of each kind of run."""
+    kinds = ("passing", "failing", "incomplete", "pull request")
+    projects = {kind: Project(tmp_path_factory.mktemp("page") / "project") for kind in kinds}
+    for day in (1, 4):
+        assert gate(projects["passing"], day=day).code == 0
+    crash = {"message": NASTY, "detail": NASTY, "failure": Failure(FailureKind.CRASH, "killed by SIGSEGV")}
+    wrong = result("failed", "cpu/add_grad/fp32", f"suite::{NASTY}", **crash)
+    assert gate(projects["failing"], wrong).code == 1
+    assert gate(projects["incomplete"], sessions=DTYPES[1:]).code == 3
+    shutil.copy(projects["passing"].out / "gate.json", projects["pull request"].path / "main.json")
+    change = {"change": Change("b" * 40, False, False, (), ()), "selection": Selection(cells=(wrong.aim,))}
+    flags = ["--partial", "--baseline", "main.json"]
+    assert gate(projects["pull request"], wrong, day=5, flags=flags, sessions=["fp32"], **change).code == 1
+    return {kind: project.out for kind, project in projects.items()}
+
+
+@pytest.fixture(scope="module")
+def rehearsal(tmp_path_factory, paddle):
+    project = Project(tmp_path_factory.mktemp("page") / "project")
+    project.pipeline({"cpu": {"dtypes": ["fp32"], "python": paddle}, "xpu": {"dtypes": ["fp32"]}})
+    assert project.opgate("run", "xpu", "--rehearse", "--op", "shuffle_channel_grad").code == 1
+    return project
+
+
+@pytest.fixture(scope="module", params=[("chromium", False), ("firefox", True)], ids=["chromium", "firefox"])
+def page(request):
+    browser = Browser(*request.param)
+    yield browser
+    browser.driver.quit()
+
+
+@pytest.mark.parametrize(
+    ("kind", "sentence", "run"),
+    [
+        ("passing", "PASS Nothing blocks: the tests that went wrong show 1 known fault", "began 2030-01-04 01:00 UTC"),
+        ("failing", "FAIL The tests show 1 fault that no waiver excuses.", "commit cccccccccc"),
+        ("incomplete", "INCOMPLETE Something is missing: cpu_fp64 has no results.", "A full run"),
+        ("pull request", "that neither a waiver nor the baseline excuses", "changes since bbbbbbbbbb"),
+    ],
+)
+def test_the_page_opens_with_why_and_is_accessible(page, runs, kind, sentence, run):
+    page.open(runs[kind], "#cell=cpu/op001/fp32&search=op00")
+    assert sentence in page.text("h1")
+    assert run in page.text("#run")
+    assert "paddle 3.3.1 (aaaaaaaaaaaa) on Synthetic" in page.text("#backends")
+    assert kind == "pull request" or "card\nabsent" in page.text("#backends")
+    assert bool(page.text("#blocking")) == (kind != "passing")
+    assert page.serious_violations() == []
+
+
+def test_a_rehearsal_says_so_and_its_copied_command_runs(page, rehearsal):
+    page.open(rehearsal.out / "rehearsal")
+    assert "A rehearsal" in page.text("#run")
+    assert page.serious_violations() == []
+    page.one("#blocking .command button").click()
+    page.wait_for(lambda: page.text("#blocking .command button") == "Copied")
+    page.script("document.body.prepend(document.createElement('textarea'))")
+    page.one("textarea").send_keys(Keys.CONTROL, "v")
+    again = rehearsal.run(*shlex.split(page.one("textarea").get_property("value")))
+    assert again.code == 1
+    assert "0 passed, 1 failed" in again.out
+
+
+def test_a_fault_has_its_cells_waiver_and_age_beside_trends_speed_and_needs(page, runs):
+    page.open(runs["passing"])
+    page.one("#known summary").click()
+    page.wait_for(lambda: "Owner" in page.text("#known"))
+    for words in (
+        "Only at an edge",
+        "since 2030-01-01 (3 days",
+        "pipelines/waivers.yaml, for op00?",
+        "after 2999-01-01",
+    ):
+        assert words in page.text("#known")
+    assert len(page.all("#trends svg")) == 2
+    assert "1.04 (0.90 to 1.08)" in page.text("#speed")
+    assert "needs 2 kernels: 1 missing, 1 proven" in page.text("#workloads")
+
+    page.one("#known .links a").click()
+    page.wait_for(lambda: "1 of 14 cases failed" in page.text("#detail"))
+    assert "passed (the first 10)" in page.text("#detail")
+    assert page.is_in_view("#detail h3")
+
+
+def test_marks_tell_faults_apart_and_text_stays_text(page, runs):
+    page.open(runs["failing"], "#cell=cpu/add_grad/fp32")
+    assert [page.cells[f"cpu/{op}/fp32"] for op in ("add_grad", "op001", "op010", "add")] == ["✗!", "(△)", "~", "✓"]
+    assert NASTY in page.text("#detail")
+    assert (page.driver.title, page.all("img")) == ("opgate report", [])
+    page.one("[value='cpu/op010/fp32']").click()
+    assert "Why it is not proven: No test notices when its output 0 is a few percent off" in page.text("#detail")
+
+
+@pytest.mark.parametrize(
+    ("search", "cells"),
+    [
+        ("cpu/add/bf16", {"cpu/add/bf16"}),
+        ("ADD", {"cpu/add/fp32", "cpu/add/bf16", "cpu/add_grad/fp32"}),
+        ("*_grad", {"cpu/add_grad/fp32"}),
+        ("c?u/add/*", {"cpu/add/fp32", "cpu/add/bf16"}),
+        ("cpu add fp32", {"cpu/add/fp32"}),
+        ("a[(", set()),
+    ],
+)
+def test_search_takes_printed_names_and_globs(page, runs, search, cells):
+    page.open(runs["failing"])
+    page.one("#search").send_keys(search)
+    assert set(page.cells) == cells
+
+
+def test_the_address_holds_the_view_through_back_and_reload(page, runs):
+    page.open(runs["failing"])
+    page.one("#search").send_keys("op0")
+    page.one("#states [value=edge]").click()
+    page.one("tbody button").click()
+    page.driver.refresh()
+    assert list(page.cells) == ["cpu/op001/fp32"]
+    assert "1 of 14" in page.text("#detail")
+
+    page.one("#reset").click()
+    assert page.text("#detail") == "Choose a cell to see its evidence."
+    for _ in range(3):
+        page.driver.back()
+    page.wait_for(lambda: len(page.cells) == 800)
+    assert page.one("#search").get_property("value") == "op0"
+    assert page.all("#states [aria-pressed=true]") == []
+    page.script("document.querySelector('#map').scrollTop = 500")
+    page.one("#states [value=untested]").click()
+    assert page.one("#map").get_property("scrollTop") == 0
+
+
+def test_the_map_is_one_tab_stop_in_which_arrows_move(page, runs):
+    page.open(runs["failing"])
+    page.all("#states button")[-1].send_keys(Keys.TAB)
+    assert page.focused.get_property("value") == "cpu/add_grad/fp32"
+    page.press(Keys.DOWN, Keys.RIGHT, Keys.ENTER)
+    assert page.text("#detail h3") == "cpu/op001/fp16"
+    page.press(*[Keys.PAGE_DOWN] * 20, Keys.END)
+    assert page.focused.get_property("value") == "cpu/op299/int8"
+    page.press(Keys.TAB)
+    assert page.focused.get_attribute("id") == "detail"
+
+
+def test_on_a_phone_the_names_stay_and_a_tapped_cells_evidence_appears(page, runs):
+    page.open(runs["failing"], "#search=op00", PHONE)
+    assert page.script("return document.documentElement.scrollWidth <= innerWidth")
+    page.script("document.querySelector('#map').scrollIntoView(); document.querySelector('#map').scrollLeft = 999")
+    page.one("[value='cpu/op001/int8']").click()
+    assert page.is_in_view("tbody th")
+    assert page.is_in_view("#detail h3")
+    page.one("#close").click()
+    assert not page.one("#detail").is_displayed()
+
+
+@pytest.mark.parametrize(("name", "dark"), [("chromium", True), ("firefox", False)])
+def test_the_other_colours_are_accessible_too(runs, name, dark):
+    page = Browser(name, dark)
+    try:
+        page.open(runs["failing"], "#cell=cpu/op001/fp32&search=*0")
+        assert page.script("return matchMedia('(prefers-color-scheme: dark)').matches") == dark
+        assert page.serious_violations() == []
+    finally:
+        page.driver.quit()
