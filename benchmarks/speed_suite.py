@@ -1,8 +1,8 @@
 """How often the speed suite calls a build slower than itself, and how often it catches a kernel that is 30% slower.
 
-    speed_suite.py FRAMEWORK PYTHON [RUNS]
+    speed_suite.py FRAMEWORK PYTHON [RUNS [RUNS_AGAINST_ITSELF]]
 
-A build is held against itself RUNS times alone, and RUNS times with a busy neighbour on each core but one.
+A build is held against itself alone, and then with a busy neighbour on each core but one.
 """
 
 import json
@@ -44,6 +44,7 @@ NEIGHBOUR = "while True: bytes(bytearray(1 << 24))"
 
 framework, python = sys.argv[1:3]
 runs = int(sys.argv[3]) if sys.argv[3:] else 10
+own_runs = int(sys.argv[4]) if sys.argv[4:] else runs
 
 
 def statuses(folder, ops, site):
@@ -65,11 +66,11 @@ with TemporaryDirectory() as name:
     for label, neighbours in (("alone", 0), ("with a busy neighbour", max(os.cpu_count() - 1, 1))):
         busy = [subprocess.Popen([sys.executable, "-c", NEIGHBOUR]) for _ in range(neighbours)]
         try:
-            counts = Counter(each for _ in range(runs) for each in statuses(folder, OPS[framework].split(), ""))
+            counts = Counter(each for _ in range(own_runs) for each in statuses(folder, OPS[framework].split(), ""))
         finally:
             for process in busy:
                 process.kill()
-        print(f"against itself, {label}, in {runs} runs: {dict(counts)}", flush=True)
+        print(f"against itself, {label}, in {own_runs} runs: {dict(counts)}", flush=True)
     (folder / "site").mkdir()
     (folder / "site/sitecustomize.py").write_text(SLOWED.format(framework=framework) + PLANTED[framework])
     counts = Counter(each for _ in range(runs) for each in statuses(folder, ["gelu"], folder / "site"))

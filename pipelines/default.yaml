@@ -20,5 +20,5 @@ suites:
   catalog: {kind: catalog}
 gate:
   require: [cpu]
-  coverage: {cpu: 26, onednn: 40}
+  coverage: {cpu: 45, onednn: 40}
 waivers: waivers.yaml

@@ -33,7 +33,7 @@ function cellFacts(cell) {
     cell.state === "untested" && line("Add a catalog entry, a recorded call or a test for it."),
     implementations.length && softLine(`Its implementations: ${implementations.join(", ")}`),
     cell.unregistered.length && softLine(`Forms that the device lacks: ${cell.unregistered.join(", ")}`),
-    cutList(findings, (finding) => showFinding(finding), 3),
+    cutList(findings, (finding) => showFinding(finding), 1),
     failures.length < cell.cases.failed && softLine("The gate lists only some of this cell's failures. junit.xml has all."),
     isFaulty(cell) ? testList("Tests that entered it and passed", cell.passing) : testList("Its tests", cell.tests),
     !failures.length && cell.reproduce && command(cell.reproduce),
