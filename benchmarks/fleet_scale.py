@@ -30,7 +30,8 @@ def shards():
     compare("the slowest shard", slowest, "the lower bound", max(sum(seconds.values()) / 64, *seconds.values()))
 
 
-def write_results(folder, each_cell):
+def write_results(folder, each_cell, kinds=1):
+    """Write so many results for each cell, with so many `kinds` of evidence among them."""
     backends = "".join(f"  {name}: {{dtypes: [{', '.join(DTYPES)}]}}\n" for name in "abcd")
     (folder / "p.yaml").write_text(f"version: 1\nframework: paddle\nbackends:\n{backends}")
     pipeline = load_pipeline(folder / "p.yaml")
@@ -46,9 +47,12 @@ def write_results(folder, each_cell):
         for op in OPS:
             cell = Cell(session.backend, op, session.dtype)
             tests = {f"catalog::{op}[{cell.dtype}-{n}]": cell for n in range(each_cell)}
-            evidence = Evidence(entered=(cell,), proves=(cell,), mode="eager", tolerance=1e-5, steps=0)
             jobs.append(Job("catalog", op, tests))
-            results += [Result(test, Outcome.PASSED, aim=cell, evidence=evidence) for test in tests]
+            for number, test in enumerate(tests):
+                tolerance = 1e-5 * (1 + number % kinds)
+                keys = {"mode": "eager", "sample": f"sample{number}", "tolerance": tolerance, "steps": 0}
+                evidence = Evidence(entered=(cell,), proves=(cell,), **keys)
+                results.append(Result(test, Outcome.PASSED, aim=cell, evidence=evidence))
         path = folder / "in" / session.name
         write_session(path / files.JUNIT, session.name, results)
         spec = SessionSpec(session=session.name, backend=session.backend, dtype=session.dtype, origin=origin)
@@ -57,12 +61,13 @@ def write_results(folder, each_cell):
 
 
 if len(sys.argv) > 1:  # in a process of its own, whose memory the gate would otherwise inherit
-    write_results(Path(sys.argv[1]), int(sys.argv[2]))
+    write_results(Path(sys.argv[1]), *map(int, sys.argv[2:]))
     sys.exit()
-for each_cell in (10, 40):
+for each_cell, kinds in ((40, 1), (40, 8), (10, 10)):
     with TemporaryDirectory() as name:
-        cost(sys.executable, Path(__file__).absolute(), name, each_cell)
+        cost(sys.executable, Path(__file__).absolute(), name, each_cell, kinds)
         ours = cost(TOOLS / "opgate", "gate", f"{name}/in", "--pipeline", f"{name}/p.yaml", "--out", f"{name}/out")
         floor = cost(sys.executable, "-c", EXPAT, *Path(name).glob("in/*/junit.xml"))
-        compare(f"gate, {25 * each_cell},000 results, {ours.peak_mb:.0f} MB, CPU", ours.cpu, "expat", floor.cpu)
+        what = f"gate, {25 * each_cell},000 results, {each_cell // kinds} alike, {ours.peak_mb:.0f} MB, CPU"
+        compare(what, ours.cpu, "expat", floor.cpu)
 shards()

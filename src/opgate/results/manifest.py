@@ -1,6 +1,7 @@
 """manifest.json: what a session was asked to do, what it ran on, and how it ended."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -217,7 +218,8 @@ class Manifest:
 
     def pattern(self, test: str) -> str:
         """Return what `--test` takes to run a result again. The result of a whole job stands for all its tests."""
-        for job in self.jobs:
-            if job.open and test.startswith(job.suite) and test == job.stand_in + job.suffix:
-                return f"{job.suite}::{job.target}*"
-        return without_round(test)
+        return self._patterns_of_jobs.get(test) or without_round(test)
+
+    @cached_property
+    def _patterns_of_jobs(self) -> dict[str, str]:
+        return {job.stand_in + job.suffix: f"{job.suite}::{job.target}*" for job in self.jobs if job.open}
