@@ -41,6 +41,16 @@ def test_a_file_selects_what_it_touches_and_says_why(repository, file, text, eve
     assert list(ran.json["reasons"]) == [file]
 
 
+def test_a_test_that_imports_a_changed_one_through_a_package_or_a_long_line_is_selected(repository):
+    repository.write("tree/test/util/common.py", "from test_other import *\n")
+    repository.write("tree/test/test_deep.py", "from util.common import *\n")
+    repository.write("tree/test/test_long.py", "import os, \\\n    test_other\n")
+    repository.commit()
+    repository.write("tree/test/test_other.py", "V = 2\n")
+    jobs = repository.opgate("affected", "HEAD", "--json").json["jobs"]
+    assert jobs == [f"unit::test/test_{name}.py" for name in ("deep", "long", "other")]
+
+
 def test_a_change_that_affects_nothing_passes_and_says_so(repository):
     repository.write("tree/docs/guide.md", "words")
     for command in (["ci"], ["run", "xpu"]):

@@ -22,7 +22,7 @@ def test_only_the_tests_that_may_enter_a_changed_kernel_run(project, tree):
         project.write(f"tree/test/test_{name}.py", HEAD + text)
     project.write("tree/test/helper.py", "")
     tree("phi/kernels/cpu/tanh.cc", KERNELS)
-    backends = {"cpu": {"dtypes": ["fp32"], "python": framework_with("paddle", "pytest")}}
+    backends = {"cpu": {"dtypes": ["fp32"], "python": framework_with("paddle", "pytest"), "ops": ["erfinv", "exp"]}}
     suites = {"unit": {"kind": "pytest", "paths": ["test"]}}
     project.pipeline(backends, source="../tree", suites=suites, gate={"evidence": "reached"})
     project.commit()
@@ -65,3 +65,9 @@ def test_a_case_that_is_aimed_elsewhere_and_enters_the_kernel_runs_too(project, 
     project.commit()
     tree("phi/kernels/cpu/tanh.cc", f"// changed\n{KERNELS}")
     assert aims() == {"tanh", "tanh_grad"}
+
+    pipeline = project.path / "pipelines/default.yaml"
+    pipeline.write_text(pipeline.read_text().replace("si?", "sni"))
+    project.commit()
+    project.write("tree/python/sin.py", "# changed")
+    assert "`changes` selects nothing" in project.opgate("ci", "--changed", "HEAD").error

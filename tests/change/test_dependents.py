@@ -25,6 +25,11 @@ def repository(project, tree):
         tree(f"phi/kernels/{folder}/mean.cc", kernel("mean", backend, "Scale<float>();", INCLUDE("scale.h")))
         tree(f"phi/kernels/{folder}/relu.cc", kernel("relu", backend, "// Scale<T>()\n", INCLUDE("scale.h")))
     tree("phi/kernels/onednn/shape.cc", kernel("shape", "OneDNN", "ReluKernel<float, CPUContext>();"))
+    tree("phi/kernels/funcs/utils.h", "void Helper(); void gemm();\n")
+    tree("phi/kernels/funcs/helper.cc", "void Helper() { PadKernel<float>(); }\n")
+    tree("phi/kernels/funcs/blas.cc", "void gemm() {}\n")
+    tree("phi/kernels/cpu/pad.cc", kernel("pad", "CPU"))
+    tree("phi/kernels/cpu/conv.cc", kernel("conv", "CPU", "Helper(); gemm();", INCLUDE("funcs/utils.h")))
     rules = [{"paths": ["python/pool*.py"], "ops": ["pool*"]}, {"paths": ["python/dist/*"], "nothing": True}]
     backends = {name: {"dtypes": ["fp32"]} for name in ("cpu", "onednn", "cuda")}
     project.pipeline(backends, source="../tree", changes=rules, history="history.db")
@@ -39,6 +44,8 @@ def repository(project, tree):
         ("paddle/phi/kernels/onednn/scale.cc", "onednn/mean onednn/scale"),
         ("paddle/phi/kernels/cpu/scale.cc", "cpu/mean cpu/scale"),
         ("paddle/phi/kernels/cpu/relu.cc", "cpu/relu onednn/shape"),
+        ("paddle/phi/kernels/cpu/pad.cc", "cpu/conv cpu/pad"),
+        ("paddle/phi/kernels/funcs/blas.cc", "cpu/conv"),
         ("python/pooling.py", "cpu/pool* cuda/pool* onednn/pool*"),
         ("python/dist/fleet.py", ""),
         ("../pipelines/history.db", ""),

@@ -22,6 +22,9 @@ def test_repeating_gives_each_tests_failure_rate(suite):
     rates = {each["test"].rpartition("::")[2]: (each["failed"], each["runs"]) for each in ran.json["repeats"]}
     assert rates == {"test_sometimes": (4, 12), "test_always": (0, 12)}
     assert "4 of 12" in ran.err
+    assert project.opgate("history", "add", "--db", "h.db").code == 0
+    [flaky] = project.opgate("history", "flaky", "--db", "h.db", "--json").json["tests"]
+    assert (flaky["flips"], flaky["failed"], flaky["runs"]) == (4, 4, 12)
     assert "#" not in ran.findings("failure")[0]["reproduce"]
 
 

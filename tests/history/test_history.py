@@ -27,7 +27,7 @@ def night(project):
         count += 1
         results = Results(project, waivers=list(waivers), history="history.db")
         results.origin = Origin(results.pipeline.digest, f"{count:040}", "")
-        add = result(kind, test="suite::add", failure=WRONG if kind == "failed" else None, **values)
+        add = result(kind, test="suite::add", **{"failure": WRONG if kind == "failed" else None, **values})
         keys = {"started": f"2030-01-{count:02}T01:00:00.000+00:00", "build": Build("paddle", build, build * 64)}
         results.session("cpu_fp32", add, result("proven", "cpu/relu/fp32"), **keys)
         return project.opgate("gate", "--json", *flags)
@@ -52,6 +52,12 @@ def test_a_cell_has_its_first_bad_and_its_last_good_run(project, night):
     assert "did you mean" in project.opgate("history", "cell", "cpu", "ad", "fp32").error
 
 
+def test_another_kind_of_failure_has_an_age_of_its_own(night):
+    night("failed")
+    [finding] = night("failed", failure=Failure(FailureKind.CRASH, "killed by SIGSEGV")).findings("failure")
+    assert finding["since"]["time"].startswith("2030-01-02")
+
+
 def test_a_run_is_added_once_and_a_partial_gate_adds_none(project, night):
     night("failed")
     before = (project.path / "pipelines/history.db").read_bytes()
@@ -71,6 +77,7 @@ def test_the_flakiest_test_is_quarantined_and_its_healing_shows(project, night):
 
     waivers = yaml.safe_load(project.opgate("waive", "--flaky", "3", "--reason", "flaky").out)
     assert night("failed", waivers=waivers).code == 0
+    assert project.opgate("waive", "--flaky", "3", "--reason", "again").out == ""
     assert not ask(project, "waivers")["waivers"][0]["stopped"]
     night("proven", waivers=waivers)
     [age] = ask(project, "waivers")["waivers"]

@@ -20,6 +20,7 @@ from opgate.model import FindingKind, Result, UsageError
 from opgate.model.job import without_round
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.waiver_index import Subject, WaiverIndex
 from opgate.pipeline.waivers import load_waivers
 from opgate.report.text import say
 from opgate.results.files import DEFAULT_OUT
@@ -38,9 +39,9 @@ def main(arguments: Namespace) -> int:
     if arguments.disabled and arguments.flaky:
         raise UsageError("--disabled and --flaky exclude each other; keep one")
     if arguments.disabled or arguments.flaky:
-        selectors = list(_disabled(arguments.disabled) if arguments.disabled else _flakiest(arguments))
         has_pipeline = pipeline_path(arguments.pipeline).exists()
         pipeline = pipeline_to_judge(arguments) if has_pipeline else Pipeline.empty()
+        selectors = list(_disabled(arguments.disabled) if arguments.disabled else _flakiest(arguments, pipeline))
     else:
         pipeline = pipeline_to_judge(arguments)
         selectors = list(_failures(pipeline, arguments.out or DEFAULT_OUT))
@@ -94,10 +95,12 @@ def _failures(pipeline: Pipeline, out: Path) -> Iterator[dict[str, Any]]:
         yield {key: value for key, value in selector.items() if value}
 
 
-def _flakiest(arguments: Namespace) -> Iterator[dict[str, Any]]:
+def _flakiest(arguments: Namespace, pipeline: Pipeline) -> Iterator[dict[str, Any]]:
     """Yield a selector for each of the history's flakiest tests, for the ways in which it has failed."""
     with opened(history_path(arguments)) as database:
         tests = [test for test in flaky_tests(database) if test.flips >= LEAST_FLIPS]
+    waivers = WaiverIndex([waiver for waiver in pipeline.waivers if waiver.accepts(FindingKind.FLAKY)])
+    tests = [test for test in tests if not waivers.selecting(Subject(test.backend, "", test.session, test.test, None))]
     for test in tests[: arguments.flaky]:
         fails = [*test.failures, FindingKind.FLAKY.value]
         selector = {"backend": test.backend, "session": test.session, "test": test.test, "fails": fails, "exact": True}

@@ -68,7 +68,7 @@ class Gate:
         baseline = self._baseline
         if baseline is None:
             return KnownTests()
-        failed = {(session, test) for session, tests in (baseline.signatures or {}).items() for test in tests}
+        failed = baseline.signatures or {}
         if baseline.origin is None or baseline.origin.pipeline != self._pipeline.digest:
             return KnownTests(failed)
         platforms = {
@@ -122,7 +122,8 @@ class Gate:
         if history is None or judgement.rehearsal:
             return judgement
         try:
-            if judgement.scope == "full" and judgement.totals.tests:
+            was_stopped = any(finding.kind is FindingKind.STOPPED for finding in judgement.findings)
+            if judgement.scope == "full" and judgement.totals.tests and not was_stopped:
                 add_run(history, judgement, timestamp())
             return with_history(judgement, history) if history.exists() else judgement
         except (UsageError, OSError) as error:  # the verdict stands without it

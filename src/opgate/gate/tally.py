@@ -78,6 +78,10 @@ class Tally:
             self._add_flake(result, manifest, report)
         elif result.outcome is Outcome.PASSED:
             self._apply_passing_rules(result, manifest, report)
+        elif result.evidence.method == "speed":
+            self._findings.append(
+                self._with_test(advisory(FindingKind.NOT_TIMED, result.message), result, manifest, None)
+            )
         if manifest:
             self.entered[manifest.spec.session].add(result, [result.test])
             self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)

@@ -28,6 +28,7 @@ CREATE TABLE faults (
     UNIQUE (test, backend, cell, failure)
 );
 CREATE TABLE occurrences (fault INTEGER, run INTEGER, card TEXT, PRIMARY KEY (fault, run, card)) WITHOUT ROWID;
+CREATE TABLE rounds (test INTEGER, run INTEGER, passed INTEGER, failed INTEGER, PRIMARY KEY (test, run)) WITHOUT ROWID;
 CREATE TABLE speeds (
     cell INTEGER, test TEXT, run INTEGER, ratio REAL, low REAL, high REAL, against TEXT,
     PRIMARY KEY (cell, test, run)

@@ -11,12 +11,12 @@ from opgate.gate.outcomes import without_round
 from opgate.gate.verdict import Finding, Judgement, Since, Trend
 from opgate.history.database import opened
 from opgate.history.runs import runs_of
-from opgate.history.tests import failing_since
+from opgate.history.tests import FailedTest, failing_since
 from opgate.model import FindingKind
 
 TREND_RUNS = 120
 
-Ages = dict[tuple[str, str], Since]
+Ages = dict[FailedTest, Since]
 
 
 def with_baseline_ages(judgement: Judgement, baseline: Judgement) -> Judgement:
@@ -50,8 +50,8 @@ def with_history(judgement: Judgement, path: Path) -> Judgement:
     return replace(_with_ages(judgement, ages), trends=trends[-TREND_RUNS:], speed=speed)
 
 
-def _key(finding: Finding) -> tuple[str, str]:
-    return finding.session, without_round(finding.test, finding.session)
+def _key(finding: Finding) -> FailedTest:
+    return FailedTest(finding.session, without_round(finding.test, finding.session), str(finding.failure))
 
 
 def _with_ages(judgement: Judgement, ages: Ages) -> Judgement:

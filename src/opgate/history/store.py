@@ -68,6 +68,10 @@ def _add_tests(database: sqlite3.Connection, run: int, judgement: Judgement) -> 
         passing = {without_round(test, session) for test in unpack(judgement.passed.get(session, b""))}
         numbers = _test_numbers(database, session, passing.union(each.test for each in failures[session]))
         passed[backend] += [numbers[test] for test in passing]
+        for repeat in judgement.repeats:
+            if repeat.session == session and repeat.failed and repeat.test in numbers:
+                counts = (numbers[repeat.test], run, repeat.runs - repeat.failed, repeat.failed)
+                database.execute("INSERT INTO rounds VALUES (?, ?, ?, ?)", counts)
         for each in failures[session]:
             failed[backend].append(numbers[each.test])
             _add_occurrence(database, run, (numbers[each.test], backend, each.cell, each.failure), each.card)

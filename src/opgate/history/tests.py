@@ -21,6 +21,14 @@ class Outcomes(NamedTuple):
     failed: int
 
 
+class FailedTest(NamedTuple):
+    """A test, and how it has failed."""
+
+    session: str
+    test: str
+    failure: str
+
+
 @dataclass(frozen=True)
 class FlakyTest:
     """A test whose outcome has changed while the build stayed the same."""
@@ -28,7 +36,7 @@ class FlakyTest:
     test: str
     flips: int
     runs: int
-    """In which it ran."""
+    """In which it ran. Each round of --repeat is one."""
     failed: int
     """In so many of those runs."""
     passes_since: int
@@ -87,11 +95,18 @@ def _described(database: sqlite3.Connection, number: int, flips: int, all_outcom
         failures.add(failure)
         if card:
             cards[card] += count
+    runs = len(has_failed)
+    failed = sum(has_failed)
+    # The sets count a run under --repeat once. Its rounds have no order, so each of the rarer outcome is a flip.
+    for passes, fails in database.execute("SELECT passed, failed FROM rounds WHERE test = ?", (number,)):
+        runs += passes + fails - 1
+        failed += fails - 1
+        flips += max(min(passes, fails) - 1, 0)
     return FlakyTest(
         test=name,
         flips=flips,
-        runs=len(has_failed),
-        failed=sum(has_failed),
+        runs=runs,
+        failed=failed,
         passes_since=has_failed[::-1].index(True),
         backend=all_outcomes[0].backend,
         session=session,
@@ -100,20 +115,30 @@ def _described(database: sqlite3.Connection, number: int, flips: int, all_outcom
     )
 
 
-def failing_since(database: sqlite3.Connection, tests: Collection[tuple[str, str]]) -> dict[tuple[str, str], Since]:
-    """Return the run since which each of some tests, given by session and id, has never passed."""
-    by_number = {}
-    for test in tests:
-        for (number,) in database.execute("SELECT number FROM tests WHERE (session, name) = (?, ?)", test):
-            by_number[number] = test
-    wanted = bits_of(by_number)
+def failing_since(database: sqlite3.Connection, failures: Collection[FailedTest]) -> dict[FailedTest, Since]:
+    """Return the run in which each failure first came, of those since which its test has never passed."""
+    numbers = {}
+    for each in failures:
+        for (number,) in database.execute("SELECT number FROM tests WHERE (session, name) = (?, ?)", each[:2]):
+            numbers[each] = number
+    wanted = bits_of(numbers.values())
     failing = 0
-    firsts: dict[int, Run] = {}
+    streak_starts: dict[int, str] = {}
     for outcomes in outcomes_of(database):
         failed = outcomes.failed & wanted
         failing &= ~outcomes.passed
-        firsts.update(dict.fromkeys(numbers_in(failed & ~failing), outcomes.run))
+        streak_starts.update(dict.fromkeys(numbers_in(failed & ~failing), outcomes.run.time))
         failing |= failed
-    return {
-        by_number[each]: Since(firsts[each].time, firsts[each].commit, firsts[each].id) for each in numbers_in(failing)
-    }
+
+    # Format 1 does not say how a test failed.
+    query = """
+        SELECT min(time), commit_id, id FROM faults JOIN occurrences ON fault = faults.number
+        JOIN runs ON run = runs.number WHERE test = ? AND failure IN (?, '') AND time >= ?
+    """
+    ages = {}
+    for each, number in numbers.items():
+        if failing >> number & 1:
+            [(time, commit, run)] = database.execute(query, (number, each.failure, streak_starts[number]))
+            if time:
+                ages[each] = Since(time, commit, run)
+    return ages

@@ -44,15 +44,17 @@ def waiver_ages(database: sqlite3.Connection, waivers: Sequence[Waiver]) -> list
                 tests[id(waiver)].add(number)
 
     all_outcomes = list(outcomes_of(database))
+    failing = 0
+    for outcomes in all_outcomes:
+        failing = failing & ~outcomes.passed | outcomes.failed
     ages = []
     for waiver in timeless:
         seen = times[id(waiver)]
         last = max(seen, default="")
         its_tests = bits_of(tests[id(waiver)])
         passing = {each.run.id for each in all_outcomes if each.run.time > last and each.passed & its_tests}
-        ages.append(
-            WaiverAge(str(waiver), waiver.reason, min(seen, default=None), last or None, len(passing), bool(passing))
-        )
+        stopped = bool(passing) and not its_tests & failing
+        ages.append(WaiverAge(str(waiver), waiver.reason, min(seen, default=None), last or None, len(passing), stopped))
     return sorted(ages, key=lambda age: (not age.stopped, age.first_seen is None, age.first_seen or ""))
 
 

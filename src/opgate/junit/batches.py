@@ -22,7 +22,7 @@ _CASE = b"<testcase "
 _HEADER = re.compile(rb"<testsuite [^>]*?(?=/?>)")
 _NAMES = re.compile(rb'name="([^"]*)" classname="([^"]*)"[^>]*>')
 _PASSED_ENDING = b"</properties></testcase>"
-_OF_ONE_CASE = re.compile(rb'<property name="opgate\.(?:mode|sample)"[^>]*>')
+_OF_ONE_CASE = re.compile(rb'<property name="opgate\.(?:mode|sample|edge)"[^>]*>')
 """The gate has no use for these of a passing case."""
 
 

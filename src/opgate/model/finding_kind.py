@@ -54,6 +54,7 @@ class FindingKind(StrEnum):
     OTHER_SOURCE = "other_source"
     STOPPED = "stopped"
     SLOWER = "slower"
+    NOT_TIMED = "not_timed"
     NOISY = "noisy"
     NO_HISTORY = "no_history"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,6 +12,8 @@ class OtherBuild:
 
     install: tuple[str, ...] = ()
     python: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    """On top of the backend's own."""
 
 
 @dataclass(frozen=True, slots=True)

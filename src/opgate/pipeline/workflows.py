@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -13,7 +14,6 @@ from opgate.pipeline.schema import CiJob
 OUT = "opgate-results"
 NIGHTLY = "17 1 * * *"
 """In UTC. It is soon after midnight, so that all shards take their seed from the same date."""
-CACHE_KEY = "opgate-history"
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,11 @@ def _history_file(pipeline: Pipeline) -> str | None:
     return file
 
 
+def _cache_key(history: str) -> str:
+    """Return a name that no other pipeline's history in the repository has."""
+    return f"opgate-history-{zlib.crc32(history.encode()):08x}"
+
+
 def github(pipeline: Pipeline, nightly: bool = False) -> dict[str, Any]:
     """Return a GitHub Actions workflow that runs a pipeline. With a history it also runs each night."""
     history = _history_file(pipeline)
@@ -112,13 +117,14 @@ def github(pipeline: Pipeline, nightly: bool = False) -> dict[str, Any]:
 
 def _keep_history(gate: dict[str, Any], history: str) -> None:
     """Have the gate job start from the last history, and keep the new one unless it is a pull request's."""
-    cache = {"path": history, "key": CACHE_KEY + "-${{ github.run_id }}-${{ github.run_attempt }}"}
+    key = _cache_key(history)
+    cache = {"path": history, "key": key + "-${{ github.run_id }}-${{ github.run_attempt }}"}
     when = "always() && github.event_name != 'pull_request'"
-    copy = {"name": CACHE_KEY, "path": history, "overwrite": True, "include-hidden-files": True}
-    gate["steps"].insert(1, {"uses": "actions/cache/restore@v4", "with": {**cache, "restore-keys": f"{CACHE_KEY}-"}})
+    copy = {"name": key, "path": history, "overwrite": True, "include-hidden-files": True}
+    gate["steps"].insert(1, {"uses": "actions/cache/restore@v4", "with": {**cache, "restore-keys": f"{key}-"}})
     gate["steps"].append({"uses": "actions/cache/save@v4", "if": when, "with": dict(cache)})
     gate["steps"].append({"uses": "actions/upload-artifact@v4", "if": when, "with": copy})
-    gate["concurrency"] = {"group": CACHE_KEY + "-${{ github.ref }}"}
+    gate["concurrency"] = {"group": key + "-${{ github.ref }}"}
 
 
 def _github_job(job: _WorkflowJob, earlier_jobs: list[str]) -> dict[str, Any]:
@@ -162,9 +168,10 @@ def gitlab(pipeline: Pipeline, nightly: bool = False) -> dict[str, Any]:
     history = _history_file(pipeline)
     if history:
         # GitLab keeps the caches of protected branches apart, so a merge request cannot write to the nightly one.
-        jobs["gate"]["cache"] = {"key": CACHE_KEY, "paths": [history], "when": "always"}
+        key = _cache_key(history)
+        jobs["gate"]["cache"] = {"key": key, "paths": [history], "when": "always"}
         jobs["gate"]["artifacts"]["paths"].append(history)
-        jobs["gate"]["resource_group"] = CACHE_KEY
+        jobs["gate"]["resource_group"] = key
     # Without a rule, a child of a merge request's pipeline would have no jobs.
     rule = {"if": "$CI_PIPELINE_SOURCE =~ /^(schedule|web|parent_pipeline)$/"} if nightly else {"when": "always"}
     return {"workflow": {"rules": [rule]}, "stages": ["plan", "run", "gate"], **jobs}

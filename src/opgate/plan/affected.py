@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 
 from opgate.claims.includes import CppTree
 from opgate.model import Cell, Drift, FindingKind, UsageError, matches
-from opgate.model.patterns import is_glob
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.plan.changes import Changes, changes_since
 from opgate.plan.kernel_changes import KernelChanges, kernel_changes
@@ -29,6 +28,8 @@ class Affected:
     cells: set[Cell] = field(default_factory=set)
     """The op of one that a rule selects may be a glob, since the claims are not known yet."""
     jobs: set[str] = field(default_factory=set)
+    rule_ops: set[str] = field(default_factory=set)
+    """The ops that the pipeline's `changes` have selected."""
     new_jobs: set[str] = field(default_factory=set)
     added: set[Cell] = field(default_factory=set)
     drift: list[Drift] = field(default_factory=list)
@@ -62,11 +63,16 @@ class Affected:
 
     def _cells_of(self, session: Session) -> tuple[Cell, ...]:
         config = self.pipeline.backend(session.backend)
-        dtypes = [session.dtype] if session.dtype else config.dtypes
+        # These enter kernels whatever the pipeline's `ops` and `dtypes` say.
+        has_existing_tests = not session.dtype or any(
+            self.pipeline.suite(name).has_test_files for name in session.suites
+        )
         cells = []
         for cell in self.cells:
-            may_count = is_glob(cell.op) or matches(cell.op, config.ops)
-            if cell.backend == session.backend and cell.dtype in dtypes and may_count:
+            if cell.backend != session.backend or session.dtype not in (None, cell.dtype):
+                continue
+            counts = cell.dtype in config.dtypes and matches(cell.op, config.ops)
+            if counts or has_existing_tests or cell.op in self.rule_ops:
                 cells.append(cell)
         return tuple(sorted(cells))
 
@@ -189,6 +195,7 @@ def _select_by_rules(result: Affected, file: str) -> str | None:
     suites = [suite for rule in rules for suite in rule.suites]
     for name, backend in config.backends.items():
         result.cells.update(Cell(name, op, dtype) for op in ops for dtype in backend.dtypes)
+    result.rule_ops.update(ops)
     result.jobs.update(f"{suite}::*" for suite in suites)
     selected = [f"the {label} {', '.join(names)}" for label, names in (("ops", ops), ("suites", suites)) if names]
     return f"by the pipeline's `changes`: {' and '.join(selected) or 'nothing'}"

@@ -46,12 +46,15 @@ class DependentsFinder:
         if not units:
             return Dependents(doubt="no source file includes it")
         for unit in sorted(units):
-            if not unit.startswith(self._folders):
+            if self._is_outside(unit):
                 return Dependents(doubt=f"{unit} is built from it, and holds no kernels")
 
         own = {unit for unit in units if unit in self._units}
         for helper in sorted(own - self._cells.keys()):  # it defines what its header declares
             header = helper.rpartition(".")[0] + ".h"
+            users = sorted(each for each in self._tree.built_from([header]) if self._is_outside(each))
+            if users:
+                return Dependents(doubt=f"{users[0]} may call it, and holds no kernels")
             if header in self._tree.texts:
                 own |= self._tree.built_from([header]) & self._cells.keys()
             elif not self._exported([helper]):
@@ -60,6 +63,9 @@ class DependentsFinder:
         callers = self._callers(self._exported(own), self._exported(of_cpu))
         built = self._cells_in(own)
         return Dependents(built, self._cells_in(callers) - built)
+
+    def _is_outside(self, file: str) -> bool:
+        return not file.endswith(HEADERS) and not file.startswith(self._folders)
 
     @cached_property
     def _units(self) -> set[str]:
@@ -74,7 +80,11 @@ class DependentsFinder:
     def _visible(self) -> set[str]:
         """Return the files from which the backend's kernels may be built."""
         parts = self._tree.parts_of(self._cells)
-        helpers = [unit for unit in self._units - self._cells.keys() if unit.rpartition(".")[0] + ".h" in parts]
+        # A helper counts if the kernels can see a declaration of something that it defines.
+        helpers = []
+        for unit in self._units - self._cells.keys():
+            if any(parts & self._tree.files_by_word.get(name, set()) for name, _ in self._tree.definitions(unit)):
+                helpers.append(unit)
         return parts | self._tree.parts_of(helpers)
 
     def _cells_in(self, files: Iterable[str]) -> set[Cell]:
@@ -86,10 +96,11 @@ class DependentsFinder:
         for unit in units:
             names.update(name for name, _ in self._tree.definitions(unit) if self._is_declared(name))
             for op, function in _REGISTERED_FUNCTION.findall(self._tree.texts.get(unit, "")):
-                names.update([function, *self._tree.kernel_functions(op)])
+                if not function.islower():  # or it is the parameter of a macro that registers
+                    names.update([function, *self._tree.kernel_functions(op)])
             for cell in self._cells.get(unit, ()):
                 names |= self._tree.kernel_functions(cell.op)
-        return {name for name in names if not re.fullmatch("[a-z]+", name)}  # `func` is any parameter's name
+        return names
 
     def _is_declared(self, name: str) -> bool:
         return any(file.endswith(HEADERS) for file in self._tree.files_by_word.get(name, ()))

@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 class KnownTests:
     """What a baseline knows of the tests. Without one, nothing is left out."""
 
-    failed: Collection[tuple[str, str]] = ()
-    """Each as its session and its id."""
+    failed: Mapping[str, Mapping[str, Collection[str]]] = field(default_factory=dict)
+    """By session and test, how each test failed."""
     entered: Mapping[str, EnteredKernels] = field(default_factory=dict)
     """By session."""
     platforms: Mapping[str, Platform] = field(default_factory=dict)

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from opgate.model import UsageError, matches, unknown
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.plan.origin import origin
 from opgate.results import files
-from opgate.results.manifest import Selection
+from opgate.results.manifest import Manifest, Selection
 from opgate.results.plan import Plan, PlannedSession
 
 
@@ -46,6 +47,15 @@ class SessionPlanner:
         if self._affected:
             return self._affected.selection(session, filters)
         return filters
+
+    def check_rules(self, manifests: Sequence[Manifest]) -> None:
+        """Refuse an op of `changes` that no backend claims, once all backends or the CPU have said what they claim."""
+        claims = {each.spec.backend: each.platform.claims for each in manifests if each.platform.claims}
+        if self._affected and ("cpu" in claims or claims.keys() == self._pipeline.config.backends.keys()):
+            ops = {op for of_backend in claims.values() for op in of_backend}
+            for pattern in sorted(self._affected.rule_ops):
+                if not any(matches(op, [pattern]) for op in ops):
+                    raise UsageError(f"{self._pipeline.path}: `changes` selects nothing: {unknown('op', pattern, ops)}")
 
     def write_plan(self, sessions: Sequence[Session], out: Path) -> None:
         """Write down that a whole run must produce these sessions."""

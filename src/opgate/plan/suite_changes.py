@@ -43,15 +43,18 @@ class SuiteFiles:
             if file.name == "conftest.py":
                 return None
             jobs.update(self.jobs.get(file, ()))
-            reached += self._importers.get(file.stem, set()).difference(reached)
+            module = file.parent.name if file.name == "__init__.py" else file.stem
+            reached += self._importers.get(module, set()).difference(reached)
         return jobs
 
     @cached_property
     def _importers(self) -> dict[str, set[Path]]:
         """Return the files that import each module. Helpers count, because a test may be imported through one."""
         importers: dict[str, set[Path]] = defaultdict(set)
-        for folder in self._import_folders | {file.parent for file in self.jobs}:
-            for path in folder.glob("*.py"):
-                for module in imported_names(path.read_bytes()):
-                    importers[module].add(path)
+        test_folders = {file.parent for file in self.jobs}
+        paths = {path for folder in self._import_folders for path in folder.glob("*.py")}
+        paths.update(path for folder in test_folders for path in folder.rglob("*.py"))
+        for path in filter(Path.is_file, paths):
+            for module in imported_names(path.read_bytes()):
+                importers[module].add(path)
         return importers

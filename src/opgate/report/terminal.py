@@ -104,8 +104,9 @@ def _show_speed(out: Printer, speeds: Sequence[SpeedReport], verbose: bool) -> N
     shown = speeds if verbose or len(speeds) <= MAX_ROWS else speeds[:MAX_KNOWN]
     colours = {"slower": "red", "noisy": "yellow"}
     for each in shown:
+        variant = each.test.rpartition("]")[2]
         ratio = f"{each.ratio:.2f} times the other build's time ({each.low:.2f} to {each.high:.2f})"
-        out.line((f"{each.status:<6}", colours.get(each.status, "green")), f" {ratio}  {each.cell}")
+        out.line((f"{each.status:<6}", colours.get(each.status, "green")), f" {ratio}  {each.cell}{variant}")
     _show_rest(out, len(speeds) - len(shown), "timed kernel")
 
 

@@ -53,7 +53,7 @@ class BackendRuntime:
         self._python_flag = python
         self._wheels = wheels
         self._workers = WorkerPool()
-        self._other_builds: dict[OtherBuild, BackendRuntime] = {}
+        self._other_builds: dict[str, BackendRuntime] = {}
         self._import_paths: dict[str, list[Path]] = {}
         self._stamps: dict[Path, Stamps] = {}
         self._stamps_lock = threading.Lock()
@@ -163,12 +163,12 @@ class BackendRuntime:
 
     def with_build(self, build: OtherBuild) -> "BackendRuntime":
         """Return the same backend with another build of the framework. It is closed with this one."""
-        if build not in self._other_builds:
-            config = replace(self.config, install=build.install, python=build.python)
+        if repr(build) not in self._other_builds:
+            config = replace(self.config, install=build.install, python=build.python, env=self.config.env | build.env)
             backends = {**self.pipeline.config.backends, Name(self.name): config}
             pipeline = replace(self.pipeline, config=replace(self.pipeline.config, backends=backends))
-            self._other_builds[build] = BackendRuntime(pipeline, self.name)
-        return self._other_builds[build]
+            self._other_builds[repr(build)] = BackendRuntime(pipeline, self.name)
+        return self._other_builds[repr(build)]
 
     def ask(self, request: Request, answer: type[E], suite: Suite | None = None) -> E:
         """Put a question to the build. A question runs no kernel, so it needs no lease."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from opgate.model import Cell, Device, Filter, Job, Result, Tolerance
+from opgate.model import Cell, Device, Filter, Job, Result, Tolerance, UsageError
 from opgate.model.protocol import Assignment, DoNotRun, ProofPlan, Request, RunCommand, ShrinkCase, TimeKernels
 from opgate.model.speed import OtherBuild
 from opgate.pipeline.schema import EvidenceLevel
@@ -121,6 +121,13 @@ class RunningJob(SuiteInSession):
         limits = self.suite.limits(self.job)
         try:
             build = str(other.described.build)
+        except (UsageError, UnfitError) as error:
+            raise UsageError(
+                f"the `against` of the suite {self.name} cannot be used: {str(error).partition(';')[0]}"
+            ) from None
+        if other.described.build == self._manifest.platform.build:
+            build += ", which is the same build"
+        try:
             with self._runtime.hardware.lease(limits.devices) as lease:
                 own, others = (
                     each.worker(self.suite, lease.devices, self.job.variant) for each in (self._runtime, other)

@@ -1,7 +1,7 @@
 """`--max-failures`: counts the failures that would block, and stops the run when there are enough."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from opgate.model.job import without_round
 from opgate.pipeline.pipeline import Pipeline
@@ -15,8 +15,10 @@ STOPPED = "the run was stopped by --max-failures"
 class FailureLimit:
     """One count for all the sessions of a run."""
 
-    def __init__(self, pipeline: Pipeline, limit: int | None, old_failures: Collection[tuple[str, str]]) -> None:
-        """`old_failures` are the baseline's, each as its session and its test."""
+    def __init__(
+        self, pipeline: Pipeline, limit: int | None, old_failures: Mapping[str, Mapping[str, Collection[str]]]
+    ) -> None:
+        """`old_failures` are the baseline's, by session and test."""
         self.reached = threading.Event()
         self._limit = limit
         self._waivers = WaiverIndex(pipeline.waivers if limit else ())
@@ -29,7 +31,9 @@ class FailureLimit:
             return
         result = entry.result
         session = manifest.spec.session
-        if result.fault is None or (session, without_round(result.test)) in self._old_failures:
+        if result.fault is None or str(result.fault) in self._old_failures.get(session, {}).get(
+            without_round(result.test), ()
+        ):
             return
         if not covering(self._waivers.selecting(Subject.of(result, manifest)), result.fault):
             self._failed.add((session, result.test))

@@ -81,6 +81,7 @@ class Orchestrator:
             except BaseException:
                 self._executor.close()  # this ends what the pool is waiting for
                 raise
+        self.planner.check_rules(manifests)
         if check_filters and not any(job.open for job in _jobs_of(manifests)):
             self.check_filters(manifests)
 
@@ -171,7 +172,7 @@ class Orchestrator:
             python=self._options.python,
             rehearsal=self._options.rehearse,
             seed=self._seed(session),
-            repeat=self._options.repeat,
+            repeat=self._repeat(session),
         )
         manifest = not_started(spec, SessionStatus.UNAFFECTED) if selection is None else self._executor.plan(spec)
         progress = replace(manifest.progress, started=timestamp())
@@ -180,7 +181,14 @@ class Orchestrator:
         else:
             log.debug("%s is %s %s", session.name, progress.status, progress.reason)
         jobs = self._known.narrowed(manifest)
-        return replace(manifest, progress=progress, jobs=repeated(jobs, self.planner.new_jobs, self._options.repeat))
+        return replace(manifest, progress=progress, jobs=repeated(jobs, self.planner.new_jobs, spec.repeat))
+
+    def _repeat(self, session: Session) -> int:
+        """Return how often a session's tests run. A resumed run goes on with its rounds."""
+        options = self._options
+        if options.resume and options.repeat == 1:
+            return resume.last_repeat(options.out / folder_name(session.name, options.shard))
+        return options.repeat
 
     def _seed(self, session: Session) -> int | None:
         """Return the seed of a session that needs one. The date lets shards on several hosts agree."""

@@ -65,6 +65,12 @@ def resumable(folder: Path, planned: Manifest) -> Manifest | None:
     return previous.manifest if previous.junit else None
 
 
+def last_repeat(folder: Path) -> int:
+    """Return the --repeat of the run whose results are in a session's folder."""
+    previous = _open(folder)
+    return previous.manifest.spec.repeat if previous else 1
+
+
 def _open(folder: Path) -> SessionFolder | None:
     try:
         return SessionFolder(folder, Manifest.read(folder))

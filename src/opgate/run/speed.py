@@ -86,7 +86,8 @@ def _take_turns(own: Timer, other: Timer, test: str, measurement: Measurement) -
         for timer in (other, own) if goes_first else (own, other):
             timed = timer.time(test)
             if timed.problem and timer is other:
-                return Result(test, Outcome.SKIPPED, message=f"the other build cannot run it: {timed.problem.message}")
+                message = f"it was not timed, since the other build cannot run it: {timed.problem.message}"
+                return Result(test, Outcome.SKIPPED, message=message, evidence=Evidence(method="speed"))
             if timed.problem:
                 return timed.problem
             times[timer].append(timed.seconds)

@@ -10,7 +10,8 @@ _IMPORT = re.compile(rb"^\s*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*\)|.*)", re.
 
 def imported_names(source: bytes) -> set[str]:
     """Return every word of a file's import statements. Any of them may be a module."""
-    words = re.findall(rb"\w+", b" ".join(part for parts in _IMPORT.findall(source) for part in parts))
+    joined = re.sub(rb"\\\r?\n", b" ", source)
+    words = re.findall(rb"\w+", b" ".join(part for parts in _IMPORT.findall(joined) for part in parts))
     return {word.decode() for word in words}
 
 

@@ -41,6 +41,8 @@ def _can_run_in(call: Call, dtype: DType) -> bool:
         return False
     if call.dtype is dtype:
         return True
+    if call.order > 1 and "pow" in call.op and not (dtype.is_float or dtype.is_complex):
+        return False  # it comes to a negative power, at which Paddle's loop for integers never ends
     subject = call.forward or call
     dtypes = [*(tensor.dtype for tensor in subject.tensors), *marked(subject.arguments, "dtype")]
     return call.dtype in dtypes or not subject.tensors

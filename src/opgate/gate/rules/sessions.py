@@ -49,7 +49,9 @@ def missing_results(facts: Facts) -> Iterator[Finding]:
 def _what_did_not_run(session: SessionFacts) -> str:
     unfinished = session.manifest.progress.unfinished
     jobs = ", ".join(unfinished[:SHOWN_JOBS]) + (", ..." if len(unfinished) > SHOWN_JOBS else "")
-    counts = f"{len(session.missing)} known test(s) did not run, and {len(unfinished)} job(s) did not end"
+    counts = f"{len(unfinished)} job(s) did not end"
+    if session.missing:
+        counts = f"{len(session.missing)} known test(s) did not run, and {counts}"
     return f"{session.name} was stopped by --max-failures: {counts} ({jobs}); --resume runs them"
 
 
