@@ -12,6 +12,7 @@ from opgate.worker.listing import without_skipped
 from opgate.worker.rehearsal import host_dtype
 from opgate.worker.replay.case import Replay
 from opgate.worker.replay.expectations import entry_for
+from opgate.worker.replay.reference import ON_BITS
 from opgate.worker.replay.replayer import Replayer
 from opgate.worker.replay.size import fitted
 
@@ -66,7 +67,9 @@ def list_tests(replayer: Replayer, recorded: RecordedCalls) -> Iterator[ReplayTe
 def _stand_in(op: str, dtype: DType, host_claims: set[tuple[str, DType]]) -> DType | None:
     """Return the dtype in which the host's CPU rehearses an op, or None if it has none that can hold the values."""
     candidates = [host_dtype(dtype)]
-    if dtype is not DType.BOOL and not dtype.is_complex:
+    if ON_BITS.fullmatch(op):
+        candidates = [dtype]
+    elif dtype is not DType.BOOL and not dtype.is_complex:
         candidates.append(DType.FP64 if dtype.is_float else DType.INT64)
     for candidate in candidates:
         if not host_claims or (op, candidate) in host_claims:
