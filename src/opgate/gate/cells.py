@@ -121,7 +121,7 @@ def _implementations(cell: Cell, cell_tally: CellTally, platform: Platform, tall
     for name in names:
         if cell_tally.proof.implementations.get(name):
             states[name] = State.PROVEN
-        elif f"{cell}@{name}" in tally.implementations:
+        elif f"{cell}@{name}" in tally.credits.implementations:
             states[name] = State.REACHED
         else:
             states[name] = State.UNTESTED

@@ -63,7 +63,7 @@ def judge(
     for folder in consistent.sessions:
         if folder.manifest.progress.status.ran:
             sessions.append(_read_session(folder, tally, merger))
-    tally.credit_replays()
+    tally.credits.credit_replays()
     backends, cells = _judge_backends(pipeline, scope, tally)
 
     facts = Facts(

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import msgspec
 
-from opgate.gate.cell_tally import MAX_TESTS, CellTally
+from opgate.gate.cell_tally import MAX_TESTS
+from opgate.gate.credits import KernelCredits
 from opgate.gate.old_failures import OldFailures, failure_key
 from opgate.gate.outcomes import FOREIGN, Outcomes
 from opgate.gate.passing import PASSING_RULES
@@ -15,9 +16,8 @@ from opgate.gate.tolerances import UsedTolerances
 from opgate.gate.verdict import Finding, Repeat, SpeedReport, State, Verdict, advisory, failing
 from opgate.gate.waivers import WaiverLookup
 from opgate.junit.counting import Totals
-from opgate.model import Cell, Failure, FindingKind, Outcome, Result
+from opgate.model import Failure, FindingKind, Outcome, Result
 from opgate.model.job import without_round
-from opgate.model.proof import Trial
 from opgate.model.secrets import redact
 from opgate.model.speed import Speed
 from opgate.pipeline.waiver_index import Subject
@@ -43,9 +43,8 @@ class Tally:
         """`old_failures` are the baseline's, if there is a baseline."""
         self.totals = Totals()
         self.tolerances = UsedTolerances()
-        self.cells: dict[Cell, CellTally] = defaultdict(CellTally)
-        self.implementations: set[str] = set()
-        """Those that a passing test entered, each as `CELL@NAME`."""
+        self.credits = KernelCredits()
+        self.cells = self.credits.cells
         self.failures: dict[str, list[str]] = defaultdict(list)
         self.outcomes = Outcomes()
         self.entered: dict[str, EnteredWriter] = defaultdict(EnteredWriter)
@@ -55,8 +54,6 @@ class Tally:
         self._waivers = waivers
         self._flaky_fails = flaky_fails
         self._old_failures = old_failures
-        self._replayed: dict[tuple[Trial, tuple[Cell, ...]], tuple[Result, Manifest]] = {}
-        """The trials that rest on a reference of their own backend, with that reference and their first test."""
         self._findings: list[Finding] = []
         self._counts: Counter[tuple[FindingKind, bool]] = Counter()
 
@@ -88,7 +85,7 @@ class Tally:
             if result.aim and (failure or result.outcome is Outcome.PASSED):
                 self.cells[result.aim].count(result)
             if result.outcome is Outcome.PASSED:
-                self._credit_kernels(result, [result.test], manifest)
+                self.credits.add(result, [result.test], manifest)
             elif result.evidence.unregistered and result.aim:
                 self.cells[result.aim].unregistered.add(result.evidence.unregistered)
         return True
@@ -112,17 +109,8 @@ class Tally:
         self.tolerances.add(result, manifest.spec.backend, session, len(tests))
         if result.aim:
             self.cells[result.aim].cases.passed += len(tests)
-        self._credit_kernels(result, sorted(tests)[:MAX_TESTS], manifest)
+        self.credits.add(result, sorted(tests)[:MAX_TESTS], manifest)
         return True
-
-    def credit_replays(self) -> None:
-        """Count the trials of the replays whose reference is proven by other means. Call this after the last result."""
-        proven = {cell for cell, cell_tally in self.cells.items() if cell_tally.is_proven}
-        for (trial, relies_on), (result, manifest) in self._replayed.items():
-            if trial.cell not in proven and proven.issuperset(relies_on):
-                self.cells[trial.cell].add_trial(trial, result.aim, [result.test], manifest)
-            elif trial.cell == result.aim:
-                self.cells[trial.cell].unproven_references.update(set(relies_on) - proven)
 
     def findings(self) -> Iterator[Finding]:
         """Yield the findings about tests, and the number that were not listed of each kind."""
@@ -165,32 +153,6 @@ class Tally:
                     first = result.attempts[0]
                     finding = msgspec.structs.replace(finding, failure=first.failure, card=first.card)
                 self._findings.append(finding)
-
-    def _credit_kernels(self, result: Result, tests: list[str], manifest: Manifest) -> None:
-        """Credit the kernels that some passing tests entered. The tests are in order, and `result` stands for each."""
-        evidence = result.evidence
-        tried = set()
-        for trial in evidence.trials:
-            tried.add(trial.cell)
-            if trial.cell.backend != manifest.spec.backend or evidence.flaky:
-                continue
-            if evidence.relies_on:
-                self._replayed.setdefault((trial, evidence.relies_on), (result, manifest))
-            else:
-                self.cells[trial.cell].add_trial(trial, result.aim, tests, manifest)
-        for cell in evidence.entered or ():
-            if cell.backend == manifest.spec.backend:
-                # Format 1, a command's report and a witness that knows only zeros have no trials.
-                is_proven = cell in evidence.proves and cell not in tried and not (evidence.flaky or evidence.relies_on)
-                self.cells[cell].add(State.PROVEN if is_proven else State.REACHED, tests, manifest)
-        for cell in evidence.on_cpu:
-            if cell.backend == manifest.spec.backend and cell != result.aim:
-                self.cells[cell].add_on_cpu(tests, manifest)
-        for cell in evidence.composite:
-            self.cells[cell].is_composite = True
-            if cell == result.aim:
-                self.cells[cell].add(State.REACHED, tests, manifest)
-        self.implementations.update(evidence.implementations)
 
     def _add_failure(self, result: Result, failure: Failure, manifest: Manifest | None, report: str) -> None:
         """Take a test that failed or fell back. It blocks unless a waiver or the baseline has that very failure."""

@@ -1,18 +1,10 @@
-"""All that the controller and a worker say to each other. Both sides import this module.
-
-A request is pickled: the worker trusts the controller, and has no library that reads JSON into dataclasses. An event
-is a line of JSON, `[NAME, FIELDS]`, which the controller checks against the classes here: a test's process may be
-damaged.
-"""
+"""What the controller asks of a worker."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from opgate.model.cell import Cell, DType, Tolerance
-from opgate.model.enums import StrEnum
-from opgate.model.evidence import NO_EVIDENCE, Evidence
 from opgate.model.failure import Failure
-from opgate.model.job import Build, Job
 from opgate.model.patterns import Filter
 from opgate.model.proof import Corruption, Output
 from opgate.model.result import Outcome, Result
@@ -105,9 +97,6 @@ class ProofPlan:
     """The probes that are worth trying, in order. Those of one test stand together."""
     fragile: frozenset[str]
     """The tests that have stopped passing after a wrong output. They are run uncorrupted after each probe."""
-
-
-# Requests
 
 
 @dataclass(frozen=True)
@@ -313,182 +302,3 @@ class Assignment:
 
     request: Request
     cards: int
-
-
-# Events
-
-
-@dataclass(frozen=True)
-class ProcessStarted:
-    """A process has been forked, and waits for its assignment."""
-
-    pid: int
-
-
-@dataclass(frozen=True)
-class Described:
-    """The build, its claims if it can list them, and the reason if there is no witness."""
-
-    build: Build
-    claims: list[tuple[str, DType]] | None
-    no_witness: str
-    wants_trial: bool = False
-    """Whether to send `TryBuild`."""
-    corruptions: tuple[Corruption, ...] = ()
-    """Those that the witness knows."""
-    implementations: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """As `Runner.implementations` gives them."""
-    lacking: tuple[str, ...] = ()
-    """The ops of the claims file that the build does not have."""
-    registered: tuple[str, ...] = ()
-    """The ops that have a kernel, where `claims` is None."""
-    libraries: str = ""
-    """With `registered`, a digest of the shared libraries that are loaded."""
-
-
-@dataclass(frozen=True)
-class ProbedDtypes:
-    """The dtypes that the running op does not refuse."""
-
-    dtypes: tuple[DType, ...]
-
-
-@dataclass(frozen=True)
-class WitnessChecked:
-    """How the witness did on one known kernel. With neither a pass nor a `fault`, the kernel could not tell."""
-
-    passed: bool = False
-    fault: str = ""
-
-
-@dataclass(frozen=True)
-class Listed:
-    """The jobs of a suite in one session."""
-
-    jobs: list[Job]
-    uncheckable: dict[str, str] = field(default_factory=dict)
-    """The ops that have nothing to check, each with the reason."""
-    own_entries: dict[str, str | None] = field(default_factory=dict)
-    """The kernel of each entry of the pipeline's own op modules, or None if it has no binding for this framework."""
-
-
-@dataclass(frozen=True)
-class FileNames:
-    """The globs of the files that hold tests."""
-
-    globs: list[str]
-
-
-@dataclass(frozen=True)
-class Script:
-    """A case as a stand-alone script."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Collected:
-    """The tests that an open job turned out to have, each with its aim."""
-
-    tests: dict[str, Cell | None]
-
-
-@dataclass(frozen=True)
-class TestStarted:
-    """From now on, a crash or a hang is charged to this test."""
-
-    test: str
-    evidence: Evidence = NO_EVIDENCE
-    """What is known of the test before it runs."""
-    is_preparing: bool = False
-    """Only the test's reference runs so far, so a crash or a hang leaves the test skipped."""
-
-
-@dataclass(frozen=True)
-class TestFinished:
-    """A test has a result."""
-
-    result: Result
-    device_error: bool = False
-    """The test left the device in a bad state, so the process ends."""
-
-
-@dataclass(frozen=True)
-class ProbeStarted:
-    """A test that took `seconds` is about to run again with a kernel corrupted."""
-
-    probe: Probe
-    seconds: float
-
-
-class ProbeOutcome(StrEnum):
-    """What a corrupted run showed."""
-
-    NOTICED = "noticed"
-    MISSED = "missed"
-    INCONCLUSIVE = "inconclusive"
-    UNCHANGED = "unchanged"
-    """No output was changed, so the run does not even show that the test gives that output."""
-
-
-@dataclass(frozen=True)
-class ProbesFinished:
-    """Some probes of one test have their outcomes."""
-
-    outcomes: list[tuple[Probe, ProbeOutcome]]
-
-
-@dataclass(frozen=True)
-class Timed:
-    """How long one run of a test takes, or else the result that says why it cannot be timed."""
-
-    seconds: float
-    problem: Result | None = None
-
-
-@dataclass(frozen=True)
-class Done:
-    """The request has been carried out to its end. The process must still exit with status 0."""
-
-
-@dataclass(frozen=True)
-class Unfit:
-    """The build cannot serve the backend."""
-
-    reason: str
-    may_lack: bool
-
-
-@dataclass(frozen=True)
-class Refused:
-    """The request met a usage error."""
-
-    message: str
-
-
-@dataclass(frozen=True)
-class Exited:
-    """The process has ended. The fork server sends this. A negative code is a signal."""
-
-    code: int
-
-
-Event = (
-    ProcessStarted
-    | Described
-    | ProbedDtypes
-    | WitnessChecked
-    | Listed
-    | FileNames
-    | Script
-    | Collected
-    | TestStarted
-    | TestFinished
-    | ProbeStarted
-    | ProbesFinished
-    | Timed
-    | Done
-    | Unfit
-    | Refused
-    | Exited
-)
