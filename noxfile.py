@@ -1,26 +1,22 @@
-# /// script
-# requires-python = ">=3.10"
-# dependencies = [
-#   "nox>=2025.5.1",
-#   "opgate @ file:.",
-#   "opgate-cuda @ file:plugins/opgate-cuda",
-#   "opgate-dcu @ file:plugins/opgate-dcu",
-#   "opgate-example @ file:plugins/opgate-example",
-#   "opgate-onednn @ file:plugins/opgate-onednn",
-#   "opgate-xpu @ file:plugins/opgate-xpu",
-# ]
-# ///
 """The pipeline's sessions, and the project's own checks."""
 
+import importlib
+import importlib.util
+import os
+import sys
 from pathlib import Path
 
 import nox
 
-import opgate.nox
-
-opgate.nox.register("pipelines/default.yaml")
-
 PLUGINS = sorted(Path("plugins").glob("opgate-*"))
+
+if not all(importlib.util.find_spec(name) for name in ("opgate", *(each.name.replace("-", "_") for each in PLUGINS))):
+    # This nox lacks opgate. The script installs it once, and quietly, and starts its own nox with the same arguments.
+    os.environ.setdefault("PYTHON", sys.executable)
+    os.execv("pipelines/ci.sh", ["ci.sh", "--noxfile", "noxfile.py", *sys.argv[1:]])
+
+importlib.import_module("opgate.nox").register("pipelines/default.yaml")
+
 UNIT_TESTS = [
     "tests/model",
     "tests/gate",

@@ -47,7 +47,7 @@ def test_a_cell_has_its_first_bad_and_its_last_good_run(project, night):
     cell = ask(project, "cell", "CPU", "add", "float32")
     assert (cell["last_good"], cell["first_bad"]) == (runs[1]["id"], runs[2]["id"])
     assert gate.findings("failure")[0]["since"]["commit"] == runs[2]["commit"]
-    assert "has failed since run" in project.opgate("history", "cell", "cpu", "add", "fp32").out
+    assert "has failed since run" in project.opgate("history", "cell", "cpu/add/fp32").out
     assert ask(project, "flaky") == {"tests": []}
     assert "did you mean" in project.opgate("history", "cell", "cpu", "ad", "fp32").error
 

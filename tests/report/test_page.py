@@ -89,7 +89,7 @@ def page(request):
     [
         ("passing", "PASS Nothing blocks: the tests that went wrong show 1 known fault", "began 2030-01-04 01:00 UTC"),
         ("failing", "FAIL The tests show 1 fault that no waiver excuses.", "commit cccccccccc"),
-        ("incomplete", "INCOMPLETE Something is missing: cpu_fp64 has no results.", "A full run"),
+        ("incomplete", "INCOMPLETE Something is missing: cpu_fp64 has no results.", "judged as a full run"),
         ("pull request", "that neither a waiver nor the baseline excuses", "changes since bbbbbbbbbb"),
     ],
 )
@@ -105,7 +105,7 @@ def test_the_page_opens_with_why_and_is_accessible(page, runs, kind, sentence, r
 
 def test_a_rehearsal_says_so_and_its_copied_command_runs(page, rehearsal):
     page.open(rehearsal.out / "rehearsal")
-    assert "A rehearsal" in page.text("#run")
+    assert "a rehearsal" in page.text("#run")
     assert page.serious_violations() == []
     page.one("#blocking .command button").click()
     page.wait_for(lambda: page.text("#blocking .command button") == "Copied")
@@ -135,6 +135,9 @@ def test_a_fault_has_its_cells_waiver_and_age_beside_trends_speed_and_needs(page
     page.wait_for(lambda: "1 of 14 cases failed" in page.text("#detail"))
     assert "passed (the first 10)" in page.text("#detail")
     assert page.is_in_view("#detail h3")
+    assert page.focused.get_property("value") == "cpu/op001/fp32"
+    page.driver.back()
+    page.wait_for(lambda: page.is_in_view("#known .links a"))
 
 
 def test_marks_tell_faults_apart_and_text_stays_text(page, runs):
@@ -154,6 +157,8 @@ def test_marks_tell_faults_apart_and_text_stays_text(page, runs):
         ("*_grad", {"cpu/add_grad/fp32"}),
         ("c?u/add/*", {"cpu/add/fp32", "cpu/add/bf16"}),
         ("cpu add fp32", {"cpu/add/fp32"}),
+        ("cpu/add_g", {"cpu/add_grad/fp32"}),
+        ("catalog::add[bf16-matrix-eager]", {"cpu/add/bf16"}),
         ("a[(", set()),
     ],
 )
@@ -202,6 +207,7 @@ def test_on_a_phone_the_names_stay_and_a_tapped_cells_evidence_appears(page, run
     page.script("document.querySelector('#map').scrollIntoView(); document.querySelector('#map').scrollLeft = 999")
     page.one("[value='cpu/op001/int8']").click()
     assert page.is_in_view("tbody th")
+    assert page.is_in_view("[value='cpu/op001/int8']")
     assert page.is_in_view("#detail h3")
     page.one("#close").click()
     assert not page.one("#detail").is_displayed()

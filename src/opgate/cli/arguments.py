@@ -64,9 +64,9 @@ def _db(parser: Parser) -> None:
 
 
 def _cell(parser: Parser) -> None:
-    parser.add_argument("backend", type=str.lower, metavar="BACKEND")
-    parser.add_argument("op", metavar="OP")
-    parser.add_argument("dtype", metavar="DTYPE")
+    parser.add_argument("backend", metavar="BACKEND", help="or the whole cell, as BACKEND/OP/DTYPE")
+    parser.add_argument("op", nargs="?", metavar="OP")
+    parser.add_argument("dtype", nargs="?", metavar="DTYPE")
 
 
 def _verbose(parser: Parser) -> None:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from opgate.model import Drift, UsageError
+from opgate.model import Cell, Drift, UsageError
 from opgate.pipeline.load import load_pipeline, pipeline_path
 from opgate.pipeline.pipeline import Pipeline
 from opgate.plugin.loader import installed
@@ -19,6 +19,12 @@ def pipeline_to_run(arguments: Namespace) -> Pipeline:
 def pipeline_to_judge(arguments: Namespace) -> Pipeline:
     """Return the command's pipeline. Judging needs no plugin."""
     return load_pipeline(pipeline_path(arguments.pipeline))
+
+
+def named_cell(arguments: Namespace) -> Cell:
+    """Return the cell that a command names, in three words or as opgate prints it."""
+    cell = Cell.parse("/".join(filter(None, (arguments.backend, arguments.op, arguments.dtype))))
+    return cell._replace(backend=cell.backend.lower())
 
 
 def show_drift(out: Printer, drift: Iterable[Drift]) -> None:

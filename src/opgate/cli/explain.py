@@ -4,13 +4,13 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from opgate.cli.common import pipeline_to_judge
+from opgate.cli.common import named_cell, pipeline_to_judge
 from opgate.cli.scripts import scripts
 from opgate.driver.gate import program
 from opgate.gate.inputs import gather
 from opgate.gate.judge import judge
 from opgate.gate.verdict import CellReport, Finding, Judgement, Severity, State
-from opgate.model import Cell, DType, FindingKind, UsageError, matches, unknown
+from opgate.model import Cell, FindingKind, UsageError, matches, unknown
 from opgate.model.proof import Corruption
 from opgate.report.terminal import show_failure
 from opgate.report.text import Printer, print_json
@@ -29,7 +29,7 @@ MEANINGS = {
 
 def main(arguments: Namespace) -> int:
     """Say why a cell has its state, and how to reproduce that."""
-    wanted = Cell(arguments.backend, arguments.op, DType.parse(arguments.dtype))
+    wanted = named_cell(arguments)
     pipeline = pipeline_to_judge(arguments)
     if wanted.backend not in pipeline.config.backends:
         raise UsageError(unknown("backend", wanted.backend, pipeline.config.backends))

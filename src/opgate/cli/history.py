@@ -2,14 +2,13 @@
 
 from argparse import Namespace
 
-from opgate.cli.common import history_path, pipeline_to_judge
+from opgate.cli.common import history_path, named_cell, pipeline_to_judge
 from opgate.history.database import opened
 from opgate.history.runs import history_of, runs_of
 from opgate.history.store import add_run, run_id
 from opgate.history.stored_runs import stored_runs
 from opgate.history.tests import flaky_tests
 from opgate.history.waivers import waiver_ages
-from opgate.model import Cell, DType
 from opgate.report import history as report
 from opgate.report.text import print_json, say
 from opgate.results.files import DEFAULT_OUT
@@ -39,7 +38,7 @@ def main(arguments: Namespace) -> int:
             else:
                 report.show_waivers(ages)
         else:
-            cell = Cell(arguments.backend, arguments.op, DType.parse(arguments.dtype))
+            cell = named_cell(arguments)
             history = history_of(database, cell)
             if arguments.json:
                 print_json(history)

@@ -1,6 +1,7 @@
 """The last two stages, which need no device and no framework: judge and publish."""
 
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Collection, Iterable
@@ -19,6 +20,7 @@ from opgate.junit.services import write_for_services
 from opgate.model import FindingKind, UsageError
 from opgate.model.line_coverage import LineCoverage
 from opgate.model.result import timestamp
+from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.changed_lines import line_coverage
 from opgate.plan.known_tests import KnownTests
@@ -83,7 +85,10 @@ class Gate:
     def judge_and_publish(self, inputs: Inputs, *, full: bool, asked: Collection[str] = ()) -> Judgement:
         """Judge the inputs, write the merged JUnit and the reports, and print the verdict."""
         judgement = self.judge_and_write(inputs, full=full, asked=asked)
-        announce(judgement, self._as_json)
+        words = [] if self._pipeline.path == pipeline_path() else ["--pipeline", str(self._pipeline.path)]
+        if self._out != files.DEFAULT_OUT:
+            words += ["--out", str(self._out)]
+        announce(judgement, self._as_json, f" {shlex.join(words)}".rstrip())
         return judgement
 
     def judge_and_write(self, inputs: Inputs, *, full: bool, asked: Collection[str] = ()) -> Judgement:

@@ -28,7 +28,7 @@ def write_reports(judgement: Judgement, out: Path) -> None:
         raise
 
 
-def announce(judgement: Judgement, as_json: bool) -> None:
+def announce(judgement: Judgement, as_json: bool, flags: str) -> None:
     """Print the report, and add the summary to that of a GitHub step. With `as_json`, stdout gets only JSON."""
     step_summary = os.environ.get("GITHUB_STEP_SUMMARY")
     if step_summary:
@@ -36,6 +36,6 @@ def announce(judgement: Judgement, as_json: bool) -> None:
             file.write(summary(judgement).encode() + b"\n")
 
     verbose = logging.getLogger("opgate").isEnabledFor(logging.DEBUG)
-    terminal.show(judgement, sys.stderr if as_json else sys.stdout, verbose)
+    terminal.show(judgement, sys.stderr if as_json else sys.stdout, verbose, flags)
     if as_json:
         print_json(judgement)

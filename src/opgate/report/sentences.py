@@ -2,10 +2,12 @@
 
 from collections import Counter
 
-from opgate.gate.verdict import BackendReport, Judgement, State, Verdict
+from opgate.gate.verdict import BackendReport, Finding, Judgement, State, Verdict
 from opgate.model import FindingKind
 from opgate.report.faults import faults_of, is_failure
 from opgate.report.text import counts, percent, plural
+
+MAX_CLAUSE = 200
 
 
 def why(judgement: Judgement) -> str:
@@ -19,13 +21,21 @@ def why(judgement: Judgement) -> str:
         faults = plural(len(faults_of(failures)), "fault")
         excuse = "neither a waiver nor the baseline" if judgement.baseline else "no waiver"
         text = f"The tests show {faults} that {excuse} excuses"
+        if others:
+            first, *others = others
+            text += f", and {_first_clause(first)}"
     else:
         lead = "A rule is broken" if judgement.verdict is Verdict.FAIL else "Something is missing"
         first, *others = others
-        text = f"{lead}: {first.message.splitlines()[0].partition('; ')[0]}"
+        text = f"{lead}: {_first_clause(first)}"
     if others:
         text += f", besides {plural(len(others), 'other reason')}"
     return f"{text}."
+
+
+def _first_clause(finding: Finding) -> str:
+    """Return what a finding says, without its advice."""
+    return finding.message.partition("\n")[0].partition("; ")[0][:MAX_CLAUSE]
 
 
 def _why_it_passes(judgement: Judgement) -> str:
@@ -51,6 +61,9 @@ def tests(judgement: Judgement) -> str:
         text += "; each failure is waived"
         if judgement.baseline:
             text += " or old"
+    blocking = faults_of(finding for finding in judgement.findings if finding.blocking)
+    if blocking:
+        text += f"; blocked by {plural(len(blocking), 'fault')}"
     return text
 
 
@@ -66,7 +79,7 @@ def figures(report: BackendReport) -> str:
         if count:
             text += f", {count} {state}"
     if report.ordinary or report.edge:
-        text += f"; faults: {report.ordinary} on ordinary input, {report.edge} only at an edge"
+        text += f"; faulty cells: {report.ordinary} on ordinary input, {report.edge} only at an edge"
     return f"{text}; {report.waived} waived, {report.unsupported} unsupported, {report.excluded} excluded"
 
 

@@ -5,10 +5,11 @@ from collections import defaultdict
 
 from opgate.gate.verdict import Finding, Judgement
 from opgate.model import FindingKind
+from opgate.report.faults import faults_of, is_failure
 from opgate.report.sentences import figures, tests, why, why_no_figures
 from opgate.report.text import defuse
 
-SHOWN = 5
+SHOWN = 8
 WIDTH = 220
 OF_THE_CHANGE = {
     FindingKind.NEW_FAILURE: "New failures",
@@ -118,16 +119,20 @@ def _notes(by_kind: dict[FindingKind, list[Finding]]) -> list[str]:
 
 
 def _group_lines(title: str, findings: list[Finding]) -> list[str]:
-    """Return a bullet that counts the findings, with the first few below, blocking findings first."""
+    """Return a bullet that counts the findings, with the first few below: one for each fault, blocking ones first."""
     findings = sorted(findings, key=lambda finding: not finding.blocking)
     heading = f"- **{title}: {len(findings)}**"
     if findings[0].blocking:
         heading += " (blocks)"
     lines = [heading]
-    for finding in findings[:SHOWN]:
-        lines.append(f"  - {_describe(finding)}")
-    if len(findings) > SHOWN:
-        lines.append(f"  - and {len(findings) - SHOWN} more")
+    entries = []
+    for fault in faults_of(findings):
+        first, *others = fault.findings
+        entries.append(_describe(first) + (f", and {len(others)} more like it" if others else ""))
+    entries += [_describe(finding) for finding in findings if not is_failure(finding)]
+    lines += [f"  - {entry}" for entry in entries[:SHOWN]]
+    if len(entries) > SHOWN:
+        lines.append(f"  - and {len(entries) - SHOWN} more")
     return lines
 
 

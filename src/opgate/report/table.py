@@ -93,5 +93,5 @@ def _legend(listed_ops: set[str], cells: Sequence[CellReport]) -> str:
         if state in shown_states:
             entries.append(f"{mark} {state}")
     if any(cell.waived for cell in cells):
-        entries.append("* waived")
+        entries.append("fail* waived")
     return "   ".join(entries)

@@ -1,5 +1,6 @@
 """The end of a run: what blocks, then what is known, then each backend's figures and the verdict."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TextIO
@@ -21,20 +22,28 @@ MAX_KERNELS = 10
 MAX_LINE = 500
 SHORT_LINE = 200
 DETAIL_LINES = 8
+_OWN_FRAME = re.compile(r'  File ".*/opgate(/worker|_\w+)/.*", line \d+ in ')
 VERDICT_COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow"}
 
 
-def show(judgement: Judgement, stream: TextIO, verbose: bool = False) -> None:
-    """Print the gate's report, which ends with the verdict. With `verbose`, no list is cut."""
+def show(judgement: Judgement, stream: TextIO, verbose: bool = False, flags: str = "") -> None:
+    """Print the gate's report, which ends with the verdict.
+
+    With `verbose`, no list is cut. `flags` are those with which another command finds these results.
+    """
     out = Printer(stream)
     faults = faults_of(judgement.findings)
     _show_other_blocking_findings(out, judgement.findings, verbose)
-    _show_blocking_faults(out, [fault for fault in faults if fault.blocking], verbose)
+    _show_blocking_faults(out, [fault for fault in faults if fault.blocking], verbose, flags)
+    known = [fault for fault in faults if not fault.blocking]
+    if judgement.totals.tests == 1 and known:  # someone is reproducing this very failure
+        out.line()
+        show_failure(out, known[0].findings[0])
     _show_tables(out, judgement, verbose)
     out.line()
     _show_repeats(out, judgement, verbose)
     _show_speed(out, judgement.speed, verbose)
-    _show_known_faults(out, [fault for fault in faults if not fault.blocking], verbose)
+    _show_known_faults(out, known, verbose)
     _show_notes(out, judgement, verbose)
     for name, report in judgement.backends.items():
         if report.claimed is None:
@@ -60,7 +69,7 @@ def _show_other_blocking_findings(out: Printer, findings: Sequence[Finding], ver
     _show_rest(out, len(blocking) - len(shown), "blocking finding")
 
 
-def _show_blocking_faults(out: Printer, faults: Sequence[Fault], verbose: bool) -> None:
+def _show_blocking_faults(out: Printer, faults: Sequence[Fault], verbose: bool, flags: str) -> None:
     """Print the worst faults with one test each, and a line for each of the next."""
     in_full = faults if verbose else faults[:FAULTS_IN_FULL]
     for fault in in_full:
@@ -69,7 +78,9 @@ def _show_blocking_faults(out: Printer, faults: Sequence[Fault], verbose: bool) 
         show_failure(out, first)
         if others and first.cell:
             dtypes = ", ".join(cell.rpartition("/")[2] for cell in fault.cells)
-            out.line(f"  {len(others)} more like it, in {dtypes}: `opgate explain {first.cell.replace('/', ' ')}`")
+            out.line(
+                f"  {len(others)} more like it, in {dtypes}: `opgate explain {first.cell.replace('/', ' ')}{flags}`"
+            )
         elif others:
             names = ", ".join(other.test.rpartition("::")[2] for other in others)
             out.line(f"  {len(others)} more like it: {_short(names)}")
@@ -164,7 +175,7 @@ def show_failure(out: Printer, finding: Finding) -> None:
     colour = "red" if finding.blocking else "yellow"
     out.line((finding.kind.upper(), colour), f" {finding.cell or finding.session or finding.report}  {finding.test}")
     message_start = finding.message.splitlines()[:DETAIL_LINES]
-    detail_end = finding.detail.splitlines()[-DETAIL_LINES:]
+    detail_end = [line for line in finding.detail.splitlines()[-DETAIL_LINES:] if not _OWN_FRAME.match(line)]
     for line in message_start + detail_end:
         out.line(f"  | {line}")
     if finding.kernels is not None:

@@ -41,7 +41,11 @@ def in_ci() -> bool:
 def counts(totals: "Totals") -> str:
     """Return the numbers of tests in words, such as `3 passed, 1 failed`."""
     words = [f"{totals.passed} passed"]
-    for label, count in (("failed", totals.failed), ("errors", totals.errors), ("skipped", totals.skipped)):
+    for label, count in (
+        ("failed", totals.failed),
+        ("errors" if totals.errors > 1 else "error", totals.errors),
+        ("skipped", totals.skipped),
+    ):
         if count:
             words.append(f"{count} {label}")
     return ", ".join(words)

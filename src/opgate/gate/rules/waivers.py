@@ -24,8 +24,8 @@ def expired(facts: Facts) -> Iterator[Finding]:
 
 
 def unused(facts: Facts) -> Iterator[Finding]:
-    """In a full gate, note the waivers that excused nothing, unless they are for another host or build."""
-    if not facts.scope.full:
+    """In a full gate that lacks nothing, note the waivers that excused nothing, unless they are for another host or build."""
+    if not facts.scope.full or not facts.is_complete:
         return
     for waiver in facts.waivers.unused():
         is_for_reports = bool(facts.reports) and waiver.applies("", "", "")

@@ -33,8 +33,9 @@ function showFault(fault, open = false) {
   const facts = [fault.cells.length && plural(fault.cells.length, "cell"), plural(fault.findings.length, "test")];
   if (fault.since) facts.push(age(fault.since));
   const [worst] = fault.findings;
+  const kind = worst.failure ? worst.failure.kind : worst.kind;
   const summary = [
-    tag(fault.severity, worst.failure ? worst.failure.kind : worst.kind), " ", fault.title, " ",
+    tag(fault.severity, kind), " ", fault.title.replace(`: ${kind}: `, ": "), " ",
     make("span", { className: "soft" }, `(${present(facts).join(", ")})`),
   ];
   const waivers = new Set(fault.findings.map((finding) => finding.waiver_position));
@@ -48,7 +49,7 @@ function showFault(fault, open = false) {
 function faultsBySeverity(some, shown, opensFirst) {
   const titles = { ordinary: "On ordinary input", edge: "Only at an edge, such as NaN or an empty tensor" };
   return [...groupBy(some, (fault) => fault.severity)].flatMap(([severity, group]) => [
-    make("h3", {}, `${titles[severity]}: ${plural(group.length, "fault")}`),
+    gate.cells.length && make("h3", {}, `${titles[severity]}: ${plural(group.length, "fault")}`),
     cutList(group, (fault) => showFault(fault, opensFirst && fault === some[0]), shown),
   ]);
 }
@@ -60,6 +61,11 @@ function otherFinding(finding) {
     waiver, finding.cell && cellsByName.has(finding.cell) && [" ", cellLink(finding.cell)]);
 }
 
+function firstWords(finding) {
+  const words = present([finding.test, finding.message.split("\n")[0]]).join(": ");
+  return words.length > 160 ? `${words.slice(0, 160)}...` : words;
+}
+
 function showFindings() {
   const blockingFaults = faults.filter((fault) => fault.blocking);
   const blocking = gate.findings.filter((finding) => finding.blocking);
@@ -67,11 +73,12 @@ function showFindings() {
     fillSection("blocking", cutList(blocking, otherFinding, 10), faultsBySeverity(blockingFaults, 15, true));
   }
   const known = faults.filter((fault) => !fault.blocking);
-  if (known.length) fillSection("known", faultsBySeverity(known, 5, false));
+  const hasNoAges = !known.some((fault) => fault.since) && softLine("Their ages show once the pipeline keeps a history.");
+  if (known.length) fillSection("known", hasNoAges, faultsBySeverity(known, 5, false));
 
   const notes = groupBy(gate.findings.filter((each) => !each.blocking && each.kind !== "absent"), (each) => each.kind);
   for (const [kind, group] of notes) {
-    const example = make("span", { className: "soft" }, group[0].message.split("\n")[0].slice(0, 140));
+    const example = make("span", { className: "soft" }, firstWords(group[0]));
     const summary = [bold(`${kind.replaceAll("_", " ")} (${number(group.length)}) `), example];
     fillSection("notes", folded(summary, () => cutList(group, otherFinding, 20)));
   }

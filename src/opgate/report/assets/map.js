@@ -41,7 +41,7 @@ function makeRowsUpTo(count) {
     $("tbody").append(make("tr", {}, make("th", { scope: "row" }, op), cells.map((cell) => make("td", {}, cell && cellButton(cell)))));
   }
   const made = $("tbody").rows.length;
-  $("#more").textContent = rows.length ? `${number(made)} of ${number(rows.length)} ops are shown. Scroll for more.` : "No cell matches.";
+  $("#more").textContent = rows.length ? `${number(made)} of ${number(rows.length)} ops are shown. Scroll for more.` : "No cell matches. Those that the pipeline or a filter leaves out are not here.";
   $("#more").hidden = made > 0 && made >= rows.length;
 }
 
@@ -70,6 +70,9 @@ function markChosen(name) {
   button.setAttribute("aria-current", "true");
   setTabStop(button);
   button.scrollIntoView({ block: "nearest", inline: "nearest" });
+  // On a phone the panel lies over the lower part of the screen.
+  const hidden = button.getBoundingClientRect().bottom - $("#detail").getBoundingClientRect().top;
+  if (getComputedStyle($("#detail")).position === "fixed" && hidden > 0) $("#map").scrollBy(0, hidden + 8);
 }
 
 // Sideways, a move skips the gaps. Up and down, it goes to the nearest cell of the next row.

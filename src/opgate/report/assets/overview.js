@@ -2,12 +2,15 @@
 function showVerdict() {
   Object.assign($("#verdict"), { className: gate.verdict, textContent: gate.verdict.toUpperCase() });
   $("#why").textContent = why;
-  const scopes = { full: "A full run", partial: "A partial run, to which no coverage floor applies" };
+  const scopes = { full: "judged as a full run", partial: "a partial run, to which no coverage floor applies" };
   const origin = gate.origin || {};
   $("#run").textContent = present([
-    gate.rehearsal ? "A rehearsal of a card's tests on the CPU" : scopes[gate.scope],
+    "opgate",
+    gate.rehearsal ? "a rehearsal of a card's tests on the CPU" : scopes[gate.scope],
     gate.time && `began ${shortTime(gate.time)}`,
     origin.commit && `commit ${shortCommit(origin.commit)}${origin.changes ? " with uncommitted changes" : ""}`,
+    ...new Set(Object.values(gate.backends).filter((each) => each.devices.length).map(
+      ({ build, devices }) => `${build.framework} ${build.version} on ${devices[0].model}`)),
     gate.changed_since && `selected by the changes since ${shortCommit(gate.changed_since)}`,
     gate.baseline && `compared with the baseline ${gate.baseline}`,
   ]).join(" · ");
@@ -16,7 +19,7 @@ function showVerdict() {
     `${number(passed)} passed`,
     failed && `${number(failed)} failed a check`,
     errors && `${number(errors)} crashed, hung or raised`,
-    skipped && `${number(skipped)} were skipped`,
+    skipped && `${number(skipped)} skipped`,
   ]).join(", ") + ".";
 }
 
@@ -35,9 +38,11 @@ function showBackend([backend, report]) {
   }
   const link = (show, count, words) => count && linkTo({ backend, show }, `${number(count)} ${words}`);
   const coverage = report.coverage === null ? "not measured" : percent(report.coverage);
-  const floor = report.floor ? `; it must be at least ${report.floor}%` : "";
+  const floor = report.floor ? `; a complete run needs ${report.floor}%` : "";
+  const isTooLow = report.coverage !== null && report.coverage < report.floor;
   return make("div", { className: "backend" }, line(bold(backend)), coverageBar(report), make("div", {},
-    line(bold(`${number(report.proven)} of ${plural(report.claimed, "cell")} proven`), ` (coverage ${coverage}${floor})`),
+    line(bold(`${number(report.proven)} of ${plural(report.claimed, "cell")} proven`), ` (coverage ${coverage}${floor}) `,
+      isTooLow && tag("ordinary", "too low")),
     make("div", { className: "links" },
       link("ordinary", report.ordinary, "faulty on ordinary input"),
       link("edge", report.edge, "faulty only at an edge"),

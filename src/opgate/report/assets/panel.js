@@ -1,5 +1,10 @@
 // The evidence for one cell.
 const LISTED_TESTS = 10; // the gate keeps no more
+const TEST_TITLES = {
+  proven: "Tests that notice a wrong output",
+  reached: "Tests that entered it",
+  not_run: "Tests without a result",
+};
 const findingsByCell = groupBy([...faults.flatMap((fault) => fault.findings), ...gate.findings], (each) => each.cell);
 
 function whyOnlyReached(cell) {
@@ -27,7 +32,7 @@ function cellFacts(cell) {
   const failures = findings.filter((finding) => finding.failure);
   const implementations = Object.entries(cell.implementations).map(([name, state]) => `${name}: ${state}`);
   return [
-    line(tag(classOf(cell), stateInWords(cell)), ` ${STATES[cell.state].meaning}.`),
+    line(tag(classOf(cell), stateInWords(cell)), ` That means: ${STATES[cell.state].meaning}.`),
     cases && line(bold(`${number(cell.cases.failed)} of ${plural(cases, "case")} failed.`)),
     cell.state === "reached" && whyOnlyReached(cell),
     cell.state === "untested" && line("Add a catalog entry, a recorded call or a test for it."),
@@ -35,7 +40,7 @@ function cellFacts(cell) {
     cell.unregistered.length && softLine(`Forms that the device lacks: ${cell.unregistered.join(", ")}`),
     cutList(findings, (finding) => showFinding(finding), 1),
     failures.length < cell.cases.failed && softLine("The gate lists only some of this cell's failures. junit.xml has all."),
-    isFaulty(cell) ? testList("Tests that entered it and passed", cell.passing) : testList("Its tests", cell.tests),
+    isFaulty(cell) ? testList("Tests that entered it and passed", cell.passing) : testList(TEST_TITLES[cell.state], cell.tests),
     !failures.length && cell.reproduce && command(cell.reproduce),
   ];
 }

@@ -18,18 +18,18 @@ function showView() {
     }
     showMap(Object.hasOwn(FILTERS, view.show) ? found.filter(FILTERS[view.show].holds) : found);
   }
-  markChosen(view.cell);
   showPanel(view.cell);
+  markChosen(view.cell);
 }
 
 function startFilters() {
   const distinct = (key) => [...new Set(gate.cells.map((cell) => cell[key]))];
-  $("#backend").append(...distinct("backend").map((name) => new Option(name)));
+  $("#backend").append(...Object.keys(gate.backends).map((name) => new Option(name)));
   $("#dtype").append(...distinct("dtype").sort((a, b) => dtypeRank(a) - dtypeRank(b)).map((name) => new Option(name)));
   for (const [value, { mark, meaning, holds }] of Object.entries(FILTERS)) {
     const onclick = () => filterBy({ show: readView().show === value ? "" : value });
     const button = make("button", { type: "button", value, onclick }, tag(value, mark), " ", bold(value), `: ${meaning}`);
-    if (gate.cells.some(holds)) $("#states").append(button);
+    if (gate.cells.some(holds) || readView().show === value) $("#states").append(button);
   }
   // A search is one step of Back, however many keys it took.
   $("#search").oninput = ({ target }) => filterBy({ search: target.value }, Boolean(readView().search && !readView().cell));
@@ -48,7 +48,7 @@ if (gate.cells.length) {
   startMap();
   showView();
   addEventListener("popstate", showView);
-  addEventListener("keydown", (event) => event.key === "Escape" && readView().cell && closePanel());
-  if (VIEW_KEYS.some((key) => readView()[key])) $("#cells").scrollIntoView();
+  $("#explorer").onkeydown = (event) => event.key === "Escape" && readView().cell && closePanel();
+  if (VIEW_KEYS.some((key) => readView()[key])) bringMapIntoView();
 }
 showContents();

@@ -6,9 +6,9 @@ const STATES = {
   failed: { mark: "✗", name: "failing", meaning: "a test aimed at the cell failed, crashed or hung" },
   fallback: { mark: "↩", name: "fallback", meaning: "another kernel did its work, such as the CPU's" },
   not_run: { mark: "?", name: "not run", meaning: "a planned test has no result" },
-  proven: { mark: "✓", name: "proven", meaning: "tests entered it, and notice a wrong output" },
-  reached: { mark: "~", name: "reached", meaning: "tests entered it, and may miss a wrong output" },
-  untested: { mark: "·", name: "untested", meaning: "no passing test entered it" },
+  proven: { mark: "✓", name: "proven", meaning: "tests ran it, and notice a wrong output" },
+  reached: { mark: "~", name: "reached", meaning: "tests ran it, and may miss a wrong output" },
+  untested: { mark: "·", name: "untested", meaning: "no passing test ran it" },
   unsupported: { mark: "–", name: "unsupported", meaning: "the device lacks the dtype" },
 };
 const CORRUPTIONS = { zeros: "all zeros", scaled: "a few percent off", one_element: "wrong in one element" };
@@ -22,8 +22,8 @@ const blocks = (cell) => blockingCells.has(nameOf(cell));
 const FILTERS = {
   blocks: { mark: "!", name: "blocks", meaning: "nothing excuses it", holds: blocks },
   waived: { mark: "( )", name: "excused", meaning: "by a waiver or the baseline", holds: (cell) => isFaulty(cell) && !blocks(cell) },
-  ordinary: { mark: "✗", name: "ordinary fault", meaning: "on everyday input", holds: (cell) => cell.severity === "ordinary" },
-  edge: { mark: "△", name: "edge fault", meaning: "only on input such as NaN or an empty tensor", holds: (cell) => cell.severity === "edge" },
+  ordinary: { mark: "✗", name: "faulty on ordinary input", meaning: "as everyday use would show", holds: (cell) => cell.severity === "ordinary" },
+  edge: { mark: "△", name: "faulty only at an edge", meaning: "such as NaN or an empty tensor", holds: (cell) => cell.severity === "edge" },
 };
 for (const [state, terms] of Object.entries(STATES)) {
   FILTERS[state] = { ...terms, holds: (cell) => cell.state === state };

@@ -26,8 +26,19 @@ const filterBy = (changes, replaces) => goTo({ ...readView(), cell: "", ...chang
 // A link from elsewhere on the page into the map.
 function linkTo(view, ...children) {
   const link = make("a", { href: addressOf(view) }, ...children);
-  link.onclick = () => $("#cells").scrollIntoView();
+  link.onclick = (event) => {
+    if (event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    goTo(view); // before any scrolling, so that Back returns to the link
+    bringMapIntoView();
+    tabStop?.focus({ preventScroll: true });
+  };
   return link;
+}
+
+function bringMapIntoView() {
+  const isNarrow = getComputedStyle($("#explorer")).display !== "grid";
+  $(isNarrow ? "#explorer" : "#cells").scrollIntoView();
 }
 
 const cellsByName = new Map(gate.cells.map((cell) => [nameOf(cell), cell]));
@@ -37,11 +48,21 @@ function cellLink(name) {
   return linkTo({ search: cellsByName.get(name).op, cell: name }, name);
 }
 
-// Plain text matches any part of an op. A glob matches a whole op, and so do the parts of `backend/op/dtype`.
+// Plain text matches a part of an op, or a backend, dtype or session. Globs and `backend/op/dtype` match whole names.
 function matcherOf(search) {
-  const text = search.trim().toLowerCase().replace(/^aten::/, "");
+  // A case's id, such as `catalog::abs[fp32-matrix-eager]`, stands for its op and dtype.
+  const text = search.trim().toLowerCase().replace(/^aten::/, "").replace(/^[\w-]+::(.+)\[(\w+)-.*/, "$1/$2");
   const parts = text.split(/[/\s]+/);
-  if (parts.length === 1 && !/[*?]/.test(text)) return (cell) => cell.op.toLowerCase().includes(text);
+  if (parts.length === 1 && !/[*?]/.test(text)) {
+    return ({ backend, op, dtype }) =>
+      op.toLowerCase().includes(text) || [backend, dtype, `${backend}_${dtype}`].includes(text);
+  }
+  const exact = matcherOfParts(parts);
+  if (gate.cells.some(exact)) return exact;
+  return matcherOfParts([...parts.slice(0, -1), `${parts.at(-1)}*`]); // it is still being typed
+}
+
+function matcherOfParts(parts) {
   const tests = parts.map((part) => (value) => !part || fitsGlob(value.toLowerCase(), part));
   const fits = (...values) => values.length === tests.length && values.every((value, index) => tests[index](value));
   return ({ backend, op, dtype }) => fits(op) || fits(backend, op) || fits(op, dtype) || fits(backend, op, dtype);
