@@ -24,7 +24,7 @@ def expired(facts: Facts) -> Iterator[Finding]:
 
 
 def unused(facts: Facts) -> Iterator[Finding]:
-    """In a full gate that lacks nothing, note the waivers that excused nothing, unless they are for another host or build."""
+    """In a full and complete run, note the waivers that excused nothing, unless they are for another host or build."""
     if not facts.scope.full or not facts.is_complete:
         return
     for waiver in facts.waivers.unused():
