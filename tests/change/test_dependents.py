@@ -76,3 +76,19 @@ def test_a_dtype_that_only_one_branch_gains_is_named_and_an_integer_needs_no_gra
     [finding] = ran.findings("one_branch")
     assert finding["message"].endswith("tril has gained bf16 under PADDLE_WITH_CUDA, and not under PADDLE_WITH_HIP")
     assert [each["dtype"] for each in ran.findings("missing_grad")] == ["bf16"]
+
+
+@pytest.mark.parametrize("file", ["plugin/fast.xpu", "plugin/inner.h"])
+def test_a_vendors_own_kind_of_device_code_selects_its_callers(project, tree, file):
+    tree("phi/backends/xpu/xpu3_op_list.cc", '{"pad", XPUKernelSet({FLOAT32})}, {"relu", XPUKernelSet({FLOAT32})},')
+    tree("phi/kernels/xpu/plugin/inner.h", "")
+    tree("phi/kernels/xpu/plugin/api.h", "void fast_pad();\n")
+    tree("phi/kernels/xpu/plugin/fast.xpu", '#include "inner.h"\nvoid fast_pad() {}\n')
+    tree("phi/kernels/xpu/pad.cc", kernel("pad", "XPU", "fast_pad();", INCLUDE("xpu/plugin/api.h")))
+    tree("phi/kernels/xpu/relu.cc", kernel("relu", "XPU"))
+    project.pipeline({"xpu": {"dtypes": ["fp32"], "arch": "kl3"}}, source="../tree")
+    project.commit()
+    with (project.path / "tree/paddle/phi/kernels/xpu" / file).open("a") as text:
+        text.write("// changed\n")
+    found = project.opgate("affected", "HEAD", "--json").json
+    assert [cell["op"] for cell in found["cells"]] == ["pad"]

@@ -11,7 +11,7 @@ from pathlib import Path
 from opgate.claims.tree import text_of
 
 HEADERS = (".h", ".hpp", ".cuh", ".inl")
-SUFFIXES = (*HEADERS, ".cc", ".cpp", ".c", ".cu", ".kps", ".xpu")
+SUFFIXES = (*HEADERS, ".cc", ".cpp", ".c", ".cu", ".kps")
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'', re.DOTALL)
@@ -27,8 +27,9 @@ _WORD = re.compile(r"[A-Za-z_]\w*")
 class CppTree:
     """The C++ files under the top folders of a tree's kernels. Paths are relative to the tree's root."""
 
-    def __init__(self, root: Path, kernel_folders: Collection[str]) -> None:
+    def __init__(self, root: Path, kernel_folders: Collection[str], suffixes: Collection[str]) -> None:
         self._root = root
+        self._suffixes = tuple(suffixes)
         self._kernel_folders = tuple(f"{folder}/" for folder in kernel_folders)
         self._top_folders = sorted({folder.partition("/")[0] for folder in kernel_folders})
         self._definitions: dict[str, list[tuple[str, frozenset[str]]]] = {}
@@ -42,7 +43,7 @@ class CppTree:
                 relative = os.path.relpath(folder, self._root)
                 for name in names:
                     path = Path(folder, name)
-                    if name.endswith(SUFFIXES) and path.is_file():
+                    if name.endswith(self._suffixes) and path.is_file():
                         texts[f"{relative}/{name}"] = text_of(path.read_bytes())
         return texts
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from opgate.claims.includes import CppTree
+from opgate.claims.includes import SUFFIXES, CppTree
 from opgate.model import Cell, Drift, FindingKind, UsageError, matches
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.plan.changes import Changes, changes_since
@@ -117,7 +117,7 @@ def _kernel_changes_by_backend(pipeline: Pipeline, changes: Changes) -> dict[str
     """Return each backend's kernel changes, or None for a backend that does not say how its source is written."""
     kernels: dict[str, KernelChanges | None] = {}
     may_be_source_tree = False
-    trees: dict[tuple[str, ...], CppTree] = {}
+    trees: dict[tuple[tuple[str, ...], frozenset[str]], CppTree] = {}
     for name, config in pipeline.config.backends.items():
         source = None
         if pipeline.config.framework == "paddle":
@@ -128,7 +128,8 @@ def _kernel_changes_by_backend(pipeline: Pipeline, changes: Changes) -> dict[str
             continue
         if any((changes.root / folder).is_dir() for folder in source.folders):
             may_be_source_tree = True
-        tree = trees.setdefault(source.folders, CppTree(changes.root, source.folders))
+        suffixes = frozenset((*SUFFIXES, *source.suffixes))
+        tree = trees.setdefault((source.folders, suffixes), CppTree(changes.root, source.folders, suffixes))
         kernels[name] = kernel_changes(name, source, changes, tree)
 
     has_test_files = any(suite.has_test_files for suite in pipeline.config.suites.values())

@@ -43,7 +43,8 @@ def kernel_changes(backend: str, source: Source, changes: Changes, tree: CppTree
         if file == source.op_list or file in source.op_yaml or holds_kernels(file, source):
             files.append(file)
     folders = tuple(f"{folder}/" for folder in source.folders)
-    candidates = [file for file in changes.files if file.endswith(SUFFIXES if file.startswith(folders) else HEADERS)]
+    suffixes = (*SUFFIXES, *source.suffixes)
+    candidates = [file for file in changes.files if file.endswith(suffixes if file.startswith(folders) else HEADERS)]
     cpp_files = [file for file in candidates if file in tree.texts]
     if not files and not cpp_files:
         return result

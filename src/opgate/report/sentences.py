@@ -70,7 +70,8 @@ def tests(judgement: Judgement) -> str:
 def figures(report: BackendReport) -> str:
     """Return a backend's coverage, and the number of cells in each state, as one line."""
     text = f"{report.proven} of {report.claimed}"
-    text += " declared claims" if report.declared else " cells"
+    if report.declared:
+        text += " declared claims"
     text += f" proven ({_coverage(report)})"
     for state in State:
         if state in (State.PROVEN, State.UNSUPPORTED):

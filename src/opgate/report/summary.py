@@ -59,7 +59,7 @@ def summary(judgement: Judgement) -> str:
             others[finding.kind].append(finding)
 
     scope = "rehearsal" if judgement.rehearsal else judgement.scope
-    lines = [f"## opgate: {judgement.verdict.upper()} ({scope})", "", code(why(judgement))]
+    lines = [f"## opgate: {judgement.verdict.upper()} ({scope})"]
     if of_the_change or judgement.baseline:
         lines += _section("This change", _change_lines(of_the_change))
     blocking_lines = _blocking_lines(others)
@@ -69,7 +69,7 @@ def summary(judgement: Judgement) -> str:
     notes = _notes(others)
     if notes:
         lines.append(f"- Notes: {', '.join(notes)}")
-    lines += ["", "`report.html` has every cell and finding.", ""]
+    lines += ["", code(why(judgement)), "", "`report.html` has every cell and finding.", ""]
     return "\n".join(lines)
 
 

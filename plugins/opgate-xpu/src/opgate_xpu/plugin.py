@@ -125,4 +125,4 @@ def opgate_source(arch: str | None) -> Source | None:
     if arch == "kl3":
         defines.append("PADDLE_WITH_XPU_XRE5")
     other_lists = tuple(path for other_arch, path in _OP_LISTS.items() if other_arch != arch)
-    return Source(("XPU",), tuple(defines), op_list=_OP_LISTS[arch], unrelated=other_lists)
+    return Source(("XPU",), tuple(defines), suffixes=(".cc", ".xpu"), op_list=_OP_LISTS[arch], unrelated=other_lists)
