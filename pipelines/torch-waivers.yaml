@@ -8,3 +8,12 @@
   fails: ["mismatch: gradient of input 1: wrong value", "mismatch: gradient of input 2: wrong value"]
   reason: With a narrow input and an fp32 scale, the scale's fp32 gradient has only the input's precision.
   build: 2.13.0*
+
+# Smallest input: bf16 conv3d with a 2x1x2 filter, on a CPU for which oneDNN has no bf16, such as one with only AVX2
+- backend: cpu
+  op: convolution_backward
+  dtype: bf16
+  test: "catalog::conv3d_grad*-volume-*"
+  fails: "mismatch: gradient of input 0: wrong value"
+  reason: Without oneDNN, conv3d sums dx in bf16, and so rounds at each position of the filter.
+  build: 2.13.0*
