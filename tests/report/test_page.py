@@ -199,6 +199,9 @@ def test_the_map_is_one_tab_stop_in_which_arrows_move(page, runs):
     assert page.focused.get_property("value") == "cpu/op299/int8"
     page.press(Keys.TAB)
     assert page.focused.get_attribute("id") == "detail"
+    page.press(Keys.ESCAPE)
+    assert page.all("#detail h3") == []
+    assert page.focused.get_property("value") == "cpu/op299/int8"
 
 
 def test_on_a_phone_the_names_stay_and_a_tapped_cells_evidence_appears(page, runs):

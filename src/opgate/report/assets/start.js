@@ -48,7 +48,9 @@ if (gate.cells.length) {
   startMap();
   showView();
   addEventListener("popstate", showView);
-  $("#explorer").onkeydown = (event) => event.key === "Escape" && readView().cell && closePanel();
+  $("#explorer").addEventListener("keydown", (event) => {
+    if (event.key === "Escape" && readView().cell) closePanel();
+  });
   if (VIEW_KEYS.some((key) => readView()[key])) bringMapIntoView();
 }
 showContents();
