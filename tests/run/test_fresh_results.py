@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -68,9 +69,22 @@ def test_a_run_that_is_killed_while_the_framework_loads_leaves_no_pass(project):
 @pytest.mark.parametrize("command", [["ci"], ["run", "cpu"]])
 def test_every_signal_gives_one_exit_status(project, command, number):
     bare_suite(project).write("tests/test_a.py", WAITS)
-    run = project.background(*command, WAIT=1)
+    # The tests themselves may run with a signal ignored, as under nohup, and opgate would inherit that.
+    run = project.start("env", "--default-signal", sys.executable, "-m", "opgate", *command, WAIT=1)
     started_pids(project)
     run.send_signal(number)
+    assert finish(run).code == 130
+
+
+def test_a_run_under_nohup_outlives_a_hangup(project):
+    bare_suite(project).write("tests/test_a.py", WAITS)
+    run = project.start("nohup", sys.executable, "-m", "opgate", "ci", WAIT=1)
+    server, _ = started_pids(project)
+    run.send_signal(signal.SIGHUP)
+    with pytest.raises(subprocess.TimeoutExpired):
+        run.wait(1)
+    assert not is_gone(server)
+    run.terminate()
     assert finish(run).code == 130
 
 
