@@ -38,7 +38,7 @@ def slowed(function):
 """
 PLANTED = {
     "paddle": "paddle._C_ops.gelu = slowed(paddle._C_ops.gelu)",
-    "torch": "torch.ops.aten.gelu._op = slowed(torch.ops.aten.gelu._op)",
+    "torch": "torch.nn.functional.gelu = slowed(torch.nn.functional.gelu)",
 }
 NEIGHBOUR = "while True: bytes(bytearray(1 << 24))"
 

@@ -19,6 +19,27 @@ def sleeping(x):
 library = torch.library.Library("aten", "IMPL")
 library.impl("relu", sleeping, "CPU")
 """
+# The kernel sleeps in the first interpreter whose processes call it, and in no other.
+UNLUCKY_ONCE = """
+import os, pathlib, time, torch
+
+INTERPRETER = str(os.getpid())
+CALLERS = pathlib.Path(__file__).with_name("interpreters")
+is_first = None
+
+def unlucky(x):
+    global is_first
+    if is_first is None:
+        with CALLERS.open("a") as file:
+            print(INTERPRETER, file=file)
+        is_first = CALLERS.read_text().split()[0] == INTERPRETER
+    if is_first:
+        time.sleep(0.03)
+    return x.clamp(min=0)
+
+library = torch.library.Library("aten", "IMPL")
+library.impl("relu", unlucky, "CPU")
+"""
 
 
 @dataclass(eq=False)
@@ -35,7 +56,7 @@ class ScriptedSides:
         self._ratios = iter(ratios)
 
     @contextmanager
-    def fresh_pair(self):
+    def fresh_pair(self, copy):
         yield ScriptedTimer(next(self._ratios)), ScriptedTimer(1)
 
 
@@ -79,6 +100,19 @@ def test_a_kernel_that_sleeps_is_slower_keeps_its_state_and_goes_into_the_histor
 
     project.write("pipelines/waivers.yaml", [{"op": "relu", "fails": "slower", "reason": "known", "build": "*"}])
     assert project.opgate("gate").code == 0
+
+
+def test_a_kernel_that_is_slow_in_one_interpreter_alone_is_not_slower(project, torch):
+    project.write("site/sitecustomize.py", UNLUCKY_ONCE)
+    unlucky = project.write("unlucky-python", f'#!/bin/sh\nPYTHONPATH={project.path}/site exec {torch} "$@"\n')
+    unlucky.chmod(0o755)
+    project.write("pipelines/claims.yaml", {"relu": ["fp32"]})
+    backends = {"cpu": {"dtypes": ["fp32"], "python": unlucky, "claims": "claims.yaml"}}
+    suites = {"speed": {"kind": "speed", "ops": ["relu"], "against": {"python": torch}, "threshold": 9}}
+    project.pipeline(backends, [], "torch", suites=suites)
+    ran = project.opgate("ci", "--json")
+    assert len(set((project.path / "site/interpreters").read_text().split())) == 2
+    assert [speed["status"] for speed in ran.json["speed"]] == ["ok"]
 
 
 def test_a_traces_kernels_are_timed_and_one_that_falls_back_is_not(project, paddle):

@@ -153,13 +153,18 @@ class BackendRuntime:
         return " ".join(redact(fault).split())[:MAX_REASON]
 
     def worker(
-        self, suite: Suite | None = None, devices: Sequence[Device] = (), variant: str = "", witness: bool = True
+        self,
+        suite: Suite | None = None,
+        devices: Sequence[Device] = (),
+        variant: str = "",
+        witness: bool = True,
+        copy: int = 0,
     ) -> Worker:
         """Return the worker for a suite on these cards. By default, any that holds the framework, on all cards."""
         if suite is None:
             with_framework = [each for each in self._suites.values() if each.needs_framework]
             suite = with_framework[0] if with_framework else None
-        return self._workers.get(self._launch(suite, devices or self.hardware.devices, variant, witness))
+        return self._workers.get(self._launch(suite, devices or self.hardware.devices, variant, witness), copy)
 
     def with_build(self, build: OtherBuild) -> "BackendRuntime":
         """Return the same backend with another build of the framework. It is closed with this one."""

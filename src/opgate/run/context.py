@@ -4,6 +4,7 @@ import datetime
 import logging
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -129,10 +130,13 @@ class RunningJob(SuiteInSession):
             build += ", which is the same build"
         try:
             with self._runtime.hardware.lease(limits.devices) as lease:
-                own, others = (
-                    each.worker(self.suite, lease.devices, self.job.variant) for each in (self._runtime, other)
+                sides = Sides(
+                    own=partial(self._runtime.worker, self.suite, lease.devices, self.job.variant),
+                    other=partial(other.worker, self.suite, lease.devices, self.job.variant),
+                    assignment=Assignment(request, len(lease.devices)),
+                    locks=lease.locks,
+                    timeout=limits.timeout,
                 )
-                sides = Sides(own, others, Assignment(request, len(lease.devices)), lease.locks, limits.timeout)
                 tests = {test: aim for test, aim in self.planned().items() if test not in self.results()}
                 for result in compare_speed(sides, tests, threshold, build):
                     self.recorder.record(result, lease.name)

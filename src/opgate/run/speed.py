@@ -55,18 +55,22 @@ class Measurement:
 def compare_speed(sides: Sides, tests: Mapping[str, Cell | None], threshold: float, against: str) -> Iterator[Result]:
     """Yield a result for each test. One that seems slower is measured a second time, which must agree."""
     problems: dict[str, Result] = {}
-    first = _measure(sides, list(tests), 1 + threshold, problems)
-    second = _measure(sides, [test for test, each in first.items() if each.is_slower], 1 + threshold, problems)
+    first = _measure(sides, list(tests), 1 + threshold, problems, copy=0)
+    suspects = [test for test, each in first.items() if each.is_slower]
+    # All that one worker forks has the framework at the same addresses, which can cost a kernel a tenth of its speed.
+    second = _measure(sides, suspects, 1 + threshold, problems, copy=1)
     for test, aim in tests.items():
         result = problems.get(test) or _result(test, first[test], second.get(test), against)
         yield replace(result, aim=aim)
 
 
-def _measure(sides: Sides, tests: list[str], limit: float, problems: dict[str, Result]) -> dict[str, Measurement]:
+def _measure(
+    sides: Sides, tests: list[str], limit: float, problems: dict[str, Result], copy: int
+) -> dict[str, Measurement]:
     """Return the measurement of each test that both builds can run, and add the results of the others to `problems`."""
     measurements = {test: Measurement(limit) for test in tests}
     while pending := [test for test, each in measurements.items() if not each.is_finished]:
-        with sides.fresh_pair() as (own, other):
+        with sides.fresh_pair(copy) as (own, other):
             for test in pending:
                 problem = _take_turns(own, other, test, measurements[test])
                 if problem:

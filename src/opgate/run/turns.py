@@ -1,6 +1,6 @@
 """Two processes, one of each build, that time kernels in turns. Only one of them runs at any moment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -40,16 +40,20 @@ class Timer:
 class Sides:
     """The workers of the build under test and of the other one, on one lease."""
 
-    own: Worker
-    other: Worker
+    own: Callable[..., Worker]
+    """Given `copy`, it returns that copy of the build's worker."""
+    other: Callable[..., Worker]
     assignment: protocol.Assignment
     locks: Sequence[int]
     timeout: float
 
     @contextmanager
-    def fresh_pair(self) -> Iterator[tuple[Timer, Timer]]:
-        """Provide a new process of each build."""
-        with self.own.fork(self.assignment, self.locks) as own, self.other.fork(self.assignment, self.locks) as other:
+    def fresh_pair(self, copy: int) -> Iterator[tuple[Timer, Timer]]:
+        """Provide a new process of each build, forked from that copy of its worker."""
+        with (
+            self.own(copy=copy).fork(self.assignment, self.locks) as own,
+            self.other(copy=copy).fork(self.assignment, self.locks) as other,
+        ):
             pair = (Timer(own, self.timeout), Timer(other, self.timeout))
             for timer in pair:
                 timer.wait_until_ready()

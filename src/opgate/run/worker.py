@@ -129,9 +129,9 @@ class WorkerPool:
         self._lock = threading.Lock()
         self._closed = False
 
-    def get(self, launch: Launch) -> Worker:
-        """Return the worker of a launch. It is started on first use, and again if it has died."""
-        key = repr(launch)
+    def get(self, launch: Launch, copy: int = 0) -> Worker:
+        """Return a launch's worker, or a numbered copy. It is started on first use, and again if it has died."""
+        key = repr((launch, copy))
         with self._lock:
             if self._closed:
                 raise InterruptedError
