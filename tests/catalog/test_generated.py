@@ -195,7 +195,7 @@ def test_a_mistake_in_a_domain_names_its_field(fields):
         Domain(**fields)
 
 
-@pytest.mark.parametrize("dtype", [DType.INT64, pytest.param(DType.BF16, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("dtype", [DType.INT64, DType.BF16])
 def test_every_built_in_entry_gives_samples_with_names_of_their_own(dtype):
     for op in built_in():
         names = [each.name for each in (*deep_samples(op, dtype, "paddle"), *fuzz_samples(op, dtype, 2, 0))]

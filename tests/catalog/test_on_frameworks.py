@@ -60,13 +60,10 @@ def test_a_random_op_is_judged_by_its_statistics(project, paddle, call, is_wrong
 @pytest.mark.parametrize(
     ("framework", "test"),
     [
-        *(
-            pytest.param("paddle", f"*::tanh[*-planted-{mode}]", marks=pytest.mark.slow)
-            for mode in ("eager", "static", "to_static", "inference")
-        ),
+        *(("paddle", f"*::tanh[*-planted-{mode}]") for mode in ("eager", "static", "to_static", "inference")),
         ("paddle", "*::tanh[*-planted-old_ir]"),
-        pytest.param("paddle", "*::tanh_grad[*-planted-static]", marks=pytest.mark.slow),
-        pytest.param("torch", "*::tanh[*-planted-eager]", marks=pytest.mark.slow),
+        ("paddle", "*::tanh_grad[*-planted-static]"),
+        ("torch", "*::tanh[*-planted-eager]"),
     ],
 )
 def test_a_failed_case_reproduces_without_opgate(project, request, framework, test):

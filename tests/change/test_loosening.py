@@ -242,7 +242,6 @@ TORCH_CASES = {
 }
 
 
-@pytest.mark.slow
 def test_torchs_forms_are_compared_and_its_compilers_still_work(project, torch):
     claims = project.write("pipelines/claims.yaml", {"cos": ["fp32"]})
     backend = {"dtypes": ["fp32"], "python": torch, "claims": claims.name}

@@ -80,9 +80,7 @@ def test_when_very_many_tests_fail_none_is_retried(suite):
     assert (project.path / "runs").read_text().count("\n") == 11
 
 
-@pytest.mark.parametrize(
-    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow), signal.SIGKILL]
-)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_keeps_what_finished_and_resumes_with_the_rest(suite, number):
     project = suite()
     note = "print('{}', file=open('runs', 'a'), flush=True)"
@@ -128,7 +126,6 @@ def test_last_failed_runs_only_those(suite):
     assert "no test of these sessions failed" in project.opgate("run", "cpu", "--last-failed").error
 
 
-@pytest.mark.slow
 def test_the_longest_job_starts_first(suite):
     project = suite(gate={"evidence": "reached"})
     for name, seconds in (("order_a", 0), ("order_b", 1)):

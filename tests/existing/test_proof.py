@@ -116,7 +116,6 @@ def test_corrupted_runs_are_never_results(planted):
     assert planted.json["totals"] == {"tests": 13, "passed": 12, "failed": 0, "errors": 0, "skipped": 1}
 
 
-@pytest.mark.slow
 def test_on_the_example_device(suite):
     project = suite({"example": {"dtypes": ["fp32", "bf16"], "env": {"OPGATE_EXAMPLE_CARDS": "1"}}})
     project.write(

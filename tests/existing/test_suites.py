@@ -146,7 +146,7 @@ def test_a_marker_that_leaves_the_aim_open_is_an_error(suite):
     assert results["test_own"].aim.op == "add"
 
 
-@pytest.mark.parametrize("tool", ["nox", pytest.param("tox", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("tool", ["nox", "tox"])
 def test_a_filter_must_match_in_one_session_and_need_not_in_each(project, paddle_with_pytest, tool):
     suites = {"catalog": {"kind": "catalog", "samples": "ordinary"}, "unit": {"kind": "pytest", "paths": ["tests"]}}
     project.pipeline({"cpu": {"dtypes": ["fp32"], "python": paddle_with_pytest}}, suites=suites)

@@ -44,7 +44,7 @@ def test_the_pipelines_schema_takes_the_shipped_files_and_refuses_a_misspelt_key
     assert check_schema(project, *schema, project.pipeline({"cpu": {"dtypes": ["fp32"], "opps": []}})).code == 1
 
 
-@pytest.mark.parametrize("service", ["github", pytest.param("gitlab", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("service", ["github", "gitlab"])
 def test_the_generated_commands_reach_the_verdict(small, one_run, service):
     project = small()
     document = yaml.safe_load(project.opgate("export", service).out)

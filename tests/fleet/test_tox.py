@@ -14,7 +14,7 @@ def tox(project, *arguments, **env):
     return project.run(sys.executable, "-m", "tox", *arguments, VIRTUALENV_NO_SEED="true", **env)
 
 
-@pytest.mark.parametrize("arguments", [[], pytest.param(["p"], marks=pytest.mark.slow)], ids=["bare", "parallel"])
+@pytest.mark.parametrize("arguments", [[], ["p"]], ids=["bare", "parallel"])
 def test_tox_gives_the_cells_that_nox_does(small, one_run, arguments):
     project = small()
     ran = tox(project, *arguments)

@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT, Project
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_init_and_ci_pass_in_an_empty_folder(project, tmp_path, paddle, source):
     repository = Project(tmp_path / "repository")
     shutil.copytree(ROOT / "src", repository.path / "src", ignore=shutil.ignore_patterns("__pycache__"))

@@ -58,7 +58,6 @@ def test_any_text_stays_text(tmp_path_factory, text):
     assert result.detail == xml_safe(text)
 
 
-@pytest.mark.slow
 def test_a_suite_larger_than_a_block_loses_no_case(tmp_path):
     cases = "".join(CASES) * 3000
     path = tmp_path / "large.xml"

@@ -108,7 +108,6 @@ def test_without_a_compiler_nothing_is_proven(plant, tmp_path):
     assert "apt-get install g++" in ran.err
 
 
-@pytest.mark.slow
 def test_two_runs_that_race_compile_the_witness_once(project, paddle, tmp_path):
     compiler = project.write("c++", f'#!/bin/sh\necho call >> {tmp_path}/calls\nexec c++ "$@"\n')
     compiler.chmod(0o755)

@@ -97,7 +97,6 @@ def test_claims_come_from_the_dispatcher_with_the_dtypes_that_are_not_refused(ov
     assert "bf16" in claims["own::crashes"]
 
 
-@pytest.mark.slow
 def test_probed_dtypes_are_forgotten_when_the_library_changes(overriding):
     project = overriding()
     project.opgate("claims", "own")
