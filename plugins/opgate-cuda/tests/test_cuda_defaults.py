@@ -35,10 +35,10 @@ def test_the_tolerance_admits_tf32_and_not_bf16_or_zeros():
         left, right = ((each.view(np.int32) & -(1 << 23 - fraction_bits)).view(np.float32) for each in (a, b))
         return [Tensor(left.astype(np.float64) @ right, DType.FP32)]
 
-    assert Check(product(23), ["out"]).mismatch(product(10))
+    assert Check(product(23), ["out"]).mismatches(product(10))
     check = Check(product(23), ["out"], floor=tolerance("conv2d/fp32").relative)
-    assert check.mismatch(product(10)) is None
-    assert check.mismatch(product(7))
+    assert check.mismatches(product(10)) == []
+    assert check.mismatches(product(7))
     assert check.rejects_zeros()
 
 

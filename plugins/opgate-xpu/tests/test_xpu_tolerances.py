@@ -30,7 +30,7 @@ def failing_samples(arch, fraction_bits):
             case = Case(op, sample, DType.FP32)
             operands = [truncated(operand.values, fraction_bits) for operand in case.inputs]
             output = Tensor(np.asarray(op.reference(*operands, **sample.attrs)), DType.FP32)
-            if Check(case.expected, ["output"], op.slack, floor).mismatch([output]):
+            if Check(case.expected, ["output"], op.slack, floor).mismatches([output]):
                 failing.append(f"{op.name} {sample.name}")
     return failing
 

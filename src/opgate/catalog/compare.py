@@ -9,6 +9,7 @@ import numpy as np
 
 from opgate.catalog.tensors import Array, Tensor
 from opgate.model import DType
+from opgate.model.error_size import ANY_FINITE
 
 RELATIVE = {
     DType.FP64: 2.0**-40,  # 4096 units in the last place: libm and NumPy differ in the tails
@@ -27,6 +28,8 @@ class Mismatch:
     signature: str
     """Which output is wrong and in what way, without any values."""
     message: str
+    error: float | None = None
+    """For wrong values, what `error_size` gives."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Check:
         for position, (label, got) in enumerate(zip(self.labels, actual, strict=True)):
             fault = self._compare(got, position)
             if fault:
-                found.append(Mismatch(f"{label}: {fault.signature}", f"{label}: {fault.message}"))
+                found.append(Mismatch(f"{label}: {fault.signature}", f"{label}: {fault.message}", fault.error))
         if self.verify and not found:
             message = self.verify([output.values for output in actual])
             if message:
@@ -90,11 +93,6 @@ class Check:
         if self.verify:
             return self.verify([output.values for output in actual]) is None
         return not any(self.wrong(got.values, position).any() for position, got in enumerate(actual))
-
-    def mismatch(self, actual: Sequence[Tensor]) -> str | None:
-        """Describe the first output that is wrong, or return None if all are right."""
-        found = self.mismatches(actual)
-        return found[0].message if found else None
 
     def rejects_zeros(self) -> bool:
         """Return whether zeros in any one output would be caught. Where zeros are right, the case proves nothing."""
@@ -147,10 +145,9 @@ class Check:
             return Mismatch("wrong shape", f"shape is {list(got.values.shape)}, expected {list(expected.values.shape)}")
         if self.verify:
             return None
-        message = self._compare_values(got.values, position) or self._compare_tail(got.values, position)
-        return Mismatch("wrong value", message) if message else None
+        return self._compare_values(got.values, position) or self._compare_tail(got.values, position)
 
-    def _compare_values(self, actual: Array, position: int) -> str | None:
+    def _compare_values(self, actual: Array, position: int) -> Mismatch | None:
         wrong = self.wrong(actual, position)
         if not wrong.any():
             return None
@@ -163,17 +160,31 @@ class Check:
         cause = ""
         if self.inputs and all(each.shape == actual.shape for each in self.inputs):
             cause = f", for {' and '.join(_number(each[worst]) for each in self.inputs)}"
-        return (
+        message = (
             f"{wrong.sum()} of {actual.size} elements are wrong; worst at {place}{cause}: "
             f"got {_number(actual[worst])}, expected {_number(reference[worst])}, tolerance {allowed[worst]:.3g}"
         )
+        scale = self.allowances[position].scale if self.allowances else with_mean(reference)
+        return Mismatch("wrong value", message, error_size(actual, reference, scale, wrong))
 
-    def _compare_tail(self, actual: Array, position: int) -> str | None:
+    def _compare_tail(self, actual: Array, position: int) -> Mismatch | None:
         if not self.tail or not self.uneven_tail(actual, position).any():
             return None
         body = ", ".join(map(_number, actual[: self.tail]))
         tail = ", ".join(map(_number, actual[-self.tail :]))
-        return f"the same inputs give [{body}] in the vector's body and [{tail}] in its tail"
+        message = f"the same inputs give [{body}] in the vector's body and [{tail}] in its tail"
+        first, last = actual[: self.tail], actual[-self.tail :]
+        error = error_size(last, first, with_mean(first), self.uneven_tail(actual, position))
+        return Mismatch("wrong value", message, error)
+
+
+def error_size(actual: Array, reference: Array, scale: Array, wrong: Array) -> float:
+    """Return the largest error of the wrong elements, each over its `scale`, or infinity if one is not finite."""
+    with np.errstate(all="ignore"):
+        sizes = np.minimum(_error(actual, reference) / np.where(scale > 0, scale, 1), ANY_FINITE)
+    sizes = np.where(np.isfinite(actual), sizes, np.inf)
+    sizes = np.where(np.isfinite(reference), sizes, 1)  # an element that should be NaN or infinite is wholly wrong
+    return float(np.max(sizes, where=wrong, initial=0))
 
 
 def finite_magnitude(values: Array) -> Array:

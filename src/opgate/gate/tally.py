@@ -13,7 +13,7 @@ from opgate.gate.outcomes import FOREIGN, Outcomes
 from opgate.gate.passing import PASSING_RULES
 from opgate.gate.reproduce import Reproducer
 from opgate.gate.tolerances import UsedTolerances
-from opgate.gate.verdict import Finding, Repeat, SpeedReport, State, Verdict, advisory, failing
+from opgate.gate.verdict import Finding, Repeat, SpeedReport, State, Verdict
 from opgate.gate.waivers import WaiverLookup
 from opgate.junit.counting import Totals
 from opgate.model import Failure, FindingKind, Outcome, Result
@@ -75,10 +75,10 @@ class Tally:
             self._add_flake(result, manifest, report)
         elif result.outcome is Outcome.PASSED:
             self._apply_passing_rules(result, manifest, report)
+        elif result.evidence.unchecked:
+            self._add_unchecked(FindingKind.UNCHECKED, result.evidence.unchecked, result, manifest)
         elif result.evidence.method == "speed":
-            self._findings.append(
-                self._with_test(advisory(FindingKind.NOT_TIMED, result.message), result, manifest, None)
-            )
+            self._add_unchecked(FindingKind.NOT_TIMED, result.message, result, manifest)
         if manifest:
             self.entered[manifest.spec.session].add(result, [result.test])
             self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)
@@ -117,8 +117,10 @@ class Tally:
         yield from self._findings
         for (kind, blocking), count in self._counts.items():
             if count > MAX_FINDINGS:
-                message = f"{count - MAX_FINDINGS} more of the kind '{kind}'"
-                yield failing(kind, message) if blocking else advisory(kind, message)
+                verdict = next(
+                    each.verdict for each in self._findings if (each.kind, each.blocking) == (kind, blocking)
+                )
+                yield Finding(kind, blocking, f"{count - MAX_FINDINGS} more of the kind '{kind}'", verdict)
 
     def _count_round(self, result: Result, manifest: Manifest) -> None:
         key = (manifest.spec.session, without_round(result.test))
@@ -138,9 +140,16 @@ class Tally:
             )
             self._findings.append(self._with_test(finding, result, manifest, waiver))
         elif speed.is_noisy:
-            self._findings.append(self._with_test(advisory(FindingKind.NOISY, result.message), result, manifest, None))
+            self._add_unchecked(FindingKind.NOISY, result.message, result, manifest)
         numbers = (speed.ratio, speed.low, speed.high, speed.seconds)
         self.speed.append(SpeedReport(str(result.aim), result.test, status, *numbers, speed.against))
+
+    def _add_unchecked(self, kind: FindingKind, message: str, result: Result, manifest: Manifest | None) -> None:
+        """Take a test that could not do what it was asked to do. The run is incomplete unless a waiver accepts that."""
+        waiver = self._waivers.for_finding(kind, Subject.of(result, manifest)).waiver
+        if self._has_room(kind, waiver is None):
+            finding = Finding(kind, waiver is None, message)
+            self._findings.append(self._with_test(finding, result, manifest, waiver, Verdict.INCOMPLETE))
 
     def _apply_passing_rules(self, result: Result, manifest: Manifest | None, report: str) -> None:
         backend = manifest.spec.backend if manifest else ""
@@ -197,15 +206,22 @@ class Tally:
             )
             self._findings.append(self._with_test(finding, result, manifest, waiver))
 
-    def _with_test(self, finding: Finding, result: Result, manifest: Manifest | None, waiver: Waiver | None) -> Finding:
-        """Return a finding with all that is known of its test, and with its waiver."""
+    def _with_test(
+        self,
+        finding: Finding,
+        result: Result,
+        manifest: Manifest | None,
+        waiver: Waiver | None,
+        verdict: Verdict = Verdict.FAIL,
+    ) -> Finding:
+        """Return a finding with all that is known of its test, and with its waiver. If it blocks, it has `verdict`."""
         entered = result.evidence.entered
         # opgate's own results were redacted when they were made.
         clean = str if manifest else redact
         return msgspec.structs.replace(
             self._waivers.applied(finding, waiver),
             message=clean(finding.message)[:MAX_DETAIL],
-            verdict=Verdict.FAIL if finding.blocking else None,
+            verdict=verdict if finding.blocking else None,
             session=manifest.spec.session if manifest else "",
             test=clean(result.test),
             cell=str(result.aim or ""),

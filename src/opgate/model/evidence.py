@@ -53,6 +53,8 @@ class Evidence:
     """The test's checks of every form, spelt as in `opgate.model.checks`. Empty when they were not watched."""
     weak: str = ""
     """Why the check of a catalog case proves nothing."""
+    unchecked: str = ""
+    """Why a skipped test could not check what it was asked to check. The run is then incomplete."""
     speed: Speed | None = None
     flaky: str = ""
     """How the test failed before it passed. A flaky test proves nothing."""

@@ -12,6 +12,7 @@ class FindingKind(StrEnum):
     EXIT_STATUS = "exit_status"
     HIDDEN_FAILURE = "hidden_failure"
     FLAKY = "flaky"
+    FREQUENT_FAILURE = "frequent_failure"
 
     # Why a passing test is worth less than it seems
     WEAK_CHECK = "weak_check"
@@ -35,6 +36,7 @@ class FindingKind(StrEnum):
     MISMATCH = "mismatch"
     FILTERED = "filtered"
     NOTHING_RAN = "nothing_ran"
+    UNCHECKED = "unchecked"
 
     # The pipeline's own demands
     COVERAGE = "coverage"

@@ -1,12 +1,16 @@
 """What one test did."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
 from opgate.model.cell import Cell
 from opgate.model.enums import StrEnum
+from opgate.model.error_size import size_in
 from opgate.model.evidence import NO_EVIDENCE, Evidence
-from opgate.model.failure import FELL_BACK, Failure
+from opgate.model.failure import FELL_BACK, Failure, FailureKind
+
+MAX_SEARCHED = 4000
+"""Characters of a message in which the size of an error is looked for."""
 
 
 def timestamp() -> str:
@@ -48,6 +52,8 @@ class Result:
     aim: Cell | None = None
     evidence: Evidence = NO_EVIDENCE
     failure: Failure | None = None
+    errors: dict[str, float] = field(default_factory=dict, hash=False)
+    """The size of each numeric error that opgate measured itself, by the signature of that part of the failure."""
     attempts: tuple[Attempt, ...] = ()
     card: str = ""
     """The host and the leased cards, as `HOST:ID,ID`. Empty for a device that all jobs share."""
@@ -81,6 +87,14 @@ class Result:
         if self.fell_back:
             return FELL_BACK
         return None
+
+    def error_size(self, part: Failure) -> float | None:
+        """Return the size of the numeric error in one part of the failure, if it is known."""
+        if part.kind is not FailureKind.MISMATCH:
+            return None
+        if self.evidence.method in ("reference", "replay"):
+            return self.errors.get(part.signature)
+        return size_in(self.message[:MAX_SEARCHED]) or size_in(self.detail[-MAX_SEARCHED:], stated_only=True)
 
     @property
     def lacks_signature(self) -> bool:

@@ -11,7 +11,7 @@ import msgspec
 
 from opgate.model import UsageError
 
-FORMAT = 2
+FORMAT = 3
 DEFAULT_OUT = Path("opgate-results")
 REHEARSAL = "rehearsal"
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -12,6 +12,8 @@ from opgate.model.proof import Trial
 from opgate.model.speed import Speed
 
 PREFIX = "opgate."
+
+T = TypeVar("T")
 
 
 @lru_cache(maxsize=4096)
@@ -55,10 +57,11 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "rtol": str,
     "checks": str,
     "weak": str,
+    "unchecked": str,
     "speed": Speed.parse,
     "flaky": str,
 }
-NAMES = {*_EVIDENCE, "aim", "failure", "attempts", "retried", "card", "variant", "held", "finding"}
+NAMES = {*_EVIDENCE, "aim", "failure", "errors", "attempts", "retried", "card", "variant", "held", "finding"}
 
 
 def to_properties(result: Result) -> dict[str, str]:
@@ -81,6 +84,8 @@ def to_properties(result: Result) -> dict[str, str]:
         properties["aim"] = str(result.aim)
     if result.failed:
         properties["failure"] = str(result.fault)
+    if result.errors:
+        properties["errors"] = msgspec.json.encode(result.errors).decode()
     if result.attempts:
         properties["attempts"] = msgspec.json.encode(result.attempts).decode()
     if result.failed and result.was_retried:
@@ -114,6 +119,7 @@ def from_properties(test: str, outcome: Outcome, message: str, detail: str, prop
         aim=aims[0] if aims else None,
         evidence=Evidence(**evidence),
         failure=_failure(properties["failure"]) if "failure" in properties else None,
+        errors=_decoded(properties, "errors", dict[str, float]) if "errors" in properties else {},
         attempts=_attempts(properties, message),
         card=properties.get("card", ""),
         variant=properties.get("variant", ""),
@@ -129,12 +135,16 @@ def _failure(text: str) -> Failure | None:
     return None
 
 
+def _decoded(properties: Mapping[str, str], name: str, expected: type[T]) -> T:
+    try:
+        return msgspec.json.decode(properties[name], type=expected)
+    except ValueError as error:
+        raise UsageError(f"{PREFIX}{name} cannot be read ({error}); drop that property") from None
+
+
 def _attempts(properties: Mapping[str, str], message: str) -> tuple[Attempt, ...]:
     if "attempts" in properties:
-        try:
-            return msgspec.json.decode(properties["attempts"], type=tuple[Attempt, ...])
-        except ValueError as error:
-            raise UsageError(f"{PREFIX}attempts cannot be read ({error}); drop that property") from None
+        return _decoded(properties, "attempts", tuple[Attempt, ...])
     # Format 1 says only that there was an earlier try.
     if "flaky" in properties:
         return (Attempt(properties["flaky"]),)

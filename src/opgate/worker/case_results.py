@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from opgate.catalog.compare import Mismatch
 from opgate.model import Evidence, Failure, FailureKind, Outcome, Result
+from opgate.model.error_size import stored
 from opgate.model.failure import SEPARATOR
 from opgate.model.proof import Trial, cells_proven_by
 from opgate.model.secrets import redact
@@ -24,7 +25,9 @@ def mismatched(test: str, mismatches: Sequence[Mismatch], prefix: str = "") -> R
     """Return the result of a test whose check failed."""
     signature = SEPARATOR.join(prefix + mismatch.signature for mismatch in mismatches)
     message = prefix + "\n".join(mismatch.message for mismatch in mismatches)
-    return Result(test, Outcome.FAILED, message=message, failure=Failure(FailureKind.MISMATCH, signature))
+    errors = {prefix + mismatch.signature: stored(mismatch.error) for mismatch in mismatches if mismatch.error}
+    failure = Failure(FailureKind.MISMATCH, signature)
+    return Result(test, Outcome.FAILED, message=message, failure=failure, errors=errors)
 
 
 def raised(test: str, error: Exception) -> Result:
