@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from opgate.junit.read import Report
+
 
 @pytest.fixture(params=["xpu", "dcu", "cuda"])
 def backend(request, project, paddle, fake_host):
@@ -37,6 +39,17 @@ def test_a_rehearsal_passes_and_counts_for_nothing(project, backend):
     assert gate["cells"] == []
     assert gate["totals"]["passed"] >= 10
     assert project.opgate("gate", "--partial").code == 3
+
+
+def test_the_plain_ops_that_stand_in_for_fused_kernels_pass_their_generated_samples(project, paddle):
+    ops = ["flash_attn*", "fused_bias_act", "fused_gemm_epilogue", "fused_rotary*"]
+    suites = {"catalog": {"kind": "catalog", "samples": "deep"}}
+    project.pipeline({"xpu": {"dtypes": ["bf16"], "ops": ops}}, suites=suites)
+    ran = project.opgate("run", "xpu", "--rehearse", "--python", paddle)
+    outcomes = {result.test: result.outcome for result in Report(project.out / "rehearsal/junit.xml")}
+    assert ran.code == 0, ran.out
+    assert outcomes["catalog::fused_rotary_position_embedding_grad[bf16-adjacent-output0_alone-eager]"] == "passed"
+    assert outcomes["catalog::flash_attn[bf16-causal+nan_input1-eager]"] == "passed"
 
 
 def test_a_rehearsal_catches_a_wrong_reference(project, paddle):

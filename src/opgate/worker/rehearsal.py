@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from opgate.catalog import Case, Tensor
 from opgate.model import DType
 
@@ -20,6 +22,7 @@ class Widened(Case):
     """A case with the same values as the case `narrow`, in the host's dtypes."""
 
     narrow: Case
+    unfused: bool
 
     @classmethod
     def of(cls, case: Case, unfused: bool) -> Widened:
@@ -31,7 +34,8 @@ class Widened(Case):
         for name, value in case.sample.attrs.items():
             if isinstance(value, DType):
                 attrs[name] = host_dtype(value)
-        return cls(op, replace(case.sample, attrs=attrs), host_dtype(case.dtype), case, only_input=case.only_input)
+        sample = replace(case.sample, attrs=attrs)
+        return cls(op, sample, host_dtype(case.dtype), case, unfused, only_input=case.only_input)
 
     @cached_property
     def inputs(self) -> list[Tensor]:
@@ -39,7 +43,14 @@ class Widened(Case):
 
     @cached_property
     def cotangents(self) -> dict[int, Tensor]:
-        return {position: _widened(cotangent) for position, cotangent in self.narrow.cotangents.items()}
+        cotangents = {}
+        if self.unfused and self.narrow.only_output is not None:
+            # A fused kernel gets zeros for its unused outputs, and so gives every input a gradient.
+            # Plain ops give none to an input that leads only to those outputs, unless they get the zeros too.
+            for position, unused in replace(self.narrow, only_output=None).cotangents.items():
+                cotangents[position] = Tensor(np.zeros_like(unused.values), unused.dtype)
+        cotangents |= self.narrow.cotangents
+        return {position: _widened(cotangent) for position, cotangent in cotangents.items()}
 
 
 def _widened(tensor: Tensor) -> Tensor:

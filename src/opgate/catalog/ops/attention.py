@@ -27,7 +27,9 @@ def unfused_attention(p: Any, q: Any, k: Any, v: Any, causal: bool = False) -> A
     keys, values = (p.repeat_interleave(each, group, 2).transpose(swap) for each in (k, v))
     scores = p.matmul(q.transpose(swap), keys, transpose_y=True) * q.shape[3] ** -0.5
     if causal:
-        scores = scores + p.triu(p.full([q.shape[1], k.shape[1]], -1e9), 1)
+        # Replaced and not added to, so that a NaN in a later key stays hidden.
+        visible = p.tril(p.ones_like(scores)) > 0
+        scores = p.where(visible, scores, p.full_like(scores, -np.inf))
     return p.matmul(p.nn.functional.softmax(scores), values).transpose(swap)
 
 

@@ -16,9 +16,22 @@ def bias_act(x: Array, bias: Array, act_method: str) -> Array:
     return np.asarray(np.maximum(x + bias, 0) if act_method == "relu" else gate / (1 + np.exp(-gate)) * value)
 
 
-def paddle_bias_act(p: Any, x: Any, bias: Any, act_method: str) -> Any:
-    halves = p.split(x + bias, 2, -1)
-    return p.nn.functional.relu(x + bias) if act_method == "relu" else p.nn.functional.silu(halves[0]) * halves[1]
+def unfused_relu(p: Any, x: Any) -> Any:
+    # The CPU's relu loses a NaN, and its clip an infinity too.
+    return p.where(x < 0, p.zeros_like(x), x)
+
+
+def unfused_gemm_epilogue(p: Any, x: Any, w: Any, bias: Any, activation: str) -> Any:
+    total = p.matmul(x, w) + bias
+    return unfused_relu(p, total) if activation == "relu" else total
+
+
+def unfused_bias_act(p: Any, x: Any, bias: Any, act_method: str) -> Any:
+    total = x + bias
+    if act_method == "relu":
+        return unfused_relu(p, total)
+    gate, value = p.split(total, 2, -1)
+    return p.nn.functional.silu(gate) * value
 
 
 OPS = [
@@ -34,7 +47,7 @@ OPS = [
         lambda x, w, bias, activation: np.maximum(x @ w + bias, 0 if activation == "relu" else -np.inf),
         [sample("none", *LINEAR, activation="none"), sample("relu", *WIDE_LINEAR, activation="relu")],
         paddle=lambda p, x, w, bias, activation: p._C_ops.fused_gemm_epilogue(x, w, bias, False, False, activation)[0],
-        unfused=lambda p, x, w, bias, activation: p.clip(p.matmul(x, w) + bias, 0 if activation == "relu" else None),
+        unfused=unfused_gemm_epilogue,
     ),
     Op(
         "fused_bias_act",
@@ -44,6 +57,6 @@ OPS = [
         paddle=lambda p, x, bias, act_method: p.incubate.nn.functional.fused_bias_act(
             x, bias, act_method=act_method, compute_dtype="default"
         ),
-        unfused=paddle_bias_act,
+        unfused=unfused_bias_act,
     ),
 ]
