@@ -5,6 +5,7 @@ from collections import defaultdict
 from opgate.gate.cell_tally import CellTally
 from opgate.gate.verdict import State
 from opgate.model import Cell, Result
+from opgate.model.job import without_round
 from opgate.model.proof import Trial
 from opgate.results.manifest import Manifest
 
@@ -18,6 +19,12 @@ class KernelCredits:
         """Those that a passing test entered, each as `CELL@NAME`."""
         self._replayed: dict[tuple[Trial, tuple[Cell, ...]], tuple[Result, Manifest]] = {}
         """The trials that rest on a reference of their own backend, with that reference and their first test."""
+        self._failed: set[tuple[str, str]] = set()
+        """The session and the id, less the round, of each test that failed in some round."""
+
+    def add_failure(self, result: Result, manifest: Manifest) -> None:
+        """Note a test that failed, if only at first. Its other rounds then prove nothing."""
+        self._failed.add((manifest.spec.session, without_round(result.test)))
 
     def add(self, result: Result, tests: list[str], manifest: Manifest) -> None:
         """Credit the kernels that some passing tests entered. The tests are in order, and `result` stands for each."""

@@ -84,6 +84,8 @@ class Tally:
             self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)
             if result.aim and (failure or result.outcome is Outcome.PASSED):
                 self.cells[result.aim].count(result)
+            if failure or result.evidence.flaky:
+                self.credits.add_failure(result, manifest)
             if result.outcome is Outcome.PASSED:
                 self.credits.add(result, [result.test], manifest)
             elif result.evidence.unregistered and result.aim:

@@ -59,6 +59,10 @@ class Witness(ABC):
         """
         self.corrupt(cell)
 
+    def stop_corrupting(self) -> None:
+        """From now on, leave all outputs as the kernels give them."""
+        self.corrupt(None)
+
     def changed(self) -> bool:
         """Return whether an output has really been changed since the last call."""
         return False
