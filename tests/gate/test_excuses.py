@@ -74,9 +74,21 @@ def test_a_waived_finding_names_its_owner_and_issue(project):
     assert (finding.owner, finding.issue) == ("kernels", "T-8")
 
 
-def test_waivers_without_fails_excuse_anything_with_one_note(project):
+@pytest.mark.parametrize("failure", [ABORT, RAISES, Failure(FailureKind.TIMEOUT, "timed out")], ids=str)
+def test_a_waiver_without_fails_excuses_no_crash_error_or_timeout(project, failure):
+    results = Results(project, waivers=[WAIVER])
+    results.session("cpu_fp32", failing(failure))
+    assert blocking(results.judge()) == {"failure"}
+
+
+def test_a_waiver_without_fails_excuses_no_lost_proof(project):
+    before, now = result("proven", test="suite::a"), result("reached", test="suite::a")
+    assert blocking(against_baseline(project, [before], [now], waivers=[WAIVER])) == {"lost_proof"}
+
+
+def test_waivers_without_fails_excuse_mismatches_with_one_note(project):
     results = Results(project, waivers=[WAIVER, {**WAIVER, "op": "relu"}])
-    results.session("cpu_fp32", failing(ABORT), result("failed", "cpu/relu/fp32"))
+    results.session("cpu_fp32", failing(WRONG_DY), result("failed", "cpu/relu/fp32"))
     assert results.judge().verdict == "pass"
     assert kinds(results.judge()).count("broad_waiver") == 1
 

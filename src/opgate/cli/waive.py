@@ -4,7 +4,7 @@ import datetime
 import re
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ import yaml
 from opgate.cli.common import history_path, pipeline_to_judge
 from opgate.document.nodes import read_bytes
 from opgate.gate.inputs import gather
+from opgate.gate.random_samples import RandomSamples, likely_rate, sample_of
 from opgate.gate.waivers import WaiverLookup
 from opgate.history.database import opened
 from opgate.history.tests import flaky_tests
-from opgate.model import FindingKind, Result, UsageError
-from opgate.model.job import without_round
+from opgate.model import Cell, Failure, FindingKind, Result, UsageError
+from opgate.model.error_size import NOT_FINITE, rounded_down
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.waiver_index import Subject, WaiverIndex
@@ -28,6 +29,8 @@ from opgate.results.manifest import SessionSpec
 
 DAYS = 90
 QUARANTINE_DAYS = 30
+SPREAD = 1.9
+"""Errors that differ by less than this factor share a waiver."""
 LEAST_FLIPS = 2
 """A test that has flipped once may simply have broken."""
 
@@ -50,10 +53,10 @@ def main(arguments: Namespace) -> int:
         days=QUARANTINE_DAYS if arguments.flaky else DAYS
     )
     shared = {"reason": arguments.reason, "until": until, "owner": arguments.owner, "issue": arguments.issue}
-    shared = {key: value for key, value in shared.items() if value}
     text = ""
     for selector in selectors:
-        text += "\n" + yaml.safe_dump([selector | shared], sort_keys=False, width=120)
+        waiver = {key: value for key, value in (selector | shared).items() if value or value is False}
+        text += "\n" + yaml.safe_dump([waiver], sort_keys=False, width=120)
     print(_appendable(text, pipeline), end="")
     say(f"{len(selectors)} waiver(s); append them to the pipeline's waivers file")
     return 0
@@ -78,21 +81,63 @@ def _appendable(text: str, pipeline: Pipeline) -> str:
 def _failures(pipeline: Pipeline, out: Path) -> Iterator[dict[str, Any]]:
     """Yield a selector for each failure of each op or file. It names its tests, so that any other still blocks."""
     waivers = WaiverLookup(pipeline.waivers)
-    groups: dict[tuple[str, str, str, str], set[str]] = defaultdict(set)
+    groups: dict[tuple[str, str, str, str], dict[str, float]] = defaultdict(dict)
+    random_samples = RandomSamples()
     for folder in gather([out]).sessions:
         spec = folder.manifest.spec
+        for job in folder.jobs() if spec.seed is not None else ():
+            random_samples.plan(job.tests)
         for result in folder.results():
             failure = result.fault
             if failure is None or waivers.for_failure(result, failure, folder.manifest).waiver:
                 continue
-            fails = failure.kind.value if result.lacks_signature else str(failure)
+            if spec.seed is not None and result.aim and sample_of(result.test):
+                random_samples.add_failure(result, failure)
+                continue
             op_or_file = result.aim.op if result.aim else result.test.split("::")[1]
             session = _session_to_name(pipeline, spec, result)
-            groups[spec.backend, session, op_or_file, fails].add(without_round(result.test))
+            for fails, size in _fails_and_sizes(result, failure):
+                sizes = groups[spec.backend, session, op_or_file, fails]
+                sizes[result.name] = max(size, sizes.get(result.name, 0))
 
-    for (backend, session, _, fails), tests in sorted(groups.items()):
-        selector = {"backend": backend, "session": session, "test": sorted(tests), "fails": fails, "exact": True}
-        yield {key: value for key, value in selector.items() if value}
+    for (backend, session, _, fails), sizes in sorted(groups.items()):
+        for size, tests in _by_size(sizes).items():
+            selector = {"backend": backend, "session": session, "test": sorted(tests), "fails": fails}
+            yield selector | {"error": _error_key(size), "exact": True}
+    yield from _random_faults(random_samples)
+
+
+def _fails_and_sizes(result: Result, failure: Failure) -> list[tuple[str, float]]:
+    """Return a failure as `fails`, with the size of its error or 0. Parts that were measured each have their own."""
+    if result.lacks_signature:
+        return [(failure.kind.value, 0)]
+    if result.errors:
+        return [(str(part), result.error_size(part) or 0) for part in failure.parts()]
+    return [(str(failure), max(result.error_size(part) or 0 for part in failure.parts()))]
+
+
+def _by_size(sizes: Mapping[str, float]) -> dict[float, list[str]]:
+    """Group tests whose errors are about as large. Each group has its least error, so that no test gets more room."""
+    groups: dict[float, list[str]] = {}
+    least = -1.0
+    for test in sorted(sizes, key=sizes.__getitem__):
+        if sizes[test] > least * SPREAD:
+            least = rounded_down(sizes[test])
+        groups.setdefault(least, []).append(test)
+    return groups
+
+
+def _random_faults(samples: RandomSamples) -> Iterator[dict[str, Any]]:
+    """Yield a selector for each fault in `fuzz` samples. The next seed draws others, so it has a rate and no names."""
+    for name, faults in sorted(samples.faults().items()):
+        cell = Cell.parse(name)
+        for fails, fault in sorted(faults.items()):
+            selector = {"backend": cell.backend, "op": cell.op, "dtype": cell.dtype.value, "test": "*+fuzz*"}
+            yield selector | {"fails": fails, "error": _error_key(fault.error), "rate": likely_rate(fault)}
+
+
+def _error_key(size: float | None) -> float | str | None:
+    return "any" if size == NOT_FINITE else size
 
 
 def _flakiest(arguments: Namespace, pipeline: Pipeline) -> Iterator[dict[str, Any]]:
@@ -103,8 +148,7 @@ def _flakiest(arguments: Namespace, pipeline: Pipeline) -> Iterator[dict[str, An
     tests = [test for test in tests if not waivers.selecting(Subject(test.backend, "", test.session, test.test, None))]
     for test in tests[: arguments.flaky]:
         fails = [*test.failures, FindingKind.FLAKY.value]
-        selector = {"backend": test.backend, "session": test.session, "test": test.test, "fails": fails, "exact": True}
-        yield {key: value for key, value in selector.items() if value}
+        yield {"backend": test.backend, "session": test.session, "test": test.test, "fails": fails, "exact": True}
 
 
 def _session_to_name(pipeline: Pipeline, spec: SessionSpec, result: Result) -> str:
@@ -117,9 +161,11 @@ def _session_to_name(pipeline: Pipeline, spec: SessionSpec, result: Result) -> s
 
 def _disabled(path: Path) -> Iterator[dict[str, Any]]:
     """Yield a selector for each bare name of a file or a test, also as in a CTest expression: `^test_a$|^test_b$`."""
-    text = re.sub(r"#.*", "", path.read_text(encoding="utf-8-sig", errors="replace"))
+    text = re.sub(r"(?<![\w\]])#.*", "", path.read_text(encoding="utf-8-sig", errors="replace"))
     names = dict.fromkeys(word.strip("^$\\\"'").removesuffix(".py") for word in re.split(r"[\s|,;]+", text))
     for name in filter(None, names):
-        if not re.fullmatch(r"[\w./:\[\]-]+", name):
+        if not re.fullmatch(r"[\w./:#\[\]-]+", name):
             raise UsageError(f"{path}: {name!r} is no test's name; list plain names, one on a line, in UTF-8")
-        yield {"test": [f"*/{name}.py*", f"*::{name}.py*", f"*::{name}"], "run": False}
+        # A file; a test; and a test with parameters, a class's tests, or a test in a variant.
+        globs = [f"*/{name}.py*", f"*::{name}.py*", f"*::{name}", f"*::{name}[*", f"*::{name}::*", f"*::{name}@*"]
+        yield {"test": globs, "run": False}

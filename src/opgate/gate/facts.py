@@ -6,6 +6,7 @@ from pathlib import Path
 from opgate.gate.consistency import ConsistentResults
 from opgate.gate.inputs import Inputs
 from opgate.gate.outcomes import Outcomes
+from opgate.gate.random_samples import RandomSamples
 from opgate.gate.scope import Scope
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, Verdict
 from opgate.gate.waivers import WaiverLookup
@@ -74,6 +75,7 @@ class Facts:
     """The tolerances that were used, as `Judgement.tolerances` holds them."""
     outcomes: Outcomes
     """Which tests passed, failed, were skipped or were flaky, by session."""
+    random_samples: RandomSamples
     waivers: WaiverLookup
     baseline: Judgement | None
     findings: list[Finding] = field(default_factory=list)

@@ -1,7 +1,9 @@
 """The gate, as a list of stages: choose the results, read them, give the cells their states, and apply the rules."""
 
 import logging
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Sequence
+from itertools import starmap
 from pathlib import Path
 
 from opgate.gate import appendix
@@ -10,7 +12,7 @@ from opgate.gate.consistency import consistent_results
 from opgate.gate.facts import Facts, ReportFacts, SessionFacts
 from opgate.gate.inputs import Inputs
 from opgate.gate.old_failures import OldFailures
-from opgate.gate.outcomes import FOREIGN
+from opgate.gate.outcomes import FOREIGN, foreign_key
 from opgate.gate.reproduce import Reproducer
 from opgate.gate.rules import RULES
 from opgate.gate.scope import Scope, scope_of
@@ -57,6 +59,7 @@ def judge(
         Reproducer(program, pipeline.path),
         flaky_fails=pipeline.config.gate.flaky == "fail",
         old_failures=OldFailures(baseline, scope.manifests) if baseline else None,
+        report_names=_short_names(inputs.reports),
     )
     reports = [_read_report(path, tally, merger) for path in inputs.reports]
     sessions = []
@@ -78,6 +81,7 @@ def judge(
         cells=cells,
         tolerances=tally.tolerances.by_subject(),
         outcomes=tally.outcomes,
+        random_samples=tally.random_samples,
         waivers=waivers,
         baseline=baseline,
     )
@@ -89,9 +93,17 @@ def judge(
     return _judgement(facts, tally)
 
 
+def _short_names(reports: Sequence[Path]) -> dict[str, str]:
+    """Return each report's path below the folder that they all share, which is the same from one run to the next."""
+    if not reports:
+        return {}
+    shared = os.path.commonpath([report.absolute().parent for report in reports])
+    return {str(report): os.path.relpath(report, shared) for report in reports}
+
+
 def _read_report(path: Path, tally: Tally, merger: Merger | None) -> ReportFacts:
-    def take_plain(tests: list[str]) -> None:
-        tally.outcomes.passed[FOREIGN].add(*tests)
+    def take_plain(tests: list[tuple[str, str]]) -> None:
+        tally.outcomes.passed[FOREIGN].add(*starmap(foreign_key, tests))
 
     report = Report(path, copy=merger.add if merger else None)
     executed_before = tally.totals.executed
@@ -106,6 +118,8 @@ def _read_session(folder: SessionFolder, tally: Tally, merger: Merger | None) ->
     missing: dict[str, Cell | None] = {}
     for job in folder.jobs():
         missing |= job.tests
+    if manifest.spec.seed is not None:
+        tally.random_samples.plan(missing)
     totals = Totals()
     executed_suites = set()
     for result, tests in folder.batches(merger):
@@ -154,6 +168,10 @@ def _judgement(facts: Facts, tally: Tally) -> Judgement:
         failures=dict(tally.failures),
         tolerances=facts.tolerances,
         signatures=dict(tally.outcomes.signatures),
+        errors=dict(tally.outcomes.errors),
+        failed_in=dict(tally.outcomes.failed_in),
+        seeds={each.spec.session: each.spec.seed for each in scope.manifests if each.spec.seed is not None},
+        random_faults=tally.random_samples.faults(),
         passed={session: tests.packed() for session, tests in tally.outcomes.passed.items()},
         entered={
             session: writer.finished(appendix.test_files(facts, session)) for session, writer in tally.entered.items()

@@ -1,21 +1,37 @@
 """Which tests ended in which way: what a run is compared with, once it serves as a baseline."""
 
-import re
 import zlib
 from collections import defaultdict
 
-from opgate.model import Outcome, Result, UsageError, job
+from opgate.model import Failure, Outcome, Result, UsageError, job
+from opgate.model.error_size import rounded_down
 
 FOREIGN = ""
 """The session of the tests in other tools' reports."""
 MAX_UNPACKED = 1 << 30
 
-_FOREIGN_ROUND = re.compile(r"#\d$")
+_BEFORE_SUITE = "\t"
+
+
+def foreign_key(test: str, suite: str) -> str:
+    """Return the key of another tool's test. Two suites may each have a test of that id."""
+    return f"{test}{_BEFORE_SUITE}{suite}" if suite else test
+
+
+def split_key(key: str) -> tuple[str, str]:
+    """Return the id in a key, and the suite if the test is another tool's."""
+    test, _, suite = key.partition(_BEFORE_SUITE)
+    return test, suite
+
+
+def key_of(result: Result, session: str) -> str:
+    """Return what a test is known by in `passed` and `signatures`. It is the same in all rounds."""
+    return foreign_key(result.name, result.suite) if session == FOREIGN else result.name
 
 
 def without_round(test: str, session: str) -> str:
-    """Return the id that a test has in its first round. In another tool's report, `#12` is part of a name."""
-    return _FOREIGN_ROUND.sub("", test) if session == FOREIGN else job.without_round(test)
+    """Return the id in the first round of a test in a gate.json of format 1 or 2, which do not tell a round apart."""
+    return test if session == FOREIGN else job.without_round(test)
 
 
 class PackedIds:
@@ -53,17 +69,30 @@ class Outcomes:
         self.skipped: dict[str, PackedIds] = defaultdict(PackedIds)
         self.flaky: dict[str, set[str]] = defaultdict(set)
         self.signatures: dict[str, dict[str, list[str]]] = defaultdict(dict)
-        """The failures of each test. The list is empty where the result does not say how the test failed."""
+        """The failures of each test. Of a result of format 1, only the kind is known."""
+        self.errors: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
+        self.failed_in: dict[str, list[str]] = defaultdict(list)
 
-    def add(self, result: Result, session: str) -> None:
-        """Take one result."""
-        if result.failed or result.fell_back:
-            signatures = self.signatures[session].setdefault(without_round(result.test, session), [])
-            if session == FOREIGN or not result.lacks_signature:
-                signatures.append(str(result.fault))
+    def add(self, result: Result, session: str, report: str = "") -> None:
+        """Take one result of a session, or of another tool's `report`."""
+        key = key_of(result, session)
+        failure = result.fault
+        if failure:
+            self._add_failure(result, failure, session, key)
+            if report:
+                self.failed_in[key].append(report)
         elif result.outcome is Outcome.SKIPPED:
-            self.skipped[session].add(result.test)
+            self.skipped[session].add(key)
         else:
-            self.passed[session].add(result.test)
+            self.passed[session].add(key)
             if result.evidence.flaky:
-                self.flaky[session].add(without_round(result.test, session))
+                self.flaky[session].add(key)
+
+    def _add_failure(self, result: Result, failure: Failure, session: str, key: str) -> None:
+        is_guess = session != FOREIGN and result.lacks_signature
+        self.signatures[session].setdefault(key, []).append(failure.kind.value if is_guess else str(failure))
+        for part in failure.parts():
+            size = result.error_size(part)
+            if size:
+                sizes = self.errors[session].setdefault(key, {})
+                sizes[part.signature] = max(rounded_down(size), sizes.get(part.signature, 0))

@@ -1,7 +1,7 @@
 """Folds results, one at a time, into cell states and findings about tests. A million results do not fit in memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -11,13 +11,14 @@ from opgate.gate.credits import KernelCredits
 from opgate.gate.old_failures import OldFailures, failure_key
 from opgate.gate.outcomes import FOREIGN, Outcomes
 from opgate.gate.passing import PASSING_RULES
+from opgate.gate.random_samples import KnownRate, RandomSamples, waived_rate
 from opgate.gate.reproduce import Reproducer
 from opgate.gate.tolerances import UsedTolerances
 from opgate.gate.verdict import Finding, Repeat, SpeedReport, State, Verdict
 from opgate.gate.waivers import WaiverLookup
 from opgate.junit.counting import Totals
 from opgate.model import Failure, FindingKind, Outcome, Result
-from opgate.model.job import without_round
+from opgate.model.error_size import spell
 from opgate.model.secrets import redact
 from opgate.model.speed import Speed
 from opgate.pipeline.waiver_index import Subject
@@ -39,14 +40,16 @@ class Tally:
         reproducer: Reproducer,
         flaky_fails: bool,
         old_failures: OldFailures | None,
+        report_names: Mapping[str, str],
     ) -> None:
-        """`old_failures` are the baseline's, if there is a baseline."""
+        """`old_failures` are the baseline's, if there is one. `report_names` last from run to run, as paths may not."""
         self.totals = Totals()
         self.tolerances = UsedTolerances()
         self.credits = KernelCredits()
         self.cells = self.credits.cells
         self.failures: dict[str, list[str]] = defaultdict(list)
         self.outcomes = Outcomes()
+        self.random_samples = RandomSamples()
         self.entered: dict[str, EnteredWriter] = defaultdict(EnteredWriter)
         self.repeats: dict[tuple[str, str], Repeat] = {}
         self.speed: list[SpeedReport] = []
@@ -54,6 +57,7 @@ class Tally:
         self._waivers = waivers
         self._flaky_fails = flaky_fails
         self._old_failures = old_failures
+        self._report_names = report_names
         self._findings: list[Finding] = []
         self._counts: Counter[tuple[FindingKind, bool]] = Counter()
 
@@ -62,7 +66,7 @@ class Tally:
         if result.skipped_by_waiver and not self._waivers.keeps_from_running(result, manifest):
             return False
         self.totals.add(result.outcome)
-        self.outcomes.add(result, manifest.spec.session if manifest else FOREIGN)
+        self.outcomes.add(result, manifest.spec.session if manifest else FOREIGN, self._report_names.get(report, ""))
         failure = result.fault
         if manifest and manifest.spec.repeat > 1 and result.outcome is not Outcome.SKIPPED:
             self._count_round(result, manifest)
@@ -99,6 +103,7 @@ class Tally:
         if (
             needs_each
             or manifest.spec.repeat > 1
+            or result.round > 1
             or any(rule(result, manifest.spec.backend) for _, rule in PASSING_RULES)
         ):
             for test in tests[1:]:
@@ -125,7 +130,7 @@ class Tally:
                 yield Finding(kind, blocking, f"{count - MAX_FINDINGS} more of the kind '{kind}'", verdict)
 
     def _count_round(self, result: Result, manifest: Manifest) -> None:
-        key = (manifest.spec.session, without_round(result.test))
+        key = (manifest.spec.session, result.name)
         repeat = self.repeats.setdefault(key, Repeat(*key))
         repeat.runs += 1
         repeat.failed += bool(result.fault or result.evidence.flaky)
@@ -160,6 +165,7 @@ class Tally:
             if message and self._has_room(kind, False):
                 session = manifest.spec.session if manifest else ""
                 finding = Finding(kind, False, message, session=session, test=result.test, report=report)
+                finding = msgspec.structs.replace(finding, round=result.round, suite=result.suite)
                 if kind is FindingKind.FLAKY and result.attempts:
                     first = result.attempts[0]
                     finding = msgspec.structs.replace(finding, failure=first.failure, card=first.card)
@@ -174,24 +180,36 @@ class Tally:
             message = f"it passed without entering {result.aim}"
             if result.aim in result.evidence.on_cpu:
                 message += ": the CPU did the work"
-        self.failures[manifest.spec.backend if manifest else FOREIGN].append(failure_key(result))
+        self.failures[manifest.spec.backend if manifest else FOREIGN].append(failure_key(result, result.name))
+        self.random_samples.add_failure(result, failure)
 
         waiver, written_for = self._waivers.for_failure(result, failure, manifest)
+        expected = [f"its waiver is for {written_for}"] if written_for else []
+        blocking = waiver is None
+        if self._old_failures is not None:
+            old = self._old_failures.compare(result, failure, manifest, self._report_names.get(report, ""))
+            if waiver and waiver.error is None and old.has_grown:
+                waiver = None  # it does not say how large its error is, and the baseline does
+            blocking = waiver is None and not old.is_old
+            if not old.is_old:
+                kind = FindingKind.NEW_FAILURE  # also if it is waived: the change may have brought that waiver
+            elif waiver is None:
+                kind = FindingKind.OLD_FAILURE
+                for known in old.rates:
+                    self.random_samples.accept(result.test, known)
+            if old.before:
+                expected.append(f"the baseline has {old.before}")
+        if waiver and result.aim:
+            self.random_samples.accept(result.test, KnownRate(result.aim, waived_rate(waiver, result), waiver))
         if manifest and result.aim:
             self.cells[result.aim].add(State.FAILED if result.failed else State.FALLBACK, [result.test], manifest)
             self.cells[result.aim].has_unwaived_fault |= waiver is None
-        blocking = waiver is None
-        expected = [f"its waiver is for {written_for}"] if written_for else []
-        if blocking and self._old_failures is not None:
-            is_old, before = self._old_failures.compare(result, failure, manifest)
-            blocking = not is_old
-            kind = FindingKind.NEW_FAILURE if blocking else FindingKind.OLD_FAILURE
-            if before:
-                expected.append(f"the baseline has {before}")
+        error = max((result.error_size(part) or 0 for part in failure.parts()), default=0) or None
         if blocking and expected:
-            message = f"it fails with '{failure}', and {', and '.join(expected)}\n{message}"
+            size = f" and {spell(error)}" if error else ""
+            message = f"it fails with '{failure}'{size}, and {', and '.join(expected)}\n{message}"
         if self._has_room(kind, blocking):
-            finding = Finding(kind, blocking, message, report=report, failure=failure, card=result.card)
+            finding = Finding(kind, blocking, message, report=report, failure=failure, card=result.card, error=error)
             self._findings.append(self._with_test(finding, result, manifest, waiver))
 
     def _add_flake(self, result: Result, manifest: Manifest | None, report: str) -> None:
@@ -231,6 +249,8 @@ class Tally:
             detail=clean(result.detail[-2 * MAX_DETAIL :])[-MAX_DETAIL:],
             reproduce=self.reproducer.command(manifest, result.test) if manifest else "",
             edge=result.evidence.edge,
+            round=result.round,
+            suite=clean(result.suite),
         )
 
     def _has_room(self, kind: FindingKind, blocking: bool) -> bool:

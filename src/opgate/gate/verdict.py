@@ -91,6 +91,17 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     edge: bool = False
     """The test's input is an edge or a generated one."""
     since: Since | None = None
+    round: int = 1
+    """From 2 on, `test` ends in `#ROUND`."""
+    suite: str = ""
+    """The `<testsuite>` of another tool's test."""
+    error: float | None = None
+    """The size of the failure's largest numeric error."""
+
+    @property
+    def name(self) -> str:
+        """Return the id that the test has in its first round."""
+        return self.test.removesuffix(f"#{self.round}") if self.round > 1 else self.test
 
 
 def failing(kind: FindingKind, message: str, session: str = "") -> Finding:
@@ -234,6 +245,14 @@ class Repeat(msgspec.Struct):
     rate: float = 0
 
 
+class RandomFault(msgspec.Struct, frozen=True):
+    """How many of a cell's `fuzz` samples failed in one way, and the largest of their errors."""
+
+    failed: int
+    drawn: int
+    error: float | None = None
+
+
 class Trend(msgspec.Struct, frozen=True):
     """One full run of the history."""
 
@@ -267,6 +286,14 @@ class Judgement:
     """By cell for the catalog, and by `BACKEND TEST` for other tests."""
     signatures: dict[str, dict[str, list[str]]] | None = None
     """By session and test, each failure as `KIND: SIGNATURE`. None in format 1."""
+    errors: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    """By session, test and signature, the size of each numeric error."""
+    failed_in: dict[str, list[str]] = field(default_factory=dict)
+    """The reports in which each of other tools' tests failed."""
+    seeds: dict[str, int] = field(default_factory=dict)
+    """By session."""
+    random_faults: dict[str, dict[str, RandomFault]] = field(default_factory=dict)
+    """By cell and failure."""
     passed: dict[str, bytes] = field(default_factory=dict)
     """By session, the tests that passed, as `opgate.gate.outcomes` packs them."""
     entered: dict[str, EnteredKernels] = field(default_factory=dict)

@@ -2,14 +2,16 @@
 
 import datetime
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
 
 from opgate.gate.verdict import Finding
 from opgate.model import Failure, FindingKind, Result
+from opgate.model.error_size import spell
 from opgate.pipeline.waiver_index import Subject, WaiverIndex, covering
-from opgate.pipeline.waivers import Waiver
+from opgate.pipeline.waivers import DEFAULT_FAILS, Waiver
 from opgate.results.manifest import Manifest
 
 
@@ -34,8 +36,12 @@ class WaiverLookup:
     def for_failure(self, result: Result, failure: Failure, manifest: Manifest | None) -> Match:
         """Return the waiver for the failure of a result. Several waivers may share the parts of a failure."""
         selected = self._index.selecting(Subject.of(result, manifest))
-        by_kind = manifest is not None and result.lacks_signature
-        return self._use(covering(selected, failure, by_kind), selected)
+        needed = covering(selected, failure, result)
+        if not needed:
+            for waiver in selected:
+                if covering([replace(waiver, error="any")], failure, result):
+                    return Match(None, f"{spell(waiver.known_error)}; if this is the same fault, correct its `error`")
+        return self._use(needed, selected)
 
     def for_finding(self, kind: FindingKind, subject: Subject) -> Match:
         """Return the waiver for a finding that is no test's failure."""
@@ -73,5 +79,5 @@ class WaiverLookup:
             return Match(needed[0])
         allowed: list[str] = []
         for waiver in selected:
-            allowed += waiver.fails
+            allowed += waiver.fails or DEFAULT_FAILS
         return Match(None, " or ".join(f"'{entry}'" for entry in dict.fromkeys(allowed)))

@@ -10,14 +10,17 @@ from lxml.etree import _Element
 
 from opgate.junit.counting import RERUN_TAGS
 from opgate.junit.failures import failure_of
+from opgate.junit.names import LastingIds, reported_id, without_addresses
 from opgate.junit.parse import SUITE_TAGS
 from opgate.junit.roots import SESSION_ROOT
 from opgate.junit.scan import Counts, Piece, notable_cases, scan
 from opgate.model import Outcome, Result, UsageError
+from opgate.model.job import without_round
 from opgate.results.properties import NAMES, PREFIX, from_properties
 
 _WITH_EVIDENCE = etree.XPath(f"descendant::property[starts-with(@name, '{PREFIX}')]/ancestor::testcase")
 _OWN_PROPERTIES = {PREFIX + name: name for name in NAMES}
+_TIME = re.compile(r"[-_ ]?20\d\d-?[01]\d-?[0-3]\d(?:[T_ -]?\d\d[:-]?\d\d[:-]?\d\d[\d.:+Z-]*)?")
 _PLAIN_PASS = (Outcome.PASSED, None)
 
 
@@ -34,6 +37,8 @@ class Report:
         self.plain = 0
         self._whole = whole
         self._copy = copy
+        self._ids: dict[_Element, str] = {}
+        """The lasting ids in the piece that is being read."""
 
     def __iter__(self) -> Iterator[Result]:
         for piece in self._pieces():
@@ -43,21 +48,26 @@ class Report:
                 result = self.result(piece, case)
                 yield _with_extras(result, case) if self._whole else result
 
-    def notable(self, take_plain: Callable[[list[str]], None] | None = None) -> Iterator[Result]:
+    def notable(self, take_plain: Callable[[list[tuple[str, str]]], None] | None = None) -> Iterator[Result]:
         """Yield the results of all but the cases that simply passed, which are counted in `plain`.
 
-        `take_plain` is given the ids of the cases that simply passed, a batch at a time.
+        `take_plain` is given the id and the suite of the cases that simply passed, a batch at a time.
         """
         for piece in self._pieces():
             cases = dict.fromkeys([*piece.notable, *_WITH_EVIDENCE(piece.holder)])
             self.plain += piece.plain + len(piece.notable) - len(cases)
             if take_plain and piece.plain:
-                take_plain([_test_id(case) for case in piece.holder.iter("testcase") if case not in cases])
+                suite = _suite_name(piece)
+                plain = [case for case in piece.holder.iter("testcase") if case not in cases]
+                take_plain([(self._ids.get(case) or reported_id(case), _suite_of(case, suite)) for case in plain])
             for case in cases:
                 yield self.result(piece, case)
 
     def _pieces(self) -> Iterator[Piece]:
+        lasting = LastingIds()
         for piece in scan(self.path):
+            if piece.root_name != SESSION_ROOT:
+                self._ids = lasting.in_piece(piece.holder, _suite_name(piece))
             if self._copy:
                 self._copy(piece)
             yield piece
@@ -67,7 +77,7 @@ class Report:
         """Return the result of one of a piece's cases."""
         outcome, reason = piece.notable.get(case, _PLAIN_PASS)
         is_suite_fault = case is reason
-        test = (piece.suite.get("name") or self.path.name) if is_suite_fault else _test_id(case)
+        test = (piece.suite.get("name") or self.path.name) if is_suite_fault else reported_id(case)
         message = ""
         detail = ""
         if reason is not None:
@@ -84,12 +94,16 @@ class Report:
         is_foreign = piece.root_name != SESSION_ROOT and "failure" not in properties
         if is_foreign and reason is not None and outcome is not Outcome.SKIPPED:
             properties["failure"] = str(failure_of(case, reason, outcome is Outcome.ERROR))
-        if not properties:
-            return Result(test, outcome, 0, message, detail)
+        if piece.root_name == SESSION_ROOT and without_round(test) != test:
+            properties.setdefault("round", test.rpartition("#")[2].lstrip("0") or "1")  # as in formats 1 and 2
+        if case in self._ids:
+            properties["reported_as"] = test
+            test = self._ids[case]
         try:
-            return from_properties(test, outcome, message, detail, properties)
+            result = from_properties(test, outcome, message, detail, properties)
         except UsageError as error:
             raise UsageError(f"{self.path}:{case.sourceline}: {error}") from None
+        return result if piece.root_name == SESSION_ROOT else replace(result, suite=_suite_of(case, _suite_name(piece)))
 
 
 def own_results(path: Path, holder: _Element) -> Iterator[Result]:
@@ -100,10 +114,13 @@ def own_results(path: Path, holder: _Element) -> Iterator[Result]:
         yield report.result(piece, case)
 
 
-def _test_id(case: _Element) -> str:
-    name = case.get("name", "(unnamed)")
-    group = case.get("classname")
-    return f"{group}::{name}" if group else name
+def _suite_name(piece: Piece) -> str:
+    """Return the name of a piece's suite, without the time of the run, which some tools put there."""
+    return _TIME.sub("", without_addresses(piece.suite.get("name", ""))).strip()
+
+
+def _suite_of(case: _Element, suite: str) -> str:
+    return "" if case.get("classname") == suite else suite
 
 
 def _passed_on_rerun(case: _Element) -> bool:

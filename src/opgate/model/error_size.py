@@ -53,9 +53,9 @@ def rounded_down(size: float) -> float:
     return float(f"{digits[:3]}e{exponent}")
 
 
-def has_grown(size: float, known: float | None) -> bool:
+def has_grown(size: float | None, known: float | None) -> bool:
     """Return whether an error is another fault than a known one. Without a known size, any finite error is the same."""
-    if known is not None and known >= NOT_FINITE:
+    if size is None or (known is not None and known >= NOT_FINITE):
         return False
     return size >= NOT_FINITE or (known is not None and size >= GROWTH * known)
 

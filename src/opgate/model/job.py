@@ -9,7 +9,7 @@ _ROUND = re.compile(r"#\d+$")
 
 
 def without_round(test: str) -> str:
-    """Return the id that one of a session's tests has in its first round."""
+    """Return an id without what looks like a round's suffix. Only `Result.round` tells that from a name's own end."""
     return _ROUND.sub("", test) if "#" in test else test
 
 

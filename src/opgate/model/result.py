@@ -60,12 +60,23 @@ class Result:
     time: str = ""
     """When the test ended."""
     variant: str = ""
+    round: int = 1
+    """From 2 on, `test` ends in `#ROUND`."""
+    suite: str = ""
+    """The `<testsuite>` of another tool's report that holds the test, unless the test's class has the same name."""
+    reported_as: str = ""
+    """The id that another tool gave the test, if that id does not last from one build to the next."""
     skipped_by_waiver: bool = False
     is_exit_status: bool = False
     """The result stands for an exit status that the job's tests do not account for."""
     output: str = ""
     properties: tuple[tuple[str, str], ...] = ()
     """With `output`, whatever else another tool's report said."""
+
+    @property
+    def name(self) -> str:
+        """Return the id that the test has in its first round."""
+        return self.test.removesuffix(f"#{self.round}") if self.round > 1 else self.test
 
     @property
     def failed(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opgate.model import Cell, Failure, Result
-from opgate.model.job import without_round
+from opgate.model.error_size import has_grown
 from opgate.pipeline.glob_index import GlobIndex
 from opgate.pipeline.waivers import Waiver
 from opgate.results.manifest import Manifest
@@ -19,6 +19,8 @@ class Subject(NamedTuple):
     session: str
     test: str
     aim: Cell | None
+    other_ids: tuple[str, ...] = ()
+    """The test's id in its first round, and the id that its own tool gave it."""
 
     @classmethod
     def of(cls, result: Result, manifest: Manifest | None) -> "Subject":
@@ -26,9 +28,10 @@ class Subject(NamedTuple):
         backend = manifest.spec.backend if manifest else ""
         if result.aim:  # a rehearsal's cases aim at the cpu backend, whose waivers apply
             backend = result.aim.backend
+        other_ids = tuple({result.name, result.reported_as} - {result.test, ""})
         if manifest is None:
-            return cls(backend, "", "", result.test, result.aim)
-        return cls(backend, manifest.platform.version, manifest.spec.session, result.test, result.aim)
+            return cls(backend, "", result.suite, result.test, result.aim, other_ids)
+        return cls(backend, manifest.platform.version, manifest.spec.session, result.test, result.aim, other_ids)
 
 
 class WaiverIndex:
@@ -58,8 +61,8 @@ class WaiverIndex:
             by_op += self._by_op.find(subject.aim.op)
         positions: set[int] = set()
         by_test = [self._for_any_test, *self._by_test.find(subject.test)]
-        if subject.session and "#" in subject.test:
-            by_test += self._by_test.find(without_round(subject.test))
+        for test in subject.other_ids:
+            by_test += self._by_test.find(test)
         for with_test in by_test:
             for with_op in by_op:
                 positions |= with_test & with_op
@@ -73,12 +76,15 @@ class WaiverIndex:
         return selected
 
 
-def covering(waivers: Sequence[Waiver], failure: Failure, by_kind: bool = False) -> list[Waiver]:
-    """Return the first waiver for each part of a failure, or none at all if a part has none."""
+def covering(waivers: Sequence[Waiver], failure: Failure, result: Result) -> list[Waiver]:
+    """Return the first waiver for each part of a result's failure, or none at all if a part has none."""
     found = []
     for part in failure.parts():
-        waiver = next((waiver for waiver in waivers if waiver.covers(part, by_kind)), None)
-        if waiver is None:
+        size = None if result.lacks_signature else result.error_size(part)
+        for waiver in waivers:
+            if waiver.covers(part, result.lacks_signature) and not has_grown(size, waiver.known_error):
+                found.append(waiver)
+                break
+        else:
             return []
-        found.append(waiver)
     return found

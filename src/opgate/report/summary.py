@@ -13,6 +13,7 @@ SHOWN = 8
 WIDTH = 220
 OF_THE_CHANGE = {
     FindingKind.NEW_FAILURE: "New failures",
+    FindingKind.FREQUENT_FAILURE: "Known faults that have become frequent",
     FindingKind.LOST_PROOF: "Lost proofs",
     FindingKind.UNPROVEN_CLAIM: "New claims without proof",
     FindingKind.LOST_CLAIM: "Lost claims",
@@ -82,8 +83,13 @@ def _change_lines(by_kind: dict[FindingKind, list[Finding]]) -> list[str]:
         return ["Nothing differs from the baseline."]
     lines = []
     for kind, title in OF_THE_CHANGE.items():
-        if kind in by_kind:
-            lines += _group_lines(title, by_kind[kind])
+        findings = by_kind.get(kind, [])
+        unwaived = [finding for finding in findings if not finding.waiver]
+        waived = [finding for finding in findings if finding.waiver]
+        if unwaived:
+            lines += _group_lines(title, unwaived)
+        if waived:
+            lines += _group_lines(f"{title}, waived", waived)
     return lines
 
 

@@ -218,7 +218,11 @@ class Manifest:
 
     def pattern(self, test: str) -> str:
         """Return what `--test` takes to run a result again. The result of a whole job stands for all its tests."""
-        return self._patterns_of_jobs.get(test) or without_round(test)
+        if test in self._patterns_of_jobs:
+            return self._patterns_of_jobs[test]
+        name = without_round(test)
+        is_round = name != test and any(job.round > 1 and test == f"{name}#{job.round}" for job in self.jobs)
+        return name if is_round else test
 
     @cached_property
     def _patterns_of_jobs(self) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from opgate.model import Attempt, Cell, Evidence, Failure, FailureKind, Outcome, Result, UsageError
+from opgate.model.job import without_round
 from opgate.model.proof import Trial
 from opgate.model.speed import Speed
 
@@ -61,7 +62,20 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "speed": Speed.parse,
     "flaky": str,
 }
-NAMES = {*_EVIDENCE, "aim", "failure", "errors", "attempts", "retried", "card", "variant", "held", "finding"}
+NAMES = {
+    *_EVIDENCE,
+    "aim",
+    "failure",
+    "errors",
+    "attempts",
+    "retried",
+    "card",
+    "variant",
+    "round",
+    "reported_as",
+    "held",
+    "finding",
+}
 
 
 def to_properties(result: Result) -> dict[str, str]:
@@ -94,6 +108,10 @@ def to_properties(result: Result) -> dict[str, str]:
         properties["card"] = result.card
     if result.variant:
         properties["variant"] = result.variant
+    if without_round(result.test) != result.test:
+        properties["round"] = str(result.round)
+    if result.reported_as:
+        properties["reported_as"] = result.reported_as
     if result.skipped_by_waiver:
         properties["held"] = "true"
     if result.is_exit_status:
@@ -123,6 +141,8 @@ def from_properties(test: str, outcome: Outcome, message: str, detail: str, prop
         attempts=_attempts(properties, message),
         card=properties.get("card", ""),
         variant=properties.get("variant", ""),
+        round=_decoded(properties, "round", int) if "round" in properties else 1,
+        reported_as=properties.get("reported_as", ""),
         skipped_by_waiver="held" in properties,
         is_exit_status=properties.get("finding") == "exit_status",
     )

@@ -35,7 +35,7 @@ class FailureLimit:
             without_round(result.test), ()
         ):
             return
-        if not covering(self._waivers.selecting(Subject.of(result, manifest)), result.fault):
+        if not covering(self._waivers.selecting(Subject.of(result, manifest)), result.fault, result):
             self._failed.add((session, result.test))
         if len(self._failed) >= self._limit:
             self.reached.set()

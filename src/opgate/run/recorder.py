@@ -75,6 +75,7 @@ class JobRecorder:
             evidence=evidence,
             failure=self._redact_failure(result.failure),
             variant=self._job.variant or result.variant,
+            round=self._job.round,
             card=result.card or card,
             time=result.time or timestamp(),
         )

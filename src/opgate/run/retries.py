@@ -85,4 +85,4 @@ def _may_be_retried(job: Job, result: Result) -> bool:
 
 def _is_waived(waivers: WaiverIndex, manifest: Manifest, result: Result) -> bool:
     failure = result.fault
-    return failure is not None and bool(covering(waivers.selecting(Subject.of(result, manifest)), failure))
+    return failure is not None and bool(covering(waivers.selecting(Subject.of(result, manifest)), failure, result))

@@ -62,6 +62,7 @@ RULES: list[Rule] = [
     baseline.lost_proofs,
     baseline.fixed_cells,
     lost_tests.lost_tests,
+    waivers.frequent_failures,
     waivers.expired,
     # Last, because any rule above may use a waiver.
     waivers.unused,

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from opgate.gate.facts import Facts
-from opgate.gate.outcomes import FOREIGN, unpack, without_round
+from opgate.gate.old_failures import FORMAT_WITH_SIZES
+from opgate.gate.outcomes import FOREIGN, split_key, unpack, without_round
 from opgate.gate.tally import MAX_FINDINGS
-from opgate.gate.verdict import Finding, advisory
+from opgate.gate.verdict import Finding, Judgement, advisory
 from opgate.model import FindingKind
 from opgate.model.secrets import redact
 from opgate.results.manifest import SessionStatus
@@ -16,30 +17,36 @@ def lost_tests(facts: Facts) -> Iterator[Finding]:
     """Note each test that passed in the baseline, and is now gone or skipped."""
     if facts.baseline is None or not facts.is_comparable:
         return
-    lost = _lost(facts, facts.baseline.passed)
+    lost = _lost(facts, facts.baseline)
     yield from islice(lost, MAX_FINDINGS)
     more = sum(1 for _ in lost)
     if more:
         yield advisory(FindingKind.LOST_TEST, f"{more} more of the kind '{FindingKind.LOST_TEST}'")
 
 
-def _lost(facts: Facts, passed_before: dict[str, bytes]) -> Iterator[Finding]:
+def _lost(facts: Facts, baseline: Judgement) -> Iterator[Finding]:
     outcomes = facts.outcomes
-    for session, packed in passed_before.items():
-        tests = unpack(packed) - outcomes.signatures.get(session, {}).keys()
+    for session, packed in baseline.passed.items():
+        ran = set(outcomes.signatures.get(session, ()))
         if session in outcomes.passed:
-            tests -= unpack(outcomes.passed[session].packed())
+            ran |= unpack(outcomes.passed[session].packed())
         skipped = unpack(outcomes.skipped[session].packed())
+        lost = unpack(packed) - ran
+        if baseline.format < FORMAT_WITH_SIZES:  # its ids have rounds, and no suites
+            ran = {split_key(key)[0] for key in ran}
+            skipped = {split_key(key)[0] for key in skipped}
+            lost = {without_round(test, session) for test in lost} - ran
         would_run = _would_run(facts, session)
-        for test in sorted(tests):
-            if test in skipped:
+        for key in sorted(lost):
+            test, suite = split_key(key)
+            if key in skipped:
                 state = "skipped"
-            elif (session == FOREIGN or test == without_round(test, session)) and would_run(test):
+            elif would_run(test):
                 state = "gone"
             else:
                 continue
             message = f"it passed in the baseline, and is {state}"
-            yield Finding(FindingKind.LOST_TEST, False, message, session=session, test=redact(test))
+            yield Finding(FindingKind.LOST_TEST, False, message, session=session, test=redact(test), suite=suite)
 
 
 def _would_run(facts: Facts, session: str) -> Callable[[str], bool]:
