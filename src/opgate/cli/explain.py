@@ -39,7 +39,8 @@ def main(arguments: Namespace) -> int:
     wanted = cell.cell
     findings = [finding for finding in judgement.findings if finding.cell == str(wanted)]
     if arguments.script:
-        print(scripts(pipeline, inputs, wanted, arguments.test, arguments.python), end="")
+        text = scripts(pipeline, inputs, wanted, arguments.test, arguments.python)
+        sys.stdout.buffer.write(text.encode())  # Python reads a script as UTF-8, whatever the locale
         return 0
     if arguments.test:
         findings = [finding for finding in findings if matches(finding.test, arguments.test)]

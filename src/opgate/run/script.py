@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 from opgate.model import Job, Result, Status, UsageError
+from opgate.model.comments import heading
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest
@@ -36,5 +37,5 @@ class ScriptWriter(ExitStack):
         except UnfitError as error:
             raise UsageError(f"writing the script needs {backend} ({error}); ask on a host that has it") from None
         devices = ", ".join(dict.fromkeys(f"{device.model} ({device.arch})" for device in manifest.platform.devices))
-        heading = [f"{result.test} fails with {result.fault}", f"Seen with {manifest.platform.build} on {devices}"]
-        return "".join(f"# {' '.join(line.split())}\n" for line in heading) + text
+        lines = [f"{result.test} fails with {result.fault}", f"Seen with {manifest.platform.build} on {devices}"]
+        return heading(lines) + text

@@ -5,6 +5,8 @@ from __future__ import annotations
 import shlex
 from typing import TYPE_CHECKING
 
+from opgate.model.comments import comment
+
 if TYPE_CHECKING:
     from opgate.suites.context import JobContext
 
@@ -23,4 +25,4 @@ def with_command(script: str, context: JobContext) -> str:
     words = [f"{name}={value}" for name, value in DEFAULT_ENV.items()]
     # Only the names of the pipeline's own variables: their values may be secrets.
     words += [f"{name}=..." for name in context.variables]
-    return f"# Run with: {shlex.join(words)} python THIS_FILE\n{script}"
+    return comment(f"Run with: {shlex.join(words)} python THIS_FILE") + f"\n{script}"

@@ -7,6 +7,7 @@ import numpy as np
 from opgate.catalog import Array
 from opgate.catalog.compare import Check
 from opgate.model import DType, Failure, FailureKind
+from opgate.model.comments import comment
 from opgate.worker.script import array_literal
 
 FROM_BF16 = "np.asarray(got[{}].astype('uint32') << np.uint32(16)).view('float32')  # bf16 comes as uint16 bits"
@@ -33,7 +34,7 @@ def _check_of(check: Check, position: int, with_dtype: bool) -> Iterator[str]:
         yield f'assert got[{position}].dtype == "{name}", f"result {position} is {{got[{position}].dtype}}, not {name}"'
     actual = FROM_BF16.format(position) if expected.dtype is DType.BF16 else f"got[{position}]"
     yield f"actual = {actual}"
-    yield f"expected = {array_literal(expected.values)}  # {check.labels[position]}"
+    yield f"expected = {array_literal(expected.values)}  {comment(check.labels[position])}"
     right = " | ".join(_ways_to_be_right(check, position))
     message = f'f"result {position} is wrong: got {{actual}}, expected {{expected}}"'
     yield f"assert actual.shape == expected.shape and ({right}).all(), {message}"
