@@ -7,6 +7,7 @@ import functools
 import importlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from os import P_ALL, WEXITED, WNOHANG, WNOWAIT, waitid  # by name, since a fixture may mock the module's
 from resource import RUSAGE_CHILDREN, getrusage
 from typing import Any
 
@@ -32,6 +33,15 @@ HELPERS = {
 def _children_work() -> int:
     """Return a number that grows whenever this process has waited for a child. It starts at 0 after a fork."""
     return getrusage(RUSAGE_CHILDREN).ru_minflt
+
+
+def _has_children() -> bool:
+    """Return whether this process has a child that it has not waited for. A job adopts the orphans of its children."""
+    try:
+        waitid(P_ALL, 0, WEXITED | WNOHANG | WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 class Watch:
@@ -74,12 +84,12 @@ class Watch:
         """Stop corrupting, and return the kernels that the test entered and the tolerances that it used."""
         evidence = Evidence()
         if self._witness:
-            self._witness.corrupt(None)
+            self._witness.stop_corrupting()
             evidence = evidence_of(self._seen | self._witness.look(), self._backend)
         return replace(
             evidence,
             shared=tuple(sorted(self._shared.difference(evidence.entered or ()))),
-            ran_process=self._shares_process or _children_work() != self._work_before,
+            ran_process=self._shares_process or _children_work() != self._work_before or _has_children(),
             atol=spell(self._tolerances.atol),
             rtol=spell(self._tolerances.rtol),
             checks=str(self._recorder.end()),
@@ -129,7 +139,7 @@ class Watch:
                 return helper(*args, **kwargs)
             self._seen |= self._witness.look()
             self._inside = True
-            self._witness.corrupt(None)
+            self._witness.stop_corrupting()
             try:
                 return helper(*args, **kwargs)
             finally:
