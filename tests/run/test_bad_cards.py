@@ -59,15 +59,18 @@ def test_a_retry_goes_to_another_card_and_the_failure_names_its_own(project, car
 
 def test_a_device_error_that_is_only_printed_is_found_at_import_at_exit_and_far_back(project):
     fault = "os.write(2, b'card fault')"
-    flood = "for _ in range(9): os.write(1, b'x' * (1 << 20))"
+    flood = "os.write(1, b'x' * (65 << 20))"
+    # The controller looks at the size of the log four times a second.
+    wait_for_cut = "any(os.fstat(1).st_size < 1 << 20 or time.sleep(0.1) for _ in range({}))"
     sources = {
         "at_import": f"{fault}\ndef test_a(): pass",
-        "at_exit": f"def test_a(): atexit.register(lambda: {fault})",
-        "long_ago": f"def test_long_ago():\n    {fault}\n    {flood}",
+        "at_exit": f"def test_a(): atexit.register(lambda: [{fault}, os.write(1, b'x' * (2 << 20))])",
+        "long_ago": f"def test_long_ago():\n    {fault}\n    {flood}\n    {wait_for_cut.format(10)}",
+        "only_loud": f"def test_only_loud():\n    {flood}\n    assert {wait_for_cut.format(600)}",
         "quiet": "print('fine')\ndef test_a(): atexit.register(print, 'fine')",
     }
     bare_suite(project, cards=1)
     for name, source in sources.items():
-        project.write(f"tests/test_{name}.py", f"import atexit, os\n{source}")
+        project.write(f"tests/test_{name}.py", f"import atexit, os, time\n{source}")
     files = {"../tests/test_at_import.py", "../tests/test_at_exit.py"}
     assert project.opgate("ci", "--json").named("failure") == files | {"test_long_ago"}

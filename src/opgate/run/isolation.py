@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from opgate.model import Cell, Job, Outcome, Result, protocol
-from opgate.model.device_errors import device_failure, find_device_error
+from opgate.model.device_errors import device_failure
 from opgate.model.evidence import NO_EVIDENCE
 from opgate.model.failure import TIMED_OUT
 from opgate.model.protocol import ProofPlan
@@ -180,10 +180,11 @@ class IsolatedTests:
 
     def _device_error_at_exit(self, process: JobProcess) -> Result | None:
         """Return a failure of the whole file if a device error was printed after its last test."""
-        output = self._recorder.redact(process.output())
-        line = find_device_error(self._runtime.runner.device_errors, [output])
+        line = process.device_error()
         if line is None:
             return None
+        line = self._recorder.redact(line)
+        output = process.output()
         message = f"after its last test, the device reported an error: {line}"
         return Result(self._job.stand_in, Outcome.ERROR, message=message, detail=output, failure=device_failure(line))
 

@@ -7,13 +7,14 @@ import pickle
 import signal
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from tempfile import TemporaryFile
 from typing import IO, get_args
 
 import msgspec
 
 from opgate.model import Failure, FailureKind, UsageError, protocol
+from opgate.model.device_errors import find_device_error, output_in_pieces
 from opgate.model.failure import TIMED_OUT
 
 START_SECONDS = 600
@@ -56,7 +57,12 @@ class JobProcess:
     """A process that a worker has forked for one assignment."""
 
     def __init__(
-        self, channel: socket.socket, log: IO[bytes], server_log: IO[bytes], assignment: protocol.Assignment
+        self,
+        channel: socket.socket,
+        log: IO[bytes],
+        server_log: IO[bytes],
+        assignment: protocol.Assignment,
+        device_errors: Sequence[str],
     ) -> None:
         self.pid: int | None = None
         self.code: int | None = None
@@ -70,6 +76,9 @@ class JobProcess:
         self._log = log
         self._server_log = server_log
         self._assignment = assignment
+        self._device_errors = device_errors
+        self._kept = 0
+        """The bytes at the start of the log that are never cut, because they hold a device error."""
         self._pending = b""
 
     def events(self, test_seconds: float) -> Iterator[protocol.Event]:
@@ -89,8 +98,8 @@ class JobProcess:
                 elif isinstance(event, protocol.ProbeStarted):  # up to three runs, and a wrong value may never converge
                     limit = min(3 * test_seconds, 20 * event.seconds + 20)
                 yield event
-            if os.fstat(self._log.fileno()).st_size > LOG_LIMIT:
-                self._log.truncate(0)
+            if os.fstat(self._log.fileno()).st_size > self._kept + LOG_LIMIT:
+                self._cut_log()
             if self.code is None and time.monotonic() - last_heard > limit:
                 if self.timed_out is not None:
                     return
@@ -101,9 +110,7 @@ class JobProcess:
 
     def kill(self) -> None:
         """Kill the process and its process group, unless the process has ended."""
-        if self.pid is not None and self.code is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.pid, signal.SIGKILL)
+        self._signal(signal.SIGKILL)
 
     @property
     def stuck(self) -> bool:
@@ -118,6 +125,10 @@ class JobProcess:
         if size > LOG_TAIL:
             text = text.partition("\n")[2] or text  # the cut may have left too little of a secret to be recognised
         return text.strip()
+
+    def device_error(self) -> str | None:
+        """Return the first device error in all of the log."""
+        return find_device_error(self._device_errors, output_in_pieces(self._log.fileno()))
 
     def last_line(self) -> str:
         """Return the last line of the output."""
@@ -146,6 +157,31 @@ class JobProcess:
         if self.unreadable:
             return Failure(FailureKind.CRASH, "sent an event that cannot be read")
         return Failure.of_exit(self.code)
+
+    def _signal(self, number: signal.Signals) -> None:
+        if self.pid is not None and self.code is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, number)
+
+    def _cut_log(self) -> None:
+        """Keep the log from filling the disk, and lose no device error."""
+        descriptor = self._log.fileno()
+        if self._kept or not self._device_errors:
+            os.ftruncate(descriptor, self._kept)
+            return
+        self._signal(signal.SIGSTOP)  # or what the process prints during the search would be cut unread
+        try:
+            has_error = self.device_error() is not None
+            size = os.fstat(descriptor).st_size
+            if has_error:
+                self._kept = size
+                return
+            _, newline, unfinished_line = os.pread(descriptor, LOG_TAIL, max(size - LOG_TAIL, 0)).rpartition(b"\n")
+            os.ftruncate(descriptor, 0)
+            if newline:
+                os.write(descriptor, unfinished_line)
+        finally:
+            self._signal(signal.SIGCONT)
 
     def _receive(self) -> list[bytes] | None:
         """Return the whole lines that have arrived, or None once the channel is closed."""

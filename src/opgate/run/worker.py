@@ -86,7 +86,7 @@ class Worker:
         with channel, new_log() as output:
             with process_end, contextlib.suppress(OSError):  # a dead server shows as a request without an answer
                 socket.send_fds(self._control, [b"."], [process_end.fileno(), output.fileno(), *locks])
-            process = JobProcess(channel, output, self._log, assignment)
+            process = JobProcess(channel, output, self._log, assignment, self._launch.settings.device_errors)
             try:
                 yield process
             finally:

@@ -6,8 +6,6 @@ from opgate.model.secrets import redact
 
 SHOWN = 8 << 10
 """The characters of a failed test's output that are kept."""
-SEARCHED = 64 << 20
-"""The bytes of a test's output in which a device error is looked for."""
 
 
 class Log:
@@ -25,7 +23,7 @@ class Log:
         """Empty the log, so that after a crash it holds the next test's output alone."""
         ftruncate(self.descriptor, 0)
 
-    def read(self, limit: int = SEARCHED) -> str:
+    def read(self, limit: int) -> str:
         """Return the last `limit` bytes, as text."""
         size = fstat(self.descriptor).st_size
         return pread(self.descriptor, min(size, limit), max(size - limit, 0)).decode(errors="replace")

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from os import _exit  # by name, since a fixture may mock the module's
 from typing import NoReturn
 
 from opgate.model import Evidence, Failure, FailureKind, Outcome, Result, protocol
-from opgate.model.device_errors import device_failure, find_device_error
+from opgate.model.device_errors import device_failure, find_device_error, output_in_pieces
 from opgate.model.evidence import NO_EVIDENCE
 from opgate.worker.channel import Channel
 from opgate.worker.log import Log
@@ -31,7 +32,7 @@ class Reporter:
 
     def check_output(self, test: str) -> None:
         """Fail a test that has no result of its own, and end the process, if the output holds a device error."""
-        if self._device_errors and self._device_error([self.log.read()]):
+        if self._device_errors and self._device_error(output_in_pieces(self.log.descriptor)):
             self.finish(Result(test, Outcome.PASSED))
 
     def finish(self, result: Result, texts: Iterable[str] = (), expected: Iterable[str] = ()) -> None:
@@ -43,7 +44,8 @@ class Reporter:
         if not self._device_errors:
             self.send(result)
             return
-        line = self._device_error([result.message, *texts, self.log.read(), result.detail])
+        output = output_in_pieces(self.log.descriptor)
+        line = self._device_error(chain([result.message], texts, output, [result.detail]))
         is_expected = self._device_error(expected) is not None
         if is_expected and (line is None or not result.failed):
             self._end(result)
