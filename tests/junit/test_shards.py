@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from opgate.junit.merge import MERGED_ROOT, merge, merging
+from opgate.junit.merge import merge, merging
 from opgate.junit.read import Report
+from opgate.junit.roots import MERGED_ROOT
 from opgate.junit.write import write_session
 from opgate.model import Outcome, Result
 

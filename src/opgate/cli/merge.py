@@ -4,8 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from opgate.junit.find import expand, xml_under
-from opgate.junit.merge import GATED_ROOT, MERGED_ROOT, merge
+from opgate.junit.merge import merge
 from opgate.junit.read import root_name
+from opgate.junit.roots import GATED_ROOT, MERGED_ROOT
 from opgate.model import UsageError
 from opgate.report.text import counts, print_json, say
 

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from opgate.gate.verdict import Finding, advisory, incomplete
 from opgate.junit.find import expand, xml_under
-from opgate.junit.merge import GATED_ROOT, MERGED_ROOT
 from opgate.junit.read import root_name
+from opgate.junit.roots import GATED_ROOT, MERGED_ROOT, SESSION_ROOT
 from opgate.junit.session import SessionFolder
-from opgate.junit.write import SESSION_ROOT
 from opgate.model import FindingKind, UsageError
 from opgate.model.line_coverage import LineCoverage
 from opgate.results import files

@@ -16,9 +16,10 @@ from opgate.junit.scan import Counts, Piece, scan
 from opgate.junit.shards import Shards
 from opgate.junit.write import suite_of, xml_safe
 from opgate.model import Result
+from opgate.model.secrets import redact
 from opgate.results.files import replacing
 
-__all__ = ["GATED_ROOT", "MERGED_ROOT", "Merger", "merge", "merging"]
+__all__ = ["GATED_ROOT", "Merger", "merge", "merging"]
 
 REPORT_PROPERTY = "opgate.report"
 XML_DECLARATION = b'<?xml version="1.0" encoding="utf-8"?>\n'
@@ -134,7 +135,7 @@ def _name_report(holder: _Element, path: Path) -> None:
     if properties is None:
         properties = holder.makeelement("properties")
         holder.insert(0, properties)
-    etree.SubElement(properties, "property", name=REPORT_PROPERTY, value=xml_safe(str(path)))
+    etree.SubElement(properties, "property", name=REPORT_PROPERTY, value=xml_safe(redact(str(path))))
 
 
 def _full_name(suite: _Element) -> str:

@@ -30,6 +30,7 @@ def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
         resolve_entities=False,
         no_network=True,
         remove_comments=True,
+        remove_pis=True,
     )
     open_suites: list[_Element] = []
     namespaces: set[str] = set()

@@ -10,6 +10,7 @@ from lxml.etree import _Element
 
 from opgate.junit.attempts import AttemptFolder
 from opgate.junit.counting import FAILURE_TAGS, OUTCOME_TAGS, RERUN_TAGS, Totals, declared, outcome_of
+from opgate.junit.masking import mask_secrets
 from opgate.junit.parse import SUITE_TAGS, pieces
 from opgate.junit.roots import OWN_ROOTS
 from opgate.junit.status import apply_status, rename_odd_results
@@ -54,7 +55,7 @@ class Piece:
 
 
 def scan(path: Path) -> Iterator[Piece]:
-    """Yield a JUnit report piece by piece. A piece's elements are valid only until the next piece is asked for."""
+    """Yield a JUnit report piece by piece, without secrets. A piece is valid only until the next is asked for."""
     open_suites: dict[_Element | None, Counts] = defaultdict(Counts)
     attempts = AttemptFolder(path)
     for suite, holder in pieces(path):
@@ -85,6 +86,8 @@ def scan(path: Path) -> Iterator[Piece]:
             counts.hidden = max(in_header - counts.shown, 0)
             open_suites[_outer_suite(suite)].shown += counts.shown + counts.hidden
             del open_suites[suite]
+        if root_name not in OWN_ROOTS:  # last, since the outcomes must not depend on what is secret
+            mask_secrets(suite, holder)
         yield Piece(path, root_name, suite, holder, counts, notable, plain)
 
 

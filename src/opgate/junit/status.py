@@ -8,6 +8,8 @@ from lxml.etree import _Element
 
 from opgate.model import Outcome
 
+STATUS_ATTRIBUTES = ("status", "result")
+
 # These match a word in lower case, without its spaces and punctuation.
 _PASSED = re.compile(
     r"|x?pass(ed|es|ing)?|ok(ay)?|success(ful)?|succeeded|true|good|green|fixed|flaky|warn(ing)?"
@@ -45,9 +47,14 @@ def _meaning(word: str) -> Outcome | None:
     return None
 
 
+def is_harmless_status(attribute: str, word: str) -> bool:
+    """Return whether an attribute says in one of the known words that a case passed or was skipped."""
+    return attribute in STATUS_ATTRIBUTES and _meaning(word) in (Outcome.PASSED, Outcome.SKIPPED)
+
+
 def apply_status(case: _Element) -> None:
     """Give a case the child element that its attributes imply, so that any reader of a merged file sees it."""
-    for attribute in ("status", "result"):
+    for attribute in STATUS_ATTRIBUTES:
         word = case.get(attribute, "")
         meaning = _meaning(word)
         if meaning is Outcome.PASSED or _has_child(case, "failure", "error"):

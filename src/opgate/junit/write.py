@@ -12,8 +12,6 @@ from opgate.model import Outcome, Result
 from opgate.results.files import replacing
 from opgate.results.properties import PREFIX, to_properties
 
-__all__ = ["SESSION_ROOT", "suite_of", "write_session", "xml_safe"]
-
 _RESULT_ELEMENTS = {Outcome.FAILED: Failure, Outcome.ERROR: Error, Outcome.SKIPPED: Skipped}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

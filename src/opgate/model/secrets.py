@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
+from urllib.parse import unquote
 
 SHORTEST = 6
 """A shorter value is too likely to be an ordinary word."""
@@ -12,20 +13,28 @@ PART = 10
 MASK = "***"
 
 _SECRET_NAME = re.compile(
-    r"TOKEN(?!I[SZ]ER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|PRIVATE|WEBHOOK|(API|ACCESS)_?KEY|_PWD$"
+    r"TOKEN(?!I[SZ]ER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(?<!GO)PRIVATE|WEBHOOK|(API|ACCESS)_?KEY|_PWD$"
     r"|(^|_)(KEY|PASS|PSW|PAT|CREDS|AUTH|JWT|AK|SK)($|_)",
     re.IGNORECASE,
 )
-_URL_LOGIN = re.compile(r"(?<=://)[^/\s@]{1,512}(?=@)")
-_URL_PASSWORD = re.compile(r"://[^/\s@:]*:([^/\s@]+)@")
+# A login without a password is a token if it is long, and otherwise a name such as `git`.
+_URL_PASSWORD = re.compile(r"://(?:[^/\s@:]*:|(?=[^/\s@:]{20}))([^/\s@]+)@")
+_WORD = 8
+"""Bytes that are looked up at once, as one integer."""
+_STRIDE = PART - _WORD + 1
+"""Each part of a secret holds a whole word that starts at a multiple of this, wherever the part stands."""
+
+_declared: set[str] = set()
 
 
 class Secrets:
     """Some secret values, with their escaped forms and their long parts."""
 
     def __init__(self, values: frozenset[str]) -> None:
-        from opgate.model.escapes import forms_of  # every command imports this module, and few need the forms
+        from opgate.model.escapes import forms_of  # every command imports this module, and few need these
+        from opgate.model.token_shapes import TOKEN_SHAPES
 
+        self._shapes = TOKEN_SHAPES
         self._whole: set[str] = set()
         self._parts: set[str] = set()
         for value in values:
@@ -37,14 +46,30 @@ class Secrets:
                 if SHORTEST <= len(form) < PART:
                     self._whole.add(form)
                 self._parts.update(form[start : start + PART] for start in range(len(form) - PART + 1))
+        self._words: set[int] = set()
+        for part in self._parts:
+            self._words.update(*_words_in(_encoded(part), stride=1))
+
+    def may_be_in(self, text: str) -> bool:
+        """Return False if `redact` would change nothing in a text. This is quick enough for whole reports."""
+        if any(value in text for value in self._whole):
+            return True
+        return self._may_have_part(text) or any(shape.search(text) for shape in self._shapes)
 
     def redact(self, text: str) -> str:
-        """Return text with a mask in the place of each secret, and of each login in a URL."""
-        if self._parts:
+        """Return text with a mask in the place of each secret, and of whatever has the shape of a credential."""
+        for shape in self._shapes:  # first, since a mask inside a token would spoil its shape
+            text = shape.sub(_mask_group, text)
+        if self._may_have_part(text):
             text = self._without_parts(text)
         for value in sorted(self._whole, key=len, reverse=True):
             text = text.replace(value, MASK)
-        return _URL_LOGIN.sub(MASK, text)
+        return text
+
+    def _may_have_part(self, text: str) -> bool:
+        if not self._words:
+            return False
+        return not all(map(self._words.isdisjoint, _words_in(_encoded(text), _STRIDE)))
 
     def _without_parts(self, text: str) -> str:
         pieces = []
@@ -57,25 +82,55 @@ class Secrets:
         return "".join(pieces) + text[max(masked_to, 0) :]
 
 
-def secrets_in(env: Mapping[str, str]) -> Secrets:
-    """Return the values of the variables that are named like secrets, and the passwords in any variable's URLs."""
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _words_in(data: bytes, stride: int) -> Iterable[memoryview]:
+    """Yield views that together hold the word at each multiple of `stride`, without copying."""
+    for start in range(0, _WORD * stride, stride):
+        rest = memoryview(data)[start:]
+        if len(rest) >= _WORD:
+            yield rest[: len(rest) - len(rest) % _WORD].cast("Q")[::stride]
+
+
+def _mask_group(found: re.Match[str]) -> str:
+    return found.string[found.start() : found.start(1)] + MASK + found.string[found.end(1) : found.end()]
+
+
+def _secret_values(named_values: Iterable[tuple[str, str]]) -> frozenset[str]:
     values = set()
-    for name, value in env.items():
+    for name, value in named_values:
         if _SECRET_NAME.search(name):
             values.add(value)
-        values.update(_URL_PASSWORD.findall(value))
-    return _secrets(frozenset(value for value in values if len(value) >= SHORTEST))
+        for password in _URL_PASSWORD.findall(value):
+            values.update((password, unquote(password)))
+    return frozenset(value for value in values if len(value) >= SHORTEST)
 
 
-@cache
+def declare_secrets(named_values: Iterable[tuple[str, str]]) -> None:
+    """Have this process mask the secrets among a pipeline's variables and URLs too, from now on."""
+    _declared.update(_secret_values(named_values))
+
+
+def secrets_in(env: Mapping[str, str]) -> Secrets:
+    """Return the declared secrets, the values of variables that are named like secrets, and the passwords in URLs."""
+    return _secrets(_secret_values(env.items()) | _declared)
+
+
 def own_secrets() -> Secrets:
-    """Return the secrets that this process's environment held at the first call."""
-    return secrets_in(os.environ)
+    """Return the declared secrets, and those that this process's environment held at the first call."""
+    return _secrets(_own_values() | _declared)
 
 
 def redact(text: str) -> str:
     """Return text without the secrets of this process."""
     return own_secrets().redact(text)
+
+
+@cache
+def _own_values() -> frozenset[str]:
+    return _secret_values(os.environ.items())
 
 
 @lru_cache(maxsize=16)

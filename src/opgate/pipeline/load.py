@@ -3,12 +3,15 @@
 import dataclasses
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
+
+import msgspec
 
 from opgate.document.reader import Document
 from opgate.document.types import Name
 from opgate.model import DType, UsageError, unknown
+from opgate.model.secrets import declare_secrets
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, Config
 from opgate.pipeline.waivers import Waiver, load_waivers
@@ -27,6 +30,7 @@ def load_pipeline(path: Path, installed: Collection[str] | None = None) -> Pipel
         raise UsageError(f"there is no pipeline at {path}; name one with --pipeline, or write one with `opgate init`")
     document = Document(path)
     pipeline = Pipeline(path, document.read(Config))
+    declare_secrets(_settings(pipeline.config))
     if not pipeline.config.backends:
         document.fail(("backends",), "there is no backend; add one, such as `cpu: {dtypes: [fp32]}`")
     for name in pipeline.config.backends:
@@ -44,6 +48,21 @@ def load_pipeline(path: Path, installed: Collection[str] | None = None) -> Pipel
         waivers += load_waivers(file)
         sources += [os.path.normpath(file)] * (len(waivers) - len(sources))
     return dataclasses.replace(pipeline, waivers=tuple(waivers), waiver_sources=tuple(sources))
+
+
+def _settings(config: Config) -> Iterator[tuple[str, str]]:
+    """Yield each variable that a pipeline sets, and without a name each other text, which may hold a URL."""
+    pending: list[tuple[str, object]] = [("", msgspec.to_builtins(config))]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, str):
+            yield "", value
+        elif isinstance(value, list | tuple):
+            pending += [("", item) for item in value]
+        elif isinstance(value, dict):
+            pending += value.items()
+            if key == "env":
+                yield from ((name, text) for name, text in value.items() if isinstance(text, str))
 
 
 def _check_backend(document: Document, pipeline: Pipeline, name: str, installed: Collection[str] | None) -> None:

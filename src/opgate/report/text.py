@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, TextIO
 
 import msgspec
 
+from opgate.model.secrets import redact
+
 if TYPE_CHECKING:
     from opgate.junit.counting import Totals
 
@@ -19,8 +21,8 @@ COLOURS = {"red": 31, "green": 32, "yellow": 33, "bold": 1, "dim": 2}
 
 
 def defuse(text: str) -> str:
-    """Return text in which no terminal and no CI service can find a command."""
-    text = _CONTROL.sub(_escape, text)
+    """Return text in which no terminal and no CI service can find a command, and nobody a secret."""
+    text = _CONTROL.sub(_escape, redact(text))
     return _COMMAND.sub(lambda match: match[0] + "\\", text)
 
 
