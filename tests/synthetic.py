@@ -61,6 +61,14 @@ class Results:
         return judge(self.pipeline, gather([self.out]), full=full)
 
 
+def against_baseline(project, before, now, **keys):
+    results = Results(project, **keys)
+    results.session("cpu_fp32", *before)
+    baseline = replace(results.judge(), baseline="main")
+    results.session("cpu_fp32", *now)
+    return judge(results.pipeline, gather([results.out]), full=True, baseline=baseline)
+
+
 def blocking(judgement):
     return {finding.kind for finding in judgement.findings if finding.blocking}
 

@@ -54,3 +54,19 @@ def test_only_a_waiver_in_force_holds_back_retries(project, until, tries):
     project.write("tests/test_a.py", "def test_a():\n    print(file=open('tries', 'a'), flush=True)\n    assert 0\n")
     project.opgate("ci")
     assert (project.path / "tries").read_text().count("\n") == tries
+
+
+def test_a_disabled_name_keeps_its_parameters_and_its_class_from_running(project):
+    tests = """
+    import pytest
+    @pytest.mark.parametrize("dtype", ["fp32"])
+    def test_hangs(dtype): pass
+    def test_hangs_not(): pass
+    class TestCard:
+        def test_a(self): pass
+    """
+    bare_suite(project, waivers=[]).write("tests/test_a.py", tests)
+    disabled = project.write("disabled.txt", "test_hangs  # since March\nTestCard\n")
+    project.write("pipelines/waivers.yaml", project.opgate("waive", "--reason", "Hangs.", "--disabled", disabled).out)
+    project.opgate("ci")
+    assert project.outcomes() == {"test_hangs[fp32]": "skipped", "test_hangs_not": "passed", "test_a": "skipped"}

@@ -8,11 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import ROOT, Project
-from opgate.gate.inputs import gather
-from opgate.gate.judge import judge
 from opgate.model import Failure, FailureKind
 from opgate.pipeline.waivers import load_waivers
-from synthetic import Results, blocking, result
+from synthetic import Results, against_baseline, blocking, result
 
 WAIVER = {"op": "add", "reason": "Known fault.", "build": "3.3.1"}
 WRONG_DY = Failure(FailureKind.MISMATCH, "gradient of input 1: wrong value")
@@ -24,14 +22,6 @@ FAILURES = [WRONG_DY, WRONG_DX, ABORT, RAISES]
 
 def failing(failure):
     return result("failed", test="suite::case", failure=failure)
-
-
-def against_baseline(project, before, now, **keys):
-    results = Results(project, **keys)
-    results.session("cpu_fp32", *before)
-    baseline = results.judge()
-    results.session("cpu_fp32", *now)
-    return judge(results.pipeline, gather([results.out]), full=True, baseline=baseline)
 
 
 def kinds(judgement):

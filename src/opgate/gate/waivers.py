@@ -32,6 +32,7 @@ class WaiverLookup:
         self._positions = {id(waiver): position for position, waiver in enumerate(waivers)}
         self._used: dict[int, Waiver] = {}
         """By identity: hashing a waiver reads all of its tests."""
+        self._by_failed_test: dict[tuple[str, str], Waiver] = {}
 
     def for_failure(self, result: Result, failure: Failure, manifest: Manifest | None) -> Match:
         """Return the waiver for the failure of a result. Several waivers may share the parts of a failure."""
@@ -41,7 +42,16 @@ class WaiverLookup:
             for waiver in selected:
                 if covering([replace(waiver, error="any")], failure, result):
                     return Match(None, f"{spell(waiver.known_error)}; if this is the same fault, correct its `error`")
+        elif manifest:
+            self._by_failed_test[manifest.spec.backend, result.name] = needed[0]
         return self._use(needed, selected)
+
+    def of_failed_test(self, backend: str, tests: Sequence[str]) -> Waiver | None:
+        """Return the waiver that has accepted a failure of one of a backend's tests, if there is one."""
+        for test in tests:
+            if (backend, test) in self._by_failed_test:
+                return self._by_failed_test[backend, test]
+        return None
 
     def for_finding(self, kind: FindingKind, subject: Subject) -> Match:
         """Return the waiver for a finding that is no test's failure."""

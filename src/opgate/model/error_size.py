@@ -30,7 +30,7 @@ _PAIRS = re.compile(
         [
             rf"\bassert {_VALUE}\)? == {_VALUE}",
             rf"\bgot:? {_NUMBER},? (?:but )?(?:expected|wanted):? {_NUMBER}",
-            rf"\bexpected:? <?{_NUMBER}>?,? (?:but )?(?:got|was):? <?{_NUMBER}",
+            rf"\bexpected:? ?<?{_NUMBER}>?,? (?:but )?(?:got|was):? ?<?{_NUMBER}",
             rf"Which is: {_NUMBER}\n.*\n *Which is: {_NUMBER}",
         ]
     ),

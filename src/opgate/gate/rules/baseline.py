@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from opgate.gate.facts import Facts
-from opgate.gate.old_failures import arches
+from opgate.gate.old_failures import FORMAT_WITH_SIZES, arches
 from opgate.gate.rules.change import is_excluded, judge_new_claims
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, advisory
 from opgate.model import Cell, FindingKind, matches
@@ -35,13 +35,13 @@ def other_baseline(facts: Facts) -> Iterator[Finding]:
 
 
 def broad_baseline(facts: Facts) -> Iterator[Finding]:
-    """Note a baseline that does not say how its tests failed."""
+    """Note a baseline that does not say how large its errors were."""
     baseline = facts.baseline
     if baseline is None or not any(baseline.failures.values()):
         return
-    if baseline.signatures is None or not all(all(tests.values()) for tests in baseline.signatures.values()):
+    if baseline.format < FORMAT_WITH_SIZES:
         message = (
-            "the baseline is from an older opgate, so a test that failed there may now fail in any way; "
+            "the baseline is from an older opgate, so an error that it has may have grown; "
             "make the baseline again with this opgate to narrow it"
         )
         yield advisory(FindingKind.BROAD_BASELINE, message)
@@ -84,6 +84,9 @@ def lost_proofs(facts: Facts) -> Iterator[Finding]:
         elif shows_nothing and _lost_to_the_stricter_rule(facts, now):
             message += ", only because the baseline's rule of proof was weaker; make the baseline again"
             yield Finding(FindingKind.LOST_PROOF, False, message, cell=str(cell))
+        elif shows_nothing and (waiver := facts.waivers.of_failed_test(cell.backend, before.tests)):
+            finding = Finding(FindingKind.LOST_PROOF, False, f"{message}, because its test fails", cell=str(cell))
+            yield facts.waivers.applied(finding, waiver)
         elif state in FAULTY or shows_nothing:
             yield facts.waivable(FindingKind.LOST_PROOF, message, cell)
 
