@@ -8,21 +8,28 @@ from pathlib import Path
 
 import nox
 
-from opgate.cli.task_runner import Step, TaskRunnerRun, load_for_task_runner
+from opgate.cli.refusal import withdraw_steps
+from opgate.cli.task_runner import GATE, Step, TaskRunnerRun, on_refusal
 from opgate.model import UsageError
-from opgate.pipeline.load import DEFAULT_PIPELINE, pipeline_path
+from opgate.pipeline.load import DEFAULT_PIPELINE, load_pipeline, pipeline_path
 from opgate.pipeline.pipeline import Session
+from opgate.plugin.loader import installed
 
 __all__ = ["register"]
 
 
 def register(pipeline: str | os.PathLike[str] = DEFAULT_PIPELINE) -> None:
     """Add a session for each of the pipeline's, and `gate`. `OPGATE_PIPELINE` names another pipeline."""
-    arguments = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    words = sys.argv[1:end]
+    runs_nothing = words[-2:] in (["-s", GATE], ["-e", GATE], ["--session", GATE]) or {"-l", "--list"} & set(words)
+    withdraw = partial(withdraw_steps, sys.argv[end + 1 :], Path.cwd(), with_results=not runs_nothing)
     try:
-        loaded = load_for_task_runner(pipeline_path(configured=pipeline), arguments, Path())
+        loaded = load_pipeline(pipeline_path(configured=pipeline), installed())
     except UsageError as error:
+        withdraw()
         raise SystemExit(f"opgate: error: {error}") from None
+    on_refusal("nox", "filter_manifest", withdraw)
     run = TaskRunnerRun(loaded)
     for session in loaded.sessions.values():
         _register_session(run, session)

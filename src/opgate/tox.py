@@ -1,6 +1,7 @@
 """A tox plugin with the same matrix as nox. It acts where `opgate_pipeline` is set, or the default pipeline exists."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 from tox.config.loader.memory import MemoryLoader
@@ -11,7 +12,7 @@ from tox.report import HandledError
 from tox.session.state import State
 
 from opgate.model import UsageError
-from opgate.pipeline.load import DEFAULT_PIPELINE, pipeline_path
+from opgate.pipeline.load import DEFAULT_PIPELINE, load_pipeline, pipeline_path
 
 
 @impl
@@ -23,22 +24,29 @@ def tox_add_core_config(core_conf: ConfigSet, state: State) -> None:
     path = Path(core_conf["tox_root"], named)
     if not configured and named == DEFAULT_PIPELINE and not path.exists():
         return
-    from opgate.cli.task_runner import load_for_task_runner  # late, so that other projects' tox stays quick
+    # Late, so that other projects' tox stays quick.
+    from opgate.cli.refusal import withdraw_steps
+    from opgate.cli.task_runner import on_refusal
+    from opgate.plugin.loader import installed
 
+    chosen = _chosen_by_user(state)
+    flags = state.conf.pos_args(None) or ()
+    withdraw = partial(withdraw_steps, flags, Path(core_conf["tox_root"]), with_results=chosen != ["gate"])
     try:
-        sessions = load_for_task_runner(path, state.conf.pos_args(None) or (), Path(core_conf["tox_root"])).sessions
+        sessions = load_pipeline(path, installed()).sessions
     except UsageError as error:
+        withdraw()
         raise HandledError(f"opgate: {error}") from None
+    on_refusal("", "run", withdraw)
 
     names = ["plan", *sessions, "gate"]
     # As defaults, or bare `tox` would run an empty environment and pass.
     defaults = core_conf["env_list"].envs
     defaults += [name for name in names if name not in defaults]
-    chosen = _chosen_by_user(state)
     queue = ",".join(chosen or names)
 
     def add(name: str, description: str, after: list[str]) -> None:
-        arguments = [str(path), name, queue, "1" if chosen else "0", *(state.conf.pos_args(None) or ())]
+        arguments = [str(path), name, queue, "1" if chosen else "0", *flags]
         settings = MemoryLoader(
             description=description,
             depends=EnvList(after),  # this only orders, so the gate runs after failures too

@@ -1,7 +1,6 @@
 """Every command and flag of the release is still accepted."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -33,12 +32,3 @@ def test_an_old_export_is_still_offered(project, what):
     ran = project.opgate("export", what, "--pipeline", HERE / "frozen/pipelines/fleet.yaml")
     assert ran.code == 0, ran.err
     assert yaml.safe_load(ran.out)
-
-
-@pytest.mark.parametrize(("flags", "code"), [([], 1), (["--partial"], 0)], ids=["full", "partial"])
-def test_the_nox_gate_overlooks_a_required_session_only_with_partial(project, flags, code):
-    shutil.copytree(HERE / "format1/pipelines", project.path / "pipelines")
-    shutil.copytree(HERE / "format1/baseline/cpu_fp64", project.path / "kept/cpu_fp64")
-    project.write("noxfile.py", 'import opgate.nox\n\nopgate.nox.register("pipelines/default.yaml")\n')
-    ran = project.nox("-s", "gate", "--", "--out", "kept", *flags)
-    assert ran.code == code, ran.err

@@ -64,7 +64,8 @@ def test_results_from_other_source_do_not_mix(copy, committed):
 
 def test_a_filter_that_matches_nothing_is_refused_and_loses_nothing(copy):
     assert "did you mean 'silu'?" in copy.opgate("run", "cpu", "--op", "sillu").error
-    assert copy.opgate("gate").code == 0
+    assert copy.opgate("gate").code == 3
+    assert "proven" in copy.opgate("explain", "cpu/silu/fp32").out
 
 
 @pytest.mark.parametrize(("python", "cause"), [(sys.executable, "cannot import paddle"), ("nowhere", "cannot start")])

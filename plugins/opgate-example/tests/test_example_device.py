@@ -79,7 +79,7 @@ def most_at_once(entries):
 
 def test_native_wrong_and_fallen_back_kernels_through_nox(project, paddle):
     project.pipeline({"cpu": {"dtypes": ["fp32"]}})
-    ran = project.nox("-s", "example_fp32", "gate", "--", "--partial", OPGATE_PIPELINE=ROOT / "pipelines/example.yaml")
+    ran = project.nox("-s", "example_fp32", "gate", OPGATE_PIPELINE=ROOT / "pipelines/example.yaml")
     states = {cell["op"]: cell["state"] for cell in json.loads((project.out / "gate.json").read_text())["cells"]}
     assert ran.code == 1
     assert states == {"silu": "proven", "tril": "failed", "add": "fallback"}

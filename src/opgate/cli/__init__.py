@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import TextIO
 
@@ -17,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     try:
         endings.stop_on_signals()
-        arguments = build_parser().parse_args(argv)
+        arguments = _parse(sys.argv[1:] if argv is None else argv)
         show_log(arguments.verbose)
         status: int = importlib.import_module(f"opgate.cli.{arguments.command}").main(arguments)
         if sys.stdout:
@@ -33,6 +34,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _refuse(_stdout_problem() or endings.describe(error))
     return status
+
+
+def _parse(words: Sequence[str]) -> Namespace:
+    try:
+        return build_parser().parse_args(words)
+    except UsageError:
+        from opgate.cli.refusal import withdraw_command_line  # late, so that every command starts quickly
+
+        withdraw_command_line(words)
+        raise
 
 
 def _refuse(message: str) -> int:

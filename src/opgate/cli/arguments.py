@@ -104,8 +104,7 @@ def task_runner_parser() -> Parser:
     parser = Parser(prog="opgate run")
     add_run_options(parser)
     _verbose(parser)
-    parser.add_argument("--partial", action="store_true")
-    parser.set_defaults(json=False, verbose=False)
+    parser.set_defaults(command="run", json=False, verbose=False)
     return parser
 
 

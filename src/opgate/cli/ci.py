@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from opgate.cli.common import pipeline_to_run
 from opgate.cli.options import options_of
+from opgate.cli.refusal import withdrawing
 from opgate.driver.driver import Driver
-from opgate.driver.refusal import no_verdict_if_refused
 from opgate.run.executors.cluster import Cluster
 
 
 def main(arguments: Namespace) -> int:
     """Run every session that can run, on this host or on a Dask cluster, and give the full verdict."""
-    options = replace(options_of(arguments), cluster=_cluster(arguments))
-    with no_verdict_if_refused(options.run.out, options.baseline):
-        pipeline = pipeline_to_run(arguments)
-    with Driver(pipeline, options) as driver:
+    with withdrawing(arguments):
+        options = replace(options_of(arguments), cluster=_cluster(arguments))
+        driver = Driver(pipeline_to_run(arguments), options)
+    with driver:
         sessions = driver.plan_whole_run()
         driver.run(sessions)
         return driver.publish_folder(full=True).verdict.exit_status

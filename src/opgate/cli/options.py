@@ -4,9 +4,9 @@ import os
 import shlex
 from argparse import Namespace
 
+from opgate.cli.refusal import result_folder
 from opgate.driver.driver import DriverOptions
 from opgate.model import UsageError
-from opgate.results import files
 from opgate.results.manifest import Selection, Shard
 from opgate.run.options import RunOptions
 
@@ -15,11 +15,8 @@ def options_of(flags: Namespace) -> DriverOptions:
     """Return the options that the flags of `add_run_options` give."""
     if flags.last_failed and (flags.test or flags.resume or flags.shard):
         raise UsageError("--last-failed chooses the tests itself; drop --test, --resume and --shard")
-    out = flags.out or files.DEFAULT_OUT
-    if flags.rehearse:
-        out /= files.REHEARSAL
     run = RunOptions(
-        out=out,
+        out=result_folder(flags),
         python=flags.python,
         install=tuple(flags.install or shlex.split(os.environ.get("OPGATE_INSTALL", ""))),
         selection=Selection(ops=tuple(flags.op), tests=tuple(flags.test)),

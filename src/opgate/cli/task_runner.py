@@ -1,7 +1,7 @@
 """How sessions start and end under a task runner, nox or tox. Both call this, so both give the same cells."""
 
+import logging
 import weakref
-from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,13 +12,11 @@ from opgate.cli import endings
 from opgate.cli.arguments import task_runner_parser
 from opgate.cli.logs import show_log
 from opgate.cli.options import options_of
+from opgate.cli.refusal import withdraw_steps
 from opgate.driver.driver import Driver
-from opgate.driver.refusal import no_verdict_if_refused
 from opgate.gate.verdict import Judgement, Verdict
 from opgate.model import UsageError
-from opgate.pipeline.load import load_pipeline
 from opgate.pipeline.pipeline import Pipeline, Session
-from opgate.plugin.loader import installed
 from opgate.report.text import in_ci, plural
 from opgate.results.manifest import Manifest, SessionStatus
 
@@ -88,11 +86,10 @@ class TaskRunnerRun:
 
     def gate(self, step: Step) -> None:
         """Judge the result folder, and end the step as the verdict says."""
-        with self._driving(
-            step, is_last=self._stepped.issuperset(self._pipeline.sessions.keys() & step.queue)
-        ) as driver:
-            is_partial = _flags(step).partial or driver.options.is_partial
-            _end_by_verdict(step, driver.publish_folder(full=not is_partial))
+        sessions = self._pipeline.sessions.keys() & step.queue
+        with self._driving(step, is_last=self._stepped.issuperset(sessions)) as driver:
+            judgement = driver.publish_folder(full=not driver.options.is_partial, must_be_of_checkout=not sessions)
+            _end_by_verdict(step, judgement)
 
     @contextmanager
     def _driving(self, step: Step, is_last: bool = False) -> Iterator[Driver]:
@@ -101,23 +98,28 @@ class TaskRunnerRun:
             step.fail("not run, because of the error above")
         try:
             if self._driver is None:
-                flags = _flags(step)
+                flags = task_runner_parser().parse_args(step.arguments)
                 show_log(flags.verbose)
                 endings.stop_on_signals()
                 self._driver = Driver(self._pipeline, replace(options_of(flags), side_by_side=self._side_by_side))
                 weakref.finalize(self, self._driver.close)  # nox has no hook for the end of its run
             yield self._driver
-        except UsageError as error:
+        except (UsageError, OSError) as error:
             self._has_failed = True
-            step.fail(str(error))
-        except OSError as error:
-            self._has_failed = True
-            step.fail(endings.describe(error))
+            # A driver has itself marked the sessions that it was asked for.
+            with_results = self._driver is None and not self._pipeline.sessions.keys().isdisjoint(step.queue)
+            self._close()
+            withdraw_steps(step.arguments, Path(), with_results)
+            step.fail(endings.describe(error) if isinstance(error, OSError) else str(error))
         finally:
-            if is_last and self._driver:  # a project's own session may come next, and call opgate itself
-                self._driver.close()
-                self._driver = None
-                self._planned = None
+            if is_last:  # a project's own session may come next, and call opgate itself
+                self._close()
+
+    def _close(self) -> None:
+        if self._driver:
+            self._driver.close()
+        self._driver = None
+        self._planned = None
 
     def _end_if_idle(self, step: Step, session: Session, manifest: Manifest) -> None:
         """End the step as skipped or as failed if its session had nothing to run."""
@@ -142,19 +144,18 @@ class TaskRunnerRun:
             step.skip("none of its tests is selected")
 
 
-def load_for_task_runner(path: Path, arguments: Sequence[str], root: Path) -> Pipeline:
-    """Return the pipeline of steps that would run in `root`. If it is refused, their last verdict is removed."""
-    try:
-        return load_pipeline(path, installed())
-    except UsageError:
-        options = options_of(task_runner_parser().parse_known_args(arguments)[0])
-        baseline = root / options.baseline if options.baseline else None
-        with no_verdict_if_refused(root / options.run.out, baseline):
-            raise
+def on_refusal(logger: str, function: str, withdraw: Callable[[], None]) -> None:
+    """Call `withdraw` when this function of the task runner logs an error.
 
+    Neither nox nor tox has a hook for refusing its command line, as for an unknown session, and then no step runs.
+    """
 
-def _flags(step: Step) -> Namespace:
-    return task_runner_parser().parse_args(step.arguments)
+    def notice(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR and record.funcName == function:
+            withdraw()
+        return True
+
+    logging.getLogger(logger).addFilter(notice)
 
 
 def _end_by_verdict(step: Step, judgement: Judgement) -> None:

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from opgate import cli
 from opgate.cli import endings
+from opgate.cli.refusal import was_refused
 from opgate.cli.task_runner import GATE, Step, TaskRunnerRun
 from opgate.pipeline.load import load_pipeline
 from opgate.report.text import say
@@ -28,6 +29,8 @@ def main(path: str, name: str, queue: str, chosen_by_user: str, *arguments: str)
         run.plan(step, names)
     elif name == GATE:
         run.gate(step)
+    elif PLAN in names and was_refused(arguments):  # a filter that matches nothing would empty the session's folder
+        _fail("not run, because of the error above")
     else:
         run.run(step, pipeline.sessions[name], [name])
 

@@ -7,14 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 from opgate.driver.gate import Gate
-from opgate.driver.refusal import no_verdict_if_refused
+from opgate.driver.refusal import SpareCopy, hide_verdict
 from opgate.gate.inputs import Inputs, gather
 from opgate.gate.verdict import Judgement
-from opgate.model.errors import SelectionError
+from opgate.model.errors import SelectionError, UsageError
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.report.progress import RunProgress
 from opgate.results import files
-from opgate.results.last_run import LastRun
+from opgate.results.last_run import session_folders
 from opgate.results.lock import FolderLock
 from opgate.results.manifest import Manifest, folder_name, replaced_folders
 from opgate.run.executors.base import Executor
@@ -42,12 +42,12 @@ class Driver:
 
     def __init__(self, pipeline: Pipeline, options: DriverOptions) -> None:
         self.options = options.run
-        with no_verdict_if_refused(options.run.out, options.baseline):
-            self._gate = Gate(pipeline, options.run.out, options.baseline, options.as_json)
+        self._gate = Gate(pipeline, options.run.out, options.baseline, options.as_json)
         self._pipeline = pipeline
         self._cluster = options.cluster
         self._side_by_side = options.side_by_side
         self._cleanup = ExitStack()
+        self._spare = self._cleanup.enter_context(closing(SpareCopy()))
         self._lock = self._cleanup.enter_context(FolderLock(options.run.out))
 
     def __enter__(self) -> "Driver":
@@ -76,7 +76,12 @@ class Driver:
 
     def check_filters(self, manifests: Sequence[Manifest]) -> None:
         """Refuse a filter that matched no test. The tests of pytest files are known only once they have run."""
-        self._orchestrator.check_filters(manifests)
+        try:
+            self._orchestrator.check_filters(manifests)
+        except SelectionError:
+            self._spare.restore()
+            (self.options.out / files.SUPERSEDED).touch()
+            raise
 
     def judge(self, manifests: Sequence[Manifest]) -> Judgement:
         """Return the verdict over these sessions alone, and leave the reporting to a gate that will follow."""
@@ -90,10 +95,15 @@ class Driver:
         """Judge these sessions alone, and write the verdict's files without printing."""
         self._gate.judge_and_write(self._inputs(manifests), full=False, asked=_names(manifests))
 
-    def publish_folder(self, full: bool) -> Judgement:
+    def publish_folder(self, full: bool, must_be_of_checkout: bool = False) -> Judgement:
         """Judge all that the result folder holds, and publish the verdict."""
         self._lock.take_all()
-        return self._gate.judge_and_publish(gather([self.options.out], self.options.rehearse), full=full)
+        last_run = hide_verdict(self.options.out)
+        inputs = gather([self.options.out], self.options.rehearse, current_only=True)
+        inputs.must_be_of_checkout = must_be_of_checkout
+        judgement = self._gate.judge_and_publish(inputs, full=full)
+        last_run.discard()
+        return judgement
 
     def close(self) -> None:
         """End all that the run has started, and give up the result folder."""
@@ -103,17 +113,25 @@ class Driver:
     def _superseding(self, sessions: Sequence[Session], whole: bool) -> Iterator[None]:
         """Take the last run's verdict away before planning, which may load or install a framework, and may fail."""
         out = self.options.out
-        folders = [path.parent for path in out.glob(f"*/{files.MANIFEST}")] if whole else []
+        folders = session_folders(out) if whole else []
         for session in sessions:
             folders += replaced_folders(out, session.name, self.options.shard)
-        last_run = LastRun(out)
-        last_run.set_aside(folders, with_plan=whole)
+        last_run = hide_verdict(out)
+        last_run.supersede(folders)
+        if self.options.selection:
+            self._spare.keep(folders)
+        mark = out / files.SUPERSEDED
+        if whole:  # a kill must not leave a plan that passes by itself, as one for a change that affects nothing does
+            mark.touch()
         try:
             yield
-        except SelectionError:
-            last_run.restore()
+        except (UsageError, OSError):
+            mark.touch()
             raise
-        last_run.discard()
+        last_run.unmark()
+        mark.unlink(missing_ok=True)
+        if not self.options.selection:  # a filter may yet be refused
+            last_run.discard()
 
     @cached_property
     def _orchestrator(self) -> Orchestrator:

@@ -1,6 +1,6 @@
 """Finds the plans, sessions and bare JUnit files under the paths that the gate is given."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +28,8 @@ class Inputs:
     rehearsal: bool = False
     checkout: Origin | None = None
     """The origin of the checkout in which the gate runs. The driver fills this in, since the gate runs no git."""
+    must_be_of_checkout: bool = False
+    """Nobody named the results, so those of this checkout are meant."""
     line_coverage: LineCoverage | None = None
     """Filled in by the driver too, where the pipeline has `changed_lines`."""
 
@@ -43,12 +45,15 @@ class Inputs:
         return bool(self.reports) and not (self.plans or self.sessions or is_lacking)
 
 
-def gather(paths: Iterable[Path], rehearsal: bool = False) -> Inputs:
-    """Return the inputs at these paths. Rehearsals are passed over, unless they are what is asked for."""
+def gather(paths: Iterable[Path], rehearsal: bool = False, current_only: bool = False) -> Inputs:
+    """Return the inputs at these paths. Rehearsals are passed over, unless they are what is asked for.
+
+    With `current_only`, so are results from before a refused run. They can still be explained, or serve as a baseline.
+    """
     inputs = Inputs(rehearsal=rehearsal)
     for path in expand(paths):
         if path.is_dir():
-            _gather_folder(path, inputs)
+            _gather_folder(path, inputs, _superseded(path, inputs) if current_only else ())
         elif root_name(path) in (GATED_ROOT, SESSION_ROOT):
             # By itself such a file cannot show what is missing.
             raise UsageError(f"{path} was written by an opgate run; give the gate its folder, {path.parent}")
@@ -58,16 +63,26 @@ def gather(paths: Iterable[Path], rehearsal: bool = False) -> Inputs:
     return inputs
 
 
-def _gather_folder(folder: Path, inputs: Inputs) -> None:
+def _superseded(folder: Path, inputs: Inputs) -> list[Path]:
+    """Return the folders whose results are older than a run that did not take place, and block on them."""
+    marked = sorted(mark.parent for mark in folder.rglob(files.SUPERSEDED) if mark.is_file())
+    marked = [path for path in marked if files.REHEARSAL not in path.relative_to(folder).parts]
+    if marked:
+        message = (
+            f"{marked[0]} is from before a run that was refused, or stopped as it began; run again, with --resume to "
+            f"keep what still holds, or delete the files named `{files.SUPERSEDED}` to judge the old results"
+        )
+        inputs.findings.append(incomplete(FindingKind.INTERRUPTED, message))
+    return marked
+
+
+def _gather_folder(folder: Path, inputs: Inputs, left_out: Collection[Path]) -> None:
     own_files = sorted([*folder.rglob(files.PLAN), *folder.rglob(files.MANIFEST)])
     for path in own_files:
         try:
             if path.name == files.PLAN:
                 inputs.plans.append(files.read_json(path, Plan))
-            elif path.with_name(files.SUPERSEDED).exists():
-                message = f"{path.parent} is from before a run that was stopped as it began; run again"
-                inputs.findings.append(incomplete(FindingKind.INTERRUPTED, message))
-            else:
+            elif path.parent not in left_out:
                 inputs.sessions.append(SessionFolder.open(path.parent))
         except files.DamagedError as error:
             inputs.findings.append(incomplete(FindingKind.DAMAGED, str(error)))

@@ -9,7 +9,7 @@ class UsageError(Exception):
 
 
 class SelectionError(UsageError):
-    """The flags select nothing, so no run takes place and the last one's results stand."""
+    """The flags select nothing, so the last run's results are not replaced."""
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> str:

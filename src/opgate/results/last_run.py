@@ -1,4 +1,4 @@
-"""Takes the last run's verdict out of a result folder, before a new run has anything to put in its place."""
+"""Keeps what an earlier run left in a result folder from passing for the results of a new one."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,43 +9,38 @@ VERDICT = (files.GATE, files.SUMMARY, files.PAGE, *files.CI_JUNIT)
 
 
 class LastRun:
-    """What an earlier run left. It is set aside and not deleted, until the new run is known to be well asked for."""
+    """What an earlier run left. It is set aside and not deleted, so that a refused run loses nothing."""
 
     def __init__(self, out: Path) -> None:
         self._out = out
-        self._moved: list[str] = []
+        self._hidden: list[Path] = []
         self._marks: list[Path] = []
 
-    def set_aside(self, sessions: Iterable[Path], with_plan: bool) -> None:
-        """Hide the verdict, and mark the sessions in these folders so that no gate counts them."""
-        for name in (*VERDICT, files.JUNIT, files.PLAN) if with_plan else (*VERDICT, files.JUNIT):
-            try:
-                (self._out / name).replace(self._hidden(name))
-            except FileNotFoundError:
-                self._hidden(name).unlink(missing_ok=True)  # a killed run may have left it
-            else:
-                self._moved.append(name)
+    def hide(self, names: Iterable[str]) -> None:
+        """Rename each of these files to `.NAME.old`, which no later step of CI publishes."""
+        for name in names:
+            if (self._out / name).exists():
+                self._hidden.append((self._out / name).replace(self._out / f".{name}.old"))
+
+    def supersede(self, sessions: Iterable[Path]) -> None:
+        """Mark the sessions in these folders, so that no gate counts them until they have run again."""
         for folder in sessions:
             mark = folder / files.SUPERSEDED
             if (folder / files.MANIFEST).exists() and not mark.exists():
                 mark.touch()
                 self._marks.append(mark)
 
-    def restore(self) -> None:
-        """Put everything back, because the new run will not take place."""
-        for name in self._moved:
-            self._hidden(name).replace(self._out / name)
-        self._unmark()
-
-    def discard(self) -> None:
-        """Delete the verdict. The sessions that the new run has not taken over count again."""
-        for name in self._moved:
-            self._hidden(name).unlink(missing_ok=True)
-        self._unmark()
-
-    def _unmark(self) -> None:
+    def unmark(self) -> None:
+        """Let the sessions that the new run has not taken over count again."""
         for mark in self._marks:
             mark.unlink(missing_ok=True)
 
-    def _hidden(self, name: str) -> Path:
-        return self._out / f".{name}.old"
+    def discard(self) -> None:
+        """Delete what was hidden."""
+        for path in self._hidden:
+            path.unlink(missing_ok=True)
+
+
+def session_folders(out: Path) -> list[Path]:
+    """Return the folders of all the sessions in a result folder."""
+    return [path.parent for path in out.glob(f"*/{files.MANIFEST}")]

@@ -19,14 +19,18 @@ def inconsistent_results(facts: Facts) -> Iterator[Finding]:
 
 
 def results_of_another_checkout(facts: Facts) -> Iterator[Finding]:
-    """Note results that are not of this checkout. The gate may be asked about any commit's, so this does not block."""
+    """Block on results that are not of this checkout. A gate that is given a path may judge any commit's."""
     checkout = facts.inputs.checkout
     if checkout is None or not checkout.commit:
         return
     differences = [folder.manifest.spec.origin.difference_from(checkout) for folder in facts.inputs.sessions]
     if differences and all(differences):
         message = f"these results are not of this checkout: they are from {differences[0]}"
-        yield advisory(FindingKind.OTHER_SOURCE, message)
+        if facts.inputs.must_be_of_checkout:
+            fix = "run again, or name their folder to judge them all the same: `opgate gate FOLDER`"
+            yield incomplete(FindingKind.OTHER_SOURCE, f"{message}; {fix}")
+        else:
+            yield advisory(FindingKind.OTHER_SOURCE, message)
 
 
 def hidden_failures(facts: Facts) -> Iterator[Finding]:
