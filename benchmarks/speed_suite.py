@@ -63,15 +63,17 @@ def statuses(folder, ops, site):
 
 with TemporaryDirectory() as name:
     folder = Path(name)
+    (folder / "site").mkdir()
+    (folder / "site/sitecustomize.py").write_text("# opgate does not time a build against the very same files\n")
     for label, neighbours in (("alone", 0), ("with a busy neighbour", max(os.cpu_count() - 1, 1))):
         busy = [subprocess.Popen([sys.executable, "-c", NEIGHBOUR]) for _ in range(neighbours)]
         try:
-            counts = Counter(each for _ in range(own_runs) for each in statuses(folder, OPS[framework].split(), ""))
+            ops = OPS[framework].split()
+            counts = Counter(each for _ in range(own_runs) for each in statuses(folder, ops, folder / "site"))
         finally:
             for process in busy:
                 process.kill()
         print(f"against itself, {label}, in {own_runs} runs: {dict(counts)}", flush=True)
-    (folder / "site").mkdir()
     (folder / "site/sitecustomize.py").write_text(SLOWED.format(framework=framework) + PLANTED[framework])
     counts = Counter(each for _ in range(runs) for each in statuses(folder, ["gelu"], folder / "site"))
     print(f"with gelu 30% slower, in {runs} runs: {dict(counts)}")

@@ -13,7 +13,7 @@ class OtherBuild:
     install: tuple[str, ...] = ()
     python: str | None = None
     env: dict[str, str] = field(default_factory=dict)
-    """On top of the backend's own."""
+    """On top of the backend's own, less those that choose which code is loaded."""
 
 
 @dataclass(frozen=True, slots=True)

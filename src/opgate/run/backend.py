@@ -22,6 +22,7 @@ from opgate.run.claims import Claims, build_claims, declared_claims, require_cla
 from opgate.run.file_stamps import Stamps, stamps_of
 from opgate.run.hardware import Hardware
 from opgate.run.interpreter import import_paths, installed_interpreter, named_interpreter
+from opgate.run.other_build import withheld_variables
 from opgate.run.probing import probe_dtypes, remembered
 from opgate.run.variables import steering_variables
 from opgate.run.witness_check import witness_fault
@@ -43,7 +44,9 @@ class BackendRuntime:
         python: str | None = None,
         wheels: Sequence[str] = (),
         witness: bool = True,
+        withheld: Sequence[str] = (),
     ) -> None:
+        """The workers do not get the variables that `withheld` names."""
         self.pipeline = pipeline
         self.name = name
         # A rehearsal uses the cpu backend, also where the pipeline does not.
@@ -52,6 +55,7 @@ class BackendRuntime:
         self._witness = witness and pipeline.config.gate.evidence is not EvidenceLevel.NONE
         self._python_flag = python
         self._wheels = wheels
+        self._withheld = withheld
         self._workers = WorkerPool()
         self._other_builds: dict[str, BackendRuntime] = {}
         self._import_paths: dict[str, list[Path]] = {}
@@ -172,7 +176,7 @@ class BackendRuntime:
             config = replace(self.config, install=build.install, python=build.python, env=self.config.env | build.env)
             backends = {**self.pipeline.config.backends, Name(self.name): config}
             pipeline = replace(self.pipeline, config=replace(self.pipeline.config, backends=backends))
-            self._other_builds[repr(build)] = BackendRuntime(pipeline, self.name)
+            self._other_builds[repr(build)] = BackendRuntime(pipeline, self.name, withheld=withheld_variables(build))
         return self._other_builds[repr(build)]
 
     def ask(self, request: Request, answer: type[E], suite: Suite | None = None) -> E:
@@ -213,6 +217,7 @@ class BackendRuntime:
         if suite:
             env |= suite.variables()
         env |= self.hardware.variant_env(variant)
+        env |= dict.fromkeys(self._withheld)
         env |= loader.load(self.name).pin(devices)
         setup = suite.worker_setup(self.pipeline.folders, env) if suite else WorkerSetup(env)
 

@@ -17,6 +17,7 @@ from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest, SessionSpec
 from opgate.run.backend import BackendRuntime
 from opgate.run.isolation import IsolatedTests
+from opgate.run.other_build import compares_settings
 from opgate.run.process import UnfitError
 from opgate.run.recorder import JobRecorder
 from opgate.run.shrinking import shrink
@@ -123,11 +124,9 @@ class RunningJob(SuiteInSession):
         try:
             build = str(other.described.build)
         except (UsageError, UnfitError) as error:
-            raise UsageError(
-                f"the `against` of the suite {self.name} cannot be used: {str(error).partition(';')[0]}"
-            ) from None
-        if other.described.build == self._manifest.platform.build:
-            build += ", which is the same build"
+            cause = str(error).partition(";")[0]
+            fix = "correct it, and give it any PYTHONPATH or LD_LIBRARY_PATH that it needs in its own `env`"
+            raise UsageError(f"the `against` of the suite {self.name} cannot be used: {cause}; {fix}") from None
         try:
             with self._runtime.hardware.lease(limits.devices) as lease:
                 sides = Sides(
@@ -136,6 +135,7 @@ class RunningJob(SuiteInSession):
                     assignment=Assignment(request, len(lease.devices)),
                     locks=lease.locks,
                     timeout=limits.timeout,
+                    compare_settings=compares_settings(against, self.backend, self._runtime.config.env),
                 )
                 tests = {test: aim for test, aim in self.planned().items() if test not in self.results()}
                 for result in compare_speed(sides, tests, threshold, build):

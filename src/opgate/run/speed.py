@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from opgate.model import Cell, Evidence, Failure, FailureKind, Outcome, Result
 from opgate.model.speed import Speed
+from opgate.run.other_build import is_same_code
 from opgate.run.turns import Sides, Timer
 
 TURNS = 4
@@ -15,6 +16,7 @@ LEAST_PAIRS = 6
 """With fewer, even the least and the greatest ratio are no 95% interval."""
 MOST_PAIRS = 18
 MISS = 0.05
+SAME_BUILD = "both sides load the same build; name another one in `against`"
 SLOWER = Failure(FailureKind.SLOWER, "it takes longer than on the other build")
 
 
@@ -72,7 +74,7 @@ def _measure(
     while pending := [test for test, each in measurements.items() if not each.is_finished]:
         with sides.fresh_pair(copy) as (own, other):
             for test in pending:
-                problem = _take_turns(own, other, test, measurements[test])
+                problem = _take_turns(own, other, test, measurements[test], sides.compare_settings)
                 if problem:
                     problems[test] = problem
                     del measurements[test]
@@ -81,23 +83,32 @@ def _measure(
     return measurements
 
 
-def _take_turns(own: Timer, other: Timer, test: str, measurement: Measurement) -> Result | None:
+def _take_turns(own: Timer, other: Timer, test: str, measurement: Measurement, may_be_same: bool) -> Result | None:
     """Add one ratio to a measurement, or return the result that says why there is none."""
     times: dict[Timer, list[float]] = {own: [], other: []}
+    loaded: dict[Timer, dict[str, list[str]]] = {}
     for turn in range(TURNS):
         # The other build goes first at the very start: what it cannot run either is no news.
         goes_first = turn % 2 == len(measurement.ratios) % 2
         for timer in (other, own) if goes_first else (own, other):
             timed = timer.time(test)
             if timed.problem and timer is other:
-                message = f"it was not timed, since the other build cannot run it: {timed.problem.message}"
-                return Result(test, Outcome.SKIPPED, message=message, evidence=Evidence(method="speed"))
+                return _not_timed(test, f"the other build cannot run it: {timed.problem.message}")
+            if timed.problem and timed.problem.outcome is Outcome.SKIPPED:
+                return _not_timed(test, f"the build under test cannot run it: {timed.problem.message}")
             if timed.problem:
                 return timed.problem
             times[timer].append(timed.seconds)
+            loaded.setdefault(timer, timed.loaded)
+    if not may_be_same and is_same_code(loaded[own], loaded[other]):
+        return _not_timed(test, SAME_BUILD)
     measurement.ratios.append(min(times[own]) / min(times[other]))
     measurement.seconds.append(min(times[own]))
     return None
+
+
+def _not_timed(test: str, reason: str) -> Result:
+    return Result(test, Outcome.SKIPPED, message=f"it was not timed, since {reason}", evidence=Evidence(method="speed"))
 
 
 def _result(test: str, first: Measurement, second: Measurement | None, against: str) -> Result:

@@ -46,6 +46,8 @@ class Sides:
     assignment: protocol.Assignment
     locks: Sequence[int]
     timeout: float
+    compare_settings: bool
+    """The sides differ in the framework's settings, so they may load the same build."""
 
     @contextmanager
     def fresh_pair(self, copy: int) -> Iterator[tuple[Timer, Timer]]:

@@ -92,11 +92,13 @@ class SpeedSuite(Suite):
             for call in trace_at(stamped(context.folders.locate(file)), context.framework).calls:
                 for dtype in dtypes:
                     fits = dtype is call.dtype or (dtype.is_float and call.dtype.is_float)
-                    if fits and not call.problem and not call.optional:
+                    if fits and not call.optional:
                         by_cell[Cell(context.backend, call.op, dtype)].append(call)
         heaviest = {cell: sorted(calls, key=_work, reverse=True)[:CALLS_PER_CELL] for cell, calls in by_cell.items()}
         return {cell: {call_name(call): call for call in calls} for cell, calls in heaviest.items()}
 
 
 def _work(call: Call) -> int:
+    if call.problem:  # it cannot be timed, and only keeps its kernel from vanishing
+        return -1
     return call.count * sum(tensor.size for tensor in (*call.tensors, *call.results))

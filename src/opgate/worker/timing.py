@@ -19,6 +19,7 @@ from opgate.model.failure import FELL_BACK
 from opgate.model.trace import Call
 from opgate.worker.case_results import raised
 from opgate.worker.listing import without_skipped
+from opgate.worker.loaded_code import loaded_code
 from opgate.worker.replay.case import Replay
 from opgate.worker.replay.size import HUGE, fitted
 from opgate.worker.reporter import Reporter
@@ -73,10 +74,12 @@ def take_turns(runner: Runner, witness: Witness | None, request: protocol.TimeKe
             name = pickle.load(turns).test
             reporter.start(name)
             try:
+                loaded = {}
                 if name not in ready:
                     ready.clear()
                     ready[name] = _prepared(runner, witness, tests.get(name))
-                reporter.channel.send(protocol.Timed(ready[name]()))
+                    loaded = loaded_code(request.kernels.framework)  # only now: a kernel may load a library
+                reporter.channel.send(protocol.Timed(ready[name](), loaded=loaded))
             except _NotEnteredError as error:
                 reporter.channel.send(protocol.Timed(0, Result(name, Outcome.FAILED, 0, str(error), failure=FELL_BACK)))
             except Exception as error:
@@ -92,7 +95,7 @@ def _prepared(runner: Runner, witness: Witness | None, test: _TimedTest | None) 
     """Return a function that gives the test's time, once each of its calls has been seen to enter the kernel."""
     parts = test.parts() if test else ()
     if test is None or not parts:
-        raise NoSuchOpError("this build or this backend does not take the call")
+        raise NoSuchOpError("it has no catalog case or recorded call that this build and this backend take")
     timers = []
     for part in parts:
         run = runner.timed(part.case, part.mode, part.gradient)
@@ -127,6 +130,7 @@ def _entries(kernels: protocol.TimedKernels) -> list[Op]:
 
 def _tests(runner: Runner, kernels: protocol.TimedKernels, only: str | None = None) -> Iterator[_TimedTest]:
     seen = set()
+    without_case = []
     for op in _entries(kernels) if kernels.ops else ():
         for gradient in (False, True) if op.grad else (False,):
             kernel = runner.kernel(op, gradient)
@@ -139,6 +143,11 @@ def _tests(runner: Runner, kernels: protocol.TimedKernels, only: str | None = No
                     seen.add(aim)
                     parts = partial(_of_entry, runner, case, gradient, kernels.framework)
                     yield _TimedTest(f"{kernels.suite}::{kernel}[{dtype}-{case.name}]", aim, parts)
+                elif dtype.is_float or not gradient:
+                    without_case.append(aim)
+    for aim in dict.fromkeys(without_case):
+        if aim not in seen:  # it was asked for, so it must not vanish
+            yield _TimedTest(f"{kernels.suite}::{aim.op}[{aim.dtype}]", aim, list)
     for aim, calls in kernels.calls.items():
         yield _TimedTest(
             f"{kernels.suite}::{aim.op}[{aim.dtype}-recorded]", aim, partial(_of_calls, runner, aim, calls)
@@ -164,7 +173,7 @@ def _of_calls(runner: Runner, aim: Cell, calls: dict[str, Call]) -> list[_Part]:
     parts = []
     for name, call in calls.items():
         gradient = call.forward is not None
-        if not replayer.why_not(call.forward or call):
+        if not call.problem and not replayer.why_not(call.forward or call):
             case = Replay(replayer, fitted(call, HUGE), name, aim.dtype).case(replayer, aim.dtype)
             parts += [_Part(case, mode, gradient, call.count) for mode in runner.modes(case, gradient, False)[:1]]
     return parts

@@ -137,6 +137,8 @@ class Timed:
 
     seconds: float
     problem: Result | None = None
+    loaded: dict[str, list[str]] = field(default_factory=dict)
+    """With a test's first time, the files that the process has loaded. They show which build it runs."""
 
 
 @dataclass(frozen=True)
