@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -119,3 +120,32 @@ def test_tests_that_passed_and_are_gone_or_skipped_are_reported(project):
 @pytest.mark.parametrize("path", sorted((ROOT / "pipelines").glob("*waivers.yaml")), ids=lambda path: path.name)
 def test_every_shipped_waiver_names_its_failures(path):
     assert [str(waiver) for waiver in load_waivers(path) if not waiver.fails] == []
+
+
+def raising(text, statement="y = conv(x)"):
+    stack = f'  File "/tests/test_a.py", line 3, in test_a\n    {statement}\n'
+    failure = Failure.of_exception("RuntimeError", text)
+    return result("failed", test="suite::case", failure=failure, message=f"RuntimeError: {text}", detail=stack)
+
+
+LONG = "the kernel could not be launched, " * 5
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "verdict"),
+    [
+        (raising("no kernel for 'conv'"), raising("no kernel for 'matmul'"), "fail"),
+        (raising("launch failed with error 2"), raising("launch failed with error 700"), "fail"),
+        (raising(LONG + "out of memory"), raising(LONG + "illegal address"), "fail"),
+        (raising("std::exception"), raising("std::exception", "x = matmul(a, b)"), "fail"),
+        (raising("'conv' wants 12 bytes at 0x7f10"), raising("'conv' wants 4096 bytes at 0x55a0"), "pass"),
+        (raising("max error 0.25 in 'tmp4f2a'"), raising("max error 0.5 in 'tmp77c1'"), "pass"),
+    ],
+)
+def test_errors_with_one_signature_are_told_apart_by_their_cause(project, before, now, verdict):
+    assert before.failure == now.failure
+    assert against_baseline(project, [before], [now]).verdict == verdict
+    Results(project, waivers=[]).session("cpu_fp32", before)
+    results = Results(project, waivers=yaml.safe_load(project.opgate("waive", "--reason", "Known.").out))
+    results.session("cpu_fp32", now)
+    assert results.judge().verdict == verdict

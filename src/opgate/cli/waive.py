@@ -18,6 +18,7 @@ from opgate.gate.waivers import WaiverLookup
 from opgate.history.database import opened
 from opgate.history.tests import flaky_tests
 from opgate.model import Cell, Failure, FindingKind, Result, UsageError
+from opgate.model.cause import cause_of
 from opgate.model.error_size import NOT_FINITE, rounded_down
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
@@ -81,7 +82,7 @@ def _appendable(text: str, pipeline: Pipeline) -> str:
 def _failures(pipeline: Pipeline, out: Path) -> Iterator[dict[str, Any]]:
     """Yield a selector for each failure of each op or file. It names its tests, so that any other still blocks."""
     waivers = WaiverLookup(pipeline.waivers)
-    groups: dict[tuple[str, str, str, str], dict[str, float]] = defaultdict(dict)
+    groups: dict[tuple[str, str, str, str, str], dict[str, float]] = defaultdict(dict)
     random_samples = RandomSamples()
     for folder in gather([out]).sessions:
         spec = folder.manifest.spec
@@ -97,13 +98,13 @@ def _failures(pipeline: Pipeline, out: Path) -> Iterator[dict[str, Any]]:
             op_or_file = result.aim.op if result.aim else result.test.split("::")[1]
             session = _session_to_name(pipeline, spec, result)
             for fails, size in _fails_and_sizes(result, failure):
-                sizes = groups[spec.backend, session, op_or_file, fails]
+                sizes = groups[spec.backend, session, op_or_file, fails, cause_of(result)]
                 sizes[result.name] = max(size, sizes.get(result.name, 0))
 
-    for (backend, session, _, fails), sizes in sorted(groups.items()):
+    for (backend, session, _, fails, cause), sizes in sorted(groups.items()):
         for size, tests in _by_size(sizes).items():
             selector = {"backend": backend, "session": session, "test": sorted(tests), "fails": fails}
-            yield selector | {"error": _error_key(size), "exact": True}
+            yield selector | {"cause": cause, "error": _error_key(size), "exact": True}
     yield from _random_faults(random_samples)
 
 

@@ -169,6 +169,7 @@ def _judgement(facts: Facts, tally: Tally) -> Judgement:
         tolerances=facts.tolerances,
         signatures=dict(tally.outcomes.signatures),
         errors=dict(tally.outcomes.errors),
+        causes=dict(tally.outcomes.causes),
         failed_in=dict(tally.outcomes.failed_in),
         seeds={each.spec.session: each.spec.seed for each in scope.manifests if each.spec.seed is not None},
         random_faults=tally.random_samples.faults(),

@@ -9,6 +9,7 @@ from opgate.gate.outcomes import FOREIGN, key_of, unpack
 from opgate.gate.random_samples import KnownRate, likely_rate, sample_of
 from opgate.gate.verdict import Finding, Judgement
 from opgate.model import Device, Failure, FailureKind, Result
+from opgate.model.cause import cause_of
 from opgate.model.error_size import NOT_FINITE, has_grown, size_in, spell
 from opgate.model.failure import FELL_BACK
 from opgate.model.failure_pattern import patterns_of
@@ -35,6 +36,7 @@ class _Known(NamedTuple):
     failures: Sequence[str] = ()
     errors: Mapping[str, float | None] = {}
     """By signature."""
+    causes: Sequence[str] = ()
 
 
 def arches(devices: Collection[Device]) -> str:
@@ -77,7 +79,9 @@ class OldFailures:
             test = result.name
             key = key_of(result, session)
             signatures = (self._baseline.signatures or {}).get(session, {})
-            known = _Known(signatures.get(key, ()), self._baseline.errors.get(session, {}).get(key, {}))
+            errors = self._baseline.errors.get(session, {})
+            causes = self._baseline.causes.get(session, {})
+            known = _Known(signatures.get(key, ()), errors.get(key, {}), causes.get(key, ()))
         comparison = _compare(result, failure, known, by_kind=manifest is not None and result.lacks_signature)
         if comparison.is_old and failure_key(result, test) not in self._keys[backend]:
             return Comparison(False)
@@ -141,6 +145,9 @@ def _compare(result: Result, failure: Failure, known: _Known, by_kind: bool) -> 
     for part in failure.parts():
         if not any(pattern.covers(part, by_kind) for pattern in patterns):
             return Comparison(False, " or ".join(f"'{text}'" for text in dict.fromkeys(known.failures)))
+    cause = cause_of(result) if known.causes else ""
+    if cause and cause not in known.causes:
+        return Comparison(False, f"the cause '{known.causes[0]}', not '{cause}'")
     for part in failure.parts():
         before = known.errors.get(part.signature)
         if has_grown(result.error_size(part), before):

@@ -4,6 +4,7 @@ import zlib
 from collections import defaultdict
 
 from opgate.model import Failure, Outcome, Result, UsageError, job
+from opgate.model.cause import cause_of
 from opgate.model.error_size import rounded_down
 
 FOREIGN = ""
@@ -71,6 +72,7 @@ class Outcomes:
         self.signatures: dict[str, dict[str, list[str]]] = defaultdict(dict)
         """The failures of each test. Of a result of format 1, only the kind is known."""
         self.errors: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
+        self.causes: dict[str, dict[str, list[str]]] = defaultdict(dict)
         self.failed_in: dict[str, list[str]] = defaultdict(list)
 
     def add(self, result: Result, session: str, report: str = "") -> None:
@@ -91,6 +93,9 @@ class Outcomes:
     def _add_failure(self, result: Result, failure: Failure, session: str, key: str) -> None:
         is_guess = session != FOREIGN and result.lacks_signature
         self.signatures[session].setdefault(key, []).append(failure.kind.value if is_guess else str(failure))
+        cause = cause_of(result)
+        if cause:
+            self.causes[session].setdefault(key, []).append(cause)
         for part in failure.parts():
             size = result.error_size(part)
             if size:

@@ -288,6 +288,8 @@ class Judgement:
     """By session and test, each failure as `KIND: SIGNATURE`. None in format 1."""
     errors: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
     """By session, test and signature, the size of each numeric error."""
+    causes: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """By session and test, what `opgate.model.cause` says of each failure."""
     failed_in: dict[str, list[str]] = field(default_factory=dict)
     """The reports in which each of other tools' tests failed."""
     seeds: dict[str, int] = field(default_factory=dict)

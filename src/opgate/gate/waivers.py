@@ -9,6 +9,7 @@ import msgspec
 
 from opgate.gate.verdict import Finding
 from opgate.model import Failure, FindingKind, Result
+from opgate.model.cause import cause_of
 from opgate.model.error_size import spell
 from opgate.pipeline.waiver_index import Subject, WaiverIndex, covering
 from opgate.pipeline.waivers import DEFAULT_FAILS, Waiver
@@ -42,6 +43,8 @@ class WaiverLookup:
             for waiver in selected:
                 if covering([replace(waiver, error="any")], failure, result):
                     return Match(None, f"{spell(waiver.known_error)}; if this is the same fault, correct its `error`")
+                if covering([replace(waiver, error="any", cause="")], failure, result):
+                    return Match(None, f"the cause '{waiver.cause}', not '{cause_of(result)}'")
         elif manifest:
             self._by_failed_test[manifest.spec.backend, result.name] = needed[0]
         return self._use(needed, selected)

@@ -139,7 +139,7 @@ def after_stack(text: str) -> str:
     return text[error.start() :] if error else text
 
 
-def without_values(text: str, keep_quotes: bool = False) -> str:
+def without_values(text: str, keep_quotes: bool = False, limit: int = MAX_SIGNATURE) -> str:
     """Return the first line of a text that has words, with `#` for whatever may differ between runs and hosts."""
     line = ""
     for candidate in redact(text[:8000])[:4000].splitlines():
@@ -152,7 +152,7 @@ def without_values(text: str, keep_quotes: bool = False) -> str:
     line = re.sub(rf"(?<=\b(?:on|at) ){re.escape(uname().nodename)}\b", "#", line)
     line = _WORD.sub(_mask_value, line)
     line = _RUN_OF_VALUES.sub(_collapse_values, line)
-    return " ".join(line.replace(";", ",").split())[:MAX_SIGNATURE].rstrip()
+    return " ".join(line.replace(";", ",").split())[:limit].rstrip()
 
 
 def _mask_value(found: re.Match[str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opgate.model import Cell, Failure, Result
+from opgate.model.cause import cause_of
 from opgate.model.error_size import has_grown
 from opgate.pipeline.glob_index import GlobIndex
 from opgate.pipeline.waivers import Waiver
@@ -78,6 +79,9 @@ class WaiverIndex:
 
 def covering(waivers: Sequence[Waiver], failure: Failure, result: Result) -> list[Waiver]:
     """Return the first waiver for each part of a result's failure, or none at all if a part has none."""
+    if any(waiver.cause for waiver in waivers):
+        cause = cause_of(result)
+        waivers = [waiver for waiver in waivers if waiver.has_cause(cause)]
     found = []
     for part in failure.parts():
         size = None if result.lacks_signature else result.error_size(part)

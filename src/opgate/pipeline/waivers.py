@@ -27,6 +27,7 @@ class Waiver:
     dtype: tuple[DType, ...] = ()
     test: tuple[str, ...] = ()
     fails: tuple[str, ...] = ()
+    cause: str = ""
     error: float | Literal["any"] | None = None
     rate: float | None = None
     exact: bool = False
@@ -53,6 +54,12 @@ class Waiver:
         if by_kind and not self.fails:
             return True  # those results only hint at the kind
         return any(pattern.covers(part, by_kind) for pattern in self._patterns)
+
+    def has_cause(self, cause: str) -> bool:
+        """Return whether a failure's cause is the waiver's own, where both have one."""
+        if not self.cause or not cause:
+            return True
+        return cause == self.cause if self.exact else matches(cause, [self.cause])
 
     @property
     def known_error(self) -> float | None:
