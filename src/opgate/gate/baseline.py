@@ -25,8 +25,8 @@ def load_baseline(path: Path, pipeline: Pipeline, own_folders: Iterable[Path]) -
         baseline = files.read_json(file, Judgement) if file.exists() else None
     except files.DamagedError as error:
         raise UsageError(f"the baseline {error.problem}; {FIX}") from None
-    # A partial gate.json holds only the sessions that ran last.
-    if path.is_dir() and (baseline is None or baseline.scope != "full"):
+    # A partial gate.json holds only the sessions that ran last, and that of a refused run holds none.
+    if path.is_dir() and (baseline is None or baseline.scope != "full" or not baseline.totals.tests):
         baseline = _judge_folder(path, pipeline) or baseline
     if baseline is None or baseline.rehearsal or not baseline.totals.tests:
         raise UsageError(f"{path} holds no results that can serve as a baseline; {FIX}")
