@@ -46,6 +46,11 @@ def paddle():
 
 
 @pytest.fixture(scope="session")
+def paddle_with_pytest():
+    return framework_with("paddle", "pytest")
+
+
+@pytest.fixture(scope="session")
 def torch():
     return framework_with("torch", "pytest", "expecttest")
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import pytest
 import yaml
 
 from opgate.junit.read import Report
@@ -22,10 +23,14 @@ TORCH = "torch==2.13.0"
 
 
 def framework_with(framework, *packages):
-    """Return an interpreter with more packages, which borrows the framework that the shipped pipelines install."""
-    bare = provision(Install(({"paddle": PADDLE, "torch": TORCH}[framework],)), framework, ROOT)
-    python = provision(Install(packages), framework, ROOT)
-    [borrowed], [own] = (each.parents[1].glob("lib/*/site-packages") for each in (bare, python))
+    """Return the interpreter of `install: [FRAMEWORK, *packages]`, which borrows the shipped pipelines' framework."""
+    requirement = {"paddle": PADDLE, "torch": TORCH}[framework]
+    bare = provision(Install((requirement,)), framework, ROOT)
+    [borrowed] = bare.parents[1].glob("lib/*/site-packages")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(borrowed))  # so pip finds the framework, and does not install it again
+        python = provision(Install((requirement, *packages)), framework, ROOT)
+    [own] = python.parents[1].glob("lib/*/site-packages")
     with (own / "framework.pth").open("a") as file:  # never emptied, since another test may be starting this Python
         if not file.tell():
             file.write(f"{borrowed}\n")

@@ -1,12 +1,5 @@
 import pytest
 
-from harness import framework_with
-
-
-@pytest.fixture(scope="session")
-def paddle_with_pytest():
-    return framework_with("paddle", "pytest")
-
 
 @pytest.fixture
 def suite(project, paddle_with_pytest):

@@ -3,11 +3,11 @@
 import json
 import shutil
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 
 from harness import Project
+from release.gates import assert_same_cases, assert_same_judgement, blocking, failed_tests, junit_cases, of_kind
 
 FORMAT1 = Path(__file__).with_name("format1")
 # The arguments of `opgate gate`, and the file that holds the release's answer.
@@ -22,39 +22,6 @@ GATES = {
 
 def released(name):
     return json.loads((FORMAT1 / name).read_text())
-
-
-def cells(gate):
-    return {(cell["backend"], cell["op"], cell["dtype"]): (cell["state"], cell["waived"]) for cell in gate["cells"]}
-
-
-def subject(finding):
-    return finding["kind"], finding.get("session"), finding.get("test"), finding.get("cell")
-
-
-def blocking(gate):
-    return {subject(finding) for finding in gate["findings"] if finding["blocking"]}
-
-
-def of_kind(gate, kind):
-    return {subject(finding) for finding in gate["findings"] if finding["kind"] == kind}
-
-
-def failed_tests(gate):
-    """Return the tests under `failures`, without the message that follows a command's."""
-    return {backend: {entry.partition(": ")[0] for entry in entries} for backend, entries in gate["failures"].items()}
-
-
-def junit_cases(path):
-    return {f"{case.get('classname')}::{case.get('name')}": case for case in ElementTree.parse(path).iter("testcase")}
-
-
-def properties(case):
-    return {(each.get("name"), each.get("value")) for each in case.iter("property")}
-
-
-def endings(case):
-    return {(each.tag, each.get("message")) for each in case if each.tag in ("failure", "error", "skipped")}
 
 
 def copy_into(project):
@@ -73,16 +40,7 @@ def test_the_gate_judges_old_results_as_the_release_did(old, arguments, answer):
     expected = released(answer)
     ran = old.opgate("gate", *arguments, "--json")
     assert ran.code == 1, ran.err
-    assert ran.json["verdict"] == expected["verdict"]
-    assert ran.json["scope"] == expected["scope"]
-    assert ran.json["totals"].items() >= expected["totals"].items()
-    assert cells(ran.json) == cells(expected)
-    assert blocking(ran.json) == blocking(expected)
-    assert of_kind(ran.json, "flaky") == of_kind(expected, "flaky")
-    assert of_kind(ran.json, "survives_corruption") == of_kind(expected, "survives_corruption")
-    assert of_kind(ran.json, "old_failure") == of_kind(expected, "old_failure")
-    assert failed_tests(ran.json) == failed_tests(expected)
-    assert ran.json["tolerances"] == expected["tolerances"]
+    assert_same_judgement(ran.json, expected)
 
 
 def test_an_old_baseline_folder_serves_without_its_gate_json(old):
@@ -96,12 +54,7 @@ def test_an_old_baseline_folder_serves_without_its_gate_json(old):
 )
 def test_old_results_reach_the_merged_junit_with_their_properties(old, folder, answer):
     old.opgate("gate", folder, "--out", "judged")
-    merged = junit_cases(old.path / "judged/junit.xml")
-    expected = junit_cases(FORMAT1 / answer)
-    assert merged.keys() == expected.keys()
-    for test, case in expected.items():
-        assert properties(merged[test]) >= properties(case), test
-        assert endings(merged[test]) == endings(case), test
+    assert_same_cases(old.path / "judged/junit.xml", FORMAT1 / answer)
 
 
 def test_old_proofs_are_noted_as_made_by_zeros_alone(old):
@@ -148,11 +101,11 @@ def test_waive_writes_waivers_that_excuse_old_failures(old):
     assert old.opgate("gate", "whole").code == 0
 
 
-# The tests below run Paddle, which the old pipeline installs.
+# The tests below run Paddle, in the environment of `paddle_with_pytest`, which is the old pipeline's `install`.
 
 
 @pytest.fixture(scope="module")
-def run_again(tmp_path_factory):
+def run_again(tmp_path_factory, paddle_with_pytest):
     """The old pipeline's run today, against the old run as its baseline."""
     project = copy_into(Project(tmp_path_factory.mktemp("again") / "project"))
     return project.opgate("run", "cpu", "--baseline", "whole/gate.json", "--json")
@@ -168,7 +121,7 @@ def test_an_old_waiver_for_a_disabled_test_keeps_it_from_running(run_again):
     assert failed_tests(run_again.json) == failed_tests(released("whole/gate.json"))
 
 
-def test_last_failed_runs_what_failed_in_old_results(old):
+def test_last_failed_runs_what_failed_in_old_results(old, paddle_with_pytest):
     ran = old.opgate("run", "cpu", "--last-failed", "--out", "whole", "--json")
     expected = released("whole/gate.json")
     assert ran.code == 1, ran.err
@@ -177,7 +130,7 @@ def test_last_failed_runs_what_failed_in_old_results(old):
     assert junit_cases(old.path / "whole/junit.xml").keys() == failed_tests(expected)["cpu"] | {"cpp::links"}
 
 
-def test_resume_finishes_an_old_interrupted_run(old):
+def test_resume_finishes_an_old_interrupted_run(old, paddle_with_pytest):
     ran = old.opgate("ci", "--resume", "--out", "interrupted", "--json")
     expected = released("whole/gate.json")
     assert ran.code == 1, ran.err
@@ -187,7 +140,7 @@ def test_resume_finishes_an_old_interrupted_run(old):
     assert ran.states["cpu/i0/fp64"] == "proven"
 
 
-def test_old_timings_split_shards_as_they_did(old):
+def test_old_timings_split_shards_as_they_did(old, paddle_with_pytest):
     old.opgate("run", "cpu_fp64", "--shard", "1/2")
     ops = {test.removeprefix("catalog::").partition("[")[0] for test in junit_cases(old.out / "junit.xml")}
     assert ops == {"diag", "i0"}  # without the timings, diag shares a shard with kron

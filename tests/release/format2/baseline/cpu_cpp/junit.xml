@@ -1,0 +1,2 @@
+<?xml version='1.0' encoding='UTF-8'?>
+<testsuites name="opgate session" tests="2" failures="0" errors="0" skipped="0" time="0.0"><testsuite name="cpu_cpp" tests="2" failures="0" errors="0" skipped="0" time="0.0" timestamp="2026-12-31T21:25:12.321+00:00"><testcase name="links" classname="cpp" time="0.0" timestamp="2026-12-31T21:25:15.949+00:00"/><testcase name="sums" classname="cpp" time="0.0" timestamp="2026-12-31T21:25:15.949+00:00"/></testsuite></testsuites>

@@ -1,0 +1,8 @@
+i0: [fp32]
+kron: [fp32]
+trace: [fp32]
+diag: [fp32]
+gammaincc: [fp32]
+polygamma: [fp32]
+mode: [fp32]
+nextafter: [fp32]
