@@ -3,8 +3,6 @@
 import random
 import sys
 
-import pytest
-
 from bare import NO_PLUGINS, bare_suite
 
 HEAD = "import atexit, ctypes, os, sys, threading, unittest, uuid, warnings, pytest\n"
@@ -33,6 +31,7 @@ TESTS = [
     "def test_NAME(request): request.session.testsfailed += not OK",
     "@pytest.mark.filterwarnings('error')\ndef test_NAME(): OK or warnings.warn('old')",
     "def test_NAME(): atexit.register(lambda: OK or os._exit(4))",
+    "def test_NAME(): OK or atexit.register(os._exit, 4)",
     "def test_NAME(): threading.Timer(0.05, lambda: threading.main_thread().join() or OK or os._exit(5)).start()",
     "class CNAME:\n    def __del__(self, abort=os.abort): OK or abort()\n"
     "def test_NAME(): globals()['kept_NAME'] = CNAME()",
@@ -42,7 +41,21 @@ CONFTESTS = [
     "def pytest_sessionfinish(session):\n    if not OK: session.exitstatus = 1",
     "def pytest_unconfigure(): assert OK",
     "def pytest_collection_modifyitems(): assert OK",
+    "def pytest_sessionfinish(exitstatus): __import__('os')._exit(int(exitstatus) if OK else 7)",
+    "def pytest_sessionfinish(exitstatus): raise SystemExit(exitstatus if OK else 7)",
 ]
+# `python -m pytest FILE` for each file, with pytest imported only once. It prints the files that fail.
+PLAIN_PYTEST = """
+import gc, os, runpy, sys, pytest
+gc.freeze()
+for path in sys.argv[1:]:
+    if os.fork() == 0:
+        os.dup2(2, 1)
+        sys.argv[1:] = ["-q", "--tb=no", "-p", "no:cacheprovider", path]
+        runpy.run_module("pytest", run_name="__main__")
+    if os.wait()[1]:
+        print(path, flush=True)
+"""
 
 
 def random_folder(generator, faulty_part):
@@ -58,24 +71,20 @@ def random_folder(generator, faulty_part):
     return HEAD + "\n".join(named) + "\n", conftest + "\n"
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
-def test_opgate_blames_the_files_that_plain_pytest_fails(project, seed):
-    generator = random.Random(seed)
+def test_opgate_blames_the_files_that_plain_pytest_fails(project):
+    generator = random.Random(0)
     bare_suite(project)
-    faulty_parts = (TESTS + OTHER_PARTS + CONFTESTS)[seed::2] + [None] * 10
-    failed_by_pytest = set()
+    faulty_parts = TESTS + OTHER_PARTS + CONFTESTS + [None] * 10
+    paths = [f"tests/f{number}/test_{number}.py" for number in range(len(faulty_parts))]
     for number, faulty_part in enumerate(faulty_parts):
         text, conftest = random_folder(generator, faulty_part)
-        path = f"tests/f{number}/test_{number}.py"
-        project.write(path, text)
+        project.write(paths[number], text)
         project.write(f"tests/f{number}/conftest.py", conftest)
-        if project.run(sys.executable, "-m", "pytest", "-q", path, **NO_PLUGINS).code != 0:
-            failed_by_pytest.add(path)
+    failed_by_pytest = set(project.run(sys.executable, "-c", PLAIN_PYTEST, *paths, **NO_PLUGINS).out.split())
 
     findings = project.opgate("ci", "--json").json["findings"]
     said = " ".join(each.get("test") or each["message"] for each in findings if each["blocking"])
-    paths = [f"tests/f{number}/test_{number}.py" for number in range(len(faulty_parts))]
-    assert len(failed_by_pytest) >= 12
+    assert 27 <= len(failed_by_pytest) < len(paths) - 5
     assert {path for path in paths if path in said} == failed_by_pytest
 
 

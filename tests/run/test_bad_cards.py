@@ -9,13 +9,16 @@ SURFACES = {
     "chained": "raise ValueError('no') from RuntimeError('card fault')",
     "expected": "pytest.raises(RuntimeError, boom)",
     "expected_by_unittest": "unittest.TestCase().assertRaises(RuntimeError, boom)",
+    "expected_by_hand": "try: boom()\n    except RuntimeError as error: assert 'fault' in str(error)",
+    "caught": "try: boom()\n    except Exception: pass",
+    "suppressed": "with contextlib.suppress(RuntimeError): boom()",
     "finaliser": "type('Buffer', (), {'__del__': boom})()",
     "thread": "thread = threading.Thread(target=boom); thread.start(); thread.join()",
     "warning": "warnings.warn('card fault')",
     "printed": "os.write(2, b'card fault')",
 }
 POISONED = """
-import os, threading, unittest, warnings, pytest
+import contextlib, os, threading, unittest, warnings, pytest
 dead = []
 def boom(*_): raise RuntimeError("card fault")
 def test_{name}():
@@ -31,7 +34,9 @@ def test_a_device_error_ends_its_process_however_it_surfaces(project):
         project.write(f"tests/test_{name}.py", POISONED.format(name=name, body=body))
     project.opgate("ci")
     passed = {name for name, outcome in project.outcomes().items() if outcome == "passed"}
-    assert passed == {f"test_after_{name}" for name in SURFACES} | {"test_expected", "test_expected_by_unittest"}
+    assert passed == {f"test_after_{name}" for name in SURFACES} | {
+        f"test_{name}" for name in SURFACES if "expected" in name
+    }
 
 
 def test_a_card_on_which_tests_hang_is_drained_though_it_is_called_healthy(project):

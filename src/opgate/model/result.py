@@ -69,6 +69,8 @@ class Result:
     skipped_by_waiver: bool = False
     is_exit_status: bool = False
     """The result stands for an exit status that the job's tests do not account for."""
+    ended_process: bool = False
+    """The test crashed, hung or met a device error. Only a session's journal keeps this."""
     output: str = ""
     properties: tuple[tuple[str, str], ...] = ()
     """With `output`, whatever else another tool's report said."""

@@ -69,7 +69,7 @@ class IsolatedTests:
                 self._first_tries[fault.test] = fault
                 self._avoid.add(lease.name)
             elif fault:
-                self._finish(self._placed(fault))
+                self._finish(replace(self._placed(fault), ended_process=True))
                 if fault.test == self._job.stand_in:  # the file itself failed, before or after its tests
                     return
             elif not self._ended and not blames_card and len(self._done) == done_before:

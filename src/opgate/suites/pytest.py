@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
 from opgate.document.types import Count, Devices, Seconds
-from opgate.model import DType, Job
+from opgate.model import DType, Job, Result
 from opgate.model.folders import Folders
 from opgate.suites.base import Limits, Problem, Suite, WorkerSetup, working_folder
 from opgate.suites.imports import FileDigests
@@ -129,6 +129,7 @@ class PytestSuite(Suite):
     def _request(self, context: JobContext, scratch: str, proof: ProofPlan | None) -> RunPytest:
         from opgate.model.protocol import RunPytest
 
+        results = context.results()
         args = self.args
         if context.dtype:
             args += ("-k", self.select[context.dtype])
@@ -144,7 +145,12 @@ class PytestSuite(Suite):
             left_out=frozenset(context.job.left_out),
             only=context.only,
             known=tuple(context.planned()),
-            done=frozenset(context.results()),
+            done=frozenset(results),
+            repeatable=frozenset(test for test, result in results.items() if _is_repeatable(result)),
             do_not_run=context.do_not_run,
             proof=proof,
         )
+
+
+def _is_repeatable(result: Result) -> bool:
+    return not result.ended_process and not result.skipped_by_waiver

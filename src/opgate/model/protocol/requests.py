@@ -263,6 +263,8 @@ class RunPytest:
     """The tests that the job's first process collected."""
     done: frozenset[str]
     """The tests that an earlier process of the job has run."""
+    repeatable: frozenset[str]
+    """Those of `done` that ran, and left their process fit to go on."""
     do_not_run: DoNotRun
     proof: ProofPlan | None
     """With a plan the process only proves, so that a corrupted run has no part in the verdict."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from opgate.model import Attempt, Evidence, Failure, Outcome, Result
@@ -82,8 +82,8 @@ class Phases:
         made = [phase for phase in self._made if phase.report is report]
         self._logged.append(made[0] if made else Phase(report, None))
 
-    def result(self, test: str, log: Log) -> Result:
-        """Return the test's result, without the kernels that it entered."""
+    def result(self, test: str, log: Log, own_attempts: Sequence[Attempt] = ()) -> Result:
+        """Return the test's result, without the kernels that it entered. The test itself retried `own_attempts`."""
         failed = self._failed()
         if failed:
             outcome = Outcome.FAILED if failed[0].report.when == "call" else Outcome.ERROR
@@ -95,7 +95,9 @@ class Phases:
             return Result(test, outcome, message=message, detail=detail, failure=failure)
         if self.passed():
             attempts = tuple(Attempt(phase.message, phase.failure) for phase in self._discarded())
-            flaky = f"it passed on a plugin's rerun, after: {attempts[0].message}" if attempts else ""
+            retry = "a plugin's rerun" if attempts else "a retry of its own"
+            attempts = attempts or tuple(own_attempts)
+            flaky = f"it passed on {retry}, after: {attempts[0].message}" if attempts else ""
             return Result(test, Outcome.PASSED, attempts=attempts, evidence=Evidence(flaky=flaky))
         for report, _ in reversed(self._logged):
             if hasattr(report, "wasxfail"):
@@ -124,6 +126,16 @@ class Phases:
                 package, *modules = innermost.f_globals.get("__name__", "").split(".")
                 return bool(package != framework or "testing" in modules)
         return False
+
+    def teardown(self) -> Phases:
+        """Return the reports of the teardown alone."""
+        teardown = Phases()
+        teardown._logged = [phase for phase in self._logged if phase.report.when == "teardown"]
+        return teardown
+
+    def failed(self) -> bool:
+        """Return whether any phase failed."""
+        return bool(self._failed())
 
     def texts(self) -> Iterator[str]:
         """Yield the whole text of every exception, expected or not, and all that the test logged."""

@@ -7,15 +7,17 @@ import sys
 from collections.abc import Generator
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, zip_longest
 from time import perf_counter  # by name, since a fixture may mock the module's
 from typing import Any, NoReturn
 
 import pytest
 from _pytest.runner import runtestprotocol
 
-from opgate.model import Cell, Failure, FailureKind, Outcome, Result, UsageError, matches, protocol
+from opgate.model import Cell, Evidence, Failure, FailureKind, Outcome, Result, UsageError, matches, protocol
+from opgate.worker.existing.caught import CaughtErrors
 from opgate.worker.existing.comparisons import Watch
+from opgate.worker.existing.end_checks import may_check_at_end
 from opgate.worker.existing.failures import message_of
 from opgate.worker.existing.ids import id_of, renamed, unique
 from opgate.worker.existing.markers import aim_of
@@ -26,7 +28,7 @@ from opgate.worker.reporter import Reporter
 
 
 class OpgatePlugin:
-    """Takes over pytest's loop over the tests, to run them under the witness or to prove their kernels."""
+    """Runs a file's tests under the witness, or proves their kernels."""
 
     def __init__(
         self,
@@ -47,7 +49,15 @@ class OpgatePlugin:
         self._aims: dict[str, Cell | None] = {}
         self._phases = Phases()
         self._swallowed = SwallowedErrors()
+        self._caught = CaughtErrors("", ())
+        self._tests: dict[Any, str] = {}
+        """The id of each of pytest's items that this process is to run."""
+        self._results: dict[str, Result] = {}
+        self._running: str | None = None
         self._running_aim: Cell | None = None
+        self._started = 0.0
+        self._is_cut_short = False
+        """Whether the running test has ended the session, as `pytest.exit` does."""
 
     @pytest.fixture(scope="session")
     def opgate_device(self) -> str:
@@ -61,6 +71,9 @@ class OpgatePlugin:
 
     def pytest_configure(self, config: Any) -> None:
         config.addinivalue_line("markers", "kernel(op, dtype=None): the kernel that this test must enter")
+        # A failure may be waived, so it must not keep the other tests from running.
+        config.option.maxfail = 0
+        config.option.continue_on_collection_errors = True
         if hasattr(config.option, "dist"):  # pytest-xdist's processes would have no witness
             config.option.dist = "no"
             config.option.tx = []
@@ -100,33 +113,47 @@ class OpgatePlugin:
             sys.stdout = sys.__stdout__
             sys.stderr = sys.__stderr__
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
+        self.start(item)
+        outcome = yield
+        self._is_cut_short = outcome.excinfo is not None
+
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self) -> None:
+    def pytest_runtest_setup(self, item: Any) -> None:
+        if not self._request.proof:
+            self.start(item)  # a project's loop may call `runtestprotocol` itself
+            if self._running is None:
+                pytest.skip("opgate has not selected this test")
         aim = self._running_aim
         if aim and aim.dtype not in self._request.device_dtypes:
             pytest.skip(f"this device has no {aim.dtype}")
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: Any) -> None:
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: Any) -> Generator[None, Any, None]:
+        """Give the tests that are to run to whichever loop runs them: the project's own, or else `DefaultLoop`."""
+        collected = session.items
         self._watch.share_all_so_far()
-        self._select(session.items)
+        self._select(collected)
         if self._request.proof:
             self._prove(self._request.proof)
         self._reporter.check_output(self._request.file_id)  # what was printed while the file was imported
         self._reporter.channel.send(protocol.Collected(self._aims))
         tests = self._tests_to_run()
-        for position, test in enumerate(tests, start=1):
-            next_item = self._items[tests[position]] if position < len(tests) else None
-            self._run(test, next_item)
+        self._tests = {self._items[test]: test for test in tests + self._tests_to_repeat(session)}
+        session.items = list(self._tests)
+        yield
+        session.items = collected
+        if self._is_cut_short:
+            return
+        self._finish(is_last=True)
+        for test in tests:
+            if test not in self._results:
+                reason = "the project's own pytest_runtestloop did not run it"
+                evidence = Evidence(unchecked=reason)
+                self._send(Result(test, Outcome.SKIPPED, message=reason, aim=self._aims[test], evidence=evidence))
         self.finished = True
         self._reporter.start(self._request.file_id)  # whatever goes wrong from here to the exit is the file's
-        if session.shouldstop:
-            raise session.Interrupted(session.shouldstop)
-        if session.shouldfail:
-            raise session.Failed(session.shouldfail)
-        # A project's own loop comes next. It may still fail the file, but has no test left to run.
-        session.items = []
-        session.config.option.continue_on_collection_errors = True  # or a failed test would be taken for such an error
 
     def _select(self, items: list[Any]) -> None:
         """Keep the collected tests that the request selects, each under its id."""
@@ -166,6 +193,14 @@ class OpgatePlugin:
                 tests.append(test)
         return tests
 
+    def _tests_to_repeat(self, session: Any) -> list[str]:
+        """Return the tests of earlier processes that a check at the end of this session must see too.
+
+        They come last, so that they run again only once however many of the other tests crash.
+        """
+        tests = [test for test in self._aims if test in self._request.repeatable]
+        return tests if tests and may_check_at_end(session) else []
+
     def _send(self, result: Result) -> None:
         if not self._request.proof:
             self._reporter.send(result)
@@ -175,18 +210,46 @@ class OpgatePlugin:
         self._running_aim = self._aims[test]
         self._watch.begin(self._running_aim, probe)
 
-    def _run(self, test: str, next_item: Any) -> None:
-        self._reporter.start(test)
-        item = self._items[test]
-        started = perf_counter()
+    def start(self, item: Any) -> None:
+        """End the last test and begin another. What a project's loop does after a test is thus charged to that test."""
+        test = self._tests.get(item)
+        if test == self._running:
+            return
+        self._finish()
+        self._running = test
+        if test is None:
+            return
+        self._reporter.start(self._request.file_id if test in self._request.done else test)
+        self._started = perf_counter()
         self._begin(test)
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+        self._caught = CaughtErrors(getattr(item, "originalname", item.name), self._settings.device_errors)
+        self._caught.start()
+
+    def _finish(self, is_last: bool = False) -> None:
+        """Send the result of the running test, if there is one."""
+        test = self._running
+        if test is None:
+            return
+        self._running = None
+        self._caught.stop()
         evidence = self._watch.end()
-        result = self._phases.result(test, self._reporter.log)
+        texts = chain(self._phases.texts(), self._swallowed.take(), self._caught.device_errors)
+        expected = chain(self._swallowed.take_expected(), self._caught.expected_device_errors)
+        if test in self._request.done:
+            # It has its result already. But the last test's teardown is also the file's and the session's.
+            self._reporter.check_output(self._request.file_id)
+            teardown = self._phases.teardown()
+            if is_last and teardown.failed():
+                self._send(teardown.result(self._request.file_id, self._reporter.log))
+            return
+        result = self._phases.result(test, self._reporter.log, self._caught.attempts)
         evidence = replace(evidence, flaky=result.evidence.flaky)
-        result = replace(result, seconds=perf_counter() - started, aim=self._aims[test], evidence=evidence)
-        texts = chain(self._phases.texts(), self._swallowed.take())
-        self._reporter.finish(result, texts, self._swallowed.take_expected())
+        result = replace(result, seconds=perf_counter() - self._started, aim=self._aims[test], evidence=evidence)
+        earlier = self._results.get(test)  # a project's loop may run a test many times
+        if earlier and (earlier.fault or (earlier.evidence.flaky and not result.fault)):
+            result = earlier
+        self._results[test] = result
+        self._reporter.finish(result, texts, expected)
 
     def _prove(self, plan: protocol.ProofPlan) -> NoReturn:
         """Prove, and end the process before the session's last hooks could write over the reports of the real run."""
@@ -203,3 +266,21 @@ class OpgatePlugin:
         self._reporter.log.attach()
         self._watch.end()
         return self._phases, self._watch.changed()
+
+
+class DefaultLoop:
+    """A pytest plugin that comes after any loop of the project's, and before pytest's own."""
+
+    def __init__(self, plugin: OpgatePlugin) -> None:
+        self._plugin = plugin
+
+    def pytest_runtestloop(self, session: Any) -> bool:
+        """Run the tests as pytest's own loop does, but to their end, even if a plugin wants the session to stop."""
+        for item, next_item in zip_longest(session.items, session.items[1:]):
+            self._plugin.start(item)
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+        if session.shouldstop:
+            raise session.Interrupted(session.shouldstop)
+        if session.shouldfail:
+            raise session.Failed(session.shouldfail)
+        return True

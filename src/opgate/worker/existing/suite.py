@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import pkgutil
+import shlex
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
@@ -17,7 +20,6 @@ from opgate.worker.reporter import Reporter
 from opgate.worker.witness import Witness
 
 ARGUMENTS = ["--tb=native", "-qq", "-p", "no:opgate"]
-FILTERS = ("-k", "-m", "--deselect")
 
 
 class PytestFiles:
@@ -81,37 +83,61 @@ class PytestFiles:
 
         from opgate.worker.existing.capture import NoCapture
         from opgate.worker.existing.ending import Ending
-        from opgate.worker.existing.plugin import OpgatePlugin
+        from opgate.worker.existing.plugin import DefaultLoop, OpgatePlugin
 
         reporter.start(request.file_id)  # a crash while the file is imported is the file's
-        _show_stack_on_exit()
+        plugin = OpgatePlugin(request, self._settings, self._device, self._watch, reporter)
+        ending = Ending([*request.args, *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))])
+
+        @functools.cache  # an exit handler may leave with the status that has been reported already
+        def report_ending(status: int) -> None:
+            result = ending.result(request.file_id, status, reporter.log)
+            is_filtered_out = not ending.has_tests and not request.selection.selects(request.file_id, None)
+            if result and not is_filtered_out:
+                reporter.send(result)
+
+        def end_cleanly(status: int) -> bool:
+            if not plugin.finished or not ending.is_own_status(status):
+                return False
+            report_ending(int(status))
+            reporter.channel.send(protocol.Done())
+            return True
+
+        _watch_exit(end_cleanly)
         sys.argv[:] = [request.path]
         sys.path.insert(0, str(Path.cwd()))  # as `python -m pytest` does
         if self._set_up:
             self._set_up(Path(request.path))
 
-        plugin = OpgatePlugin(request, self._settings, self._device, self._watch, reporter)
-        suite_args = [*request.args, *os.environ.get("PYTEST_ADDOPTS", "").split()]
-        ending = Ending(suite_has_filter=any(word.startswith(FILTERS) for word in suite_args))
         # An empty cache, so that the project's own is not touched and a `--last-failed` in its settings drops no test.
         arguments = [request.path, *ARGUMENTS, "-o", f"cache_dir={request.scratch}", *request.args]
-        status = int(pytest.main(arguments, plugins=[plugin, ending, NoCapture()]))
+        try:
+            status = int(pytest.main(arguments, plugins=[plugin, DefaultLoop(plugin), ending, NoCapture()]))
+        except SystemExit as leaving:  # from one of the session's last hooks
+            if not isinstance(leaving.code, int) or not ending.is_own_status(leaving.code):
+                raise
+            status = int(leaving.code)
         if not plugin.finished:
             os._exit(status)
-        result = ending.result(request.file_id, status, reporter.log)
-        is_filtered_out = not ending.has_tests and not request.selection.selects(request.file_id, None)
-        if result and not is_filtered_out:
-            reporter.send(result)
+        report_ending(status)
 
 
-def _show_stack_on_exit() -> None:
-    """Make a test's call of `os._exit` print where it came from."""
+def _watch_exit(end_cleanly: Callable[[int], bool]) -> None:
+    """Make a call of `os._exit` print where it came from, unless `end_cleanly` takes it for the session's proper end.
+
+    Projects leave in that way to get past a driver that hangs or crashes as the interpreter exits.
+    """
     real_exit = os._exit
     own_pid = os.getpid()
 
     def _exit(status: int) -> NoReturn:
-        caller = sys._getframe(1)
-        if os.getpid() == own_pid and not caller.f_globals.get("__name__", "").startswith("opgate."):
+        caller = sys._getframe().f_back  # there is none if this is itself an exit handler
+        is_opgates = caller is not None and caller.f_globals.get("__name__", "").startswith("opgate.")
+        if os.getpid() != own_pid or is_opgates:
+            real_exit(status)
+        if end_cleanly(status):
+            real_exit(0)
+        if caller:
             traceback.print_stack(caller, limit=8, file=sys.__stderr__)
         real_exit(status)
 

@@ -22,18 +22,22 @@ class Source:
 
     def functions_at(self, line: int) -> list[Function]:
         """Return the functions that hold a line, innermost first."""
-        return [function for function in reversed(self._functions) if _holds(function, line)]
+        return [function for function in reversed(self._functions) if holds(function, line)]
+
+    def statements_at(self, line: int) -> list[ast.stmt]:
+        """Return the statements that hold a line, innermost first."""
+        return [statement for statement in reversed(self._statements) if holds(statement, line)]
 
     def nodes_at(self, line: int) -> list[ast.AST]:
         """Return the parts of the innermost statement that holds a line, the statement itself first."""
         for statement in reversed(self._statements):
-            if _holds(statement, line):
+            if holds(statement, line):
                 return list(ast.walk(statement))
         return []
 
     def calls_at(self, line: int) -> list[ast.Call]:
         """Return the calls that span a line."""
-        return [node for node in self.nodes_at(line) if isinstance(node, ast.Call) and _holds(node, line)]
+        return [node for node in self.nodes_at(line) if isinstance(node, ast.Call) and holds(node, line)]
 
     def values_of(self, name: str, function: Function | None) -> list[ast.expr]:
         """Return all that a function assigns to a name.
@@ -94,5 +98,6 @@ def name_of(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def _holds(node: ast.stmt | ast.expr, line: int) -> bool:
+def holds(node: ast.stmt | ast.expr, line: int) -> bool:
+    """Return whether a node spans a line."""
     return node.lineno <= line <= (node.end_lineno or node.lineno)
