@@ -9,7 +9,22 @@ import pytest
 from harness import ROOT
 
 CORE = ROOT / "src" / "opgate"
-VENDOR_WORDS = re.compile(r"xpu|kunlun|\bkl[123]\b|dcu|hygon|rocm|\bhip|nvidia|_VISIBLE_DEVICES|gfx\d", re.IGNORECASE)
+VENDOR_WORDS = re.compile(
+    r"xpu|kunlun|\bkl[123]\b|dcu|hygon|rocm|\bhip|miopen|gfx\d|nvidia|cuda|cudnn|cublas|onednn|mkldnn|dnnl|_VISIBLE_DEVICES",
+    re.IGNORECASE,
+)
+ONEDNN = {"onednn", "mkldnn", "dnnl"}
+# Where the core has to name a vendor, and with which words.
+MAY_NAME = {
+    "catalog/ops/*.py": ONEDNN,  # the modes and samples that oneDNN's kernels decline
+    "worker/paddle/*.h": ONEDNN,  # Paddle's tensors can be in oneDNN's layout
+    "worker/paddle/modes.py": ONEDNN,
+    "worker/paddle/runner.py": {"cuda", *ONEDNN},  # Paddle's own functions and switches
+    # The rest hold names of the frameworks' own ops.
+    "worker/*/recorder.cc": ONEDNN,
+    "worker/*/scratch.py": {"cudnn", "miopen", *ONEDNN},
+    "worker/torch/registry.py": ONEDNN,
+}
 LENT = [
     CORE / "__init__.py",
     *(path for part in ("model", "catalog", "worker") for path in (CORE / part).rglob("*.py")),
@@ -19,8 +34,9 @@ MAY_IMPORT = {*sys.stdlib_module_names, "numpy", "paddle", "torch", "pytest", "_
 LENT_MODULES = re.compile(r"opgate\.(model|catalog|worker)\b|opgate_\w+\.runner")
 
 
-def vendor_words(text):
-    return VENDOR_WORDS.findall(text)
+def vendor_words(path, text):
+    allowed = {word for pattern, words in MAY_NAME.items() if path.match(pattern) for word in words}
+    return {word.lower() for word in VENDOR_WORDS.findall(text)} - allowed
 
 
 def foreign_imports(source):
@@ -34,9 +50,14 @@ def foreign_imports(source):
 
 
 def test_the_core_names_no_vendor():
-    sources = [path for path in CORE.rglob("*") if path.suffix in (".py", ".cc")]
-    assert {str(path): words for path in sources if (words := vendor_words(path.read_text()))} == {}
-    assert vendor_words("env['HIP_VISIBLE_DEVICES']")
+    sources = [path for path in CORE.rglob("*") if path.suffix in (".py", ".cc", ".h")]
+    assert {str(path): words for path in sources if (words := vendor_words(path, path.read_text()))} == {}
+
+
+def test_a_vendors_name_is_seen_outside_the_places_that_may_hold_it():
+    text = "if backend in ('cuda', 'onednn')"
+    assert vendor_words(CORE / "gate/cells.py", text) == {"cuda", "onednn"}
+    assert vendor_words(CORE / "worker/paddle/layout.h", text) == {"cuda"}
 
 
 def test_lent_code_imports_only_what_a_frozen_image_has():

@@ -195,8 +195,12 @@ def test_a_mistake_in_a_domain_names_its_field(fields):
         Domain(**fields)
 
 
-@pytest.mark.parametrize("dtype", [DType.INT64, DType.BF16])
-def test_every_built_in_entry_gives_samples_with_names_of_their_own(dtype):
+@pytest.mark.parametrize(("dtype", "least"), [(DType.INT64, 190), (DType.BF16, 300)])
+def test_every_built_in_entry_gives_samples_with_names_of_their_own(dtype, least):
+    with_samples = set()
     for op in built_in():
         names = [each.name for each in (*deep_samples(op, dtype, "paddle"), *fuzz_samples(op, dtype, 2, 0))]
         assert len(set(names)) == len(names), op.name
+        if names:
+            with_samples.add(op.name)
+    assert len(with_samples) > least

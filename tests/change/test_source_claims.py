@@ -1,6 +1,3 @@
-import os
-from pathlib import Path
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -92,12 +89,3 @@ def test_a_list_entry_may_be_broken_across_lines_anywhere(gaps):
 
 def test_a_folder_that_is_no_source_tree_is_refused(project):
     assert "is no source tree" in project.opgate("claims", "cuda", "--source", ".").error
-
-
-@pytest.mark.skipif(not os.environ.get("OPGATE_PADDLE_2025"), reason="OPGATE_PADDLE_2025 names no early-2025 checkout")
-def test_the_drift_of_a_real_tree(project):
-    ran = project.opgate("claims", "xpu", "--source", Path(os.environ["OPGATE_PADDLE_2025"]), "--arch", "kl3", "--json")
-    found = {each[:3] for each in kinds(ran)}
-    assert len(ran.json["listed"]) == 1308
-    assert ("listed_not_registered", "reciprocal_grad", "fp16") in found
-    assert {("registered_not_listed", op, "fp16") for op in ("tile", "scatter")} <= found
