@@ -1,60 +1,37 @@
-"""Says how a module breaks code that was written against frozen names and signatures.
+"""Raises if a module breaks code that was written against the pinned names and signatures.
 
-As a script it takes a module's name and the frozen entries as JSON, so that it can run in a framework's interpreter.
+As a script it takes a module's name and the pinned entries as JSON, so that it can run in a framework's interpreter.
 """
 
 import importlib
 import inspect
 import json
 import sys
-from inspect import Parameter
 from operator import attrgetter
 
-POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+def check_call(function, pinned):
+    """Bind the calls that a signature such as `(a, *, b=...)` allowed: the shortest, and the longest in two forms."""
+    old = inspect.signature(eval(f"lambda {pinned[1:-1]}: None")).parameters.values()
+    new = inspect.signature(function)
+    named = [parameter for parameter in old if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)]
+    positional = [parameter.name for parameter in named if parameter.kind is not parameter.KEYWORD_ONLY]
+    unnamed = [parameter.name for parameter in named if parameter.kind is parameter.POSITIONAL_ONLY]
+    keywords = {parameter.name: None for parameter in named if parameter.name not in unnamed}
+
+    assert list(new.bind_partial(*positional).arguments) == positional, "a parameter has moved"
+    new.bind(*unnamed, **keywords)
+    new.bind(*(parameter.name for parameter in named if parameter.default is parameter.empty))
 
 
-def parse(signature):
-    """Return the parameters of a signature such as `(a, *, b=...)`."""
-    return inspect.signature(eval(f"lambda {signature[1:-1]}: None")).parameters
-
-
-def parameter_breaks(old, new):
-    """Yield each way in which a call that fits the `old` parameters may not fit the `new`."""
-    for name, was in old.items():
-        if was.kind in VARIADIC:
-            if not any(each.kind is was.kind for each in new.values()):
-                yield f"{was} is gone"
-        elif name not in new:
-            yield f"{name} is gone"
-        elif new[name].kind not in (was.kind, Parameter.POSITIONAL_OR_KEYWORD):
-            yield f"{name} is now {new[name].kind.description}"
-        elif was.kind in POSITIONAL and list(old).index(name) != list(new).index(name):
-            yield f"{name} has moved"
-        elif was.default is not Parameter.empty and new[name].default is Parameter.empty:
-            yield f"{name} has lost its default"
-    took_any_number = any(each.kind is Parameter.VAR_POSITIONAL for each in old.values())
-    for name, now in new.items():
-        if name in old or now.kind in VARIADIC:
-            continue
-        if now.default is Parameter.empty:
-            yield f"{name} is new and has no default"
-        elif took_any_number and now.kind in POSITIONAL:
-            yield f"{name} is new and takes another's argument"
-
-
-def breaks(module, entries):
-    """Yield a line for each break. `entries` maps dotted names to signatures, or to None for a name alone."""
-    for name, signature in entries.items():
-        try:
-            found = attrgetter(name)(module)
-        except AttributeError:
-            yield f"{name} is gone"
-            continue
-        if signature is not None:
-            for each in parameter_breaks(parse(signature), inspect.signature(found).parameters):
-                yield f"{name}: {each}"
+def check(module, entries):
+    """`entries` maps dotted names to signatures, or to None for a name alone."""
+    for name, pinned in entries.items():
+        print(f"{module}.{name}{pinned or ''}")  # the last line says which one broke
+        found = attrgetter(name)(importlib.import_module(module))
+        if pinned:
+            check_call(found, pinned)
 
 
 if __name__ == "__main__":
-    print(json.dumps(list(breaks(importlib.import_module(sys.argv[1]), json.loads(sys.argv[2])))))
+    check(sys.argv[1], json.loads(sys.argv[2]))

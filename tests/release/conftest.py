@@ -1,4 +1,4 @@
-"""Black-box tests that hold every later opgate to what 0.1.0 wrote, read and exported."""
+"""Black-box tests that hold every later opgate to what earlier releases wrote, read and exported."""
 
 import pytest
 
