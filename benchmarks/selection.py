@@ -27,12 +27,13 @@ from opgate.results.manifest import Manifest, Selection
 CORRUPTING = """
 import gc, os
 from opgate.model import Cell
+from opgate.worker import Corruption, Output
 from opgate.worker.paddle.witness import PaddleWitness
 
 if os.environ.get("ZEROS_FROM"):
     [witness] = [each for each in gc.get_objects() if isinstance(each, PaddleWitness)]
-    witness.corrupt(Cell.parse(os.environ["ZEROS_FROM"]))
-    witness.corrupt = lambda cell: None
+    witness.corrupt_output(Cell.parse(os.environ["ZEROS_FROM"]), Output(), Corruption.ZEROS)
+    witness.stop_corrupting = lambda: None
 """
 
 QUICK_FILES = 48

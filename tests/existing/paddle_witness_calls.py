@@ -10,7 +10,7 @@ import paddle
 from paddle.nn import functional
 
 from opgate.catalog import Tensor
-from opgate.catalog.corruption import corrupted
+from opgate.catalog.corruption import corrupted_list
 from opgate.model import Cell
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
 from opgate.worker.paddle import PaddleRunner, modes
@@ -44,13 +44,13 @@ def differences(cell, run, position=0, results=(0,)):
     found = []
     for corruption in CORRUPTIONS:
         expected = list(right)
-        for result in results[-1:] if corruption is Corruption.ONE_ELEMENT else results:
-            expected[result] = corrupted(right[result], corruption)
+        for result, wrong in zip(results, corrupted_list([right[each] for each in results], corruption), strict=True):
+            expected[result] = wrong
         witness.corrupt_output(Cell.parse(cell), Output(position), corruption)
         actual = [Tensor.from_framework(array) for array in run()]
-        witness.corrupt(None)
+        witness.stop_corrupting()
         pairs = zip(actual, expected, strict=True)
-        if not witness.changed() or not all(np.array_equal(got.values, wanted.values) for got, wanted in pairs):
+        if not witness.changed() or not all(np.array_equal(got.values, wanted.values, True) for got, wanted in pairs):
             found.append(corruption)
     return found
 
@@ -65,7 +65,7 @@ def outputs_given(op, run):
 def changes(cell, run, corruption):
     witness.corrupt_output(Cell.parse(cell), Output(), corruption)
     run()
-    witness.corrupt(None)
+    witness.stop_corrupting()
     return witness.changed()
 
 
@@ -78,9 +78,6 @@ def in_one_mode(mode):
         return modes.eager(*arguments) if mode is eager else modes.static(*arguments, [])
 
     top = on(lambda x: paddle.topk(x, 2))
-    witness.corrupt(Cell.parse("cpu/topk/fp32"))
-    zeroed = top()
-    witness.corrupt(None)
     return {
         "differences": {
             "fp32": differences("cpu/tanh/fp32", on(paddle.tanh)),
@@ -100,6 +97,7 @@ def in_one_mode(mode):
         "given": {
             "one output": outputs_given("tanh", on(paddle.tanh)),
             "two outputs": outputs_given("topk", top),
+            "list": outputs_given("unstack", on(paddle.unstack)),
             "scratch": outputs_given("layer_norm", on(lambda x: functional.layer_norm(x, [4]))),
             "one gradient of two": outputs_given("multiply_grad", gradient_of_second_input),
             "empty": outputs_given("argsort", on(paddle.argsort, X[:0])),
@@ -110,7 +108,6 @@ def in_one_mode(mode):
             "one of the zeros": changes("cpu/tanh/fp32", on(paddle.tanh, 0 * X), Corruption.ONE_ELEMENT),
             "empty": changes("cpu/tanh/fp32", on(paddle.tanh, X[:0]), Corruption.ONE_ELEMENT),
         },
-        "zeroed": [not array.any() for array in zeroed],
     }
 
 

@@ -33,6 +33,7 @@ def test_a_sighting_holds_the_outputs_that_the_call_gave(report, mode):
     assert report[mode]["given"] == {
         "one output": None,
         "two outputs": [0, 1],
+        "list": [0],
         "scratch": [0],
         "one gradient of two": [1],
         "empty": [],
@@ -42,11 +43,6 @@ def test_a_sighting_holds_the_outputs_that_the_call_gave(report, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_corruption_that_changes_no_value_is_no_change(report, mode):
     assert [call for call, changed in report[mode]["changes"].items() if changed] == ["one of the zeros"]
-
-
-@pytest.mark.parametrize("mode", MODES)
-def test_corrupting_a_whole_cell_zeroes_every_output(report, mode):
-    assert report[mode]["zeroed"] == [True, True]
 
 
 def test_a_kernels_exception_reaches_its_caller(report):

@@ -13,6 +13,9 @@ aten = torch.library.Library("aten", "IMPL")
 aten.impl("sqrt", lambda x: tensor([np.nan] * 4), "CPU")
 aten.impl("max", lambda x: tensor(0), "CPU")
 aten.impl("add_.Tensor", lambda x, y, alpha=1: x, "CPU")
+aten.impl("expm1_", lambda x: x, "CPU")
+aten.impl("log2_", lambda x: tensor(np.log2(x.numpy(), out=x.numpy())) is None or x, "CPU")
+aten.impl("log10_", lambda x: x, "CPU")
 
 own = torch.library.Library("own", "DEF")
 for name in ("erf", "swiglu", "geglu"):
@@ -34,6 +37,12 @@ def close(got, wanted, rtol=1e-5): assert_allclose(got.detach().numpy(), wanted,
 
 def test_loose(): close(X.cos(), np.cos(N), rtol=0.5)
 def test_one_side(): assert (np.arcsinh(N) - X.asinh().numpy()).max() < 1e-5
+def test_other_side(): assert (torch.from_numpy(N - 1).asin().numpy() - np.arcsin(N - 1)).max() < 1e-5
+def test_blind_to_nan(): assert not (abs(X.log1p().numpy() - np.log1p(N)) > 1e-6).any()
+def test_bools(): assert torch.from_numpy(N - 1).signbit().tolist() == [True, True, False, False]
+def test_one_overload(): close(X.expm1(), np.expm1(N))
+def test_each_overload(): close(X.log2(), np.log2(N)), close(torch.from_numpy(N.copy()).log2_(), np.log2(N))
+def test_an_overload_is_not_checked(): close(X.log10(), np.log10(N)), torch.from_numpy(N.copy()).log10_()
 def test_first_element(): close(X.tan()[0], np.tan(N[0]))
 def test_not_empty(): assert X.sqrt().numpy().any()
 def test_one_output(): assert X.sort()[1].tolist() == [1, 0, 3, 2]
@@ -113,21 +122,28 @@ def test_raises():
     with pytest.raises(RuntimeError):
         torch.dot(X, X[1:])
 """
-EVERY_CORRUPTION = ["zeros", "scaled", "one_element"]
+EVERY_CORRUPTION = ["zeros", "scaled", "one_element", "too_high", "too_low", "nan"]
 SURVIVES = {
     "cos/fp32": ["scaled"],
-    "tan/fp32": ["one_element"],
-    "asinh/fp32": ["one_element"],
-    "sqrt/fp32": ["scaled", "one_element"],
+    "tan/fp32": ["one_element", "too_low", "nan"],
+    "asinh/fp32": ["one_element", "too_high"],
+    "asin/fp32": ["too_low"],
+    "log1p/fp32": ["nan"],
+    "sqrt/fp32": EVERY_CORRUPTION[1:],
     "sort/fp32": EVERY_CORRUPTION,
-    "max/fp32": ["zeros", "scaled", "one_element"],
+    "max/fp32": ["zeros", "scaled", "one_element", "too_low"],
     "view/fp32": EVERY_CORRUPTION,
+    "log10/fp32": EVERY_CORRUPTION,
 }
 PROVEN = [
     *("topk/fp32", "native_layer_norm/fp32", "exp/bf16", "neg/int64", "unbind/fp32", "sinh/fp32"),
     *("cosh/fp32", "own::halve/fp32", "tanh_backward/fp32", "atan/fp32", "own::swiglu/fp32", "geglu/fp32"),
-    *("mm/fp32", "pow/fp32", "bmm/bf16"),
+    *("mm/fp32", "bmm/bf16", "signbit/fp32", "log2/fp32"),
 ]
+UNENTERED = {
+    "expm1/fp32": ["expm1_.default"],
+    "pow/fp32": ["pow.Scalar", "pow.Scalar_out", "pow.Tensor_Tensor", "pow.Tensor_Tensor_out", "pow_.Tensor"],
+}
 UNTESTED = ["erf/fp32", "linear/fp32", "bmm/fp32", "log/fp32", "dot/fp32"]
 
 
@@ -136,7 +152,7 @@ def project(tmp_path_factory, torch):
     project = Project(tmp_path_factory.mktemp("witness") / "project")
     project.write("pipelines/tests/conftest.py", KERNELS)
     project.write("pipelines/tests/test_planted.py", TESTS)
-    ops = [cell.split("/")[0] for cell in [*SURVIVES, *PROVEN, *UNTESTED, "square/fp32", "_to_sparse/fp32"]]
+    ops = [cell.split("/")[0] for cell in [*SURVIVES, *PROVEN, *UNENTERED, *UNTESTED, "square/fp32", "_to_sparse/fp32"]]
     project.write("pipelines/claims.yaml", {op: ["fp32", "bf16", "int64"] for op in ops})
     backend = {"dtypes": ["fp32", "bf16", "int64"], "python": torch, "claims": "claims.yaml"}
     project.pipeline({"cpu": backend}, framework="torch", suites={"unit": {"kind": "pytest", "paths": ["tests"]}})
@@ -159,6 +175,10 @@ def test_sound_tests_prove_their_kernels(cells):
 
 def test_weak_tests_leave_corruptions_that_survive(cells):
     assert {cell: cells[cell]["survives"] for cell in SURVIVES} == SURVIVES
+
+
+def test_an_overload_with_a_kernel_of_its_own_that_nothing_entered_keeps_its_cell_from_proof(cells):
+    assert {cell: cells[cell]["unentered"] for cell in UNENTERED} == UNENTERED
 
 
 def test_the_test_to_tighten_is_named(cells):

@@ -31,6 +31,12 @@ def test_sign():
 def test_that_nan_would_pass():
     assert run(paddle.sqrt, X).any()
 
+def test_blind_to_nan():
+    assert not (abs(run(paddle.log, X + 1) - np.log(X + 1)) > 1e-6).any()
+
+def test_without_abs():
+    assert (run(paddle.asin, X - 0.5) - np.arcsin(X - 0.5)).max() < 1e-6
+
 def test_one_of_two_outputs():
     assert_array_equal(run(lambda x: paddle.topk(x, 2), X)[0], [[0.875, 0.5], [1, 0.75]])
 
@@ -103,14 +109,17 @@ PROVEN = {
     "bf16": "minimum/bf16",
     "a test that follows a damaged one": "cosh/fp32",
 }
+EVERY_CORRUPTION = ["zeros", "scaled", "one_element", "too_high", "too_low", "nan"]
 SURVIVES = {
     "cos/fp32": ["scaled"],
-    "tan/fp32": ["one_element"],
-    "exp/fp32": ["scaled", "one_element"],
-    "sqrt/fp32": ["scaled", "one_element"],
-    "topk/fp32": ["zeros", "scaled", "one_element"],
-    "atan/fp32": ["zeros", "scaled", "one_element"],
-    "square/int64": ["scaled", "one_element"],
+    "tan/fp32": ["one_element", "too_low", "nan"],
+    "exp/fp32": ["scaled", "one_element", "too_high"],
+    "sqrt/fp32": EVERY_CORRUPTION[1:],
+    "log/fp32": ["nan"],
+    "asin/fp32": ["too_low"],
+    "topk/fp32": EVERY_CORRUPTION,
+    "atan/fp32": EVERY_CORRUPTION,
+    "square/int64": EVERY_CORRUPTION[1:],
     "maximum/bf16": ["scaled"],
 }
 
@@ -217,6 +226,14 @@ def test_each_implementation_of_a_cell_has_its_own_state(two_keys, cell, states)
 
 def test_one_implementations_proof_does_not_count_for_another_that_ran(two_keys):
     assert two_keys.cells["exp/fp32"]["state"] == "reached"
+
+
+def test_an_implementation_that_nothing_entered_keeps_its_cell_from_proof(two_keys):
+    assert two_keys.cells["sqrt/fp32"]["state"] == "reached"
+
+
+def test_a_cell_is_proven_once_each_implementation_is(two_keys):
+    assert two_keys.cells["tanh/fp32"]["state"] == "proven"
 
 
 def test_explain_names_the_implementation_that_nothing_entered(two_keys):

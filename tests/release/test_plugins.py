@@ -1,12 +1,13 @@
 """Plugins, runners, witnesses and op modules that were written against the release still work."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
-from harness import PADDLE
+from harness import ROOT
 
 FROZEN = Path(__file__).with_name("frozen")
 PLUGINS = FROZEN / "plugins"
@@ -24,13 +25,18 @@ def test_honest():
 def test_shape_only():
     assert paddle.call("cos", X).shape == (4,)
 """
-PADDLE_TEST = """
-import numpy as np
+ACME = """
 import paddle
 
-def test_honest():
-    x = np.linspace(0.25, 1, 4, dtype="float32")
-    np.testing.assert_allclose(paddle.sin(paddle.to_tensor(x)).numpy(), np.sin(x), rtol=1e-5)
+def after_each_kernel(hook):
+    paddle.dispatch = lambda op, x: hook(op, "float32", paddle.KERNELS[op](x))
+"""
+OWN_WITNESS = """
+import toy_runner
+
+class OwnRunner(toy_runner.WatchingRunner):
+    def witness(self, cache):
+        return AcmeWitness(self.backend)
 """
 
 
@@ -44,16 +50,16 @@ def acme(project):
 
 
 def install_runner(project, runner):
-    """Install the backend `own`, with one of the frozen runners."""
+    """Install the backend `own`, with the frozen runner or a subclass of it."""
     project.plugin((PLUGINS / "own_hooks.py").read_text(), "own")
-    shutil.copy(PLUGINS / f"{runner.partition(':')[0]}.py", project.path / "site")
+    shutil.copy(PLUGINS / "toy_runner.py", project.path / "site")
     project.env["OWN_RUNNER"] = runner
 
 
 def run_on_toy(project, runner, suite):
     """Run one suite on the framework that is made of NumPy."""
-    install_runner(project, f"toy_runner:{runner}")
-    shutil.copytree(PLUGINS / "toy", project.path / "toy")
+    install_runner(project, runner)
+    shutil.copytree(PLUGINS / "toy", project.path / "toy", dirs_exist_ok=True)
     project.write("pipelines/tests/test_toy.py", TOY_TESTS)
     backend = {"dtypes": ["fp32"], "python": sys.executable, "env": {"PYTHONPATH": project.path / "toy"}}
     project.pipeline({"own": backend}, suites={"checks": suite})
@@ -79,16 +85,33 @@ def test_the_pipeline_of_the_old_docs_has_its_sessions(acme):
     assert [session["name"] for session in sessions] == ["acme_fp32", "acme_bf16"]
 
 
-@pytest.mark.parametrize("runner", ["WatchingRunner", "CorruptingRunner"])
-def test_an_old_runner_proves_and_fails_cells_through_the_catalog(project, runner):
-    ran = run_on_toy(project, runner, CATALOG)
+def test_an_old_runner_proves_and_fails_cells_through_the_catalog(project):
+    ran = run_on_toy(project, "toy_runner:WatchingRunner", CATALOG)
     assert ran.states["own/tanh/fp32"] == "proven"
     assert ran.states["own/exp/fp32"] == "failed"
     assert ran.blocking == {"failure"}
 
 
-def test_an_old_witness_that_corrupts_proves_a_cell_through_pytest(project):
-    ran = run_on_toy(project, "CorruptingRunner", PYTEST)
+def witness_of_the_docs():
+    page = (ROOT / "docs/plugins.md").read_text()
+    return re.search(r"## Your own witness.*?```python\n(.*?)```", page, re.DOTALL)[1]
+
+
+def run_with_witness(project, source):
+    project.write("site/own_witness.py", source + OWN_WITNESS)
+    project.write("toy/acme.py", ACME)
+    project.write("toy/toy_runner.py", (PLUGINS / "toy_runner.py").read_text())
+    return run_on_toy(project, "own_witness:OwnRunner", PYTEST)
+
+
+def test_a_witness_that_does_not_list_its_corruptions_proves_nothing_and_is_noted(project):
+    ran = run_with_witness(project, witness_of_the_docs().replace("corruptions = tuple(Corruption)", ""))
+    assert ran.states["own/sin/fp32"] == "reached"
+    assert ran.findings("cannot_corrupt")
+
+
+def test_the_witness_of_the_docs_proves_a_cell_through_pytest(project):
+    ran = run_with_witness(project, witness_of_the_docs())
     assert ran.code == 0, ran.err
     assert ran.states["own/sin/fp32"] == "proven"
     assert ran.states["own/cos/fp32"] == "reached"
@@ -96,20 +119,10 @@ def test_an_old_witness_that_corrupts_proves_a_cell_through_pytest(project):
 
 
 def test_an_old_witness_with_only_take_reaches_a_cell_through_pytest(project):
-    ran = run_on_toy(project, "WatchingRunner", PYTEST)
+    ran = run_on_toy(project, "toy_runner:WatchingRunner", PYTEST)
     assert ran.code == 0, ran.err
     assert ran.states["own/sin/fp32"] == "reached"
     assert ran.named("survives_corruption") == set()
-
-
-def test_an_old_subclass_of_the_paddle_runner_proves_cells_through_both_kinds_of_suite(project):
-    install_runner(project, "paddle_runner:NarrowRunner")
-    project.write("pipelines/tests/test_sin.py", PADDLE_TEST)
-    backend = {"dtypes": ["fp32"], "install": [PADDLE, "pytest"]}
-    project.pipeline({"own": backend}, suites={"catalog": CATALOG, "unit": PYTEST})
-    ran = project.opgate("run", "own", "--json")
-    assert ran.code == 0, ran.err
-    assert ran.states == {"own/tanh/fp32": "proven", "own/sin/fp32": "proven"}
 
 
 def test_the_op_module_of_the_old_docs_proves_its_op_and_gradient(project, paddle):

@@ -19,12 +19,13 @@ RUNNER = """
 import os
 import numpy as np
 from opgate.catalog import Tensor
-from opgate.worker import Build, Cell, DType, Runner, Witness
+from opgate.worker import Build, Cell, Corruption, DType, Runner, Witness
 
 FAULT = os.environ["FAULT"]
 KERNELS = {"relu": lambda x: np.maximum(x, 0), "tanh": np.tanh}
 
 class PlantedWitness(Witness):
+    corruptions = tuple(Corruption)
     entered = set()
     target = None
 
@@ -32,7 +33,8 @@ class PlantedWitness(Witness):
         entered, PlantedWitness.entered = PlantedWitness.entered, set()
         return set() if FAULT == "blind" else entered
 
-    def corrupt(self, cell): PlantedWitness.target = cell
+    def corrupt_output(self, cell, output, corruption): PlantedWitness.target = cell
+    def stop_corrupting(self): PlantedWitness.target = PlantedWitness.target if FAULT == "endless" else None
     def changed(self): return True
 
 class PlantedRunner(Runner):
@@ -64,7 +66,8 @@ def run_with(project, fault):
 
 
 @pytest.mark.parametrize(
-    ("fault", "reason"), [("blind", "saw nothing"), ("no copy", "cannot corrupt"), ("junk", "cannot corrupt")]
+    ("fault", "reason"),
+    [("blind", "saw nothing"), ("no copy", "cannot corrupt"), ("junk", "cannot corrupt"), ("endless", "goes on")],
 )
 def test_a_witness_that_fails_its_check_is_none_and_says_why(project, fault, reason):
     ran = run_with(project, fault)

@@ -49,7 +49,7 @@ def notices(result):
 
 @pytest.mark.parametrize(
     ("dtypes", "least"),
-    [(["int8"], 30), pytest.param(["fp32", "fp16", "bf16", "uint8"], 270, marks=pytest.mark.slow)],
+    [(["int8"], 30), (["fp32", "fp16", "bf16", "uint8"], 270)],
     ids=["int8", "others"],
 )
 def test_every_case_that_claims_to_notice_a_corruption_fails_under_it(project, paddle, dtypes, least):
@@ -62,7 +62,7 @@ def test_every_case_that_claims_to_notice_a_corruption_fails_under_it(project, p
     project.plugin(PLUGIN, "corrupt", "opgate.backends.onednn")
     project.write("site/corrupting.py", RUNNER)
     (project.path / "site/opgate_onednn").symlink_to(opgate_onednn.__path__[0])
-    project.opgate("run", "onednn", CORRUPTION=CORRUPTION)
+    project.opgate("run", "onednn", *(f"--test={test}" for test in proving), CORRUPTION=CORRUPTION)
     outcomes = {each.test: each.outcome for each in Report(project.out / "junit.xml")}
     # A kernel that is already failed may crash before its output is checked: pad writes past it.
     rejected = {"failed": ("failed", "error")}

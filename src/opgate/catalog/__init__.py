@@ -1,6 +1,7 @@
 """All that an op module imports. A module lists its entries in `OPS`."""
 
 from opgate.catalog.case import Case
+from opgate.catalog.corruption import corrupted
 from opgate.catalog.domain import Domain
 from opgate.catalog.entry import (
     FLOATS,
@@ -34,6 +35,7 @@ __all__ = [
     "Op",
     "Sample",
     "Tensor",
+    "corrupted",
     "old_op",
     "sample",
     "tensor",

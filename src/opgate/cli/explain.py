@@ -11,7 +11,7 @@ from opgate.gate.inputs import gather
 from opgate.gate.judge import judge
 from opgate.gate.verdict import CellReport, Finding, Judgement, Severity, State
 from opgate.model import Cell, FindingKind, UsageError, matches, unknown
-from opgate.model.proof import Corruption
+from opgate.model.proof import CORRUPTIONS, Corruption
 from opgate.report.terminal import show_failure
 from opgate.report.text import Printer, print_json
 from opgate.results.files import DEFAULT_OUT
@@ -51,11 +51,22 @@ def main(arguments: Namespace) -> int:
         return 0
     out = Printer(sys.stdout)
     _show(out, cell, findings)
-    if cell.state is State.PROVEN and judgement.backends[cell.backend].corruptions in (None, (Corruption.ZEROS,)):
-        out.line("  the only corruption that was tried is zeros")
+    if cell.state is State.PROVEN:
+        out.line(f"  {_reach_of_proof(judgement.backends[cell.backend].corruptions)}")
     if cell.state is State.FAILED:
         out.line("\nWith --script, this prints a stand-alone script for each distinct fault of a catalog case.")
     return 0
+
+
+def _reach_of_proof(known: tuple[Corruption, ...] | None) -> str:
+    if known in (None, (Corruption.ZEROS,)):
+        return "the only corruption that was tried is zeros"
+    if known and known != CORRUPTIONS:
+        return f"the only corruptions that were tried are {', '.join(known)}"
+    return (
+        "tests notice an error of 4% (10% in 16 bits, 25% in fp8) and a wrong first, middle or last element; "
+        "a smaller error was not tried, and the tests' own references are taken on trust"
+    )
 
 
 def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
@@ -84,6 +95,10 @@ def _shortfalls(cell: CellReport) -> Iterator[str]:
         yield f"the test to tighten: {cell.tighten}"
     elif cell.survives:
         yield "these changed no value, or made the test raise; a test needs outputs that are not all zeros"
+    if cell.unentered:
+        yield f"it needs a test of each kernel of its own that nothing entered: {', '.join(cell.unentered)}"
+    if cell.flaky:
+        yield f"it would be proven, but these tests also failed in this run: {', '.join(cell.flaky)}"
     if cell.relies_on:
         yield f"its replays are compared with {', '.join(cell.relies_on)}, which no other test proves"
     if cell.composite and cell.state is not State.PROVEN:
@@ -109,6 +124,10 @@ def _find(judgement: Judgement, wanted: Cell) -> CellReport:
     claims = {name.lower(): dtypes for name, dtypes in report.claims.items()} if report else {}
     if claims and op not in claims:
         raise UsageError(f"{wanted.backend} claims no such op: {unknown('op', wanted.op, sorted(claims))}")
+    if report and wanted.dtype in report.refused.get(op, ()):
+        raise UsageError(
+            f"{wanted.backend} refuses {op} in {wanted.dtype}, and claims it only in {', '.join(claims[op])}"
+        )
     if claims and wanted.dtype not in claims[op]:
         raise UsageError(f"{wanted.backend} does not claim {op} in {wanted.dtype}, only in {', '.join(claims[op])}")
     raise UsageError(f"there are no current results for it; run `opgate run {wanted.backend}_{wanted.dtype}`")

@@ -1,13 +1,14 @@
 """What the tests that have been read say of one cell."""
 
 import bisect
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opgate.gate.verdict import Cases, Severity, State
 from opgate.model import Cell, Result
-from opgate.model.proof import Corruption, Output, Proof, Trial
+from opgate.model.proof import Corruption, Output, Proof, Trial, required_of
 from opgate.results.manifest import Manifest
 
 MAX_TESTS = 10
@@ -41,9 +42,14 @@ class CellTally:
     unregistered: set[str] = field(default_factory=set)
     """The forms of the op for which the device has no kernel."""
     unproven_references: set[Cell] = field(default_factory=set)
+    kernels: set[str] = field(default_factory=set)
+    """Those that the witness named as the siblings of another, each as its overloads with commas between."""
+    entered: set[str] = field(default_factory=set)
+    """The implementations and overloads that were entered by a test whose trials count."""
     proof: Proof = field(default_factory=Proof)
     _noticing: list[SessionTest] = field(default_factory=list)
     _on_cpu: list[SessionTest] = field(default_factory=list)
+    _flaky: list[tuple[SessionTest, Trial]] = field(default_factory=list)
     _misses: dict[tuple[Output, Corruption], Miss] = field(default_factory=dict)
 
     def add(self, state: State, tests: Sequence[str], manifest: Manifest) -> None:
@@ -61,13 +67,17 @@ class CellTally:
 
     def add_trial(self, trial: Trial, aim: Cell | None, tests: Sequence[str], manifest: Manifest) -> None:
         """Note what some passing tests with one aim showed of one output."""
-        self.proof.add(trial)
+        self.proof.add(trial, required_of(trial, manifest.platform.corruptions))
         if trial.noticed:
             _keep_first(self._noticing, tests, manifest)
         for corruption in trial.missed:
             miss = Miss(aim != trial.cell, not trial.noticed, tests[0])
             key = (trial.output, corruption)
             self._misses[key] = min(miss, self._misses.get(key, miss))
+
+    def add_flaky(self, trial: Trial, test: str, manifest: Manifest) -> None:
+        """Note what a flaky test showed of one output. That proves nothing."""
+        self._flaky.append((SessionTest(test, manifest), trial))
 
     def add_on_cpu(self, tests: Sequence[str], manifest: Manifest) -> None:
         """Note that the CPU did the cell's work for tests that were not aimed at it."""
@@ -79,7 +89,7 @@ class CellTally:
 
     def conclude(self) -> None:
         """Note the states that only all results together can give."""
-        if State.REACHED in self.tests and self.proof.is_complete:
+        if State.REACHED in self.tests and self._has_proof:
             for test, manifest in self._noticing:
                 self.add(State.PROVEN, [test], manifest)
         if self._on_cpu and self.state is State.UNTESTED:
@@ -97,7 +107,34 @@ class CellTally:
     @property
     def is_proven(self) -> bool:
         """Return whether the results so far prove the cell."""
-        return self.state is State.PROVEN or (self.state is State.REACHED and self.proof.is_complete)
+        return self.state is State.PROVEN or (self.state is State.REACHED and self._has_proof)
+
+    @property
+    def _has_proof(self) -> bool:
+        return self.proof.is_complete and not self.unentered
+
+    @property
+    def unentered(self) -> list[str]:
+        """Return the overloads or implementations that nothing entered, and that share no kernel with one that ran.
+
+        An overload that ran only within another of the same cell is proven with that one.
+        """
+        entered = self.entered | self.proof.implementations.keys()
+        names = set()
+        for kernel in self.kernels:
+            if entered.isdisjoint(kernel.split(",")):
+                names.update(kernel.split(","))
+        return sorted(names)
+
+    @property
+    def flaky_provers(self) -> list[str]:
+        """Return the first few flaky tests with which the cell would be proven, if there are such tests."""
+        if not self._flaky:
+            return []
+        hoped = CellTally(kernels=self.kernels, entered=self.entered, proof=copy.deepcopy(self.proof))
+        for entry, trial in self._flaky:
+            hoped.add_trial(trial, None, [entry.test], entry.manifest)
+        return [entry.test for entry in hoped._noticing] if hoped._has_proof else []
 
     @property
     def waived(self) -> bool:

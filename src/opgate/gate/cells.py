@@ -57,6 +57,7 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
         devices=platform.devices,
         claims=platform.claims,
         corruptions=platform.corruptions,
+        refused=_refused(pipeline, name, manifests, scope),
     )
     return report, cells
 
@@ -99,6 +100,9 @@ def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally)
         noticed=proof.noticed if is_reached else [],
         open_outputs=[str(output) for output in proof.open_outputs] if is_reached and proof.survives else [],
         tighten=cell_tally.test_to_tighten if is_reached else "",
+        unentered=cell_tally.unentered if is_reached else [],
+        flaky=cell_tally.flaky_provers if is_reached else [],
+        meets_format_2=is_reached and proof.meets_format_2,
         composite=cell_tally.is_composite,
         implementations=_implementations(cell, cell_tally, platform, tally),
         unregistered=sorted(cell_tally.unregistered),
@@ -109,6 +113,32 @@ def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally)
     )
 
 
+def _refused(
+    pipeline: Pipeline, name: str, manifests: Sequence[Manifest], scope: Scope
+) -> dict[str, tuple[DType, ...]]:
+    """Return the dtypes that would count for each op, had its kernel not refused them."""
+    refused = {}
+    for op, dtypes in sorted(getattr(manifests[0].platform, "refused", {}).items()):
+        counted = [dtype for dtype in dtypes if dtype in pipeline.backend(name).dtypes]
+        if not scope.full:
+            counted = [dtype for dtype in counted if any(_selects_whole(each, op, dtype) for each in manifests)]
+        if counted and _is_counted(pipeline, name, op, manifests):
+            refused[op] = tuple(counted)
+    return refused
+
+
+def _selects_whole(manifest: Manifest, op: str, dtype: DType) -> bool:
+    """Return whether a session would run all tests of a cell, if the cell were claimed."""
+    selection = manifest.spec.selection
+    if manifest.spec.dtype not in (None, dtype) or selection.tests or selection.jobs or selection.cells:
+        return False
+    return not selection.ops or matches(op, selection.ops)
+
+
+def _is_counted(pipeline: Pipeline, name: str, op: str, manifests: Sequence[Manifest]) -> bool:
+    return matches(op, pipeline.backend(name).ops) and not any(op in each.platform.excluded for each in manifests)
+
+
 def _passing(cell_tally: CellTally) -> list[str]:
     entries = [*cell_tally.tests.get(State.PROVEN, ()), *cell_tally.tests.get(State.REACHED, ())]
     return sorted({entry.test for entry in entries})[:MAX_TESTS]
@@ -117,12 +147,11 @@ def _passing(cell_tally: CellTally) -> list[str]:
 def _implementations(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally) -> dict[str, State]:
     """Return how far each of the kernels or overloads that share a cell has come."""
     names = platform.implementations.get(f"{cell.op}/{cell.dtype}") or platform.implementations.get(cell.op, ())
+    proven = cell_tally.proof.implementations
     states = {}
     for name in names:
-        if cell_tally.proof.implementations.get(name):
-            states[name] = State.PROVEN
-        elif f"{cell}@{name}" in tally.credits.implementations:
-            states[name] = State.REACHED
+        if f"{cell}@{name}" in tally.credits.implementations:
+            states[name] = State.PROVEN if proven.get(name) else State.REACHED
         else:
             states[name] = State.UNTESTED
     return states
@@ -135,7 +164,7 @@ def _counted_cells(
     config = pipeline.backend(name)
     cells = []
     for op, dtypes in sorted(manifests[0].platform.claims.items()):
-        if matches(op, config.ops) and not any(op in manifest.platform.excluded for manifest in manifests):
+        if _is_counted(pipeline, name, op, manifests):
             cells += [Cell(name, op, dtype) for dtype in dtypes if dtype in config.dtypes]
     if scope.full:
         return cells

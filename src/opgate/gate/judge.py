@@ -61,6 +61,7 @@ def judge(
         old_failures=OldFailures(baseline, scope.manifests) if baseline else None,
         report_names=_short_names(inputs.reports),
     )
+    tally.credits.plan(scope.manifests)
     reports = [_read_report(path, tally, merger) for path in inputs.reports]
     sessions = []
     for folder in consistent.sessions:

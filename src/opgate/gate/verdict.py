@@ -147,10 +147,16 @@ class CellReport(msgspec.Struct, frozen=True):
     open_outputs: list[str] = []
     tighten: str = ""
     """A test that passes with a corruption that survives."""
+    unentered: list[str] = []
+    """For a reached cell, the overloads or implementations whose kernel no test entered."""
+    flaky: list[str] = []
+    """For a reached cell, the first few tests that would prove it, had they not also failed in this run."""
+    meets_format_2: bool = False
+    """The cell is reached, and the rule of format 2 would call it proven."""
     composite: bool = False
     """A test saw the op pass its work on to other kernels."""
     implementations: dict[str, State] = {}
-    """The kernels or overloads that share the cell. Overloads are not proven apart, so they are at most `reached`."""
+    """The kernels or overloads that share the cell. Those of an op with one kernel are at most `reached`."""
     unregistered: list[str] = []
     """The forms of the op for which the device has no kernel."""
     relies_on: list[str] = []
@@ -199,6 +205,8 @@ class BackendReport:
     """All the claims, before the pipeline or a filter narrows them."""
     corruptions: tuple[Corruption, ...] | None = None
     """Those that the witness knows. None in format 1, where zeros made a proof."""
+    refused: dict[str, tuple[DType, ...]] = field(default_factory=dict)
+    """By op, the pipeline's dtypes that are not claimed because the kernel refused a trial call."""
 
 
 class WaiverReport(msgspec.Struct, frozen=True):

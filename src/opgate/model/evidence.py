@@ -6,9 +6,6 @@ from opgate.model.cell import Cell
 from opgate.model.proof import Trial
 from opgate.model.speed import Speed
 
-ZEROS_ONLY = "corruption by zeros only"
-"""The method of a witness that knows no other corruption."""
-
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
@@ -19,10 +16,10 @@ class Evidence:
     proves: tuple[Cell, ...] = ()
     """The kernels for which the test was shown to reject a wrong output. Where a kernel has `trials`, those decide."""
     survived: tuple[Cell, ...] = ()
-    """The kernels of which the test noticed no corruption: its aim, or any under a witness that knows only zeros."""
+    """The kernels of which the test noticed no corruption: its aim, or any in results of format 1."""
     trials: tuple[Trial, ...] = ()
     method: str = ""
-    """`reference`, `replay`, `corruption` or `ZEROS_ONLY`."""
+    """`reference`, `replay` or `corruption`."""
     relies_on: tuple[Cell, ...] = ()
     """The backend's own kernels that gave a replay's reference. Its trials count only if other tests prove these."""
     shared: tuple[Cell, ...] = ()
@@ -35,6 +32,8 @@ class Evidence:
     """The ops that were called on the backend, and whose work the CPU did."""
     implementations: tuple[str, ...] = ()
     """The named kernels and overloads behind `entered`, each as `CELL@NAME`."""
+    siblings: tuple[str, ...] = ()
+    """The other kernels of the cells in `entered`, each as `CELL@NAME`. Commas join the overloads of one kernel."""
     unregistered: str = ""
     """The form of the op for which the device has no kernel, so that a catalog case was skipped."""
     mode: str = ""

@@ -21,6 +21,9 @@ class FindingKind(StrEnum):
     NO_KERNEL = "no_kernel"
     ON_CPU = "on_cpu"
     ZEROS_ONLY = "zeros_only"
+    WEAKER_RULE = "weaker_rule"
+    CANNOT_CORRUPT = "cannot_corrupt"
+    UNENTERED_OVERLOAD = "unentered_overload"
 
     # What is missing, or does not belong
     MISSING_SESSION = "missing_session"
@@ -50,6 +53,7 @@ class FindingKind(StrEnum):
     UNUSED_ENTRY = "unused_entry"
     UNKNOWN_CLAIM = "unknown_claim"
     UNREGISTERED_FORM = "unregistered_form"
+    REFUSED_DTYPE = "refused_dtype"
     EXCLUDED = "excluded"
     EMPTY_SHARD = "empty_shard"
     PASSED_OVER = "passed_over"

@@ -15,9 +15,13 @@ class Corruption(StrEnum):
     ZEROS = "zeros"
     SCALED = "scaled"
     ONE_ELEMENT = "one_element"
+    TOO_HIGH = "too_high"
+    TOO_LOW = "too_low"
+    NAN = "nan"
 
 
 CORRUPTIONS = tuple(Corruption)
+FORMAT_2_CORRUPTIONS = (Corruption.ZEROS, Corruption.SCALED, Corruption.ONE_ELEMENT)
 
 
 class Output(NamedTuple):
@@ -25,7 +29,10 @@ class Output(NamedTuple):
 
     position: int = 0
     implementation: str = ""
-    """Which of the cell's kernels gave it, where a cell has several that are proven apart."""
+    """Which of the cell's kernels gave it, where a cell has several that are proven apart.
+
+    A kernel of torch is named by the overloads that share it, with commas between.
+    """
 
     def __str__(self) -> str:
         return f"{self.position}:{self.implementation}" if self.implementation else str(self.position)
@@ -64,15 +71,26 @@ class Trial(NamedTuple):
         return cls(Cell.parse(found["cell"]), output, marked("+"), marked("-"), marked("?"))
 
 
+def required_of(trial: Trial, known: tuple[Corruption, ...] | None) -> tuple[Corruption, ...]:
+    """Return the corruptions that a proof needed when a stored trial was made. `known` are its witness's."""
+    mentioned = (*trial.noticed, *trial.missed, *trial.inconclusive)  # the catalog needs no witness to corrupt
+    if known == CORRUPTIONS or not set(mentioned).issubset(FORMAT_2_CORRUPTIONS):
+        return CORRUPTIONS
+    return FORMAT_2_CORRUPTIONS
+
+
 class Proof:
     """What the trials of one cell add up to. Their order does not matter."""
 
     def __init__(self) -> None:
         self._noticed: dict[Output, set[Corruption]] = {}
+        self._required: tuple[Corruption, ...] = ()
         self._was_tried = False
 
-    def add(self, trial: Trial) -> None:
-        """Take a trial of a test that passed."""
+    def add(self, trial: Trial, required: tuple[Corruption, ...] = CORRUPTIONS) -> None:
+        """Take a trial of a test that passed. Of trials under several rules, the strictest rule holds for all."""
+        if len(required) > len(self._required):
+            self._required = required
         self._noticed.setdefault(trial.output, set()).update(trial.noticed)
         if trial.noticed or trial.missed or trial.inconclusive:
             self._was_tried = True
@@ -80,7 +98,7 @@ class Proof:
     def unnoticed(self, output: Output) -> list[Corruption]:
         """Return the corruptions of one output that no test has noticed."""
         noticed = self._noticed.get(output, ())
-        return [corruption for corruption in CORRUPTIONS if corruption not in noticed]
+        return [corruption for corruption in self._required or CORRUPTIONS if corruption not in noticed]
 
     @property
     def open_outputs(self) -> list[Output]:
@@ -93,11 +111,20 @@ class Proof:
         return bool(self._noticed) and not self.open_outputs
 
     @property
+    def meets_format_2(self) -> bool:
+        """Return whether the rule of format 2 is met. It had three corruptions, and took all overloads for one."""
+        pooled: dict[Output, set[Corruption]] = {}
+        for output, noticed in self._noticed.items():
+            names_overloads = "." in output.implementation
+            pooled.setdefault(Output(output.position) if names_overloads else output, set()).update(noticed)
+        return bool(pooled) and all(noticed.issuperset(FORMAT_2_CORRUPTIONS) for noticed in pooled.values())
+
+    @property
     def survives(self) -> list[Corruption]:
         """Return the corruptions that go unnoticed in any output. There are none if nothing was tried."""
         if not self._was_tried:
             return []
-        return [each for each in CORRUPTIONS if any(each not in noticed for noticed in self._noticed.values())]
+        return [each for each in self._required if any(each not in noticed for noticed in self._noticed.values())]
 
     @property
     def noticed(self) -> list[Corruption]:
@@ -106,10 +133,12 @@ class Proof:
 
     @property
     def implementations(self) -> dict[str, bool]:
-        """Return whether each named implementation that gave an output is proven."""
-        unproven = {output.implementation for output in self.open_outputs}
-        names = sorted({output.implementation for output in self._noticed if output.implementation})
-        return {name: name not in unproven for name in names}
+        """Return whether each named implementation or overload whose kernel gave an output is proven."""
+        proven: dict[str, bool] = {}
+        for output in self._noticed:
+            for name in filter(None, output.implementation.split(",")):
+                proven[name] = proven.get(name, True) and not self.unnoticed(output)
+        return proven
 
 
 def cells_proven_by(trials: tuple[Trial, ...]) -> tuple[Cell, ...]:

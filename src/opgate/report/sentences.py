@@ -3,11 +3,12 @@
 from collections import Counter
 
 from opgate.gate.verdict import BackendReport, Finding, Judgement, State, Verdict
-from opgate.model import FindingKind
+from opgate.model import DType, FindingKind
 from opgate.report.faults import faults_of, is_failure
 from opgate.report.text import counts, percent, plural
 
 MAX_CLAUSE = 200
+SHOWN_REFUSALS = 3
 
 
 def why(judgement: Judgement) -> str:
@@ -81,7 +82,15 @@ def figures(report: BackendReport) -> str:
             text += f", {count} {state}"
     if report.ordinary or report.edge:
         text += f"; faulty cells: {report.ordinary} on ordinary input, {report.edge} only at an edge"
-    return f"{text}; {report.waived} waived, {report.unsupported} unsupported, {report.excluded} excluded"
+    text += f"; {report.waived} waived, {report.unsupported} unsupported, {report.excluded} excluded"
+    return f"{text}, {_refused(report)}" if report.refused else text
+
+
+def _refused(report: BackendReport) -> str:
+    """Return how many cells the kernels refuse, and the first few. The widest dtypes come first."""
+    cells = [f"{op}/{dtype}" for dtype in DType for op, dtypes in report.refused.items() if dtype in dtypes]
+    names = ", ".join(cells[:SHOWN_REFUSALS]) + (", ..." if len(cells) > SHOWN_REFUSALS else "")
+    return f"{len(cells)} refused ({names})"
 
 
 def _coverage(report: BackendReport) -> str:

@@ -73,8 +73,6 @@ class Journal:
         self.collected: dict[str, dict[str, Cell | None]] = defaultdict(dict)
         self.by_job: dict[str, dict[str, Result]] = defaultdict(dict)
         self.ended: dict[str, float] = {}
-        self.proven: dict[str, set[Cell]] = defaultdict(set)
-        """By suite, the cells that a test proves by itself."""
         self.proofs: dict[str, dict[Cell, Proof]] = defaultdict(lambda: defaultdict(Proof))
         """By suite, what the tests have shown together."""
         self.listener: Callable[[Entry], None] = lambda entry: None
@@ -122,8 +120,8 @@ class Journal:
         elif isinstance(entry, ResultRecorded):
             self.by_job[entry.job][entry.result.test] = entry.result
             suite = entry.job.partition("::")[0]
-            self.proven[suite].update(entry.result.evidence.proves)
-            for trial in entry.result.evidence.trials:
+            evidence = entry.result.evidence
+            for trial in () if evidence.flaky else evidence.trials:
                 self.proofs[suite][trial.cell].add(trial)
         else:
             self.ended[entry.job] = entry.seconds

@@ -47,6 +47,7 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "composite": _cells,
     "on_cpu": _cells,
     "implementations": _words,
+    "siblings": _words,
     "unregistered": str,
     "mode": str,
     "sample": str,

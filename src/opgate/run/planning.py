@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opgate.model import Device, FindingKind, Job, Status, matches, unknown
+from opgate.model import Device, DType, FindingKind, Job, Status, matches, unknown
 from opgate.model.protocol import Listed
 from opgate.model.trace import Demand
 from opgate.pipeline.pipeline import Pipeline, Session
@@ -84,6 +84,18 @@ def plan_rehearsal(cpu: BackendRuntime, spec: SessionSpec) -> Manifest:
     platform = Platform(build=build, claims=dict.fromkeys(ops, ()))
     selected = _selected(pipeline, jobs, spec)
     return Manifest(spec, platform, jobs=selected, fingerprint=fingerprint(cpu, _inputs(cpu, spec, jobs)))
+
+
+def _refused(runtime: BackendRuntime) -> dict[str, tuple[DType, ...]]:
+    """Return the pipeline's dtypes that each op does not claim, where the claims come from trial calls."""
+    if runtime.config.claims or not runtime.described.registered:
+        return {}
+    refused = {}
+    for op, accepted in runtime.claims.items():
+        dtypes = tuple(dtype for dtype in runtime.config.dtypes if dtype not in accepted)
+        if dtypes:
+            refused[op] = dtypes
+    return refused
 
 
 def _list_jobs(runtime: BackendRuntime, spec: SessionSpec, suites: Sequence[str]) -> Listed:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opgate.model import Cell, Evidence, Outcome, Result
-from opgate.model.evidence import ZEROS_ONLY
 from opgate.model.proof import CORRUPTIONS, Corruption, Output, Trial, cells_proven_by
 from opgate.model.protocol import Probe, ProbeOutcome, ProbesFinished, ProbeStarted, ProofPlan
 from opgate.run.process import JobProcess
@@ -18,12 +17,11 @@ class ProofState:
     """What the corrupted runs of one job have shown, over all of the job's processes."""
 
     def __init__(self, recorder: JobRecorder, claimed: frozenset[Cell], corruptions: Sequence[Corruption]) -> None:
-        """`corruptions` are those that the witness knows."""
+        """`corruptions` are those that the witness knows: all, or none."""
         self._lost = 0
         """The number of probes that have cost a process."""
         self._recorder = recorder
         self._claimed = claimed if corruptions else frozenset()
-        self._zeros_only = tuple(corruptions) != CORRUPTIONS
         self._tried: set[Probe] = set()
         self._fragile: set[str] = set()
 
@@ -31,12 +29,10 @@ class ProofState:
         """Return what is still worth trying, if anything is. Marked tests go first, and then the quickest."""
         if not self._claimed or self._lost >= MAX_LOST_PROBES:
             return None
-        passed = []
-        for result in self._recorder.results().values():
-            if result.outcome is Outcome.PASSED and not result.evidence.flaky:
-                passed.append(result)
+        passed = [result for result in self._recorder.results().values() if result.outcome is Outcome.PASSED]
         probes = []
-        for result in sorted(passed, key=lambda result: (result.aim is None, result.seconds)):
+        # A flaky test proves nothing. It is tried last, to tell a proof that a flake cost from one that was weakened.
+        for result in sorted(passed, key=lambda each: (bool(each.evidence.flaky), each.aim is None, each.seconds)):
             probes += [probe for probe in self._probes_of(result) if probe not in self._tried]
         if not probes:
             return None
@@ -61,10 +57,6 @@ class ProofState:
             if cell not in self._claimed:
                 continue
             is_own_aim = cell == result.aim and cell not in result.evidence.proves
-            if self._zeros_only:
-                if is_own_aim or cell not in self._recorder.proven():
-                    yield Probe(result.test, cell, Output(), Corruption.ZEROS)
-                continue
             outputs = [trial.output for trial in result.evidence.trials if trial.cell == cell]
             for output in outputs or [Output()]:
                 for corruption in CORRUPTIONS if is_own_aim else self._recorder.proof(cell).unnoticed(output):
@@ -76,10 +68,7 @@ class ProofState:
         evidence = result.evidence
         for probe, outcome in outcomes:
             self._tried.add(probe)
-            if self._zeros_only:
-                evidence = _with_zeros(evidence, probe.cell, outcome)
-            else:
-                evidence = _with_trial(evidence, probe, outcome, result.aim)
+            evidence = _with_trial(evidence, probe, outcome, result.aim)
         self._recorder.record(replace(result, evidence=evidence))
 
     def _lose(self, probe: Probe, process_was_damaged: bool) -> None:
@@ -89,15 +78,6 @@ class ProofState:
             self._fragile.add(probe.test)
         else:
             self._finish([(probe, ProbeOutcome.INCONCLUSIVE)])
-
-
-def _with_zeros(evidence: Evidence, cell: Cell, outcome: ProbeOutcome) -> Evidence:
-    """Return evidence with the outcome of a witness that knows only zeros."""
-    if outcome is ProbeOutcome.NOTICED:
-        return replace(evidence, proves=(*evidence.proves, cell), method=ZEROS_ONLY)
-    if outcome is ProbeOutcome.MISSED:
-        return replace(evidence, survived=(*evidence.survived, cell))
-    return evidence
 
 
 def _with_trial(evidence: Evidence, probe: Probe, outcome: ProbeOutcome, aim: Cell | None) -> Evidence:
@@ -118,4 +98,5 @@ def _with_trial(evidence: Evidence, probe: Probe, outcome: ProbeOutcome, aim: Ce
     of_aim = [trial for trial in trials if trial.cell == aim]
     is_blind = any(trial.missed for trial in of_aim) and not any(trial.noticed for trial in of_aim)
     survived = (aim,) if aim and is_blind else ()
-    return replace(evidence, trials=trials, proves=cells_proven_by(trials), survived=survived, method="corruption")
+    proves = () if evidence.flaky else cells_proven_by(trials)
+    return replace(evidence, trials=trials, proves=proves, survived=survived, method="corruption")

@@ -41,10 +41,6 @@ class JobRecorder:
         tests = self._job.tests | self._journal.collected[self._job.id]
         return {test.removesuffix(self._job.suffix): aim for test, aim in tests.items()}
 
-    def proven(self) -> set[Cell]:
-        """Return the cells that one test of the job's suite has proven in this session."""
-        return self._journal.proven[self._job.suite]
-
     def proof(self, cell: Cell) -> Proof:
         """Return what the job's suite has shown of a cell in this session."""
         return self._journal.proofs[self._job.suite].get(cell) or Proof()

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from opgate.catalog import Tensor
 from opgate.catalog.compare import Check
-from opgate.catalog.corruption import corrupted
+from opgate.catalog.corruption import corrupted_list
 from opgate.model import Cell
 from opgate.model.proof import CORRUPTIONS, Corruption, Output, Proof, Trial
-from opgate.worker.witness import Sighting, Witness, corruptions_of, evidence_of
+from opgate.worker.witness import Sighting, Witness, can_corrupt, evidence_of
 
 
 class CaseProver:
@@ -16,7 +16,7 @@ class CaseProver:
 
     def __init__(self, witness: Witness) -> None:
         self._witness = witness
-        self._knows_outputs = corruptions_of(witness) == CORRUPTIONS
+        self._can_corrupt = can_corrupt(witness)
         self._proofs: dict[Cell, Proof] = defaultdict(Proof)
 
     def trials(
@@ -28,25 +28,29 @@ class CaseProver:
         run: Callable[[], list[Tensor]],
     ) -> list[Trial]:
         """Return which corruptions of a cell's `calls` a passing check notices. `run` gives the outputs again."""
-        if all(call.outputs is None for call in calls):
-            return self.on_host(cell, check, outputs)
-        return [self.on_device(trial, check, run) for trial in evidence_of(calls, cell.backend).trials]
+        if len({call.kernel for call in calls}) == 1 and all(call.outputs is None for call in calls):
+            return self.on_host(cell, calls[0].kernel, check, outputs)
+        if not self._can_corrupt:
+            return []
+        produced = {trial.output for trial in evidence_of(calls, cell.backend).trials}
+        produced.update(Output(0, call.kernel) for call in calls if call.outputs is None)
+        return [self.on_device(Trial(cell, output), check, run) for output in sorted(produced)]
 
-    def on_host(self, cell: Cell, check: Check, actual: Sequence[Tensor]) -> list[Trial]:
+    def on_host(self, cell: Cell, kernel: str, check: Check, actual: Sequence[Tensor]) -> list[Trial]:
         """Return trials for a kernel whose outputs are simply those that the case got. Nothing runs again."""
-        groups = [list(range(len(actual)))]  # one output, which may be a list
-        if not self._knows_outputs:
+        groups = [list(range(len(actual)))]  # the witness has said that there is one output
+        if not self._can_corrupt:
             groups = [[position] for position in range(len(actual))]
         trials = []
         for number, group in enumerate(groups):
             positions = [position for position in group if actual[position].values.size]
             if positions:
                 noticed = {each: _is_noticed(check, actual, positions, each) for each in CORRUPTIONS}
-                trials.append(_trial(cell, Output(number), noticed))
+                trials.append(_trial(cell, Output(number, kernel), noticed))
         return trials
 
     def on_device(self, produced: Trial, check: Check, run: Callable[[], list[Tensor]]) -> Trial:
-        """Return the trial of one of a kernel's several outputs. Only the witness can tell where that output goes."""
+        """Return the trial of a list, or of one of several outputs. Only the witness can tell where those go."""
         proof = self._proofs[produced.cell]
         noticed: dict[Corruption, bool | None] = {}
         for corruption in proof.unnoticed(produced.output):
@@ -58,7 +62,7 @@ class CaseProver:
             except Exception:  # a later kernel choked on the wrong value, which is no check
                 noticed[corruption] = None
             finally:
-                self._witness.corrupt(None)
+                self._witness.stop_corrupting()
         trial = _trial(produced.cell, produced.output, noticed)
         proof.add(trial)
         return trial
@@ -66,15 +70,10 @@ class CaseProver:
 
 def _is_noticed(check: Check, actual: Sequence[Tensor], positions: list[int], corruption: Corruption) -> bool | None:
     """Return whether the check notices a corruption of the tensors at some positions, or None if none changes."""
-    if corruption is Corruption.ONE_ELEMENT:
-        positions = positions[-1:]
-    wrong = {}
-    for position in positions:
-        tensor = corrupted(actual[position], corruption)
-        if tensor:
-            wrong[position] = tensor
-    if not wrong:
+    tensors = corrupted_list([actual[position] for position in positions], corruption)
+    if tensors is None:
         return None
+    wrong = dict(zip(positions, tensors, strict=True))
     return not check.accepts([wrong.get(position, tensor) for position, tensor in enumerate(actual)])
 
 

@@ -8,7 +8,7 @@ from opgate.model import Cell, protocol
 from opgate.model.proof import Corruption, Output
 from opgate.worker.reporter import Reporter
 from opgate.worker.runner import Runner, UnfitBuildError
-from opgate.worker.witness import Route, Witness, cells_by, corruptions_of
+from opgate.worker.witness import Route, Witness, can_corrupt, cells_by
 
 SIMPLE_OPS = ("relu", "multiply", "add", "tanh", "abs")
 """These are tried first."""
@@ -70,7 +70,7 @@ def _check(runner: Runner, witness: Witness, case: Case, aim: Cell, mode: str) -
         return protocol.WitnessChecked(fault=f"the witness saw nothing while {aim} ran")
     if aim not in cells_by(seen, Route.NATIVE) or not _any_nonzero(right[:1]):
         return protocol.WitnessChecked()
-    if not corruptions_of(witness):
+    if not can_corrupt(witness):
         return protocol.WitnessChecked(passed=True)
 
     outputs = [output for call in seen if call.cell == aim for output in call.outputs or ()]
@@ -80,9 +80,11 @@ def _check(runner: Runner, witness: Witness, case: Case, aim: Cell, mode: str) -
     except Exception as error:
         return protocol.WitnessChecked(fault=f"the witness cannot corrupt {aim}: {type(error).__name__}: {error}")
     finally:
-        witness.corrupt(None)
+        witness.stop_corrupting()
     if not witness.changed() or _any_nonzero(wrong[:1]):
         return protocol.WitnessChecked(fault=f"the witness cannot corrupt {aim}: its output did not become zeros")
+    if not _any_nonzero(runner.run(case, mode, False)[:1]):
+        return protocol.WitnessChecked(fault=f"the witness goes on corrupting {aim} after `stop_corrupting`")
     return protocol.WitnessChecked(passed=True)
 
 

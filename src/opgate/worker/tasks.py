@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from opgate.model import UsageError, protocol
+from opgate.model.proof import CORRUPTIONS
 from opgate.worker.channel import Channel
 from opgate.worker.framework import Framework
 from opgate.worker.reporter import Reporter
 from opgate.worker.runner import UnfitBuildError
-from opgate.worker.witness import Witness, corruptions_of
+from opgate.worker.witness import Witness, can_corrupt
 
 
 def perform(framework: Framework, assignment: protocol.Assignment, reporter: Reporter) -> None:
@@ -115,7 +116,7 @@ def _describe(framework: Framework, request: protocol.Describe) -> protocol.Desc
     framework.define_ops(request.modules)
     return replace(
         described,
-        corruptions=corruptions_of(witness),
+        corruptions=CORRUPTIONS if can_corrupt(witness) else (),
         implementations={key: tuple(names) for key, names in runner.implementations().items()},
         lacking=tuple(runner.lacking()) if runner.declared else (),
         registered=tuple(runner.registered()) if claims is None else (),

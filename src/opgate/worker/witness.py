@@ -32,11 +32,18 @@ class Sighting(NamedTuple):
     name: str = ""
     """The implementation or overload, as `Runner.implementations` names it."""
     outputs: tuple[Output, ...] | None = None
-    """The outputs that the call gave, less empty ones and scratch. None for a kernel that has only `Output()`."""
+    """The outputs that the call gave, less empty ones and scratch. None for a kernel that has only one tensor."""
+    kernel: str = ""
+    """Which of the cell's kernels ran, if it has several. It is the `implementation` of each output."""
+    siblings: tuple[str, ...] = ()
+    """The cell's other kernels. The cell is not proven without them."""
 
 
 class Witness(ABC):
     """Records which kernels a framework really enters, and makes their outputs wrong on request."""
+
+    corruptions: Collection[Corruption] = ()
+    """Those that `corrupt_output` makes. A witness that lacks one is asked for none, and existing tests only reach."""
 
     @abstractmethod
     def take(self) -> set[Cell]:
@@ -46,22 +53,11 @@ class Witness(ABC):
         """Do as `take` does, and say more of each call. opgate calls this, so override it if you know more."""
         return {Sighting(cell) for cell in self.take()}
 
-    def corrupt(self, cell: Cell | None) -> None:  # noqa: B027
-        """From now on, give zeros for all of this kernel's outputs. None stops any corruption.
+    def corrupt_output(self, cell: Cell, output: Output, corruption: Corruption) -> None:  # noqa: B027
+        """From now on, make one output of this kernel wrong in one way, and nothing else."""
 
-        With a witness that cannot, existing tests reach cells and never prove them.
-        """
-
-    def corrupt_output(self, cell: Cell, output: Output, corruption: Corruption) -> None:
-        """From now on, make one output of this kernel wrong in one way, and nothing else.
-
-        A witness that does not override this is only asked for zeros, and its evidence says so.
-        """
-        self.corrupt(cell)
-
-    def stop_corrupting(self) -> None:
+    def stop_corrupting(self) -> None:  # noqa: B027
         """From now on, leave all outputs as the kernels give them."""
-        self.corrupt(None)
 
     def changed(self) -> bool:
         """Return whether an output has really been changed since the last call."""
@@ -75,15 +71,9 @@ class Witness(ABC):
         """From now on, have a crash write the line `opgate: last kernel: NAME` to a file descriptor."""
 
 
-def corruptions_of(witness: Witness | None) -> tuple[Corruption, ...]:
-    """Return the corruptions that a witness knows."""
-    if witness is None:
-        return ()
-    if type(witness).corrupt_output is not Witness.corrupt_output:
-        return CORRUPTIONS
-    if type(witness).corrupt is not Witness.corrupt:
-        return (Corruption.ZEROS,)
-    return ()
+def can_corrupt(witness: Witness | None) -> bool:
+    """Return whether a witness says that it makes every corruption. One that does not might take one for another."""
+    return witness is not None and set(CORRUPTIONS).issubset(witness.corruptions)
 
 
 def cells_by(sightings: Collection[Sighting], *routes: Route) -> set[Cell]:
@@ -97,9 +87,13 @@ def evidence_of(sightings: Collection[Sighting], backend: str) -> Evidence:
     on_cpu = cells_by(own, Route.FALLBACK, Route.UNREGISTERED)
     trials: set[Trial] = set()
     implementations = set()
+    siblings = set()
     for sighting in own:
         if sighting.route is Route.NATIVE:
-            trials.update(Trial(sighting.cell, output) for output in sighting.outputs or ())
+            # A named kernel must be proven, also if it has given only empty outputs.
+            at_least = (Output(0, sighting.kernel),) if sighting.kernel else ()
+            trials.update(Trial(sighting.cell, output) for output in sighting.outputs or at_least)
+            siblings.update(f"{sighting.cell}@{sibling}" for sibling in sighting.siblings)
         if sighting.name and sighting.route in (Route.NATIVE, Route.COMPOSITE):
             implementations.add(f"{sighting.cell}@{sighting.name}")
     return Evidence(
@@ -108,4 +102,5 @@ def evidence_of(sightings: Collection[Sighting], backend: str) -> Evidence:
         composite=tuple(sorted(cells_by(own, Route.COMPOSITE) - cells_by(own, Route.NATIVE) - on_cpu)),
         on_cpu=tuple(sorted(on_cpu)),
         implementations=tuple(sorted(implementations)),
+        siblings=tuple(sorted(siblings)),
     )

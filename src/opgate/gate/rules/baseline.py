@@ -7,7 +7,7 @@ from opgate.gate.old_failures import FORMAT_WITH_SIZES, arches
 from opgate.gate.rules.change import is_excluded, judge_new_claims
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, advisory
 from opgate.model import Cell, FindingKind, matches
-from opgate.model.proof import Corruption
+from opgate.model.proof import CORRUPTIONS, Corruption
 from opgate.results.manifest import Manifest
 
 FAULTY = (State.FAILED, State.FALLBACK)
@@ -79,7 +79,9 @@ def lost_proofs(facts: Facts) -> Iterator[Finding]:
             continue
         shows_nothing = state in (State.REACHED, State.UNTESTED) and (facts.scope.full or _ran_again(facts, before))
         message = f"{cell} was proven by {before.tests[0]}, and is {state}"
-        if state is State.REACHED and _lost_to_a_flake(facts, before):
+        if now and now.unentered:
+            message += f" (nothing enters {', '.join(now.unentered)})"
+        if now and now.flaky:  # `gate.flaky` decides whether that blocks
             yield Finding(FindingKind.LOST_PROOF, False, f"{message}, because its test was flaky", cell=str(cell))
         elif shows_nothing and _lost_to_the_stricter_rule(facts, now):
             message += ", only because the baseline's rule of proof was weaker; make the baseline again"
@@ -100,23 +102,15 @@ def fixed_cells(facts: Facts) -> Iterator[Finding]:
             yield Finding(FindingKind.FIXED, False, message, cell=str(before.cell))
 
 
-def _lost_to_a_flake(facts: Facts, before: CellReport) -> bool:
-    """Return whether a test that proved a cell in the baseline was flaky. `gate.flaky` decides whether that blocks."""
-    for manifest in facts.scope.of_backend(before.backend):
-        flaky = facts.outcomes.flaky.get(manifest.spec.session, set())
-        if manifest.spec.dtype in (None, before.dtype) and not flaky.isdisjoint(before.tests):
-            return True
-    return False
-
-
 def _lost_to_the_stricter_rule(facts: Facts, now: CellReport | None) -> bool:
-    """Return whether a cell would still be proven by the baseline's rule, for which any one corruption was enough."""
+    """Return whether a cell would still be proven by the rule of an older baseline."""
     if now is None or facts.baseline is None:
         return False
     known_then = facts.baseline.backends[now.backend].corruptions
-    if known_then is not None and known_then != (Corruption.ZEROS,):
-        return False
-    return bool(now.noticed) or now.composite
+    if known_then in (None, (Corruption.ZEROS,)):  # any one corruption was enough
+        return bool(now.noticed) or now.composite
+    is_format_2 = known_then != CORRUPTIONS if known_then else facts.baseline.format == 2
+    return is_format_2 and now.meets_format_2
 
 
 def _backends_with_claims_on_both_sides(facts: Facts, baseline: Judgement) -> set[str]:

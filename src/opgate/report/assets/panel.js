@@ -14,6 +14,8 @@ function whyOnlyReached(cell) {
     reasons.push(`No test notices when its output ${cell.open_outputs.join(", ")} is ${ways}.`);
   }
   if (cell.tighten) reasons.push(`The test to tighten is ${cell.tighten}.`);
+  if (cell.unentered.length) reasons.push(`Nothing entered ${cell.unentered.join(", ")}, which the backend registered apart.`);
+  if (cell.flaky.length) reasons.push(`The tests that would prove it also failed in this run: ${cell.flaky.join(", ")}.`);
   if (cell.composite) reasons.push("It only passes its work on to other kernels, which earn the proof.");
   if (cell.relies_on.length) reasons.push(`Its replays are compared with ${cell.relies_on.join(", ")}, which no other test proves.`);
   if (!reasons.length) reasons.push("Tests entered it on their way, and none was run again with its output made wrong.");

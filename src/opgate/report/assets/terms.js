@@ -6,12 +6,19 @@ const STATES = {
   failed: { mark: "✗", name: "failing", meaning: "a test aimed at the cell failed, crashed or hung" },
   fallback: { mark: "↩", name: "fallback", meaning: "another kernel did its work, such as the CPU's" },
   not_run: { mark: "?", name: "not run", meaning: "a planned test has no result" },
-  proven: { mark: "✓", name: "proven", meaning: "tests ran it, and notice a wrong output" },
+  proven: { mark: "✓", name: "proven", meaning: "tests ran it, and notice each wrong output that was tried" },
   reached: { mark: "~", name: "reached", meaning: "tests ran it, and may miss a wrong output" },
   untested: { mark: "·", name: "untested", meaning: "no passing test ran it" },
   unsupported: { mark: "–", name: "unsupported", meaning: "the device lacks the dtype" },
 };
-const CORRUPTIONS = { zeros: "all zeros", scaled: "a few percent off", one_element: "wrong in one element" };
+const CORRUPTIONS = {
+  zeros: "all zeros",
+  scaled: "a few percent off",
+  one_element: "wrong in its last element",
+  too_high: "too high in one element",
+  too_low: "too low in one element",
+  nan: "NaN in one element",
+};
 
 const isFaulty = (cell) => cell.state === "failed" || cell.state === "fallback";
 const blockingCells = new Set(

@@ -97,7 +97,7 @@ bool Corrupt(phi::DenseTensor* tensor, opgate::Corruption corruption) {
   for (size_t n = 0; n < addresses.size(); ++n) std::memcpy(&memory[addresses[n]], &values[n * item], item);
 
   // Where a view shows one value many times, one element can be wrong alone only once each has its own place.
-  const bool must_spread = overlaps && corruption == opgate::Corruption::kOneElement;
+  const bool must_spread = overlaps && !opgate::ChangesAll(corruption);
   const auto wrong = Upload(must_spread ? values : memory, place);
   if (!wrong) return false;
   tensor->holder_ = wrong;

@@ -42,16 +42,15 @@ Positions Only(size_t position) { return position < kMaxOutputs ? Positions(1) <
 bool HasValues(const phi::DenseTensor& tensor) { return tensor.initialized() && tensor.numel() > 0; }
 
 void AfterCall(size_t n, const phi::DeviceContext& device, const Outputs& outputs) {
-  Positions remaining = kernels[n].corrupted;
-  if (remaining) device.Wait();
-  for (auto output = outputs.rbegin(); output != outputs.rend(); ++output) {
-    if (output->dense && !HasValues(*output->dense)) continue;
-    const Positions position = Only(output->position);
-    given[n] |= position;
-    if (!output->dense || !(remaining & position)) continue;
-    if (Corrupt(output->dense, corruption)) changed = true;
-    if (corruption == opgate::Corruption::kOneElement) remaining &= ~position;  // of a list, only the last tensor
+  std::vector<phi::DenseTensor*> targets;  // several for a list
+  for (const auto& output : outputs) {
+    if (output.dense && !HasValues(*output.dense)) continue;
+    given[n] |= Only(output.position);
+    if (output.dense && (kernels[n].corrupted & Only(output.position))) targets.push_back(output.dense);
   }
+  if (!targets.empty()) device.Wait();
+  const auto corrupt = [&](size_t target) { return Corrupt(targets[target], corruption); };
+  if (opgate::ChangeSome(targets.size(), corruption, corrupt)) changed = true;
   opgate_flags[n] = 1;  // another thread may have cleared the flag while the kernel ran
 }
 
@@ -119,6 +118,13 @@ API const char* opgate_name(int n) { return kernels[n].name.c_str(); }
 // How many outputs kernel N has. A list is one.
 API int opgate_output_count(int n) { return kernels[n].output_count; }
 
+// Whether an output of kernel N is a list.
+API bool opgate_gives_list(int n) {
+  if (!kernels[n].eager_slots) return false;
+  const auto& outputs = kernels[n].eager_slots->outputs;
+  return std::any_of(outputs.begin(), outputs.end(), [](const auto& output) { return output.kind == Argument::kList; });
+}
+
 // One byte for each kernel, set on entry. The caller reads and clears them.
 API unsigned char* opgate_entered() { return opgate_flags; }
 
@@ -134,7 +140,7 @@ API Positions opgate_given(int n) {
   return kernels[n].eager_slots ? positions : ~Positions(0);
 }
 
-// From now on, corrupts these outputs of kernel N. All kernels are corrupted in the way that was given last.
+// From now on, corrupts the output of kernel N whose bit is set. All kernels are corrupted in the way that was given last.
 API void opgate_corrupt(int n, Positions positions, int way) {
   corruption = static_cast<opgate::Corruption>(way);
   kernels[n].corrupted = positions;

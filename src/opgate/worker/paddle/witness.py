@@ -18,7 +18,6 @@ from opgate.worker.runner import NoWitnessError
 from opgate.worker.witness import Sighting, Witness
 
 SOURCE = Path(__file__).with_name("witness.cc")
-ALL_POSITIONS = 2**64 - 1
 
 
 def owner_of(key: str) -> str:
@@ -37,6 +36,8 @@ class _Kernel(NamedTuple):
 
 class PaddleWitness(Witness):
     """Wraps every kernel in Paddle's registry, to record which are entered and to corrupt outputs on request."""
+
+    corruptions = CORRUPTIONS
 
     def __init__(self, cache: Path, cell: Callable[[str, str], Cell | None]) -> None:
         self._library = _load(cache)
@@ -70,17 +71,16 @@ class PaddleWitness(Witness):
         self._entered[numbers] = 0
         return {self._sighting(self._kernels[number]) for number in numbers.tolist() if number in self._kernels}
 
-    def corrupt(self, cell: Cell | None) -> None:
-        self._stop_corrupting()
-        if cell:
-            for kernel in self._by_cell.get(cell, ()):
-                self._start_corrupting(kernel, ALL_POSITIONS, Corruption.ZEROS)
-
     def corrupt_output(self, cell: Cell, output: Output, corruption: Corruption) -> None:
-        self._stop_corrupting()
+        self.stop_corrupting()
         for kernel in self._by_cell.get(cell, ()):
             if output in self._outputs(kernel):
-                self._start_corrupting(kernel, 1 << output.position, corruption)
+                self._library.opgate_corrupt(kernel.number, 1 << output.position, CORRUPTIONS.index(corruption))
+                self._corrupted.append(kernel)
+
+    def stop_corrupting(self) -> None:
+        while self._corrupted:
+            self._library.opgate_corrupt(self._corrupted.pop().number, 0, 0)
 
     def changed(self) -> bool:
         return bool(self._library.opgate_changed())
@@ -96,7 +96,9 @@ class PaddleWitness(Witness):
         cell = kernels[0].cell
         if any(kernel.owner != kernels[0].owner for kernel in kernels):
             self._shared.add(cell)
-        if cell in self._shared or any(kernel.output_count > 1 for kernel in kernels):
+        # A caller may drop some tensors of a list, as it may drop one of several outputs.
+        has_parts = any(each.output_count > 1 or self._library.opgate_gives_list(each.number) for each in kernels)
+        if cell in self._shared or has_parts:
             self._followed.add(cell)
             for kernel in kernels:
                 self._library.opgate_follow(kernel.number)
@@ -106,7 +108,9 @@ class PaddleWitness(Witness):
             return Sighting(kernel.cell)
         given = self._library.opgate_given(kernel.number)
         outputs = tuple(output for output in self._outputs(kernel) if given & 1 << output.position)
-        return Sighting(kernel.cell, name=self._implementation(kernel), outputs=outputs)
+        siblings = sorted({other.owner for other in self._by_cell[kernel.cell]} - {kernel.owner})
+        name = self._implementation(kernel)
+        return Sighting(kernel.cell, name=name, outputs=outputs, kernel=name, siblings=tuple(siblings))
 
     def _outputs(self, kernel: _Kernel) -> list[Output]:
         """Return the outputs that a kernel may give, less the scratch."""
@@ -115,14 +119,6 @@ class PaddleWitness(Witness):
 
     def _implementation(self, kernel: _Kernel) -> str:
         return kernel.owner if kernel.cell in self._shared else ""
-
-    def _start_corrupting(self, kernel: _Kernel, positions: int, corruption: Corruption) -> None:
-        self._library.opgate_corrupt(kernel.number, positions, CORRUPTIONS.index(corruption))
-        self._corrupted.append(kernel)
-
-    def _stop_corrupting(self) -> None:
-        while self._corrupted:
-            self._library.opgate_corrupt(self._corrupted.pop().number, 0, 0)
 
 
 def _load(cache: Path) -> ctypes.CDLL:
@@ -135,5 +131,6 @@ def _load(cache: Path) -> ctypes.CDLL:
     library.opgate_entered.restype = ctypes.POINTER(ctypes.c_ubyte)
     library.opgate_given.restype = ctypes.c_uint64
     library.opgate_corrupt.argtypes = [ctypes.c_int, ctypes.c_uint64, ctypes.c_int]
+    library.opgate_gives_list.restype = ctypes.c_bool
     library.opgate_changed.restype = ctypes.c_bool
     return library

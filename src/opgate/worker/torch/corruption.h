@@ -73,16 +73,14 @@ bool Corrupt(const at::Tensor& tensor, bool in_place, const Call& call, opgate::
   }
 }
 
-// A list is one output. Its last element is that of its last tensor that has any.
+// A list is one output.
 bool Corrupt(const c10::IValue& output, bool in_place, const Call& call, opgate::Corruption corruption) {
   std::vector<at::Tensor> tensors;
   ForEachTensor(output, [&](const at::Tensor& tensor) {
-    if (corruption == opgate::Corruption::kOneElement && tensor.numel()) tensors.clear();
     if (tensor.numel()) tensors.push_back(tensor);
   });
-  bool changed = false;
-  for (const auto& tensor : tensors) changed |= Corrupt(tensor, in_place, call, corruption);
-  return changed;
+  const auto corrupt = [&](size_t n) { return Corrupt(tensors[n], in_place, call, corruption); };
+  return opgate::ChangeSome(tensors.size(), corruption, corrupt);
 }
 
 }  // namespace

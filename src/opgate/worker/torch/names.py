@@ -20,6 +20,12 @@ def label_of(overload: str) -> str:
     return name if "." in name else f"{name}.default"
 
 
+def qualified(name: str) -> str:
+    """Return the dispatcher's name for an op, or for the label of an overload."""
+    name = name.removesuffix(".default")
+    return name if "::" in name else f"aten::{name}"
+
+
 def find(overload: str) -> Any:
     """Return the object in `torch.ops` for a name such as `aten::add.Tensor` or `aten::relu`."""
     namespace, _, name = overload.partition("::")

@@ -32,7 +32,7 @@ struct Overload {
   std::vector<bool> is_out;     // for each argument
   std::vector<bool> in_place;   // for each return: whether it is an argument that was written to
   std::vector<size_t> written;  // the arguments that are written to and not returned; they follow the returns
-  int tensor_outputs;
+  int tensor_outputs;           // a list counts as two
   std::optional<size_t> layout;  // the argument that may ask for a sparse result
 };
 
@@ -79,7 +79,11 @@ Role RoleOf(const c10::FunctionSchema& schema) {
 
 bool IsWritten(const c10::Argument& argument) { return argument.alias_info() && argument.alias_info()->isWrite(); }
 
-bool HoldsTensors(const c10::Argument& argument) { return argument.type()->str().find("Tensor") != std::string::npos; }
+int TensorsIn(const c10::Argument& argument) {
+  const auto type = argument.type()->str();
+  if (type.find("Tensor") == std::string::npos) return 0;
+  return type.find('[') == std::string::npos ? 1 : 2;
+}
 
 Overload Describe(const c10::OperatorHandle& handle) {
   const auto& schema = handle.schema();
@@ -93,7 +97,7 @@ Overload Describe(const c10::OperatorHandle& handle) {
   for (const auto& result : schema.returns()) {
     // _copy_from returns its destination, and its schema does not say so.
     overload.in_place.push_back(IsWritten(result) || schema.name().starts_with("aten::_copy_from"));
-    overload.tensor_outputs += HoldsTensors(result);
+    overload.tensor_outputs += TensorsIn(result);
   }
   for (const auto& argument : schema.arguments()) {
     const auto returns_it = [&](const c10::Argument& result) {
@@ -101,7 +105,7 @@ Overload Describe(const c10::OperatorHandle& handle) {
     };
     if (IsWritten(argument) && std::ranges::none_of(schema.returns(), returns_it)) {
       overload.written.push_back(overload.is_out.size());
-      ++overload.tensor_outputs;
+      overload.tensor_outputs += TensorsIn(argument);
     }
     if (argument.name() == "layout") overload.layout = overload.is_out.size();
     overload.is_out.push_back(IsWritten(argument) && (argument.is_out() || argument.name() == "out"));

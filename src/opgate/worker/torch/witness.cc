@@ -16,11 +16,10 @@
 
 namespace {
 
-constexpr int kAllOutputs = -1;
-
 struct Target {
   std::string dtype;
-  int position;
+  std::string overloads;  // their names, each between commas; empty for all
+  size_t position;
   opgate::Corruption corruption;
 } target;
 std::atomic<int> target_op = -1;
@@ -70,12 +69,11 @@ void CorruptIfAsked(const Call& call, c10::ScalarType dtype, c10::ArrayRef<const
   std::unique_lock lock(mutex);
   const Target wanted = target;
   lock.unlock();
-  if (NameOf(dtype) != wanted.dtype) return;
-  for (size_t n = 0; n < outputs.size(); ++n) {
-    if (wanted.position != kAllOutputs && wanted.position != n) continue;
-    const bool in_place = n >= call.overload->in_place.size() || call.overload->in_place[n];
-    if (Corrupt(*outputs[n], in_place && call.overload->role != Role::kView, call, wanted.corruption)) changed = true;
-  }
+  const size_t n = wanted.position;
+  if (NameOf(dtype) != wanted.dtype || n >= outputs.size()) return;
+  if (!wanted.overloads.empty() && wanted.overloads.find(',' + call.overload->name + ',') == std::string::npos) return;
+  const bool in_place = n >= call.overload->in_place.size() || call.overload->in_place[n];
+  if (Corrupt(*outputs[n], in_place && call.overload->role != Role::kView, call, wanted.corruption)) changed = true;
 }
 
 void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
@@ -151,10 +149,20 @@ API const char* opgate_look() {
   return (text = lines.str()).c_str();
 }
 
-// From now on, corrupts one output of an op such as `aten::add`, or all with kAllOutputs. A null op stops that.
-API void opgate_corrupt(const char* op, const char* dtype, int position, opgate::Corruption corruption) {
+// Where the backend's own kernel for an overload was registered, or null if it has none.
+API const char* opgate_registered_at(const char* name, const char* overload_name) {
+  const auto handle = c10::Dispatcher::singleton().findSchema({name, overload_name});
+  const Overload* overload = handle ? OverloadOf(handle->schema()) : nullptr;
+  if (!overload || RegistrationOf(*overload) != Registration::kOwn) return nullptr;
+  const auto* kernel = handle->operatorDef_->op.getKernelForDispatchKey(backend.key);
+  return kernel ? kernel->debug.c_str() : "";
+}
+
+// From now on, corrupts one output of some overloads of an op such as `aten::add`. A null op stops that.
+API void opgate_corrupt(const char* op, const char* dtype, const char* overloads, int position,
+                        opgate::Corruption corruption) {
   std::lock_guard lock(mutex);
-  if (op) target = {dtype, position, corruption};
+  if (op) target = {dtype, overloads, size_t(position), corruption};
   target_op = op ? OpNumber(op) : -1;
 }
 

@@ -12,17 +12,19 @@ from opgate.model import Cell, DType, UsageError
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
 from opgate.worker.native import compile_for_torch
 from opgate.worker.runner import NoWitnessError
-from opgate.worker.torch.names import Spelling, label_of, op_of
+from opgate.worker.torch.kernels import kernels_of
+from opgate.worker.torch.names import Spelling, label_of, op_of, qualified
 from opgate.worker.witness import Route, Sighting, Witness, cells_by
 
 SOURCE = Path(__file__).with_name("witness.cc")
-ALL_OUTPUTS = -1
 ROUTES = list(Route)
 """By their numbers in calls.h. A higher number there is a kernel that is not the backend's."""
 
 
 class TorchWitness(Witness):
     """Sees every op that the dispatcher reaches, and who did its work."""
+
+    corruptions = CORRUPTIONS
 
     def __init__(
         self,
@@ -39,13 +41,14 @@ class TorchWitness(Witness):
         self._backend = backend
         self._spelling = spelling
         self._scratch = scratch
-        self._sightings_by_line: dict[bytes, list[Sighting]] = {}
+        self._sightings_by_line: dict[tuple[str, tuple[str, ...]], list[Sighting]] = {}
         try:
             self._library = ctypes.CDLL(str(compile_for_torch(SOURCE, cache, ["-O1", "-fno-access-control"])))
         except OSError as error:
             raise NoWitnessError(f"the witness does not load ({error}); delete {cache} and run again") from error
         self._library.opgate_install.restype = ctypes.c_bool
         self._library.opgate_look.restype = ctypes.c_char_p
+        self._library.opgate_registered_at.restype = ctypes.c_char_p
         self._library.opgate_last_kernel.restype = ctypes.c_char_p
         self._library.opgate_changed.restype = ctypes.c_bool
         if not self._library.opgate_install(device.encode(), "\n".join(own_sources).encode(), work_counter):
@@ -56,17 +59,25 @@ class TorchWitness(Witness):
 
     def look(self) -> set[Sighting]:
         sightings = set()
-        for line in self._library.opgate_look().splitlines():
-            if line not in self._sightings_by_line:
-                self._sightings_by_line[line] = self._read(line.decode())
-            sightings.update(self._sightings_by_line[line])
+        for line in self._library.opgate_look().decode().splitlines():
+            kernels = kernels_of(op_of(line.partition(" ")[0]), self._registered_at)
+            if (line, kernels) not in self._sightings_by_line:
+                self._sightings_by_line[line, kernels] = self._read(line, kernels)
+            sightings.update(self._sightings_by_line[line, kernels])
         return sightings
 
-    def corrupt(self, cell: Cell | None) -> None:
-        self._corrupt(cell, ALL_OUTPUTS, Corruption.ZEROS)
-
     def corrupt_output(self, cell: Cell, output: Output, corruption: Corruption) -> None:
-        self._corrupt(cell, output.position, corruption)
+        op = self._spelling.meant_by(cell.op) if cell.backend == self._backend else None
+        if op is None:
+            self.stop_corrupting()
+            return
+        labels = output.implementation.split(",")
+        overloads = f",{','.join(map(qualified, labels))}," if output.implementation else ""
+        texts = [text.encode() for text in (qualified(op), cell.dtype.long_name, overloads)]
+        self._library.opgate_corrupt(*texts, output.position, CORRUPTIONS.index(corruption))
+
+    def stop_corrupting(self) -> None:
+        self._library.opgate_corrupt(None, None, None, 0, 0)
 
     def changed(self) -> bool:
         return bool(self._library.opgate_changed())
@@ -77,17 +88,13 @@ class TorchWitness(Witness):
     def name_crashes(self, log: int) -> None:
         self._library.opgate_name_crashes(log)
 
-    def _corrupt(self, cell: Cell | None, position: int, corruption: Corruption) -> None:
-        op = self._spelling.meant_by(cell.op) if cell and cell.backend == self._backend else None
-        if cell is None or op is None:
-            self._library.opgate_corrupt(None, None, 0, 0)
-            return
-        qualified = op if "::" in op else f"aten::{op}"
-        dtype = cell.dtype.long_name
-        self._library.opgate_corrupt(qualified.encode(), dtype.encode(), position, CORRUPTIONS.index(corruption))
+    def _registered_at(self, overload: str) -> str | None:
+        name, _, suffix = overload.partition(".")
+        place = self._library.opgate_registered_at(name.encode(), suffix.encode())
+        return None if place is None else bytes(place).decode(errors="replace")
 
-    def _read(self, line: str) -> list[Sighting]:
-        """Return what one line of `opgate_look` says."""
+    def _read(self, line: str, kernels: tuple[str, ...]) -> list[Sighting]:
+        """Return what one line of `opgate_look` says. `kernels` are those of its op."""
         overload, device, dtype_name, route_number, given, possible = line.split()
         dtype = _dtype_of(dtype_name)
         if dtype is None:
@@ -97,11 +104,16 @@ class TorchWitness(Witness):
         if int(route_number) >= len(ROUTES):
             return [Sighting(cell._replace(backend=self._foreign(device)))]
         route = ROUTES[int(route_number)]
+        label = label_of(overload)
+        own_kernel = next((kernel for kernel in kernels if label in kernel.split(",")), label)
+        siblings = tuple(kernel for kernel in kernels if kernel != own_kernel)
+        kernel = own_kernel if len(kernels) > 1 else ""
         outputs = None
         if int(possible) > 1 or int(given) > 1:
             positions = [position for position in range(int(given).bit_length()) if int(given) >> position & 1]
-            outputs = tuple(Output(position) for position in positions if position not in self._scratch.get(op, ()))
-        sightings = [Sighting(cell, route, label_of(overload), outputs)]
+            scratch = self._scratch.get(op, ())
+            outputs = tuple(Output(position, kernel) for position in positions if position not in scratch)
+        sightings = [Sighting(cell, route, label, outputs, kernel, siblings)]
         if route in (Route.FALLBACK, Route.UNREGISTERED):
             sightings.append(Sighting(cell._replace(backend=self._foreign("cpu"))))
         return sightings

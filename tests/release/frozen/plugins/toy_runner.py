@@ -25,26 +25,6 @@ class WatchingWitness(Witness):
         return entered
 
 
-class CorruptingWitness(WatchingWitness):
-    target = None
-    has_changed = False
-
-    def dispatch(self, op, x):
-        output = super().dispatch(op, x)
-        if Cell(self.backend, op, DType.FP32) != self.target:
-            return output
-        self.has_changed = True
-        return np.zeros_like(output)
-
-    def corrupt(self, cell):
-        self.target = cell
-
-    def changed(self):
-        has_changed = self.has_changed
-        self.has_changed = False
-        return has_changed
-
-
 class WatchingRunner(Runner):
     """Has only the abstract methods."""
 
@@ -69,25 +49,3 @@ class WatchingRunner(Runner):
         if case.op.name == "exp":  # wrong on purpose
             output = output + 1
         return [Tensor.from_framework(np.asarray(output))]
-
-
-class CorruptingRunner(WatchingRunner):
-    """Has the optional methods too."""
-
-    def __init__(self, backend, options):
-        super().__init__(backend, options)
-
-    def device_count(self):
-        return None
-
-    def attach(self, cards):
-        super().attach(cards)
-
-    def witness(self, cache):
-        return CorruptingWitness(self.backend)
-
-    def fusion(self, op, dtype):
-        return None
-
-    def script(self, case, mode, gradient):
-        return None

@@ -1,4 +1,4 @@
-// The three ways to make an output wrong, on plain memory. opgate/catalog/corruption.py does the same in NumPy,
+// The ways to make an output wrong, on plain memory. opgate/catalog/corruption.py does the same in NumPy,
 // and a test holds the two together.
 #pragma once
 #include <algorithm>
@@ -11,13 +11,27 @@
 namespace opgate {
 
 // In the order of opgate.model.proof.Corruption.
-enum class Corruption { kZeros, kScaled, kOneElement };
+enum class Corruption { kZeros, kScaled, kOneElement, kTooHigh, kTooLow, kNan };
 
 // A complex number is two floats.
 enum class Element {
   kBool, kInt8, kInt16, kInt32, kInt64, kUInt8, kUInt16, kUInt32, kUInt64,
   kFloat8E4M3, kFloat8E5M2, kFloat16, kBFloat16, kFloat32, kFloat64,
 };
+
+inline bool ChangesAll(Corruption corruption) {
+  return corruption == Corruption::kZeros || corruption == Corruption::kScaled;
+}
+
+// Corrupts some of `count` elements, or of the tensors of a list, and returns whether one has changed. A corruption
+// of a single element begins with the place that it prefers, and goes round until `change(position)` returns true.
+template <class Change>
+bool ChangeSome(size_t count, Corruption corruption, const Change& change) {
+  const size_t first = corruption == Corruption::kTooHigh ? 0 : corruption == Corruption::kTooLow ? count / 2 : count - 1;
+  bool changed = false;
+  for (size_t n = 0; n < count && (ChangesAll(corruption) || !changed); ++n) changed |= change((first + n) % count);
+  return changed;
+}
 
 namespace detail {
 
@@ -38,8 +52,9 @@ struct Narrow {
     return bits & kSign ? -magnitude : magnitude;
   }
 
-  // For a value within the type's range. Ties go to even.
-  explicit Narrow(double value) {
+  // For NaN, or a value within the type's range. Ties go to even.
+  explicit Narrow(double value) : bits(kSign - 1) {
+    if (std::isnan(value)) return;
     const int exponent = value == 0 ? 1 : std::max(std::ilogb(value) + kBias, 1);
     const auto significand = unsigned(std::nearbyint(std::ldexp(std::abs(value), kBias + kMantissa - exponent)));
     bits = Bits((value < 0 ? kSign : 0) | (((exponent - 1) << kMantissa) + significand));
@@ -57,52 +72,54 @@ double Largest() {
   }
 }
 
+inline double WrongFloat(double value, Corruption corruption, double scale, double step, double largest) {
+  switch (corruption) {
+    case Corruption::kZeros: return 0;
+    case Corruption::kScaled: return value * scale;
+    case Corruption::kTooHigh: return value < largest ? std::min(std::max(value, -largest) + step, largest) : value;
+    case Corruption::kTooLow: return value > -largest ? std::max(std::min(value, largest) - step, -largest) : value;
+    case Corruption::kNan: return NAN;
+    case Corruption::kOneElement: break;
+  }
+  if (!std::isfinite(value)) return 0;
+  const bool has_room = std::abs(value) + step <= largest;
+  return (value > 0) == has_room ? value + step : value - step;
+}
+
 template <class T>
 bool Floats(T* values, size_t count, Corruption corruption, double scale) {
-  bool changed = false;
-  const auto set = [&](size_t n, double value) {
-    if (double(values[n]) == double(T(value))) return;
-    values[n] = T(value);
-    changed = true;
-  };
-  double largest = 0;
+  double step = 0;
   for (size_t n = 0; n < count; ++n) {
-    const double value = double(values[n]);
-    if (corruption == Corruption::kZeros) set(n, 0);
-    if (!std::isfinite(value)) continue;
-    if (corruption == Corruption::kScaled) set(n, value * scale);
-    largest = std::max(largest, std::abs(value));
+    if (std::isfinite(double(values[n]))) step = std::max(step, std::abs(double(values[n])));
   }
-  if (corruption == Corruption::kOneElement) {
-    const double last = double(values[count - 1]);
-    const double step = (largest ? largest : 1) * (last > 0 ? 1 : -1);
-    const bool has_room = std::abs(last + step) <= Largest<T>();
-    set(count - 1, !std::isfinite(last) ? 0 : has_room ? last + step : last - step);
-  }
-  return changed;
+  const double largest = Largest<T>();
+  return ChangeSome(count, corruption, [&](size_t n) {
+    const double right = double(values[n]);
+    const double wrong = WrongFloat(right, corruption, scale, step ? step : 1, largest);
+    if (wrong == right || (std::isnan(wrong) && std::isnan(right)) || double(T(wrong)) == right) return false;
+    values[n] = T(wrong);
+    return true;
+  });
 }
 
 template <class T>
-bool Integers(T* values, size_t count, Corruption corruption) {
-  bool changed = false;
-  for (size_t n = corruption == Corruption::kOneElement ? count - 1 : 0; n < count; ++n) {
-    const bool has_room = values[n] != std::numeric_limits<T>::max() && values[n] != std::numeric_limits<T>::min();
-    const bool is_outwards = corruption == Corruption::kOneElement && has_room;
-    const T wrong = corruption == Corruption::kZeros ? 0 : (values[n] > 0) == is_outwards ? values[n] + 1 : values[n] - 1;
-    changed |= wrong != values[n];
-    values[n] = wrong;
+T WrongInteger(T value, Corruption corruption, T least, T most) {
+  switch (corruption) {
+    case Corruption::kZeros: return 0;
+    case Corruption::kScaled: return most == 1 ? 1 : value > 0 ? value - 1 : value + 1;  // bools become true
+    case Corruption::kTooHigh: return value < most ? value + 1 : value;
+    case Corruption::kTooLow: return value != least && value != 0 ? value - 1 : value;
+    default: return (value > 0) == (least < value && value < most) ? value + 1 : value - 1;
   }
-  return changed;
 }
 
-inline bool Bools(uint8_t* values, size_t count, Corruption corruption) {
-  bool changed = false;
-  for (size_t n = corruption == Corruption::kOneElement ? count - 1 : 0; n < count; ++n) {
-    const bool wrong = corruption == Corruption::kOneElement ? !values[n] : corruption == Corruption::kScaled;
-    changed |= wrong != bool(values[n]);
-    values[n] = wrong;
-  }
-  return changed;
+template <class T>
+bool Integers(T* values, size_t count, Corruption corruption, T most = std::numeric_limits<T>::max()) {
+  return ChangeSome(count, corruption, [&](size_t n) {
+    const T right = std::min(values[n], most);  // any byte but 0 is true
+    values[n] = WrongInteger(right, corruption, std::numeric_limits<T>::min(), most);
+    return values[n] != right;
+  });
 }
 
 }  // namespace detail
@@ -112,7 +129,7 @@ inline bool Corrupt(void* data, size_t count, Element element, Corruption corrup
   using namespace detail;
   if (!count) return false;
   switch (element) {
-    case Element::kBool: return Bools(static_cast<uint8_t*>(data), count, corruption);
+    case Element::kBool: return Integers<uint8_t>(static_cast<uint8_t*>(data), count, corruption, 1);
     case Element::kInt8: return Integers(static_cast<int8_t*>(data), count, corruption);
     case Element::kInt16: return Integers(static_cast<int16_t*>(data), count, corruption);
     case Element::kInt32: return Integers(static_cast<int32_t*>(data), count, corruption);
