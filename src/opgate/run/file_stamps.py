@@ -3,10 +3,12 @@
 import contextlib
 import hashlib
 import os
+import re
 import stat
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from opgate.results import files
@@ -16,9 +18,16 @@ MAX_FILES = 500_000
 MAX_DATA_FILES = 1000
 """Where a folder has more, they all count as code."""
 
+BUILD_FOLDER = ".opgate-build-"
+ENVIRONMENT_STAMP = "opgate-stamp"
+
 CODE_SUFFIXES = {".py", ".pth", ".so", ".sh", ".ini", ".toml", ".cfg", ".cmake", ".c", ".cc", ".cpp", ".cu", ".h"}
-_OUTPUT_SUFFIXES = {".pyc", ".log"}
-_OWN_FOLDERS = {files.LOCK, "pyvenv.cfg", "opgate-stamp"}
+_BY_PRODUCT = re.compile(
+    r"/(__pycache__|\.(git|hg|svn|nox|tox|idea|vscode|hypothesis|opgate(-build-\w+)?|(pytest|mypy|ruff)_cache)"
+    r"|\.coverage(\.[^/]+)?|Testing/Temporary|nohup\.out|[^/]*\.(egg-info|pyc|log|swp|gcda))$"
+)
+"""What tools leave beside the files that decide a result."""
+_OWN_FOLDERS = {files.LOCK, "pyvenv.cfg", ENVIRONMENT_STAMP}
 """A folder with one of these holds results or an environment."""
 
 
@@ -35,26 +44,48 @@ def stamps_of(root: Path, ignored: frozenset[str]) -> Stamps:
     code = []
     data = {}
     is_installed = root.name in ("site-packages", "dist-packages")
-    for count, (path, status) in enumerate(_walk(os.path.realpath(root), ignored)):
+    for count, (path, status) in enumerate(walk(root, ignored)):
         if count > MAX_FILES:
             return Stamps(uuid.uuid4().hex, {})
         # The time of the last change, which no program can set back as it can that of the last write.
         stamp = (status.st_size, status.st_ctime_ns)
-        suffix = path[path.rfind(".") :]
-        if suffix in _OUTPUT_SUFFIXES:
-            continue
-        if is_installed or suffix in CODE_SUFFIXES or status.st_mode & stat.S_IXUSR:
+        if is_installed or is_code(path, status) or not path.isprintable():
             code.append((path, stamp))
-        elif status.st_size and path.isprintable():  # an empty file is a flag or a lock
+        else:
             data[path] = stamp
     if len(data) > MAX_DATA_FILES:
         code += data.items()
         data = {}
-    return Stamps(hashlib.sha256(ascii(sorted(code)).encode()).hexdigest(), data)
+    return Stamps(digest(sorted(code)), data)
 
 
-def _walk(root: str, ignored: frozenset[str]) -> Iterator[tuple[str, os.stat_result]]:
-    """Yield each plain file. Links are followed, and hidden files, caches and results are left out."""
+def is_code(path: str, status: os.stat_result) -> bool:
+    """Return whether a file is a program or a part of one, which no test writes as its output."""
+    return path[path.rfind(".") :] in CODE_SUFFIXES or bool(status.st_mode & stat.S_IXUSR)
+
+
+def digest(value: object) -> str:
+    """Return the SHA-256 of a plain value."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
+
+
+def content_digest(path: str | Path) -> str:
+    """Return the SHA-256 of a file, or nothing if it cannot be read. A file is read again only once it has changed."""
+    try:
+        status = Path(path).stat()
+        return _checksum(Path(path), status.st_size, status.st_ctime_ns)
+    except OSError:
+        return ""
+
+
+@lru_cache(maxsize=100_000)
+def _checksum(path: Path, size: int, changed: int) -> str:
+    return files.checksum(path)
+
+
+def walk(top: Path, ignored: frozenset[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield each plain file under the real path of `top`. Links are followed. Caches, logs and results are left out."""
+    root = os.path.realpath(top)
     pending = [root]
     visited = set()
     while pending:
@@ -67,5 +98,5 @@ def _walk(root: str, ignored: frozenset[str]) -> Iterator[tuple[str, os.stat_res
                 visited.add((status.st_dev, status.st_ino))
                 names = sorted(os.listdir(path))  # noqa: PTH208
                 if path == root or _OWN_FOLDERS.isdisjoint(names):
-                    children = [f"{path}/{name}" for name in names if name[0] != "." and name != "__pycache__"]
-                    pending += [child for child in children if child not in ignored]
+                    children = [f"{path}/{name}" for name in names]
+                    pending += [child for child in children if child not in ignored and not _BY_PRODUCT.search(child)]

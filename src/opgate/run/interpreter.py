@@ -11,6 +11,7 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig
 from opgate.plugin import Install, loader
 from opgate.run.environment import is_framework, provision
+from opgate.run.requirements import read_entries
 
 # A framework that is installed for development may be found by a hook, outside every folder of the path.
 _PRINT_PATHS = """
@@ -50,18 +51,11 @@ def installed_interpreter(
     default = loader.load(backend).install(framework, device) or Install(())
     packages = list(config.install or default.packages)
     if wheels:
-        packages = [_absolute(wheel) for wheel in wheels]
+        packages = [word for entry in read_entries(wheels, Path.cwd()) for word in entry.words]
         packages += [package for package in config.install if not is_framework(package)]
     if not packages:
         raise UsageError(f"backend {backend} has no default build of {framework}; give it `install` or `python`")
     return provision(Install((*packages, *extras), default.index), framework, pipeline.resolve("."), base)
-
-
-def _absolute(requirement: str) -> str:
-    """Return a wheel's path as seen from the current folder, and any other requirement as it is."""
-    if requirement.endswith(".whl") and "://" not in requirement:
-        return str(Path(requirement).absolute())
-    return requirement
 
 
 def import_paths(python: Path, framework: str, env: Mapping[str, str | None]) -> list[Path]:
