@@ -76,6 +76,23 @@ def test_attempts_are_folded_across_the_blocks_of_a_large_report(tmp_path, tests
     assert totals.failed == tests
 
 
+@pytest.mark.parametrize("suite", ["pytest", "renamed"])
+def test_a_flake_is_seen_however_far_apart_its_attempts_lie(tmp_path, suite):
+    others = [case(number, f"<system-out>{'x' * 500_000}</system-out>") for number in range(12)]
+    path = write(tmp_path, [case("wobbly"), *others, case("wobbly")], 13, suite)
+    assert [test for test, _, is_flaky in outcomes(path) if is_flaky] == ["m::wobbly"]
+
+
+def test_a_flake_is_seen_when_subtests_make_the_header_equal_the_cases(tmp_path):
+    path = write(tmp_path, [case("wobbly"), case("wobbly"), case("with_subtest")], 3)
+    assert outcomes(path) == [("m::with_subtest", "passed", False), ("m::wobbly", "passed", True)]
+
+
+@pytest.mark.parametrize("names", ["aabb", "abac"], ids=["on each worker", "collected twice"])
+def test_a_test_that_pytest_was_asked_to_run_twice_is_no_flake(tmp_path, names):
+    assert not any(is_flaky for _, _, is_flaky in outcomes(write(tmp_path, map(case, names), 4)))
+
+
 def test_the_merged_file_keeps_the_log_of_an_attempt(tmp_path):
     path = write(tmp_path, [case("a", "<system-out>first try</system-out>"), case("a")], 1)
     merge([path], tmp_path / "merged.xml")

@@ -111,6 +111,17 @@ def test_skips(): pytest.skip(ALL)
 def test_records(record_property): record_property("all", ALL)
 def test_crashes(): os.write(2, ALL.encode()); os.abort()
 """
+REFUSING_PLUGIN = """
+from opgate.plugin import Detection, hookimpl
+
+@hookimpl
+def opgate_detect(host):
+    return Detection.unusable("the driver refused " + host.env["LICENCE_KEY"])
+
+@hookimpl
+def opgate_runner():
+    return None
+"""
 LEAKY_COMMAND = """
 import os, sys
 open(sys.argv[1], "w").write({!r}.format(" ".join(value for value in os.environ.values() if "fake" in value)))
@@ -145,3 +156,13 @@ def test_nothing_that_a_run_writes_holds_a_secret_of_the_job_or_the_pipeline(pro
     for place, secret in secrets.items():
         assert secret not in printed, place
         assert files_holding(secret, project.out, project.path / "made") == [], place
+
+
+def test_the_reason_why_a_session_cannot_start_holds_no_secret(project):
+    project.plugin(REFUSING_PLUGIN, "card")
+    backend = {"dtypes": ["fp32"], "env": {"LICENCE_KEY": SECRET}, "install": [f"https://u:{SECRET}@example.invalid/a"]}
+    project.pipeline({"card": backend})
+    ran = project.opgate("ci", "-v", "--json")
+    assert "refused ***" in ran.out
+    assert SECRET not in ran.out + ran.err
+    assert files_holding(SECRET, project.out) == []

@@ -38,3 +38,22 @@ def test_merging_keeps_a_signature(tmp_path, inside):
     merge([write(tmp_path, inside)], tmp_path / "merged.xml")
     [result] = Report(tmp_path / "merged.xml")
     assert str(result.fault) == CASES[inside]
+
+
+FAILS = "[ RUN      ] Gemm.Half\nt.cc:4: Failure\n[  FAILED  ] Gemm.Half (3 ms)\n"
+CTEST_LOGS = {
+    "": "mismatch: no message",
+    "starting\nwrong by 0.25\n": "mismatch: wrong by #",
+    "starting\n": "mismatch: starting",
+    FAILS + "[ RUN      ] Gemm.Int\n[       OK ] Gemm.Int\n[  FAILED  ] Gemm.Half\n": "mismatch: Gemm.Half failed",
+    FAILS + "[ RUN      ] Gemm.Int\n": "crash: mismatch: Gemm.Half failed; crashed or timed out in Gemm.Int",
+}
+
+
+@pytest.mark.parametrize("log", CTEST_LOGS)
+def test_the_log_tells_apart_the_failures_that_ctest_reports_alike(tmp_path, log):
+    inside = f'<failure message=""/><system-out>{log}</system-out>'
+    path = tmp_path / "report.xml"
+    path.write_text(f'<testsuite><testcase name="a" classname="a" status="fail">{inside}</testcase></testsuite>')
+    [result] = Report(path)
+    assert str(result.fault) == CTEST_LOGS[log]

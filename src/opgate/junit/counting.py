@@ -76,6 +76,12 @@ def outcome_of(case: _Element) -> tuple[Outcome, _Element | None]:
     return Outcome.PASSED, None
 
 
+def is_from_pytest(suite: _Element) -> bool:
+    """Return whether pytest wrote a suite."""
+    root = suite.getroottree().getroot()
+    return suite.get("name") == "pytest" or root.get("name") == "pytest tests"
+
+
 def declared(suite: _Element, attribute: str) -> int:
     """Return a count from a suite's header, or 0 if the count is missing or is not a number."""
     try:

@@ -5,7 +5,7 @@ import re
 from lxml.etree import _Element
 
 from opgate.junit.counting import FAILURE_TAGS
-from opgate.model import Failure
+from opgate.model import Failure, FailureKind
 from opgate.model.failure import after_stack
 
 _SAYS_NOTHING = re.compile(r"((test|collection) )?(failed|failure|error)?\.?", re.IGNORECASE)
@@ -14,10 +14,17 @@ _PYTEST_PHASE = re.compile(r'failed on (setup|teardown) with "(.*)"', re.DOTALL)
 _PYTEST_ERROR_LINE = re.compile(r"^E +([\w.]+(?:Error|Exception)\b.*)", re.MULTILINE)
 # GoogleTest's first line is a place in the source. A heading on its second is followed by the expression.
 _GOOGLETEST = re.compile(r"(?:unknown file|\S+\.\w+(?::\d+|\(\d+\)):?)\n(.+:\n.+|.+)")
+_GOOGLETEST_EVENT = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[\w/]+)")
+MAX_LOG_END = 8000
 
 
 def failure_of(case: _Element, reason: _Element, is_error: bool) -> Failure:
     """Return a failure with a part for each of a case's failures. `reason` is the element that decides its outcome."""
+    is_from_ctest = case.get("status") == "fail" and case.get("name") == case.get("classname")
+    if is_from_ctest and _SAYS_NOTHING.fullmatch(_telling_text(reason)):
+        logged = _logged_failures(case.findtext("system-out") or "")
+        if logged:
+            return Failure.combined(logged)
     failures = [_failure(fault, fault.tag == "error") for fault in case.iterchildren(*FAILURE_TAGS)]
     return Failure.combined(failures) if failures else _failure(reason, is_error)
 
@@ -34,6 +41,23 @@ def _failure(fault: _Element, is_error: bool) -> Failure:
     if _EXCEPTION_TYPE.fullmatch(exception) and not text.startswith(exception):
         text = f"{exception}: {text}"
     return Failure.of_report(text, is_error)
+
+
+def _logged_failures(log: str) -> list[Failure]:
+    """Return how a program's log ends. CTest reports a crash, a timeout and a wrong answer alike, but keeps the log."""
+    failures = []
+    running = ""
+    for word, test in _GOOGLETEST_EVENT.findall(log):
+        if word == "FAILED" and test == running:
+            failures.append(Failure(FailureKind.MISMATCH, f"{test} failed"))
+        running = test if word == "RUN" else ""
+    failures.sort(key=str)  # the tests may be shuffled
+    if running:
+        failures.append(Failure(FailureKind.CRASH, f"crashed or timed out in {running}"))
+    if failures:
+        return failures
+    lines = [line for line in log[-MAX_LOG_END:].splitlines() if re.search("[A-Za-z]", line)]
+    return [Failure.of_report(line, is_error=False) for line in lines[-1:]]
 
 
 def _telling_text(fault: _Element) -> str:

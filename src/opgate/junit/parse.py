@@ -13,7 +13,6 @@ MAX_DEPTH = 64
 SUITE_TAGS = ("testsuite", "testsuites")
 _JUNIT_TAGS = (*SUITE_TAGS, "testcase", "failure", "error", "skipped")
 _BLOCK_BYTES = 1 << 20
-_CASE_OPENING = b"<testcase"
 
 
 def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
@@ -58,15 +57,15 @@ def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
         raise UsageError(f"{path} is empty, cut short or not XML ({error.msg}); have its tool write it again") from None
 
 
-def count_cases(path: Path) -> int:
-    """Return how often a `<testcase>` opens in a file, without parsing the file. Quoted text counts too."""
+def count_openings(path: Path, opening: bytes) -> int:
+    """Return how often a tag's opening stands in a file, without parsing the file. Quoted text counts too."""
     count = 0
     overlap = b""
     with path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES):
             text = overlap + block
-            count += text.count(_CASE_OPENING)
-            overlap = text[1 - len(_CASE_OPENING) :]
+            count += text.count(opening)
+            overlap = text[1 - len(opening) :]
     return count
 
 

@@ -10,15 +10,16 @@ from lxml.etree import _Element
 
 from opgate.junit.attempts import AttemptFolder
 from opgate.junit.counting import FAILURE_TAGS, OUTCOME_TAGS, RERUN_TAGS, Totals, declared, outcome_of
+from opgate.junit.elements import read_odd_elements
 from opgate.junit.masking import mask_secrets
 from opgate.junit.parse import SUITE_TAGS, pieces
 from opgate.junit.roots import OWN_ROOTS
-from opgate.junit.status import apply_status, rename_odd_results
-from opgate.junit.unstarted import skip_unstarted
+from opgate.junit.status import add_suite_fault, apply_status, skip_with_suite
+from opgate.junit.unstarted import mark_unstarted
 from opgate.model import Outcome
 
 _COUNT_CASES = etree.XPath("count(descendant::testcase)")
-_CASES_WITH_STATUS = etree.XPath("descendant::testcase[@status or @result]")
+_CASES_WITH_STATUS = etree.XPath("descendant::testcase[@status or @result or @outcome]")
 _NAMELESS_CASES = etree.XPath("descendant::testcase[not(@name)]")
 _COUNT_NAMES = etree.XPath("count(testcase/@name)")
 _NOTABLE_TAGS = (*OUTCOME_TAGS, *RERUN_TAGS)
@@ -61,11 +62,13 @@ def scan(path: Path) -> Iterator[Piece]:
     for suite, holder in pieces(path):
         counts = open_suites[suite]
         root_name = suite.getroottree().getroot().get("name", "")
-        rename_odd_results(holder)
-        for case in _CASES_WITH_STATUS(holder):
-            apply_status(case)
-        if root_name not in OWN_ROOTS:
-            skip_unstarted(suite, holder)
+        is_foreign = root_name not in OWN_ROOTS
+        if is_foreign:
+            read_odd_elements(holder)
+            for case in _CASES_WITH_STATUS(holder):
+                apply_status(case)
+            skip_with_suite(suite, holder)
+            mark_unstarted(suite, holder)
             attempts.fold(suite, holder)
 
         cases = int(_COUNT_CASES(holder))
@@ -84,9 +87,14 @@ def scan(path: Path) -> Iterator[Piece]:
         if is_last_piece:
             in_header = declared(suite, "failures") + declared(suite, "errors")
             counts.hidden = max(in_header - counts.shown, 0)
+            suite_fault = add_suite_fault(suite, counts.shown + counts.hidden > 0) if is_foreign else None
+            if suite_fault is not None:
+                notable[suite_fault] = (Outcome.ERROR, suite_fault)
+                counts.totals.add(Outcome.ERROR)
+                counts.shown += 1
             open_suites[_outer_suite(suite)].shown += counts.shown + counts.hidden
             del open_suites[suite]
-        if root_name not in OWN_ROOTS:  # last, since the outcomes must not depend on what is secret
+        if is_foreign:  # last, since the outcomes must not depend on what is secret
             mask_secrets(suite, holder)
         yield Piece(path, root_name, suite, holder, counts, notable, plain)
 

@@ -1,6 +1,7 @@
 """Loads each backend into a pluggy manager of its own, and calls its hooks through typed wrappers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 import pluggy
 
 from opgate.model import Cell, Detection, Device, Health, Tolerance, UsageError, unknown
+from opgate.model.secrets import secrets_in
 from opgate.plugin.host import Host, ToolError
 from opgate.plugin.spec import BackendSpec, Install, RunnerRef, Source
 
@@ -138,6 +140,7 @@ def load(name: str) -> Backend:
 def detect(name: str, host: Host) -> Detection:
     """Load a backend and detect its devices on `host`. A broken plugin makes the backend unusable."""
     try:
-        return load(name).detect(host)
+        detection = load(name).detect(host)
     except PluginError as error:
-        return Detection.unusable(str(error))
+        detection = Detection.unusable(str(error))
+    return replace(detection, reason=secrets_in(host.env).redact(detection.reason))  # it may quote a vendor's tool

@@ -11,6 +11,7 @@ from opgate.model import Build, Cell, Device, DType, FindingKind, Job
 from opgate.model.enums import StrEnum
 from opgate.model.job import without_round
 from opgate.model.proof import Corruption
+from opgate.model.secrets import redact
 from opgate.model.trace import Demand
 from opgate.results import files
 from opgate.results.plan import Change, Origin
@@ -214,6 +215,10 @@ class Manifest:
         keys: dict[str, object] = {"format": files.FORMAT}
         for part in (self.spec, self.platform, self.progress):
             keys |= msgspec.to_builtins(part)
+        # These quote what a framework or a vendor's tool said.
+        keys["reason"] = redact(self.progress.reason)
+        keys["no_witness"] = redact(self.platform.no_witness)
+        keys["remarks"] = [Remark(kind, redact(message)) for kind, message in self.progress.remarks]
         files.write_json(folder / files.MANIFEST, {**keys, "jobs": self.jobs, "fingerprint": self.fingerprint})
 
     def pattern(self, test: str) -> str:
