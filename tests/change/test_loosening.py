@@ -10,7 +10,7 @@ from bare import bare_suite
 from harness import Project
 
 HEAD = """
-import math, unittest
+import contextlib, math, unittest
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -39,7 +39,7 @@ LOOSENED = {
     "to_a_count": (TIGHT, "assert (abs(a - b) > 0.5).sum() == 0"),
     "to_any_element": (TIGHT, "assert np.isclose(a, b, rtol=1e-6, atol=0).any()"),
     "to_a_shape": (TIGHT, "assert a.shape == b.shape"),
-    "to_an_unknown_form": (TIGHT, "assert np.less(abs(a - b), 0.5).all()"),
+    "to_an_unknown_form": (TIGHT, "assert (lambda: abs(x - y) < 0.5)()"),
     "equal_to_close": ("assert (a == b).all()", TIGHT),
     "array_equal_to_close": ("assert_array_equal(a, b)", TIGHT),
     "assert_equal_to_almost": ("case.assertEqual(x, y)", "case.assertAlmostEqual(x, y)"),
@@ -70,6 +70,11 @@ LOOSENED = {
         "assert_allclose(a, b, rtol=12 * np.finfo(float).eps)",
     ),
     "in_a_long_loop": grown("for _ in range(2000):\n    check(a, b, 1e-9)\ncheck(a, b, {})"),
+    "np_less": grown("assert np.less(abs(a - b), {}).all()"),
+    "not_np_greater": grown("assert not np.any(np.greater(abs(a - b), {}))"),
+    "ignored": (TIGHT, f"try: {TIGHT}\nexcept AssertionError: pass"),
+    "only_printed": ("check(a, b, 1e-6)", "try: check(a, b, 1e-6)\nexcept Exception as error: print(error)"),
+    "suppressed": (TIGHT, f"with contextlib.suppress(AssertionError): {TIGHT}"),
     "lower_bound": ("assert x / y > 0.999", "assert x / y > 0.9"),
 }
 NOT_LOOSENED = {
@@ -89,6 +94,11 @@ NOT_LOOSENED = {
     "moved_to_a_helper": ("assert abs(a - b).max() <= 1e-6", "check(a, b, 1e-6)"),
     "reordered": (f"{TIGHT}\nassert x == y", f"assert x == y\n{TIGHT}"),
     "shorter_loop": (f"for _ in range(5):\n    {TIGHT}", f"for _ in range(2):\n    {TIGHT}"),
+    "as_np_less": ("assert abs(x - y) < 1e-6", "assert np.less(abs(x - y), 1e-6)"),
+    "always_ignored": ("try: assert_allclose(a, b, rtol=0.25)\nexcept AssertionError: pass",) * 2,
+    "raised_again": (TIGHT, f"try: {TIGHT}\nexcept AssertionError: print(a); raise"),
+    "other_error_caught": (TIGHT, f"try: {TIGHT}\nexcept ImportError: pass"),
+    "reported_later": (TIGHT, f"bad = []\ntry: {TIGHT}\nexcept AssertionError as e: bad.append(e)\nassert not bad"),
     "shape_check_removed": (f"assert a.shape == b.shape\n{TIGHT}", TIGHT),
 }
 
@@ -114,6 +124,25 @@ class TestOps(op_case.OpTest):
     def test_listed_before(self):
         self.op_type = "relu"
 """
+# Each `{}` is a tolerance that grows.
+OUTSIDE_THE_BODY = """
+import unittest, pytest
+from numpy.testing import assert_allclose
+@pytest.fixture(scope="module")
+def checked(): assert_allclose(1, 1, rtol={0})
+def test_first_with_fixture(checked): pass
+def test_second_with_fixture(checked): pass
+def test_without_fixture(): pass
+class TestShared(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls): assert_allclose(1, 1, rtol={0})
+    def test_set_up_class(self): pass
+@pytest.mark.parametrize("dtype, rtol", [("fp32", {0}), ("fp16", 0.01)])
+def test_in_id(dtype, rtol): assert_allclose(1, 1, rtol=rtol)
+@pytest.mark.parametrize("size", [{0}])
+def test_other_number_in_id(size): assert_allclose(size, size)
+"""
+AT_IMPORT = "import numpy\nassert numpy.allclose(1, 1, rtol={})\ndef test_at_import(): pass"
 # These pass under plain pytest, and watching could break them.
 UNDISTURBED = """
 import math, pickle
@@ -156,6 +185,8 @@ def changed(tmp_path_factory):
     project.write("tests/shared.py", SHARED.format("1e-6"))
     project.write("tests/test_ops.py", OP_TESTS.format("", ""))
     project.write("tests/white_list/threshold_white_list.py", "OPS = ['relu']")
+    project.write("tests/test_outside.py", OUTSIDE_THE_BODY.format("1e-6"))
+    project.write("tests/test_import.py", AT_IMPORT.format("1e-6"))
     before = project.opgate("ci", "--out", "main")
     assert before.code == 0, before.out
 
@@ -163,6 +194,8 @@ def changed(tmp_path_factory):
     project.write("tests/shared.py", SHARED.format("0.0001"))
     project.write("tests/test_ops.py", OP_TESTS.format("max_relative_error=0.5", "no_check_set=['Mask']"))
     project.write("tests/white_list/threshold_white_list.py", "OPS = ['relu', 'tanh']")
+    project.write("tests/test_outside.py", OUTSIDE_THE_BODY.format("0.001"))
+    project.write("tests/test_import.py", AT_IMPORT.format("0.001"))
     return project, project.opgate("ci", "--baseline", "main", "--json")
 
 
@@ -180,7 +213,7 @@ def test_a_looser_check_is_reported(changed, name):
     assert name in changes(changed[1])
 
 
-@pytest.mark.parametrize("name", [*NOT_LOOSENED, "listed_before"])
+@pytest.mark.parametrize("name", [*NOT_LOOSENED, "listed_before", "without_fixture", "other_number_in_id[0.001]"])
 def test_a_check_as_tight_as_before_is_not_reported(changed, name):
     assert changes(changed[1]).get(name) is None
 
@@ -193,6 +226,12 @@ def test_a_check_as_tight_as_before_is_not_reported(changed, name):
         ("gradient", "atol went from 0.005 to 0.5"),
         ("listed", "tanh is now in threshold_white_list.OPS"),
         ("left_out", "Mask is now in no_check_set"),
+        ("ignored", "a failure of a check with atol 0 and rtol 1e-06 is now caught"),
+        ("first_with_fixture", "rtol went from 1e-06 to 0.001"),
+        ("second_with_fixture", "rtol went from 1e-06 to 0.001"),
+        ("set_up_class", "rtol went from 1e-06 to 0.001"),
+        ("at_import", "rtol went from 1e-06 to 0.001"),
+        ("in_id[fp32-0.001]", "rtol went from 1e-06 to 0.001"),
     ],
 )
 def test_a_finding_says_what_changed(changed, name, message):
@@ -223,6 +262,15 @@ def test_a_baseline_in_format_1_is_compared_only_by_what_it_recorded(changed):
     assert set(changes(ran)) == {"to_allclose"}
 
 
+def test_a_baseline_in_format_2_does_not_know_which_checks_could_fail(changed):
+    project = changed[0]
+    baseline = json.loads((project.path / "main" / "gate.json").read_text().replace("?within", "within"))
+    project.write("format2.json", json.dumps(baseline | {"format": 2}))
+    ran = project.opgate("gate", "--baseline", "format2.json", "--json")
+    assert set(changes(changed[1])) - set(changes(ran)) == {"ignored", "only_printed", "suppressed"}
+    assert "always_ignored" not in changes(ran)
+
+
 TORCH_HEAD = """
 import math, torch
 def masked(a, b):
@@ -236,6 +284,7 @@ TORCH_CASES = {
     "to_allclose": ("torch.testing.assert_close(a, b)", "assert torch.allclose(a, b, atol=0.5)"),
     "equal_to_close": ("assert torch.equal(a, b)", "torch.testing.assert_close(a, b)"),
     "tensor_bound": grown("assert (a - b).abs().max() < torch.tensor({})"),
+    "method_bound": grown("assert (a - b).abs().lt({}).all()"),
     "as_a_method": ("assert torch.allclose(a, b)", "assert a.allclose(b)"),
     "scripted": ("torch.jit.script(scripted)(a, b)",) * 2,
     "compiled": ("torch.compile(masked, backend='eager', fullgraph=True)(a, b)",) * 2,
@@ -252,4 +301,4 @@ def test_torchs_forms_are_compared_and_its_compilers_still_work(project, torch):
     write_tests(project, TORCH_HEAD, TORCH_START, TORCH_CASES, 1)
     ran = project.opgate("ci", "--baseline", "main", "--json")
     assert set(project.outcomes().values()) == {"passed"}
-    assert set(changes(ran)) == {"to_allclose", "equal_to_close", "tensor_bound"}
+    assert set(changes(ran)) == {"to_allclose", "equal_to_close", "tensor_bound", "method_bound"}

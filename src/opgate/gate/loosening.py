@@ -63,6 +63,8 @@ def _unmatched(before: list[Check], after: list[Check]) -> tuple[list[Check], li
 
 
 def _is_as_tight(old: Check, new: Check) -> bool:
+    if new.may_fail and not old.may_fail:
+        return False
     is_same_formula = bool(old.formula) and old.formula == new.formula
     if old.kind is CheckKind.ABOVE:
         return new.is_exact or (new.kind is old.kind and (is_same_formula or new.absolute >= old.absolute))
@@ -80,6 +82,8 @@ def _is_as_tight(old: Check, new: Check) -> bool:
 def _growth(old: Check, new: Check | None) -> list[str]:
     if new is None or new.kind is not old.kind:
         return [f"{_describe(old)} is gone"]
+    if new.may_fail and not old.may_fail:
+        return [f"a failure of {_describe(old)} is now caught"]
     if old.kind is CheckKind.ABOVE:
         return [f"a lower bound went from {old.absolute:g} to {new.absolute:g}"]
     phrases = []

@@ -8,6 +8,8 @@ from enum import Enum
 
 NO_CHECKS = "none"
 """The text for a test that was watched and made no check. An empty text means that the test was not watched."""
+MAY_FAIL = "?"
+"""Before a check whose failure need not fail its test."""
 
 
 class CheckKind(str, Enum):
@@ -32,6 +34,8 @@ class Check:
     """For a bound that may differ from run to run, a digest of the code that computes the bound."""
     subject: str = ""
     """A digest of the names of what is compared."""
+    may_fail: bool = False
+    """The test ignores a failure of the check, or tries again."""
 
     @property
     def is_exact(self) -> bool:
@@ -53,7 +57,8 @@ class Checks:
         words = []
         for check, count in sorted(Counter(self.made).items()):
             bounds = f"{check.absolute:.6g},{check.relative:.6g}"
-            words.append(f"{check.kind.value},{bounds},{check.formula},{check.subject}*{count}")
+            mark = MAY_FAIL if check.may_fail else ""
+            words.append(f"{mark}{check.kind.value},{bounds},{check.formula},{check.subject}*{count}")
         for exemption in sorted(self.exemptions):
             words.append(f"-{exemption}")
         return " ".join(words) or NO_CHECKS
@@ -68,6 +73,8 @@ class Checks:
                 exemptions.add(word[1:])
             elif word != NO_CHECKS:
                 fields, _star, count = word.partition("*")
-                kind, absolute, relative, formula, subject = fields.split(",")
-                made += [Check(CheckKind(kind), float(absolute), float(relative), formula, subject)] * int(count)
+                kind, absolute, relative, formula, subject = fields.removeprefix(MAY_FAIL).split(",")
+                may_fail = fields.startswith(MAY_FAIL)
+                check = Check(CheckKind(kind), float(absolute), float(relative), formula, subject, may_fail)
+                made += [check] * int(count)
         return cls(tuple(made), frozenset(exemptions))

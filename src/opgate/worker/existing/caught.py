@@ -93,10 +93,11 @@ class CaughtErrors:
     def _on_exception(self, frame: FrameType, error: BaseException) -> None:
         if frame.f_code.co_name == self._function and _is_failure(error):
             self._raised = Attempt(message_of(error), failure_of(error))
-        device_error = self._patterns and find_device_error(self._patterns, [text_of(error)])
+        device_error = find_device_error(self._patterns, [text_of(error)]) if self._patterns else None
         if not device_error and not _is_wrong_result(error):
             return
-        fate = fate_at(frame.f_code.co_filename, frame.f_lineno, type(error))
+        classes = tuple(base.__name__ for base in type(error).__mro__)
+        fate = fate_at(frame.f_code.co_filename, frame.f_lineno, classes)
         if device_error:
             self.device_errors.add(device_error)
             if fate is Fate.EXPECTED:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from os import P_ALL, WEXITED, WNOHANG, WNOWAIT, waitid  # by name, since a fixture may mock the module's
 from resource import RUSAGE_CHILDREN, getrusage
@@ -80,8 +80,15 @@ class Watch:
             self._witness.changed()
             self._corrupt(self._witness)
 
-    def end(self) -> Evidence:
-        """Stop corrupting, and return the kernels that the test entered and the tolerances that it used."""
+    def begin_import(self) -> None:
+        """Start watching the checks that a test file makes as it is imported."""
+        self._recorder.begin()
+
+    def end(self, uses: Iterable[str] = ()) -> Evidence:
+        """Stop corrupting, and return the kernels that the test entered and the tolerances that it used.
+
+        The checks of the fixtures and the file that the test `uses` count as its own.
+        """
         evidence = Evidence()
         if self._witness:
             self._witness.stop_corrupting()
@@ -92,7 +99,7 @@ class Watch:
             ran_process=self._shares_process or _children_work() != self._work_before or _has_children(),
             atol=spell(self._tolerances.atol),
             rtol=spell(self._tolerances.rtol),
-            checks=str(self._recorder.end()),
+            checks=str(self._recorder.end(uses)),
         )
 
     def share_all_so_far(self) -> None:
@@ -102,8 +109,9 @@ class Watch:
             self._shared.update(sighting.cell for sighting in self._witness.look())
 
     @contextlib.contextmanager
-    def sharing(self) -> Iterator[None]:
-        """Note that later tests may depend on the kernels that run in a block, as for a shared fixture."""
+    def sharing(self, fixture: str) -> Iterator[None]:
+        """Note that later tests may depend on the kernels that run in a block, which sets a shared fixture up."""
+        self._recorder.forget(fixture)
         before = self._seen | (self._witness.look() if self._witness else set())
         self._seen = set()
         work_before = _children_work()

@@ -19,7 +19,7 @@ def may_check_at_end(session: Any) -> bool:
     config = session.config
     hooks = [hook.function for name in HOOKS for hook in getattr(config.hook, name).get_hookimpls()]
     modules = {plugin for plugin in config.pluginmanager.get_plugins() if isinstance(plugin, ModuleType)}
-    fixtures = set()
+    fixtures: set[Any] = set()
     for item in session.items:
         if isinstance(item, pytest.Function):
             modules.add(item.module)

@@ -82,8 +82,11 @@ class OpgatePlugin:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
-        with self._watch.sharing() if fixturedef.scope != "function" else nullcontext():
+        with self._watch.sharing(fixturedef.argname) if fixturedef.scope != "function" else nullcontext():
             yield
+
+    def pytest_sessionstart(self) -> None:
+        self._watch.begin_import()
 
     def pytest_collectreport(self, report: Any) -> None:
         test = id_of(self._request.file_id, report.nodeid)
@@ -232,7 +235,9 @@ class OpgatePlugin:
             return
         self._running = None
         self._caught.stop()
-        evidence = self._watch.end()
+        item = self._items[test]
+        file = getattr(getattr(item, "module", None), "__file__", "")
+        evidence = self._watch.end(uses=[*getattr(item, "fixturenames", ()), file])
         texts = chain(self._phases.texts(), self._swallowed.take(), self._caught.device_errors)
         expected = chain(self._swallowed.take_expected(), self._caught.expected_device_errors)
         if test in self._request.done:

@@ -7,9 +7,14 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from types import FrameType
 
 from opgate.worker.existing.checks.source import Function, holds, name_of, source_of
 
+ErrorClasses = tuple[str, ...]
+"""The names of an exception's class and of its bases."""
+
+_ASSERTION = ("AssertionError", "Exception", "BaseException")
 _RETRYING_DECORATOR = re.compile(r"retry|retries|backoff|on_exception", re.IGNORECASE)
 _ONLY_SAYS = re.compile(r"print|log|warn|info|debug|error|exception|skip|xfail")
 
@@ -26,7 +31,7 @@ class Fate(Enum):
 
 
 @functools.lru_cache(maxsize=4096)
-def fate_at(path: str, line: int, error: type[BaseException]) -> Fate:
+def fate_at(path: str, line: int, error: ErrorClasses) -> Fate:
     """Return what the function that holds a line does with an exception from that line."""
     around = source_of(path).statements_at(line)
     for position, statement in enumerate(around):
@@ -41,7 +46,16 @@ def fate_at(path: str, line: int, error: type[BaseException]) -> Fate:
     return Fate.ESCAPES
 
 
-def _fate_in(statement: ast.stmt, line: int, error: type[BaseException]) -> Fate:
+def may_fail(frames: Sequence[FrameType]) -> bool:
+    """Return whether the test can pass though the check that these frames are making fails. The innermost is first."""
+    for frame in frames:
+        fate = fate_at(frame.f_code.co_filename, frame.f_lineno, _ASSERTION)
+        if fate is not Fate.ESCAPES:
+            return fate in (Fate.IGNORED, Fate.RETRIED)
+    return False
+
+
+def _fate_in(statement: ast.stmt, line: int, error: ErrorClasses) -> Fate:
     if not isinstance(statement, ast.With | ast.Try) or not any(holds(inner, line) for inner in statement.body):
         return Fate.ESCAPES
     if isinstance(statement, ast.Try):
@@ -71,13 +85,13 @@ def _fate_in_handler(statement: ast.Try, handler: ast.ExceptHandler) -> Fate:
     return Fate.IGNORED if all(map(_does_nothing, handler.body)) else Fate.HANDLED
 
 
-def _catches(classes: ast.expr, error: type[BaseException]) -> bool:
+def _catches(classes: ast.expr, error: ErrorClasses) -> bool:
     """Return whether an `except` names a class of an error. A variable may hold any class."""
     if isinstance(classes, ast.Tuple):
         return any(_catches(element, error) for element in classes.elts)
     name = name_of(classes)
     is_variable = not name[:1].isupper() or name.isupper()
-    return is_variable or name in (base.__name__ for base in error.__mro__)
+    return is_variable or name in error
 
 
 def _fails(statement: ast.stmt) -> bool:
@@ -89,7 +103,7 @@ def _fails(statement: ast.stmt) -> bool:
 def _checks_exception(handler: ast.ExceptHandler) -> bool:
     for node in ast.walk(handler):
         is_check = isinstance(node, ast.Assert) or (isinstance(node, ast.Call) and name_of(node).startswith("assert"))
-        if is_check and handler.name in map(name_of, ast.walk(node)):
+        if is_check and any(name_of(part) == handler.name for part in ast.walk(node)):
             return True
     return False
 

@@ -26,8 +26,8 @@ RELATIVE = "relative"
 LINEAR = "linear"
 LOWER = "lower"
 
-_LESS = {"assertLess", "assertLessEqual", "assert_array_less"}
-_GREATER = {"assertGreater", "assertGreaterEqual"}
+_LESS = {"assertLess", "assertLessEqual", "assert_array_less", "less", "less_equal", "less_than", "lt", "le"}
+_GREATER = {"assertGreater", "assertGreaterEqual", "greater", "greater_equal", "greater_than", "gt", "ge"}
 _HOLDS = {"assertTrue": True, "assert_": True, "assertFalse": False}
 _TRANSPARENT = {"all", "any", "bool", "item", "numpy"}
 _BOUND_NAME = re.compile(r"tol|eps|thresh|bound|limit|max_relative", re.IGNORECASE)
@@ -71,13 +71,16 @@ class _Instrumenter:
         reports: list[ast.stmt] = []
         for condition, holds in self._conditions(statement):
             for compare, is_true in self._comparisons(condition, holds, set()):
-                if isinstance(compare.ops[0], ast.Eq if is_true else ast.NotEq):
+                if isinstance(compare, ast.Call):
+                    self._report_call(compare, is_true)
+                elif isinstance(compare.ops[0], ast.Eq if is_true else ast.NotEq):
                     reports += self._report_equality(compare)
                 elif compare not in self._reported:
                     self._reported.add(compare)
                     self._report_comparison(compare, is_true)
-        if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-            self._report_call(statement.value)
+        call = statement.value if isinstance(statement, ast.Expr) else None
+        if isinstance(call, ast.Call) and name_of(call).startswith("assert"):
+            self._report_call(call, True)
         return reports
 
     def _conditions(self, statement: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
@@ -93,12 +96,14 @@ class _Instrumenter:
             if name_of(call) in _HOLDS and call.args:
                 yield call.args[0], _HOLDS[name_of(call)]
 
-    def _comparisons(self, node: ast.expr, holds: bool, seen: set[str]) -> Iterator[tuple[ast.Compare, bool]]:
+    def _comparisons(
+        self, node: ast.expr, holds: bool, seen: set[str]
+    ) -> Iterator[tuple[ast.Compare | ast.Call, bool]]:
         """Yield the comparisons that a condition demands. Neither side of an `or` is demanded."""
         parts: list[ast.expr] = []
         if isinstance(node, ast.Compare) and counted(node.left) and ast.unparse(node).endswith(" == 0"):
             yield from self._comparisons(counted(node.left)[0], not holds, seen)
-        elif isinstance(node, ast.Compare):
+        elif isinstance(node, ast.Compare) or (isinstance(node, ast.Call) and name_of(node) in _LESS | _GREATER):
             yield node, holds
         elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             yield from self._comparisons(node.operand, not holds, seen)
@@ -132,10 +137,18 @@ class _Instrumenter:
                 self._report_bound(operands, position, isinstance(operator, ast.Lt | ast.LtE) == holds)
         compare.left, *compare.comparators = operands
 
-    def _report_call(self, call: ast.Call) -> None:
-        is_plain = len(call.args) >= 2 and not any(isinstance(argument, ast.Starred) for argument in call.args)
-        if is_plain and name_of(call) in _LESS | _GREATER:
-            self._report_bound(call.args, 0, name_of(call) in _LESS)
+    def _report_call(self, call: ast.Call, holds: bool) -> None:
+        is_plain = not any(isinstance(argument, ast.Starred) for argument in call.args)
+        if not is_plain or name_of(call) not in _LESS | _GREATER or call in self._reported:
+            return
+        self._reported.add(call)
+        is_less = (name_of(call) in _LESS) == holds
+        if len(call.args) >= 2:
+            self._report_bound(call.args, 0, is_less)
+        elif call.args and isinstance(call.func, ast.Attribute):  # `error.lt(bound)`
+            operands = [call.func.value, call.args[0]]
+            self._report_bound(operands, 0, is_less)
+            call.func.value, call.args[0] = operands
 
     def _report_bound(self, operands: list[ast.expr], left: int, is_less: bool) -> None:
         """Hook whichever of two neighbouring operands is the bound."""

@@ -8,7 +8,7 @@ import contextlib
 import math
 import sys
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from types import FrameType, ModuleType
@@ -16,6 +16,7 @@ from typing import Any
 
 from opgate.model.checks import Check, Checks
 from opgate.worker.existing.checks import op_tests
+from opgate.worker.existing.checks.catching import may_fail
 from opgate.worker.existing.checks.formulas import Formula, is_round
 from opgate.worker.existing.checks.source import source_of
 from opgate.worker.existing.checks.stack import Place, place_of
@@ -37,8 +38,10 @@ class Recorder:
         self.is_compiling: Callable[[], bool] = getattr(compiler, "is_compiling", lambda: False)
         self.exemptions: set[str] = set()
         self._made: dict[object, Check] = {}
+        self._shared: dict[str, dict[object, Check]] = defaultdict(dict)
+        """By `Place.shared_by`."""
         self._repeats: Counter[object] = Counter()
-        self._read: dict[object, tuple[Formula, str]] = {}
+        self._read: dict[object, tuple[Formula, str, bool]] = {}
 
     def begin(self) -> None:
         """Forget the last test, and start recording."""
@@ -47,10 +50,17 @@ class Recorder:
         self._made = {}
         self._repeats.clear()
 
-    def end(self) -> Checks:
-        """Stop recording, and return what was recorded."""
+    def end(self, uses: Iterable[str]) -> Checks:
+        """Stop recording, and return the checks of the test and of the shared fixtures and the file that it `uses`."""
         self.is_on = False
-        return Checks(tuple(self._made.values()), frozenset(self.exemptions))
+        made = list(self._made.values())
+        for name in uses:
+            made += self._shared.get(name, {}).values()
+        return Checks(tuple(made), frozenset(self.exemptions))
+
+    def forget(self, fixture: str) -> None:
+        """Forget the checks of a shared fixture that is set up anew."""
+        self._shared.pop(fixture, None)
 
     def add(self, check: Check, caller: FrameType, expressions: Expressions) -> None:
         """Record a check. One that is made again at the same place counts once."""
@@ -62,25 +72,28 @@ class Recorder:
         place = place_of(caller)
         if place is None:
             return
-        self.exemptions.update(op_tests.skipped_outputs(place.frames))
+        if not place.shared_by:
+            self.exemptions.update(op_tests.skipped_outputs(place.frames))
         if (place.key, check.kind) not in self._read:
             self._read[place.key, check.kind] = _read_source(place, expressions)
-        formula, subject = self._read[place.key, check.kind]
+        formula, subject, is_caught = self._read[place.key, check.kind]
+        check = replace(check, subject=subject, may_fail=is_caught)
+        made = self._shared[place.shared_by] if place.shared_by else self._made
         if formula.reads_data or not is_round(check.absolute) or not is_round(check.relative):
-            check = replace(check, formula=formula.digest(), subject=subject)
-            self._made[place.key] = max(check, self._made.get(place.key, check))
+            check = replace(check, formula=formula.digest())
+            made[place.key] = max(check, made.get(place.key, check))
         else:
-            self._made[place.key, check] = replace(check, subject=subject)
+            made[place.key, check] = check
 
 
-def _read_source(place: Place, expressions: Expressions) -> tuple[Formula, str]:
-    """Return the formula of a check's bounds, and a digest of the names of what the check compares."""
+def _read_source(place: Place, expressions: Expressions) -> tuple[Formula, str, bool]:
+    """Return the formula of a check's bounds, a digest of the names that it compares, and whether it may fail."""
     if place.frames:
         with contextlib.suppress(SyntaxError, ValueError, RecursionError):  # the file may have changed
             frame = place.frames[0]
             bounds = list(expressions(frame))
-            return Formula(bounds, place.frames), _subject(frame, bounds)
-    return Formula([], []), ""
+            return Formula(bounds, place.frames), _subject(frame, bounds), may_fail(place.frames)
+    return Formula([], []), "", False
 
 
 def _subject(frame: FrameType, bounds: list[ast.expr]) -> str:

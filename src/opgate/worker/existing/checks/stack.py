@@ -21,6 +21,8 @@ class Place(NamedTuple):
     """The same for each turn of a loop, and different for each caller of a shared function."""
     frames: list[FrameType]
     """Innermost first, without those of libraries."""
+    shared_by: str
+    """The fixture, or the imported file, that makes the check once for many tests. Empty for a test's own check."""
 
 
 @functools.cache
@@ -32,22 +34,21 @@ def is_library(module: str, path: str) -> bool:
 
 
 def place_of(caller: FrameType) -> Place | None:
-    """Return the place of a check, or None if the check is not the running test's own."""
+    """Return the place of a check, or None if the check belongs to no test."""
     key: list[object] = []
-    frames = []
+    frames: list[FrameType] = []
     frame: FrameType | None = caller
     while frame:
         code = frame.f_code
         module = str(frame.f_globals.get("__name__"))
-        # What runs once for many tests would count for whichever of them happens to be first.
-        if code.co_name == WRAPPER_NAME or (
-            code.co_name == "<module>" and module != "__main__" and code.co_filename[:1] != "<"
-        ):
+        if code.co_name == WRAPPER_NAME:
             return None
         if module == "_pytest.fixtures" and code.co_name in ("execute", "finish"):
-            if frame.f_locals["self"].scope != "function":
-                return None
-            break
+            fixture = frame.f_locals["self"]
+            if fixture.scope == "function":
+                break
+            # A shared teardown would count for whichever test happens to be last.
+            return Place(frozenset(key), frames, fixture.argname) if code.co_name == "execute" else None
         if module in ("_pytest.python", "_pytest.unittest") and code.co_name in ("pytest_pyfunc_call", "runtest"):
             break
         if not is_library(module, code.co_filename):
@@ -55,5 +56,7 @@ def place_of(caller: FrameType) -> Place | None:
             key.append((code.co_filename, frame.f_lineno, frame.f_lasti, op_tests.compared_variable(frame)))
         elif frame is caller and "test" not in module:
             return None  # a library's own use of `isclose`
+        if code.co_name == "<module>" and module != "__main__" and code.co_filename[:1] != "<":
+            return Place(frozenset(key), frames, code.co_filename) if frames else None
         frame = frame.f_back
-    return Place(frozenset(key), frames)
+    return Place(frozenset(key), frames, "")
