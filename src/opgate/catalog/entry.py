@@ -155,6 +155,8 @@ class Op:
     """The same function from plain Paddle ops, for a rehearsal on a host that lacks the kernel."""
     pattern: bool = False
     """It is several ops and no kernel. A runner's `fusion` says which kernels they must become."""
+    form: str = ""
+    """The overload that the entry calls, if a device that has the op may lack that one. It is then skipped."""
     domain: Domain | None = field(default_factory=Domain)
     """What generated samples may hold. With None, the op gets none."""
     reference_error: float = 0

@@ -84,9 +84,9 @@ class CatalogJob:
                 result = self._compare_with_reference(test, check)
         except Exception as error:
             result = _raised(test, error)
-        if test.is_form and self._lacks_form(test, result):
-            message = f"{self._runner.backend} has no kernel for the {test.modes[0]} form of {test.aim.op}"
-            result = Result(test.id, Outcome.SKIPPED, message=message, evidence=Evidence(unregistered=test.modes[0]))
+        if test.form and self._lacks_form(test, result):
+            message = f"{self._runner.backend} has no kernel for the {test.form} form of {test.aim.op}"
+            result = Result(test.id, Outcome.SKIPPED, message=message, evidence=Evidence(unregistered=test.form))
         evidence = replace(evidence, weak=result.evidence.weak, unregistered=result.evidence.unregistered)
         if self._witness:
             evidence = with_sightings(evidence, self._seen, result.evidence.trials, self._runner.backend)
@@ -202,7 +202,7 @@ def _known_evidence(test: CatalogTest) -> Evidence:
 
 def _raised(test: CatalogTest, error: Exception) -> Result:
     if isinstance(error, NoSuchFormError):
-        return Result(test.id, Outcome.SKIPPED, evidence=Evidence(unregistered=test.modes[0]))
+        return Result(test.id, Outcome.SKIPPED, evidence=Evidence(unregistered=test.form or test.modes[0]))
     result = raised(test.id, error)
     if test.is_parity:  # the case of the mode that raises reports it
         return replace(result, outcome=Outcome.SKIPPED, failure=None)

@@ -24,8 +24,8 @@ class CatalogTest:
     """One mode, or those whose parity is tested."""
     gradient: bool
     fusion: Fusion | None = None
-    is_form: bool = False
-    """The mode is another form of the op, such as the one that works in place."""
+    form: str = ""
+    """The form of the op that the test is about, such as `in_place`, if a device need not have it."""
 
     @property
     def is_parity(self) -> bool:
@@ -114,11 +114,12 @@ def _tests_of_case(
     if is_first and len(modes) > 1 and not op.verify:
         modes_by_label["parity"] = modes
     forms = []
-    if modes and not gradient and not op.pattern and not cases.rehearse:
-        forms = without_skipped(runner.forms(case), op, runner.backend, cases.framework)
+    if modes and (is_first or not gradient) and not op.pattern and not cases.rehearse:
+        offered = runner.gradient_forms(case) if gradient else runner.forms(case)
+        forms = without_skipped(offered, op, runner.backend, cases.framework)
     modes_by_label |= {form: [form] for form in forms}
     aim = Cell(runner.backend, kernel, host_dtype(case.dtype) if cases.rehearse else case.dtype)
     name = f"{op.name}_grad" if gradient else op.name
     for label, its_modes in modes_by_label.items():
         test = f"{cases.suite}::{name}[{case.dtype}-{case.name}-{label}]"
-        yield CatalogTest(test, aim, case, its_modes, gradient, fusion, is_form=label in forms)
+        yield CatalogTest(test, aim, case, its_modes, gradient, fusion, form=label if label in forms else op.form)

@@ -150,6 +150,10 @@ class Runner(ABC):
         """Return more modes for a forward case, each for another form of the op, which a device need not have."""
         return ()
 
+    def gradient_forms(self, case: Case) -> Sequence[str]:
+        """Do as `forms` does, for the gradient of an op's first case."""
+        return ()
+
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         """Return the kernels that this backend must make of a pattern, or None to leave the pattern out."""
         return None

@@ -29,6 +29,12 @@ def forms_of(op: str, form: str, dispatch_key: str) -> dict[str, str]:
     return found
 
 
+def has_own_kernel(overload: str, dispatch_key: str) -> bool:
+    """Return whether a device has registered an overload that is spelt as in `aten.add.Tensor`."""
+    name = overload.replace(".", "::", 1).removesuffix(".default")
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, dispatch_key))
+
+
 def _overloads(op: str) -> list[Any]:
     namespace, _, name = op.rpartition("::")
     packet = getattr(getattr(torch.ops, namespace or "aten"), name, None)

@@ -88,11 +88,8 @@ def in_form(call: Callable[..., Any], forms: dict[str, str], device: str, **argu
             form = getattr(getattr(getattr(torch.ops, namespace), packet), name)
             return written_by(form, overload, device, args, kwargs or {})
 
-    def call_in_form(*inputs: Any) -> Any:
-        with Replacing():
-            return call(*inputs)
-
-    outputs = eager(call_in_form, device=device, **arguments)
+    with Replacing():
+        outputs = eager(call, device=device, **arguments)
     return outputs if replaced else []
 
 

@@ -21,7 +21,7 @@ from opgate.worker import script
 from opgate.worker.replay.replayer import Replayer
 from opgate.worker.runner import SEED, NoSuchFormError, NoSuchOpError, Runner, UnfitBuildError, bind
 from opgate.worker.torch import modes, plain_script, probing, timing
-from opgate.worker.torch.forms import IN_PLACE, OUT, forms_of
+from opgate.worker.torch.forms import IN_PLACE, OUT, forms_of, has_own_kernel
 from opgate.worker.torch.names import Spelling, label_of
 from opgate.worker.torch.registry import registered_overloads
 from opgate.worker.torch.scratch import SCRATCH
@@ -123,6 +123,13 @@ class TorchRunner(Runner):
             forms.append(IN_PLACE)
         return forms
 
+    def gradient_forms(self, case: Case) -> Sequence[str]:
+        """Return `out` where the device has registered that form of the gradient's op beside the plain one."""
+        for pair in self._forms(case, OUT, gradient=True).items():
+            if all(has_own_kernel(overload, self._dispatch_key) for overload in pair):
+                return [OUT]
+        return []
+
     def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
         if case.op.verify:
             torch.manual_seed(SEED)
@@ -130,7 +137,8 @@ class TorchRunner(Runner):
         try:
             arrays = function(self._binding(case), **arguments)
         except NotImplementedError as error:
-            if mode in (IN_PLACE, OUT) and re.match(r"Could not run '.*' with arguments from", str(error)):
+            is_form = mode in (IN_PLACE, OUT) or case.op.form
+            if is_form and re.match(r"Could not run '.*' with arguments from", str(error)):
                 raise NoSuchFormError(str(error)) from None
             raise
         if mode in (IN_PLACE, OUT) and not arrays:
@@ -173,16 +181,17 @@ class TorchRunner(Runner):
         """Return the modules that a script must import: the option's, and those that a subclass's own file imports."""
         return list(dict.fromkeys([*self.options.get("imports", ()), *script.imported_by(type(self))]))
 
-    def _forms(self, case: Case, form: str) -> dict[str, str]:
+    def _forms(self, case: Case, form: str, gradient: bool = False) -> dict[str, str]:
         aten = _aten(case.op)
-        op = self._spelling.meant_by(aten.kernel) if aten else None
+        name = aten and (aten.grad if gradient else aten.kernel)
+        op = self._spelling.meant_by(name) if name else None
         return forms_of(op, form, self._dispatch_key) if op else {}
 
     def _mode(self, case: Case, mode: str, gradient: bool) -> tuple[Callable[..., Any], dict[str, Any]]:
         """Return the function in `modes` that implements `mode`, and all its arguments but the first."""
         arguments = {**case.arrays(gradient), "device": self.device, "strided": case.sample.is_strided}
         if mode in (IN_PLACE, OUT):
-            return modes.in_form, {"forms": self._forms(case, mode), **arguments}
+            return modes.in_form, {"forms": self._forms(case, mode, gradient), **arguments}
         return modes.eager, arguments
 
     def _binding(self, case: Case) -> Callable[..., Any]:
