@@ -53,8 +53,8 @@ class JobRecorder:
     def record(self, result: Result, card: str = "") -> None:
         """Store a result, with secrets taken out and long texts cut."""
         evidence = result.evidence
-        if evidence.flaky:
-            evidence = replace(evidence, flaky=self.redact(evidence.flaky))
+        if evidence.flaky or evidence.unchecked:
+            evidence = replace(evidence, flaky=self.redact(evidence.flaky), unchecked=self.redact(evidence.unchecked))
         attempts = []
         for attempt in result.attempts:
             attempts.append(
