@@ -22,11 +22,11 @@ def night(project):
     """A function that gates one night, in which the test of `add` ends in a given way."""
     count = 0
 
-    def run(kind, *flags, build="1", waivers=(), **values):
+    def run(kind, *flags, build="1", commit=None, waivers=(), **values):
         nonlocal count
         count += 1
         results = Results(project, waivers=list(waivers), history="history.db")
-        results.origin = Origin(results.pipeline.digest, f"{count:040}", "")
+        results.origin = Origin(results.pipeline.digest, commit or f"{count:040}", "")
         add = result(kind, test="suite::add", **{"failure": WRONG if kind == "failed" else None, **values})
         keys = {"started": f"2030-01-{count:02}T01:00:00.000+00:00", "build": Build("paddle", build, build * 64)}
         results.session("cpu_fp32", add, result("proven", "cpu/relu/fp32"), **keys)
@@ -70,8 +70,14 @@ def test_a_run_is_added_once_and_a_partial_gate_adds_none(project, night):
 
 def test_the_flakiest_test_is_quarantined_and_its_healing_shows(project, night):
     for kind in ("proven", "failed", "proven", "failed"):
-        night(kind, card="host:3")
-    night("proven", flaky="it passed on try 2", attempts=(Attempt("wrong", WRONG, card="host:3"),))
+        night(kind, commit="c", card="host:3")
+    night(
+        "proven",
+        commit="c",
+        card="host:3",
+        flaky="it passed on try 2",
+        attempts=(Attempt("wrong", WRONG, card="host:3"),),
+    )
     [flaky] = ask(project, "flaky")["tests"]
     assert (flaky["test"], flaky["flips"], flaky["runs"], flaky["cards"]) == ("suite::add", 4, 5, {"host:3": 3})
 
@@ -97,6 +103,8 @@ def test_a_failure_keeps_its_age_from_baseline_to_baseline_without_a_history(pro
 
 def test_results_of_format_1_are_added_with_their_tests(project):
     assert project.opgate("history", "add", ROOT / "tests/release/format1/whole", "--db", "old.db").code == 0
+    shutil.copytree(ROOT / "tests/release/format1/whole", project.path / "copy", copy_function=shutil.copy)
+    assert "already there" in project.opgate("history", "add", "copy", "--db", "old.db").err
     [run] = ask(project, "runs", "--db", "old.db")["runs"]
     stored = json.loads((ROOT / "tests/release/format1/whole/gate.json").read_text())
     assert run["backends"]["cpu"]["proven"] == stored["backends"]["cpu"]["proven"]
@@ -116,7 +124,7 @@ def test_writers_at_the_same_time_and_one_that_is_killed_lose_nothing(project, n
     assert len(ask(project, "runs", "--db", "new.db")["runs"]) == 3
 
 
-@pytest.mark.parametrize(("damage", "words"), [("PRAGMA user_version = 2", "upgrade opgate"), ("", "cannot be used")])
+@pytest.mark.parametrize(("damage", "words"), [("PRAGMA user_version = 3", "upgrade opgate"), ("", "cannot be used")])
 def test_a_newer_or_damaged_history_is_refused_and_left_alone(project, night, damage, words):
     night("proven")
     path = project.path / "pipelines/history.db"

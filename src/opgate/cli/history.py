@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from opgate.cli.common import history_path, named_cell, pipeline_to_judge
 from opgate.history.database import opened
+from opgate.history.flakes import flaky_tests
 from opgate.history.runs import history_of, runs_of
-from opgate.history.store import add_run, run_id
+from opgate.history.store import add_run, why_no_night
 from opgate.history.stored_runs import stored_runs
-from opgate.history.tests import flaky_tests
 from opgate.history.waivers import waiver_ages
 from opgate.report import history as report
 from opgate.report.text import print_json, say
@@ -50,7 +50,11 @@ def main(arguments: Namespace) -> int:
 def _add(arguments: Namespace) -> int:
     history = history_path(arguments)
     for path in arguments.paths or [DEFAULT_OUT]:
-        for file, judgement, written in stored_runs(path):
-            is_new = add_run(history, judgement, written)
-            say(f"{file}: {'added as' if is_new else 'already there as'} run {run_id(judgement)}")
+        for file, judgement, written, checksums in stored_runs(path):
+            reason = why_no_night(judgement)
+            if reason:
+                say(f"{file}: left out as a pull request's, since {reason}; if it is a night's, give --as-night")
+                continue
+            added = add_run(history, judgement, written, checksums)
+            say(f"{file}: {'added as' if added.is_new else 'already there as'} run {added.id}")
     return 0

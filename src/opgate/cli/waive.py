@@ -16,7 +16,7 @@ from opgate.gate.inputs import gather
 from opgate.gate.random_samples import RandomSamples, likely_rate, sample_of
 from opgate.gate.waivers import WaiverLookup
 from opgate.history.database import opened
-from opgate.history.tests import flaky_tests
+from opgate.history.flakes import flaky_tests
 from opgate.model import Cell, Failure, FindingKind, Result, UsageError
 from opgate.model.cause import cause_of
 from opgate.model.error_size import NOT_FINITE, rounded_down
@@ -144,12 +144,13 @@ def _error_key(size: float | None) -> float | str | None:
 def _flakiest(arguments: Namespace, pipeline: Pipeline) -> Iterator[dict[str, Any]]:
     """Yield a selector for each of the history's flakiest tests, for the ways in which it has failed."""
     with opened(history_path(arguments)) as database:
-        tests = [test for test in flaky_tests(database) if test.flips >= LEAST_FLIPS]
+        tests = [test for test in flaky_tests(database) if test.flips >= LEAST_FLIPS and not test.doubtful]
     waivers = WaiverIndex([waiver for waiver in pipeline.waivers if waiver.accepts(FindingKind.FLAKY)])
     tests = [test for test in tests if not waivers.selecting(Subject(test.backend, "", test.session, test.test, None))]
     for test in tests[: arguments.flaky]:
         fails = [*test.failures, FindingKind.FLAKY.value]
-        yield {"backend": test.backend, "session": test.session, "test": test.test, "fails": fails, "exact": True}
+        selector = {"backend": test.backend, "session": test.session, "test": test.test, "fails": fails}
+        yield selector | {"error": _error_key(test.error and rounded_down(test.error)), "exact": True}
 
 
 def _session_to_name(pipeline: Pipeline, spec: SessionSpec, result: Result) -> str:

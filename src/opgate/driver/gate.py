@@ -14,8 +14,10 @@ from opgate.gate.judge import judge
 from opgate.gate.verdict import Judgement, advisory
 from opgate.history.database import opened
 from opgate.history.memory import with_baseline_ages, with_history
-from opgate.history.store import add_run
-from opgate.junit.merge import GATED_ROOT, merging
+from opgate.history.reports import reports_origin
+from opgate.history.store import add_run, why_no_night
+from opgate.junit.merge import merging
+from opgate.junit.roots import GATED_ROOT
 from opgate.junit.services import write_for_services
 from opgate.model import FindingKind, UsageError
 from opgate.model.line_coverage import LineCoverage
@@ -25,11 +27,12 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.changed_lines import line_coverage
 from opgate.plan.known_tests import KnownTests
 from opgate.plan.origin import origin
+from opgate.plan.pull_request import pull_request_sign
 from opgate.report.publish import announce, write_reports
 from opgate.results import files
 from opgate.results.last_run import VERDICT
 from opgate.results.manifest import Platform
-from opgate.results.plan import Timings
+from opgate.results.plan import Origin, Timings
 
 
 def program() -> str:
@@ -95,8 +98,9 @@ class Gate:
         """Judge the inputs, and write the merged JUnit and the reports."""
         for name in VERDICT:  # if judging fails, the last verdict must not pass for this one
             (self._out / name).unlink(missing_ok=True)
+        checkout = origin(self._pipeline)
         if inputs.sessions:
-            inputs.checkout = origin(self._pipeline)
+            inputs.checkout = checkout
         if full:
             inputs.line_coverage = self._measure_changed_lines(inputs)
         merged = self._out / files.JUNIT
@@ -115,24 +119,41 @@ class Gate:
         self._write_timings(inputs)
         if self._ci_junit:
             write_for_services(inputs.reports if merged_is_input else [merged], self._out)
-        judgement = self._with_memory(judgement)
+        judgement = self._with_memory(self._with_provenance(judgement, inputs, checkout))
         write_reports(judgement, self._out)
         return judgement
 
+    def _with_provenance(self, judgement: Judgement, inputs: Inputs, checkout: Origin) -> Judgement:
+        """Return the judgement with what a history needs to know of the run, also one that gets the run later."""
+        baseline = None
+        if self._baseline:
+            reports = self._baseline.reports
+            baseline = self._baseline.origin or (reports.checkout if reports else Origin("", "", ""))
+        return replace(
+            judgement,
+            pull_request=pull_request_sign(self._pipeline, judgement.origin or checkout, baseline),
+            reports=reports_origin(inputs.reports, checkout) if inputs.reports else None,
+        )
+
     def _with_memory(self, judgement: Judgement) -> Judgement:
-        """Add a full run to the history, and return the judgement with what earlier runs say of it."""
+        """Add a night's full run to the history, and return the judgement with what earlier runs say of it."""
         if self._baseline:
             judgement = with_baseline_ages(judgement, self._baseline)
         history = self._pipeline.history
         if history is None or judgement.rehearsal:
             return judgement
+        was_stopped = any(finding.kind is FindingKind.STOPPED for finding in judgement.findings)
+        is_whole = judgement.scope == "full" and judgement.totals.tests and not was_stopped
+        reason = why_no_night(judgement)
+        if is_whole and reason and not judgement.changed_since:
+            fix = "if it is a night's, add it with `opgate history add --as-night`"
+            judgement = _with_note(judgement, f"the history leaves this run out, since {reason}; {fix}")
         try:
-            was_stopped = any(finding.kind is FindingKind.STOPPED for finding in judgement.findings)
-            if judgement.scope == "full" and judgement.totals.tests and not was_stopped:
+            if is_whole and not reason:
                 add_run(history, judgement, timestamp())
             return with_history(judgement, history) if history.exists() else judgement
         except (UsageError, OSError) as error:  # the verdict stands without it
-            return replace(judgement, findings=[*judgement.findings, advisory(FindingKind.NO_HISTORY, str(error))])
+            return _with_note(judgement, str(error))
 
     def _measure_changed_lines(self, inputs: Inputs) -> LineCoverage | None:
         settings = self._pipeline.config.gate.changed_lines
@@ -148,3 +169,7 @@ class Gate:
             seconds.setdefault(manifest.spec.session, {}).update(sorted(manifest.progress.timings.items()))
         if seconds:
             files.write_json(self._out / files.TIMINGS, Timings(seconds))
+
+
+def _with_note(judgement: Judgement, message: str) -> Judgement:
+    return replace(judgement, findings=[*judgement.findings, advisory(FindingKind.NO_HISTORY, message)])

@@ -261,6 +261,18 @@ class RandomFault(msgspec.Struct, frozen=True):
     error: float | None = None
 
 
+class ReportsOrigin(msgspec.Struct, frozen=True):
+    """When and where other tools' reports were made."""
+
+    digest: str
+    """Of their contents."""
+    time: str
+    host: str
+    """The one that they all name, if they do."""
+    checkout: Origin
+    """The one in which they were judged."""
+
+
 class Trend(msgspec.Struct, frozen=True):
     """One full run of the history."""
 
@@ -310,6 +322,9 @@ class Judgement:
     """By session, the kernels that each test entered."""
     changed_since: str = ""
     """The commit whose changes selected the tests."""
+    pull_request: str | None = None
+    """What shows that the run is a pull request's. Empty if nothing does, and None in formats 1 and 2."""
+    reports: ReportsOrigin | None = None
     waivers: dict[int, WaiverReport] = field(default_factory=dict)
     """By their positions among all of the pipeline's."""
     workloads: list[WorkloadReport] = field(default_factory=list)

@@ -6,11 +6,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from opgate.model import UsageError
+from opgate.model.secrets import redact
 
-VERSION = 1
+VERSION = 2
 APPLICATION_ID = int.from_bytes(b"opgt", "big")
 WAIT_SECONDS = 120
-SCHEMA = """
+SCHEMA_1 = """
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY, id TEXT UNIQUE, time TEXT, commit_id TEXT, verdict TEXT, scope TEXT
 );
@@ -34,6 +35,24 @@ CREATE TABLE speeds (
     PRIMARY KEY (cell, test, run)
 ) WITHOUT ROWID
 """
+TO_SCHEMA_2 = """
+-- A digest of the pipeline, the commit and the uncommitted changes.
+ALTER TABLE runs ADD origin TEXT DEFAULT '';
+ALTER TABLE backends ADD test_versions BLOB;
+ALTER TABLE occurrences ADD error REAL;
+-- The tests that passed on each card, as bits.
+CREATE TABLE passes (run INTEGER, card TEXT, tests BLOB, PRIMARY KEY (run, card));
+-- The session of another tool's test is now its suite.
+ALTER TABLE tests ADD lacks_suite INTEGER DEFAULT 0;
+UPDATE tests SET lacks_suite = 1 WHERE session = '';
+-- Schema 1 kept the secrets in other tools' reports. A row that masking would make equal to another gets its number.
+UPDATE OR IGNORE tests SET name = redact(name) WHERE name != redact(name);
+UPDATE tests SET name = redact(name) || ' (' || number || ')' WHERE name != redact(name);
+UPDATE OR IGNORE faults SET failure = redact(failure) WHERE failure != redact(failure);
+UPDATE faults SET failure = redact(failure) || ' (' || number || ')' WHERE failure != redact(failure)
+"""
+STEPS = (SCHEMA_1, TO_SCHEMA_2)
+"""Each leads from the version of its position to the next. An empty file has version 0."""
 
 
 @contextmanager
@@ -46,23 +65,41 @@ def opened(path: Path, writing: bool = False) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)) as database:
             database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-            _require_schema(database, path)
-            yield database
-            database.execute("COMMIT" if writing else "ROLLBACK")
+            version = _version(database, path)
+            if writing or version == VERSION:
+                _migrate(database, version)
+                yield database
+                database.execute("COMMIT")
+                if 0 < version < VERSION:
+                    database.execute("VACUUM")  # or the free pages would keep what was masked
+            else:  # a reader leaves the file as it is
+                with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+                    database.backup(copy)
+                    _migrate(copy, version)
+                    yield copy
     except sqlite3.Error as error:
         raise UsageError(f"the history {path} cannot be used ({error}); restore it, or name another file") from None
 
 
-def _require_schema(database: sqlite3.Connection, path: Path) -> None:
+def _version(database: sqlite3.Connection, path: Path) -> int:
     [(application,)] = database.execute("PRAGMA application_id")
     [(version,)] = database.execute("PRAGMA user_version")
     [(tables,)] = database.execute("SELECT count(*) FROM sqlite_master")
     if not tables:
-        for statement in SCHEMA.split(";\n"):
-            database.execute(statement)
-        database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        database.execute(f"PRAGMA user_version = {VERSION}")
-    elif application != APPLICATION_ID:
+        return 0
+    if application != APPLICATION_ID:
         raise UsageError(f"{path} is another program's database; name a file for opgate's history")
-    elif version > VERSION:
+    if version > VERSION:
         raise UsageError(f"{path} has schema version {version} and this opgate reads up to {VERSION}; upgrade opgate")
+    return int(version)
+
+
+def _migrate(database: sqlite3.Connection, version: int) -> None:
+    if version == VERSION:
+        return
+    database.create_function("redact", 1, redact)
+    for step in STEPS[version:]:
+        for statement in step.split(";\n"):
+            database.execute(statement)
+    database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    database.execute(f"PRAGMA user_version = {VERSION}")

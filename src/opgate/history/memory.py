@@ -7,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 
-from opgate.gate.outcomes import without_round
 from opgate.gate.verdict import Finding, Judgement, Since, Trend
 from opgate.history.database import opened
 from opgate.history.runs import runs_of
@@ -51,15 +50,16 @@ def with_history(judgement: Judgement, path: Path) -> Judgement:
 
 
 def _key(finding: Finding) -> FailedTest:
-    return FailedTest(finding.session, without_round(finding.test, finding.session), str(finding.failure))
+    return FailedTest(finding.session or finding.suite, finding.name, str(finding.failure))
 
 
 def _with_ages(judgement: Judgement, ages: Ages) -> Judgement:
     """Give each failure its age, unless it has a greater one. A new failure has none."""
+    time = judgement.time or (judgement.reports.time if judgement.reports else "")
     findings = []
     for finding in judgement.findings:
         since = ages.get(_key(finding)) if finding.failure and finding.kind is not FindingKind.NEW_FAILURE else None
-        if since and since.time <= (finding.since.time if finding.since else judgement.time):
+        if since and since.time <= (finding.since.time if finding.since else time):
             finding = msgspec.structs.replace(finding, since=since)
         findings.append(finding)
     return replace(judgement, findings=findings)

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 
 from opgate.model import UsageError
 
+DAMAGED = "the history is damaged; restore it, or name another file"
+
 
 def bits_of(numbers: Collection[int]) -> int:
     """Return the set of the tests with these numbers."""
@@ -32,4 +34,4 @@ def unpacked(data: bytes) -> int:
     try:
         return int.from_bytes(zlib.decompress(data), "little")
     except zlib.error:
-        raise UsageError("the history is damaged; restore it, or name another file") from None
+        raise UsageError(DAMAGED) from None

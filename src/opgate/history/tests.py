@@ -1,24 +1,44 @@
-"""What became of single tests: which flip, and since when each has failed."""
+"""What became of single tests in each run, and since when each has failed."""
 
 import sqlite3
-from collections import Counter, defaultdict
+import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
+
+import msgspec
 
 from opgate.gate.verdict import Since
 from opgate.history.runs import Run, runs_of
-from opgate.history.test_sets import bits_of, numbers_in, unpacked
+from opgate.history.test_sets import DAMAGED, bits_of, numbers_in, unpacked
+from opgate.model import UsageError
 
 
-class Outcomes(NamedTuple):
+@dataclass(frozen=True)
+class Outcomes:
     """The sets of one backend's tests that passed and that failed in one run."""
 
+    number: int
     run: Run
     backend: str
-    build: str
+    conditions: tuple[str, ...]
+    """The commit, the uncommitted changes, the pipeline, the build and the kinds of device."""
+    knows_source: bool
+    """Other tools' reports do not say what they tested, and schema 1 did not store uncommitted changes."""
     passed: int
     failed: int
+    packed_versions: bytes | None
+
+    @cached_property
+    def test_versions(self) -> dict[str, str]:
+        """Return what tells two versions of a test apart, by `file_of`."""
+        if not self.packed_versions:
+            return {}
+        try:
+            return msgspec.json.decode(zlib.decompress(self.packed_versions), type=dict[str, str])
+        except (zlib.error, ValueError):
+            raise UsageError(DAMAGED) from None
 
 
 class FailedTest(NamedTuple):
@@ -29,90 +49,23 @@ class FailedTest(NamedTuple):
     failure: str
 
 
-@dataclass(frozen=True)
-class FlakyTest:
-    """A test whose outcome has changed while the build stayed the same."""
-
-    test: str
-    flips: int
-    runs: int
-    """In which it ran. Each round of --repeat is one."""
-    failed: int
-    """In so many of those runs."""
-    passes_since: int
-    """The runs since its last failure. The test has healed when this keeps growing."""
-    backend: str
-    session: str
-    cards: dict[str, int]
-    """The number of its failures on each card."""
-    failures: list[str]
+def file_of(test: str) -> str:
+    """Return the suite and the file in the id of a test or a job."""
+    return "::".join(test.split("::")[:2]).partition("@")[0]
 
 
 def outcomes_of(database: sqlite3.Connection) -> Iterator[Outcomes]:
     """Yield the outcomes of each backend in each run, oldest first."""
     runs = runs_of(database)
-    query = "SELECT run, name, build, passed, failed FROM backends JOIN runs ON run = number ORDER BY time, number"
-    for run, backend, build, passed, failed in database.execute(query):
-        yield Outcomes(runs[run], backend, build, unpacked(passed), unpacked(failed))
-
-
-def flaky_tests(database: sqlite3.Connection) -> list[FlakyTest]:
-    """Return the tests that have flipped, the flakiest first."""
-    by_backend: dict[str, list[Outcomes]] = defaultdict(list)
-    for outcomes in outcomes_of(database):
-        by_backend[outcomes.backend].append(outcomes)
-    tests = []
-    for of_backend in by_backend.values():
-        for number, flips in _flips(of_backend).items():
-            test = _described(database, number, flips, of_backend)
-            if "+fuzz" not in test.test:  # each seed makes it another test
-                tests.append(test)
-    return sorted(tests, key=lambda test: (-test.flips, test.passes_since, test.session, test.test))
-
-
-def _flips(all_outcomes: list[Outcomes]) -> Counter[int]:
-    """Count how often each test of a backend ended otherwise than when it last ran on that build."""
-    flips: Counter[int] = Counter()
-    last: dict[str, tuple[int, int]] = {}
-    for outcomes in all_outcomes:
-        were_passing, were_failing = last.get(outcomes.build, (0, 0))
-        both = outcomes.passed & outcomes.failed  # on a retry, or in the rounds of --repeat
-        failing = outcomes.failed & ~both
-        flips.update(numbers_in(both | (failing & were_passing) | (outcomes.passed & were_failing)))
-        ran = outcomes.passed | outcomes.failed
-        last[outcomes.build] = (were_passing & ~ran | outcomes.passed, were_failing & ~ran | failing)
-    return flips
-
-
-def _described(database: sqlite3.Connection, number: int, flips: int, all_outcomes: list[Outcomes]) -> FlakyTest:
-    bit = 1 << number
-    has_failed = [bool(each.failed & bit) for each in all_outcomes if each.failed & bit or each.passed & bit]
-    [(session, name)] = database.execute("SELECT session, name FROM tests WHERE number = ?", (number,))
-    query = "SELECT failure, card, count(*) FROM faults JOIN occurrences ON fault = number WHERE test = ? GROUP BY 1, 2"
-    cards: Counter[str] = Counter()
-    failures = set()
-    for failure, card, count in database.execute(query, (number,)):
-        failures.add(failure)
-        if card:
-            cards[card] += count
-    runs = len(has_failed)
-    failed = sum(has_failed)
-    # The sets count a run under --repeat once. Its rounds have no order, so each of the rarer outcome is a flip.
-    for passes, fails in database.execute("SELECT passed, failed FROM rounds WHERE test = ?", (number,)):
-        runs += passes + fails - 1
-        failed += fails - 1
-        flips += max(min(passes, fails) - 1, 0)
-    return FlakyTest(
-        test=name,
-        flips=flips,
-        runs=runs,
-        failed=failed,
-        passes_since=has_failed[::-1].index(True),
-        backend=all_outcomes[0].backend,
-        session=session,
-        cards=dict(cards.most_common()),
-        failures=sorted(filter(None, failures)),
-    )
+    query = """
+        SELECT run, name, origin, build, devices, passed, failed, test_versions
+        FROM backends JOIN runs ON run = number ORDER BY time, number
+    """
+    for number, backend, origin, build, devices, passed, failed, versions in database.execute(query):
+        run = runs[number]
+        conditions = (run.commit, origin, build, devices)
+        knows_source = bool(backend and origin and run.commit.strip())
+        yield Outcomes(number, run, backend, conditions, knows_source, unpacked(passed), unpacked(failed), versions)
 
 
 def failing_since(database: sqlite3.Connection, failures: Collection[FailedTest]) -> dict[FailedTest, Since]:

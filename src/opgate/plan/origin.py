@@ -53,7 +53,7 @@ def origin(pipeline: Pipeline) -> Origin:
 
     commits = []
     changes: list[bytes] = []
-    for root in _repositories(pipeline):
+    for root in repositories(pipeline):
         head = git(root, "rev-parse", "HEAD") or b""
         commits.append(head.decode().strip())
         changes.extend(_uncommitted_changes(root, ignored=judged_later))
@@ -64,10 +64,11 @@ def origin(pipeline: Pipeline) -> Origin:
     return Origin(pipeline.digest, " ".join(commits), changes_digest)
 
 
-def _repositories(pipeline: Pipeline) -> list[Path]:
+def repositories(pipeline: Pipeline) -> list[Path]:
     """Return the checkouts of the pipeline and of its source tree, which may be the same."""
     roots = []
-    for folder in (pipeline.resolve("."), pipeline.source):
+    own_folder = pipeline.resolve(".") if pipeline.path.name else Path()  # bare reports have no pipeline file
+    for folder in (own_folder, pipeline.source):
         if folder is None:
             continue
         root = repository_root(folder)

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 from itertools import groupby
 
+from opgate.history.flakes import FlakyTest
 from opgate.history.runs import CellHistory, CellState, Run
-from opgate.history.tests import FlakyTest
 from opgate.history.waivers import WaiverAge
 from opgate.model import Cell
 from opgate.report.text import Printer, percent, plural, short_time
@@ -42,8 +42,10 @@ def show_flaky(tests: Sequence[FlakyTest]) -> None:
         if test.passes_since:
             facts.append(f"has passed the last {test.passes_since}")
         out.line(f"  {', '.join(facts)}")
+        if test.doubtful:
+            out.line("  this may be a regression and its fix: the source of these runs is not known")
     if not tests:
-        out.line("no test has flipped while its build stayed the same")
+        out.line("no test has flipped while its source and its build stayed the same")
 
 
 def show_cell(cell: Cell, history: CellHistory) -> None:

@@ -1,10 +1,11 @@
 """Which kernels each test of a session entered, packed small enough for gate.json to serve as a baseline."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from opgate.model import Cell, Result, UsageError
+from opgate.model import Cell, Outcome, Result, UsageError
 from opgate.model.failure import FailureKind
 
 MAX_UNPACKED = 1 << 30
@@ -31,6 +32,8 @@ class EnteredKernels:
     """In zlib, `POSITION ID` for each test, with NULs between. The position is one in `kernels`."""
     files: dict[str, TestFile] = field(default_factory=dict)
     """By job."""
+    passed_on: dict[str, bytes] = field(default_factory=dict)
+    """By card, the tests that passed on it, packed as in the judgement's `passed`."""
 
     def by_test(self) -> Iterator[tuple[str, frozenset[Cell] | None]]:
         """Yield each test with its kernels, or with None if they are not known."""
@@ -51,6 +54,7 @@ class EnteredWriter:
         self._batch: list[str] = []
         self._compressor = zlib.compressobj(1)
         self._data = bytearray()
+        self._passed_on: dict[str, list[str]] = defaultdict(list)
 
     def add(self, result: Result, tests: Sequence[str]) -> None:
         """Take tests that have one result. Their kernels are known only if they ran to an end under a witness."""
@@ -61,6 +65,8 @@ class EnteredWriter:
             key = (result.aim, *evidence.entered, *evidence.shared, *evidence.on_cpu, *evidence.composite)
         prefix = f"{self._positions.setdefault(key, len(self._positions))} "
         self._batch.append(prefix + f"\0{prefix}".join(tests) + "\0")
+        if result.card and result.outcome is Outcome.PASSED and not result.fault:
+            self._passed_on[result.card].append("\0".join((result.name, *tests[1:], "")))
         if len(self._batch) >= BATCH:
             self._flush()
 
@@ -68,7 +74,10 @@ class EnteredWriter:
         """Return all that was added."""
         self._flush()
         kernels = [" ".join(dict.fromkeys(str(cell) for cell in key if cell)) for key in self._positions]
-        return EnteredKernels(kernels, bytes(self._data) + self._compressor.copy().flush(), files)
+        passed_on = {
+            card: zlib.compress("".join(ids).encode(errors="replace"), 1) for card, ids in self._passed_on.items()
+        }
+        return EnteredKernels(kernels, bytes(self._data) + self._compressor.copy().flush(), files, passed_on)
 
     def _flush(self) -> None:
         self._data += self._compressor.compress("".join(self._batch).encode(errors="replace"))
