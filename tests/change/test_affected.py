@@ -3,6 +3,7 @@ import pytest
 from harness import Project
 
 STACK = "PD_REGISTER_KERNEL(stack, XPU, ALL_LAYOUT, K, float) {}\n"
+CPU_STACK = STACK.replace("XPU", "CPU")
 
 
 @pytest.fixture
@@ -25,11 +26,12 @@ def repository(project, tree):
         ("paddle/phi/backends/xpu/xpu2_op_list.cc", "another generation", False, [], []),
         ("paddle/phi/kernels/xpu/stack.cc", f"int scratch = 12;\n{STACK}", False, ["xpu_fp32", "xpu_unit"], []),
         ("paddle/phi/kernels/gpu/new.cu", STACK.replace("XPU", "GPU"), False, ["cuda_fp32"], []),
+        ("paddle/phi/kernels/cpu/new.cc", CPU_STACK, False, ["xpu_fp32", "xpu_unit", "cuda_fp32"], []),
         ("test/test_base.py", "def test_a(): 1", False, ["xpu_unit"], ["test_base.py", "test_user.py"]),
         ("paddle/phi/kernels/funcs/shared.cc", "int x;", True, ["xpu_fp32", "xpu_bf16", "xpu_unit", "cuda_fp32"], []),
         ("CMakeLists.txt", "", True, ["xpu_fp32", "xpu_bf16", "xpu_unit", "cuda_fp32"], []),
     ],
-    ids=["docs", "other list", "kernel", "new kernel", "test", "shared code", "build"],
+    ids=["docs", "other list", "kernel", "new kernel", "the CPU's kernel", "test", "shared code", "build"],
 )
 def test_a_file_selects_what_it_touches_and_says_why(repository, file, text, everything, sessions, jobs):
     repository.write(f"tree/{file}", text)

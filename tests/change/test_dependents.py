@@ -64,6 +64,33 @@ def test_a_file_selects_the_kernels_that_are_built_from_it_or_call_it(repository
     assert " ".join(f"{cell['backend']}/{cell['op']}" for cell in found["cells"]) == (cells or "")
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "reason"),
+    [
+        ("kernels/funcs/blas.cc", "void gemm() {}\nvoid fast() {}\nHook hook{fast};", "no kernel is seen to call fast"),
+        ("kernels/cpu/hook.cc", kernel("hook", "CPU", "table[0] = &gemm;"), "takes the address of gemm"),
+        ("api/train.cc", "void Train() { phi::ConvKernel<float>(); }", "train.cc may call it through ConvKernel"),
+        ("api/train.cc", INCLUDE("funcs/utils.h") + "void Train() { gemm(); }", "train.cc may call it through gemm"),
+        ("api/train.cc", "void Train() { vendor::gemm(); /* ConvKernel */ }", "kernels that call it: cpu/conv/fp32"),
+    ],
+    ids=["no caller", "pointer", "a caller's caller outside", "a caller outside", "another function of that name"],
+)
+def test_a_function_whose_callers_cannot_all_be_seen_selects_everything(repository, tree, file, text, reason):
+    tree(f"phi/{file}", text)
+    repository.commit()
+    with (repository.path / "tree/paddle/phi/kernels/funcs/blas.cc").open("a") as blas:
+        blas.write("// changed\n")
+    found = repository.opgate("affected", "HEAD", "--json").json
+    assert reason in found["reasons"]["paddle/phi/kernels/funcs/blas.cc"]
+    assert found["everything"] == ("kernels that call it" not in reason)
+
+
+def test_the_verdict_says_that_a_rule_left_tests_out(repository):
+    repository.write("tree/python/dist/fleet.py", "")
+    [note] = repository.opgate("ci", "--changed", "HEAD", "--json").findings("changes_rule")
+    assert "python/dist/fleet.py" in note["message"]
+
+
 def test_a_dtype_that_only_one_branch_gains_is_named_and_an_integer_needs_no_gradient(repository, tree):
     def branches(hip, cuda):
         forms = [f"PD_REGISTER_KERNEL(tril, GPU, ALL_LAYOUT, K, {types}) {{}}\n" for types in (hip, cuda)]

@@ -86,12 +86,27 @@ class CppTree:
     def files_by_word(self) -> Mapping[str, set[str]]:
         """Return the files of the kernels' folders in whose code each name stands."""
         files = defaultdict(set)
-        for file, text in self.texts.items():
+        for file in self.texts:
             if not file.startswith(self._kernel_folders):
                 continue
-            for word in set(_WORD.findall(_NOT_CODE.sub(" ", text))):
+            for word in set(_WORD.findall(self.code(file))):
                 files[word].add(file)
         return files
+
+    @cached_property
+    def outside_files_by_word(self) -> Mapping[str, set[str]]:
+        """Return the same for the other files, of those that include a header of the kernels or name a kernel."""
+        including = self.built_from(file for file in self.texts if file.startswith(self._kernel_folders))
+        files = defaultdict(set)
+        for file, text in self.texts.items():
+            if not file.startswith(self._kernel_folders) and (file in including or "Kernel" in text):
+                for word in set(_WORD.findall(self.code(file))):
+                    files[word].add(file)
+        return files
+
+    def code(self, file: str) -> str:
+        """Return a file's text without its comments and strings."""
+        return _NOT_CODE.sub(" ", self.texts[file])
 
     @cached_property
     def _kernel_functions(self) -> Mapping[str, set[str]]:

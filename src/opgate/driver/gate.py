@@ -24,6 +24,7 @@ from opgate.model.line_coverage import LineCoverage
 from opgate.model.result import timestamp
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
+from opgate.plan.baseline_source import BaselineSource
 from opgate.plan.changed_lines import line_coverage
 from opgate.plan.known_tests import KnownTests
 from opgate.plan.origin import origin
@@ -79,7 +80,7 @@ class Gate:
         platforms = {
             name: Platform(claims=each.claims, devices=each.devices) for name, each in baseline.backends.items()
         }
-        return KnownTests(failed, baseline.entered, platforms)
+        return KnownTests(failed, baseline.entered, platforms, BaselineSource(self._pipeline, baseline.origin).is_like)
 
     def judge(self, inputs: Inputs, asked: Collection[str]) -> Judgement:
         """Return the verdict over some sessions, and write nothing."""

@@ -80,6 +80,7 @@ class FindingKind(StrEnum):
 
     # What a change touched
     UNAFFECTED = "unaffected"
+    CHANGES_RULE = "changes_rule"
     CHANGED_LINES = "changed_lines"
     UNMEASURED = "unmeasured"
     LISTED_NOT_REGISTERED = "listed_not_registered"

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from opgate.claims.includes import SUFFIXES, CppTree
 from opgate.model import Cell, Drift, FindingKind, UsageError, matches
 from opgate.pipeline.pipeline import Pipeline, Session
-from opgate.plan.changes import Changes, changes_since
+from opgate.plan.changes import DOCS, Changes, changes_since
 from opgate.plan.kernel_changes import KernelChanges, kernel_changes
 from opgate.plan.suite_changes import SuiteFiles, gains_tests
 from opgate.plugin import loader
 from opgate.results.manifest import Selection
 from opgate.results.plan import Change
 
-DOCS = ("*.md", "*.rst", "doc/*", "docs/*", "LICENSE*", "NOTICE*", "AUTHORS*")
+CPU = "cpu"
 SHOWN = 6
 
 
@@ -27,7 +27,11 @@ class Affected:
     """The backends that are affected as a whole."""
     cells: set[Cell] = field(default_factory=set)
     """The op of one that a rule selects may be a glob, since the claims are not known yet."""
+    cpu_cells: set[Cell] = field(default_factory=set)
+    """The CPU's kernels that have changed. The tests of any backend may enter them, or fall back to them."""
     jobs: set[str] = field(default_factory=set)
+    ruled_files: list[str] = field(default_factory=list)
+    """The changed files for which a rule of the pipeline's `changes` was taken at its word."""
     rule_ops: set[str] = field(default_factory=set)
     """The ops that the pipeline's `changes` have selected."""
     new_jobs: set[str] = field(default_factory=set)
@@ -59,7 +63,8 @@ class Affected:
     def change(self) -> Change:
         """Return the record of the change that is stored with a run's results."""
         affects_nothing = not self.sessions
-        return Change(self.base, self.everything, affects_nothing, tuple(sorted(self.added)), tuple(self.drift))
+        added = tuple(sorted(self.added))
+        return Change(self.base, self.everything, affects_nothing, added, tuple(self.drift), tuple(self.ruled_files))
 
     def _cells_of(self, session: Session) -> tuple[Cell, ...]:
         config = self.pipeline.backend(session.backend)
@@ -68,8 +73,9 @@ class Affected:
             self.pipeline.suite(name).has_test_files for name in session.suites
         )
         cells = []
-        for cell in self.cells:
-            if cell.backend != session.backend or session.dtype not in (None, cell.dtype):
+        for cell in self.cpu_cells.union(cell for cell in self.cells if cell.backend == session.backend):
+            has_no_session = cell.dtype not in config.dtypes  # as with indices, which tests in any dtype use
+            if session.dtype not in (None, cell.dtype) and not has_no_session:
                 continue
             counts = cell.dtype in config.dtypes and matches(cell.op, config.ops)
             if counts or has_existing_tests or cell.op in self.rule_ops:
@@ -90,8 +96,8 @@ def affected(pipeline: Pipeline, revision: str) -> Affected:
     changes = changes_since(pipeline, revision)
     result = Affected(pipeline, changes.base)
     kernels = _kernel_changes_by_backend(pipeline, changes)
-    for backend_changes in kernels.values():
-        if backend_changes is not None:
+    for backend, backend_changes in kernels.items():
+        if backend_changes is not None and backend in pipeline.config.backends:
             result.added |= backend_changes.added
             said = {drift.message for drift in result.drift if drift.kind is FindingKind.ONE_BRANCH}
             result.drift += [drift for drift in backend_changes.drift if drift.message not in said]
@@ -114,22 +120,26 @@ def affected(pipeline: Pipeline, revision: str) -> Affected:
 
 
 def _kernel_changes_by_backend(pipeline: Pipeline, changes: Changes) -> dict[str, KernelChanges | None]:
-    """Return each backend's kernel changes, or None for a backend that does not say how its source is written."""
+    """Return each backend's kernel changes, or None for a backend that does not say how its source is written.
+
+    The CPU is among them also where the pipeline has only cards.
+    """
+    arches = {str(name): config.arch for name, config in pipeline.config.backends.items()}
+    arches.setdefault(CPU, None)
+    is_paddle = pipeline.config.framework == "paddle"
+    sources = {name: loader.load(name).source(arch) if is_paddle else None for name, arch in arches.items()}
+    suffixes = set(SUFFIXES).union(*(source.suffixes for source in sources.values() if source))
     kernels: dict[str, KernelChanges | None] = {}
     may_be_source_tree = False
-    trees: dict[tuple[tuple[str, ...], frozenset[str]], CppTree] = {}
-    for name, config in pipeline.config.backends.items():
-        source = None
-        if pipeline.config.framework == "paddle":
-            source = loader.load(name).source(config.arch)
+    trees: dict[tuple[str, ...], CppTree] = {}
+    for name, source in sources.items():
         if source is None:
             kernels[name] = None
             may_be_source_tree = True
             continue
         if any((changes.root / folder).is_dir() for folder in source.folders):
             may_be_source_tree = True
-        suffixes = frozenset((*SUFFIXES, *source.suffixes))
-        tree = trees.setdefault((source.folders, suffixes), CppTree(changes.root, source.folders, suffixes))
+        tree = trees.setdefault(source.folders, CppTree(changes.root, source.folders, suffixes))
         kernels[name] = kernel_changes(name, source, changes, tree)
 
     has_test_files = any(suite.has_test_files for suite in pipeline.config.suites.values())
@@ -176,13 +186,20 @@ def _select_kernels(result: Affected, kernels: dict[str, KernelChanges | None], 
     if not is_mapped:
         return None
 
+    backends = result.pipeline.config.backends
+    if CPU in whole_backends:
+        whole_backends = list(backends)
     result.backends.update(whole_backends)
-    result.cells |= cells
+    result.cells.update(cell for cell in cells if cell.backend in backends)
+    cpu_cells = {cell for cell in cells if cell.backend == CPU}
+    result.cpu_cells |= cpu_cells
     touched = [f"all of {backend}" for backend in whole_backends]
     touched += [str(cell) for cell in sorted(cells - callers)]
     reasons = [f"kernels: {_abbreviate(touched)}"] if touched else []
     if callers:
         reasons.append(f"kernels that call it: {_abbreviate([str(cell) for cell in sorted(callers)])}")
+    if cpu_cells and backends.keys() != {CPU}:
+        reasons.append("the other backends' tests that may enter the CPU's kernels")
     return "; ".join(reasons) or "it touches no kernel of this pipeline's backends: nothing"
 
 
@@ -197,6 +214,7 @@ def _select_by_rules(result: Affected, file: str) -> str | None:
     for name, backend in config.backends.items():
         result.cells.update(Cell(name, op, dtype) for op in ops for dtype in backend.dtypes)
     result.rule_ops.update(ops)
+    result.ruled_files.append(file)
     result.jobs.update(f"{suite}::*" for suite in suites)
     selected = [f"the {label} {', '.join(names)}" for label, names in (("ops", ops), ("suites", suites)) if names]
     return f"by the pipeline's `changes`: {' and '.join(selected) or 'nothing'}"

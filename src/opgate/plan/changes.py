@@ -10,6 +10,7 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.origin import git, repository_root
 from opgate.results import files
 
+DOCS = ("*.md", "*.rst", "doc/*", "docs/*", "LICENSE*", "NOTICE*", "AUTHORS*")
 BY_PRODUCTS = ("*.pyc", files.PLAN, files.MANIFEST, files.JUNIT, files.GATE, files.TIMINGS, files.PAGE, *files.CI_JUNIT)
 """Untracked, these are no change: a baseline that was downloaded into the checkout, say."""
 
@@ -51,8 +52,8 @@ def changes_since(pipeline: Pipeline, revision: str) -> Changes:
     untracked = git(repository, "ls-files", "--others", "--exclude-standard", "-z")
     if tracked is None or untracked is None:
         raise UsageError(f"git cannot compare {root} with {revision}; run `git status` there to see why")
-    names = _file_names(tracked)
-    for name in _file_names(untracked):
+    names = file_names(tracked)
+    for name in file_names(untracked):
         if not matches(Path(name).name, BY_PRODUCTS):
             names.append(name)
     own_files = {path.resolve() for path in pipeline.written_by_gate}
@@ -80,5 +81,6 @@ def _is_revision(root: Path, revision: str) -> bool:
     return bool(git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}"))
 
 
-def _file_names(git_output: bytes) -> list[str]:
+def file_names(git_output: bytes) -> list[str]:
+    """Return the names that git has printed with `-z`."""
     return [os.fsdecode(name) for name in git_output.split(b"\0") if name]

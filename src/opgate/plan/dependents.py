@@ -50,6 +50,10 @@ class DependentsFinder:
                 return Dependents(doubt=f"{unit} is built from it, and holds no kernels")
 
         own = {unit for unit in units if unit in self._units}
+        for unit in sorted(own):
+            doubt = self._unseen_calls(unit) if unit == file or unit not in self._cells else ""
+            if doubt:
+                return Dependents(doubt=doubt)
         for helper in sorted(own - self._cells.keys()):  # it defines what its header declares
             header = helper.rpartition(".")[0] + ".h"
             users = sorted(each for each in self._tree.built_from([header]) if self._is_outside(each))
@@ -60,9 +64,49 @@ class DependentsFinder:
             elif not self._exported([helper]):
                 return Dependents(doubt=f"what calls {helper} cannot be told")
         of_cpu = [unit for unit in units - own if _FOR_CPU.search(self._tree.texts.get(unit, ""))]
-        callers = self._callers(self._exported(own), self._exported(of_cpu))
+        exported = self._exported(own)
+        callers = self._callers(exported, self._exported(of_cpu))
+        for name in sorted(exported | self._exported(callers)):
+            user = self._outside_user(name)
+            if user:
+                return Dependents(doubt=f"{user} may call it through {name}, and holds no kernels")
         built = self._cells_in(own)
         return Dependents(built, self._cells_in(callers) - built)
+
+    def _unseen_calls(self, unit: str) -> str:
+        """Return why a source file's functions may have callers that do not name them, or nothing."""
+        for name, _ in self._tree.definitions(unit):
+            if not self._leads_to_kernel(name):
+                return f"no kernel is seen to call {name}"
+            address = re.compile(rf"(?:(?<!&)&|=|\breturn)\s*(?:\w*::)*{name}\s*(?:<[^;(){{}}]*>)?\s*[;,)}}]")
+            for file in sorted(self._tree.files_by_word.get(name, ())):
+                if address.search(self._tree.code(file)):
+                    return f"{file} takes the address of {name}"
+        return ""
+
+    def _leads_to_kernel(self, start: str) -> bool:
+        """Return whether a name is that of a kernel of any backend, or one that a kernel uses, directly or not."""
+        seen = {start}
+        pending = [start]
+        while pending:
+            name = pending.pop()
+            if name.endswith("Kernel") or name.isupper():  # a macro may define kernels
+                return True
+            for file in self._tree.files_by_word.get(name, ()):
+                if any(name == function for _, function in _REGISTERED_FUNCTION.findall(self._tree.texts[file])):
+                    return True
+                users = {user for user, words in self._tree.definitions(file) if name in words}
+                pending += users - seen
+                seen |= users
+        return False
+
+    def _outside_user(self, name: str) -> str:
+        """Return a file outside the kernels' folders that may call a function of theirs, or nothing."""
+        users = self._tree.outside_files_by_word.get(name, set())
+        if users and not name.endswith("Kernel"):  # any other name may be another function's
+            headers = [file for file in self._tree.files_by_word.get(name, ()) if file.endswith(HEADERS)]
+            users = users & self._tree.built_from(headers)
+        return min(users, default="")
 
     def _is_outside(self, file: str) -> bool:
         return not file.endswith(HEADERS) and not file.startswith(self._folders)

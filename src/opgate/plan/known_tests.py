@@ -26,6 +26,8 @@ class KnownTests:
     """By session."""
     platforms: Mapping[str, Platform] = field(default_factory=dict)
     """By backend."""
+    ran_on: Callable[[str], bool] = lambda _commit: False
+    """Whether the baseline ran on the framework's source as a commit has it."""
 
     def selection(self, session: Session, selection: Selection, change: Change | None) -> Selection:
         """Return a selection of kernels, with the cases that enter a changed one and are aimed elsewhere."""
@@ -50,6 +52,9 @@ class KnownTests:
         if {each.arch for each in before.devices} != {each.arch for each in manifest.platform.devices}:
             log.info("%s runs all of its existing tests, because the baseline is from another device", spec.session)
             return list(manifest.jobs)
+        if spec.change and not self.ran_on(spec.change.since):
+            log.info("%s runs all of its existing tests, because the baseline is of other source", spec.session)
+            return list(manifest.jobs)
 
         known = self.entered[spec.session]
         # Some files make a test for each dtype that the build claims, and some tests skip until it claims theirs.
@@ -65,7 +70,9 @@ class KnownTests:
                 continue
             left_out = [test.removesuffix(job.suffix) for test in spared[job.stand_in] if _is_of(test, job)]
             is_needed = any(_is_of(test, job) for test in needed[job.stand_in])
-            if is_needed or not (file.is_whole and has_same_claims and left_out):
+            if is_needed and spec.change:  # a test may check a result that another test of its file has left
+                jobs.append(job)
+            elif is_needed or not (file.is_whole and has_same_claims and left_out):
                 jobs.append(replace(job, left_out=tuple(sorted(left_out))))
         left_count = len(manifest.jobs) - len(jobs)
         if left_count:

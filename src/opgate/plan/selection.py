@@ -49,14 +49,15 @@ def narrow(jobs: Iterable[Job], selection: Selection, has_aims: Callable[[Job], 
 
 def _touched(jobs: Iterable[Job], selection: Selection) -> list[Job]:
     """Return the jobs and tests that a change touches."""
-    cells = set(selection.cells)
+    # On any backend: a card's kernel may fall back to the CPU's.
+    kernels = {(cell.op, cell.dtype) for cell in selection.cells}
     also = set(selection.also)
     touched = []
     for job in jobs:
         if job.stand_in in selection.jobs or f"{job.suite}::*" in selection.jobs:
             touched.append(job)
-        elif cells:  # an open job stays: only a baseline can tell which kernels its tests enter
-            touched += _filter_tests([job], lambda test, aim: aim is None or aim in cells or test in also)
+        elif kernels:  # an open job stays: only a baseline can tell which kernels its tests enter
+            touched += _filter_tests([job], lambda test, aim: not aim or (aim.op, aim.dtype) in kernels or test in also)
     return touched
 
 

@@ -35,6 +35,10 @@ class SuiteFiles:
             except UsageError:
                 continue  # the suite has no files here, which planning its session reports
 
+    def is_test_code(self, path: Path) -> bool:
+        """Return whether a file is a test, or a module that tests can import by its name."""
+        return path.suffix == ".py" and (path.parent in self._test_folders or path.parent in self._import_folders)
+
     def dependents(self, path: Path) -> set[str] | None:
         """Return the jobs that depend on a file, or None if a conftest.py imports it, so that any job may."""
         reached = [path]
@@ -48,12 +52,15 @@ class SuiteFiles:
         return jobs
 
     @cached_property
+    def _test_folders(self) -> set[Path]:
+        return {file.parent for file in self.jobs}
+
+    @cached_property
     def _importers(self) -> dict[str, set[Path]]:
         """Return the files that import each module. Helpers count, because a test may be imported through one."""
         importers: dict[str, set[Path]] = defaultdict(set)
-        test_folders = {file.parent for file in self.jobs}
         paths = {path for folder in self._import_folders for path in folder.glob("*.py")}
-        paths.update(path for folder in test_folders for path in folder.rglob("*.py"))
+        paths.update(path for folder in self._test_folders for path in folder.rglob("*.py"))
         for path in filter(Path.is_file, paths):
             for module in imported_names(path.read_bytes()):
                 importers[module].add(path)

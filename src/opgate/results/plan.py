@@ -34,6 +34,8 @@ class Change:
     nothing: bool
     added: tuple[Cell, ...]
     drift: tuple[Drift, ...]
+    ruled_files: tuple[str, ...] = ()
+    """The changed files whose tests a rule of the pipeline's `changes` chose."""
 
 
 @dataclass(frozen=True)

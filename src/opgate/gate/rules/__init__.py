@@ -54,6 +54,7 @@ RULES: list[Rule] = [
     completeness.nothing_executed,
     coverage.floors,
     change.drift,
+    change.ruled_files,
     change.new_claims,
     change.claims_of_absent_backends,
     baseline.other_baseline,

@@ -22,6 +22,16 @@ def drift(facts: Facts) -> Iterator[Finding]:
             yield advisory(entry.kind, entry.message)
 
 
+def ruled_files(facts: Facts) -> Iterator[Finding]:
+    """Say that the pipeline's `changes` left tests out, which opgate cannot check."""
+    change = facts.scope.change
+    if change and change.ruled_files and not change.everything:
+        first, *others = change.ruled_files
+        files = f"{first} and {len(others)} more file(s)" if others else first
+        message = f"tests were left out on the word of the pipeline's `changes`, which was not checked, for {files}"
+        yield advisory(FindingKind.CHANGES_RULE, message)
+
+
 def new_claims(facts: Facts) -> Iterator[Finding]:
     """Fail on a claim that the change adds, and that is not proven or is not in the build that was tested."""
     if facts.scope.change is None or not facts.is_comparable:

@@ -100,7 +100,7 @@ def nothing_executed(facts: Facts) -> Iterator[Finding]:
     """Block on a run without an executed test, unless the change or the shard left it nothing to do."""
     scope = facts.scope
     if _change_affects_nothing(facts):
-        yield advisory(FindingKind.UNAFFECTED, "the change affects nothing that was asked for, so nothing ran")
+        yield advisory(FindingKind.UNAFFECTED, "the change selects no test that was asked for, so nothing ran")
     elif scope.missing_shards and not scope.needs_every_shard and not any(each.jobs for each in scope.manifests):
         yield advisory(FindingKind.EMPTY_SHARD, "the other shards have all the jobs")
     elif not facts.totals.executed and verdict_of(facts.findings) is Verdict.PASS:
@@ -129,6 +129,15 @@ def _change_affects_nothing(facts: Facts) -> bool:
     scope = facts.scope
     if scope.change is None:
         return False
-    if scope.plan:
+    if scope.plan and not scope.manifests:
         return scope.change.nothing
-    return all(manifest.progress.status is SessionStatus.UNAFFECTED for manifest in scope.manifests)
+    return all(map(_is_unaffected, scope.manifests))
+
+
+def _is_unaffected(manifest: Manifest) -> bool:
+    """Return whether the change left a session out, or touches only the CPU's kernels, which no test of it enters."""
+    spec = manifest.spec
+    backends = {cell.backend for cell in spec.selection.cells}
+    if manifest.progress.status is SessionStatus.FINISHED and backends and spec.backend not in backends:
+        return not manifest.jobs
+    return manifest.progress.status is SessionStatus.UNAFFECTED
