@@ -135,7 +135,9 @@ def test_a_long_text_keeps_its_start_and_its_end(project):
 
 
 def test_real_reports_keep_their_failures_and_to_jenkins_schema(project, samples):
-    for path in samples.glob("junit/*.xml"):
+    paths = sorted(samples.glob("junit/*.xml"))
+    assert paths
+    for path in paths:
         original = Report(path)
         has_failures = any(each.failed for each in original) or original.hidden > 0
         services.write_for_services([path], project.out)

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
+from opgate.cli.refusal import withdrawing
 from opgate.junit.find import expand, xml_under
 from opgate.junit.merge import merge
 from opgate.junit.read import root_name
@@ -13,7 +14,8 @@ from opgate.report.text import counts, print_json, say
 
 def main(arguments: Namespace) -> int:
     """Merge JUnit files into one, and print the totals."""
-    totals = merge(_reports(expand(arguments.files), arguments.output), arguments.output)
+    with withdrawing(arguments):
+        totals = merge(_reports(expand(arguments.files), arguments.output), arguments.output)
     if arguments.json:
         print_json(totals)
     else:

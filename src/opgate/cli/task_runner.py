@@ -16,6 +16,7 @@ from opgate.cli.refusal import withdraw_steps
 from opgate.driver.driver import Driver
 from opgate.gate.verdict import Judgement, Verdict
 from opgate.model import UsageError
+from opgate.model.secrets import redact
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.report.text import in_ci, plural
 from opgate.results.manifest import Manifest, SessionStatus
@@ -110,7 +111,7 @@ class TaskRunnerRun:
             with_results = self._driver is None and not self._pipeline.sessions.keys().isdisjoint(step.queue)
             self._close()
             withdraw_steps(step.arguments, Path(), with_results)
-            step.fail(endings.describe(error) if isinstance(error, OSError) else str(error))
+            step.fail(endings.describe(error) if isinstance(error, OSError) else redact(str(error)))
         finally:
             if is_last:  # a project's own session may come next, and call opgate itself
                 self._close()

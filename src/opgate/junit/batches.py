@@ -66,7 +66,8 @@ def _batches_of(cases: bytes, path: Path) -> Iterator[Batch]:
     by_evidence: dict[bytes, list[bytes]] = {}
     for case in cases.split(_CASE)[1:]:
         names = _NAMES.match(case)
-        if names is None or not case.endswith(_PASSED_ENDING):
+        # Format 2 tells a test's round only by the `#` in its name.
+        if names is None or b"#" in names[1] or not case.endswith(_PASSED_ENDING):
             firsts.append(case)
             members.append([])
             continue

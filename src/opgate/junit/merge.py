@@ -11,15 +11,13 @@ from lxml import etree
 from lxml.etree import _Element
 
 from opgate.junit.counting import Totals
-from opgate.junit.roots import GATED_ROOT, MERGED_ROOT, OWN_ROOTS, SESSION_ROOT
+from opgate.junit.roots import MERGED_ROOT, OWN_ROOTS, SESSION_ROOT
 from opgate.junit.scan import Counts, Piece, scan
 from opgate.junit.shards import Shards
 from opgate.junit.write import suite_of, xml_safe
 from opgate.model import Result
 from opgate.model.secrets import redact
 from opgate.results.files import replacing
-
-__all__ = ["GATED_ROOT", "Merger", "merge", "merging"]
 
 REPORT_PROPERTY = "opgate.report"
 XML_DECLARATION = b'<?xml version="1.0" encoding="utf-8"?>\n'
