@@ -25,6 +25,7 @@ MEANINGS = {
     State.REACHED: "a passing test entered this kernel, and not every wrong output was shown to be noticed",
     State.UNTESTED: "no passing test entered this kernel; add a catalog entry or a test for it",
 }
+ONLY_FAILING = "only failing tests entered this kernel; it is wrong, or something else in those tests is"
 
 
 def main(arguments: Namespace) -> int:
@@ -37,7 +38,7 @@ def main(arguments: Namespace) -> int:
     judgement = judge(pipeline, inputs, full=False, program=program())
     cell = _find(judgement, wanted)
     wanted = cell.cell
-    findings = [finding for finding in judgement.findings if finding.cell == str(wanted)]
+    findings = [finding for finding in judgement.findings if _is_about(finding, cell)]
     if arguments.script:
         text = scripts(pipeline, inputs, wanted, arguments.test, arguments.python)
         sys.stdout.buffer.write(text.encode())  # Python reads a script as UTF-8, whatever the locale
@@ -47,7 +48,7 @@ def main(arguments: Namespace) -> int:
         if not findings:
             raise UsageError(f"no finding about {wanted} matches {' or '.join(arguments.test)}; drop --test to see all")
     if arguments.json:
-        print_json({"cell": cell, "meaning": MEANINGS[cell.state], "findings": findings})
+        print_json({"cell": cell, "meaning": _meaning(cell), "findings": findings})
         return 0
     out = Printer(sys.stdout)
     _show(out, cell, findings)
@@ -56,6 +57,15 @@ def main(arguments: Namespace) -> int:
     if cell.state is State.FAILED:
         out.line("\nWith --script, this prints a stand-alone script for each distinct fault of a catalog case.")
     return 0
+
+
+def _is_about(finding: Finding, cell: CellReport) -> bool:
+    name = str(cell.cell)
+    return finding.cell == name or (finding.test in cell.failing and name in (finding.kernels or ()))
+
+
+def _meaning(cell: CellReport) -> str:
+    return ONLY_FAILING if cell.failing else MEANINGS[cell.state]
 
 
 def _reach_of_proof(known: tuple[Corruption, ...] | None) -> str:
@@ -71,7 +81,9 @@ def _reach_of_proof(known: tuple[Corruption, ...] | None) -> str:
 
 def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
     state = f"{cell.state} (waived)" if cell.waived else cell.state
-    out.line((str(cell.cell), "bold"), f" is {state}: {MEANINGS[cell.state]}")
+    if cell.failing:
+        state = "not proven"
+    out.line((str(cell.cell), "bold"), f" is {state}: {_meaning(cell)}")
     if cell.severity:
         where = "on ordinary input" if cell.severity is Severity.ORDINARY else "only at an edge"
         out.line(f"  {cell.cases.failed} of {cell.cases.failed + cell.cases.passed} cases failed; it fails {where}")

@@ -10,6 +10,7 @@ from opgate.gate import appendix
 from opgate.gate.cells import judge_backend
 from opgate.gate.consistency import consistent_results
 from opgate.gate.facts import Facts, ReportFacts, SessionFacts
+from opgate.gate.failing_tests import with_failing_tests
 from opgate.gate.inputs import Inputs
 from opgate.gate.old_failures import OldFailures
 from opgate.gate.outcomes import FOREIGN, foreign_key
@@ -69,6 +70,7 @@ def judge(
             sessions.append(_read_session(folder, tally, merger))
     tally.credits.credit_replays()
     backends, cells = _judge_backends(pipeline, scope, tally)
+    cells = with_failing_tests(cells, tally.findings(), scope.manifests)
 
     facts = Facts(
         pipeline=pipeline,

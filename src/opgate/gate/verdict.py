@@ -163,6 +163,8 @@ class CellReport(msgspec.Struct, frozen=True):
     """For a reached cell, the references of its replays that nothing else proves."""
     passing: list[str] = []
     """For a cell that fails or falls back, the first few tests that entered it and passed."""
+    failing: list[str] = []
+    """For an untested cell, the first few tests without an aim that entered it and failed."""
     severity: Severity | None = None
     cases: Cases = msgspec.field(default_factory=Cases)
 

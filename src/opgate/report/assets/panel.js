@@ -22,6 +22,11 @@ function whyOnlyReached(cell) {
   return line(bold("Why it is not proven: "), reasons.join(" "));
 }
 
+function whyUntested(cell) {
+  if (cell.failing.length) return line("Only failing tests entered it. It is wrong, or something else in those tests is.");
+  return line("Add a catalog entry, a recorded call or a test for it.");
+}
+
 function testList(title, tests) {
   if (!tests.length) return null;
   const cut = tests.length >= LISTED_TESTS ? ` (the first ${LISTED_TESTS})` : "";
@@ -37,7 +42,8 @@ function cellFacts(cell) {
     line(tag(classOf(cell), stateInWords(cell)), ` That means: ${STATES[cell.state].meaning}.`),
     cases && line(bold(`${number(cell.cases.failed)} of ${plural(cases, "case")} failed.`)),
     cell.state === "reached" && whyOnlyReached(cell),
-    cell.state === "untested" && line("Add a catalog entry, a recorded call or a test for it."),
+    cell.state === "untested" && whyUntested(cell),
+    testList("Tests that entered it and failed", cell.failing),
     implementations.length && softLine(`Its implementations: ${implementations.join(", ")}`),
     cell.unregistered.length && softLine(`Forms that the device lacks: ${cell.unregistered.join(", ")}`),
     cutList(findings, (finding) => showFinding(finding), 1),
