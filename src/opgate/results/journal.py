@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from opgate.model import Cell, Outcome, Result
-from opgate.model.proof import Proof
+from opgate.model.proof import Corruption, Output, Proof
 from opgate.results.files import naming_errors
 from opgate.results.properties import from_properties
 
@@ -78,6 +78,9 @@ class Journal:
         self.listener: Callable[[Entry], None] = lambda entry: None
         self.stop = threading.Event()
         """Set when the run wants no further tests."""
+        self._failed: set[str] = set()
+        """The tests that failed in some round or on some try. They prove nothing."""
+        self._noticing: set[str] = set()
         self._path = path
         self._lock = threading.Lock()
         self._closed = False
@@ -118,10 +121,37 @@ class Journal:
         if isinstance(entry, TestsCollected):
             self.collected[entry.job] |= entry.tests
         elif isinstance(entry, ResultRecorded):
-            self.by_job[entry.job][entry.result.test] = entry.result
-            suite = entry.job.partition("::")[0]
-            evidence = entry.result.evidence
-            for trial in () if evidence.flaky else evidence.trials:
-                self.proofs[suite][trial.cell].add(trial)
+            self._apply_result(entry.job, entry.result)
         else:
             self.ended[entry.job] = entry.seconds
+
+    def _apply_result(self, job: str, result: Result) -> None:
+        suite = job.partition("::")[0]
+        earlier = self.by_job[job].get(result.test)
+        self.by_job[job][result.test] = result
+        is_first_failure = (result.failed or result.evidence.flaky) and result.name not in self._failed
+        if is_first_failure:
+            self._failed.add(result.name)
+        loses_notice = earlier is not None and not _noticed(earlier) <= _noticed(result)
+        if not loses_notice and not (is_first_failure and result.name in self._noticing):
+            self._add_trials(self.proofs[suite], result)
+            return
+        # What the test had shown counts no more, so other tests must be asked for it.
+        proofs: dict[Cell, Proof] = defaultdict(Proof)
+        for other_job, results in self.by_job.items():
+            for other in results.values() if other_job.partition("::")[0] == suite else ():
+                self._add_trials(proofs, other)
+        self.proofs[suite] = proofs
+
+    def _add_trials(self, proofs: dict[Cell, Proof], result: Result) -> None:
+        if result.name in self._failed:
+            return
+        for trial in result.evidence.trials:
+            proofs[trial.cell].add(trial)
+            if trial.noticed:
+                self._noticing.add(result.name)
+
+
+def _noticed(result: Result) -> set[tuple[Cell, Output, Corruption]]:
+    trials = result.evidence.trials
+    return {(trial.cell, trial.output, corruption) for trial in trials for corruption in trial.noticed}

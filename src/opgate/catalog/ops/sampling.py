@@ -150,6 +150,8 @@ CATEGORIES = [
     sample("not_replaced", tensor(values=[WEIGHTS] * 2047), count=3, replacement=False),
     sample("vector", tensor(values=WEIGHTS), count=8191, replacement=True).edge(),
     sample("exhausted", tensor(values=[WEIGHTS] * 3), count=4, replacement=False).edge(),
+    # Only here is every other answer wrong.
+    sample("certain", tensor(values=[[0, 0, 3, 0]] * 3), count=1, replacement=False).edge(),
 ]
 
 OPS = [
