@@ -102,7 +102,7 @@ def test_changed_lines_are_covered_by_all_backends_together(project, hits, code)
     if hits is not None:
         project.write("b.info", f"SF:kernel.cc\nDA:2,0\nDA:3,{hits}\nend_of_record\n")
     results.session("cpu_fp32", *PROVEN)
-    ran = project.opgate("gate", "--json")
+    ran = project.opgate("gate", "opgate-results", "--json")
     assert ran.code == code
     assert ran.blocking == ({"changed_lines"} if code else set())
 

@@ -84,9 +84,10 @@ def test_when_very_many_tests_fail_none_is_retried(suite):
 def test_an_interrupted_run_keeps_what_finished_and_resumes_with_the_rest(suite, number):
     project = suite()
     note = "print('{}', file=open('runs', 'a'), flush=True)"
-    stall = "pathlib.Path('pid').write_text(str(os.getpid())); time.sleep(int(os.getenv('STALL', 0)))"
+    stall = "pathlib.Path('pid').write_text(str(os.getpid())); time.sleep(600 * os.path.exists('../stall'))"
     write(project, "slow", first=note.format("first"), second=stall, third=note.format("third"))
-    run = project.background("ci", STALL=600)
+    flag = project.write("../stall", "")  # outside the project, where a change does not start the session afresh
+    run = project.background("ci")
     pid = wait_for(lambda: (project.path / "pid").exists() and (project.path / "pid").read_text())
     wait_for(lambda: b'test_first","outcome' in (project.out / "cpu_unit/journal.jsonl").read_bytes())
     os.kill(run.pid, number)
@@ -98,6 +99,7 @@ def test_an_interrupted_run_keeps_what_finished_and_resumes_with_the_rest(suite,
     assert ran.code == 3
     assert "interrupted" in ran.blocking
     assert project.outcomes() == {"test_first": "passed"}
+    flag.unlink()
     resumed = project.opgate("ci", "--resume", "--json")
     assert resumed.code == 0
     assert resumed.json["totals"]["passed"] == 3

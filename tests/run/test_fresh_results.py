@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bare import TORCH, bare_suite
+from bare import bare_suite
 from harness import finish, wait_for
 
 WAITS = """
@@ -18,12 +18,6 @@ def test_a():
         daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
         pathlib.Path("pids").write_text(f"{os.getppid()} {daemon.pid}")
         time.sleep(600)
-"""
-COUNTS = """
-import pathlib, helper
-def test_a():
-    print(file=open("runs.log", "a"), flush=True)
-    assert helper.OK and pathlib.Path("tests/data.txt").read_text()
 """
 
 
@@ -106,46 +100,6 @@ def test_a_disk_that_takes_no_more_gives_one_error(project):
     assert ran.code == 2
     assert "Traceback" not in ran.err
     assert "make room on its disk" in ran.err
-
-
-CHANGES = {
-    "nothing": {},
-    "the test": {"tests/test_a.py": COUNTS + "\n"},
-    "a module": {"tests/helper.py": "OK = 2"},
-    "a data file": {"tests/data.txt": "other"},
-    "a new data file": {"tests/cases/more.json": "[1]"},
-    "a new conftest": {"conftest.py": "pass"},
-    "the framework": {"scripted/torch/__init__.py": TORCH + "\n"},
-}
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_resume_keeps_a_result_only_if_nothing_changed(project, change):
-    bare_suite(project).write("tests/test_a.py", COUNTS)
-    project.write("tests/helper.py", "OK = 1")
-    project.write("tests/data.txt", "some")
-    assert project.opgate("ci").code == 0
-    for name, text in CHANGES[change].items():
-        project.write(name, text)
-    assert project.opgate("ci", "--resume").code == 0
-    assert (project.path / "runs.log").read_text().count("\n") == (2 if CHANGES[change] else 1)
-
-
-def test_a_log_in_the_starting_folder_does_not_stop_a_resume(project):
-    bare_suite(project).write("tests/test_a.py", "def test_a(): print(file=open('runs.log', 'a'), flush=True)")
-    project.write("output.txt", project.opgate("ci").out)
-    assert project.opgate("ci", "--resume").code == 0
-    assert (project.path / "runs.log").read_text() == "\n"
-
-
-def test_resume_runs_a_command_again_once_its_script_has_changed(project):
-    script = "import sys; open(sys.argv[1], 'w').write('<testsuite><testcase name=\"a\"/></testsuite>')\n"
-    project.write("check.py", script)
-    suites = {"c": {"kind": "command", "run": [sys.executable, "check.py", "{junit}"]}}
-    project.pipeline({"cpu": {"dtypes": ["fp32"]}}, suites=suites, gate={"evidence": "none"})
-    assert project.opgate("ci").code == 0
-    project.write("check.py", script + "sys.exit(1)")
-    assert project.opgate("ci", "--resume").code == 1
 
 
 def test_no_part_of_a_secret_is_in_any_result_file(project):

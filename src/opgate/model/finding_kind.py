@@ -50,6 +50,7 @@ class FindingKind(StrEnum):
     # How the run went
     DRAINED = "drained"
     RETRIES = "retries"
+    RESUMED = "resumed"
     UNUSED_ENTRY = "unused_entry"
     UNKNOWN_CLAIM = "unknown_claim"
     UNREGISTERED_FORM = "unregistered_form"

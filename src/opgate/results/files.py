@@ -18,6 +18,7 @@ REHEARSAL = "rehearsal"
 PLAN = "plan.json"
 MANIFEST = "manifest.json"
 JOURNAL = "journal.jsonl"
+ACCESSES = "accesses.jsonl"
 JUNIT = "junit.xml"
 CI_JUNIT = ("ci-junit-1.xml", "ci-junit-2.xml", "ci-junit-3.xml", "ci-junit-4.xml")
 """The copy for CI services. GitLab would not take more."""
@@ -110,7 +111,7 @@ def checksum(path: Path) -> str:
 
 def clear_session(folder: Path) -> None:
     """Remove a session's files, the manifest first. Whatever else is in the folder is not ours to delete."""
-    for name in (MANIFEST, JUNIT, JOURNAL, SUPERSEDED):
+    for name in (MANIFEST, JUNIT, JOURNAL, ACCESSES, SUPERSEDED):
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()

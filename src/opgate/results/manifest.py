@@ -177,6 +177,8 @@ class Fingerprint:
     """A digest of the names, sizes and times of the tests, the programs and the installed packages."""
     data: dict[str, tuple[int, int]]
     """The size and the time of last change of each other file. Tests may write these themselves."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """One byte of each value's digest: enough to name a variable that has changed, and too little to guess a value."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from opgate.model import Cell, Device, Filter, Job, Result, Tolerance, UsageError
+from opgate.model.access import AccessLog
 from opgate.model.protocol import Assignment, DoNotRun, ProofPlan, Request, RunCommand, ShrinkCase, TimeKernels
 from opgate.model.speed import OtherBuild
 from opgate.pipeline.schema import EvidenceLevel
@@ -68,6 +69,7 @@ class RunningJob(SuiteInSession):
         journal: Journal,
         only: str | None = None,
         avoid: Collection[str] = (),
+        access_log: str = "",
     ) -> None:
         super().__init__(runtime, manifest.spec, job.suite)
         self.job = job
@@ -80,6 +82,7 @@ class RunningJob(SuiteInSession):
         self.recorder = JobRecorder(job, journal, host_of(runtime.config, self.variables).env)
         self._manifest = manifest
         self._avoid = avoid
+        self._access_log = AccessLog(access_log, job.id) if access_log else None
         self._card = ""
 
     def planned(self) -> dict[str, Cell | None]:
@@ -110,7 +113,9 @@ class RunningJob(SuiteInSession):
         return tolerances
 
     def run_tests(self, request: Callable[[ProofPlan | None], Request]) -> None:
-        tests = IsolatedTests(self._runtime, self._manifest.platform, self.job, self.recorder, request, self._avoid)
+        tests = IsolatedTests(
+            self._runtime, self._manifest.platform, self.job, self.recorder, request, self._avoid, self._access_log
+        )
         tests.run()
         tests.prove(self._cells_to_prove())
 

@@ -1,14 +1,14 @@
 """Takes down what decides a session's results, so that --resume can tell whether they still hold."""
 
 import datetime
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.manifest import Fingerprint
 from opgate.run.backend import BackendRuntime
-from opgate.run.variables import steering_variables
+from opgate.run.file_stamps import digest
+from opgate.run.variables import all_variables
 
 
 def fingerprint(runtime: BackendRuntime, inputs: Iterable[Path]) -> Fingerprint:
@@ -19,19 +19,17 @@ def fingerprint(runtime: BackendRuntime, inputs: Iterable[Path]) -> Fingerprint:
         stamps = runtime.stamps(path)
         code.append(stamps.code)
         data |= stamps.data
-    return Fingerprint(_digest(_settings(runtime.pipeline, runtime.name)), _digest(code), data)
+    variables = all_variables()
+    hints = {name: digest(value)[:2] for name, value in variables.items()}
+    return Fingerprint(digest((settings(runtime.pipeline), variables)), digest(code), data, hints)
 
 
-def _settings(pipeline: Pipeline, backend: str) -> object:
-    """Return what shapes results, and is not in the pipeline's digest."""
+def settings(pipeline: Pipeline) -> str:
+    """Return a digest of what the pipeline and its waivers say of running, and the pipeline's digest leaves out."""
     today = datetime.date.today()
     not_run = [
         (waiver.backend, waiver.session, waiver.build, waiver.filter)
         for waiver in pipeline.waivers
         if not waiver.run and not waiver.expired(today)
     ]
-    return pipeline.config.gate.evidence, not_run, steering_variables(backend)
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()
+    return digest((pipeline.config.gate.evidence, not_run))

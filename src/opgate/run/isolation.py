@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from opgate.model import Cell, Job, Outcome, Result, protocol
+from opgate.model.access import AccessLog
 from opgate.model.device_errors import device_failure
 from opgate.model.evidence import NO_EVIDENCE
 from opgate.model.failure import TIMED_OUT
@@ -36,6 +37,7 @@ class IsolatedTests:
         recorder: JobRecorder,
         request: Callable[[ProofPlan | None], protocol.Request],
         avoid: Collection[str] = (),
+        access_log: AccessLog | None = None,
     ) -> None:
         """`avoid` names the cards that the job should not run on if there are others."""
         self._runtime = runtime
@@ -44,6 +46,7 @@ class IsolatedTests:
         self._recorder = recorder
         self._request = request
         self._avoid = set(avoid)
+        self._access_log = access_log
         self._suite = runtime.pipeline.suite(job.suite)
         self._limits = self._suite.limits(job)
         self._done = set(recorder.results())
@@ -109,7 +112,7 @@ class IsolatedTests:
     def _fork(self, lease: Lease, plan: ProofPlan | None = None) -> AbstractContextManager[JobProcess]:
         worker = self._runtime.worker(self._suite, lease.devices, self._job.variant, not self._platform.no_witness)
         log.debug("a process for %s starts on %s", self._job.id, lease.name or "the shared device")
-        return worker.fork(protocol.Assignment(self._request(plan), len(lease.devices)), lease.locks)
+        return worker.fork(protocol.Assignment(self._request(plan), len(lease.devices), self._access_log), lease.locks)
 
     def _run_process(self, lease: Lease) -> tuple[Result | None, bool]:
         """Run what remains in one process. Return the fault that stopped it, and whether it cannot be killed."""

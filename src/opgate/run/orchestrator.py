@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -86,8 +86,9 @@ class Orchestrator:
             self.check_filters(manifests)
 
         out = files.ignored_folder(self._options.out)
+        written = resume.outputs(out) if self._options.resume else set()
         for manifest in manifests:
-            self._planned[manifest.spec.session] = self._prepare_folder(shard_of(self._pipeline, manifest))
+            self._planned[manifest.spec.session] = self._prepare_folder(shard_of(self._pipeline, manifest), written)
             self._progress.expect(self._planned[manifest.spec.session])
         if whole:
             self._clear_other_sessions(manifests)
@@ -117,7 +118,7 @@ class Orchestrator:
 
             journal.listener = listen
             journal.stop = self._failure_limit.reached
-            manifest = run_jobs(self._pipeline, self._executor, manifest, journal, slots)
+            manifest = run_jobs(self._pipeline, self._executor, manifest, journal, slots, folder)
             keep_failures_not_rerun(self._last_failures.get(session.name, ()), manifest, journal)
             return write_results(manifest, journal, folder)
 
@@ -203,18 +204,20 @@ class Orchestrator:
                 return last
         return int(self._started.strftime("%Y%m%d"))
 
-    def _prepare_folder(self, planned: Manifest) -> Manifest:
+    def _prepare_folder(self, planned: Manifest, written: Collection[str]) -> Manifest:
         """Empty a session's folder unless the run resumes its results, and write the manifest to go on from."""
         spec = planned.spec
         folder = self._options.out / spec.folder
         for other in replaced_folders(self._options.out, spec.session, spec.shard):
             if other != folder:
                 files.clear_session(other)
-        manifest = resume.resumable(folder, planned) if self._options.resume else None
+        manifest = resume.resumable(folder, planned, written) if self._options.resume else None
         if manifest is None:
             files.clear_session(folder)
             manifest = planned
         manifest.write(folder)
+        if manifest.progress.status.ran:
+            resume.note_own_logs(folder)
         (folder / files.SUPERSEDED).unlink(missing_ok=True)
         return manifest
 

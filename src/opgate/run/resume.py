@@ -1,19 +1,23 @@
 """What the last run left in a session's folder, for --resume and --last-failed."""
 
+import contextlib
 import logging
-import re
-from collections.abc import Iterator
+import os
+from collections.abc import Collection
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 
+import msgspec
+
 from opgate.junit.session import SessionFolder
+from opgate.model import FindingKind
+from opgate.model.access import Access, AccessKind
+from opgate.model.secrets import redact
 from opgate.results import files
 from opgate.results.journal import Journal, ResultRecorded
-from opgate.results.manifest import Fingerprint, Manifest, SessionStatus
-
-_OWN_TIME = re.compile(r"[\d-]{10}T[\d:]{8}\.\d{3}\+00:00")
-"""A command's results have the times of its report, in whatever form."""
+from opgate.results.manifest import Manifest, Remark, SessionStatus
+from opgate.run.accesses import append_accesses, observed_jobs, own_logs, read_accesses
+from opgate.run.changed_inputs import changed_plan, changed_read
 
 log = logging.getLogger(__name__)
 
@@ -47,22 +51,43 @@ def failures_in_open_jobs(folder: Path) -> list[ResultRecorded]:
     return [ResultRecorded(job_ids[result.test], result) for result in failures]
 
 
-def resumable(folder: Path, planned: Manifest) -> Manifest | None:
-    """Return the manifest that a resumed run goes on from, or None if the folder holds other work.
+def note_own_logs(folder: Path) -> None:
+    """Write down where this run's output goes, so that a resumed run does not take that for a changed input."""
+    append_accesses(folder / files.ACCESSES, (Access("", AccessKind.WROTE, redact(path)) for path in own_logs()))
 
-    The manifest is a finished one if nothing is left to do.
+
+def outputs(out: Path) -> set[str]:
+    """Return the real paths of the files that opgate or a test has written. Sessions may share their folders."""
+    paths = set(own_logs())
+    for log_file in out.glob(f"*/{files.ACCESSES}"):
+        paths.update(access.path for access in read_accesses(log_file) if access.kind is AccessKind.WROTE)
+    return set(map(os.path.realpath, paths))
+
+
+def resumable(folder: Path, planned: Manifest, written: Collection[str]) -> Manifest | None:
+    """Return the manifest that a resumed run goes on from, or None if no result in the folder still holds.
+
+    The manifest is a finished one if nothing is left to do. A job whose files nobody saw loses its results.
     """
     if planned.progress.status is not SessionStatus.STARTED:
         return None
+    session = planned.spec.session
     previous = _open(folder)
-    difference = _difference(previous, planned) if previous else "there are no results"
+    accesses = read_accesses(folder / files.ACCESSES)
+    kept = observed_jobs(accesses)
+    reads = [access for access in accesses if access.job in kept]
+    difference = _difference(previous, planned, reads, written) if previous else "there are no results"
     if previous is None or difference:
-        log.info("%s runs from its start, because %s", planned.spec.session, difference)
+        log.info("%s runs from its start, because %s", session, difference)
         return None
     progress = previous.manifest.progress
-    if progress.status is SessionStatus.STARTED or progress.unfinished:
-        return planned
-    return previous.manifest if previous.junit else None
+    unseen = {job.id for job in planned.jobs} - kept
+    if progress.status is not SessionStatus.STARTED and not progress.unfinished and not unseen:
+        return _noted(replace(previous.manifest, fingerprint=planned.fingerprint)) if previous.junit else None
+    dropped = _keep_jobs(folder / files.JOURNAL, kept)
+    if dropped:
+        log.info("%s runs %d job(s) again, because they start programs whose files opgate cannot see", session, dropped)
+    return _noted(planned)
 
 
 def last_repeat(folder: Path) -> int:
@@ -78,51 +103,38 @@ def _open(folder: Path) -> SessionFolder | None:
         return None
 
 
-def _difference(previous: SessionFolder, planned: Manifest) -> str | None:
+def _difference(
+    previous: SessionFolder, planned: Manifest, reads: Collection[Access], written: Collection[str]
+) -> str | None:
     """Return why an earlier run's results may no longer hold, or None if all that decided them is unchanged."""
-    before = previous.manifest.fingerprint
-    now = planned.fingerprint
-    if _work(previous.manifest) != _work(planned):
-        return "the source, the build, the devices, the seed or the selection have changed"
-    if before is None or now is None:
-        return "its results do not say what decided them"
-    if before.settings != now.settings:
-        return "`gate.evidence`, a `run: false` waiver or the framework's environment variables have changed"
-    if before.code != now.code:
-        return "its tests, its programs or the installed packages have changed"
-
-    # What changed while the session ran is taken for the tests' own output.
-    times = [previous.manifest.progress.finished or previous.manifest.progress.started]
-    times += [
-        result.time for result in Journal(previous.path / files.JOURNAL).results() if _OWN_TIME.fullmatch(result.time)
-    ]
-    last_ran = datetime.fromisoformat(max(times)).timestamp()
-    for path, stamp in before.data.items():
-        if path not in now.data or (now.data[path] != stamp and now.data[path][1] / 1e9 > last_ran):
-            return f"{path} has changed"
-    is_finished = previous.manifest.progress.status is not SessionStatus.STARTED
-    for path in _added(before, now, is_finished):
-        if now.data[path][1] / 1e9 > last_ran:
-            return f"{path} is new"
-    return None
+    own_files = [previous.path / name for name in (files.MANIFEST, files.JOURNAL, files.ACCESSES)]
+    last_ran = max(path.stat().st_mtime_ns for path in own_files if path.exists())
+    difference = changed_plan(previous.manifest, planned, written) or changed_read(reads, written, last_ran)
+    if difference is None and not reads:
+        return "opgate has not seen which files its jobs read, as with any command"
+    return difference
 
 
-def _added(before: Fingerprint, now: Fingerprint, is_finished: bool) -> Iterator[str]:
-    """Yield the new data files that tests may read, as one does that takes its cases from a folder."""
-    started_in = Path.cwd().resolve()  # logs and copies of the verdict are left here
-    known_kinds = {(path.parent, path.suffix) for path in map(Path, before.data)}
-    for name in sorted(now.data.keys() - before.data.keys()):
-        path = Path(name)
-        # A test that was interrupted may have written files after the last result.
-        may_be_input = is_finished or (path.parent, path.suffix) in known_kinds
-        if may_be_input and path.parent != started_in:
-            yield name
+def _keep_jobs(journal: Path, kept: Collection[str]) -> int:
+    """Take all other jobs out of a journal, and return how many those were."""
+    lines = []
+    dropped = set()
+    for line in journal.read_bytes().splitlines() if journal.exists() else ():
+        with contextlib.suppress(ValueError):  # a kill cut the line short
+            job = msgspec.json.decode(line)["job"]
+            if job in kept:
+                lines.append(line)
+            else:
+                dropped.add(job)
+    with files.replacing(journal) as file:
+        file.write(b"\n".join(lines))
+    return len(dropped)
 
 
-def _work(manifest: Manifest) -> object:
-    """Return all of a plan that must be equal for one run to go on with the results of another."""
-    spec = manifest.spec
-    platform = manifest.platform
-    jobs = [replace(job, tests={}) if job.open else job for job in manifest.jobs]
-    devices = {(device.model, device.arch, device.dtypes) for device in platform.devices}
-    return spec.origin, spec.selection, spec.shard, spec.seed, replace(platform, devices=()), devices, jobs
+def _noted(manifest: Manifest) -> Manifest:
+    message = (
+        f"{manifest.spec.session} keeps results of an earlier run. Outside its suites' folders, only the files that "
+        "Python code opened were checked for changes"
+    )
+    remarks = dict.fromkeys((*manifest.progress.remarks, Remark(FindingKind.RESUMED, message)))
+    return replace(manifest, progress=replace(manifest.progress, remarks=tuple(remarks)))

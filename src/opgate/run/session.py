@@ -15,6 +15,7 @@ from opgate.results import files
 from opgate.results.journal import Journal, ResultRecorded, TestsCollected
 from opgate.results.manifest import Manifest, SessionStatus
 from opgate.run import timings
+from opgate.run.accesses import observed_jobs, read_accesses
 from opgate.run.executors.base import Executor, Task, TaskReport
 from opgate.run.failure_limit import STOPPED
 from opgate.run.retries import retry_failures
@@ -24,10 +25,15 @@ SHOWN_REASONS = 3
 log = logging.getLogger(__name__)
 
 
-def run_jobs(pipeline: Pipeline, executor: Executor, manifest: Manifest, journal: Journal, slots: int) -> Manifest:
+def run_jobs(
+    pipeline: Pipeline, executor: Executor, manifest: Manifest, journal: Journal, slots: int, folder: Path
+) -> Manifest:
     """Run the jobs that have not ended, retry what failed, and return the manifest with what there is to say."""
     remaining = [job for job in manifest.jobs if job.id not in journal.ended]
-    tasks = [Task(manifest, job) for job in timings.longest_first(manifest.spec.session, remaining)]
+    access_log = str((folder / files.ACCESSES).absolute())
+    tasks = [
+        Task(manifest, job, access_log=access_log) for job in timings.longest_first(manifest.spec.session, remaining)
+    ]
 
     def run(task: Task) -> TaskReport:
         return TaskReport(STOPPED) if journal.stop.is_set() else executor.run(task, journal)
@@ -83,7 +89,9 @@ def write_results(manifest: Manifest, journal: Journal, folder: Path) -> Manifes
     jobs = tuple(replace(job, tests=job.tests | journal.collected[job.id]) for job in manifest.jobs)
     finished = replace(manifest, progress=progress, jobs=jobs)
     finished.write(folder)
-    if not progress.unfinished:  # otherwise --resume needs the journal
+    observed = observed_jobs(read_accesses(folder / files.ACCESSES))
+    is_partly_observed = 0 < len(observed) < len(jobs)
+    if not progress.unfinished and not is_partly_observed:  # otherwise --resume needs the journal
         (folder / files.JOURNAL).unlink(missing_ok=True)
     if not spec.selection and not spec.rehearsal and not progress.stopped:
         timings.remember(spec.session, journal.ended)

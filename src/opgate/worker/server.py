@@ -22,6 +22,7 @@ from typing import NoReturn
 from opgate.model.protocol import Exited, ProcessStarted, RunPytest, WorkerSettings
 from opgate.model.secrets import own_secrets
 from opgate.worker import orphans
+from opgate.worker.accesses import AccessWatcher
 from opgate.worker.channel import Channel
 from opgate.worker.framework import Framework
 from opgate.worker.log import Log
@@ -37,6 +38,7 @@ def serve(control_descriptor: int, settings: WorkerSettings) -> NoReturn:
     control.set_inheritable(False)
     orphans.supervise(control_descriptor)
     own_secrets()  # now, before a test changes the environment
+    watcher = AccessWatcher(settings.cache)
     framework = Framework(settings)
     if settings.fork:
         gc.disable()  # an import makes many objects and little garbage
@@ -65,7 +67,7 @@ def serve(control_descriptor: int, settings: WorkerSettings) -> NoReturn:
         pid = os.fork()
         if pid == 0:
             _leave_server([control, child_ended, signal_writer], running)
-            _child(framework, Reporter(Channel(descriptors[0]), Log(descriptors[1]), settings.device_errors))
+            _child(framework, watcher, Reporter(Channel(descriptors[0]), Log(descriptors[1]), settings.device_errors))
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)  # the child does this too; whichever comes first, a kill finds the group
         running[pid] = descriptors
@@ -120,7 +122,7 @@ def _kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def _child(framework: Framework, reporter: Reporter) -> NoReturn:
+def _child(framework: Framework, watcher: AccessWatcher, reporter: Reporter) -> NoReturn:
     code = 1
     exit_in_full = False
     try:
@@ -133,6 +135,8 @@ def _child(framework: Framework, reporter: Reporter) -> NoReturn:
         reporter.channel.send(ProcessStarted(os.getpid()))
         with open(reporter.channel.descriptor, "rb", closefd=False) as requests:
             assignment = pickle.load(requests)
+        if assignment.access_log:
+            watcher.log_to(assignment.access_log)
         perform(framework, assignment, reporter)
         code = 0
         exit_in_full = isinstance(assignment.request, RunPytest) and assignment.request.proof is None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from opgate.model.access import AccessLog
 from opgate.model.cell import Cell, DType, Tolerance
 from opgate.model.failure import Failure
 from opgate.model.patterns import Filter
@@ -304,3 +305,4 @@ class Assignment:
 
     request: Request
     cards: int
+    access_log: AccessLog | None = None

@@ -18,6 +18,8 @@ class Task:
     only: str | None = None
     avoid: tuple[str, ...] = ()
     """The cards on which the test has failed, as results name them."""
+    access_log: str = ""
+    """The file to which the job's processes log what they open."""
 
 
 @dataclass(frozen=True)

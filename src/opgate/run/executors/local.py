@@ -56,7 +56,7 @@ class LocalExecutor(Executor):
 
     def run(self, task: Task, journal: Journal) -> TaskReport:
         runtime = self.runtimes[task.manifest.spec.backend]
-        context = RunningJob(runtime, task.manifest, task.job, journal, task.only, task.avoid)
+        context = RunningJob(runtime, task.manifest, task.job, journal, task.only, task.avoid, task.access_log)
         log.debug("%s: starting %s", task.manifest.spec.session, task.only or task.job.id)
         started = time.monotonic()
         unfinished = ""
