@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Collection, Mapping
 
-from opgate.model.job import without_round
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.waiver_index import Subject, WaiverIndex, covering
 from opgate.results.journal import Entry, ResultRecorded
@@ -31,9 +30,7 @@ class FailureLimit:
             return
         result = entry.result
         session = manifest.spec.session
-        if result.fault is None or str(result.fault) in self._old_failures.get(session, {}).get(
-            without_round(result.test), ()
-        ):
+        if result.fault is None or str(result.fault) in self._old_failures.get(session, {}).get(result.name, ()):
             return
         if not covering(self._waivers.selecting(Subject.of(result, manifest)), result.fault, result):
             self._failed.add((session, result.test))

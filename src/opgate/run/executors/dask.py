@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,9 +16,12 @@ from opgate.model import UsageError
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest, SessionSpec, SessionStatus
+from opgate.run.accesses import append_accesses
 from opgate.run.executors import dask_worker
 from opgate.run.executors.base import Executor, Task, TaskReport
 from opgate.run.executors.cluster import Cluster, require_tls, resource
+from opgate.run.executors.same_files import Checkout
+from opgate.run.failure_limit import STOPPED
 from opgate.run.planning import not_started
 
 IN_FLIGHT = 128
@@ -49,7 +53,9 @@ class DaskExecutor(Executor):
         self._wait = cluster.wait
         paths = (str(pipeline.path), str(pipeline.path.absolute()))
         self._run = dask_worker.ClientRun(uuid.uuid4().hex, paths, tuple(wheels))
+        self._checkout = Checkout(pipeline, wheels)
         self._stopped = threading.Event()
+        self._futures: set[Any] = set()
         self._offers: list[dict[str, float]] = []
         self._offers_read_at = 0.0
         self._lacking_since: dict[tuple[str, float], float] = {}
@@ -65,8 +71,9 @@ class DaskExecutor(Executor):
 
     def plan(self, spec: SessionSpec) -> Manifest:
         wanted = resource(spec.backend, self._pipeline.backend(spec.backend).arch)
+        arguments = (spec, self._checkout.describe(spec, ()))
         try:
-            return msgspec.json.decode(self._submit(dask_worker.plan, spec, wanted, TOKEN_AMOUNT), type=Manifest)
+            return msgspec.json.decode(self._submit(dask_worker.plan, arguments, wanted, TOKEN_AMOUNT), type=Manifest)
         except NoWorkerError as error:
             return not_started(spec, SessionStatus.ABSENT, str(error))
 
@@ -79,13 +86,29 @@ class DaskExecutor(Executor):
         # The worker needs neither the other jobs nor the claims, which are large.
         slim = replace(manifest, jobs=(), fingerprint=None, platform=replace(manifest.platform, claims={}))
         log.debug("%s: sending %s to a worker with %s", manifest.spec.session, task.only or task.job.id, wanted)
+        data = b""
+        digests: dict[str, str] = {}  # they are many, so they are sent only to a worker that asks for them
         try:
-            data = self._submit(dask_worker.run, replace(task, manifest=slim), wanted, self._amount(task))
+            while not data:
+                arguments = (replace(task, manifest=slim), digests)
+                data = self._submit(dask_worker.run, arguments, wanted, self._amount(task), journal.stop)
+                if not data:
+                    digests = self._checkout.describe(manifest.spec, manifest.jobs)
         except NoWorkerError as error:
             return TaskReport(str(error))
-        answer = msgspec.json.decode(data, type=dask_worker.TaskAnswer)
+        return self._accept(msgspec.json.decode(data, type=dask_worker.TaskAnswer), task, journal)
+
+    def _accept(self, answer: dask_worker.TaskAnswer, task: Task, journal: Journal) -> TaskReport:
+        """Add a task's results to the journal, unless they come from other files than the client's."""
+        other = self._checkout.other_read(answer.read)
+        if other:
+            return TaskReport(f"{task.job.id} read a worker's {other}, which differs from the client's; update it")
+        if task.access_log:
+            append_accesses(Path(task.access_log), answer.accesses)
         for entry in answer.entries:
             journal.add(entry)
+        if journal.stop.is_set():
+            self._client.cancel(list(self._futures))
         return answer.report
 
     def close(self) -> None:
@@ -130,17 +153,34 @@ class DaskExecutor(Executor):
             self._offers_read_at = time.monotonic()
         return any(offer.get(name, 0) >= amount for offer in self._offers)
 
-    def _submit(self, function: Callable[[bytes], bytes], argument: object, name: str, amount: float) -> bytes:
-        """Call a function on a worker that offers a resource, and return its answer."""
-        data = msgspec.json.encode((self._run, argument))
+    def _submit(
+        self,
+        function: Callable[[bytes], bytes],
+        arguments: tuple[object, ...],
+        name: str,
+        amount: float,
+        enough: threading.Event | None = None,
+    ) -> bytes:
+        """Call a function on a worker that offers a resource, and return its answer. `enough` takes the call back."""
+        enough = enough or threading.Event()
+        if enough.is_set():
+            raise NoWorkerError(STOPPED)
+        data = msgspec.json.encode((self._run, *arguments))
         future = self._client.submit(function, data, resources={name: amount}, pure=False)
-        while not self._stopped.is_set():
-            try:
-                return bytes(future.result(timeout=1))
-            except (TimeoutError, self._dask.TimeoutError):
+        self._futures.add(future)
+        try:
+            while not self._stopped.is_set():
+                if enough.is_set():
+                    future.cancel()
+                with contextlib.suppress(TimeoutError, self._dask.TimeoutError):
+                    return bytes(future.result(timeout=1))
                 self._require_worker(name, amount)
-            except (self._dask.KilledWorker, self._dask.CancelledError, OSError) as error:
-                raise NoWorkerError(f"the cluster lost a job: {error!r}") from None
+        except (self._dask.KilledWorker, self._dask.CancelledError, OSError) as error:
+            raise NoWorkerError(STOPPED if enough.is_set() else f"the cluster lost a job: {error!r}") from None
+        except msgspec.DecodeError:
+            raise UsageError("a worker has another version of opgate than the client; install the same one") from None
+        finally:
+            self._futures.discard(future)
         raise InterruptedError
 
     def _require_worker(self, name: str, amount: float) -> None:

@@ -4,20 +4,24 @@ The functions are importable and take JSON, because hosts differ in their Python
 """
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import msgspec
 
 from opgate.model import Status, UsageError
+from opgate.model.access import Access
 from opgate.pipeline.load import load_pipeline
 from opgate.plan.origin import origin
 from opgate.results.journal import Entry, Journal
 from opgate.results.manifest import Platform, SessionSpec
 from opgate.results.plan import Origin
+from opgate.run.accesses import read_accesses
 from opgate.run.backend import BackendRuntime
 from opgate.run.executors.base import Task, TaskReport
 from opgate.run.executors.local import LocalExecutor
+from opgate.run.executors.same_files import Checkout
 from opgate.run.process import UnfitError
 
 KEPT_RUNS = 8
@@ -40,30 +44,55 @@ class TaskAnswer:
 
     report: TaskReport
     entries: list[Entry]
+    accesses: list[Access] = field(default_factory=list)
+    read: dict[str, str] = field(default_factory=dict)
+    """The digests of the checkout's files that the job has read, by label."""
 
+
+@dataclass(frozen=True)
+class _Run:
+    executor: LocalExecutor
+    origin: Origin
+    checkout: Checkout
+    compared: set[str] = field(default_factory=set)
+    """The sessions whose files are the client's."""
+
+
+Digests = dict[str, str]
 
 # Dask calls plain functions, so what must outlive a call, the fork servers above all, has to be kept here.
-_runs: dict[str, tuple[LocalExecutor, Origin]] = {}
+_runs: dict[str, _Run] = {}
 _lock = threading.Lock()
 
 
 def plan(data: bytes) -> bytes:
     """Plan a session on this host, and return its manifest."""
-    client, spec = msgspec.json.decode(data, type=tuple[ClientRun, SessionSpec])
-    return msgspec.json.encode(_executor(client, spec).plan(spec))
+    client, spec, digests = msgspec.json.decode(data, type=tuple[ClientRun, SessionSpec, Digests])
+    own = _run_of(client, spec)
+    own.checkout.require_same(spec, digests)
+    return msgspec.json.encode(own.executor.plan(spec))
 
 
 def run(data: bytes) -> bytes:
-    """Run a task on this host, and return a `TaskAnswer`."""
-    client, task = msgspec.json.decode(data, type=tuple[ClientRun, Task])
-    executor = _executor(client, task.manifest.spec)
-    difference = _build_difference(executor.runtimes[task.manifest.spec.backend], task.manifest.platform)
+    """Run a task on this host, and return a `TaskAnswer`. An empty answer asks for the client's digests."""
+    client, task, digests = msgspec.json.decode(data, type=tuple[ClientRun, Task, Digests])
+    spec = task.manifest.spec
+    own = _run_of(client, spec)
+    if spec.session not in own.compared:
+        if not digests:
+            return b""
+        own.checkout.require_same(spec, digests)
+        own.compared.add(spec.session)
+    difference = _build_difference(own.executor.runtimes[spec.backend], task.manifest.platform)
     if difference:
         return msgspec.json.encode(TaskAnswer(TaskReport(difference), []))
     entries: list[Entry] = []
     journal = Journal()
     journal.listener = entries.append
-    return msgspec.json.encode(TaskAnswer(executor.run(task, journal), entries))
+    with NamedTemporaryFile() as access_log:
+        report = own.executor.run(replace(task, access_log=access_log.name), journal)
+        accesses = read_accesses(Path(access_log.name))
+    return msgspec.json.encode(TaskAnswer(report, entries, accesses, own.checkout.describe_reads(accesses)))
 
 
 def close(run_id: str) -> None:
@@ -74,23 +103,23 @@ def close(run_id: str) -> None:
 
 def _close(run_id: str) -> None:
     if run_id in _runs:
-        executor, _ = _runs.pop(run_id)
-        executor.close()
+        _runs.pop(run_id).executor.close()
 
 
-def _executor(client: ClientRun, spec: SessionSpec) -> LocalExecutor:
+def _run_of(client: ClientRun, spec: SessionSpec) -> _Run:
     with _lock:
         if client.id not in _runs:
             existing = [path for path in client.pipelines if Path(path).exists()]
             pipeline = load_pipeline(Path((existing or client.pipelines)[0]))
-            _runs[client.id] = (LocalExecutor(pipeline, spec.python, client.wheels), origin(pipeline))
+            executor = LocalExecutor(pipeline, spec.python, client.wheels)
+            _runs[client.id] = _Run(executor, origin(pipeline), Checkout(pipeline, client.wheels))
             for oldest in list(_runs)[:-KEPT_RUNS]:
                 _close(oldest)
-        executor, own_origin = _runs[client.id]
-    difference = own_origin.difference_from(spec.origin)
+        own = _runs[client.id]
+    difference = own.origin.difference_from(spec.origin)
     if difference:
         raise UsageError(f"a worker's checkout differs from the client's: it has {difference}; update it")
-    return executor
+    return own
 
 
 def _build_difference(runtime: BackendRuntime, platform: Platform) -> str | None:
