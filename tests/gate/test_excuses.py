@@ -149,3 +149,10 @@ def test_errors_with_one_signature_are_told_apart_by_their_cause(project, before
     results = Results(project, waivers=yaml.safe_load(project.opgate("waive", "--reason", "Known.").out))
     results.session("cpu_fp32", now)
     assert results.judge().verdict == verdict
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [(FailureKind.MISMATCH, "pass"), (FailureKind.CRASH, "fail")])
+def test_a_stored_waiver_for_a_silent_ctest_failure_holds_unless_the_log_shows_a_crash(project, kind, verdict):
+    results = Results(project, waivers=[{**WAIVER, "fails": "mismatch: no message", "exact": True}])
+    results.session("cpu_fp32", failing(Failure(kind, "in Gemm.Matches")))
+    assert results.judge().verdict == verdict

@@ -143,7 +143,7 @@ def _kind_in(finding: Finding) -> FailureKind:
 def _compare(result: Result, failure: Failure, known: _Known, by_kind: bool) -> Comparison:
     patterns = [pattern for text in known.failures for pattern in patterns_of(text)]
     for part in failure.parts():
-        if not any(pattern.covers(part, by_kind) for pattern in patterns):
+        if not any(pattern.covers(spelling, by_kind) for pattern in patterns for spelling in result.spellings(part)):
             return Comparison(False, " or ".join(f"'{text}'" for text in dict.fromkeys(known.failures)))
     cause = cause_of(result) if known.causes else ""
     if cause and cause not in known.causes:

@@ -13,6 +13,7 @@ from opgate.model.secrets import redact
 
 MAX_SIGNATURE = 120
 """Characters, for what one message gives to a signature."""
+NO_MESSAGE = "no message"
 SEPARATOR = "; "
 """Between the parts of a signature."""
 
@@ -111,7 +112,7 @@ class Failure:
         if exception and "Assertion" not in exception[1]:
             return cls.of_exception(exception[1], first_line[exception.end() :])
         kind = FailureKind.ERROR if is_error else FailureKind.MISMATCH
-        return cls(kind, without_values(message) or "no message")
+        return cls(kind, without_values(message) or NO_MESSAGE)
 
 
 TIMED_OUT = Failure(FailureKind.TIMEOUT, "timed out")

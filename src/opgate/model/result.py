@@ -7,7 +7,7 @@ from opgate.model.cell import Cell
 from opgate.model.enums import StrEnum
 from opgate.model.error_size import size_in
 from opgate.model.evidence import NO_EVIDENCE, Evidence
-from opgate.model.failure import FELL_BACK, Failure, FailureKind
+from opgate.model.failure import FELL_BACK, NO_MESSAGE, Failure, FailureKind
 
 MAX_SEARCHED = 4000
 """Characters of a message in which the size of an error is looked for."""
@@ -100,6 +100,12 @@ class Result:
         if self.fell_back:
             return FELL_BACK
         return None
+
+    def spellings(self, part: Failure) -> list[Failure]:
+        """Return what a stored waiver or baseline may call a part of the failure. Format 2 did not read CTest's log."""
+        if self.message in ("", "Failed"):
+            return [part, Failure(part.kind, self.message or NO_MESSAGE)]
+        return [part]
 
     def error_size(self, part: Failure) -> float | None:
         """Return the size of the numeric error in one part of the failure, if it is known."""

@@ -86,7 +86,8 @@ def covering(waivers: Sequence[Waiver], failure: Failure, result: Result) -> lis
     for part in failure.parts():
         size = None if result.lacks_signature else result.error_size(part)
         for waiver in waivers:
-            if waiver.covers(part, result.lacks_signature) and not has_grown(size, waiver.known_error):
+            covers = any(waiver.covers(spelling, result.lacks_signature) for spelling in result.spellings(part))
+            if covers and not has_grown(size, waiver.known_error):
                 found.append(waiver)
                 break
         else:
