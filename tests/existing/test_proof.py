@@ -172,3 +172,23 @@ def test_with_evidence_reached_nothing_is_corrupted(suite):
     project.write("pipelines/tests/test_planted.py", PLANTED)
     project.write("pipelines/tests/frame.py", FRAMES["eager"])
     assert project.opgate("run", "cpu", "--test", "*test_honest", "--json").states == {"cpu/exp/fp32": "reached"}
+
+
+def test_a_test_that_passes_on_a_retry_is_still_tried_so_that_a_weakened_one_shows(suite):
+    project = suite(retries=1)
+    project.write(
+        "pipelines/tests/test_flaky.py",
+        """
+        import os, numpy as np, paddle
+        def test_flaky():
+            has_run = os.path.exists("has_run")
+            open("has_run", "w").close()
+            assert has_run
+            x = np.linspace(0.25, 1, 6, dtype="float32")
+            np.testing.assert_allclose(paddle.exp(paddle.to_tensor(x)).numpy(), np.exp(x), rtol=1e-5)
+            assert paddle.sin(paddle.to_tensor(x)).shape == [6]
+        """,
+    )
+    cells = project.opgate("run", "cpu", "--json").json["cells"]
+    flaky_provers = {cell["op"]: len(cell["flaky"]) for cell in cells if cell["state"] == "reached"}
+    assert flaky_provers == {"exp": 1, "sin": 0}

@@ -118,7 +118,7 @@ def _refused(
 ) -> dict[str, tuple[DType, ...]]:
     """Return the dtypes that would count for each op, had its kernel not refused them."""
     refused = {}
-    for op, dtypes in sorted(getattr(manifests[0].platform, "refused", {}).items()):
+    for op, dtypes in sorted(manifests[0].platform.refused.items()):
         counted = [dtype for dtype in dtypes if dtype in pipeline.backend(name).dtypes]
         if not scope.full:
             counted = [dtype for dtype in counted if any(_selects_whole(each, op, dtype) for each in manifests)]

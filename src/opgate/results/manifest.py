@@ -96,6 +96,8 @@ class Platform:
     devices: tuple[Device, ...] = ()
     claims: dict[str, tuple[DType, ...]] = field(default_factory=dict)
     """All that the backend claims, before the pipeline narrows the claims."""
+    refused: dict[str, tuple[DType, ...]] = field(default_factory=dict)
+    """By op, the pipeline's dtypes that are not claimed because the kernel refused a trial call."""
     declared: bool = False
     """The claims come from a file, and not from the build."""
     excluded: dict[str, str] = field(default_factory=dict)

@@ -178,9 +178,14 @@ class RunningJob(SuiteInSession):
         return Device(0, "", config.arch or "", None, config.dtypes)
 
     def _cells_to_prove(self) -> frozenset[Cell]:
-        """Return the cells for which corrupted runs are worth their time. A retry or a later round has none."""
+        """Return the cells for which corrupted runs are worth their time.
+
+        A later round has some only if a test failed in it, because other tests must then replace that test's proof.
+        """
+        results = self.recorder.results().values()
+        is_spare_round = self.job.round > 1 and not any(each.failed or each.evidence.flaky for each in results)
         wants_proof = self._runtime.pipeline.config.gate.evidence is EvidenceLevel.PROVEN
-        if not wants_proof or not self.job.open or self.only or self.job.round > 1:
+        if not wants_proof or not self.job.open or is_spare_round:
             return frozenset()
         return frozenset(cell for cell in self._runtime.claimed_cells if cell.dtype in self._runtime.config.dtypes)
 

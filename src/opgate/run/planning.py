@@ -38,6 +38,7 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
             no_witness=runtime.no_witness,
             corruptions=() if runtime.no_witness else runtime.described.corruptions,
             implementations=runtime.described.implementations,
+            refused=_refused(runtime),
             lacking=runtime.described.lacking,
         )
         unsupported = _unsupported(detection.devices, session)

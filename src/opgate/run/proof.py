@@ -1,5 +1,6 @@
 """The controller's side of proof by corruption."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -24,32 +25,59 @@ class ProofState:
         self._claimed = claimed if corruptions else frozenset()
         self._tried: set[Probe] = set()
         self._fragile: set[str] = set()
+        self._has_tried_all = False
+        self._imports_tried: set[Probe] = set()
+        self._is_trying_import = False
 
     def plan(self) -> ProofPlan | None:
         """Return what is still worth trying, if anything is. Marked tests go first, and then the quickest."""
-        if not self._claimed or self._lost >= MAX_LOST_PROBES:
+        if not self._claimed:
             return None
-        passed = [result for result in self._recorder.results().values() if result.outcome is Outcome.PASSED]
-        probes = []
-        # A flaky test proves nothing. It is tried last, to tell a proof that a flake cost from one that was weakened.
-        for result in sorted(passed, key=lambda each: (bool(each.evidence.flaky), each.aim is None, each.seconds)):
-            probes += [probe for probe in self._probes_of(result) if probe not in self._tried]
+        passed = tuple(result for result in self._recorder.results().values() if result.outcome is Outcome.PASSED)
+        probes: list[Probe] = []
+        if not self._has_tried_all and self._lost < MAX_LOST_PROBES:
+            # A flaky test proves nothing. It is tried last, to tell a proof that a flake cost from a weakened one.
+            for result in sorted(passed, key=lambda each: (bool(each.evidence.flaky), each.aim is None, each.seconds)):
+                probes += [probe for probe in self._probes_of(result) if probe not in self._tried]
+        self._is_trying_import = not probes
+        probes = probes or self._probes_from_import(passed)
         if not probes:
             return None
-        return ProofPlan(passed=tuple(passed), probes=tuple(probes), fragile=frozenset(self._fragile))
+        on_import = probes[0] if self._is_trying_import else None
+        return ProofPlan(passed=passed, probes=tuple(probes), fragile=frozenset(self._fragile), on_import=on_import)
 
     def follow(self, process: JobProcess, test_seconds: float) -> bool:
-        """Take in what a proving process shows. Return whether another process is worth starting."""
+        """Take in what a proving process shows. Return whether another process may be worth starting."""
         probe = None
         for event in process.events(test_seconds):
             if isinstance(event, ProbeStarted):
                 probe = event.probe
             elif isinstance(event, ProbesFinished):
                 self._finish(event.outcomes)
+                self._has_tried_all = False  # after an import's probe, other tests are asked again
                 probe = None
+        if self._is_trying_import:
+            return True
+        self._has_tried_all = probe is None
         if probe:  # a corrupted run is never a result, however it ends
             self._lose(probe, process_was_damaged=process.code == 0)
-        return probe is not None
+        return probe is not None or any(result.evidence.shared for result in self._recorder.results().values())
+
+    def _probes_from_import(self, passed: Sequence[Result]) -> list[Probe]:
+        """Return the probes of one output that tests have noticed, and whose kernel had run before them too.
+
+        That earlier run may have given the tests their reference.
+        """
+        by_output: dict[tuple[Cell, Output], list[Probe]] = defaultdict(list)
+        for result in passed:
+            for trial in result.evidence.trials:
+                if trial.cell in result.evidence.shared and Corruption.SCALED in trial.noticed:
+                    probe = Probe(result.test, trial.cell, trial.output, Corruption.SCALED)
+                    if probe not in self._imports_tried:
+                        by_output[trial.cell, trial.output].append(probe)
+        probes = next(iter(by_output.values()), [])
+        self._imports_tried.update(probes)
+        return probes
 
     def _probes_of(self, result: Result) -> Iterator[Probe]:
         """Yield the probes that the suite still needs of a test. On its own aim, a test is tried in any case."""
@@ -89,7 +117,8 @@ def _with_trial(evidence: Evidence, probe: Probe, outcome: ProbeOutcome, aim: Ce
     if outcome is ProbeOutcome.NOTICED:
         trial = trial._replace(noticed=(*trial.noticed, probe.corruption))
     elif outcome is ProbeOutcome.MISSED:
-        trial = trial._replace(missed=(*trial.missed, probe.corruption))
+        noticed = tuple(each for each in trial.noticed if each is not probe.corruption)  # an import's probe overrules
+        trial = trial._replace(noticed=noticed, missed=(*trial.missed, probe.corruption))
     else:
         trial = trial._replace(inconclusive=(*trial.inconclusive, probe.corruption))
     by_output[probe.cell, probe.output] = trial

@@ -98,6 +98,8 @@ class ProofPlan:
     """The probes that are worth trying, in order. Those of one test stand together."""
     fragile: frozenset[str]
     """The tests that have stopped passing after a wrong output. They are run uncorrupted after each probe."""
+    on_import: Probe | None = None
+    """The corruption of all the `probes`, if it must begin before the file is imported."""
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,9 @@ class Prover:
     def prove(self) -> None:
         """Try the plan's probes, test by test. What one test has noticed, the next is not asked, except on its aim."""
         cache_kernel_listing()
+        if self._plan.on_import:
+            self._find_own_references()
+            return
         for test, probes in groupby(self._plan.probes, key=lambda probe: probe.test):
             if test not in self._results:
                 continue
@@ -58,6 +61,14 @@ class Prover:
                 self._try(test, needed)
             else:
                 self._finish([(probe, ProbeOutcome.UNCHANGED) for probe in needed])
+
+    def _find_own_references(self) -> None:
+        """Report the tests that pass although the output has been wrong since before the file was imported."""
+        for probe in self._plan.probes:
+            if probe.test in self._results:
+                self._start(probe, self._results[probe.test])
+                if self._outcome(*self.rerun(probe.test, probe)) is ProbeOutcome.MISSED:
+                    self._finish([(probe, ProbeOutcome.MISSED)])
 
     def _is_needed(self, probe: Probe) -> bool:
         is_own_aim = probe.cell == self._results[probe.test].aim
