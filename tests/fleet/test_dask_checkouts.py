@@ -15,7 +15,10 @@ from opgate.results.manifest import SessionSpec
 from opgate.run.executors import same_files
 from opgate.run.executors.same_files import Checkout
 
-IGNORED = ("dist/own-1-py3-none-any.whl", "data/cases.json", "tests/.golden", "a.trace", "pipelines/ops.py", "run.sh")
+IGNORED = (
+    *("dist/own-1-py3-none-any.whl", "old-1-py3-none-any.whl", "data/cases.json", "tests/.golden", "a.trace"),
+    *("pipelines/ops.py", "run.sh", "build/kernels.so"),
+)
 
 
 @pytest.fixture
@@ -29,6 +32,7 @@ def compare(project, lab, monkeypatch):
     suites = {
         "catalog": {"kind": "catalog", "modules": ["ops.py"]},
         "replay": {"kind": "replay", "traces": ["../a.trace"]},
+        "speed": {"kind": "speed", "ops": ["add"], "against": {"install": ["../old-*.whl"]}},
         "unit": {"kind": "pytest", "paths": ["../tests"]},
         "script": {"kind": "command", "run": ["sh", "run.sh", "--cases=data", "{junit}"]},
     }
@@ -55,6 +59,7 @@ def compare(project, lab, monkeypatch):
 
 def test_logs_and_outputs_may_differ(project, lab, compare):
     project.write("notes.txt", "client")
+    project.write("build/only_here.so", "client")
     lab.write("notes.txt", "worker")
     lab.write("tests/output.json", "worker")
     compare()

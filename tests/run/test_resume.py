@@ -118,12 +118,21 @@ def test_an_interrupted_run_resumes_unless_its_data_was_edited_while_it_ran(proj
 def test_only_a_job_that_starts_a_program_runs_again(project, opgate):
     bare_suite(project).write("tests/test_a.py", "def test_a(): print('a', file=open('../runs', 'a'), flush=True)")
     project.write("tests/test_b.py", "import os\ndef test_b(): assert os.system('grep -q 1 ../golden') == 0")
+    source = """
+        import multiprocessing, os
+        def test_c():
+            print("c", file=open("../runs", "a"), flush=True)
+            process = multiprocessing.get_context("spawn").Process(target=os.getpid)
+            process.start()
+            process.join()
+    """
+    project.write("tests/test_c.py", source)
     project.write("../golden", "1")
     assert opgate("ci") == 0
     project.write("../golden", "2")
     assert opgate("ci", "--resume") == 1
-    assert runs(project) == ["a"]
-    assert project.outcomes() == {"test_a": "passed", "test_b": "failed"}
+    assert sorted(runs(project)) == ["a", "c", "c"]
+    assert project.outcomes() == {"test_a": "passed", "test_b": "failed", "test_c": "passed"}
 
 
 def test_a_command_always_runs_again(project, opgate):

@@ -9,7 +9,7 @@ import sys
 import sysconfig
 import threading
 from json import dumps
-from os import fsdecode, getcwd, write
+from os import fsdecode, fstat, getcwd, write
 from time import time_ns
 from types import FrameType
 from typing import Any
@@ -40,14 +40,18 @@ class AccessWatcher:
         self._seen: dict[tuple[AccessKind, str], Access] = {}
         self._emptied: set[str] = set()
         """These hold only what this process has written."""
-        self._log: tuple[int, str] | None = None
+        self._job = ""
+        self._descriptor = -1
+        self._inode = 0
         self._busy: set[int] = set()
         sys.addaudithook(self._hook)
 
     def log_to(self, log: AccessLog) -> None:
         """In a job's process, log all that was seen so far, and from now on each access as it happens."""
         self._busy.add(threading.get_ident())
-        self._log = (os.open(log.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666), log.job)
+        self._job = log.job
+        self._descriptor = os.open(log.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        self._inode = fstat(self._descriptor).st_ino
         for access in (*self._seen.values(), Access("", AccessKind.WATCHED)):
             self._write(access)
         self._busy.clear()
@@ -115,11 +119,11 @@ class AccessWatcher:
         self._write(access)
 
     def _write(self, access: Access) -> None:
-        if self._log:
-            descriptor, job = self._log
+        # A daemon closes all descriptors, and this number may then be one of its own files.
+        if self._job and fstat(self._descriptor).st_ino == self._inode:
             path = redact(access.path).encode(errors="replace").decode()
-            line = dumps(access._replace(job=job, path=path))
-            write(descriptor, f"\n{line}".encode())
+            line = dumps(access._replace(job=self._job, path=path))
+            write(self._descriptor, f"\n{line}".encode())
 
     def _is_started_by_test(self) -> bool:
         """Return False for a program that an installed package starts as it is imported, or opgate as it compiles."""

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from opgate.model import Job, UsageError
 from opgate.model.access import Access, AccessKind, file_state
+from opgate.model.speed import OtherBuild
 from opgate.pipeline.pipeline import Pipeline
-from opgate.plan.origin import repository_root
+from opgate.plan.origin import git, repository_root
 from opgate.results.files import home
 from opgate.results.manifest import SessionSpec
 from opgate.run.backend import BackendRuntime
@@ -25,6 +26,8 @@ PIPELINE = "{pipeline}"
 CURRENT = "{current}"
 PYTHON_FILES = "/**/*.py"
 """Ends the label that stands for the names of a folder's Python files."""
+OPTIONAL = "?"
+"""Begins the label of a file that a worker need not have."""
 
 
 class Checkout:
@@ -44,16 +47,22 @@ class Checkout:
     def describe(self, spec: SessionSpec, jobs: Sequence[Job]) -> dict[str, str]:
         """On the client, return the digest of all that a session names, by label."""
         digests = self._programs(spec.backend)
-        for label in dict.fromkeys([*self._installs(spec), *map(self._label, self._suite_inputs(spec, jobs))]):
+        installs = list(self._installs(spec))
+        for label in dict.fromkeys([*installs, *map(self._label, self._suite_inputs(spec, jobs))]):
             digests |= {inner: self._digest(inner) for inner in self._labels_under(label)}
+        # Nobody sees what a build or a command opens, so all that git does not vouch for may be what they test.
+        for label in dict.fromkeys([*installs, *map(self._label, self._suite_inputs(spec, jobs, only_commands=True))]):
+            digests |= {OPTIONAL + inner: self._digest(inner) for inner in self._untracked_code(label)}
         return digests
 
     def require_same(self, spec: SessionSpec, client: Mapping[str, str]) -> None:
         """On a worker, refuse to work if anything differs from the client's description."""
         programs = self._programs(spec.backend)
-        for label, expected in client.items():
-            is_own = label.startswith("/") and not self._digest(label)  # nothing says that every host has that path
-            if not is_own and (programs.get(label) or self._digest(label)) != expected:
+        for key, expected in client.items():
+            label = key.removeprefix(OPTIONAL)
+            own = programs.get(label) or self._digest(label)
+            may_be_missing = key.startswith((OPTIONAL, "/"))  # nothing says that every host has an absolute path
+            if own != expected and (own or not may_be_missing):
                 what = label if label in programs else os.path.normpath(self._path(label))
                 raise UsageError(f"a worker differs from the client in {what}; update the worker's, and run again")
 
@@ -87,7 +96,7 @@ class Checkout:
         digests = {f"the code of {package}": _package_digest(package) for package in packages}
         return digests | {"`gate.evidence` or a `run: false` waiver": settings(self._pipeline)}
 
-    def _suite_inputs(self, spec: SessionSpec, jobs: Sequence[Job]) -> Iterator[Path]:
+    def _suite_inputs(self, spec: SessionSpec, jobs: Sequence[Job], only_commands: bool = False) -> Iterator[Path]:
         pipeline = self._pipeline
         runtime = BackendRuntime(pipeline, spec.backend)
         if runtime.config.claims:
@@ -95,6 +104,8 @@ class Checkout:
         for name in pipeline.sessions[spec.session].suites:
             context = _WithoutPackages(runtime, spec, name)
             suite = context.suite
+            if only_commands and suite.needs_framework:
+                continue
             yield from map(Path, suite.op_modules(pipeline.folders))
             yield from suite.import_folders(pipeline.folders)
             with contextlib.suppress(UsageError):  # a folder that the client lacks is each worker's own, as a build is
@@ -109,9 +120,13 @@ class Checkout:
                 yield f"{CURRENT}/{entry.path.relative_to(Path.cwd())}"
             elif entry.path:
                 yield entry.place
-        if (spec.python or config.python) and not self._wheels:
-            return
-        packages = [package for package in config.install if not (self._wheels and is_framework(package))]
+        packages = []
+        if self._wheels or not (spec.python or config.python):
+            packages += [package for package in config.install if not (self._wheels and is_framework(package))]
+        for name in self._pipeline.sessions[spec.session].suites:
+            for setting in vars(self._pipeline.suite(name)).values():
+                if isinstance(setting, OtherBuild):
+                    packages += setting.install
         try:
             entries = with_listed(read_entries(packages, self._anchors[PIPELINE]))
         except UsageError:
@@ -137,6 +152,15 @@ class Checkout:
                 yield label + file.removeprefix(root)
         if not is_broad:
             yield label + PYTHON_FILES
+
+    def _untracked_code(self, label: str) -> Iterator[str]:
+        path = self._path(label)
+        if path.is_dir() and self._has_git and self._is_broad(path):
+            tracked = set(os.fsdecode(git(path, "ls-files", "-z") or b"").split("\0"))
+            for file, status in walk(path, self._ignored):
+                name = os.path.relpath(file, path.resolve())
+                if name not in tracked and is_code(file, status):
+                    yield f"{label}/{name}"
 
     def _is_broad(self, path: Path) -> bool:
         return any(anchor.resolve().is_relative_to(path.resolve()) for anchor in self._anchors.values())
