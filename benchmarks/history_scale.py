@@ -1,6 +1,6 @@
 """The size of a year of nightly runs, and the time of each query. Give it the gate.json of the default pipeline.
 
-Each synthetic night is that run with another time and commit. The build changes weekly, and a few tests flip.
+Each synthetic night is that run with another time. The commit and the build change weekly, and a few tests flip.
 """
 
 import random
@@ -35,7 +35,7 @@ def night(number):
     return replace(
         real,
         time=(datetime(2030, 1, 1, tzinfo=timezone.utc) + timedelta(days=number)).isoformat(timespec="milliseconds"),
-        origin=replace(real.origin, commit=f"{number:040}"),
+        origin=replace(real.origin, commit=f"{number // 7:040}"),
         backends={name: replace(each, build=builds[name]) for name, each in real.backends.items()},
         passed=packed,
         signatures=signatures,
