@@ -49,7 +49,8 @@ def unit(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run opgate's own tests."""
     install(session)
-    session.run("pytest", "--numprocesses=auto", *session.posargs)
+    # Each worker takes an unbroken stretch of the tests, so few files build their fixtures twice, and none idles.
+    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", "--durations=20", *session.posargs)
 
 
 @nox.session(default=False, reuse_venv=True)
