@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from harness import PADDLE, ROOT, Project, framework_with
 from local_dask import LocalDask
+from opgate.plan import pull_request
 from opgate.plugin import Install
 from opgate.run.environment import provision
 
@@ -24,6 +25,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def plain_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("OPGATE_LEASES", str(tmp_path / "leases"))
     for name in ("CI", "GITHUB_STEP_SUMMARY", "ONEDNN_MAX_CPU_ISA", "OPGATE_PIPELINE", "NOXSESSION"):
+        monkeypatch.delenv(name, raising=False)
+    for name in pull_request.VARIABLES:
         monkeypatch.delenv(name, raising=False)
 
 

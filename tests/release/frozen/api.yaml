@@ -27,6 +27,7 @@ opgate.plugin:
   DType.BOOL: null
   DType.COMPLEX64: null
   DType.COMPLEX128: null
+  DType.parse: (text)
   Detection.absent: (reason)
   Detection.unusable: (reason)
   Detection.usable: (devices, note=...)
@@ -55,9 +56,14 @@ opgate.catalog:
   Domain: (*, values=..., special=..., shapes=..., attrs=..., where=..., negative_indices=..., accuracy=..., conventions=...)
   Op: (name, reference, samples, *, dtypes=..., paddle=..., torch=..., old_ir=..., grad=..., grad_outputs=..., pointwise=..., out=..., slack=..., steps=..., skip_modes=..., verify=..., unfused=..., pattern=..., domain=...)
   Sample.edge: (self, main_modes=...)
+  Tensor.from_framework: (array)
+  Tensor.storage: (self)
+  corrupted: (tensor, corruption)
   sample: (name, /, *inputs, **attrs)
   tensor: (*shape, low=..., high=..., dtype=..., values=..., distinct=..., grad=...)
 opgate.worker:
+  Cell: (backend, op, dtype)
+  Corruption: null
   Runner: (backend, options)
   Runner.claims: (self)
   Runner.device_count: (self)
@@ -66,7 +72,9 @@ opgate.worker:
   UnfitBuildError: (reason, *, may_lack=...)
   Witness.changed: (self)
   Witness.corrupt_output: (self, cell, output, corruption)
+  Witness.corruptions: null
   Witness.look: (self)
+  Witness.stop_corrupting: (self)
   Witness.take: (self)
 opgate.worker.paddle:
   PaddleRunner: (backend, options)

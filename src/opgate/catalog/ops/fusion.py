@@ -30,8 +30,8 @@ def unfused_bias_act(p: Any, x: Any, bias: Any, act_method: str) -> Any:
     total = x + bias
     if act_method == "relu":
         return unfused_relu(p, total)
-    gate, value = p.split(total, 2, -1)
-    return p.nn.functional.silu(gate) * value
+    halves = p.split(total, 2, -1)
+    return p.nn.functional.silu(halves[0]) * halves[1]
 
 
 OPS = [
