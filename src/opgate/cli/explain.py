@@ -118,7 +118,7 @@ def _shortfalls(cell: CellReport) -> Iterator[str]:
     for state, words in (
         (State.PROVEN, "proven in"),
         (State.REACHED, "tests entered"),
-        (State.UNTESTED, "nothing entered"),
+        (State.UNTESTED, "no passing test entered" if cell.failing else "nothing entered"),
     ):
         names = [name for name in cell.implementations if cell.implementations[name] is state]
         if names:
