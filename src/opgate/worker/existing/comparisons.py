@@ -95,7 +95,7 @@ class Watch:
             evidence = evidence_of(self._seen | self._witness.look(), self._backend)
         return replace(
             evidence,
-            shared=tuple(sorted(self._shared.difference(evidence.entered or ()))),
+            shared=tuple(sorted(self._shared)),
             ran_process=self._shares_process or _children_work() != self._work_before or _has_children(),
             atol=spell(self._tolerances.atol),
             rtol=spell(self._tolerances.rtol),

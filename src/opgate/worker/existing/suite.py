@@ -111,6 +111,8 @@ class PytestFiles:
 
         # An empty cache, so that the project's own is not touched and a `--last-failed` in its settings drops no test.
         arguments = [request.path, *ARGUMENTS, "-o", f"cache_dir={request.scratch}", *request.args]
+        if request.proof and request.proof.on_import:
+            self._watch.begin(None, request.proof.on_import)
         try:
             status = int(pytest.main(arguments, plugins=[plugin, DefaultLoop(plugin), ending, NoCapture()]))
         except SystemExit as leaving:  # from one of the session's last hooks
