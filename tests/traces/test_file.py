@@ -3,6 +3,7 @@
 import json
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from opgate.model.proof import CORRUPTIONS, Output, Trial
 from opgate.model.trace import Call, Operand
 from opgate.traces import file
 from opgate.traces.selection import calls_for
+from opgate.traces.signature import call_name
 from opgate.worker.replay.size import MAX_WEIGHT, fitted, weight_of
 from synthetic import Results, result, states
 
@@ -59,8 +61,25 @@ def test_a_call_that_no_recorder_writes_is_refused(path, changes):
 
 def test_a_newer_format_is_refused(project):
     with zipfile.ZipFile(project.path / "new.trace", "w") as archive:
-        archive.writestr("header.json", json.dumps({"format": 2}))
+        archive.writestr("header.json", json.dumps({"format": file.FORMAT + 1}))
     assert "upgrade opgate" in project.opgate("needs", "new.trace", "cpu").error
+
+
+def test_a_trace_of_format_1_opens_whole():
+    trace = file.read_trace(Path(__file__).with_name("format1.zip"))
+    assert trace.header == file.Header(format=1, framework="paddle", version="3.3.1", workload="old.py")
+    calls = {call.op: call for call in trace.calls}
+    assert calls["gather"].tensors[1].values == (3).to_bytes(8, "little") + (1).to_bytes(8, "little")
+    assert calls["gather"].tensors[0].statistics.high == 49
+    assert calls["gather_grad"].forward == calls["gather"]
+    assert call_name(calls["gather_grad"]) == "50_2_06532c27"  # so waivers and baselines still find its replay
+
+
+def test_a_trace_that_does_not_fit_in_memory_is_refused(path, monkeypatch):
+    file.write_trace(path, TRACE)
+    monkeypatch.setattr(file, "check_call", lambda _: bytes(1 << 60))
+    with pytest.raises(UsageError, match="does not fit in this host's memory"):
+        file.read_trace(path)
 
 
 def test_an_oversized_trace_is_not_unpacked(path, monkeypatch):
@@ -79,6 +98,11 @@ def test_floats_convert_to_any_dtype_and_integers_only_to_their_kind():
 def test_a_limit_keeps_the_calls_of_the_nearest_dtype():
     wide = replace(CALL, dtype=DType.FP64, tensors=(Operand(DType.FP64, (5,)),))
     assert calls_for([wide, CALL], DType.FP32, 1) == {"relu": [CALL]}
+
+
+def test_a_call_that_was_not_recorded_is_not_hidden_by_one_that_was():
+    sparse = Call(op="relu", dtype=DType.FP32, problem="it takes a sparse tensor")
+    assert calls_for([CALL, sparse], DType.BF16, 1) == {"relu": [CALL, sparse]}
 
 
 def test_a_huge_call_is_cut_along_its_longest_axis():

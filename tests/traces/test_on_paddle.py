@@ -1,8 +1,5 @@
 """Recording, replaying and `needs`, on real Paddle. The tests share one trace."""
 
-import zipfile
-
-import numpy as np
 import pytest
 
 MODEL = """
@@ -27,6 +24,7 @@ square = np.random.RandomState(0).rand(12, 12).astype("float32")
 paddle.linalg.cholesky(paddle.to_tensor(square @ square.T + np.eye(12, dtype="float32")))
 paddle.gather(paddle.randn([50, 3]), paddle.arange(40))
 paddle.randn([8, 40])[paddle.to_tensor([1, 2])]
+paddle.add_n([leaf, leaf]).argmax(1)
 paddle.sparse.sparse_coo_tensor([[0], [1]], [1.0], [2, 2]).to_dense()
 
 paddle.enable_static()
@@ -66,16 +64,15 @@ def test_a_call_has_its_count_attributes_and_wanted_gradients(trace):
     assert static.arguments[1] == 2.5
 
 
-def test_a_trace_holds_indices_and_no_weights(trace, shared_project):
-    [gather] = [call for call in trace.calls if call.op == "gather"]
-    assert np.frombuffer(gather.tensors[1].values, "int64").tolist() == list(range(40))
-    weights = [tensor for call in trace.calls for tensor in call.tensors if tensor.shape == (24, 40)]
-    assert {tensor.values for tensor in weights} == {None}
-    assert zipfile.ZipFile(shared_project.path / "pipelines/model.trace").namelist() == ["header.json", "calls.json"]
-
-
 def test_what_cannot_be_replayed_is_counted_and_named(trace):
     assert trace.unrecorded()["it takes a sparse tensor, a tensor array or strings"]["coo_to_dense"] == 1
+
+
+def test_a_sparse_call_is_unchecked_and_plumbing_is_not(trace, shared_project, paddle):
+    use(shared_project, paddle, "cpu", ops=["coo_to_dense", "fetch*", "data", "tril", "add_n", "argmax"])
+    ran = shared_project.opgate("run", "cpu", "--out", "sparse", "--json")
+    assert ran.code == 3
+    assert [finding["cell"] for finding in ran.findings("unchecked")] == ["cpu/coo_to_dense/fp32"]
 
 
 def test_a_cpu_kernel_is_proven_only_once_its_reference_is(trace, shared_project, paddle):
@@ -100,7 +97,7 @@ def test_a_cpu_kernel_is_proven_only_once_its_reference_is(trace, shared_project
 def test_onednn_crashes_in_the_first_layers_gradient(trace, shared_project, paddle):
     use(shared_project, paddle, "onednn")
     ran = shared_project.opgate("run", "onednn", "--op", "matmul*", "--json")
-    assert ran.states["onednn/matmul/fp32"] == "proven"
+    assert ran.states["onednn/matmul/fp32"] == "reached"
     [crash] = ran.findings("failure")
     assert crash["failure"]["kind"] == "crash"
     assert "kernel matmul_grad" in crash["message"]
@@ -109,7 +106,7 @@ def test_onednn_crashes_in_the_first_layers_gradient(trace, shared_project, padd
     assert needs.code == 1
     found = statuses(needs)
     assert [found[f"{op}/fp32"] for op in ("adam", "matmul_grad", "matmul", "add")] == [
-        *("missing", "failed", "proven", "claimed")
+        *("missing", "failed", "reached", "claimed")
     ]
     assert next(iter(found.values())) == "missing"
 
@@ -121,11 +118,24 @@ def test_onednn_crashes_in_the_first_layers_gradient(trace, shared_project, padd
     assert shared_project.run(paddle, shared_project.write("fault.py", script.out)).code == -11
 
 
-def test_the_example_device_proves_fails_and_falls_back(trace, shared_project, paddle):
+def test_the_example_device_fails_falls_back_and_is_proven_once_the_cpu_is(trace, shared_project, paddle):
     shared_project.write("pipelines/claims.yaml", {op: ["fp32", "bf16"] for op in ("silu", "tril", "add")})
     env = {"OPGATE_EXAMPLE_CARDS": "1"}
     use(shared_project, paddle, "example", ["fp32"], claims="claims.yaml", env=env)
-    shared_project.opgate("run", "example", "--out", "example")
+    assert (
+        shared_project.opgate("run", "example", "--out", "example", "--json").states["example/silu/fp32"] == "reached"
+    )
+
+    backends = {
+        "example": {"dtypes": ["fp32"], "python": paddle, "claims": "claims.yaml", "env": env},
+        "cpu": {"dtypes": ["fp64"], "python": paddle, "ops": ["silu"]},
+    }
+    suites = {
+        "model": {"kind": "replay", "traces": ["model.trace"], "backends": ["example"]},
+        "catalog": {"kind": "catalog", "samples": "ordinary", "backends": ["cpu"]},
+    }
+    shared_project.pipeline(backends, suites=suites)
+    shared_project.opgate("run", "example", "cpu", "--out", "example")
     found = statuses(shared_project.opgate("needs", "pipelines/model.trace", "example", "--out", "example", "--json"))
     assert [found[f"{op}/fp32"] for op in ("silu", "tril", "add")] == ["proven", "failed", "fallback"]
 

@@ -17,8 +17,11 @@ scores.masked_fill(torch.ones(20, 20).triu(1).bool(), torch.finfo(torch.float32)
 torch.sort(torch.randint(0, 3, (9, 30)).float())
 torch.linalg.svd(scores)
 scores % 0.3
+ids % 7
+torch.linalg.cholesky(scores @ scores.T + torch.eye(20))
+scores[scores > 0] = torch.randn(int((scores > 0).sum()))
 torch.nn.functional.scaled_dot_product_attention(*[scores[None, None]] * 3)
-torch.ones(64).addcdiv_(torch.ones(64), torch.ones(64), value=-1e-5)
+(torch.rand(64) + 1).addcdiv_(torch.rand(64) + 1, torch.rand(64) + 1, value=-5e-6)
 torch.sigmoid(torch.relu(scores))
 torch.sigmoid(torch.randn(700, 700).t())
 """
@@ -42,6 +45,7 @@ library.impl("addcdiv_", addcdiv_, "CPU")
 """
 TESTS = """
 import os
+import pytest
 import torch
 
 torch.ones(3).sinh()
@@ -49,7 +53,8 @@ torch.ones(3).sinh()
 def test_passes():
     torch.ones(3).cos()
 
-def test_fails():
+@pytest.mark.parametrize("name", ["Jane/Roe"])
+def test_fails(name):
     assert not torch.ones(3).tan().any()
 
 def test_crashes():
@@ -58,6 +63,24 @@ def test_crashes():
 
 def test_after_the_crash():
     torch.ones(3).exp()
+    if os.fork() == 0:
+        torch.ones(3).log()
+        os._exit(0)
+    os.wait()
+"""
+# A build that has begun to crash in one op, and to raise in two: in every dtype, and in one that the model lacks.
+BROKEN = """
+import ctypes, torch
+
+def sigmoid(x):
+    if x.dtype == torch.float16:
+        raise RuntimeError("broken")
+    return 1 / (1 + torch.exp(-x))
+
+library = torch.library.Library("aten", "IMPL")
+library.impl("relu", lambda x: ctypes.string_at(0), "CPU")
+library.impl("_softmax", lambda *_: 1 / 0, "CPU")
+library.impl("sigmoid", sigmoid, "CPU")
 """
 
 
@@ -92,7 +115,7 @@ def test_random_outputs_and_signs_earn_no_proof(replayed):
 
 def test_a_composite_op_is_never_missing(replayed, shared_project):
     needs = shared_project.opgate("needs", "pipelines/model.trace", "cpu", "--json")
-    assert needs.code == 0, needs.out
+    assert "missing" not in {kernel["status"] for kernel in needs.json["kernels"]}
     assert "t" in {kernel["op"] for kernel in needs.json["optional"]}
 
 
@@ -115,6 +138,17 @@ def test_one_wrong_element_of_a_large_call_and_a_step_that_is_not_made_are_found
     assert shared_project.run(torch, path).code == 0
 
 
+def test_a_build_that_crashes_or_raises_leaves_its_replays_unchecked(trace, shared_project, torch):
+    shared_project.write("broken/sitecustomize.py", BROKEN)
+    shared_project.write("pipelines/claims.yaml", {op: ["fp16"] for op in ("relu", "_softmax", "sigmoid")})
+    backend = {"dtypes": ["fp16"], "python": torch, "claims": "claims.yaml", "env": {"PYTHONPATH": "broken"}}
+    suites = {"model": {"kind": "replay", "traces": ["model.trace"]}}
+    shared_project.pipeline({"cpu": backend}, framework="torch", suites=suites)
+    ran = shared_project.opgate("run", "cpu", "--out", "broken", "--json")
+    assert ran.code == 3
+    assert {finding["cell"].split("/")[1] for finding in ran.findings("unchecked")} == {"relu", "_softmax", "sigmoid"}
+
+
 @pytest.mark.parametrize("workload", [["-m", "pytest", "-q", "pipelines/test_ops.py"], ["--suite", "unit"]])
 def test_only_passing_tests_contribute_and_a_crash_loses_one(project, torch, workload):
     project.write("pipelines/test_ops.py", TESTS)
@@ -123,8 +157,8 @@ def test_only_passing_tests_contribute_and_a_crash_loses_one(project, torch, wor
     ran = project.opgate("record", "-o", "tests.trace", *workload)
     assert ran.code == 0, ran.err
     trace = read_trace(project.path / "tests.trace")
-    assert {call.op for call in trace.calls} & {"sinh", "cos", "tan", "erf", "exp"} == {"cos", "exp"}
-    assert [test.rpartition("::")[2] for test in trace.header.lost_tests] == ["test_crashes", "test_fails"]
+    assert {call.op for call in trace.calls} & {"sinh", "cos", "tan", "erf", "exp", "log"} == {"cos", "exp", "log"}
+    assert trace.header.lost_tests == ("test_ops.py::test_crashes", "test_ops.py::test_fails")
 
 
 def test_a_script_gets_its_arguments_and_leaves_no_trace_if_it_fails(project, torch):

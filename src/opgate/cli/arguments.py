@@ -200,6 +200,13 @@ def build_parser() -> Parser:
     record = command("record", "record the kernel calls of a script, a module or a pytest suite", json=False)
     record.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help="the trace to write")
     _python(record)
+    record.add_argument(
+        "--keep-values",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="also keep the inputs of these ops, which may be private",
+    )
     record.add_argument("--suite", metavar="NAME", help="record this pytest suite of the pipeline")
     record.add_argument("--test", action="append", default=[], metavar="GLOB", help="only its tests with these ids")
     record.add_argument("-j", "--jobs", type=_count, metavar="N", help="its files at a time (default: by cores)")

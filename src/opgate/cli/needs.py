@@ -14,7 +14,7 @@ from opgate.gate.inputs import gather
 from opgate.gate.judge import judge
 from opgate.gate.outcomes import unpack
 from opgate.gate.verdict import CellReport, Judgement, Severity
-from opgate.model import Build, DType, Status, UsageError
+from opgate.model import Build, DType, FindingKind, Status, UsageError
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, Config
@@ -25,7 +25,7 @@ from opgate.results.files import DEFAULT_OUT, GATE, read_json
 from opgate.run.backend import BackendRuntime
 from opgate.run.process import UnfitError
 from opgate.traces.file import Trace, read_trace
-from opgate.traces.needs import BLOCKING, Standing, blind_spots, demands_of, needs_of, replayed_calls
+from opgate.traces.needs import BLOCKING, Standing, blind_spots, demands_of, needs_of, replayed_calls, untested
 
 
 def main(arguments: Namespace) -> int:
@@ -43,14 +43,17 @@ def main(arguments: Namespace) -> int:
         return 3
     demands = demands_of(trace.calls, dtype)
     needs = needs_of(demands, standing)
-    remarks += blind_spots(trace, standing)
+    unknown = blind_spots(trace, standing) + untested(trace, standing, dtype)
+    remarks += unknown
     if arguments.json:
         listed = {(need.op, need.dtype) for need in needs}
         unneeded = [each for each in demands if (standing.name_of(each.op), each.dtype) not in listed]
         print_json({"kernels": needs, "optional": unneeded, "remarks": remarks})
     else:
         show_needs(needs, trace.header.workload, arguments.backend, remarks)
-    return 1 if any(need.status in BLOCKING for need in needs) else 0
+    if any(need.status in BLOCKING for need in needs):
+        return 1
+    return 3 if unknown else 0
 
 
 def _standing(arguments: Namespace, trace: Trace, dtype: DType | None) -> tuple[Standing, list[str]]:
@@ -68,7 +71,9 @@ def _standing(arguments: Namespace, trace: Trace, dtype: DType | None) -> tuple[
         raise UsageError(f"{out} holds no results of {name} on {framework}; correct --out, or name its --pipeline")
     if judgement is None:
         standing, build = _of_build(pipeline, arguments)
-        return standing, [f"This is by the claims of {build}. For results, run a suite of `kind: replay`."]
+        return standing, [
+            f"This is by the claims of {build}. Nothing was run. For results, run a suite of `kind: replay`."
+        ]
     report = judgement.backends[name]
     if arguments.python:
         standing, build = _of_build(pipeline, arguments)
@@ -77,7 +82,12 @@ def _standing(arguments: Namespace, trace: Trace, dtype: DType | None) -> tuple[
     cells = {(cell.op, cell.dtype): cell for cell in judgement.cells if cell.backend == name}
     states = {kernel: cell.state.value for kernel, cell in cells.items()}
     notes = {kernel: _note(cell) for kernel, cell in cells.items()}
-    standing = Standing(report.claims, states, notes)
+    unchecked = [
+        finding.test
+        for finding in judgement.findings
+        if finding.kind is FindingKind.UNCHECKED and finding.session.startswith(f"{name}_")
+    ]
+    standing = Standing(report.claims, states, notes, has_results=True, unchecked=unchecked)
     passed, claimed = replayed_calls(trace, standing, dtype, _passed_tests(judgement, name))
     replays = f"Of the trace's {claimed} distinct calls of claimed kernels, {passed} passed a replay there."
     return standing, [f"This is by the results in {out}, of {report.build}.", replays]

@@ -17,7 +17,7 @@ from opgate.model.spool import Spool
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, EvidenceLevel, GateConfig
-from opgate.report.text import say
+from opgate.report.text import plural, say
 from opgate.report.workload import show_trace
 from opgate.results.files import home
 from opgate.results.manifest import Selection
@@ -25,7 +25,8 @@ from opgate.run.backend import BackendRuntime
 from opgate.run.hardware import Hardware
 from opgate.run.options import RunOptions
 from opgate.run.recording import run_recorded
-from opgate.traces.file import write_trace
+from opgate.run.unrecorded import watching_for_gaps
+from opgate.traces.file import set_aside, write_trace
 from opgate.traces.spool import trace_of
 
 CPU = Name("cpu")
@@ -33,20 +34,33 @@ CPU = Name("cpu")
 
 def main(arguments: Namespace) -> int:
     """Record a workload's kernel calls, and write them as a trace."""
-    words = _workload(arguments)
     output: Path = arguments.output
+    previous = set_aside(output)  # first of all, so that no ending leaves the last trace to be read as this one
+    try:
+        return _record(arguments, output)
+    finally:
+        if previous and output.exists():
+            previous.unlink()
+        elif previous:
+            say(f"opgate: the earlier trace is now {previous}")
+
+
+def _record(arguments: Namespace, output: Path) -> int:
+    words = _workload(arguments)
     if output.is_dir() or (words and output.resolve() == Path(words[0]).resolve()):
         raise UsageError(f"the trace cannot replace {output}; give -o the name of a file, such as model.trace")
     output.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="opgate-record-") as folder:
-        spool = Spool(Path(folder), home() / "witness")
+    with TemporaryDirectory(prefix="opgate-record-", ignore_cleanup_errors=True) as folder:
+        spool = Spool(Path(folder), home() / "witness", tuple(arguments.keep_values))
         if arguments.suite:
             name = arguments.suite
             status = 0
             _run_suite(arguments, spool)
         else:
             name = words[1] if words[0] == "-m" else Path(words[0]).name
-            status = run_recorded(_interpreter(arguments), words, spool)
+            python = _interpreter(arguments)
+            with watching_for_gaps(spool):
+                status = run_recorded(python, words, spool)
         for problem in spool.notes("problem"):
             raise UsageError(problem)
         if (arguments.suite or spool.notes("started")) and not spool.notes("passed"):
@@ -58,10 +72,12 @@ def main(arguments: Namespace) -> int:
             if not spool.notes("framework"):
                 say("opgate: it imported neither Paddle nor torch; name an interpreter that holds one with --python")
             return 1
+        if words and status not in (0, 1):  # pytest gives 1 for failed tests, which the trace names
+            spool.report_gap(f"the tests ended early, with status {status}")
         trace = trace_of(spool, name, secrets_in(os.environ))
     write_trace(output, trace)
     show_trace(trace, output)
-    return 0
+    return 3 if trace.header.gaps else 0
 
 
 def _workload(arguments: Namespace) -> list[str]:
@@ -118,5 +134,10 @@ def _run_suite(arguments: Namespace, spool: Spool) -> None:
         out=spool.folder / "results", python=arguments.python, selection=selection, slots=arguments.jobs
     )
     with Driver(alone, DriverOptions(options)) as driver:
-        manifests = driver.run(driver.plan(list(alone.sessions.values())))
+        plan = driver.plan(list(alone.sessions.values()))
+        with watching_for_gaps(spool):
+            manifests = driver.run(plan)
         driver.check_filters(manifests)
+    for manifest in manifests:
+        if manifest.progress.unfinished:
+            spool.report_gap(f"{plural(len(manifest.progress.unfinished), 'test file')} did not run to the end")

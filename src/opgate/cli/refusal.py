@@ -9,7 +9,9 @@ from pathlib import Path
 from opgate.cli.arguments import Parser
 from opgate.driver.refusal import withdraw, withdraw_merged
 from opgate.model import UsageError
+from opgate.report.text import say
 from opgate.results import files
+from opgate.traces.file import set_aside
 
 RUNS = ("run", "ci")
 
@@ -39,7 +41,7 @@ def withdraw_command_line(words: Sequence[str]) -> None:
     flags = _read_leniently(words)
     if flags.paths:
         typed = str(flags.paths.pop(0))
-        nearest = get_close_matches(typed.lower(), (*RUNS, "gate", "merge"), n=1, cutoff=0.65)
+        nearest = get_close_matches(typed.lower(), (*RUNS, "gate", "merge", "record"), n=1, cutoff=0.65)
         if nearest:
             flags.command = nearest[0]
             _withdraw(flags)
@@ -57,10 +59,12 @@ def was_refused(words: Sequence[str]) -> bool:
 
 
 def _withdraw(flags: Namespace) -> None:
-    if flags.command != "merge":
+    if flags.command not in ("merge", "record"):
         withdraw(result_folder(flags), flags.baseline, with_results=flags.command in RUNS)
-    elif flags.output:
+    elif flags.output and flags.command == "merge":
         withdraw_merged(flags.output)
+    elif flags.output and (previous := set_aside(flags.output)):
+        say(f"opgate: the earlier trace is now {previous}")
 
 
 def _read_leniently(words: Sequence[str]) -> Namespace:

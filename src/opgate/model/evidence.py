@@ -21,7 +21,7 @@ class Evidence:
     method: str = ""
     """`reference`, `replay` or `corruption`."""
     relies_on: tuple[Cell, ...] = ()
-    """The backend's own kernels that gave a replay's reference. Its trials count only if other tests prove these."""
+    """The CPU's kernels that gave a replay's reference. Its trials count only if other tests prove these."""
     shared: tuple[Cell, ...] = ()
     """The kernels that ran before the test, for its file's import or for fixtures that tests share."""
     ran_process: bool = False

@@ -18,16 +18,23 @@ class Spool:
     folder: Path
     cache: Path
     """Where the compiled recorder is kept."""
+    kept_ops: tuple[str, ...] = ()
+    """The globs of the ops whose values the user has asked to keep."""
 
     @classmethod
     def from_environment(cls) -> Spool:
         """Return the spool that the controller has named."""
-        folder, cache = json.loads(os.environ[VARIABLE])
-        return cls(Path(folder), Path(cache))
+        return cls.parse(os.environ[VARIABLE])
+
+    @classmethod
+    def parse(cls, text: str) -> Spool:
+        """Return the spool that a value of the variable names."""
+        folder, cache, kept_ops = json.loads(text)
+        return cls(Path(folder), Path(cache), tuple(kept_ops))
 
     def as_environment(self) -> dict[str, str]:
         """Return the variable that names this spool."""
-        return {VARIABLE: json.dumps([str(self.folder), str(self.cache)])}
+        return {VARIABLE: json.dumps([str(self.folder), str(self.cache), self.kept_ops])}
 
     def calls_file(self) -> Path:
         """Return the file for the calls of this process."""
@@ -44,6 +51,10 @@ class Spool:
     def report_problem(self, message: str) -> None:
         """Note why the recording is worthless."""
         self._note("problem", message)
+
+    def report_gap(self, message: str) -> None:
+        """Note that some of the workload's calls are not recorded."""
+        self._note("gap", message)
 
     def report_started(self, test: str) -> None:
         """Note that a test has begun."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,11 @@ ITEM_BYTES = {
     DType.COMPLEX128: 16,
 }
 """The dtypes whose values a trace can hold."""
+PLUMBING = re.compile(
+    r"empty(_like|_strided)?|set|fetch.*|feed.*|data|shadow_.*|py_func|run_program|(save|load)(_combine)?|from_file"
+    r"|_?print(_kernel)?|_?(functional_)?assert.*|_?pin_memory|manual_seed"
+)
+"""These allocate, hand over, store or report tensors, and compute none."""
 Shape = tuple[int, ...]
 Argument = Any
 """None, a bool, a number, a text, a list of arguments, or a dictionary with one of these keys.
@@ -26,17 +32,19 @@ is the two parts, and `device` stands for whichever device the call runs on.
 """
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Statistics:
-    """What is kept of a tensor whose values are drawn again. They describe a sample of its finite elements."""
+    """What is kept of a tensor whose values are drawn again. It roughly describes their finite elements."""
 
     mean: float
     deviation: float
     low: float
     high: float
+    is_mask: bool = False
+    """Each element is either `low` or `high`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Operand:
     """A tensor that a call took or gave. With neither `values` nor `statistics`, any values will do."""
 
@@ -47,6 +55,8 @@ class Operand:
     values: bytes | None = None
     """The elements in row-major order, little-endian."""
     statistics: Statistics | None = None
+    trues: int | None = None
+    """The number of a mask's true elements, where that decides a shape."""
 
     @property
     def size(self) -> int:
@@ -54,7 +64,7 @@ class Operand:
         return math.prod(self.shape)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Call:
     """One distinct call of a kernel."""
 
@@ -78,6 +88,16 @@ class Call:
     """For one of Paddle's gradient kernels, the call that it differentiates."""
     wanted: tuple[int, ...] = ()
     """The positions among the forward call's tensors of those whose gradients were wanted."""
+
+    @property
+    def framework(self) -> str:
+        """Return `torch` or `paddle`."""
+        return "torch" if self.overload else "paddle"
+
+    @property
+    def is_plumbing(self) -> bool:
+        """Return whether the call computes no tensor, so that nothing is missing if no test checks it."""
+        return bool(PLUMBING.fullmatch(self.op)) or not (self.outputs or self.problem)
 
     @property
     def order(self) -> int:
@@ -113,6 +133,11 @@ class Need:
     status: str
     """`missing`, `claimed`, or the cell's state where there are results."""
     note: str = ""
+
+
+def kind_of(dtype: DType) -> tuple[bool, ...]:
+    """Return what is equal for two floats, two integers or two complex types."""
+    return dtype.is_float, dtype.is_complex, dtype is DType.BOOL
 
 
 def leaves(argument: Argument) -> Iterator[Argument]:

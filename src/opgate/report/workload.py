@@ -10,6 +10,7 @@ from opgate.model.trace import Need
 from opgate.report.text import Printer, plural, say
 from opgate.traces.file import Trace
 from opgate.traces.needs import BLOCKING
+from opgate.traces.privacy import is_kept
 
 NAMED = 8
 
@@ -20,11 +21,30 @@ def show_trace(trace: Trace, path: Path) -> None:
     kernels = plural(len({(call.op, call.dtype) for call in trace.calls}), "kernel")
     kilobytes = math.ceil(path.stat().st_size / 1000)
     say(f"{path}: {calls} of {kernels}, {len(trace.calls):,} of them distinct, in {kilobytes:,} kB")
+    _show_kept(trace)
     for reason, counts in trace.unrecorded().items():
         say(f"  {plural(counts.total(), 'call')} cannot be replayed ({reason}): {_some(sorted(counts))}")
     lost = trace.header.lost_tests
     if lost:
         say(f"  the calls of {plural(len(lost), 'test')} that failed or crashed are left out: {_some(lost)}")
+    for gap in trace.header.gaps:
+        say(f"  the trace is incomplete: {gap}")
+    if trace.header.gaps:
+        say("  let each child keep PYTHONPATH and OPGATE_RECORDING, start it without -I, -E or -S, and wait for it")
+
+
+def _show_kept(trace: Trace) -> None:
+    """Say which of the workload's values are in a trace."""
+    with_values = {call.op for call in trace.calls if any(tensor.values for tensor in call.tensors)}
+    asked_for = {call.op for call in trace.calls if is_kept(call.op, trace.header.kept_ops)}
+    say("  kept: shapes, settings and orders of magnitude; a replay draws the rest")
+    by_default = sorted(with_values - asked_for)
+    if by_default:
+        say(f"  kept too, as they decide shapes: the sizes and lengths given to {_some(by_default)}")
+    if asked_for:
+        say(f"  kept for --keep-values, so the trace holds private data: all inputs of {_some(sorted(asked_for))}")
+    elif trace.header.kept_ops:
+        say(f"  no op matches --keep-values {' '.join(trace.header.kept_ops)}")
 
 
 def show_needs(needs: Sequence[Need], workload: str, backend: str, remarks: Sequence[str]) -> None:

@@ -161,7 +161,10 @@ class IsolatedTests:
             return self._device_error_at_exit(process) if self._job.open else None
         if running is not None and is_preparing:
             message = f"it has no reference: on the CPU, the process {process.ending()}"
-            return Result(running, Outcome.SKIPPED, message=message, aim=self._recorder.planned().get(running))
+            aim = self._recorder.planned().get(running)
+            return Result(
+                running, Outcome.SKIPPED, message=message, evidence=replace(evidence, unchecked=message), aim=aim
+            )
         if running is not None:
             subject = "after its last test, the file's process" if self._ended else "the test's process"
             output = process.output()

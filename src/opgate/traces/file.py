@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,13 +16,14 @@ from opgate.model import DType, UsageError
 from opgate.model.trace import ITEM_BYTES, Argument, Call, Operand
 from opgate.results.files import replacing
 
-FORMAT = 1
+FORMAT = 2
 HEADER = "header.json"
 CALLS = "calls.json"
 MAX_BYTES = {HEADER: 16 << 20, CALLS: 512 << 20}
 """Of each member, unpacked."""
 MAX_NESTING = 3
 MAX_RANK = 32
+SMALLER = "record the workload in several parts"
 NAME = re.compile(r"\w{1,200}(::\w{1,200})?(\.\w{1,200})?", re.ASCII)
 
 
@@ -38,6 +40,10 @@ class Header:
     """The tests that failed or crashed, whose calls are left out."""
     without_cell: dict[str, int] = field(default_factory=dict)
     """The number of calls of each op in a dtype that opgate has no name for."""
+    gaps: tuple[str, ...] = ()
+    """Why the trace is incomplete: a sentence for each part of the workload that could not be recorded."""
+    kept_ops: tuple[str, ...] = ()
+    """The globs of `--keep-values`."""
 
 
 @dataclass(frozen=True)
@@ -66,17 +72,33 @@ def write_trace(path: Path, trace: Trace) -> None:
     """Replace a file with a trace."""
     calls = msgspec.json.encode(trace.calls)
     if len(calls) > MAX_BYTES[CALLS]:
-        raise UsageError(f"the calls take more than {MAX_BYTES[CALLS] >> 20} MB; record the workload in several parts")
+        raise UsageError(f"the calls take more than {MAX_BYTES[CALLS] >> 20} MB; {SMALLER}")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         # With no dates, equal traces are equal files.
         for name, data in ((HEADER, msgspec.json.encode(trace.header)), (CALLS, calls)):
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
+def set_aside(path: Path) -> Path | None:
+    """Rename a trace that is to be recorded again, and return its new path. Any other file stays where it is."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            is_trace = {HEADER, CALLS} <= set(archive.namelist())
+    except (zipfile.BadZipFile, OSError):
+        return None
+    return path.replace(path.with_name(f"{path.name}.previous")) if is_trace else None
+
+
 def read_trace(path: Path) -> Trace:
     """Return the trace in a file, once all of it has been checked."""
     if not path.is_file():
         raise UsageError(f"there is no trace at {path}; name one file that `opgate record` has written")
+    with suppress(MemoryError):  # the calls that were read must be freed before a message can be made
+        return _read(path)
+    raise UsageError(f"{path} does not fit in this host's memory; {SMALLER}, or use a larger host")
+
+
+def _read(path: Path) -> Trace:
     try:
         with zipfile.ZipFile(path) as archive:
             header = _member(archive, HEADER)
@@ -96,8 +118,8 @@ def read_trace(path: Path) -> Trace:
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     if archive.getinfo(name).file_size > MAX_BYTES[name]:
-        fix = "record the workload in several parts"
-        raise UsageError(f"{archive.filename} is too large: its {name} has more than {MAX_BYTES[name] >> 20} MB; {fix}")
+        megabytes = MAX_BYTES[name] >> 20
+        raise UsageError(f"{archive.filename} is too large: its {name} has more than {megabytes} MB; {SMALLER}")
     with archive.open(name) as member:
         return member.read(MAX_BYTES[name])
 
@@ -124,6 +146,8 @@ def _is_valid(tensor: Operand) -> bool:
     if not all(0 <= number < 2**63 for number in (*tensor.shape, *strides)):
         return False
     if tensor.statistics and (tensor.statistics.deviation < 0 or tensor.statistics.low > tensor.statistics.high):
+        return False
+    if not 0 <= (tensor.trues or 0) <= tensor.size:
         return False
     return tensor.values is None or len(tensor.values) == tensor.size * ITEM_BYTES.get(tensor.dtype, -1)
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from opgate.model.trace import Call, marked
+from opgate.model.trace import Argument, Call, marked
 
 _SUFFIX = re.compile(r"(_double|_triple|_grad)?_grad$")
 FORWARD_OPS = {"set_value_with_scalar_grad": "set_value", "set_value_grad": "set_value_with_tensor"}
@@ -40,7 +40,10 @@ def _paired(gradient: Call, candidates: Sequence[Call]) -> Call:
         problem = "its forward call was not seen"
         return replace(gradient, arguments=(), tensors=(), outputs=(), problem=problem)
     forward = max(fitting, key=lambda candidate: _likeness(gradient, candidate))
-    return replace(gradient, forward=forward, wanted=_wanted(gradient, forward))
+    # A replay needs none of the gradient's own attributes, and only the forward call's are known to hold no data.
+    tensors = [argument for argument in gradient.arguments if marked(argument, "tensor")]
+    arguments = (*tensors, *_attributes(forward))
+    return replace(gradient, arguments=arguments, forward=forward, wanted=_wanted(gradient, forward))
 
 
 def _wanted(gradient: Call, forward: Call) -> tuple[int, ...]:
@@ -79,11 +82,11 @@ def _likeness(gradient: Call, forward: Call) -> tuple[int, int]:
     """Return how many of a gradient call's shapes, and of its attributes, a forward call has too."""
     shapes = {tensor.shape for tensor in (*forward.tensors, *forward.results)}
     same_shapes = sum(tensor.shape in shapes for tensor in gradient.tensors)
-    own = _attributes(gradient)
-    others = _attributes(forward)
+    own = list(map(repr, _attributes(gradient)))
+    others = list(map(repr, _attributes(forward)))
     in_common = (Counter(own) & Counter(others)).total()
     return same_shapes, in_common + (own == others)
 
 
-def _attributes(call: Call) -> list[str]:
-    return [repr(argument) for argument in call.arguments if argument is not None and not marked(argument, "tensor")]
+def _attributes(call: Call) -> list[Argument]:
+    return [argument for argument in call.arguments if argument is not None and not marked(argument, "tensor")]

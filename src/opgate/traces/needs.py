@@ -12,7 +12,8 @@ from opgate.traces.signature import call_name
 MISSING = "missing"
 CLAIMED = "claimed"
 BLOCKING = (MISSING, "unsupported", "fallback", "failed")
-WORST_FIRST = (*BLOCKING, "not_run", "untested", CLAIMED, "reached", "proven")
+UNTESTED = ("not_run", "untested", CLAIMED)
+WORST_FIRST = (*BLOCKING, *UNTESTED, "reached", "proven")
 
 Kernel = tuple[str, DType]
 
@@ -24,6 +25,9 @@ class Standing:
     claims: Mapping[str, Collection[DType]]
     states: Mapping[Kernel, str] = field(default_factory=dict)
     notes: Mapping[Kernel, str] = field(default_factory=dict)
+    has_results: bool = False
+    unchecked: Collection[str] = ()
+    """The ids of the tests that could check nothing."""
 
     def name_of(self, op: str) -> str:
         """Return the name under which an op is claimed. A claims file may add or leave out a namespace."""
@@ -60,10 +64,10 @@ def needs_of(demands: Iterable[Demand], standing: Standing) -> list[Need]:
     return sorted(needs, key=lambda need: (WORST_FIRST.index(need.status), -need.calls, need.op))
 
 
-def replayed_calls(trace: Trace, standing: Standing, dtype: DType | None, passed: Iterable[str]) -> tuple[int, int]:
-    """Return how many of a trace's calls are among some passing tests, and how many are of claimed kernels."""
+def replayed_calls(trace: Trace, standing: Standing, dtype: DType | None, tests: Iterable[str]) -> tuple[int, int]:
+    """Return how many of a trace's calls are among some tests, and how many are of claimed kernels."""
     # A replay's id ends in `[DTYPE-NAME-MODE]`.
-    replays = {test.rpartition("[")[2].rpartition("-")[0].removesuffix("_cut") for test in passed}
+    replays = {test.rpartition("[")[2].rpartition("-")[0].removesuffix("_cut") for test in tests}
     names = set()
     for call in trace.calls:
         its_dtype = dtype if dtype and call.dtype.is_float else call.dtype
@@ -72,9 +76,26 @@ def replayed_calls(trace: Trace, standing: Standing, dtype: DType | None, passed
     return len(names & replays), len(names)
 
 
+def untested(trace: Trace, standing: Standing, dtype: DType | None) -> list[str]:
+    """Return a sentence for each way in which the results, if there are any, leave a workload's kernels open."""
+    if not standing.has_results:
+        return []
+    required = demands_of((call for call in trace.calls if not (call.optional or call.is_plumbing)), dtype)
+    ops = {need.op for need in needs_of(required, standing) if need.status in UNTESTED}
+    remarks = []
+    if ops:
+        remarks.append(f"Not known: no test has checked {', '.join(sorted(ops))}. Run a suite of `kind: replay`.")
+    unchecked, _ = replayed_calls(trace, standing, dtype, standing.unchecked)
+    if unchecked:
+        remarks.append(
+            f"Not known: the replay of {unchecked} of the calls could check nothing. `opgate gate` says why."
+        )
+    return remarks
+
+
 def blind_spots(trace: Trace, standing: Standing) -> list[str]:
     """Return a sentence for each part of a workload whose needs the trace cannot name."""
-    remarks = []
+    remarks = [f"Not known: the trace is incomplete, since {gap}." for gap in trace.header.gaps]
     for op in sorted({call.op for call in trace.calls if call.only_for_cpu and call.op not in standing.claims}):
         remarks.append(f"Not known: the CPU ran {op}, whose work this backend does in another way, or not at all.")
     for op in trace.header.without_cell:

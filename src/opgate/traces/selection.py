@@ -5,20 +5,22 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from opgate.model import DType
-from opgate.model.trace import ITEM_BYTES, Call, marked
+from opgate.model.trace import ITEM_BYTES, Call, kind_of, marked
 from opgate.traces.signature import signature
 
 
 def calls_for(calls: Iterable[Call], dtype: DType, max_calls: int | None) -> dict[str, list[Call]]:
-    """Return the calls that can run in a dtype, by op. An op with none has one that says why, if there is such."""
+    """Return the calls that can run in a dtype, by op. After them come those whose arguments were not recorded."""
     fitting: dict[str, list[Call]] = defaultdict(list)
-    unrecorded = {}
+    unrecorded: dict[str, list[Call]] = defaultdict(list)
     for call in calls:
-        if call.problem and _distance(call.dtype, dtype) in (0, 1):
-            unrecorded[call.op] = [call]
+        if call.dtype is dtype and dtype not in ITEM_BYTES:
+            call = replace(call, problem=call.problem or f"a replay cannot make values of {dtype}")
+        if call.problem and (call.dtype is dtype or _distance(call.dtype, dtype) == 1):
+            unrecorded[call.op].append(call)
         elif not call.problem and _can_run_in(call, dtype):
             fitting[call.op].append(call)
-    return unrecorded | {op: _chosen(of_op, dtype, max_calls) for op, of_op in fitting.items()}
+    return {op: _chosen(fitting[op], dtype, max_calls) + unrecorded[op] for op in {**fitting, **unrecorded}}
 
 
 def _distance(recorded: DType, dtype: DType) -> int | None:
@@ -27,13 +29,9 @@ def _distance(recorded: DType, dtype: DType) -> int | None:
         return None
     if recorded is dtype:
         return 0
-    if _kind(recorded) == _kind(dtype):
+    if kind_of(recorded) == kind_of(dtype):
         return 1
     return 2 if recorded.is_float else None
-
-
-def _kind(dtype: DType) -> tuple[bool, ...]:
-    return dtype.is_float, dtype.is_complex, dtype is DType.BOOL
 
 
 def _can_run_in(call: Call, dtype: DType) -> bool:

@@ -1,7 +1,8 @@
 """Makes one trace of all that the recorded processes have written."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,29 +14,20 @@ from opgate.model.spool import Spool
 from opgate.model.trace import Argument, Call
 from opgate.traces.file import Header, Trace, check_call
 from opgate.traces.gradients import with_forward_calls
+from opgate.traces.privacy import without_data
 from opgate.traces.signature import signature
+
+_FOLDERS_AND_PARAMETERS = re.compile(r"^[^[]*/|\[.*", re.DOTALL)
 
 
 def trace_of(spool: Spool, workload: str, secrets: Secrets) -> Trace:
     """Return the distinct calls in a spool, with their counts added up."""
-    calls: dict[bytes, Call] = {}
     without_cell: Counter[str] = Counter()
-    for line in _lines(spool):
-        try:
-            line["dtype"] = DType.parse(line["dtype"])
-        except UsageError:
-            without_cell[line["op"]] += line["count"]
-            continue
-        call = _call_of(line, secrets)
-        key = signature(call) + call.problem.encode()
-        if key in calls:
-            first = calls[key]
-            call = replace(first, count=first.count + call.count, optional=first.optional and call.optional)
-        calls[key] = call
-
-    used = {"torch" if call.overload else "paddle" for call in calls.values()}
+    calls = _merged(_calls(spool, secrets, without_cell))
+    used = {call.framework for call in calls}
     if not used:
-        raise UsageError(f"{workload} entered no kernel of Paddle or torch, so there is no trace; record what does")
+        reason = "; ".join(spool.notes("gap")) or f"{workload} entered no kernel of Paddle or torch"
+        raise UsageError(f"{reason}, so there is no trace; record the script that calls the kernels")
     if len(used) > 1:
         raise UsageError(f"{workload} calls both Paddle and torch; record a workload of one framework")
     [framework] = used
@@ -43,16 +35,40 @@ def trace_of(spool: Spool, workload: str, secrets: Secrets) -> Trace:
         framework=framework,
         version=dict(spool.notes("framework"))[framework],
         workload=secrets.redact(workload),
-        lost_tests=tuple(secrets.redact(test) for test in lost_tests(spool)),
+        lost_tests=tuple(secrets.redact(_FOLDERS_AND_PARAMETERS.sub("", test)) for test in lost_tests(spool)),
         without_cell=dict(without_cell),
+        gaps=tuple(sorted(set(map(secrets.redact, spool.notes("gap"))))),
+        kept_ops=spool.kept_ops,
     )
-    in_order = [calls[key] for key in sorted(calls)]
-    return Trace(header, with_forward_calls(in_order) if framework == "paddle" else in_order)
+    return Trace(header, _merged(with_forward_calls(calls)) if framework == "paddle" else calls)
 
 
 def lost_tests(spool: Spool) -> list[str]:
     """Return the tests that began, and neither passed nor were skipped."""
     return sorted(set(spool.notes("started")).difference(spool.notes("passed"), spool.notes("skipped")))
+
+
+def _merged(calls: Iterable[Call]) -> list[Call]:
+    """Return one of each distinct call, in a fixed order."""
+    distinct: dict[bytes, Call] = {}
+    for call in calls:
+        key = signature(call) + call.problem.encode()
+        if key in distinct:
+            first = distinct[key]
+            call = replace(first, count=first.count + call.count, optional=first.optional and call.optional)
+        distinct[key] = call
+    return [distinct[key] for key in sorted(distinct)]
+
+
+def _calls(spool: Spool, secrets: Secrets, without_cell: Counter[str]) -> Iterator[Call]:
+    """Yield the calls of all processes, and count those in a dtype that has no name."""
+    for line in _lines(spool):
+        try:
+            line["dtype"] = DType.parse(line["dtype"])
+        except UsageError:
+            without_cell[line["op"]] += line["count"]
+        else:
+            yield _call_of(line, spool, secrets)
 
 
 def _lines(spool: Spool) -> Iterator[dict[str, Any]]:
@@ -63,13 +79,14 @@ def _lines(spool: Spool) -> Iterator[dict[str, Any]]:
                     yield msgspec.json.decode(line)
 
 
-def _call_of(line: dict[str, Any], secrets: Secrets) -> Call:
+def _call_of(line: dict[str, Any], spool: Spool, secrets: Secrets) -> Call:
     try:
         for tensor in [*line["tensors"], *(tensor for output in line["outputs"] for tensor in output if tensor)]:
             tensor["dtype"] = DType.parse(tensor["dtype"])
             if "values" in tensor:
                 tensor["values"] = bytes.fromhex(tensor["values"])
-        call = msgspec.convert({**line, "arguments": _cleaned(line["arguments"], secrets)}, Call)
+        call = msgspec.convert({**line, "arguments": _with_dtypes(line["arguments"])}, Call)
+        call = without_data(call, spool.kept_ops, secrets)
         check_call(call)
     except (UsageError, ValueError):
         bare = {key: line[key] for key in ("op", "dtype", "overload", "count", "optional")}
@@ -77,13 +94,11 @@ def _call_of(line: dict[str, Any], secrets: Secrets) -> Call:
     return replace(call, outputs=()) if call.problem else call
 
 
-def _cleaned(argument: Argument, secrets: Secrets) -> Argument:
-    """Return an argument with opgate's names for dtypes, and without secrets and paths."""
+def _with_dtypes(argument: Argument) -> Argument:
+    """Return an argument with opgate's names for dtypes."""
     match argument:
         case list():
-            return [_cleaned(item, secrets) for item in argument]
-        case str():
-            return "(a path)" if "/" in argument else secrets.redact(argument)
+            return [_with_dtypes(item) for item in argument]
         case {"dtype": name}:
             return {"dtype": DType.parse(name).value}
     return argument

@@ -12,6 +12,7 @@ namespace {
 using opgate::Draft;
 using opgate::Keep;
 using DenseList = std::vector<const phi::DenseTensor*>;
+using AnyList = std::vector<const phi::TensorBase*>;
 
 constexpr char kNotDense[] = "it takes a sparse tensor, a tensor array or strings";
 
@@ -71,7 +72,7 @@ struct Attribute {
   void operator()(const phi::Scalar& value) const {
     const std::string dtype = TextOf(value.dtype());
     if (dtype == "bool") return draft.Bool(value.to<bool>());
-    if (dtype.find("int") != std::string::npos) return draft.Integer(value.to<int64_t>());
+    if (dtype.find("int") != std::string::npos) return draft.Scalar(value.to<int64_t>());
     if (dtype.find("complex") == std::string::npos) return draft.Float(value.to<double>());
     const auto number = value.to<phi::dtype::complex<double>>();
     draft.Complex({number.real, number.imag});
@@ -88,7 +89,7 @@ struct Attribute {
 
 bool IsList(const phi::TensorArgDef& input) {
   return input.type_index == typeid(DenseList) || input.type_index == typeid(paddle::optional<DenseList>) ||
-         input.type_index == typeid(std::vector<const phi::TensorBase*>);
+         input.type_index == typeid(AnyList);
 }
 
 // As the executors pass them.
@@ -100,7 +101,7 @@ void Describe(Draft& draft, const phi::KernelArgsDef& description, const phi::Ke
   }
   for (size_t position = 0; position < inputs.size(); ++position) {
     const auto [first, end] = context.input_range_[position];
-    const std::vector<const phi::TensorBase*> tensors(context.inputs_.begin() + first, context.inputs_.begin() + end);
+    const AnyList tensors(context.inputs_.begin() + first, context.inputs_.begin() + end);
     const auto describe = [&](const phi::TensorBase* tensor) { DescribeTensor(draft, tensor, keep); };
     if (tensors.empty() || !tensors[0]) draft.Null();
     else if (IsList(inputs[position])) draft.List(tensors, describe);
@@ -120,6 +121,7 @@ void DescribeEagerInput(Draft& draft, const std::type_index& type, const void* a
   const auto describe = [&](const phi::TensorBase* tensor) { DescribeTensor(draft, tensor, keep); };
   if (type == typeid(phi::DenseTensor)) return describe(static_cast<const phi::DenseTensor*>(address));
   if (type == typeid(DenseList)) return draft.List(*static_cast<const DenseList*>(address), describe);
+  if (type == typeid(AnyList)) return draft.List(*static_cast<const AnyList*>(address), describe);
   if (type == typeid(paddle::optional<phi::DenseTensor>)) {
     return describe(static_cast<const paddle::optional<phi::DenseTensor>*>(address)->get_ptr());
   }

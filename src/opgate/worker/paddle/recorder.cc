@@ -4,8 +4,6 @@
 
 #include "arguments.h"
 
-#define API extern "C" __attribute__((visibility("default")))
-
 namespace {
 
 // The executors' own plumbing, and the views that a device without strided tensors does not need.
@@ -130,15 +128,13 @@ void Wrap(phi::Kernel* registered) {
 
 }  // namespace
 
-// Wraps every kernel, and returns whether there were enough stubs. The patterns name the ops that keep all of their
-// values, and those that keep none.
-API bool opgate_start_recording(const char* meaningful, const char* meaningless) {
-  const std::regex keeps_all(meaningful);
+// Wraps every kernel, and returns whether there were enough stubs. The pattern names the ops that ignore their inputs'
+// elements.
+API bool opgate_start_recording(const char* meaningless) {
   const std::regex keeps_none(meaningless);
   opgate_diverted = AddressOfDiverted(std::make_index_sequence<kStackSlots>());
   for (auto& [op, by_key] : phi::KernelFactory::Instance().kernels()) {
-    Keep keep = std::regex_match(op, keeps_all) ? Keep::kAll : Keep::kUsual;
-    if (std::regex_match(op, keeps_none)) keep = Keep::kNone;
+    const Keep keep = std::regex_match(op, keeps_none) ? Keep::kNone : Keep::kUsual;
     const bool is_optional = std::regex_match(op, kOptional);
     for (auto& [key, kernel] : by_key) {
       if (kernels.size() == MAX_KERNELS) return false;

@@ -98,6 +98,9 @@ class PaddleReplayer(Replayer):
         arguments = list(arguments)
         for position in IN_BYTES.get(call.op, ()):
             arguments[position] = _rescaled(arguments[position], ITEM_BYTES[dtype], ITEM_BYTES[call.dtype])
+        if call.op in ("argmax", "argmin"):  # some builds abort if their `_C_ops` get the kernel's arguments
+            tensor, axis, keeps_axis, is_flat, index_dtype = arguments
+            return getattr(module, call.op)(tensor, None if is_flat else axis, keeps_axis, index_dtype)
         if call.op == "embedding":
             arguments = [*arguments, False]  # a dense gradient
         elif call.op == "rnn":

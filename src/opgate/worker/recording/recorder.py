@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
-import importlib.util
 import os
 import sys
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
-from typing import Any
 
+from opgate.model import kept
 from opgate.model.spool import Spool
 from opgate.worker.native import compile_for_paddle, compile_for_torch
+from opgate.worker.recording.after_import import after_import
 from opgate.worker.runner import NoWitnessError
 
 COMPILERS = {"paddle": compile_for_paddle, "torch": compile_for_torch}
+STARTUP = Path(__file__).with_name("startup")
+"""Holds the `sitecustomize` through which a child interpreter records itself."""
 
-# Drawn values would be no valid input of these ops, or would be far from the case that the caller meant.
-MEANINGFUL = (
-    r".*(cholesky|eig|inv|solve|triangular|det|lstsq|svd|qr|householder|ormqr|matrix_(exp|power|rank)).*"
-    r"|(linalg_)?(lu|ldl)(_.*)?|searchsorted|bucketize|_?histogram.*|unique.*|_unique.*|mode|isin|multinomial"
-    r"|.*(box|roi_|nms|proposals|yolo).*|viterbi_decode|.*ctc.*"
-)
 MEANINGLESS = (
     r".*_grad"  # Paddle's gradients are replayed from their forward calls
     r"|fill|zero|uniform|normal|random|exponential|cauchy|geometric|log_normal|full_like|empty_like|shape(64)?|numel"
@@ -35,14 +29,22 @@ MEANINGLESS = (
 class Recorder:
     """Records the kernel calls of this process, from the moment at which it imports Paddle or torch."""
 
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: Spool, keeps_all: bool) -> None:
+        """With `keeps_all`, every call is written. Otherwise the caller must `keep` them. A fork always keeps all."""
         self.spool = spool
         self._libraries: list[ctypes.CDLL] = []
+        self._keeps_all = False
+        if keeps_all:
+            self._keep_all()
+        os.register_at_fork(after_in_child=self._keep_all)
         for framework in COMPILERS:
-            if framework in sys.modules:
-                self._start(framework)
-            else:
-                sys.meta_path.insert(0, _AfterImport(framework, self._start))
+            after_import(framework, self._start)
+
+    def follow_children(self) -> None:
+        """Have the interpreters that this process starts record themselves."""
+        inherited = os.environ.get("PYTHONPATH")
+        os.environ["PYTHONPATH"] = f"{STARTUP}{os.pathsep}{inherited}" if inherited else str(STARTUP)
+        sys.path.insert(0, str(STARTUP))  # some programs make a child's PYTHONPATH of this
 
     def keep(self) -> None:
         """Write the calls since the last `keep` or `drop`."""
@@ -55,6 +57,21 @@ class Recorder:
         for library in self._libraries:
             library.opgate_write_calls(None)
 
+    def _keep_all(self) -> None:
+        for library in self._libraries:
+            library.opgate_write_at_once(os.fsencode(self.spool.calls_file()))
+        if self._keeps_all:
+            return
+        self._keeps_all = True
+        atexit.register(self.keep)
+        real_exit = os._exit
+
+        def keep_and_exit(status: int) -> None:
+            self.keep()
+            real_exit(status)
+
+        os._exit = keep_and_exit  # type: ignore[assignment]  # a forked process ends without its exit handlers
+
     def _start(self, framework: str) -> None:
         source = Path(__file__).parents[1] / framework / "recorder.cc"
         try:
@@ -64,37 +81,13 @@ class Recorder:
             os._exit(1)
         library.opgate_write_calls.restype = ctypes.c_bool
         library.opgate_start_recording.restype = ctypes.c_bool
-        if not library.opgate_start_recording(MEANINGFUL.encode(), MEANINGLESS.encode()):
+        asked_for = dict.fromkeys(self.spool.kept_ops, (kept.ALL,))
+        for glob, positions in {**kept.TENSORS[framework], **asked_for}.items():
+            for position in positions:
+                library.opgate_keep_values(glob.encode(), position)
+        if self._keeps_all:
+            library.opgate_write_at_once(os.fsencode(self.spool.calls_file()))
+        if not library.opgate_start_recording(MEANINGLESS.encode()):
             self.spool.report_problem("this build has more kernels than the recorder can wrap; raise MAX_KERNELS")
         self._libraries.append(library)
         self.spool.report_framework(framework, str(sys.modules[framework].__version__))
-
-
-class _AfterImport:
-    """An import hook that calls a function once a package has been imported."""
-
-    def __init__(self, package: str, then: Callable[[str], None]) -> None:
-        self._package = package
-        self._then = then
-        self._is_searching = False
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        """Return the package's own spec, with a loader that goes on to the function."""
-        if name != self._package or self._is_searching:
-            return None
-        self._is_searching = True
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self._is_searching = False
-        if spec is None or spec.origin is None:
-            return None
-        loader: Any = spec.loader
-        execute = loader.exec_module
-
-        def execute_and_go_on(module: ModuleType) -> None:
-            execute(module)
-            self._then(name)
-
-        loader.exec_module = execute_and_go_on
-        return spec

@@ -22,7 +22,7 @@ class PassingTests:
         self._outcomes: set[str] = set()
 
     def pytest_configure(self, config: Any) -> None:
-        if hasattr(config.option, "dist"):  # pytest-xdist's processes would have no recorder
+        if hasattr(config.option, "dist"):  # pytest-xdist's processes would keep the calls of failing tests too
             config.option.dist = "no"
             config.option.tx = []
 
@@ -51,4 +51,6 @@ class PassingTests:
 
 def pytest_configure(config: Any) -> None:
     """Record a pipeline's suite, whose arguments name this module as a plugin."""
-    config.pluginmanager.register(PassingTests(Recorder(Spool.from_environment()), resumes=False))
+    recorder = Recorder(Spool.from_environment(), keeps_all=False)
+    recorder.follow_children()
+    config.pluginmanager.register(PassingTests(recorder, resumes=False))

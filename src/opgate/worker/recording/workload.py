@@ -1,7 +1,5 @@
 """Runs a script or a module as Python itself would, with its kernel calls recorded."""
 
-import atexit
-import os
 import runpy
 import sys
 from pathlib import Path
@@ -13,15 +11,14 @@ from opgate.worker.recording.recorder import Recorder
 
 def run(words: list[str]) -> None:
     """Run `SCRIPT ARG…` or `-m MODULE ARG…`."""
-    recorder = Recorder(Spool.from_environment())
+    is_pytest = words[:2] == ["-m", "pytest"]
+    recorder = Recorder(Spool.from_environment(), keeps_all=not is_pytest)
+    recorder.follow_children()
     is_module = words[0] == "-m"
     sys.path.insert(0, str(Path.cwd() if is_module else Path(words[0]).resolve().parent))
     sys.argv[:] = words[1:] if is_module else words
-    if words[:2] == ["-m", "pytest"]:
+    if is_pytest:
         _run_pytest(recorder, words[2:])
-    # First, so that it runs after the workload's own handlers, when its threads have ended.
-    atexit.register(recorder.keep)
-    _keep_at_exit(recorder)
     # Unlike runpy's public functions, this leaves `__main__` in place for exit handlers and for pickling.
     main = sys.modules["__main__"] = ModuleType("__main__")
     if is_module:
@@ -30,17 +27,6 @@ def run(words: list[str]) -> None:
         script = Path(words[0]).absolute()
         main.__file__ = str(script)
         exec(compile(script.read_bytes(), script, "exec", dont_inherit=True), vars(main))
-
-
-def _keep_at_exit(recorder: Recorder) -> None:
-    """Have the calls written when the process ends without its exit handlers, as a forked one does."""
-    real_exit = os._exit
-
-    def keep_and_exit(status: int) -> None:
-        recorder.keep()
-        real_exit(status)
-
-    os._exit = keep_and_exit  # type: ignore[assignment]
 
 
 def _run_pytest(recorder: Recorder, arguments: list[str]) -> None:

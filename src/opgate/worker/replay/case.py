@@ -14,8 +14,10 @@ import numpy as np
 from opgate.catalog import Case, Sample, Tensor
 from opgate.model import DType
 from opgate.model.trace import Argument, Call, Operand, Shape, Statistics
-from opgate.worker.replay.operands import Values, span_of, values_of, within_range
+from opgate.worker.replay.nudge import NO_NUDGE, Nudge
+from opgate.worker.replay.operands import Values, span_of, values_from, values_of, within_range
 from opgate.worker.replay.replayer import Place, Replayer
+from opgate.worker.replay.structure import structured
 
 NARROW = (DType.FP16, DType.BF16)
 COTANGENT = Statistics(1, 0.5, 0.25, 2)
@@ -58,6 +60,8 @@ def _path_to(place: Place, result: Any) -> tuple[int, ...] | None:
 
 
 def _rounded(argument: Argument, dtype: DType) -> Argument:
+    if isinstance(argument, list):
+        return [_rounded(item, dtype) for item in argument]
     if not isinstance(argument, float):
         return argument
     return float(Tensor.rounded(within_range(argument, dtype), dtype).values) or argument
@@ -79,8 +83,8 @@ class Replay:
         """Return the outputs that are checked, or into which a gradient flows."""
         return Outputs(self._replayer.outputs(self.subject, self.call.forward is not None))
 
-    def case(self, replayer: Replayer, compute: DType, shift: float = 0) -> RecordedCase:
-        """Return the case for a runner, in the replay's dtype or a wider one. `shift` moves each float a little."""
+    def case(self, replayer: Replayer, compute: DType, nudge: Nudge = NO_NUDGE) -> RecordedCase:
+        """Return the case for a runner, in the replay's dtype or a wider one."""
 
         def binding(module: Any, /, *inputs: Any, **attributes: Any) -> list[Any]:
             tensors = list(inputs)
@@ -88,7 +92,7 @@ class Replay:
                 if self._is_view(operand):
                     tensors[position] = inputs[position].as_strided(operand.shape, operand.strides)
             recorded = list(self.subject.arguments)
-            if shift > 0 and self.dtype.is_float:  # a kernel may round a number to its dtype
+            if nudge.rounds_numbers and self.dtype.is_float:
                 recorded = [_rounded(argument, self.dtype) for argument in recorded]
             arguments = self._built(recorded, replayer, module, tensors, compute)
             outputs = self.outputs.pick(replayer.apply(module, self.subject, arguments, compute))
@@ -99,7 +103,7 @@ class Replay:
         is_strided = any(self._is_view(operand) for operand in self.subject.tensors)
         attributes = dict(replayer.attributes(self.subject))
         sample = Sample(self.name, (), attributes)
-        return RecordedCase(replayer.op(self.call, binding), sample, compute, self, shift, is_strided)
+        return RecordedCase(replayer.op(self.call, binding), sample, compute, self, nudge, is_strided)
 
     def converted(self, recorded: DType) -> DType:
         """Return the dtype that takes the place of a recorded output's."""
@@ -129,6 +133,10 @@ class Replay:
         inputs = []
         for position, operand in enumerate(self.subject.tensors):
             dtype = self._input_dtype(operand.dtype, position in in_fp32)
+            elements = structured(self.subject, position, self._seed(position))
+            if elements is not None:
+                inputs.append(values_from(elements, operand, dtype, self._is_view(operand)))
+                continue
             distinct = position == 0 and TIES.fullmatch(self.subject.op) and "backward" not in self.subject.op
             inputs.append(values_of(operand, dtype, self._seed(position), self._is_view(operand), bool(distinct)))
         return inputs
@@ -179,7 +187,7 @@ class RecordedCase(Case):
     """A replay for one runner, computed in `dtype`. It has no reference of its own."""
 
     replay: Replay = field(compare=False)
-    shift: float
+    nudge: Nudge
     has_views: bool
 
     @property
@@ -215,7 +223,7 @@ class RecordedCase(Case):
 
     def _computed(self, tensors: Sequence[Values]) -> list[Values]:
         computed = []
-        for seed, values in enumerate(tensors):
+        for position, values in enumerate(tensors):
             wide = values.held_in(self.replay.widened(values.block.dtype, self.dtype))
-            computed.append(wide.moved(self.shift, seed + len(wide.shape)) if self.shift else wide)
+            computed.append(self.nudge.applied(wide, position))
         return computed

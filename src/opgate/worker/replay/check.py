@@ -11,7 +11,7 @@ import numpy as np
 
 from opgate.catalog import Array, Tensor
 from opgate.catalog.allowance import UNDERFLOW
-from opgate.catalog.compare import RELATIVE, Allowance, Check, Mismatch, finite_magnitude
+from opgate.catalog.compare import RELATIVE, Allowance, Check, Mismatch, error_size, finite_magnitude, with_mean
 from opgate.model import DType
 from opgate.worker.replay.operands import BITS, LARGEST, PARTS, Values
 
@@ -37,6 +37,8 @@ class Expectation:
     label: str
     values: Array
     spread: Array
+    jumps: Array
+    """The elements whose spread is the height of a jump, which says nothing about the others."""
     dtype: DType
     """That whose precision and range the output is held to."""
     exact_dtype: DType | None
@@ -57,7 +59,7 @@ class Expectation:
             magnitude = finite_magnitude(cut(self.values, part))
             is_usual = magnitude < min(LARGEST[self.dtype] / 4, 1e30)
             magnitudes += float(magnitude[is_usual].sum())
-            spreads += float(cut(self.spread, part)[is_usual].sum(dtype=np.float64))
+            spreads += float(cut(self.spread, part)[is_usual & ~cut(self.jumps, part)].sum(dtype=np.float64))
         count = max(self.values.size, 1)
         return magnitudes / count, spreads / count
 
@@ -80,8 +82,10 @@ class Expectation:
         values = cut(self.values, part)
         spread = cut(self.spread, part)
         nothing = np.zeros(values.shape)
-        if not self.is_comparable or self.dtype is DType.BOOL:
-            return Allowance(nothing, nothing, np.full(values.shape, not self.is_comparable))
+        if not self.is_comparable:
+            return Allowance(nothing, nothing, np.full(values.shape, True))
+        if self.dtype is DType.BOOL:
+            return Allowance(nothing, nothing, np.asarray(spread > 0))
         if not self.dtype.is_float:
             limits = np.iinfo(self.dtype.value)
             # An index that moves with the slightest change of the inputs marks a tie.
@@ -117,6 +121,14 @@ class ReplayCheck:
             expected, [each.label for each in chosen], self.slack, self.floor, self.steps, allowances=allowances
         )
 
+    def is_blind(self) -> bool:
+        """Return whether the right value of every element is NaN, for which any value passes."""
+        compared = [each for each in self.expectations if each.is_comparable and each.values.size]
+        floats = [each for each in compared if each.dtype.is_float]
+        if not compared or len(floats) < len(compared):
+            return False
+        return all(np.isnan(cut(each.values, part)).all() for each in floats for part in each.parts())
+
     def last_parts(self, actual: Sequence[Tensor]) -> list[Tensor]:
         """Return the last piece of each output, as `of_parts` checks it."""
         pairs = zip(self.expectations, actual, strict=True)
@@ -142,13 +154,13 @@ class ReplayCheck:
 
     def _wrong_values(self, position: int, actual: Array) -> Mismatch | None:
         expectation = self.expectations[position]
+        found = []
         for part in expectation.parts():
-            for mismatch in self.of_parts([part], [position]).mismatches(
-                [Tensor(cut(actual, part), expectation.dtype)]
-            ):
+            got = Tensor(cut(actual, part), expectation.dtype)
+            for mismatch in self.of_parts([part], [position]).mismatches([got]):
                 where = f" (in the elements {part.start} to {part.stop} of {actual.size})" if part else ""
-                return replace(mismatch, message=mismatch.message + where)
-        return None
+                found.append(replace(mismatch, message=mismatch.message + where))
+        return max(found, key=lambda mismatch: mismatch.error or 0, default=None)
 
 
 def _wrong_form(expectation: Expectation, got: Tensor) -> Mismatch | None:
@@ -177,7 +189,9 @@ def _unchanged(expectation: Expectation, got: Tensor) -> Mismatch | None:
             np.abs(right - before) > np.abs(right) * 2.0 ** (3 - BITS[expectation.dtype]) + UNDERFLOW[expectation.dtype]
         )
         if must_move.sum() > before.size / 2 and np.array_equal(cut(got.values, part), before):
-            return Mismatch(f"{expectation.label}: wrong value", f"{expectation.label} is an input, left as it was")
+            message = f"{expectation.label} is an input, left as it was"
+            error = error_size(before, right, with_mean(right), must_move)
+            return Mismatch(f"{expectation.label}: wrong value", message, error)
     return None
 
 

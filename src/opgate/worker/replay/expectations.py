@@ -48,6 +48,7 @@ def check_of(replay: Replay, reference: Reference, floor: float, knows_dtypes: b
             label=label,
             values=output.values,
             spread=reference.spreads[position],
+            jumps=reference.jumps[position],
             dtype=_precision(replay.dtype, output),
             exact_dtype=_first_dtype(replay) if position == 0 and has_known_dtype else None,
             terms=1 if is_pointwise else _terms(replay, output),

@@ -9,6 +9,8 @@ from functools import partial
 from opgate.catalog import Tensor
 from opgate.model import Evidence, Failure, FailureKind, Outcome, Result, UsageError, protocol
 from opgate.model.proof import Trial
+from opgate.model.secrets import redact
+from opgate.model.trace import kind_of
 from opgate.worker.case_proof import CaseProver
 from opgate.worker.case_results import MAX_MESSAGE, explained, mismatched, raised, with_sightings
 from opgate.worker.replay import script
@@ -68,7 +70,7 @@ class ReplayJob:
         try:
             reference = self._reference(test)
         except NoReferenceError as error:
-            return Result(test.id, Outcome.SKIPPED, message=str(error)[:MAX_MESSAGE])
+            return self._not_checked(test, redact(str(error))[:MAX_MESSAGE])
         check = self._check(test, reference)
         evidence = self._evidence(test, reference, check)
         reporter.start(test.id, evidence)
@@ -78,10 +80,17 @@ class ReplayJob:
             outputs = self._outputs(test)
         except Exception as error:
             seen = self._look()
-            result = self._unless_cpu_refuses(test, explained(raised(test.id, error), reporter.log, self._witness))
+            result = explained(raised(test.id, error), reporter.log, self._witness)
+            if result.outcome is Outcome.SKIPPED:  # the build lacks the op
+                return self._not_checked(test, result.message)
+            if self._cpu_refuses_too(test, result):
+                reason = f"the CPU refuses it too, in {test.aim.dtype} and {test.mode} mode: {result.message}"
+                return self._not_checked(test, reason)
         else:
             seen = self._look()
             mismatches = check.mismatches(outputs)
+            if not mismatches and check.is_blind():
+                return self._not_checked(test, "the CPU gives NaN throughout, so any values would pass")
             result = mismatched(test.id, mismatches) if mismatches else Result(test.id, Outcome.PASSED)
             if not mismatches:
                 outputs = check.last_parts(outputs)
@@ -91,9 +100,10 @@ class ReplayJob:
         return replace(result, evidence=replace(evidence, proves=()) if evidence.relies_on else evidence)
 
     def _reference(self, test: ReplayTest) -> Reference:
-        reason = test.replay.call.problem or self._replayer.why_not(test.replay.subject)
-        if reason:
-            raise NoReferenceError(reason)
+        call = test.replay.call
+        reason = call.problem or self._replayer.why_not(test.replay.subject)
+        if reason or not call.outputs:
+            raise NoReferenceError(reason or "it gives no tensor that could be checked")
         return reference_of(test.replay, self._host, self._witness.look if self._witness else None)
 
     def _check(self, test: ReplayTest, reference: Reference) -> ReplayCheck:
@@ -108,7 +118,7 @@ class ReplayJob:
         reasons = [reason for reason in reference.incomparable if reason]
         return replace(
             _known_evidence(test),
-            relies_on=tuple(cell for cell in reference.cells if cell.backend == self._runner.backend),
+            relies_on=reference.cells,
             tolerance=max(plain.relative(each.dtype) for each in check.expectations),
             steps=check.steps,
             tolerance_reason=widened.reason if widened else "",
@@ -118,18 +128,25 @@ class ReplayJob:
     def _outputs(self, test: ReplayTest) -> list[Tensor]:
         return self._runner.run(test.replay.case(self._replayer, test.aim.dtype), test.mode, test.gradient)
 
-    def _unless_cpu_refuses(self, test: ReplayTest, result: Result) -> Result:
-        """Return an error, or a skip if the call was converted and the plain CPU raises the very same."""
+    def _not_checked(self, test: ReplayTest, reason: str) -> Result:
+        """Return a skip, which leaves the run incomplete unless there was nothing to check."""
+        call = test.replay.call
+        is_internal = call.optional and not call.problem and self._replayer.why_not(test.replay.subject)
+        is_of_other_kind = kind_of(test.replay.dtype) != kind_of(call.dtype)  # what takes floats may refuse integers
+        is_missing = not (call.is_plumbing or is_internal or is_of_other_kind)
+        evidence = replace(_known_evidence(test), unchecked=reason if is_missing else "")
+        return Result(test.id, Outcome.SKIPPED, message=reason, evidence=evidence)
+
+    def _cpu_refuses_too(self, test: ReplayTest, result: Result) -> bool:
+        """Return whether the call was converted, and the plain CPU raises the very same error as a result has."""
         replay = test.replay
         if replay.dtype is replay.call.dtype and test.mode == "eager":
-            return result
+            return False
         try:
             self._host.runner.run(replay.case(self._host, test.aim.dtype), test.mode, test.gradient)
         except Exception as error:
-            if raised(test.id, error).failure == result.failure:
-                message = f"the CPU refuses it too, in {test.aim.dtype} and {test.mode} mode: {result.message}"
-                return Result(test.id, Outcome.SKIPPED, message=message)
-        return result
+            return raised(test.id, error).failure == result.failure
+        return False
 
     def _trials(self, test: ReplayTest, check: ReplayCheck, outputs: list[Tensor], seen: set[Sighting]) -> list[Trial]:
         """Return which corruptions of the aim's outputs a passing test notices."""

@@ -58,7 +58,7 @@ def list_tests(replayer: Replayer, recorded: RecordedCalls) -> Iterator[ReplayTe
             modes = ["eager"] if call.problem else runner.modes(case, gradient, False)
             entry = entry_for(call)
             if entry:
-                modes = without_skipped(modes, entry, runner.backend, "torch" if call.overload else "paddle")
+                modes = without_skipped(modes, entry, runner.backend, call.framework)
             aim = Cell(runner.backend, runner.kernel(case.op, gradient) or op, dtype)
             for mode in modes[:1]:
                 yield ReplayTest(f"{recorded.suite}::{op}[{recorded.dtype}-{replay.name}-{mode}]", aim, replay, mode)

@@ -65,14 +65,20 @@ class Values:
         """Return the same values in a dtype that can hold them."""
         return replace(self, block=Tensor(self.block.values, dtype))
 
-    def moved(self, fraction: float, seed: int) -> Values:
-        """Return the floats, each moved at random by up to a fraction of itself."""
+    def scaled(self, factors: Array | float) -> Values:
+        """Return the floats, each times its factor. Other values stay as they are."""
         values = self.block.values
         if values.dtype.kind not in "fc":
             return self
-        factors = 1 + fraction * seeded(seed).uniform(-1, 1, values.shape)
         with np.errstate(all="ignore"):
             return replace(self, block=Tensor(values * factors, self.block.dtype))
+
+
+def values_from(elements: Array, operand: Operand, dtype: DType, with_strides: bool) -> Values:
+    """Return a tensor that has some elements, in row-major order. `with_strides` is as in `values_of`."""
+    shape = (span_of(operand),) if with_strides else operand.shape
+    flat = _laid_out(elements.ravel(), operand) if with_strides else elements.ravel()
+    return Values(Tensor.rounded(within_range(flat, dtype), dtype), shape)
 
 
 def values_of(operand: Operand, dtype: DType, seed: int, with_strides: bool, distinct: bool) -> Values:
@@ -83,10 +89,10 @@ def values_of(operand: Operand, dtype: DType, seed: int, with_strides: bool, dis
         return Values(Tensor.rounded(_distinct(count, dtype, seed), dtype), shape)
     keeps_kind = dtype.is_float or dtype.is_complex or not operand.dtype.is_float
     if operand.values is not None and keeps_kind:
-        kept = _kept(operand, with_strides)
+        kept = _kept(operand)
         if dtype.is_complex and not operand.dtype.is_complex:
             kept = kept + 0.5j * kept[::-1]
-        return Values(Tensor.rounded(within_range(kept, dtype), dtype), shape)
+        return values_from(kept, operand, dtype, with_strides)
     if dtype is DType.BOOL:
         return Values(Tensor(np.asarray(seeded(seed).uniform(size=count) < 0.5), dtype), shape)
     statistics = operand.statistics if keeps_kind else None
@@ -117,15 +123,23 @@ def within_range(values: Any, dtype: DType) -> Any:
 def _drawn_values(statistics: Statistics | None, count: int, dtype: DType, seed: int) -> Values:
     like = statistics or (ANY_FLOATS if dtype.is_float else SMALL_INTEGERS)
     low, high = (float(within_range(bound, dtype)) for bound in (like.low, like.high))
+    if like.is_mask:
+        source = f"np.where(np.random.RandomState({seed}).rand({count}) < 0.5, {low}, {high})"
+        mask = np.where(np.random.RandomState(seed).rand(count) < 0.5, low, high)
+        return Values(Tensor.rounded(mask, dtype), (count,), source)
     arguments = (count, like.mean, like.deviation, low, high, seed, BITS.get(dtype, 0))
     return Values(Tensor.rounded(drawn(*arguments), dtype), (count,), f"drawn{arguments}")
 
 
-def _kept(operand: Operand, with_strides: bool) -> Array:
+def _kept(operand: Operand) -> Array:
     assert operand.values is not None
     stored = "uint16" if operand.dtype is DType.BF16 else operand.dtype.long_name
-    values = Tensor.from_storage(np.frombuffer(operand.values, stored), operand.dtype).values
-    if not with_strides or not values.size:
+    return Tensor.from_storage(np.frombuffer(operand.values, stored), operand.dtype).values
+
+
+def _laid_out(values: Array, operand: Operand) -> Array:
+    """Return the buffer of which a strided tensor with these values is a view."""
+    if not values.size:
         return values
     assert operand.strides is not None
     buffer = np.zeros(span_of(operand), values.dtype)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from opgate.catalog import Array, Tensor
 from opgate.catalog.compare import RELATIVE
 from opgate.model import Cell, DType
+from opgate.model.trace import leaves
 from opgate.worker.replay.case import NARROW, Replay
 from opgate.worker.replay.check import CHUNK, as_real, cut
+from opgate.worker.replay.nudge import NO_NUDGE, Nudge
 from opgate.worker.replay.operands import PARTS
 from opgate.worker.replay.replayer import RANDOM, Replayer
 from opgate.worker.replay.size import HUGE, weight_of
@@ -23,6 +26,10 @@ ON_BITS = re.compile(r"nextafter|view_dtype|view.dtype|.*quantize.*|bitwise_(lef
 """These give another result in a wider type, by design."""
 ON_POSITIONS = re.compile(r"grid_sample.*|_?hist.*")
 """These compute positions from values. 16 bits cannot hold the steps between, so a result may land a place further."""
+CONTRACTIONS = re.compile(r"(add|b|badd|addb)?mm|matmul.*|linear.*|.*conv(olution|[23]d).*|.*attention.*")
+"""These are costly, and have no jumps."""
+SMALL_STEPS = 64
+"""A nudge that is so many times smaller shows a function's slope."""
 
 
 class NoReferenceError(Exception):
@@ -38,6 +45,8 @@ class Reference:
     outputs: list[Tensor]
     spreads: list[Array]
     """How far each element moves when the inputs do."""
+    jumps: list[Array]
+    """Which elements lie at a jump of the function."""
     incomparable: list[str]
     """For each output, why its values cannot be compared, or nothing."""
     cells: tuple[Cell, ...]
@@ -59,7 +68,7 @@ def reference_of(replay: Replay, host: Replayer, look: Callable[[], set[Sighting
         if look and not cells:
             reasons.append(f"the call does not reach {replay.call.op} in {compute} on the CPU")
         elif not outputs:
-            reasons.append("it gives no tensor that could be checked")
+            reasons.append("the framework does not hand out its outputs")
         else:
             return _with_spreads(replay, host, compute, outputs, tuple(sorted(set(cells))))
     raise NoReferenceError(reasons[0])
@@ -80,8 +89,8 @@ def _is_of(cell: Cell, op: str, dtype: DType) -> bool:
     return cell.dtype is dtype and cell.op.rpartition("::")[2] == op.rpartition("::")[2]
 
 
-def _run(replay: Replay, host: Replayer, compute: DType, shift: float = 0) -> list[Tensor]:
-    outputs = host.runner.run(replay.case(host, compute, shift), "eager", replay.call.forward is not None)
+def _run(replay: Replay, host: Replayer, compute: DType, nudge: Nudge = NO_NUDGE) -> list[Tensor]:
+    outputs = host.runner.run(replay.case(host, compute, nudge), "eager", replay.call.forward is not None)
     return [as_real(output) for output in outputs]
 
 
@@ -96,24 +105,71 @@ def _with_spreads(
     if replay.dtype in NARROW and ON_POSITIONS.fullmatch(replay.call.op):
         incomparable = ["it depends on positions that a 16-bit float cannot hold"] * len(outputs)
     spreads = [np.zeros(output.values.shape, np.float32) for output in outputs]
+    jumps = [np.zeros(output.values.shape, bool) for output in outputs]
+    distances = partial(_distances, replay, host, compute, outputs)
     shift = RELATIVE.get(PARTS.get(replay.dtype, replay.dtype), RELATIVE[DType.FP32]) / 2
-    is_huge = weight_of(replay.call) >= HUGE
-    for each in [shift] if is_huge else [0, shift, -shift]:
-        with contextlib.suppress(Exception):  # the moved inputs may be outside the op's domain
-            others = _run(replay, host, compute, each)
-            for position, (output, other) in enumerate(zip(outputs, others, strict=True)):
-                if not each and not np.array_equal(output.values, other.values, equal_nan=True):
-                    incomparable[position] = incomparable[position] or RANDOM
-                if other.values.shape == output.values.shape and output.dtype is not DType.BOOL:
-                    _widen(spreads[position], output.values, other.values)
-    return Reference(compute, outputs, spreads, incomparable, cells)
+    _widen(spreads, outputs, distances(Nudge(shift, rounds_numbers=True)))
+    if weight_of(replay.call) < HUGE:
+        _widen(spreads, outputs, distances(Nudge(-shift)))
+        for position in _unrepeatable(replay, host, compute, outputs):
+            incomparable[position] = incomparable[position] or RANDOM
+    if replay.dtype.is_float and not CONTRACTIONS.fullmatch(replay.call.op):
+        for moves in _moves_over_jumps(distances, shift):
+            _widen(spreads, outputs, moves)
+            for is_jump, move in zip(jumps, moves, strict=False):
+                is_jump |= move > 0
+        if any(isinstance(leaf, float) for leaf in leaves(replay.subject.arguments)):
+            # In `x > 0.3` and `x % 0.3`, a kernel may take the number as it is, or as its dtype holds it.
+            for spread, distance in zip(spreads, distances(Nudge(rounds_numbers=True)), strict=False):
+                np.maximum(spread, distance, out=spread)
+    return Reference(compute, outputs, spreads, jumps, incomparable, cells)
+
+
+def _unrepeatable(replay: Replay, host: Replayer, compute: DType, outputs: list[Tensor]) -> Iterator[int]:
+    """Yield the positions of the outputs that differ when the same call is made again."""
+    with contextlib.suppress(Exception):
+        for position, (output, again) in enumerate(zip(outputs, _run(replay, host, compute), strict=True)):
+            if not np.array_equal(output.values, again.values, equal_nan=True):
+                yield position
+
+
+def _moves_over_jumps(distances: Callable[[Nudge], list[Array]], shift: float) -> Iterator[list[Array]]:
+    """Yield, for each direction, the heights of the jumps that lie within a rounding error of the inputs.
+
+    A random nudge may be too small to cross a jump, and a whole one would loosen the check of a smooth function. So
+    a whole nudge counts only where the output moves much further than its slope explains.
+    """
+    up, down = (distances(Nudge(fraction / SMALL_STEPS, is_even=True)) for fraction in (shift, -shift))
+    slopes = [np.minimum(*pair) for pair in zip(up, down, strict=False)]  # one of them may cross the jump itself
+    del up, down
+    for fraction in (shift, -shift):
+        pairs = zip(distances(Nudge(fraction, is_even=True)), slopes, strict=False)
+        yield [np.where(move / (4 * SMALL_STEPS) > slope, move, 0) for move, slope in pairs]
+
+
+def _widen(spreads: list[Array], outputs: list[Tensor], distances: list[Array]) -> None:
+    """Raise each spread to a distance. A comparison is exact, however close its inputs are."""
+    for spread, output, distance in zip(spreads, outputs, distances, strict=False):
+        if output.dtype is not DType.BOOL:
+            np.maximum(spread, distance, out=spread)
+
+
+def _distances(replay: Replay, host: Replayer, compute: DType, outputs: list[Tensor], nudge: Nudge) -> list[Array]:
+    """Return how far each element of each output moves with a nudge, or nothing if the op refuses those inputs."""
+    try:
+        pairs = zip(outputs, _run(replay, host, compute, nudge), strict=True)
+        return [_distance(output.values, other.values) for output, other in pairs]
+    except Exception:
+        return []
 
 
 @np.errstate(all="ignore")
-def _widen(spread: Array, right: Array, other: Array) -> None:
-    """Raise each element of `spread` to the distance between two results."""
-    flat = spread.reshape(-1)
-    for start in range(0, flat.size, CHUNK):
+def _distance(right: Array, other: Array) -> Array:
+    distance = np.zeros(right.size, np.float32)
+    if other.shape != right.shape:
+        return distance.reshape(right.shape)
+    for start in range(0, right.size, CHUNK):
         part = slice(start, start + CHUNK)
-        distance = np.abs(cut(right, part) - cut(other, part)).astype(np.float32)
-        flat[part] = np.fmax(flat[part], np.where(np.isfinite(distance), distance, 0))
+        one, another = cut(right, part), cut(other, part)
+        distance[part] = one != another if one.dtype == bool else np.abs(one - another)
+    return np.nan_to_num(distance, copy=False, nan=0, posinf=0).reshape(right.shape)

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from opgate.model.trace import Argument, Call, Operand
+from opgate.model import DType
+from opgate.model.trace import Argument, Call, Operand, Statistics
 
 MAX_WEIGHT = 240_000_000
 """About 2 GB in fp64."""
@@ -38,10 +39,12 @@ def fitted(call: Call, limit: int = MAX_WEIGHT) -> Call:
 
 def _halved(call: Call, length: int) -> Call:
     def cut(tensor: Operand) -> Operand:
+        if tensor.dtype in (DType.INT32, DType.INT64):  # it may index the axis that is cut
+            tensor = replace(tensor, values=None, statistics=_below(tensor.statistics, length // 2))
         if length not in tensor.shape:
             return tensor
         shape = tuple(size // 2 if size == length else size for size in tensor.shape)
-        return replace(tensor, shape=shape, strides=None, values=None)
+        return replace(tensor, shape=shape, strides=None, values=None, trues=None)
 
     def cut_argument(argument: Argument) -> Argument:
         if isinstance(argument, list):
@@ -55,6 +58,12 @@ def _halved(call: Call, length: int) -> Call:
         outputs=tuple(tuple(tensor and cut(tensor) for tensor in output) for output in call.outputs),
         forward=call.forward and _halved(call.forward, length),
     )
+
+
+def _below(statistics: Statistics | None, limit: int) -> Statistics | None:
+    if statistics is None:
+        return None
+    return replace(statistics, low=min(statistics.low, limit - 1), high=min(statistics.high, limit - 1))
 
 
 @contextlib.contextmanager

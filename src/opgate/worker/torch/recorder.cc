@@ -6,8 +6,6 @@
 #include "calls.h"
 #include "opgate/recording.h"
 
-#define API extern "C" __attribute__((visibility("default")))
-
 namespace {
 
 using opgate::Draft;
@@ -15,7 +13,6 @@ using opgate::Keep;
 
 // A device has other kernels for the work of these.
 const std::regex kOnlyForCpu(".*(mkldnn|_for_cpu|_slow_conv|slow_conv|thnn|nnpack).*");
-std::regex keeps_all;
 std::regex keeps_none;
 
 // What the name of an overload decides.
@@ -39,9 +36,8 @@ const Traits& TraitsOf(const Overload& overload) {
   std::string op = overload.handle.schema().name();
   if (overload.is_aten) op.erase(0, std::strlen("aten::"));
   if (op.ends_with("_") && !op.ends_with("__")) op.pop_back();
-  Keep keep = std::regex_match(op, keeps_all) ? Keep::kAll : Keep::kUsual;
   const bool only_moves = overload.role != Role::kCompute && overload.role != Role::kFrontDoor;
-  if (only_moves || std::regex_match(op, keeps_none)) keep = Keep::kNone;
+  const Keep keep = only_moves || std::regex_match(op, keeps_none) ? Keep::kNone : Keep::kUsual;
   return known[&overload] = {op, keep, std::regex_match(op, kOnlyForCpu)};
 }
 
@@ -72,22 +68,23 @@ void DescribeNumber(Draft& draft, const at::Tensor& tensor) {
   const void* data = tensor.const_data_ptr();
   switch (tensor.scalar_type()) {
     case at::kBool: return draft.Bool(*static_cast<const bool*>(data));
-    case at::kLong: return draft.Integer(*static_cast<const int64_t*>(data));
+    case at::kLong: return draft.Scalar(*static_cast<const int64_t*>(data));
     case at::kDouble: return draft.Float(*static_cast<const double*>(data));
     case at::kComplexDouble: return draft.Complex(*static_cast<const std::complex<double>*>(data));
     default: draft.Tensor(ViewOf(tensor, Keep::kUsual));
   }
 }
 
-void DescribeValue(Draft& draft, const c10::IValue& value, Keep keep) {
+void DescribeValue(Draft& draft, const c10::IValue& value, Keep keep, bool is_scalar) {
   if (value.isNone() || value.isGenerator() || (value.isTensor() && !value.toTensor().defined())) return draft.Null();
   if (value.isBool()) return draft.Bool(value.toBool());
-  if (value.isInt()) return draft.Integer(value.toInt());
+  if (value.isInt()) return is_scalar ? draft.Scalar(value.toInt()) : draft.Integer(value.toInt());
   if (value.isDouble()) return draft.Float(value.toDouble());
   if (value.isComplexDouble()) return draft.Complex(std::complex<double>(value.toComplexDouble()));
   if (value.isString()) return draft.Text(value.toStringRef());
   if (value.isDevice()) return draft.Device();
-  if (value.isList()) return draft.List(value.toListRef(), [&](const auto& item) { DescribeValue(draft, item, keep); });
+  const auto describe = [&](const c10::IValue& item) { DescribeValue(draft, item, keep, is_scalar); };
+  if (value.isList()) return draft.List(value.toListRef(), describe);
   if (!value.isTensor()) return draft.Refuse("it takes a " + value.tagKind());
   const at::Tensor& tensor = value.toTensor();
   if (!IsPlain(tensor)) return draft.Refuse("it takes a sparse, quantised, nested or opaque tensor");
@@ -101,13 +98,19 @@ bool IsDtype(const c10::Argument& argument) {
   return type->kind() == c10::TypeKind::ScalarTypeType;
 }
 
+// Also an optional Scalar, and a list of them.
+bool IsScalar(const c10::TypePtr& type) {
+  return type->kind() == c10::TypeKind::NumberType || std::ranges::any_of(type->containedTypes(), IsScalar);
+}
+
 void DescribeArguments(Draft& draft, const Overload& overload, c10::ArrayRef<const c10::IValue> values) {
   const auto& arguments = overload.handle.schema().arguments();
   for (size_t n = 0; n < arguments.size() && n < values.size(); ++n) {
     if (values[n].isInt() && IsDtype(arguments[n])) {
       draft.Dtype(NameOf(values[n].toScalarType()));
     } else {
-      DescribeValue(draft, values[n], overload.is_out[n] ? Keep::kNone : TraitsOf(overload).keep);
+      const Keep keep = overload.is_out[n] ? Keep::kNone : TraitsOf(overload).keep;
+      DescribeValue(draft, values[n], keep, IsScalar(arguments[n].type()));
     }
   }
 }
@@ -190,9 +193,8 @@ void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
 
 }  // namespace
 
-// The patterns name the ops that keep all of their values, and those that keep none.
-API bool opgate_start_recording(const char* meaningful, const char* meaningless) {
-  keeps_all = meaningful;
+// The pattern names the ops that ignore their inputs' elements.
+API bool opgate_start_recording(const char* meaningless) {
   keeps_none = meaningless;
   backend.device = c10::kCPU;
   backend.key = c10::DispatchKey::CPU;

@@ -1,6 +1,7 @@
 // Collects distinct kernel calls, and writes each as a line of JSON. Each framework's recorder.cc describes its calls
-// to this. docs/traces.md says what is kept of a tensor, and why.
+// to this. opgate/traces/privacy.py decides how much of these lines goes into a trace.
 #pragma once
+#include <fnmatch.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -18,14 +19,19 @@
 
 namespace opgate {
 
-constexpr int64_t kSmall = 32;             // a tensor with so few elements keeps its values
-constexpr int64_t kMeaningful = 1 << 18;   // and so do indices, masks and special matrices, up to this size
+constexpr int64_t kMaxKept = 1 << 18;      // a larger tensor never keeps its values
 constexpr int64_t kSampled = 4096;         // the elements from which statistics are taken
 constexpr size_t kFloatVariants = 4;       // an optimiser's step size is another one each time
 constexpr size_t kMaxSignatures = 200000;
 
-// Which values of a call's tensor are worth keeping.
-enum class Keep { kNone, kUsual, kAll };
+// Whether the elements of a call's tensor mean anything.
+enum class Keep { kNone, kUsual };
+
+// The tensors of one argument of some ops, whose values are written.
+struct KeptArgument {
+  std::string ops;  // a glob
+  int position;     // negative for all
+};
 
 struct TensorView {
   std::string dtype;
@@ -33,6 +39,7 @@ struct TensorView {
   std::vector<int64_t> strides;  // empty for a contiguous tensor
   const char* data = nullptr;    // null where the values cannot be read
   Keep keep = Keep::kUsual;
+  int argument = 0;              // the position of the argument that holds it
 };
 
 namespace detail {
@@ -40,7 +47,6 @@ namespace detail {
 struct Reader {
   size_t bytes;
   double (*read)(const char*);  // of a complex number, the real part
-  bool is_index = false;        // 8-bit integers are not: they may be quantised weights
 };
 
 template <class T>
@@ -50,12 +56,12 @@ double Read(const char* element) {
 
 inline const Reader* ReaderOf(const std::string& dtype) {
   static const std::map<std::string, Reader> readers = {
-      {"bool", {1, Read<uint8_t>, true}},
+      {"bool", {1, Read<uint8_t>}},
       {"int8", {1, Read<int8_t>}},
       {"uint8", {1, Read<uint8_t>}},
       {"int16", {2, Read<int16_t>}},
-      {"int32", {4, Read<int32_t>, true}},
-      {"int64", {8, Read<int64_t>, true}},
+      {"int32", {4, Read<int32_t>}},
+      {"int64", {8, Read<int64_t>}},
       {"float16", {2, Read<Narrow<uint16_t, 5, 10>>}},
       {"bfloat16", {2, Read<Narrow<uint16_t, 8, 7>>}},
       {"float32", {4, Read<float>}},
@@ -123,6 +129,10 @@ inline bool IsMask(const std::vector<double>& sample) {
 }
 
 inline std::string StatisticsOf(std::vector<double> sample) {
+  const bool is_mask = IsMask(sample);
+  for (double& value : sample) {
+    if (is_mask) value = std::clamp(value, -3e38, 3e38);  // a mask may hide with an infinity
+  }
   const auto is_extreme = [](double value) { return !(std::abs(value) < 1e150); };
   sample.erase(std::remove_if(sample.begin(), sample.end(), is_extreme), sample.end());
   if (sample.empty()) return "";
@@ -132,22 +142,23 @@ inline std::string StatisticsOf(std::vector<double> sample) {
   for (double value : sample) variance += (value - mean) * (value - mean) / sample.size();
   const auto [low, high] = std::minmax_element(sample.begin(), sample.end());
   return ",\"statistics\":{\"mean\":" + Decimal(mean) + ",\"deviation\":" + Decimal(std::sqrt(variance)) +
-         ",\"low\":" + Decimal(*low) + ",\"high\":" + Decimal(*high) + '}';
+         ",\"low\":" + Decimal(*low) + ",\"high\":" + Decimal(*high) + (is_mask ? ",\"is_mask\":true}" : "}");
 }
 
-// The key that holds a tensor's values, in hexadecimal, or their statistics.
-inline std::string Contents(const TensorView& tensor) {
+// The keys that hold a tensor's statistics and, if asked for, its values in hexadecimal.
+inline std::string Contents(const TensorView& tensor, bool with_values) {
   int64_t size = 1;
   for (int64_t length : tensor.shape) size *= length;
   const Reader* reader = ReaderOf(tensor.dtype);
   if (!reader || !tensor.data || size <= 0 || tensor.keep == Keep::kNone) return "";
-  const auto sample = SampleOf(tensor, size, *reader);
-  // Integers that fill 32 bits are no indices: quantised weights are packed in that way.
-  const auto is_packed = [&](double value) { return tensor.dtype == "int32" && std::abs(value) > 1 << 30; };
-  const bool is_index = reader->is_index && std::none_of(sample.begin(), sample.end(), is_packed);
-  const bool has_meaning = tensor.keep == Keep::kAll || is_index || IsMask(sample);
-  if (size > (has_meaning ? kMeaningful : kSmall)) return StatisticsOf(sample);
-  std::string text = ",\"values\":\"";
+  std::string text = StatisticsOf(SampleOf(tensor, size, *reader));
+  if (tensor.dtype == "bool") {
+    int64_t trues = 0;
+    for (int64_t n = 0; n < size; ++n) trues += *ElementAt(tensor, n, 1) != 0;
+    text += ",\"trues\":" + std::to_string(trues);
+  }
+  if (!with_values || size > kMaxKept) return text;
+  text += ",\"values\":\"";
   for (int64_t n = 0; n < size; ++n) {
     const char* element = ElementAt(tensor, n, reader->bytes);
     for (size_t byte = 0; byte < reader->bytes; ++byte) {
@@ -162,7 +173,7 @@ inline std::string Contents(const TensorView& tensor) {
 // A call that is being described, one argument after another.
 class Draft {
  public:
-  Draft(const std::string& op, const std::string& overload, bool is_optional) {
+  Draft(const std::string& op, const std::string& overload, bool is_optional) : op_(op) {
     head_ = "\"op\":" + detail::Quoted(op) + ",\"overload\":" + detail::Quoted(overload) +
             ",\"optional\":" + (is_optional ? "true" : "false");
   }
@@ -170,6 +181,8 @@ class Draft {
   void Null() { Add("null"); }
   void Bool(bool value) { Add(value ? "true" : "false"); }
   void Integer(int64_t value) { Add(std::to_string(value)); }
+  // An integer that is computed with, and is no size or position.
+  void Scalar(int64_t value) { Add("{\"scalar\":" + std::to_string(value) + '}'); }
   void Text(const std::string& value) { Add(detail::Quoted(value)); }
   void Dtype(const std::string& name) { Add("{\"dtype\":" + detail::Quoted(name) + '}'); }
   void Device() { Add("{\"device\":null}"); }
@@ -181,13 +194,16 @@ class Draft {
   void Tensor(TensorView tensor) {
     Add("{\"tensor\":" + std::to_string(tensors_.size()) + '}');
     signature_ += detail::Outline(tensor);
+    tensor.argument = position_;
     tensors_.push_back(std::move(tensor));
   }
 
   template <class Items, class Describe>
   void List(const Items& items, const Describe& describe) {
     Add("[");
+    ++depth_;
     for (const auto& item : items) describe(item);
+    --depth_;
     arguments_ += ']';
     signature_ += ']';
   }
@@ -211,11 +227,15 @@ class Draft {
 
   void Add(const std::string& text, const char* in_signature = nullptr) {
     if (!arguments_.empty() && arguments_.back() != '[') arguments_ += ',';
+    position_ += depth_ == 0;
     arguments_ += text;
     signature_ += in_signature ? in_signature : text;
     signature_ += ' ';
   }
 
+  std::string op_;
+  int position_ = -1;  // of the argument that is being described
+  int depth_ = 0;      // the lists that are open
   std::string head_;
   std::string arguments_;
   std::string signature_;  // all that makes a call distinct, but for its floats
@@ -233,7 +253,8 @@ class Recording {
     std::string arguments;
     std::string inputs;
     std::string ending;
-    int64_t count = 0;  // of the calls that returned
+    int64_t count = 0;    // of the calls that returned
+    int64_t written = 0;  // how many of those are in the file
   };
   using Ticket = std::shared_ptr<Entry>;
 
@@ -284,41 +305,67 @@ class Recording {
       all += (all.empty() ? "[" : ",[") + tensors + ']';
     }
     ticket->ending = ",\"dtype\":" + detail::Quoted(dtype) + ",\"outputs\":[" + all + ']';
+    // If this fails, the call is left for `Write`.
+    if (!path_.empty() && Append(path_.c_str(), {ticket})) ticket->written = 1;
+  }
+
+  void KeepValues(KeptArgument argument) { kept_.push_back(std::move(argument)); }
+
+  // From now on, appends each distinct call to a file when it first returns. A kill then loses only counts.
+  void WriteAtOnce(const char* path) {
+    std::lock_guard<std::mutex> lock(mutex_);
+    path_ = path;
   }
 
   // Appends the calls to a file, or drops them if there is none. Returns whether all went well.
   bool Write(const char* path) {
     std::lock_guard<std::mutex> lock(mutex_);
-    const auto entries = std::move(entries_);
+    std::vector<Ticket> all;
+    for (const auto& [signature, variants] : entries_) all.insert(all.end(), variants.begin(), variants.end());
     entries_.clear();
-    if (!path) return true;
+    return !path || Append(path, all);
+  }
+
+ private:
+  static bool Append(const char* path, const std::vector<Ticket>& entries) {
     std::FILE* file = std::fopen(path, "a");
     if (!file) return false;
-    for (const auto& [signature, variants] : entries) {
-      for (const Ticket& entry : variants) {
-        if (!entry->count) continue;
-        std::fprintf(file, "{%s%s,\"count\":%ld}\n", entry->inputs.c_str(), entry->ending.c_str(), entry->count);
-      }
+    for (const Ticket& entry : entries) {
+      const int64_t count = entry->count - entry->written;
+      if (count) std::fprintf(file, "{%s%s,\"count\":%ld}\n", entry->inputs.c_str(), entry->ending.c_str(), count);
     }
     const bool is_whole = !std::ferror(file);
     return std::fclose(file) == 0 && is_whole;
   }
 
- private:
-  static std::string Inputs(const Draft& draft) {
+  bool IsKept(const std::string& op, int position) const {
+    return std::any_of(kept_.begin(), kept_.end(), [&](const KeptArgument& kept) {
+      return (kept.position < 0 || kept.position == position) && fnmatch(kept.ops.c_str(), op.c_str(), 0) == 0;
+    });
+  }
+
+  std::string Inputs(const Draft& draft) const {
     std::string tensors;
     for (const TensorView& tensor : draft.tensors_) {
-      tensors += (tensors.empty() ? "{" : ",{") + detail::Outline(tensor) + detail::Contents(tensor) + '}';
+      const std::string contents = detail::Contents(tensor, IsKept(draft.op_, tensor.argument));
+      tensors += (tensors.empty() ? "{" : ",{") + detail::Outline(tensor) + contents + '}';
     }
     return ",\"arguments\":[" + draft.arguments_ + "],\"tensors\":[" + tensors + ']';
   }
 
   std::mutex mutex_;
+  std::string path_;
+  std::vector<KeptArgument> kept_;
   std::unordered_map<std::string, std::vector<Ticket>> entries_;
 };
 
 }  // namespace opgate
 
-extern "C" __attribute__((visibility("default"))) bool opgate_write_calls(const char* path) {
-  return opgate::Recording::Instance().Write(path);
-}
+#define API extern "C" __attribute__((visibility("default")))
+
+// Call this before recording starts.
+API void opgate_keep_values(const char* ops, int position) { opgate::Recording::Instance().KeepValues({ops, position}); }
+
+API void opgate_write_at_once(const char* path) { opgate::Recording::Instance().WriteAtOnce(path); }
+
+API bool opgate_write_calls(const char* path) { return opgate::Recording::Instance().Write(path); }
