@@ -12,7 +12,6 @@ from opgate.history.database import opened
 from opgate.history.flakes import flaky_tests
 from opgate.history.runs import history_of, runs_of
 from opgate.model import Cell
-from opgate.plan.pull_request import VARIABLES
 from opgate.results.plan import Change
 from synthetic import Results, result
 
@@ -24,8 +23,6 @@ DAY = 24 * 3600
 @pytest.fixture(autouse=True)
 def in_project(project, monkeypatch):
     monkeypatch.chdir(project.path)
-    for name in VARIABLES:
-        monkeypatch.delenv(name, raising=False)
 
 
 def case(name="matmul", fails=False, attributes=""):
@@ -127,6 +124,8 @@ def test_a_pull_request_is_not_stored_and_a_night_is(project, monkeypatch, branc
         monkeypatch.setenv(name, value)
     add(1, suite(case()), flags=["--baseline", "last.json"] if has_baseline else [])
     assert len(runs()) == 1 + is_stored
+    assert main(["history", "add", "--db", "h.db", "--as-night"]) == 0
+    assert len(runs()) == 2
 
 
 @pytest.mark.parametrize("sign", ["--changed", "a variable"])

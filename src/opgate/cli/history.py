@@ -51,7 +51,7 @@ def _add(arguments: Namespace) -> int:
     history = history_path(arguments)
     for path in arguments.paths or [DEFAULT_OUT]:
         for file, judgement, written, checksums in stored_runs(path):
-            reason = why_no_night(judgement)
+            reason = "" if arguments.as_night else why_no_night(judgement)
             if reason:
                 say(f"{file}: left out as a pull request's, since {reason}; if it is a night's, give --as-night")
                 continue
