@@ -80,7 +80,7 @@ def _section(title: str, lines: list[str]) -> list[str]:
 
 def _change_lines(by_kind: dict[FindingKind, list[Finding]]) -> list[str]:
     if not by_kind:
-        return ["Nothing differs from the baseline."]
+        return ["Nothing differs from the baseline in failures, proofs, claims or the tolerances that opgate can see."]
     lines = []
     for kind, title in OF_THE_CHANGE.items():
         findings = by_kind.get(kind, [])
