@@ -12,7 +12,6 @@ FORMAT2 = Path(__file__).with_name("format2")
 # The arguments of `opgate gate`, and the file that holds the release's answer.
 GATES = {
     "whole": (["whole"], "whole/gate.json"),
-    "repeated": (["repeated", "--partial"], "repeated/gate.json"),
     "interrupted": (["interrupted", "--partial"], "expected/interrupted.json"),
     "baseline file": (["whole", "--baseline", "baseline/gate.json"], "expected/compared.json"),
     "baseline folder": (["whole", "--baseline", "baseline"], "expected/compared.json"),
@@ -44,9 +43,13 @@ def test_old_results_reach_the_merged_junit_with_their_properties(old, folder, a
     assert_same_cases(old.path / "judged/junit.xml", FORMAT2 / answer)
 
 
-def test_old_rounds_give_their_failure_rates(old):
+def test_old_rounds_keep_their_judgement_and_failure_rates(old):
+    expected = released("repeated/gate.json")
+    # The release also gave advice on the trials of a test that failed in one round. Those now count for nothing.
+    expected["findings"] = [finding for finding in expected["findings"] if finding["kind"] != "survives_corruption"]
     ran = old.opgate("gate", "repeated", "--partial", "--json")
-    assert ran.json["repeats"] == released("repeated/gate.json")["repeats"]
+    assert_same_judgement(ran.json, expected)
+    assert ran.json["repeats"] == expected["repeats"]
 
 
 def test_the_old_baseline_of_another_tools_report_tells_new_failures_from_old(project):
