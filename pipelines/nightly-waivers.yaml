@@ -63,6 +63,8 @@
   op: tensor_unfold_grad
   test: ['*+axis*', '*+fuzz*', '*+large*', '*+offset*', '*+step*', '*+tiny*', '*+zero*']
   fails: 'mismatch: gradient of input 0: wrong value'
+  error: 1
+  rate: 0.25
   reason: tensor_unfold_grad overwrites where windows overlap, and does not add.
   build: 3.3.1
 
@@ -71,14 +73,18 @@
   dtype: fp64
   test: "*+*"
   fails: 'mismatch: output 0: wrong value'
+  error: 7e-7
+  rate: 0.25
   reason: In fp64, these norms take their root with an fp32 exponent.
   build: 3.3.1
 
 - backend: cpu
   op: label_smooth
   dtype: fp64
-  test: '*+nan*'
+  test: ['*+fuzz*', '*+nan*']
   fails: 'mismatch: output 0: wrong value'
+  error: 1e-8
+  rate: 0.3
   reason: In fp64, label_smooth divides its epsilon in fp32.
   build: 3.3.1
 
@@ -86,6 +92,7 @@
   op: [amax_grad, amin_grad, max_grad, min_grad]
   test: ['*+fuzz*', '*+rank*']
   fails: 'mismatch: gradient of input 0: wrong value'
+  error: any
   reason: Over several axes of a 5-D input, these gradients are uninitialised memory.
   build: 3.3.1
 
@@ -93,6 +100,7 @@
   op: logsumexp
   test: '*+infinite*'
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: logsumexp gives NaN where the largest element is infinite.
   build: 3.3.1
 
@@ -100,6 +108,7 @@
   op: [abs_grad, asinh_grad, logsigmoid, logsigmoid_grad, softshrink, thresholded_relu]
   test: '*+infinite*'
   fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: output 0: wrong value']
+  error: any
   reason: These kernels give NaN at an infinity, where the function has a limit.
   build: 3.3.1
 
@@ -107,6 +116,7 @@
   op: [acosh_grad, norm, sqrt, sqrt_grad]
   test: ['*+infinite*', '*+minus_infinite*']
   fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: output 0: wrong value']
+  error: any
   reason: Vectorised fp32 sqrt gives NaN for +inf, and so do the kernels that use it.
   build: 3.3.1
 
@@ -114,13 +124,16 @@
   op: pow
   test: '*+infinite*'
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: Vectorised pow gives +inf for -inf cubed.
   build: 3.3.1
 
 - backend: cpu
   op: [celu_grad, silu_grad]
-  test: ['*+huge*', '*+infinite*', '*+large*']
+  test: ['*+fuzz*', '*+huge*', '*+infinite*', '*+large*']
   fails: 'mismatch: gradient of input 0: wrong value'
+  error: any
+  rate: 0.35
   reason: These gradients give NaN where an exponential inside them overflows.
   build: 3.3.1
 
@@ -129,6 +142,8 @@
     legacy_bilinear_interp_grad, linear_interp, linear_interp_grad, trilinear_interp]
   test: ['*+corners*', '*+fuzz*', '*+mixed*', '*+scale*', '*+size*']
   fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: output 0: wrong value']
+  error: 10
+  rate: 0.85
   reason: Resizing to a length of 1 takes the first pixel instead of the centre, and fp64 weights are computed in fp32.
   build: 3.3.1
 
@@ -136,6 +151,7 @@
   op: [cross_entropy_with_softmax, softmax]
   test: '*+nan*'
   fails: ['mismatch: output 0: wrong value', 'mismatch: output 1: wrong value']
+  error: 1
   reason: 'In a row that holds NaN, these give ordinary numbers: on the CPU once the row fills a vector.'
   build: 3.3.1
 
@@ -143,6 +159,7 @@
   op: [log_softmax, softmax]
   test: '*+nan*'
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: 'In a row that holds NaN, these give ordinary numbers: on the CPU once the row fills a vector.'
   build: 3.3.1
 
@@ -150,6 +167,7 @@
   op: [cross_entropy_with_softmax, log_softmax]
   test: ['*+huge*', '*+large*', '*+minus_infinite*']
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: log_softmax and the loss clip each logit to 64 below the largest.
   build: 3.3.1
 
@@ -157,23 +175,27 @@
   op: [equal, not_equal]
   test: '*+bottom*'
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: equal and not_equal take floats that differ by less than 1e-8 for the same.
   build: 3.3.1
 
 - backend: cpu
   op: erfinv
-  test: ['*+bottom*', '*+tiny*']
+  test: ['*+bottom*', '*+fuzz*', '*+tiny*']
   fails: 'mismatch: output 0: wrong value'
+  error: 3
+  rate: 0.4
   reason: erfinv loses all the digits of a small input.
   build: 3.3.1
 
 - backend: cpu
   op: [group_norm, group_norm_grad]
-  test: '*+offset*'
+  test: ['*+fuzz*', '*+offset*']
   fails:
     - 'mismatch: gradient of input 0: wrong value'
     - 'mismatch: gradient of input 1: wrong value'
     - 'mismatch: output 0: wrong value'
+  error: 0.05
   reason: group_norm takes its variance as a difference of two sums, which cancels for a large mean.
   build: 3.3.1
 
@@ -181,6 +203,7 @@
   op: logcumsumexp
   test: ['*+minus_infinite*', '*+nan*']
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: logcumsumexp gives the least finite number for NaN and for -inf.
   build: 3.3.1
 
@@ -188,6 +211,7 @@
   op: [fc, relu]
   test: '*+nan*'
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: relu, clip and exp lose a NaN, also where they are fused into another kernel.
   build: 3.3.1
 
@@ -195,6 +219,7 @@
   op: [clip, exp, fc, fused_conv2d, fused_conv3d, fused_matmul, relu, relu6]
   test: '*+nan*'
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: relu, clip and exp lose a NaN, also where they are fused into another kernel.
   build: 3.3.1
 
@@ -209,6 +234,7 @@
   op: [max, max_raw, min, min_raw, pool2d]
   test: '*+nan*'
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: These maxima and minima skip NaN.
   build: 3.3.1
 
@@ -220,6 +246,7 @@
     - 'error: ValueError: an output has another shape than its gradient'
     - 'mismatch: output 0: wrong shape'
     - 'mismatch: output 1: wrong shape'
+  rate: 0.25
   reason: With ceil_mode, pooling keeps a last window that lies outside the input, and fills it with NaN or garbage.
   build: 3.3.1
 
@@ -229,6 +256,7 @@
   fails:
     - 'error: ValueError: The shape of grad_output# paddle.Size(#) should be the same as the shape of output# paddle.Size(#)'
     - 'mismatch: output 0: wrong shape'
+  rate: 0.15
   reason: With ceil_mode, pooling keeps a last window that lies outside the input, and fills it with NaN or garbage.
   build: 3.3.1
 
@@ -239,6 +267,7 @@
     - 'error: RuntimeError: std::exception'
     - 'mismatch: gradient of input 0: wrong value'
     - 'mismatch: output 0: wrong value'
+  error: 0.4
   reason: With ceil_mode, oneDNN pooling counts the overhang as padding, or raises for a window outside the input.
   build: 3.3.1
 
@@ -249,6 +278,7 @@
     - 'crash: killed by SIGABRT'
     - 'mismatch: gradient of input 0: wrong value'
     - 'mismatch: gradient of input 2: wrong value'
+  error: 2
   reason: These gradients do not count a negative index from the end, as their forward kernels do.
   build: 3.3.1
 
@@ -256,6 +286,7 @@
   op: sigmoid_cross_entropy_with_logits_grad
   test: '*+zero*'
   fails: 'mismatch: gradient of input 0: wrong value'
+  error: 1
   reason: At a logit of exactly 0, the gradient is off by the whole of the gradient that flows in.
   build: 3.3.1
 
@@ -279,6 +310,8 @@
   op: [shuffle_channel, shuffle_channel_grad]
   test: "*+*"
   fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: output 0: wrong value']
+  error: any
+  rate: 1
   reason: shuffle_channel and its gradient copy four bytes for each element, and the gradient does not invert the shuffle.
   build: 3.3.1
 
@@ -286,6 +319,8 @@
   op: [fused_elementwise_add, fused_elementwise_div, fused_elementwise_mul, fused_elementwise_sub]
   test: '*+fuzz*'
   fails: 'mismatch: output 0: wrong value'
+  error: 9
+  rate: 0.55
   reason: The CPU's fused elementwise kernels silently ignore the activation and the output scale.
   build: 3.3.1
 
@@ -293,6 +328,7 @@
   op: [add_grad, divide_grad, multiply_grad, subtract_grad]
   test: ['*+broadcast*', '*+fuzz*']
   fails: 'error: RuntimeError: std::exception'
+  rate: 0.15
   reason: These oneDNN gradients raise when a broadcast adds an axis beside one of size 1, or stretches both operands.
   build: 3.3.1
 
@@ -300,13 +336,16 @@
   op: [divide_grad, subtract_grad]
   test: ['*+broadcast*', '*+fuzz*', '*+huge*', '*+large*', '*+long*', '*+rank*', '*+tiny*', '*+zero*']
   fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: gradient of input 1: wrong value']
+  rate: 1
   reason: oneDNN subtract_grad and divide_grad give dy the wrong sign, and a wrong dx when x is broadcast.
   build: 3.3.1
 
 - backend: onednn
-  op: add_grad
+  op: [add_grad, multiply_grad]
   test: '*+fuzz*'
-  fails: 'mismatch: gradient of input 1: wrong value'
+  fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: gradient of input 1: wrong value']
+  error: 3
+  rate: 0.15
   reason: For some broadcasts, these oneDNN gradients are summed over the wrong axes.
   build: 3.3.1
 
@@ -314,6 +353,7 @@
   op: divide
   test: ['*+broadcast*', '*+fuzz*', '*+long*']
   fails: 'mismatch: output 0: wrong value'
+  rate: 0.3
   reason: oneDNN division gives y / x when x has fewer elements than y.
   build: 3.3.1
 
@@ -321,6 +361,7 @@
   op: batch_norm
   test: "*+*"
   fails: ['mismatch: output 0: wrong value', 'mismatch: output 1: wrong value']
+  rate: 0.75
   reason: Under oneDNN, a training step of batch_norm leaves the running mean and variance as they were.
   build: 3.3.1
 
@@ -328,6 +369,8 @@
   op: [bilinear_interp, legacy_bilinear_interp]
   test: ['*+corners*', '*+fuzz*', '*+mixed*']
   fails: 'mismatch: output 0: wrong value'
+  error: 4
+  rate: 0.5
   reason: oneDNN bilinear interpolation ignores align_corners.
   build: 3.3.1
 
@@ -335,6 +378,8 @@
   op: [legacy_nearest_interp, nearest_interp]
   test: ['*+fuzz*', '*+mixed*', '*+scale*', '*+size*']
   fails: 'mismatch: output 0: wrong value'
+  error: 50
+  rate: 0.9
   reason: Unless it enlarges by a whole factor, oneDNN nearest interpolation picks other pixels than the documented ones.
   build: 3.3.1
 
@@ -342,6 +387,7 @@
   op: [fc, gelu, legacy_matmul, matmul]
   test: ['*+infinite*', '*+minus_infinite*']
   fails: 'mismatch: output 0: wrong value'
+  error: any
   reason: These oneDNN kernels give NaN for an infinite input, where the result is infinite or zero.
   build: 3.3.1
 
@@ -349,19 +395,35 @@
   op: fused_elementwise_sub
   test: '*+fuzz*'
   fails: 'mismatch: output 0: wrong value'
+  error: 10
+  rate: 0.3
   reason: oneDNN fused_elementwise_sub does not apply scale_out to y.
   build: 3.3.1
 
 - backend: onednn
-  op: matmul_grad
+  op: [fused_matmul, legacy_matmul, legacy_matmul_grad, matmul, matmul_grad, matmul_with_flatten_grad]
   test: '*+fuzz*'
-  fails: 'mismatch: gradient of input 1: wrong value'
-  reason: With an operand of one column, an oneDNN product's gradient is uninitialised memory.
+  fails:
+    - 'mismatch: gradient of input 0: wrong value'
+    - 'mismatch: gradient of input 1: wrong value'
+    - 'mismatch: output 0: wrong value'
+  error: any
+  rate: 0.25
+  reason: On some CPUs, a oneDNN product of transposed operands with an inner size of 1 is uninitialised memory.
   build: 3.3.1
 
 - backend: onednn
   op: [slice, slice_grad]
   test: ['*+ends*', '*+fuzz*', '*+mixed*', '*+starts*']
   fails: 'error: RuntimeError: std::exception'
+  rate: 0.35
   reason: oneDNN slice raises on a start before the beginning of the axis, which the CPU kernel clamps.
+  build: 3.3.1
+
+- backend: onednn
+  op: [slice, slice_grad]
+  test: '*+fuzz*'
+  fails: 'crash: killed by SIGFPE'
+  rate: 0.15
+  reason: oneDNN slice divides by zero when its result is empty.
   build: 3.3.1

@@ -6,6 +6,7 @@
   dtype: fp64
   test: "*-no_float32-static]"
   fails: "mismatch: output 0: wrong value"
+  error: 2e-8
   reason: In a static graph, clip and scale round their fp64 constants to fp32.
   build: [3.2.2, 3.3.1]
 
@@ -15,6 +16,7 @@
   dtype: fp64
   test: "*-no_float32-*"
   fails: "mismatch: output 0: wrong value"
+  error: 7e-9
   reason: pow rounds an fp64 exponent to fp32.
   build: [3.2.2, 3.3.1]
 
@@ -24,6 +26,7 @@
   dtype: fp64
   test: "*-special-*"
   fails: "mismatch: output 0: wrong value"
+  error: 1
   reason: Vectorised fp64 pow gives +inf for -inf cubed.
   build: [3.2.2, 3.3.1]
 
@@ -32,6 +35,7 @@
   op: relu
   test: "*-nan-*"
   fails: "mismatch: output 0: wrong value"
+  error: 1
   reason: relu turns NaN into 0.
   build: [3.2.2, 3.3.1]
 
@@ -41,6 +45,7 @@
   dtype: fp32
   test: "*-large-*"
   fails: "mismatch: gradient of input 0: wrong value"
+  error: any
   reason: silu_grad gives NaN where exp(-x) overflows.
   build: [3.2.2, 3.3.1]
 
@@ -57,6 +62,7 @@
   op: [clip, exp]
   test: "*-special-*"
   fails: "mismatch: output 0: wrong value"
+  error: 1
   reason: oneDNN clip turns NaN into the lower bound, and exp turns it into infinity.
   build: [3.2.2, 3.3.1]
 
@@ -65,6 +71,7 @@
   op: [relu, relu6]
   test: "*-nan-*"
   fails: "mismatch: output 0: wrong value"
+  error: 1
   reason: oneDNN relu and relu6 turn NaN into 0.
   build: [3.2.2, 3.3.1]
 
@@ -97,6 +104,7 @@
   op: [softplus, fused_softplus]
   dtype: bf16
   fails: "mismatch: output 0: wrong value"
+  error: any
   reason: oneDNN softplus reads half of the fp32 beta as a bf16, so its output ignores the input.
   build: [3.2.2, 3.3.1]
 
@@ -106,6 +114,7 @@
   dtype: fp32
   test: "*-low_threshold-*"
   fails: "mismatch: output 0: wrong value"
+  error: 0.03
   reason: oneDNN softplus ignores its threshold.
   build: [3.2.2, 3.3.1]
 
@@ -138,6 +147,7 @@
   op: [fused_elementwise_add, fused_elementwise_sub, fused_elementwise_mul, fused_elementwise_div]
   test: "*-relu-*"
   fails: "mismatch: output 0: wrong value"
+  error: 6
   reason: The CPU's fused elementwise kernels silently ignore the activation and the output scale.
   build: [3.2.2, 3.3.1]
 
@@ -146,6 +156,7 @@
   op: logsumexp
   test: "*-special-*"
   fails: "mismatch: output 0: wrong value"
+  error: 1
   reason: logsumexp gives NaN where the largest element is infinite.
   build: [3.2.2, 3.3.1]
 
@@ -154,6 +165,7 @@
   op: prod_grad
   test: "*-zeros-*"
   fails: "mismatch: gradient of input 0: wrong value"
+  error: any
   reason: prod_grad gives NaN for an element that is zero.
   build: [3.2.2, 3.3.1]
 
@@ -181,6 +193,7 @@
   dtype: int64
   test: "*-no_float64-*"
   fails: "mismatch: output 0: wrong value"
+  error: 3e-19
   reason: int64 pow goes through a float64 and loses the last digits.
   build: [3.2.2, 3.3.1]
 
@@ -198,6 +211,7 @@
   op: [subtract_grad, divide_grad]
   test: ["*-same_shape-*", "*-broadcast_*-*", "*-scalar*-*", "*-off_width-*"]
   fails: "mismatch: gradient of input 1: wrong value"
+  error: 10
   reason: oneDNN subtract_grad and divide_grad give dy the wrong sign.
   build: [3.2.2, 3.3.1]
 
@@ -229,6 +243,7 @@
   op: [max, min]
   test: "*-special-*"
   fails: "mismatch: output 0: wrong value"
+  error: 1
   reason: oneDNN max and min skip NaN, which the CPU kernels return.
   build: [3.2.2, 3.3.1]
 
@@ -237,6 +252,7 @@
   op: fused_elementwise_sub
   test: "*-scaled-*"
   fails: "mismatch: output 0: wrong value"
+  error: 0.2
   reason: oneDNN fused_elementwise_sub does not apply scale_out to y.
   build: [3.2.2, 3.3.1]
 
@@ -246,6 +262,7 @@
   dtype: fp64
   test: "*-no_float32-*static]"
   fails: "mismatch: output 0: wrong value"
+  error: 2e-9
   reason: In a static graph, pad rounds an fp64 fill value to fp32.
   build: [3.2.2, 3.3.1]
 
@@ -255,6 +272,7 @@
   dtype: fp64
   test: ["*-two_groups-*", "*-one_group-*", "*-pixel-*"]
   fails: ["mismatch: gradient of input 0: wrong value", "mismatch: output 0: wrong value"]
+  error: any
   reason: shuffle_channel and its gradient copy four bytes for each element, so half of an fp64 result is uninitialised.
   build: [3.2.2, 3.3.1]
 
@@ -264,6 +282,7 @@
   dtype: fp32
   test: ["*-two_groups-*", "*-pixel-*"]
   fails: "mismatch: gradient of input 0: wrong value"
+  error: 0.9
   reason: shuffle_channel_grad does not invert the shuffle.
   build: [3.2.2, 3.3.1]
 
@@ -366,6 +385,7 @@
   op: pad
   test: "*pad?fp32-*"
   fails: [crash, mismatch, error]
+  error: any
   reason: oneDNN pad assumes two axes and writes past its output, which can crash the cases after it too.
   build: [3.2.2, 3.3.1]
 
@@ -407,6 +427,7 @@
   op: fused_transpose
   test: "*-scaled_vector-*"
   fails: "mismatch: output 0: wrong value"
+  error: 0.3
   reason: oneDNN fused_transpose ignores its scale for a 1-D input.
   build: [3.2.2, 3.3.1]
 
@@ -415,6 +436,7 @@
   op: c_embedding_grad
   dtype: [fp64, fp16]
   fails: ["mismatch: gradient of input 0: wrong value", crash]
+  error: any
   reason: 'The gradient is cleared as if it were fp32: too little in fp64, and out of bounds in fp16.'
   build: [3.2.2, 3.3.1]
 
@@ -432,6 +454,7 @@
   dtype: [fp64, int64, int32]
   test: ["*-no_float32-static]", "*-no_float64-*"]
   fails: "mismatch: output 0: wrong value"
+  error: 7e-9
   reason: The value is rounded through a narrower float.
   build: [3.2.2, 3.3.1]
 
@@ -448,6 +471,7 @@
   op: set_value_with_scalar_grad
   test: ["*-static]", "*-to_static]"]
   fails: "mismatch: gradient of input 0: wrong value"
+  error: 5
   reason: The gradient flows into the overwritten elements too.
   build: [3.2.2, 3.3.1]
 
@@ -473,6 +497,7 @@
   op: momentum
   test: "*-rescaled-*"
   fails: ["mismatch: output 0: wrong value", "mismatch: output 1: wrong value"]
+  error: 1
   reason: The dense kernel ignores rescale_grad.
   build: [3.2.2, 3.3.1]
 
@@ -482,6 +507,7 @@
   dtype: fp64
   test: "*-no_float32-*"
   fails: "mismatch: output 0: wrong value"
+  error: 3e-8
   reason: alpha and beta are rounded to fp32.
   build: [3.2.2, 3.3.1]
 
@@ -490,6 +516,7 @@
   op: bmm
   test: "*-empty_dim2-*"
   fails: "mismatch: output 0: wrong value"
+  error: any
   reason: An empty sum gives uninitialised memory, not zeros.
   build: [3.2.2, 3.3.1]
 
@@ -527,6 +554,7 @@
   op: [matmul_grad, legacy_matmul_grad, matmul_with_flatten_grad]
   test: ["*-vector_right-*", "*-batched_vector_right-*", "*-vectors-*", "*-one_dim2-*"]
   fails: "mismatch: gradient of input 0: wrong value"
+  error: any
   reason: With a second operand of one column, dx is uninitialised memory.
   build: [3.2.2, 3.3.1]
 
@@ -538,6 +566,7 @@
     - "mismatch: gradient of input 0: wrong value"
     - "mismatch: gradient of input 1: wrong value"
     - "mismatch: output 0: wrong value"
+  error: any
   reason: An empty sum gives uninitialised memory, not zeros.
   build: [3.2.2, 3.3.1]
 
@@ -571,6 +600,7 @@
   dtype: [int8, uint8]
   test: "*-per_column-*"
   fails: "mismatch: output 0: wrong value"
+  error: 0.7
   reason: Every column gets the first scale.
   build: [3.2.2, 3.3.1]
 
@@ -580,6 +610,7 @@
   dtype: uint8
   test: "*-shifted_down-*"
   fails: "mismatch: output 0: wrong value"
+  error: 2
   reason: A combined shift below 0 is clipped to 0.
   build: [3.2.2, 3.3.1]
 
@@ -597,6 +628,7 @@
   dtype: fp64
   test: "*-thirds-*"
   fails: "mismatch: output 0: wrong value"
+  error: 3e-7
   reason: Interpolation computes its weights in fp32, so an fp64 result is off by 1e-7.
   build: [3.2.2, 3.3.1]
 
@@ -606,6 +638,7 @@
     bicubic_interp_grad]
   test: "*-to_one_pixel-*"
   fails: ["mismatch: gradient of input 0: wrong value", "mismatch: output 0: wrong value"]
+  error: 20
   reason: Resizing to a length of 1 takes the first pixel instead of the centre.
   build: [3.2.2, 3.3.1]
 
@@ -637,6 +670,7 @@
   op: [bilinear_interp, legacy_bilinear_interp]
   test: "*corners-old_ir]"
   fails: "mismatch: output 0: wrong value"
+  error: 0.4
   reason: oneDNN bilinear interpolation ignores align_corners.
   build: [3.2.2, 3.3.1]
 
@@ -645,6 +679,7 @@
   op: [nearest_interp, legacy_nearest_interp]
   test: ["*shrunk-old_ir]", "*-thirds-old_ir]", "*-to_one_pixel-old_ir]"]
   fails: "mismatch: output 0: wrong value"
+  error: 2
   reason: Unless it enlarges by a whole factor, oneDNN nearest interpolation picks other pixels than the documented
     ones.
   build: [3.2.2, 3.3.1]
@@ -654,6 +689,7 @@
   op: [legacy_bilinear_interp, legacy_nearest_interp]
   test: "*-from_one_pixel-*"
   fails: ["mismatch: output 0: wrong value", crash]
+  error: any
   reason: oneDNN interpolation of a 1x1 image with several channels returns garbage or aborts.
   build: [3.2.2, 3.3.1]
 
@@ -662,6 +698,7 @@
   op: [conv2d_grad, depthwise_conv2d_grad, conv3d_grad]
   test: "*-channels_last-*"
   fails: ["mismatch: gradient of input 1: wrong shape", "mismatch: gradient of input 1: wrong value"]
+  error: 3
   reason: With channels last, the oneDNN filter gradient comes back transposed.
   build: [3.2.2, 3.3.1]
 
@@ -704,6 +741,7 @@
   op: pool2d_grad
   test: ["*-max_tiled-to_static]", "*-max_tiled-parity]"]
   fails: "mismatch: gradient of input 0: wrong value"
+  error: 0.9
   reason: Under to_static, the oneDNN gradient of max pooling is zero where it should flow.
   build: [3.2.2, 3.3.1]
 
@@ -720,6 +758,7 @@
   op: [pool2d, pool2d_grad]
   test: "*-avg_inclusive_ceil-*"
   fails: ["mismatch: gradient of input 0: wrong value", "mismatch: output 0: wrong value"]
+  error: 0.3
   reason: oneDNN average pooling counts the overhang of ceil_mode as padding.
   build: [3.2.2, 3.3.1]
 
@@ -728,6 +767,7 @@
   op: [log_softmax, cross_entropy_with_softmax]
   test: ["*-far_apart-*", "*-masked-*"]
   fails: "mismatch: output 0: wrong value"
+  error: 1
   reason: log_softmax and the loss clip each logit to 64 below the largest, so a far smaller or masked one gives about
     -64.
   build: [3.2.2, 3.3.1]
@@ -761,6 +801,7 @@
   op: fusion_gru
   test: "*-origin_mode-*"
   fails: "mismatch: output 0: wrong value"
+  error: 0.9
   reason: fusion_gru ignores origin_mode, which the oneDNN kernel obeys.
   build: [3.2.2, 3.3.1]
 
@@ -777,6 +818,7 @@
   op: [softmax, log_softmax]
   test: "*-nan-*"
   fails: "mismatch: output 0: wrong value"
+  error: 1
   reason: In a row that holds NaN, oneDNN softmax gives about 0 and log_softmax gives -inf in place of NaN.
   build: [3.2.2, 3.3.1]
 
@@ -785,6 +827,7 @@
   op: layer_norm
   test: "*-scale_only-*"
   fails: "mismatch: output 0: wrong value"
+  error: 2
   reason: oneDNN layer_norm silently ignores a scale that comes without a bias.
   build: [3.2.2, 3.3.1]
 
@@ -923,6 +966,7 @@
   op: layer_norm_grad
   test: '*_alone-*'
   fails: 'mismatch: gradient of input 0: wrong value'
+  error: 1
   reason: layer_norm_grad leaves the scale out of dx when the scale's own gradient is not wanted.
   build: 3.3.1
 
@@ -930,6 +974,7 @@
   op: triangular_solve_grad
   test: '*_alone-*'
   fails: 'mismatch: gradient of input 0: wrong value'
+  error: any
   reason: triangular_solve_grad gives uninitialised memory for the matrix when the right side's gradient is not wanted.
   build: 3.3.1
 
@@ -937,6 +982,7 @@
   op: concat_grad
   test: '*_alone-*'
   fails: ['mismatch: gradient of input 1: wrong value', 'mismatch: gradient of input 2: wrong value']
+  error: 0.7
   reason: In the old IR, oneDNN concat_grad takes an input's gradient from the wrong place when an earlier input wants none.
   build: 3.3.1
 
@@ -944,6 +990,7 @@
   op: tensor_unfold_grad
   test: '*-overlapping-*'
   fails: 'mismatch: gradient of input 0: wrong value'
+  error: 0.5
   reason: tensor_unfold_grad overwrites where windows overlap, and does not add.
   build: 3.3.1
 
@@ -969,5 +1016,6 @@
   dtype: fp64
   test: '*-cubic-*'
   fails: 'mismatch: output 0: wrong value'
+  error: 2e-8
   reason: In fp64, these norms take their root with an fp32 exponent.
   build: 3.3.1
