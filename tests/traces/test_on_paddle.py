@@ -149,7 +149,8 @@ def test_a_card_that_is_absent_rehearses_the_calls(trace, shared_project, paddle
     backends = {"cpu": {"dtypes": ["fp32"], "python": paddle}, "xpu": {"dtypes": ["fp16"]}}
     shared_project.pipeline(backends, suites=suites)
     ran = shared_project.opgate("run", "xpu", "--rehearse", "--test", "model::*", "--json")
-    assert ran.code == 0, ran.out
+    blocking = {finding["test"].partition("[")[0] for finding in ran.json["findings"] if finding["blocking"]}
+    assert blocking == {"model::coo_to_dense", "model::sparse_coo_tensor"}
     assert ran.json["totals"]["passed"] > 15
 
 

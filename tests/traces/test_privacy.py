@@ -67,6 +67,7 @@ for step in range(2):
     private |= {f"gradient {name} {step}": weight.grad.numpy() for name, weight in model.named_parameters()}
     private |= {f"{name} {step}": state.numpy() for name, state in adam.state_dict().items() if "moment" in name}
     private[f"loss {step}"] = loss.numpy()
+    adam._beta1 = 0.8  # so that the second step, whose moments are not zeros, is a call of its own
 for token in tokens[:2]:
     ids == token, ids + token, paddle.full([5], token, "int64"), model[0](paddle.to_tensor([token]))
     ids.clone()[0, 1] = token

@@ -125,9 +125,10 @@ def _judged(pipeline: Pipeline, out: Path, backend: str) -> Judgement | None:
     if not out.is_dir():
         return None
     inputs = gather([out])
-    inputs.sessions = [folder for folder in inputs.sessions if folder.manifest.spec.backend == backend]
+    # The CPU's results say whether the references of the backend's replays are proven.
+    inputs.sessions = [folder for folder in inputs.sessions if folder.manifest.spec.backend in (backend, "cpu")]
     judgement = judge(pipeline, inputs, full=False)
-    if not judgement.backends and (out / GATE).exists():
+    if backend not in judgement.backends and (out / GATE).exists():
         judgement = read_json(out / GATE, Judgement)
     report = judgement.backends.get(backend)
     is_of_framework = report and report.build and report.build.framework == pipeline.config.framework
