@@ -30,6 +30,10 @@ if __name__ == "__main__":
     child.join()
     code = "import builtins, torch; assert builtins.own_site; torch.ones(2).cos()"
     subprocess.run(["sh", "-c", f"{sys.executable} -c '{code}'"], check=True)
+    if os.fork() == 0:  # it outlives its parent for a moment
+        time.sleep(2)
+        torch.ones(2).exp()
+        os._exit(0)
     subprocess.run([sys.executable, "-I", "-c", "import time; time.sleep(0.3)"], check=True)
 """
 HIDDEN_CHILD = """
@@ -48,7 +52,7 @@ def test_spawned_forked_and_killed_children_are_recorded(project, torch):
     ran = project.opgate("record", "-o", "m.trace", "--python", torch, "--", "train.py")
     assert ran.code == 0, ran.err
     counts = {call.op: call.count for call in read_trace(project.path / "m.trace").calls}
-    assert [counts.get(op) for op in ("sin", "tanh", "erf", "cos")] == [1, 1, 1, 1]
+    assert [counts.get(op) for op in ("sin", "tanh", "erf", "cos", "exp")] == [1, 1, 1, 1, 1]
 
 
 def test_a_child_that_escapes_the_recorder_leaves_all_that_follows_incomplete(project, torch):

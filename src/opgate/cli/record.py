@@ -30,6 +30,8 @@ from opgate.traces.file import set_aside, write_trace
 from opgate.traces.spool import trace_of
 
 CPU = Name("cpu")
+RAN_ALL_TESTS = (0, 1, 5)
+"""pytest's statuses for all passed, some failed, and none left after a crash."""
 
 
 def main(arguments: Namespace) -> int:
@@ -72,7 +74,7 @@ def _record(arguments: Namespace, output: Path) -> int:
             if not spool.notes("framework"):
                 say("opgate: it imported neither Paddle nor torch; name an interpreter that holds one with --python")
             return 1
-        if words and status not in (0, 1):  # pytest gives 1 for failed tests, which the trace names
+        if words and status not in RAN_ALL_TESTS:
             spool.report_gap(f"the tests ended early, with status {status}")
         trace = trace_of(spool, name, secrets_in(os.environ))
     write_trace(output, trace)

@@ -20,7 +20,7 @@ ITEM_BYTES = {
 """The dtypes whose values a trace can hold."""
 PLUMBING = re.compile(
     r"empty(_like|_strided)?|set|fetch.*|feed.*|data|shadow_.*|py_func|run_program|(save|load)(_combine)?|from_file"
-    r"|_?print(_kernel)?|_?(functional_)?assert.*|_?pin_memory|manual_seed"
+    r"|_?print(_kernel)?|_?(functional_)?assert.*|_?pin_memory|manual_seed|_efficientzerotensor"
 )
 """These allocate, hand over, store or report tensors, and compute none."""
 Shape = tuple[int, ...]

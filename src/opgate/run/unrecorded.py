@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,8 @@ from opgate.run.worker import BOOT
 
 POLL_SECONDS = 0.1
 """Loading a framework takes several times as long."""
+GRACE_SECONDS = 10
+"""A helper, such as a fork server, ends only once it sees that its parent has."""
 _FRAMEWORK = re.compile(rb" r-xp .*/lib(torch_cpu|phi|phi_core|paddle\w*)\.so")
 _RECORDED = re.compile(rb"/recording/startup/sitecustomize\.py|/librecorder\.so")
 _SET_CHILD_SUBREAPER = 36
@@ -36,6 +39,9 @@ def watching_for_gaps(spool: Spool) -> Iterator[None]:
     watcher.start()
     try:
         yield
+        deadline = time.monotonic() + GRACE_SECONDS
+        while any(_framework_processes()) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
     finally:
         has_ended.set()
         watcher.join()
@@ -49,12 +55,13 @@ def _framework_processes() -> Iterator[tuple[str, bool]]:
     """Yield the program of each of the workload's processes that has loaded a framework, and whether it is recorded."""
     for folder in _descendants():
         with suppress(OSError):  # it has ended
-            if os.fsencode(BOOT) in (folder / "cmdline").read_bytes():
-                continue  # opgate's own, which records itself if it runs any of the workload
+            # opgate's own processes load the recorder before they run any of the workload.
+            is_own = os.fsencode(BOOT) in (folder / "cmdline").read_bytes()
             maps = (folder / "maps").read_bytes()
             name = (folder / "exe").readlink().name
-            if _FRAMEWORK.search(maps) and name != _HELPER:
-                yield name, bool(_RECORDED.search(maps))
+            is_recorded = bool(_RECORDED.search(maps))
+            if _FRAMEWORK.search(maps) and name != _HELPER and (is_recorded or not is_own):
+                yield name, is_recorded
 
 
 def _descendants() -> Iterator[Path]:

@@ -173,6 +173,8 @@ TORCH: Draws = {
     "adaptive_max_pool3d_backward": (2, partial(_in_windows, axes=3, is_adaptive=True)),
     "max_unpool2d": (1, partial(_in_planes, axes=2)),
     "max_unpool3d": (1, partial(_in_planes, axes=3)),
+    # The gradient grows with the exponential of the saved loss, unless that fits the other drawn inputs.
+    "_ctc_loss_backward": (5, lambda wanted: wanted.random.uniform(0.5, 2, wanted.shape)),
     "searchsorted": (0, _ascending),
     **dict.fromkeys(["bucketize", "histogram", "_histogramdd_from_bin_tensors"], (1, _ascending)),
     **dict.fromkeys(["cholesky", "linalg_cholesky_ex", "_linalg_eigh"], (0, partial(_regular, is_symmetric=True))),
