@@ -21,7 +21,7 @@ class TestHonest(unittest.TestCase):
     def test_in_subtests(self):
         for scale in (1, 2):
             with self.subTest(scale):
-                self.assertAlmostEqual(run("atan", X * scale)[-1, -1], np.arctan(scale), places=5)
+                self.assertAlmostEqual(abs(run("atan", X * scale) - np.arctan(X * scale)).max(), 0, places=5)
 
 def test_empty():
     pass
@@ -159,8 +159,8 @@ def test_a_view_is_not_proven_by_a_check_of_its_input(suite):
 
         def test_many_arguments_and_a_list_of_outputs():
             x = paddle.to_tensor(np.arange(1, 17, dtype="float32").reshape(1, 1, 4, 4))
-            assert paddle.unstack(x[0, 0])[-1].numpy()[-1] == 16
-            assert paddle.nn.functional.max_pool2d(x, 2).numpy().max() == 16
+            assert [row.tolist() for row in paddle.unstack(x[0, 0])] == np.arange(1, 17).reshape(4, 4).tolist()
+            assert paddle.nn.functional.max_pool2d(x, 2).numpy().ravel().tolist() == [6, 8, 14, 16]
         """,
     )
     states = project.opgate("run", "cpu", "--json").states

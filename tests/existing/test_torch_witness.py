@@ -32,6 +32,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 N = np.array([0.7, 0.3, 1.4, 1.1], "float32")
 X = torch.from_numpy(N)
+OWN_OUTPUT = X.erfc()
+MADE_ON_IMPORT = X.sigmoid()
 
 def close(got, wanted, rtol=1e-5): assert_allclose(got.detach().numpy(), wanted, rtol=rtol)
 
@@ -43,6 +45,8 @@ def test_bools(): assert torch.from_numpy(N - 1).signbit().tolist() == [True, Tr
 def test_one_overload(): close(X.expm1(), np.expm1(N))
 def test_each_overload(): close(X.log2(), np.log2(N)), close(torch.from_numpy(N.copy()).log2_(), np.log2(N))
 def test_an_overload_is_not_checked(): close(X.log10(), np.log10(N)), torch.from_numpy(N.copy()).log10_()
+def test_against_its_own_output(): close(X.erfc(), OWN_OUTPUT.numpy())
+def test_on_an_input_that_it_made(): close(MADE_ON_IMPORT.sigmoid(), 1 / (1 + np.exp(-MADE_ON_IMPORT.numpy())))
 def test_first_element(): close(X.tan()[0], np.tan(N[0]))
 def test_not_empty(): assert X.sqrt().numpy().any()
 def test_one_output(): assert X.sort()[1].tolist() == [1, 0, 3, 2]
@@ -127,6 +131,7 @@ SURVIVES = {
     "cos/fp32": ["scaled"],
     "tan/fp32": ["one_element", "too_low", "nan"],
     "asinh/fp32": ["one_element", "too_high"],
+    "erfc/fp32": ["scaled"],
     "asin/fp32": ["too_low"],
     "log1p/fp32": ["nan"],
     "sqrt/fp32": EVERY_CORRUPTION[1:],
@@ -138,7 +143,7 @@ SURVIVES = {
 PROVEN = [
     *("topk/fp32", "native_layer_norm/fp32", "exp/bf16", "neg/int64", "unbind/fp32", "sinh/fp32"),
     *("cosh/fp32", "own::halve/fp32", "tanh_backward/fp32", "atan/fp32", "own::swiglu/fp32", "geglu/fp32"),
-    *("mm/fp32", "bmm/bf16", "signbit/fp32", "log2/fp32"),
+    *("mm/fp32", "bmm/bf16", "signbit/fp32", "sigmoid/fp32", "log2/fp32"),
 ]
 UNENTERED = {
     "expm1/fp32": ["expm1_.default"],

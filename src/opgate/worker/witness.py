@@ -87,7 +87,7 @@ def evidence_of(sightings: Collection[Sighting], backend: str) -> Evidence:
     on_cpu = cells_by(own, Route.FALLBACK, Route.UNREGISTERED)
     trials: set[Trial] = set()
     implementations = set()
-    siblings = set()
+    siblings: set[str] = set()
     for sighting in own:
         if sighting.route is Route.NATIVE:
             # A named kernel must be proven, also if it has given only empty outputs.
