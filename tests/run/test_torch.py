@@ -119,6 +119,11 @@ def test_a_form_that_an_overriding_library_leaves_to_the_stock_kernel_costs_no_p
     assert ran.json["cells"][0]["unregistered"] == ["in_place", "out"]
 
 
+def test_a_dtype_of_the_pipeline_that_a_kernel_refuses_is_in_the_verdict(overriding):
+    ran = overriding(dtypes=["fp32", "int32"], ops=["own::tw*"]).opgate("run", "own", "--json")
+    assert ran.json["backends"]["own"]["refused"] == {"own::twice": ["int32"]}
+
+
 WRONG_CASES = ["neg[fp32-matrix-in_place]", "neg[fp32-4d-in_place]", "cos[fp32-matrix-out]", "cos[fp32-4d-out]"]
 WRONG_FORMS = """
 import torch
