@@ -4,6 +4,7 @@
   op: [elu_backward, hardshrink_backward, hardswish_backward, hardtanh_backward, softshrink_backward]
   test: '*+nan*'
   fails: 'mismatch: gradient of input 0: wrong value'
+  error: 2
   reason: At NaN, these gradients give one answer in the vector loop and another in its tail.
   build: 2.13.0*
 
@@ -12,6 +13,7 @@
   dtype: bf16
   test: ['*+bottom*', '*+tiny*']
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: In bf16, erf gives 0 for a small input.
   build: 2.13.0*
 
@@ -19,6 +21,7 @@
   op: _scaled_dot_product_flash_attention_for_cpu
   test: '*+nan*'
   fails: 'mismatch: output 0: wrong value'
+  error: 1
   reason: CPU flash attention gives zeros for a query that holds NaN.
   build: 2.13.0*
 
@@ -26,6 +29,7 @@
   op: [fmod, remainder]
   test: '*+top*'
   fails: 'mismatch: output 0: wrong value'
+  error: any
   reason: Vectorised fmod and remainder give NaN where the quotient overflows, and their tails do not.
   build: 2.13.0*
 
@@ -33,6 +37,7 @@
   op: gelu
   test: '*+infinite*'
   fails: 'mismatch: output 0: wrong value'
+  error: any
   reason: Through oneDNN, gelu gives NaN for +inf.
   build: 2.13.0*
 
@@ -40,6 +45,7 @@
   op: gelu
   test: '*+infinite*'
   fails: 'mismatch: output 0: wrong value'
+  error: any
   reason: Through oneDNN, gelu gives NaN for +inf.
   build: 2.13.0*
 
@@ -47,6 +53,8 @@
   op: native_layer_norm_backward
   test: ['*+fuzz*', '*+large*', '*+long*', '*+tiny*', '*+zero*']
   fails: ['mismatch: gradient of input 1: wrong value', 'mismatch: gradient of input 2: wrong value']
+  error: 1
+  rate: 1
   reason: With a narrow input and an fp32 scale, the scale's fp32 gradient has only the input's precision.
   build: 2.13.0*
 
@@ -55,5 +63,6 @@
   dtype: fp16
   test: '*+longest*'
   fails: 'mismatch: output 0: wrong value'
+  error: any
   reason: In fp16, log_softmax rounds its sum to fp16, and gives -inf for a row of more than 65,504 equal logits.
   build: 2.13.0*

@@ -6,6 +6,7 @@
   dtype: [fp16, bf16]
   test: ["*-matrix-*", "*-3d-*", "*-vector-*", "*-off_width-*", "*-scale_only-*", "*-two_axes-*"]
   fails: ["mismatch: gradient of input 1: wrong value", "mismatch: gradient of input 2: wrong value"]
+  error: 0.004
   reason: With a narrow input and an fp32 scale, the scale's fp32 gradient has only the input's precision.
   build: 2.13.0*
 
@@ -15,5 +16,6 @@
   dtype: bf16
   test: "catalog::conv3d_grad*-volume-*"
   fails: "mismatch: gradient of input 0: wrong value"
+  error: 0.02
   reason: Without oneDNN, conv3d sums dx in bf16, and so rounds at each position of the filter.
   build: 2.13.0*
