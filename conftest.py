@@ -11,7 +11,7 @@ from harness import PADDLE, ROOT, Project, framework_with
 from local_dask import LocalDask
 from opgate.plan import pull_request
 from opgate.plugin import Install
-from opgate.run.environment import provision
+from opgate.run.builds.environment import provision
 
 settings.register_profile("opgate", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("opgate")

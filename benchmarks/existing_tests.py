@@ -16,7 +16,7 @@ from measure import ROOT, TOOLS, compare, cost
 from opgate.junit.read import Report
 from opgate.model.proof import CORRUPTIONS
 from opgate.pipeline.load import load_pipeline
-from opgate.run.backend import BackendRuntime
+from opgate.run.backend.runtime import BackendRuntime
 
 source = Path(sys.argv[1]).absolute()
 os.environ["OPGATE_SOURCE"] = str(source)

@@ -6,7 +6,7 @@ import subprocess
 from measure import ROOT, compare
 from opgate.pipeline.load import load_pipeline
 from opgate.results.files import home
-from opgate.run.backend import BackendRuntime
+from opgate.run.backend.runtime import BackendRuntime
 
 # A call is one that the dispatcher sees, so `linear` is several.
 TIMING = """

@@ -15,7 +15,7 @@ import yaml
 
 from opgate.junit.read import Report
 from opgate.plugin import Install
-from opgate.run.environment import provision
+from opgate.run.builds.environment import provision
 
 ROOT = Path(__file__).parents[1]
 PADDLE = "paddlepaddle==3.3.1"

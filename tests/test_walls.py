@@ -27,11 +27,11 @@ MAY_NAME = {
 }
 LENT = [
     CORE / "__init__.py",
-    *(path for part in ("model", "catalog", "worker") for path in (CORE / part).rglob("*.py")),
+    *(path for part in ("model", "engine", "catalog", "worker") for path in (CORE / part).rglob("*.py")),
     *(path for name in ("__init__", "runner*") for path in ROOT.glob(f"plugins/*/src/*/{name}.py")),
 ]
 MAY_IMPORT = {*sys.stdlib_module_names, "numpy", "paddle", "torch", "pytest", "_pytest"}
-LENT_MODULES = re.compile(r"opgate\.(model|catalog|worker)\b|opgate_\w+\.runner")
+LENT_MODULES = re.compile(r"opgate\.(model|engine|catalog|worker)\b|opgate_\w+\.runner")
 
 
 def vendor_words(path, text):
@@ -70,4 +70,4 @@ def test_the_controller_loads_no_worker_code_even_through_plugins(project, modul
     script = f"import sys, {module}; from opgate.plugin import loader; [*map(loader.load, loader.installed())]"
     ran = project.run(sys.executable, "-c", f"{script}; print(*sys.modules)")
     assert ran.code == 0, ran.err
-    assert {"numpy", "opgate.worker", "opgate.catalog"}.isdisjoint(ran.out.split())
+    assert {"numpy", "opgate.worker", "opgate.catalog", "opgate.engine"}.isdisjoint(ran.out.split())

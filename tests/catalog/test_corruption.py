@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opgate.catalog import DType, Tensor
-from opgate.catalog.corruption import corrupted, corrupted_list
+from opgate.engine.corruption import corrupted, corrupted_list
 from opgate.model.proof import CORRUPTIONS, Corruption
 from opgate.worker.native import SHARED_HEADERS
 

@@ -4,7 +4,7 @@ import pytest
 
 from opgate.catalog import Aten, Case
 from opgate.catalog.load import built_in
-from opgate.worker import script
+from opgate.engine import script
 from opgate.worker.runner import bind
 
 

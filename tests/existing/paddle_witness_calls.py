@@ -10,7 +10,7 @@ import paddle
 from paddle.nn import functional
 
 from opgate.catalog import Tensor
-from opgate.catalog.corruption import corrupted_list
+from opgate.engine.corruption import corrupted_list
 from opgate.model import Cell
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
 from opgate.worker.paddle import PaddleRunner, modes

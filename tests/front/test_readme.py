@@ -43,7 +43,7 @@ def test_polygamma():  # the catalog has no entry for it
 PROVISION = f"""
 from pathlib import Path
 from opgate.plugin import Install
-from opgate.run.environment import provision
+from opgate.run.builds.environment import provision
 print(provision(Install(({PADDLE!r},)), "paddle", Path()))
 """
 IMPORT_EVERYTHING = """

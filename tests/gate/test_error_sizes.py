@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from opgate.catalog import Tensor
 from opgate.catalog.compare import Check
+from opgate.engine.results import mismatched
 from opgate.model import DType, Failure, FailureKind
 from opgate.model.error_size import NOT_FINITE, has_grown, rounded_down, size_in
 from opgate.report.summary import summary
-from opgate.worker.case_results import mismatched
 from synthetic import Results, against_baseline, blocking, result
 
 WAIVER = {"op": "add", "fails": "mismatch", "reason": "Known fault.", "build": "3.3.1"}

@@ -8,8 +8,8 @@ from opgate.junit.read import Report
 from opgate.junit.write import write_session
 from opgate.model import Attempt, Cell, Evidence, Failure, FailureKind, Outcome, Result, protocol
 from opgate.results.journal import Journal, ResultRecorded
-from opgate.run.process import decode_event
-from opgate.worker.channel import Channel
+from opgate.run.workers.process import decode_event
+from opgate.worker.process.channel import Channel
 
 CELL = Cell.parse("cpu/add/fp32")
 FAILURE = Failure(FailureKind.MISMATCH, "output 0: wrong value")

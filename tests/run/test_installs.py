@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from opgate.model import UsageError
 from opgate.plugin import Install
-from opgate.run.environment import _cache_key, provision
-from opgate.run.requirements import Kind, read_entries
+from opgate.run.builds.environment import _cache_key, provision
+from opgate.run.builds.requirements import Kind, read_entries
 
 BACKEND = """
 import pathlib, zipfile

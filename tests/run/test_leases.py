@@ -2,7 +2,7 @@ import threading
 import time
 
 from opgate.model import Device
-from opgate.run.leases import Cards
+from opgate.run.cards.leases import Cards
 
 DEVICES = [Device(n, "Synthetic", "gen1", None, ()) for n in range(4)]
 

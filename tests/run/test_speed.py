@@ -10,9 +10,9 @@ from harness import ROOT, TORCH
 from opgate.model import Cell, Outcome, Result, protocol
 from opgate.model.speed import OtherBuild
 from opgate.plugin import Install
-from opgate.run.environment import provision
-from opgate.run.other_build import compares_settings
-from opgate.run.speed import compare_speed, median_interval
+from opgate.run.builds.environment import provision
+from opgate.run.builds.other_build import compares_settings
+from opgate.run.jobs.speed import compare_speed, median_interval
 from synthetic import Results, result
 
 SLEEPING = """

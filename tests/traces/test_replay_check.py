@@ -12,9 +12,9 @@ from opgate.worker.replay.case import Replay
 from opgate.worker.replay.check import CHUNK
 from opgate.worker.replay.expectations import check_of
 from opgate.worker.replay.reference import reference_of
-from opgate.worker.replay.replayer import tensor_places
 from opgate.worker.replay.size import fitted
 from opgate.worker.replay.structure import structured
+from opgate.worker.replayer import tensor_places
 
 
 def replayed(function, dtype, *numbers, tensors=1, size=20000, result=None):

@@ -1,7 +1,6 @@
 """All that an op module imports. A module lists its entries in `OPS`."""
 
 from opgate.catalog.case import Case
-from opgate.catalog.corruption import corrupted
 from opgate.catalog.domain import Domain
 from opgate.catalog.entry import (
     FLOATS,
@@ -17,7 +16,8 @@ from opgate.catalog.entry import (
     sample,
     tensor,
 )
-from opgate.catalog.tensors import Array, Tensor
+from opgate.engine.corruption import corrupted
+from opgate.engine.tensors import Array, Tensor
 from opgate.model import DType
 
 __all__ = [

@@ -14,7 +14,7 @@ from opgate.catalog.compare import RELATIVE, Allowance, finite_magnitude, with_m
 from opgate.catalog.entry import Generated, Input
 from opgate.catalog.generate.base import domain_of
 from opgate.catalog.gradient import Slope, Slopes, sum_to
-from opgate.catalog.tensors import Array, Tensor, seeded
+from opgate.engine.tensors import Array, Tensor, seeded
 from opgate.model import DType
 
 UNDERFLOW = {DType.FP64: 2.0**-1022, DType.FP32: 2.0**-126, DType.BF16: 2.0**-126, DType.FP16: 2.0**-23}

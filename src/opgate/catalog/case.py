@@ -13,7 +13,7 @@ import numpy as np
 
 from opgate.catalog.entry import Input, Op, Sample, tensor
 from opgate.catalog.gradient import gradient
-from opgate.catalog.tensors import Array, Tensor, seeded
+from opgate.engine.tensors import Array, Tensor, seeded
 from opgate.model import DType
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from opgate.catalog.allowance import forward_allowances, gradient_allowances
 from opgate.catalog.case import Case
 from opgate.catalog.compare import GRADIENT_FLOOR, Check
-from opgate.catalog.tensors import Array
+from opgate.engine.tensors import Array
 
 
 def check_of(case: Case, gradient: bool, floor: float = 0) -> Check:

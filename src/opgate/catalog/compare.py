@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opgate.catalog.tensors import Array, Tensor
+from opgate.engine.tensors import Array, Tensor
 from opgate.model import DType
 from opgate.model.error_size import ANY_FINITE
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from opgate.catalog.entry import Binding, Op
 from opgate.catalog.gradient import gradient
-from opgate.catalog.tensors import Array
+from opgate.engine.tensors import Array
 
 STEP = 2.0**-10
 """Large, so that the result is smooth enough to be differenced again. Two steps cancel most of the error."""

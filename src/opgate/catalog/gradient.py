@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opgate.catalog.tensors import Array
+from opgate.engine.tensors import Array
 
 STEP = 2.0**-20
 """Small enough to stay off the kinks of inputs rounded to fp16 or bf16. The error is then about 1e-9."""

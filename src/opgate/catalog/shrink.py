@@ -8,7 +8,7 @@ import numpy as np
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Generated
 from opgate.catalog.generate.base import bounds_of, holding, is_valid, within
-from opgate.catalog.tensors import Array
+from opgate.engine.tensors import Array
 
 
 def simpler(case: Case) -> Iterator[Case]:

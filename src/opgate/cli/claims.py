@@ -18,8 +18,8 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.plugin import loader
 from opgate.report.text import Printer, print_json, say
 from opgate.results.files import home
-from opgate.run.backend import BackendRuntime
-from opgate.run.process import UnfitError
+from opgate.run.backend.runtime import BackendRuntime
+from opgate.run.workers.process import UnfitError
 
 
 def main(arguments: Namespace) -> int:

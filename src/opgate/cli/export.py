@@ -9,7 +9,7 @@ from opgate.document.json_schema import json_schema
 from opgate.pipeline import workflows
 from opgate.pipeline.schema import Config
 from opgate.report.text import print_json, say
-from opgate.run.leases import DEFAULT_FOLDER
+from opgate.run.cards.leases import DEFAULT_FOLDER
 
 LEASE_MOUNT = f"-v {DEFAULT_FOLDER}:{DEFAULT_FOLDER}"
 

@@ -22,8 +22,8 @@ from opgate.plugin import loader
 from opgate.report.text import print_json, say
 from opgate.report.workload import show_needs
 from opgate.results.files import DEFAULT_OUT, GATE, read_json
-from opgate.run.backend import BackendRuntime
-from opgate.run.process import UnfitError
+from opgate.run.backend.runtime import BackendRuntime
+from opgate.run.workers.process import UnfitError
 from opgate.traces.file import Trace, read_trace
 from opgate.traces.needs import BLOCKING, Standing, blind_spots, demands_of, needs_of, replayed_calls, untested
 

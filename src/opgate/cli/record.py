@@ -21,11 +21,11 @@ from opgate.report.text import plural, say
 from opgate.report.workload import show_trace
 from opgate.results.files import home
 from opgate.results.manifest import Selection
-from opgate.run.backend import BackendRuntime
-from opgate.run.hardware import Hardware
+from opgate.run.backend.runtime import BackendRuntime
+from opgate.run.cards.hardware import Hardware
 from opgate.run.options import RunOptions
-from opgate.run.recording import run_recorded
-from opgate.run.unrecorded import watching_for_gaps
+from opgate.run.recording.unrecorded import watching_for_gaps
+from opgate.run.recording.workload import run_recorded
 from opgate.traces.file import set_aside, write_trace
 from opgate.traces.spool import trace_of
 

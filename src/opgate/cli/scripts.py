@@ -8,7 +8,7 @@ from opgate.gate.inputs import Inputs
 from opgate.model import Cell, Job, Result, UsageError, matches
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.manifest import Manifest
-from opgate.run.script import ScriptWriter
+from opgate.run.jobs.script import ScriptWriter
 
 SEPARATOR = f"\n# {'-' * 30} Another fault, in a script of its own {'-' * 30}\n"
 

@@ -10,7 +10,7 @@ from opgate.model.enums import StrEnum
 
 
 class Corruption(StrEnum):
-    """A way to make an output wrong. `opgate.catalog.corruption` says exactly what each does."""
+    """A way to make an output wrong. `opgate.engine.corruption` says exactly what each does."""
 
     ZEROS = "zeros"
     SCALED = "scaled"

@@ -22,11 +22,11 @@ from opgate.results import files
 from opgate.results.journal import Entry, Journal, ResultRecorded
 from opgate.results.manifest import Manifest, Selection, SessionSpec, SessionStatus, folder_name, replaced_folders
 from opgate.results.plan import Origin
-from opgate.run import resume
 from opgate.run.executors.base import Executor
-from opgate.run.failure_limit import FailureLimit
+from opgate.run.jobs.failure_limit import FailureLimit
 from opgate.run.options import RunOptions
 from opgate.run.planning import not_started
+from opgate.run.resuming import resume
 from opgate.run.session import keep_failures_not_rerun, run_jobs, write_results
 
 log = logging.getLogger(__name__)

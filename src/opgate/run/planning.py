@@ -11,11 +11,11 @@ from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.pipeline.schema import Variant
 from opgate.plan.selection import keep, narrow, with_claimed_cells
 from opgate.results.manifest import Manifest, Platform, Progress, Remark, SessionSpec, SessionStatus
-from opgate.run.backend import BackendRuntime
-from opgate.run.claims import declared_claims, require_claimed
-from opgate.run.context import SuiteInSession
-from opgate.run.fingerprint import fingerprint
-from opgate.run.process import UnfitError
+from opgate.run.backend.claims import declared_claims, require_claimed
+from opgate.run.backend.runtime import BackendRuntime
+from opgate.run.jobs.context import SuiteInSession
+from opgate.run.resuming.fingerprint import fingerprint
+from opgate.run.workers.process import UnfitError
 
 
 def not_started(spec: SessionSpec, status: SessionStatus, reason: str = "") -> Manifest:

@@ -15,9 +15,9 @@ from opgate.results import files
 from opgate.results.journal import Journal, ResultRecorded, TestsCollected
 from opgate.results.manifest import Manifest, SessionStatus
 from opgate.run import timings
-from opgate.run.accesses import observed_jobs, read_accesses
 from opgate.run.executors.base import Executor, Task, TaskReport
-from opgate.run.failure_limit import STOPPED
+from opgate.run.jobs.failure_limit import STOPPED
+from opgate.run.resuming.accesses import observed_jobs, read_accesses
 from opgate.run.retries import retry_failures
 
 SHOWN_REASONS = 3

@@ -8,7 +8,7 @@ import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
-LENT_PARTS = ("model", "catalog", "worker")
+LENT_PARTS = ("model", "engine", "catalog", "worker")
 
 
 class Lender:
@@ -45,7 +45,7 @@ def main() -> None:
         run(rest)
         return
     from opgate.model.protocol import WorkerSettings
-    from opgate.worker.server import serve
+    from opgate.worker.server.fork import serve
 
     serve(int(control), WorkerSettings(**json.loads(rest[0])))
 

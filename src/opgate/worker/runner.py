@@ -9,13 +9,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from opgate.engine.witness import Witness
 from opgate.model import Build, DType, UsageError
-from opgate.worker.witness import Witness
 
 if TYPE_CHECKING:
     from opgate.catalog import Case, Op, Tensor
     from opgate.catalog.entry import Binding
-    from opgate.worker.replay.replayer import Replayer
+    from opgate.worker.replayer import Replayer
 
 SEED = 2024
 """For the framework's generator, before a random op."""

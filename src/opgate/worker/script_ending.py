@@ -6,9 +6,9 @@ import numpy as np
 
 from opgate.catalog import Array
 from opgate.catalog.compare import Check
+from opgate.engine.script import array_literal
 from opgate.model import DType, Failure, FailureKind
 from opgate.model.comments import comment
-from opgate.worker.script import array_literal
 
 FROM_BF16 = "np.asarray(got[{}].astype('uint32') << np.uint32(16)).view('float32')  # bf16 comes as uint16 bits"
 

@@ -5,9 +5,9 @@ from itertools import islice
 
 from opgate.catalog.shrink import simpler
 from opgate.model import protocol
-from opgate.worker.cases import CatalogJob
-from opgate.worker.listing import CatalogTest
-from opgate.worker.reporter import Reporter
+from opgate.worker.cases.catalog import CatalogTest
+from opgate.worker.cases.job import CatalogJob
+from opgate.worker.process.reporter import Reporter
 
 
 def after(test: CatalogTest, steps: tuple[int, ...]) -> CatalogTest:

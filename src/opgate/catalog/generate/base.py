@@ -11,7 +11,7 @@ import numpy as np
 from opgate.catalog.case import Case
 from opgate.catalog.domain import Bounds, Domain, Shape
 from opgate.catalog.entry import Generated, Input, Sample
-from opgate.catalog.tensors import Array, seeded
+from opgate.engine.tensors import Array, seeded
 from opgate.model import DType
 
 MAX_ELEMENTS = 1 << 19

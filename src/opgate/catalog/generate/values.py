@@ -11,7 +11,7 @@ from opgate.catalog.entry import Generated, Sample
 from opgate.catalog.generate.base import bounds_of, derived, domain_of, holding, within
 from opgate.catalog.generate.shapes import resized
 from opgate.catalog.samples import OFF_WIDTH
-from opgate.catalog.tensors import Array
+from opgate.engine.tensors import Array
 from opgate.model import DType
 
 MAX_INPUTS = 3

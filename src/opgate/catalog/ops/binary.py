@@ -10,7 +10,7 @@ import numpy as np
 from opgate.catalog import FLOATS, NUMBERS, QUANTISED, REALS, Array, DType, Op, Sample, old_op, sample, tensor
 from opgate.catalog.ranges import ANY_SHAPE, RELATIVE
 from opgate.catalog.samples import OFF_WIDTH, Samples, binary
-from opgate.catalog.tensors import seeded
+from opgate.engine.tensors import seeded
 
 Pools = Callable[[DType], tuple[Sequence[float], Sequence[float]]]
 """The values that the left and the right operand may hold."""

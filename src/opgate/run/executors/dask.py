@@ -16,13 +16,13 @@ from opgate.model import UsageError
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest, SessionSpec, SessionStatus
-from opgate.run.accesses import append_accesses
 from opgate.run.executors import dask_worker
 from opgate.run.executors.base import Executor, Task, TaskReport
 from opgate.run.executors.cluster import Cluster, require_tls, resource
 from opgate.run.executors.same_files import Checkout
-from opgate.run.failure_limit import STOPPED
+from opgate.run.jobs.failure_limit import STOPPED
 from opgate.run.planning import not_started
+from opgate.run.resuming.accesses import append_accesses
 
 IN_FLIGHT = 128
 """Jobs of one session that the scheduler holds at a time."""

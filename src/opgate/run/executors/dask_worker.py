@@ -17,12 +17,12 @@ from opgate.plan.origin import origin
 from opgate.results.journal import Entry, Journal
 from opgate.results.manifest import Platform, SessionSpec
 from opgate.results.plan import Origin
-from opgate.run.accesses import read_accesses
-from opgate.run.backend import BackendRuntime
+from opgate.run.backend.runtime import BackendRuntime
 from opgate.run.executors.base import Task, TaskReport
 from opgate.run.executors.local import LocalExecutor
 from opgate.run.executors.same_files import Checkout
-from opgate.run.process import UnfitError
+from opgate.run.resuming.accesses import read_accesses
+from opgate.run.workers.process import UnfitError
 
 KEPT_RUNS = 8
 """A client that is killed never closes its run, so the oldest make way."""

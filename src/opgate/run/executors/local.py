@@ -10,10 +10,10 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.devices import looked_for
 from opgate.results.journal import JobEnded, Journal
 from opgate.results.manifest import Manifest, Remark, SessionSpec
-from opgate.run.backend import BackendRuntime
-from opgate.run.context import RunningJob
+from opgate.run.backend.runtime import BackendRuntime
+from opgate.run.cards.leases import NoCardError
 from opgate.run.executors.base import Executor, Task, TaskReport
-from opgate.run.leases import NoCardError
+from opgate.run.jobs.context import RunningJob
 from opgate.run.planning import plan_rehearsal, plan_session
 from opgate.suites.base import UnfinishedJobError
 

@@ -14,12 +14,12 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.origin import git, repository_root
 from opgate.results.files import home
 from opgate.results.manifest import SessionSpec
-from opgate.run.backend import BackendRuntime
-from opgate.run.context import SuiteInSession
-from opgate.run.environment import is_framework
-from opgate.run.file_stamps import content_digest, digest, is_code, walk
-from opgate.run.fingerprint import settings
-from opgate.run.requirements import read_entries, with_listed
+from opgate.run.backend.runtime import BackendRuntime
+from opgate.run.builds.environment import is_framework
+from opgate.run.builds.file_stamps import content_digest, digest, is_code, walk
+from opgate.run.builds.requirements import read_entries, with_listed
+from opgate.run.jobs.context import SuiteInSession
+from opgate.run.resuming.fingerprint import settings
 
 SOURCE = "{source}"
 PIPELINE = "{pipeline}"

@@ -11,6 +11,7 @@ from os import P_ALL, WEXITED, WNOHANG, WNOWAIT, waitid  # by name, since a fixt
 from resource import RUSAGE_CHILDREN, getrusage
 from typing import Any
 
+from opgate.engine.witness import Sighting, Witness, evidence_of
 from opgate.model import Cell, Evidence
 from opgate.model.protocol import Probe
 from opgate.model.tolerances import spell
@@ -18,7 +19,6 @@ from opgate.worker.existing.checks.helpers import watch_helpers, watch_white_lis
 from opgate.worker.existing.checks.imports import watch_imports
 from opgate.worker.existing.checks.recorder import Recorder
 from opgate.worker.existing.tolerances import Tolerances
-from opgate.worker.witness import Sighting, Witness, evidence_of
 
 HELPERS = {
     "numpy.testing": "assert_allclose assert_array_equal assert_equal assert_almost_equal assert_array_almost_equal",

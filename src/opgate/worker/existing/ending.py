@@ -9,7 +9,7 @@ import pytest
 
 from opgate.model import Failure, FailureKind, Outcome, Result
 from opgate.worker.existing.deselection import is_due_to_suite
-from opgate.worker.log import Log
+from opgate.worker.process.log import Log
 
 
 class _Untouched(int):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from opgate.model import Attempt, Evidence, Failure, Outcome, Result
 from opgate.model.secrets import redact
 from opgate.worker.existing.failures import causes_of, failure_of, is_assertion, message_of, stack_of, text_of
-from opgate.worker.log import Log
+from opgate.worker.process.log import Log
 
 MAX_LABEL = 200
 

@@ -24,7 +24,7 @@ from opgate.worker.existing.markers import aim_of
 from opgate.worker.existing.phases import Phases, skip_reason
 from opgate.worker.existing.proof import Prover
 from opgate.worker.existing.swallowed import SwallowedErrors
-from opgate.worker.reporter import Reporter
+from opgate.worker.process.reporter import Reporter
 
 
 class OpgatePlugin:

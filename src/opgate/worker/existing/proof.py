@@ -16,7 +16,7 @@ from opgate.model.proof import Corruption, Output, Proof, Trial
 from opgate.model.protocol import Probe, ProbeOutcome, ProbesFinished, ProbeStarted, ProofPlan
 from opgate.worker.existing.kernel_listing import cache_kernel_listing
 from opgate.worker.existing.phases import Phases
-from opgate.worker.reporter import Reporter
+from opgate.worker.process.reporter import Reporter
 
 
 class Prover:

@@ -14,10 +14,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
+from opgate.engine.witness import Witness
 from opgate.model import UsageError, protocol
 from opgate.worker.existing.comparisons import Watch
-from opgate.worker.reporter import Reporter
-from opgate.worker.witness import Witness
+from opgate.worker.process.reporter import Reporter
 
 ARGUMENTS = ["--tb=native", "-qq", "-p", "no:opgate"]
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from opgate.catalog import Case, Tensor
+from opgate.engine import script
 from opgate.model import DType
-from opgate.worker import script
 
 BF16 = "bf16 = lambda values: np.asarray(np.float32(values).view('uint32') >> 16, 'uint16')  # Paddle takes the bits"
 

@@ -14,7 +14,7 @@ from opgate.model import DType
 from opgate.model.trace import ITEM_BYTES, Call, marked
 from opgate.worker.paddle.runner import PaddleRunner
 from opgate.worker.paddle.scratch import checked_positions
-from opgate.worker.replay.replayer import NOT_UNIQUE, RANDOM, UNINITIALISED, Place, Replayer, tensor_places
+from opgate.worker.replayer import NOT_UNIQUE, RANDOM, UNINITIALISED, Place, Replayer, tensor_places
 
 FUNCTIONS = {
     "arange": "arange_v2",

@@ -14,13 +14,13 @@ from typing import Any
 import paddle
 
 from opgate.catalog import Case, Op, Tensor
+from opgate.engine import script
+from opgate.engine.witness import Witness
 from opgate.model import Build, Cell, DType, UsageError
-from opgate.worker import script
 from opgate.worker.paddle import modes, plain_script, timing
 from opgate.worker.paddle.witness import PaddleWitness, owner_of
-from opgate.worker.replay.replayer import Replayer
+from opgate.worker.replayer import Replayer
 from opgate.worker.runner import SEED, Fusion, NoSuchOpError, Runner, bind
-from opgate.worker.witness import Witness
 
 
 class PaddleRunner(Runner):

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opgate.engine.witness import Sighting, Witness
 from opgate.model import Cell
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
 from opgate.worker.native import compile_for_paddle
 from opgate.worker.paddle.scratch import checked_positions
 from opgate.worker.runner import NoWitnessError
-from opgate.worker.witness import Sighting, Witness
 
 SOURCE = Path(__file__).with_name("witness.cc")
 

@@ -16,8 +16,8 @@ from opgate.model import DType
 from opgate.model.trace import Argument, Call, Operand, Shape, Statistics
 from opgate.worker.replay.nudge import NO_NUDGE, Nudge
 from opgate.worker.replay.operands import Values, span_of, values_from, values_of, within_range
-from opgate.worker.replay.replayer import Place, Replayer
 from opgate.worker.replay.structure import structured
+from opgate.worker.replayer import Place, Replayer
 
 NARROW = (DType.FP16, DType.BF16)
 COTANGENT = Statistics(1, 0.5, 0.25, 2)

@@ -7,21 +7,21 @@ from dataclasses import replace
 from functools import partial
 
 from opgate.catalog import Tensor
+from opgate.engine.proof import CaseProver
+from opgate.engine.results import MAX_MESSAGE, explained, mismatched, raised, with_sightings
+from opgate.engine.witness import Route, Sighting, Witness
 from opgate.model import Evidence, Failure, FailureKind, Outcome, Result, UsageError, protocol
 from opgate.model.proof import Trial
 from opgate.model.secrets import redact
 from opgate.model.trace import kind_of
-from opgate.worker.case_proof import CaseProver
-from opgate.worker.case_results import MAX_MESSAGE, explained, mismatched, raised, with_sightings
+from opgate.worker.process.reporter import Reporter
 from opgate.worker.replay import script
 from opgate.worker.replay.check import ReplayCheck
 from opgate.worker.replay.expectations import check_of
 from opgate.worker.replay.listing import ReplayTest, list_tests
 from opgate.worker.replay.reference import NoReferenceError, Reference, reference_of
 from opgate.worker.replay.size import alone_if_huge
-from opgate.worker.reporter import Reporter
 from opgate.worker.runner import Runner
-from opgate.worker.witness import Route, Sighting, Witness
 
 
 class ReplayJob:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from opgate.catalog.load import NOTHING_TO_CHECK
 from opgate.model import Cell, DType, Job
 from opgate.model.protocol import Listed, RecordedCalls
-from opgate.worker.listing import without_skipped
-from opgate.worker.rehearsal import host_dtype
+from opgate.worker.cases.catalog import without_skipped
+from opgate.worker.cases.rehearsal import host_dtype
 from opgate.worker.replay.case import Replay
 from opgate.worker.replay.expectations import entry_for
 from opgate.worker.replay.reference import ON_BITS
-from opgate.worker.replay.replayer import Replayer
 from opgate.worker.replay.size import fitted
+from opgate.worker.replayer import Replayer
 
 
 @dataclass(frozen=True)

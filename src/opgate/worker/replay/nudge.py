@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opgate.catalog.tensors import seeded
+from opgate.engine.tensors import seeded
 from opgate.worker.replay.operands import Values
 
 

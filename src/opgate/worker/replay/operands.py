@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog.tensors import Array, Tensor, seeded
+from opgate.engine import script
+from opgate.engine.tensors import Array, Tensor, seeded
 from opgate.model import DType
 from opgate.model.trace import Operand, Shape, Statistics
-from opgate.worker import script
 
 BLOCK = 262147
 """A larger tensor repeats this many values. It is a prime, so no two rows are alike."""

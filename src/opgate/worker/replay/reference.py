@@ -12,15 +12,15 @@ import numpy as np
 
 from opgate.catalog import Array, Tensor
 from opgate.catalog.compare import RELATIVE
+from opgate.engine.witness import Sighting
 from opgate.model import Cell, DType
 from opgate.model.trace import leaves
 from opgate.worker.replay.case import NARROW, Replay
 from opgate.worker.replay.check import CHUNK, as_real, cut
 from opgate.worker.replay.nudge import NO_NUDGE, Nudge
 from opgate.worker.replay.operands import PARTS
-from opgate.worker.replay.replayer import RANDOM, Replayer
 from opgate.worker.replay.size import HUGE, weight_of
-from opgate.worker.witness import Sighting
+from opgate.worker.replayer import RANDOM, Replayer
 
 ON_BITS = re.compile(r"nextafter|view_dtype|view.dtype|.*quantize.*|bitwise_(left|right)_shift|__i?[lr]shift__|frexp")
 """These give another result in a wider type, by design."""

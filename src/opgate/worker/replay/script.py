@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from opgate.catalog import Tensor
+from opgate.engine import script
 from opgate.model import Failure
-from opgate.worker import script
 from opgate.worker.replay.check import Part, ReplayCheck, as_real
 from opgate.worker.replay.operands import DRAWN_SOURCE
 from opgate.worker.script_ending import ending

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from opgate.catalog.tensors import Array, seeded
+from opgate.engine.tensors import Array, seeded
 from opgate.model import DType
 from opgate.model.trace import Argument, Call, Operand, Shape, marked
 

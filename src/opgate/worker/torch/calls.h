@@ -14,7 +14,7 @@ struct {
   uint64_t (*work_counter)();            // if set, a kernel is the backend's only if this grew while it ran
 } backend;
 
-// The first four are in the order of opgate.worker.witness.Route.
+// The first four are in the order of opgate.engine.witness.Route.
 enum class Route {
   kNative,
   kComposite,

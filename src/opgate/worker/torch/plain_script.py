@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from opgate.catalog import Case, Tensor
+from opgate.engine import script
 from opgate.model import DType
-from opgate.worker import script
 
 PLAIN = "got = [output.detach().cpu().numpy() for output in outputs]"
 WITH_BF16 = [

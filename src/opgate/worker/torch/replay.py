@@ -12,7 +12,7 @@ import torch
 from opgate.catalog import Aten, Op
 from opgate.model import DType
 from opgate.model.trace import Call, marked
-from opgate.worker.replay.replayer import NOT_UNIQUE, RANDOM, UNINITIALISED, Place, Replayer, tensor_places
+from opgate.worker.replayer import NOT_UNIQUE, RANDOM, UNINITIALISED, Place, Replayer, tensor_places
 from opgate.worker.torch.names import find, op_of
 from opgate.worker.torch.registry import TORCH_NAMESPACES
 from opgate.worker.torch.runner import TorchRunner

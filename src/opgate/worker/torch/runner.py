@@ -16,9 +16,10 @@ import torch
 
 from opgate.catalog import Aten, Case, Op, Tensor
 from opgate.catalog.load import built_in
+from opgate.engine import script
+from opgate.engine.witness import Witness
 from opgate.model import Build, DType
-from opgate.worker import script
-from opgate.worker.replay.replayer import Replayer
+from opgate.worker.replayer import Replayer
 from opgate.worker.runner import SEED, NoSuchFormError, NoSuchOpError, Runner, UnfitBuildError, bind
 from opgate.worker.torch import modes, plain_script, probing, timing
 from opgate.worker.torch.forms import IN_PLACE, OUT, forms_of, has_own_kernel
@@ -26,7 +27,6 @@ from opgate.worker.torch.names import Spelling, label_of
 from opgate.worker.torch.registry import registered_overloads
 from opgate.worker.torch.scratch import SCRATCH
 from opgate.worker.torch.witness import TorchWitness
-from opgate.worker.witness import Witness
 
 
 def _aten(op: Op) -> Aten | None:

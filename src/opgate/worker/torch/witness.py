@@ -8,13 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from opgate.engine.witness import Route, Sighting, Witness, cells_by
 from opgate.model import Cell, DType, UsageError
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
 from opgate.worker.native import compile_for_torch
 from opgate.worker.runner import NoWitnessError
 from opgate.worker.torch.kernels import kernels_of
 from opgate.worker.torch.names import Spelling, label_of, op_of, qualified
-from opgate.worker.witness import Route, Sighting, Witness, cells_by
 
 SOURCE = Path(__file__).with_name("witness.cc")
 ROUTES = list(Route)

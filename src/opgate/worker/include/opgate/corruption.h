@@ -1,4 +1,4 @@
-// The ways to make an output wrong, on plain memory. opgate/catalog/corruption.py does the same in NumPy,
+// The ways to make an output wrong, on plain memory. opgate/engine/corruption.py does the same in NumPy,
 // and a test holds the two together.
 #pragma once
 #include <algorithm>

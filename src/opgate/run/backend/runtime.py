@@ -1,0 +1,244 @@
+"""One backend made ready on this host."""
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from opgate.document.types import Name
+from opgate.model import Build, Cell, Device, matches
+from opgate.model.protocol import Assignment, Describe, Described, Done, Request, TryBuild, WorkerSettings
+from opgate.model.secrets import redact
+from opgate.model.speed import OtherBuild
+from opgate.pipeline.pipeline import Pipeline
+from opgate.pipeline.schema import BackendConfig, EvidenceLevel
+from opgate.plugin import RunnerRef, loader
+from opgate.results.files import home
+from opgate.run.backend.claims import Claims, build_claims, declared_claims, require_claimed
+from opgate.run.backend.probing import probe_dtypes, remembered
+from opgate.run.backend.witness_check import witness_fault
+from opgate.run.builds.file_stamps import Stamps, stamps_of
+from opgate.run.builds.interpreter import import_paths, installed_interpreter, named_interpreter
+from opgate.run.builds.other_build import withheld_variables
+from opgate.run.builds.variables import steering_variables
+from opgate.run.cards.hardware import Hardware
+from opgate.run.workers.worker import Launch, Worker, WorkerPool, lent_packages
+from opgate.suites.base import Suite, WorkerSetup
+
+E = TypeVar("E")
+
+MAX_REASON = 300
+
+
+class BackendRuntime:
+    """Joins a backend's hardware, interpreter, workers and claims. Each is made when it is first needed."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        name: str,
+        python: str | None = None,
+        wheels: Sequence[str] = (),
+        witness: bool = True,
+        withheld: Sequence[str] = (),
+    ) -> None:
+        """The workers do not get the variables that `withheld` names."""
+        self.pipeline = pipeline
+        self.name = name
+        # A rehearsal uses the cpu backend, also where the pipeline does not.
+        self.config = pipeline.backend(name) if name in pipeline.config.backends else BackendConfig(dtypes=())
+        self.hardware = Hardware(name, self.config)
+        self._witness = witness and pipeline.config.gate.evidence is not EvidenceLevel.NONE
+        self._python_flag = python
+        self._wheels = wheels
+        self._withheld = withheld
+        self._workers = WorkerPool()
+        self._other_builds: dict[str, BackendRuntime] = {}
+        self._import_paths: dict[str, list[Path]] = {}
+        self._stamps: dict[Path, Stamps] = {}
+        self._stamps_lock = threading.Lock()
+        self._suites: dict[str, Suite] = {}
+        for session in pipeline.sessions.values():
+            if session.backend == name:
+                self._suites |= {suite: pipeline.suite(suite) for suite in session.suites}
+
+    @cached_property
+    def python(self) -> Path:
+        """Return the interpreter that holds the framework."""
+        named = named_interpreter(self.pipeline, self.config, self._python_flag)
+        if named and not self._wheels:
+            return named
+        extras: set[str] = set()
+        for suite in self._suites.values():
+            extras.update(suite.packages)
+        device = self.hardware.devices[0]
+        return installed_interpreter(
+            self.pipeline, self.name, self.config, device, wheels=self._wheels, extras=sorted(extras), base=named
+        )
+
+    @cached_property
+    def runner(self) -> RunnerRef:
+        """Return the runner that the plugin names for the pipeline's framework."""
+        return loader.load(self.name).runner(self.pipeline.config.framework, self.hardware.devices[0])
+
+    @property
+    def needs_framework(self) -> bool:
+        """Return whether the framework must be loaded: for the witness and the claims, or for a suite."""
+        return self._witness or not self._suites or any(suite.needs_framework for suite in self._suites.values())
+
+    @cached_property
+    def described(self) -> Described:
+        """Return what the build says of itself, once it has shown that it runs on the card."""
+        if not self.needs_framework:
+            return Described(Build(self.pipeline.config.framework, "not loaded", ""), None, "it is not needed")
+        described = self.ask(Describe(self._op_modules), Described)
+        if described.wants_trial:
+            with self.hardware.lease(1) as lease:
+                self.worker(None, lease.devices).ask(Assignment(TryBuild(), len(lease.devices)), Done)
+        return described
+
+    @cached_property
+    def claims(self) -> Claims:
+        """Return all the dtypes that the backend claims for each op."""
+        if self._declared_claims:
+            return self._declared_claims
+        if self.described.registered:
+            return remembered(self._all_that_decides_dtypes(), self._probe_dtypes)
+        return build_claims(self.pipeline, self.name, self.described, required=self._witness)
+
+    def _probe_dtypes(self) -> Claims:
+        with self.hardware.lease(1) as lease:
+            return probe_dtypes(self.worker(None, lease.devices), lease, self.described.registered, self._op_modules)
+
+    def _all_that_decides_dtypes(self) -> object:
+        """Return the build, the kind of device, the variables and the stamps of all code that a worker may load."""
+        paths = [Path(module).parent for module in self._op_modules]
+        for suite in self._suites.values():
+            paths += [*self.installed(suite), *suite.import_folders(self.pipeline.folders)]
+        code = [self.stamps(path).code for path in sorted(set(paths))]
+        device = self.hardware.devices[0]
+        variables = (self.config.env, steering_variables(self.name))
+        return self.described, self.runner, device.model, device.arch, variables, code
+
+    @cached_property
+    def _op_modules(self) -> tuple[str, ...]:
+        modules: list[str] = []
+        for suite in self._suites.values():
+            modules += suite.op_modules(self.pipeline.folders)
+        return tuple(modules)
+
+    @cached_property
+    def _declared_claims(self) -> Claims | None:
+        return declared_claims(self.pipeline, self.name) if self.config.claims else None
+
+    @cached_property
+    def claimed_cells(self) -> frozenset[Cell]:
+        """Return the claims that the pipeline's `ops` leave."""
+        require_claimed(self.pipeline, self.name, self.config.ops, self.claims)
+        cells = []
+        for op, dtypes in self.claims.items():
+            if matches(op, self.config.ops):
+                cells += [Cell(self.name, op, dtype) for dtype in dtypes]
+        return frozenset(cells)
+
+    @cached_property
+    def no_witness(self) -> str:
+        """Return why the backend has no witness, or nothing once the witness has been tried on the device."""
+        if self.described.no_witness:
+            return self.described.no_witness
+        dtypes = tuple(dtype for dtype in self.config.dtypes if dtype in self.hardware.devices[0].dtypes)
+        claimed = frozenset(Cell(self.name, op, dtype) for op in self.claims for dtype in self.claims[op])
+        with self.hardware.lease(1) as lease:
+            fault = witness_fault(self.worker(None, lease.devices), lease, claimed, dtypes)
+        return " ".join(redact(fault).split())[:MAX_REASON]
+
+    def worker(
+        self,
+        suite: Suite | None = None,
+        devices: Sequence[Device] = (),
+        variant: str = "",
+        witness: bool = True,
+        copy: int = 0,
+    ) -> Worker:
+        """Return the worker for a suite on these cards. By default, any that holds the framework, on all cards."""
+        if suite is None:
+            with_framework = [each for each in self._suites.values() if each.needs_framework]
+            suite = with_framework[0] if with_framework else None
+        return self._workers.get(self._launch(suite, devices or self.hardware.devices, variant, witness), copy)
+
+    def with_build(self, build: OtherBuild) -> "BackendRuntime":
+        """Return the same backend with another build of the framework. It is closed with this one."""
+        if repr(build) not in self._other_builds:
+            config = replace(self.config, install=build.install, python=build.python, env=self.config.env | build.env)
+            backends = {**self.pipeline.config.backends, Name(self.name): config}
+            pipeline = replace(self.pipeline, config=replace(self.pipeline.config, backends=backends))
+            self._other_builds[repr(build)] = BackendRuntime(pipeline, self.name, withheld=withheld_variables(build))
+        return self._other_builds[repr(build)]
+
+    def ask(self, request: Request, answer: type[E], suite: Suite | None = None) -> E:
+        """Put a question to the build. A question runs no kernel, so it needs no lease."""
+        return self.worker(suite).ask(Assignment(request, len(self.hardware.devices)), answer)
+
+    def installed(self, suite: Suite, python: Path | None = None) -> list[Path]:
+        """Return the folders of an interpreter's packages. By default it is the backend's, with what it is lent."""
+        launch = self._launch(suite, self.hardware.devices, "")
+        folders = []
+        if python is None:
+            python = self.python
+            for package, folder in lent_packages(launch.settings).items():
+                folders += [Path(folder, package), Path(folder, f"{package}.py")]
+        key = repr((python, launch.env))
+        if key not in self._import_paths:
+            self._import_paths[key] = import_paths(python, self.pipeline.config.framework, launch.env)
+        return folders + self._import_paths[key]
+
+    def stamps(self, path: Path) -> Stamps:
+        """Return the stamps of the files under a path, as they were when this run first looked."""
+        with self._stamps_lock:
+            if path not in self._stamps:
+                # The pipeline has a digest of its own, and waivers may change.
+                ignored = [self.pipeline.path, home(), *self.pipeline.waiver_files, *self.pipeline.written_by_gate]
+                self._stamps[path] = stamps_of(path, frozenset(map(os.path.realpath, ignored)))
+            return self._stamps[path]
+
+    def close(self) -> None:
+        """End the workers, and with them every running job."""
+        self.hardware.close()
+        self._workers.close()
+        for other in list(self._other_builds.values()):
+            other.close()
+
+    def _launch(self, suite: Suite | None, devices: Sequence[Device], variant: str, witness: bool = True) -> Launch:
+        env: dict[str, str | None] = dict(self.config.env)
+        if suite:
+            env |= suite.variables()
+        env |= self.hardware.variant_env(variant)
+        env |= dict.fromkeys(self._withheld)
+        env |= loader.load(self.name).pin(devices)
+        setup = suite.worker_setup(self.pipeline.folders, env) if suite else WorkerSetup(env)
+
+        framework = self.pipeline.config.framework
+        if suite and not suite.needs_framework:
+            settings = WorkerSettings(framework=framework, backend=self.name, runner="")
+            return Launch(Path(sys.executable), settings, setup.env, setup.cwd)
+        python = self.python
+        settings = WorkerSettings(
+            framework=framework,
+            backend=self.name,
+            runner=self.runner.path,
+            options=self.runner.options,
+            prepare=self.runner.prepare,
+            fork=self.runner.fork,
+            witness=self._witness and witness,
+            cache=str(home() / "witness"),
+            pytest=setup.pytest,
+            preload=setup.preload,
+            setup=setup.setup,
+            device_errors=tuple(self.runner.device_errors),
+            declared=tuple(self._declared_claims or ()),
+        )
+        return Launch(python, settings, setup.env, setup.cwd)

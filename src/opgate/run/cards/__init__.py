@@ -1,0 +1,1 @@
+"""A host's devices, and the leases that jobs take on them."""

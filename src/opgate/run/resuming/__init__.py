@@ -1,0 +1,1 @@
+"""`--resume` and `--last-failed`: what the last run left, and whether it still holds."""

@@ -1,0 +1,82 @@
+"""Loads the framework, the backend's runner and its witness."""
+
+import importlib
+import importlib.util
+import pkgutil
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from opgate.engine.witness import Witness
+from opgate.model import UsageError
+from opgate.model.protocol import WorkerSettings
+from opgate.worker.existing.suite import PytestFiles
+from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError
+
+
+class Watching(NamedTuple):
+    """A witness, or the reason why there is none."""
+
+    witness: Witness | None
+    no_witness: str = ""
+
+
+class Framework:
+    """Each part is loaded on first use: in the server if the framework may be forked, or else in each job."""
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        self.wants_witness = settings.witness
+        self._settings = settings
+
+    @cached_property
+    def runner(self) -> Runner:
+        """Return the backend's runner, once the framework is imported."""
+        settings = self._settings
+        try:
+            if settings.prepare and importlib.util.find_spec(settings.framework):
+                pkgutil.resolve_name(settings.prepare)(Path(settings.cache))
+            importlib.import_module(settings.framework)
+        except NoWitnessError as error:
+            raise UnfitBuildError(str(error)) from None
+        except ImportError as error:
+            fix = "install it there, or name another interpreter with --python or the backend's `python` key"
+            raise UsageError(f"{sys.executable} cannot import {settings.framework} ({error}); {fix}") from None
+        runner: Runner = pkgutil.resolve_name(settings.runner)(settings.backend, settings.options)
+        runner.declared = settings.declared
+        return runner
+
+    @cached_property
+    def watching(self) -> Watching:
+        """Return the runner's witness, or the reason why there is none."""
+        if not self._settings.witness:
+            return Watching(None, "the pipeline says `evidence: none`")
+        try:
+            return Watching(self.runner.witness(Path(self._settings.cache)))
+        except NoWitnessError as error:
+            return Watching(None, str(error))
+
+    @cached_property
+    def pytest_files(self) -> PytestFiles:
+        """Return what runs the files of a pytest suite."""
+        return PytestFiles(self._settings, self.watching.witness, self.runner.options.get("device", "cpu"))
+
+    def define_ops(self, op_modules: Sequence[str]) -> None:
+        """Import the suite's `preload` modules and some op modules. Any of them may define custom ops."""
+        if self._settings.preload:
+            _ = self.pytest_files
+        if op_modules:
+            importlib.import_module("opgate.catalog.load").own_entries(op_modules)
+
+    def preload(self) -> None:
+        """Load all that jobs will need, so that no forked process has to."""
+        _ = self.runner
+        _ = self.watching
+        if self._settings.pytest:
+            _ = self.pytest_files
+        else:
+            importlib.import_module("opgate.catalog.load").built_in()
+            importlib.import_module("opgate.worker.cases.job")
+            importlib.import_module("opgate.worker.replay.job")
+            importlib.import_module("opgate.worker.cases.timing")

@@ -1,0 +1,156 @@
+"""Carries out a request in a forked process."""
+
+import faulthandler
+import hashlib
+import os
+import re
+import signal
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from opgate.engine.witness import Witness, can_corrupt
+from opgate.model import UsageError, protocol
+from opgate.model.proof import CORRUPTIONS
+from opgate.worker.process.channel import Channel
+from opgate.worker.process.reporter import Reporter
+from opgate.worker.runner import UnfitBuildError
+from opgate.worker.server.framework import Framework
+
+
+def perform(framework: Framework, assignment: protocol.Assignment, reporter: Reporter) -> None:
+    """Carry out an assignment, and tell the controller how that went."""
+    channel = reporter.channel
+    request = assignment.request
+    if isinstance(request, protocol.RunCommand):
+        _exec(request, channel)
+    try:
+        runner = framework.runner
+        runs_tests = isinstance(request, protocol.RunCases | protocol.RunReplays | protocol.RunPytest)
+        _restore_crash_signals(framework.watching.witness if runs_tests else None)
+        runner.attach(assignment.cards)
+        _dispatch(framework, request, reporter)
+        channel.send(protocol.Done())
+    except UnfitBuildError as error:
+        channel.send(protocol.Unfit(str(error), error.may_lack))
+    except UsageError as error:
+        channel.send(protocol.Refused(str(error)))
+
+
+def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporter) -> None:
+    # The catalog is imported late, so that a missing framework is reported before a missing NumPy.
+    runner = framework.runner
+    channel = reporter.channel
+    match request:
+        case protocol.Describe():
+            channel.send(_describe(framework, request))
+        case protocol.TryBuild():
+            from opgate.worker.cases.self_check import try_build
+
+            try_build(runner)
+        case protocol.ProbeDtypes():
+            framework.define_ops(request.modules)
+            for op in request.ops:
+                reporter.start(op)
+                channel.send(protocol.ProbedDtypes(tuple(runner.probe(op))))
+        case protocol.CheckWitness():
+            from opgate.worker.cases.self_check import check_witness
+
+            assert framework.watching.witness
+            check_witness(runner, framework.watching.witness, request, reporter)
+        case protocol.FindFileNames():
+            channel.send(protocol.FileNames(framework.pytest_files.file_names(request)))
+        case protocol.RunPytest():
+            framework.pytest_files.run(request, reporter)
+        case protocol.ListCases():
+            from opgate.worker.cases.catalog import list_jobs
+
+            channel.send(list_jobs(runner, request.cases))
+        case protocol.RunCases():
+            from opgate.worker.cases.job import CatalogJob
+
+            CatalogJob(runner, framework.watching.witness, request).run(reporter)
+        case protocol.WriteScript():
+            from opgate.worker.cases.job import CatalogJob
+            from opgate.worker.shrinking import after
+
+            job = CatalogJob(runner, None, request.run)
+            channel.send(protocol.Script(job.script(after(job.only_test(), request.steps), request.failure)))
+        case protocol.ShrinkCase():
+            from opgate.worker.cases.job import CatalogJob
+            from opgate.worker.shrinking import shrink
+
+            shrink(CatalogJob(runner, None, request.run), request, reporter)
+        case protocol.ListReplays():
+            from opgate.worker.replay import listing
+
+            channel.send(listing.list_jobs(runner.replayer(), request.calls))
+        case protocol.RunReplays():
+            from opgate.worker.replay.job import ReplayJob
+
+            ReplayJob(runner, framework.watching.witness, request).run(reporter)
+        case protocol.WriteReplayScript():
+            from opgate.worker.replay.job import ReplayJob
+
+            channel.send(protocol.Script(ReplayJob(runner, None, request.run).script(request.failure)))
+        case protocol.ListTimings():
+            from opgate.worker.cases.timing import list_timings
+
+            channel.send(list_timings(runner, request.kernels))
+        case protocol.TimeKernels():
+            from opgate.worker.cases.timing import take_turns
+
+            take_turns(runner, framework.watching.witness, request, reporter)
+        case _:
+            raise UsageError(f"workers do not know the request {type(request).__name__}")
+
+
+def _describe(framework: Framework, request: protocol.Describe) -> protocol.Described:
+    runner = framework.runner
+    witness, no_witness = framework.watching
+    claims = runner.claims()
+    claimed = None if claims is None else sorted(set(claims))
+    described = protocol.Described(runner.build(), claimed, no_witness, wants_trial=bool(runner.unfit_advice))
+    if not framework.wants_witness:
+        return described
+    framework.define_ops(request.modules)
+    return replace(
+        described,
+        corruptions=CORRUPTIONS if can_corrupt(witness) else (),
+        implementations={key: tuple(names) for key, names in runner.implementations().items()},
+        lacking=tuple(runner.lacking()) if runner.declared else (),
+        registered=tuple(runner.registered()) if claims is None else (),
+        libraries=_loaded_libraries() if claims is None else "",
+    )
+
+
+def _loaded_libraries() -> str:
+    """Return a digest of the paths, sizes and times of the shared libraries in this process."""
+    stamps = []
+    for path in sorted(set(re.findall(r"/.*\.so[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE))):
+        stat = Path(path).stat()
+        stamps.append((path, stat.st_size, stat.st_mtime_ns))
+    return hashlib.sha256(ascii(stamps).encode()).hexdigest()
+
+
+def _restore_crash_signals(witness: Witness | None) -> None:
+    """Make a crash print Python's stack and end. A framework's own handler allocates, so it hangs on a broken heap."""
+    faulthandler.disable()
+    for number in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL):
+        signal.signal(number, signal.SIG_DFL)
+    log = os.dup(2)
+    if witness:
+        witness.name_crashes(log)
+    faulthandler.enable(log)
+
+
+def _exec(command: protocol.RunCommand, channel: Channel) -> NoReturn:
+    channel.send(protocol.TestStarted(""))
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.chdir(command.cwd)
+        os.execvp(command.words[0], list(command.words))
+    except OSError as error:
+        print(f"cannot start {command.words[0]} in {command.cwd}: {error.strerror}", flush=True)
+        os._exit(127)
