@@ -2,8 +2,8 @@
 
 import bisect
 import copy
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from opgate.gate.verdict import Cases, Severity, State
@@ -52,9 +52,9 @@ class CellTally:
     _flaky: list[tuple[SessionTest, Trial]] = field(default_factory=list)
     _misses: dict[tuple[Output, Corruption], Miss] = field(default_factory=dict)
 
-    def add(self, state: State, tests: Sequence[str], manifest: Manifest) -> None:
-        """Note that some tests, which are in order, give the cell a state."""
-        _keep_first(self.tests.setdefault(state, []), tests, manifest)
+    def add(self, state: State, test: str, manifest: Manifest) -> None:
+        """Note that a test gives the cell a state."""
+        _keep_first(self.tests.setdefault(state, []), test, manifest)
 
     def count(self, result: Result) -> None:
         """Count a test that aims at the cell, and was not skipped."""
@@ -65,13 +65,13 @@ class CellTally:
         else:
             self.cases.passed += 1
 
-    def add_trial(self, trial: Trial, aim: Cell | None, tests: Sequence[str], manifest: Manifest) -> None:
-        """Note what some passing tests with one aim showed of one output."""
+    def add_trial(self, trial: Trial, aim: Cell | None, test: str, manifest: Manifest) -> None:
+        """Note what a passing test showed of one output."""
         self.proof.add(trial, required_of(trial, manifest.platform.corruptions))
         if trial.noticed:
-            _keep_first(self._noticing, tests, manifest)
+            _keep_first(self._noticing, test, manifest)
         for corruption in trial.missed:
-            miss = Miss(aim != trial.cell, not trial.noticed, tests[0])
+            miss = Miss(aim != trial.cell, not trial.noticed, test)
             key = (trial.output, corruption)
             self._misses[key] = min(miss, self._misses.get(key, miss))
 
@@ -79,9 +79,9 @@ class CellTally:
         """Note what a flaky test showed of one output. That proves nothing."""
         self._flaky.append((SessionTest(test, manifest), trial))
 
-    def add_on_cpu(self, tests: Sequence[str], manifest: Manifest) -> None:
-        """Note that the CPU did the cell's work for tests that were not aimed at it."""
-        _keep_first(self._on_cpu, tests, manifest)
+    def add_on_cpu(self, test: str, manifest: Manifest) -> None:
+        """Note that the CPU did the cell's work for a test that was not aimed at it."""
+        _keep_first(self._on_cpu, test, manifest)
 
     def mark(self, state: State) -> None:
         """Note a state that no single test gives the cell."""
@@ -91,7 +91,7 @@ class CellTally:
         """Note the states that only all results together can give."""
         if State.REACHED in self.tests and self._has_proof:
             for test, manifest in self._noticing:
-                self.add(State.PROVEN, [test], manifest)
+                self.add(State.PROVEN, test, manifest)
         if self._on_cpu and self.state is State.UNTESTED:
             self.tests[State.FALLBACK] = self._on_cpu
             self.has_unwaived_fault = True
@@ -133,7 +133,7 @@ class CellTally:
             return []
         hoped = CellTally(kernels=self.kernels, entered=self.entered, proof=copy.deepcopy(self.proof))
         for entry, trial in self._flaky:
-            hoped.add_trial(trial, None, [entry.test], entry.manifest)
+            hoped.add_trial(trial, None, entry.test, entry.manifest)
         return [entry.test for entry in hoped._noticing] if hoped._has_proof else []
 
     @property
@@ -151,15 +151,11 @@ class CellTally:
         return min(misses).test if misses else ""
 
 
-def _keep_first(kept: list[SessionTest], tests: Sequence[str], manifest: Manifest) -> None:
-    """Add sorted tests to a short sorted list. The tests that are kept do not depend on how the run was split."""
-    if not kept:
-        kept += [SessionTest(test, manifest) for test in dict.fromkeys(tests)]
+def _keep_first(kept: list[SessionTest], test: str, manifest: Manifest) -> None:
+    """Add a test to a short sorted list. The tests that are kept do not depend on how the run was split."""
+    if len(kept) >= MAX_TESTS and test >= kept[-1].test:
         return
-    for test in tests:
-        if len(kept) >= MAX_TESTS and test >= kept[-1].test:
-            return
-        position = bisect.bisect_left(kept, test, key=lambda entry: entry.test)
-        if position == len(kept) or kept[position].test != test:
-            kept.insert(position, SessionTest(test, manifest))
-            del kept[MAX_TESTS:]
+    position = bisect.bisect_left(kept, test, key=attrgetter("test"))
+    if position == len(kept) or kept[position].test != test:
+        kept.insert(position, SessionTest(test, manifest))
+        del kept[MAX_TESTS:]

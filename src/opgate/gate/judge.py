@@ -125,16 +125,15 @@ def _read_session(folder: SessionFolder, tally: Tally, merger: Merger | None) ->
         tally.random_samples.plan(missing)
     totals = Totals()
     executed_suites = set()
-    for result, tests in folder.batches(merger):
-        if tally.add_alike(result, tests, manifest):
-            totals.add(result.outcome, len(tests))
-            for test in tests:
-                missing.pop(test, None)
+    for result in folder.results(merger):
+        if tally.add(result, manifest):
+            totals.add(result.outcome)
+            missing.pop(result.test, None)
             if result.outcome is not Outcome.SKIPPED:
-                executed_suites.update({test.partition("::")[0] for test in tests})
+                executed_suites.add(result.test.partition("::")[0])
     for test, aim in missing.items():
         if aim:
-            tally.cells[aim].add(State.NOT_RUN, [test], manifest)
+            tally.cells[aim].add(State.NOT_RUN, test, manifest)
     return SessionFacts(folder, totals, list(missing), executed_suites)
 
 

@@ -68,7 +68,6 @@ class Outcomes:
     def __init__(self) -> None:
         self.passed: dict[str, PackedIds] = defaultdict(PackedIds)
         self.skipped: dict[str, PackedIds] = defaultdict(PackedIds)
-        self.flaky: dict[str, set[str]] = defaultdict(set)
         self.signatures: dict[str, dict[str, list[str]]] = defaultdict(dict)
         """The failures of each test. Of a result of format 1, only the kind is known."""
         self.errors: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
@@ -87,8 +86,6 @@ class Outcomes:
             self.skipped[session].add(key)
         else:
             self.passed[session].add(key)
-            if result.evidence.flaky:
-                self.flaky[session].add(key)
 
     def _add_failure(self, result: Result, failure: Failure, session: str, key: str) -> None:
         is_guess = session != FOREIGN and result.lacks_signature

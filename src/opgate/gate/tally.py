@@ -2,11 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import msgspec
 
-from opgate.gate.cell_tally import MAX_TESTS
 from opgate.gate.credits import KernelCredits
 from opgate.gate.old_failures import OldFailures, failure_key
 from opgate.gate.outcomes import FOREIGN, Outcomes
@@ -84,39 +82,16 @@ class Tally:
         elif result.evidence.method == "speed":
             self._add_unchecked(FindingKind.NOT_TIMED, result.message, result, manifest)
         if manifest:
-            self.entered[manifest.spec.session].add(result, [result.test])
+            self.entered[manifest.spec.session].add(result)
             self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)
             if result.aim and (failure or result.outcome is Outcome.PASSED):
                 self.cells[result.aim].count(result)
             if failure or result.evidence.flaky:
                 self.credits.add_failure(result, manifest)
             if result.outcome is Outcome.PASSED:
-                self.credits.add(result, [result.test], manifest)
+                self.credits.add(result, manifest)
             elif result.evidence.unregistered and result.aim:
                 self.cells[result.aim].unregistered.add(result.evidence.unregistered)
-        return True
-
-    def add_alike(self, result: Result, tests: list[str], manifest: Manifest) -> bool:
-        """Take the results of tests that differ only in their ids, as `add` would take each."""
-        evidence = result.evidence
-        needs_each = len(tests) == 1 or result.fault or evidence.speed or evidence.checks or evidence.atol
-        if (
-            needs_each
-            or manifest.spec.repeat > 1
-            or result.round > 1
-            or any(rule(result, manifest.spec.backend) for _, rule in PASSING_RULES)
-        ):
-            for test in tests[1:]:
-                self.add(replace(result, test=test), manifest)
-            return self.add(result, manifest)
-        session = manifest.spec.session
-        self.totals.add(Outcome.PASSED, len(tests))
-        self.outcomes.passed[session].add(*tests)
-        self.entered[session].add(result, tests)
-        self.tolerances.add(result, manifest.spec.backend, session, len(tests))
-        if result.aim:
-            self.cells[result.aim].cases.passed += len(tests)
-        self.credits.add(result, sorted(tests)[:MAX_TESTS], manifest)
         return True
 
     def findings(self) -> Iterator[Finding]:
@@ -202,7 +177,7 @@ class Tally:
         if waiver and result.aim:
             self.random_samples.accept(result.test, KnownRate(result.aim, waived_rate(waiver, result), waiver))
         if manifest and result.aim:
-            self.cells[result.aim].add(State.FAILED if result.failed else State.FALLBACK, [result.test], manifest)
+            self.cells[result.aim].add(State.FAILED if result.failed else State.FALLBACK, result.test, manifest)
             self.cells[result.aim].has_unwaived_fault |= waiver is None
         error = max((result.error_size(part) or 0 for part in failure.parts()), default=0) or None
         if blocking and expected:

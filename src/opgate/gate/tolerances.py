@@ -43,15 +43,12 @@ class UsedTolerances:
         self._relative: dict[Cell, Counter[float]] = defaultdict(Counter)
         self._steps: dict[Cell, Counter[float]] = defaultdict(Counter)
 
-    def add(self, result: Result, backend: str, session: str = "", cases: int = 1) -> None:
-        """Take the tolerances of one result, or of so many alike `cases`.
-
-        A test may run in several sessions, with other tolerances in each.
-        """
+    def add(self, result: Result, backend: str, session: str = "") -> None:
+        """Take the tolerances of one result. A test may run in several sessions, with other tolerances in each."""
         evidence = result.evidence
         if result.aim and evidence.tolerance is not None:
-            self._relative[result.aim][float(evidence.tolerance)] += cases
-            self._steps[result.aim][float(evidence.steps or 0)] += cases
+            self._relative[result.aim][float(evidence.tolerance)] += 1
+            self._steps[result.aim][float(evidence.steps or 0)] += 1
         elif result.outcome is not Outcome.PASSED:
             return  # a test that failed did not get to all its checks
         elif evidence.checks:

@@ -52,17 +52,9 @@ class Merger:
         """Add results to their session's suite."""
         suite, totals = suite_of(session, results)
         counts = Counts(totals, shown=totals.failed + totals.errors)
-        self.add_session_cases(session, _without_outer_tags(suite.tostring()))
-        self.end_session(session, counts, {"time": str(suite.time)})
-
-    def add_session_cases(self, session: str, xml: bytes) -> None:
-        """Add some `<testcase>` elements to a session's suite."""
-        self._shards.add_cases(session, xml)
-
-    def end_session(self, session: str, counts: Counts, attributes: Mapping[str, str]) -> None:
-        """Add the header of the session, or of the shard, whose cases have been added."""
-        self._shards.add_header(session, counts, attributes)
-        self.totals.include(counts.totals)
+        self._shards.add_cases(session, _without_outer_tags(suite.tostring()))
+        self._shards.add_header(session, counts, {"time": str(suite.time)})
+        self.totals.include(totals)
 
     def write(self, file: IO[bytes], name: str) -> None:
         """Write all that was added as one report, whose root has the given name."""
@@ -80,9 +72,10 @@ class Merger:
         if _is_empty(piece):
             return
         session = piece.suite.get("name", "")
-        self.add_session_cases(session, _inner_xml(piece.holder))
+        self._shards.add_cases(session, _inner_xml(piece.holder))
         if piece.holder is piece.suite:
-            self.end_session(session, piece.counts, dict(piece.suite.attrib))
+            self._shards.add_header(session, piece.counts, dict(piece.suite.attrib))
+            self.totals.include(piece.counts.totals)
 
     def _spool(self, suite: _Element, holder: _Element) -> None:
         if suite not in self._spooled_cases:

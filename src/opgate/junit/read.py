@@ -13,7 +13,7 @@ from opgate.junit.failures import failure_of
 from opgate.junit.names import LastingIds, reported_id, without_addresses
 from opgate.junit.parse import SUITE_TAGS
 from opgate.junit.roots import SESSION_ROOT
-from opgate.junit.scan import Counts, Piece, notable_cases, scan
+from opgate.junit.scan import Piece, scan
 from opgate.model import Outcome, Result, UsageError
 from opgate.model.job import without_round
 from opgate.results.properties import NAMES, PREFIX, from_properties
@@ -104,14 +104,6 @@ class Report:
         except UsageError as error:
             raise UsageError(f"{self.path}:{case.sourceline}: {error}") from None
         return result if piece.root_name == SESSION_ROOT else replace(result, suite=_suite_of(case, _suite_name(piece)))
-
-
-def own_results(path: Path, holder: _Element) -> Iterator[Result]:
-    """Yield the results of some cases of the session's file at `path`."""
-    piece = Piece(path, SESSION_ROOT, holder, holder, Counts(), notable_cases(holder, len(holder)), 0)
-    report = Report(path)
-    for case in holder.iterchildren("testcase"):
-        yield report.result(piece, case)
 
 
 def _suite_name(piece: Piece) -> str:

@@ -72,7 +72,7 @@ def scan(path: Path) -> Iterator[Piece]:
             attempts.fold(suite, holder)
 
         cases = int(_COUNT_CASES(holder))
-        notable = notable_cases(holder, cases)
+        notable = _notable_cases(holder, cases)
         plain = cases - len(notable)
         for fault in holder.iterchildren(*FAILURE_TAGS):
             notable[fault] = (OUTCOME_TAGS[str(fault.tag)], fault)
@@ -99,7 +99,7 @@ def scan(path: Path) -> Iterator[Piece]:
         yield Piece(path, root_name, suite, holder, counts, notable, plain)
 
 
-def notable_cases(holder: _Element, cases: int) -> _Outcomes:
+def _notable_cases(holder: _Element, cases: int) -> _Outcomes:
     """Return the outcome of each case that did not plainly pass. libxml2 finds these, so Python visits no others."""
     notable = {}
     for child in holder.iter(*_NOTABLE_TAGS):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from opgate.junit.batches import Batch, batches
 from opgate.junit.merge import Merger
 from opgate.junit.read import Report
 from opgate.model import Job, Result
@@ -45,19 +44,12 @@ class SessionFolder:
             return path
         return None
 
-    def results(self) -> Iterator[Result]:
-        """Yield the session's results, from its journal if it did not finish."""
+    def results(self, merger: Merger | None = None) -> Iterator[Result]:
+        """Yield the session's results, from its journal if it did not finish. `merger` gets them too."""
         if self.manifest.progress.status is SessionStatus.STARTED:
-            yield from Journal(self.path / files.JOURNAL).results()
-        elif self.junit:
-            yield from Report(self.junit)
-
-    def batches(self, merger: Merger | None) -> Iterator[Batch]:
-        """Yield the same results, with passing tests that have the same evidence together. `merger` gets them too."""
-        if self.manifest.progress.status is SessionStatus.STARTED:
-            results = list(self.results())
+            results = list(Journal(self.path / files.JOURNAL).results())
             if merger:
                 merger.add_results(self.manifest.spec.session, results)
-            yield from (Batch(result, [result.test]) for result in results)
+            yield from results
         elif self.junit:
-            yield from batches(self.junit, merger)
+            yield from Report(self.junit, copy=merger.add if merger else None)

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from opgate.model import Cell, Outcome, Result, UsageError
@@ -56,17 +56,17 @@ class EnteredWriter:
         self._data = bytearray()
         self._passed_on: dict[str, list[str]] = defaultdict(list)
 
-    def add(self, result: Result, tests: Sequence[str]) -> None:
-        """Take tests that have one result. Their kernels are known only if they ran to an end under a witness."""
+    def add(self, result: Result) -> None:
+        """Take a result. The test's kernels are known only if it ran to an end under a witness."""
         evidence = result.evidence
         has_ended = result.failure is None or result.failure.kind not in UNFINISHED
         key: tuple[Cell | None, ...] = ()
         if evidence.entered is not None and has_ended and not evidence.ran_process:
             key = (result.aim, *evidence.entered, *evidence.shared, *evidence.on_cpu, *evidence.composite)
-        prefix = f"{self._positions.setdefault(key, len(self._positions))} "
-        self._batch.append(prefix + f"\0{prefix}".join(tests) + "\0")
+        position = self._positions.setdefault(key, len(self._positions))
+        self._batch.append(f"{position} {result.test}\0")
         if result.card and result.outcome is Outcome.PASSED and not result.fault:
-            self._passed_on[result.card].append("\0".join((result.name, *tests[1:], "")))
+            self._passed_on[result.card].append(f"{result.name}\0")
         if len(self._batch) >= BATCH:
             self._flush()
 
