@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import translate
-from functools import lru_cache
+from functools import cache
 
 from opgate.model.cell import Cell
 
@@ -14,7 +14,7 @@ def is_glob(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern
 
 
-@lru_cache(maxsize=4096)
+@cache
 def _compile(patterns: tuple[str, ...]) -> tuple[set[str], re.Pattern[str]]:
     names = set()
     expressions = []

@@ -1,13 +1,15 @@
-"""Finds the waivers that select a test, in a time that does not grow with their number."""
+"""Finds the waivers that select a test, without matching each of them."""
 
 import datetime
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from opgate.model import Cell, Failure, Result
 from opgate.model.cause import cause_of
 from opgate.model.error_size import has_grown
-from opgate.pipeline.glob_index import GlobIndex
+from opgate.model.patterns import is_glob
 from opgate.pipeline.waivers import Waiver
 from opgate.results.manifest import Manifest
 
@@ -41,38 +43,34 @@ class WaiverIndex:
     def __init__(self, waivers: Sequence[Waiver]) -> None:
         today = datetime.date.today()
         self.current = [waiver for waiver in waivers if not waiver.expired(today)]
-        self._by_test = GlobIndex()
-        self._by_op = GlobIndex()
-        self._for_any_test: set[int] = set()
-        self._for_any_op: set[int] = set()
+        self._by_name: dict[str, list[int]] = defaultdict(list)
+        """The positions of the waivers that name an op or a test in full."""
+        self._by_literal: dict[str, list[int]] = defaultdict(list)
+        """Those of the others, by the longest text between a glob's wildcards."""
         for position, waiver in enumerate(self.current):
-            for pattern in waiver.test:
-                self._by_test.add(pattern, position, waiver.exact)
-            for pattern in waiver.op:
-                self._by_op.add(pattern, position)
-            if not waiver.test:
-                self._for_any_test.add(position)
-            if not waiver.op:
-                self._for_any_op.add(position)
+            patterns = waiver.test if waiver.exact else waiver.op
+            for pattern in patterns or waiver.test or ("*",):
+                if is_glob(pattern):
+                    self._by_literal[max(re.split(r"[*?]", pattern.lower()), key=len)].append(position)
+                else:
+                    self._by_name[pattern.lower()].append(position)
 
     def selecting(self, subject: Subject) -> list[Waiver]:
         """Return the waivers whose selectors all match, in the order of their file."""
-        by_op = [self._for_any_op]
-        if subject.aim:
-            by_op += self._by_op.find(subject.aim.op)
+        tests = (subject.test, *subject.other_ids)
+        names = [name.lower() for name in (*tests, subject.aim.op if subject.aim else "")]
         positions: set[int] = set()
-        by_test = [self._for_any_test, *self._by_test.find(subject.test)]
-        for test in subject.other_ids:
-            by_test += self._by_test.find(test)
-        for with_test in by_test:
-            for with_op in by_op:
-                positions |= with_test & with_op
+        for name in names:
+            positions.update(self._by_name.get(name, ()))
+        text = " ".join(names)
+        for literal in filter(text.__contains__, self._by_literal):
+            positions.update(self._by_literal[literal])
 
         selected = []
         for position in sorted(positions):
             waiver = self.current[position]
-            has_dtype = not waiver.dtype or (subject.aim is not None and subject.aim.dtype in waiver.dtype)
-            if has_dtype and waiver.applies(subject.backend, subject.version, subject.session):
+            applies = waiver.applies(subject.backend, subject.version, subject.session)
+            if applies and any(waiver.filter.selects(test, subject.aim) for test in tests):
                 selected.append(waiver)
         return selected
 
