@@ -1,6 +1,5 @@
 """Registers a pipeline's sessions with nox. A noxfile needs only `opgate.nox.register()`."""
 
-import logging
 import os
 import sys
 from functools import partial
@@ -59,15 +58,4 @@ def _step(handle: nox.Session) -> Step:
     config = handle._runner.global_config
     queue = [runner.name for runner, _ in manifest.list_all_sessions() if runner in manifest]
     chosen_by_user = bool(config.sessions or config.tags or config.keywords)
-    return Step(handle.skip, handle.error, handle.posargs, queue, chosen_by_user, partial(_qualify, handle.name))
-
-
-def _qualify(session: str, words: str) -> None:
-    """Reword nox's lines about a session's success. nox has no status between that and a failure."""
-
-    def reword(record: logging.LogRecord) -> bool:
-        text = str(record.msg).replace(f"Session {session} was successful", f"Session {session} {words}")
-        record.msg = text.replace(f"* {session}: success", f"* {session}: {words}")
-        return True
-
-    logging.getLogger("nox").addFilter(reword)
+    return Step(handle.skip, handle.error, handle.posargs, queue, chosen_by_user, handle.warn)

@@ -34,8 +34,7 @@ class Step:
     queue: Sequence[str]
     """The names of all that the task runner will run."""
     chosen_by_user: bool
-    qualify: Callable[[str], None] = lambda words: None
-    """Has the task runner say some words in the place of its own for a success."""
+    warn: Callable[[str], None] = lambda words: None
 
 
 class TaskRunnerRun:
@@ -164,4 +163,4 @@ def _end_by_verdict(step: Step, judgement: Judgement) -> None:
         step.fail(f"the verdict is {judgement.verdict}")
     failures = judgement.totals.failed + judgement.totals.errors
     if failures:
-        step.qualify(f"passed the gate with {plural(failures, 'known failure')}")
+        step.warn(f"passed the gate with {plural(failures, 'known failure')}")
