@@ -44,6 +44,12 @@ def test_the_pipelines_schema_takes_the_shipped_files_and_refuses_a_misspelt_key
     assert check_schema(project, *schema, project.pipeline({"cpu": {"dtypes": ["fp32"], "opps": []}})).code == 1
 
 
+@pytest.mark.parametrize(("retries", "status"), [(100, 0), (101, 1)])
+def test_the_pipelines_schema_has_the_readers_upper_bounds(project, retries, status):
+    file = project.pipeline({"cpu": {"dtypes": ["fp32"]}}, suites={"all": {"kind": "catalog", "retries": retries}})
+    assert check_schema(project, "--schemafile", ROOT / "pipelines/pipeline.schema.json", file).code == status
+
+
 @pytest.mark.parametrize("service", ["github", "gitlab"])
 def test_the_generated_commands_reach_the_verdict(small, one_run, service):
     project = small()

@@ -5,6 +5,8 @@ import types
 from enum import Enum
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+import msgspec
+
 from opgate.document.reader import field_types, required_fields
 from opgate.document.types import ByKind
 from opgate.model import DType
@@ -57,8 +59,7 @@ def _schema_of(expected: Any) -> Schema:
 def _annotated(base: Any, annotation: Any) -> Schema:
     if isinstance(annotation, ByKind):
         return {"anyOf": [_record(annotation.load(name)) for name in annotation.names]}
-    bound = "exclusiveMinimum" if annotation.gt == 0 else "minimum"
-    return {**_schema_of(base), bound: 0}
+    return msgspec.json.schema(Annotated[base, annotation])
 
 
 def _record(record_class: Any) -> Schema:
