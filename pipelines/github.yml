@@ -13,6 +13,7 @@ jobs:
     steps:
     - uses: actions/checkout@v4
     - run: pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+    - run: case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
     - run: opgate plan onednn xpu dcu cuda --pipeline pipelines/fleet.yaml --out opgate-results/plan
     - uses: actions/upload-artifact@v4
       if: always()
@@ -36,6 +37,7 @@ jobs:
     steps:
     - uses: actions/checkout@v4
     - run: pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+    - run: case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
     - run: opgate run onednn --pipeline pipelines/fleet.yaml --shard "$SHARD/2" --out "opgate-results/onednn-$SHARD"
     - uses: actions/upload-artifact@v4
       if: always()
@@ -61,6 +63,7 @@ jobs:
     steps:
     - uses: actions/checkout@v4
     - run: pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+    - run: case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
     - run: opgate run xpu --pipeline pipelines/fleet.yaml --shard "$SHARD/1" --out "opgate-results/xpu-$SHARD"
     - uses: actions/upload-artifact@v4
       if: always()
@@ -86,6 +89,7 @@ jobs:
     steps:
     - uses: actions/checkout@v4
     - run: pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+    - run: case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
     - run: opgate run dcu --pipeline pipelines/fleet.yaml --shard "$SHARD/1" --out "opgate-results/dcu-$SHARD"
     - uses: actions/upload-artifact@v4
       if: always()
@@ -113,6 +117,7 @@ jobs:
     steps:
     - uses: actions/checkout@v4
     - run: pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+    - run: case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
     - run: opgate run cuda --pipeline pipelines/fleet.yaml --shard "$SHARD/3" --out "opgate-results/cuda-$SHARD"
     - uses: actions/upload-artifact@v4
       if: always()
@@ -139,6 +144,7 @@ jobs:
         path: opgate-results
         merge-multiple: true
     - run: pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+    - run: case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
     - run: opgate gate opgate-results --pipeline pipelines/fleet.yaml --ci-junit
     - uses: actions/upload-artifact@v4
       if: always()

@@ -13,6 +13,7 @@ plan:
   stage: plan
   script:
   - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
   - opgate plan onednn xpu dcu cuda --pipeline pipelines/fleet.yaml --out opgate-results/plan
   artifacts:
     when: always
@@ -23,6 +24,7 @@ run-onednn:
   stage: run
   script:
   - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
   - opgate run onednn --pipeline pipelines/fleet.yaml --shard "$SHARD/2" --out "opgate-results/onednn-$SHARD"
   artifacts:
     when: always
@@ -39,6 +41,7 @@ run-xpu:
   stage: run
   script:
   - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
   - opgate run xpu --pipeline pipelines/fleet.yaml --shard "$SHARD/1" --out "opgate-results/xpu-$SHARD"
   artifacts:
     when: always
@@ -57,6 +60,7 @@ run-dcu:
   stage: run
   script:
   - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
   - opgate run dcu --pipeline pipelines/fleet.yaml --shard "$SHARD/1" --out "opgate-results/dcu-$SHARD"
   artifacts:
     when: always
@@ -75,6 +79,7 @@ run-cuda:
   stage: run
   script:
   - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
   - opgate run cuda --pipeline pipelines/fleet.yaml --shard "$SHARD/3" --out "opgate-results/cuda-$SHARD"
   artifacts:
     when: always
@@ -95,6 +100,7 @@ gate:
   stage: gate
   script:
   - pip install . plugins/opgate-onednn plugins/opgate-xpu plugins/opgate-dcu plugins/opgate-cuda
+  - case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac
   - opgate gate opgate-results --pipeline pipelines/fleet.yaml --ci-junit
   artifacts:
     when: always

@@ -68,12 +68,13 @@ def test_a_file_selects_the_kernels_that_are_built_from_it_or_call_it(repository
     ("file", "text", "reason"),
     [
         ("kernels/funcs/blas.cc", "void gemm() {}\nvoid fast() {}\nHook hook{fast};", "no kernel is seen to call fast"),
+        ("kernels/funcs/blas.cc", "void gemm() {\n#if A\n{\n#else\n{\n#endif\n}}", "blas.cc cannot be parsed"),
         ("kernels/cpu/hook.cc", kernel("hook", "CPU", "table[0] = &gemm;"), "takes the address of gemm"),
         ("api/train.cc", "void Train() { phi::ConvKernel<float>(); }", "train.cc may call it through ConvKernel"),
         ("api/train.cc", INCLUDE("funcs/utils.h") + "void Train() { gemm(); }", "train.cc may call it through gemm"),
         ("api/train.cc", "void Train() { vendor::gemm(); /* ConvKernel */ }", "kernels that call it: cpu/conv/fp32"),
     ],
-    ids=["no caller", "pointer", "a caller's caller outside", "a caller outside", "another function of that name"],
+    ids=["no caller", "unparsed", "pointer", "a caller's caller outside", "a caller outside", "a namesake"],
 )
 def test_a_function_whose_callers_cannot_all_be_seen_selects_everything(repository, tree, file, text, reason):
     tree(f"phi/{file}", text)

@@ -4,24 +4,15 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from opgate.claims.definitions import Definitions, parse, words_in
 from opgate.claims.tree import text_of
-
-HEADERS = (".h", ".hpp", ".cuh", ".inl")
-SUFFIXES = (*HEADERS, ".cc", ".cpp", ".c", ".cu", ".kps")
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'', re.DOTALL)
-_DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
-_MACRO = re.compile(r"[ \t]*#[ \t]*define[ \t]+(\w+)")
-_SCOPE = re.compile(r"(\bnamespace\b[\w\s:]*|\bextern\s*)$")
-_TEMPLATE = re.compile(r"<[^<>(){};]*>")
-_CLASS = re.compile(r"\b(?:struct|class)\s+(?:[A-Z_]+_API\s+)?(\w+)[^()]*$")
-_FUNCTION = re.compile(r"(\w+)\s*(?:::\s*(?:operator\s*\(\)|~?\w+)\s*)?\(")
-_WORD = re.compile(r"[A-Za-z_]\w*")
 
 
 class CppTree:
@@ -32,7 +23,7 @@ class CppTree:
         self._suffixes = tuple(suffixes)
         self._kernel_folders = tuple(f"{folder}/" for folder in kernel_folders)
         self._top_folders = sorted({folder.partition("/")[0] for folder in kernel_folders})
-        self._definitions: dict[str, list[tuple[str, frozenset[str]]]] = {}
+        self._definitions: dict[str, Definitions] = {}
 
     @cached_property
     def texts(self) -> Mapping[str, str]:
@@ -89,7 +80,7 @@ class CppTree:
         for file in self.texts:
             if not file.startswith(self._kernel_folders):
                 continue
-            for word in set(_WORD.findall(self.code(file))):
+            for word in words_in(self.code(file)):
                 files[word].add(file)
         return files
 
@@ -100,13 +91,13 @@ class CppTree:
         files = defaultdict(set)
         for file, text in self.texts.items():
             if not file.startswith(self._kernel_folders) and (file in including or "Kernel" in text):
-                for word in set(_WORD.findall(self.code(file))):
+                for word in words_in(self.code(file)):
                     files[word].add(file)
         return files
 
     def code(self, file: str) -> str:
-        """Return a file's text without its comments and strings."""
-        return _NOT_CODE.sub(" ", self.texts[file])
+        """Return a file's text without its comments, and with empty strings."""
+        return _NOT_CODE.sub(lambda found: " " if found[0][0] == "/" else '""', self.texts.get(file, ""))
 
     @cached_property
     def _kernel_functions(self) -> Mapping[str, set[str]]:
@@ -120,10 +111,10 @@ class CppTree:
         """Return the names that an op's kernel has by convention, such as `Conv2dKernel`. A macro may paste them."""
         return self._kernel_functions.get(op.replace("_", "").lower(), set())
 
-    def definitions(self, file: str) -> list[tuple[str, frozenset[str]]]:
-        """Return the functions, classes and macros that a file defines, each with the words in it."""
+    def definitions(self, file: str) -> Definitions:
+        """Return the functions, classes and macros that a file defines."""
         if file not in self._definitions:
-            self._definitions[file] = list(_definitions(self.texts.get(file, "")))
+            self._definitions[file] = parse(self.code(file))
         return self._definitions[file]
 
 
@@ -136,40 +127,3 @@ def _reachable(starts: Iterable[str], edges: Mapping[str, Collection[str]]) -> s
                 reached.add(file)
                 pending.append(file)
     return reached
-
-
-def _definitions(text: str) -> Iterator[tuple[str, frozenset[str]]]:
-    code = _NOT_CODE.sub(" ", text)
-    for directive in _DIRECTIVE.findall(code):
-        macro = _MACRO.match(directive)
-        if macro:
-            yield macro[1], _words(directive)
-    code = _DIRECTIVE.sub("", code)
-    depth = 0
-    start = body = 0
-    for sign in re.finditer(r"[{};]", code):
-        if sign[0] == "{" and (depth or not _SCOPE.search(code[max(start, sign.start() - 200) : sign.start()])):
-            body = body if depth else sign.start()
-            depth += 1
-            continue
-        if sign[0] == "}" and depth:
-            depth -= 1
-            if not depth:
-                yield from ((name, _words(code[start : sign.end()])) for name in _names(code[start:body]))
-        if not depth:
-            start = sign.end()
-    if depth:  # the branches of an #if have each opened a brace, so all the rest counts as one definition of each name
-        yield from ((name, _words(code[start:])) for name in _names(code[start:body]))
-
-
-def _names(head: str) -> list[str]:
-    """Return the name that the text before a brace defines. A macro's use that ends with no `;` may stand before it."""
-    count = 1
-    while count:
-        head, count = _TEMPLATE.subn(" ", head)
-    of_class = _CLASS.search(head)
-    return [of_class[1]] if of_class else [name for name in _FUNCTION.findall(head) if not name.isupper()][:1]
-
-
-def _words(code: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(code))

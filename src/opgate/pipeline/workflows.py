@@ -14,6 +14,10 @@ from opgate.pipeline.schema import CiJob
 OUT = "opgate-results"
 NIGHTLY = "17 1 * * *"
 """In UTC. It is soon after midnight, so that all shards take their seed from the same date."""
+TRUST_CHECKOUT = (
+    'case "$(git rev-parse 2>&1)" in *safe.directory*) git config --global --add safe.directory "$(pwd -P)" ;; esac'
+)
+"""git refuses a checkout that another user owns, as in many containers."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def _workflow_jobs(pipeline: Pipeline) -> Iterator[_WorkflowJob]:
     hosts = _backend_hosts(pipeline)
 
     plan = f"opgate plan {' '.join(hosts)} {pipeline_flag} --out {OUT}/plan"
-    yield _WorkflowJob("plan", "plan", default_host, [*default_host.setup, plan])
+    yield _WorkflowJob("plan", "plan", default_host, [*default_host.setup, TRUST_CHECKOUT, plan])
 
     for backend, configured in hosts.items():
         host = replace(
@@ -55,10 +59,10 @@ def _workflow_jobs(pipeline: Pipeline) -> Iterator[_WorkflowJob]:
             setup=configured.setup or default_host.setup,
         )
         run = f'opgate run {backend} {pipeline_flag} --shard "$SHARD/{host.shards}" --out "{OUT}/{backend}-$SHARD"'
-        yield _WorkflowJob(f"run-{backend}", "run", host, [*host.setup, run])
+        yield _WorkflowJob(f"run-{backend}", "run", host, [*host.setup, TRUST_CHECKOUT, run])
 
     gate = f"opgate gate {OUT} {pipeline_flag} --ci-junit"
-    yield _WorkflowJob("gate", "gate", default_host, [*default_host.setup, gate])
+    yield _WorkflowJob("gate", "gate", default_host, [*default_host.setup, TRUST_CHECKOUT, gate])
 
 
 def _backend_hosts(pipeline: Pipeline) -> dict[str, CiJob]:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from opgate.claims.includes import SUFFIXES, CppTree
+from opgate.claims.includes import CppTree
 from opgate.model import Cell, Drift, FindingKind, UsageError, matches
+from opgate.model.suffixes import CPP_SUFFIXES
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.plan.changes import DOCS, Changes, changes_since
 from opgate.plan.kernel_changes import KernelChanges, kernel_changes
@@ -128,7 +129,7 @@ def _kernel_changes_by_backend(pipeline: Pipeline, changes: Changes) -> dict[str
     arches.setdefault(CPU, None)
     is_paddle = pipeline.config.framework == "paddle"
     sources = {name: loader.load(name).source(arch) if is_paddle else None for name, arch in arches.items()}
-    suffixes = set(SUFFIXES).union(*(source.suffixes for source in sources.values() if source))
+    suffixes = set(CPP_SUFFIXES).union(*(source.suffixes for source in sources.values() if source))
     kernels: dict[str, KernelChanges | None] = {}
     may_be_source_tree = False
     trees: dict[tuple[str, ...], CppTree] = {}

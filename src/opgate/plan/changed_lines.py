@@ -11,12 +11,10 @@ from typing import Any
 
 from opgate.model import UsageError
 from opgate.model.line_coverage import LineCoverage
+from opgate.model.suffixes import COMPILED
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import ChangedLines
 from opgate.plan.changes import Changes, changes_since
-from opgate.plan.origin import git_environment
-
-COMPILED = (".c", ".cc", ".cpp", ".cu", ".kps")
 
 
 def line_coverage(pipeline: Pipeline, rule: ChangedLines, since: str) -> LineCoverage:
@@ -59,10 +57,7 @@ def _run_diff_cover(changes: Changes, report: Path) -> dict[str, Any]:
     with TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "diff_cover.diff_cover_tool", str(report), "--compare-branch", changes.base]
         command += ["--include-untracked", "--quiet", "--format", f"json:{folder}/lines.json"]
-        env = git_environment(changes.root)
-        process = subprocess.run(
-            command, cwd=changes.root, env=env, capture_output=True, text=True, errors="replace", check=False
-        )
+        process = subprocess.run(command, cwd=changes.root, capture_output=True, text=True, errors="replace")
         if process.returncode or not report.stat().st_size:
             errors = process.stderr.strip().splitlines()
             cause = errors[-1] if errors else "it is empty"

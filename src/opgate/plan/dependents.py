@@ -8,9 +8,10 @@ from functools import cached_property
 
 from opgate.claims import forms
 from opgate.claims.forms import Claim
-from opgate.claims.includes import HEADERS, CppTree
+from opgate.claims.includes import CppTree
 from opgate.claims.tree import holds_kernels
 from opgate.model import Cell
+from opgate.model.suffixes import HEADERS
 from opgate.plugin import Source
 
 _REGISTERED_FUNCTION = re.compile(r"PD_REGISTER_\w+\(\s*(\w+)\s*,(?:\s*\w+\s*,)+\s*(?:\w*::)*(\w+)")
@@ -75,7 +76,9 @@ class DependentsFinder:
 
     def _unseen_calls(self, unit: str) -> str:
         """Return why a source file's functions may have callers that do not name them, or nothing."""
-        for name, _ in self._tree.definitions(unit):
+        if not self._tree.definitions(unit).is_exact:
+            return f"{unit} cannot be parsed"
+        for name, _ in self._tree.definitions(unit).words:
             if not self._leads_to_kernel(name):
                 return f"no kernel is seen to call {name}"
             address = re.compile(rf"(?:(?<!&)&|=|\breturn)\s*(?:\w*::)*{name}\s*(?:<[^;(){{}}]*>)?\s*[;,)}}]")
@@ -95,9 +98,11 @@ class DependentsFinder:
             for file in self._tree.files_by_word.get(name, ()):
                 if any(name == function for _, function in _REGISTERED_FUNCTION.findall(self._tree.texts[file])):
                     return True
-                users = {user for user, words in self._tree.definitions(file) if name in words}
-                pending += users - seen
-                seen |= users
+                definitions = self._tree.definitions(file)
+                if definitions.is_exact:
+                    users = {user for user, words in definitions.words if name in words}
+                    pending += users - seen
+                    seen |= users
         return False
 
     def _outside_user(self, name: str) -> str:
@@ -127,7 +132,7 @@ class DependentsFinder:
         # A helper counts if the kernels can see a declaration of something that it defines.
         helpers = []
         for unit in self._units - self._cells.keys():
-            if any(parts & self._tree.files_by_word.get(name, set()) for name, _ in self._tree.definitions(unit)):
+            if any(parts & self._tree.files_by_word.get(name, set()) for name, _ in self._tree.definitions(unit).words):
                 helpers.append(unit)
         return parts | self._tree.parts_of(helpers)
 
@@ -138,7 +143,7 @@ class DependentsFinder:
         """Return the names by which other files can call what some source files define or register."""
         names: set[str] = set()
         for unit in units:
-            names.update(name for name, _ in self._tree.definitions(unit) if self._is_declared(name))
+            names.update(name for name, _ in self._tree.definitions(unit).words if self._is_declared(name))
             for op, function in _REGISTERED_FUNCTION.findall(self._tree.texts.get(unit, "")):
                 if not function.islower():  # or it is the parameter of a macro that registers
                     names.update([function, *self._tree.kernel_functions(op)])
@@ -158,7 +163,7 @@ class DependentsFinder:
             name, only_for_cpu = pending.pop()
             for file in self._tree.files_by_word.get(name, set()) & self._visible:
                 is_header = file.endswith(HEADERS)
-                users = [(user, words) for user, words in self._tree.definitions(file) if name in words]
+                users = [(user, words) for user, words in self._tree.definitions(file).words if name in words]
                 found = {(user, only_for_cpu and "CPUContext" not in words) for user, words in users if user != name}
                 if not is_header:
                     if only_for_cpu and all(still for _, still in found):

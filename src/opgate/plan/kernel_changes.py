@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from opgate.claims import forms
 from opgate.claims.drift import SourceClaims
 from opgate.claims.forms import Claim
-from opgate.claims.includes import HEADERS, SUFFIXES, CppTree
+from opgate.claims.includes import CppTree
 from opgate.claims.preprocess import preprocess
 from opgate.claims.tree import holds_kernels, read_texts, read_tree
 from opgate.model import Cell, Drift, FindingKind, matches
+from opgate.model.suffixes import CPP_SUFFIXES, HEADERS
 from opgate.plan.changes import Changes
 from opgate.plan.dependents import DependentsFinder
 from opgate.plugin import Source
@@ -43,7 +44,7 @@ def kernel_changes(backend: str, source: Source, changes: Changes, tree: CppTree
         if file == source.op_list or file in source.op_yaml or holds_kernels(file, source):
             files.append(file)
     folders = tuple(f"{folder}/" for folder in source.folders)
-    suffixes = (*SUFFIXES, *source.suffixes)
+    suffixes = (*CPP_SUFFIXES, *source.suffixes)
     candidates = [file for file in changes.files if file.endswith(suffixes if file.startswith(folders) else HEADERS)]
     cpp_files = [file for file in candidates if file in tree.texts]
     if not files and not cpp_files:

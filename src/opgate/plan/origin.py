@@ -6,36 +6,26 @@ import subprocess
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from opgate.model import UsageError
+from opgate.model.suffixes import CPP_SUFFIXES
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.plan import Origin
 
 # Of untracked files only source counts, or a log written beside the run would set its sessions apart.
-SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".kps", ".cmake", ".yaml")
+SOURCE_SUFFIXES = (*CPP_SUFFIXES, ".py", ".cmake", ".yaml")
 
 
 def git(folder: Path, *arguments: str) -> bytes | None:
     """Run git in a folder and return its output, or None if git fails or is not installed."""
-    command = ["git", "-C", str(folder), *arguments]
     try:
-        return subprocess.run(command, env=git_environment(folder), capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
+        process = subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, check=False)
+    except OSError:
         return None
-
-
-def git_environment(folder: Path) -> dict[str, str] | None:
-    """Return the environment in which git accepts the checkout around a folder, or None if this process's will do.
-
-    CI containers often run as another user than the checkout's owner, and the commit must still be known. git checks
-    the owner only of a checkout that it had to search for, and takes `-c safe.directory` only from version 2.38 on.
-    """
-    search = subprocess.run(["git", "-C", str(folder), "rev-parse", "--git-dir"], capture_output=True, check=False)
-    if b"safe.directory" not in search.stderr:  # the refusal names the setting in every language
-        return None
-    folder = folder.resolve()
-    for root in (folder, *folder.parents):
-        git_dir = root / ".git"
-        if git_dir.is_file() or (git_dir / "HEAD").exists():  # a worktree or a submodule has a file
-            return {**os.environ, "GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(root)}
+    if process.returncode == 0:
+        return process.stdout
+    # Another user owns the checkout. git's message holds the fix, and names this setting in every language.
+    if b"safe.directory" in process.stderr:
+        raise UsageError(f"git: {' '.join(process.stderr.decode(errors='replace').split())}")
     return None
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from opgate.model import UsageError
@@ -26,6 +26,7 @@ class SuiteFiles:
         self.jobs: dict[Path, list[str]] = defaultdict(list)
         """The jobs of each file, as `suite::path`."""
         self._import_folders: set[Path] = set()
+        self._imports = cache(imported_names)
         folders = pipeline.folders
         for name, suite in pipeline.config.suites.items():
             self._import_folders.update(folder.resolve() for folder in suite.import_folders(folders))
@@ -48,20 +49,21 @@ class SuiteFiles:
                 return None
             jobs.update(self.jobs.get(file, ()))
             module = file.parent.name if file.name == "__init__.py" else file.stem
-            reached += self._importers.get(module, set()).difference(reached)
+            reached += self._importers(module).difference(reached)
         return jobs
 
     @cached_property
     def _test_folders(self) -> set[Path]:
         return {file.parent for file in self.jobs}
 
+    def _importers(self, module: str) -> set[Path]:
+        """Return the files that import a module. Parsing is slow, so only those that hold its name are parsed."""
+        name = module.encode(errors="replace")
+        return {path for path, source in self._sources.items() if name in source and module in self._imports(source)}
+
     @cached_property
-    def _importers(self) -> dict[str, set[Path]]:
-        """Return the files that import each module. Helpers count, because a test may be imported through one."""
-        importers: dict[str, set[Path]] = defaultdict(set)
+    def _sources(self) -> dict[Path, bytes]:
+        """Return the tests and their helpers, through which a test may be imported."""
         paths = {path for folder in self._import_folders for path in folder.glob("*.py")}
         paths.update(path for folder in self._test_folders for path in folder.rglob("*.py"))
-        for path in filter(Path.is_file, paths):
-            for module in imported_names(path.read_bytes()):
-                importers[module].add(path)
-        return importers
+        return {path: path.read_bytes() for path in paths if path.is_file()}

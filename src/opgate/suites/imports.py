@@ -1,18 +1,30 @@
 """Which of a project's own modules a test file imports."""
 
+import ast
 import hashlib
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-_IMPORT = re.compile(rb"^\s*(?:from\s+([\w.]+)\s+)?import\s+(\([^)]*\)|.*)", re.MULTILINE)
-
 
 def imported_names(source: bytes) -> set[str]:
-    """Return every word of a file's import statements. Any of them may be a module."""
-    joined = re.sub(rb"\\\r?\n", b" ", source)
-    words = re.findall(rb"\w+", b" ".join(part for parts in _IMPORT.findall(joined) for part in parts))
-    return {word.decode() for word in words}
+    """Return each part of the names that a file imports. Any of them may be a module."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):  # the tests' own Python may be newer, so any word may be one
+        return set(re.findall(r"\w+", source.decode(errors="replace")))
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.alias):
+            names.update(node.name.split("."))
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            names.update(node.module.split("."))
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and "import " in node.value:
+            names.update(re.findall(r"\w+", node.value))  # it may be a script that the test runs
+    return names - {"*"}
 
 
 class FileDigests:

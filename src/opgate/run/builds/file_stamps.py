@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from opgate.model.suffixes import CPP_SUFFIXES
 from opgate.results import files
 
 MAX_FILES = 500_000
@@ -21,7 +22,7 @@ MAX_DATA_FILES = 1000
 BUILD_FOLDER = ".opgate-build-"
 ENVIRONMENT_STAMP = "opgate-stamp"
 
-CODE_SUFFIXES = {".py", ".pth", ".so", ".sh", ".ini", ".toml", ".cfg", ".cmake", ".c", ".cc", ".cpp", ".cu", ".h"}
+CODE_SUFFIXES = {".py", ".pth", ".so", ".sh", ".ini", ".toml", ".cfg", ".cmake", *CPP_SUFFIXES}
 _BY_PRODUCT = re.compile(
     r"/(__pycache__|\.(git|hg|svn|nox|tox|idea|vscode|hypothesis|opgate(-build-\w+)?|(pytest|mypy|ruff)_cache)"
     r"|\.coverage(\.[^/]+)?|Testing/Temporary|nohup\.out|[^/]*\.(egg-info|pyc|log|swp|gcda))$"
