@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from measure import TOOLS, compare, cost, medians
-from opgate.gate.outcomes import PackedIds, unpack
 from opgate.gate.verdict import Judgement
 from opgate.history.store import add_run
 from opgate.results.files import read_json
+from opgate.results.packed import PackedIds, unpack
 
 real = read_json(Path(sys.argv[1]), Judgement)
 passed = {session: sorted(unpack(tests)) for session, tests in real.passed.items()}

@@ -12,7 +12,6 @@ from opgate.cli.claims import source_claims
 from opgate.cli.common import pipeline_to_judge
 from opgate.gate.inputs import gather
 from opgate.gate.judge import judge
-from opgate.gate.outcomes import unpack
 from opgate.gate.verdict import CellReport, Judgement, Severity
 from opgate.model import Build, DType, FindingKind, Status, UsageError
 from opgate.pipeline.load import pipeline_path
@@ -22,6 +21,7 @@ from opgate.plugin import loader
 from opgate.report.text import print_json, say
 from opgate.report.workload import show_needs
 from opgate.results.files import DEFAULT_OUT, GATE, read_json
+from opgate.results.packed import unpack
 from opgate.run.backend.runtime import BackendRuntime
 from opgate.run.workers.process import UnfitError
 from opgate.traces.file import Trace, read_trace

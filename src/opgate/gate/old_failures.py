@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from opgate.gate.outcomes import FOREIGN, key_of, unpack
+from opgate.gate.outcomes import FOREIGN, key_of
 from opgate.gate.random_samples import KnownRate, likely_rate, sample_of
 from opgate.gate.verdict import Finding, Judgement
 from opgate.model import Device, Failure, FailureKind, Result
@@ -15,6 +15,7 @@ from opgate.model.failure import FELL_BACK
 from opgate.model.failure_pattern import patterns_of
 from opgate.model.job import without_round
 from opgate.results.manifest import Manifest
+from opgate.results.packed import unpack
 
 FORMAT_WITH_SIZES = 3
 

@@ -1,15 +1,14 @@
 """Which tests ended in which way: what a run is compared with, once it serves as a baseline."""
 
-import zlib
 from collections import defaultdict
 
-from opgate.model import Failure, Outcome, Result, UsageError, job
+from opgate.model import Failure, Outcome, Result, job
 from opgate.model.cause import cause_of
 from opgate.model.error_size import rounded_down
+from opgate.results.packed import PackedIds
 
 FOREIGN = ""
 """The session of the tests in other tools' reports."""
-MAX_UNPACKED = 1 << 30
 
 _BEFORE_SUITE = "\t"
 
@@ -33,33 +32,6 @@ def key_of(result: Result, session: str) -> str:
 def without_round(test: str, session: str) -> str:
     """Return the id in the first round of a test in a gate.json of format 1 or 2, which do not tell a round apart."""
     return test if session == FOREIGN else job.without_round(test)
-
-
-class PackedIds:
-    """Test ids with NULs between, compressed as they come: a million of them do not fit in memory as strings."""
-
-    def __init__(self) -> None:
-        self._compressor = zlib.compressobj(1)
-        self._data = bytearray()
-
-    def add(self, *tests: str) -> None:
-        """Add some ids."""
-        self._data += self._compressor.compress("\0".join((*tests, "")).encode(errors="replace"))
-
-    def packed(self) -> bytes:
-        """Return the ids so far."""
-        return bytes(self._data) + self._compressor.copy().flush()
-
-
-def unpack(data: bytes) -> set[str]:
-    """Return the ids that `PackedIds` holds."""
-    try:
-        text = zlib.decompressobj().decompress(data, MAX_UNPACKED).decode(errors="replace")
-    except zlib.error:
-        raise UsageError(
-            "the baseline's `passed` is damaged; give --baseline the gate.json of a finished run"
-        ) from None
-    return set(text.split("\0")[:-1])
 
 
 class Outcomes:

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from opgate.gate.outcomes import FOREIGN, foreign_key, split_key, unpack, without_round
+from opgate.gate.outcomes import FOREIGN, foreign_key, split_key, without_round
 from opgate.gate.verdict import BackendReport, Judgement
 from opgate.history.database import opened
 from opgate.history.test_sets import bits_of, packed
 from opgate.history.tests import file_of
 from opgate.model import FindingKind
 from opgate.model.secrets import own_secrets, redact
+from opgate.results.packed import unpack
 
 _OF_FAILED_TESTS = (
     FindingKind.FAILURE,

@@ -20,6 +20,8 @@ from opgate.results.properties import NAMES, PREFIX, from_properties
 
 _WITH_EVIDENCE = etree.XPath(f"descendant::property[starts-with(@name, '{PREFIX}')]/ancestor::testcase")
 _OWN_PROPERTIES = {PREFIX + name: name for name in NAMES}
+_OF_PASSING_CASES = {key: name for key, name in _OWN_PROPERTIES.items() if name not in ("mode", "sample")}
+"""Without the two that only describe a case, many cases have the same evidence, which is then parsed once."""
 _TIME = re.compile(r"[-_ ]?20\d\d-?[01]\d-?[0-3]\d(?:[T_ -]?\d\d[:-]?\d\d[:-]?\d\d[\d.:+Z-]*)?")
 _PLAIN_PASS = (Outcome.PASSED, None)
 
@@ -28,7 +30,7 @@ class Report:
     """A JUnit file. Iterating gives its results; after that, `hidden` counts the failures that only headers admit."""
 
     def __init__(self, path: Path, whole: bool = False, copy: Callable[[Piece], None] | None = None) -> None:
-        """`whole` also reads what the gate has no use for: times, logs and other tools' properties.
+        """`whole` also reads what the gate has no use for: times, logs, foreign properties, a pass's sample.
 
         `copy` is given each piece of the file as it is read.
         """
@@ -84,8 +86,9 @@ class Report:
             message = reason.get("message", "")
             detail = reason.text or ""
         properties = {}
+        wanted = _OF_PASSING_CASES if reason is None and not self._whole else _OWN_PROPERTIES
         for entry in case.iter("property"):
-            name = _OWN_PROPERTIES.get(entry.get("name", ""))
+            name = wanted.get(entry.get("name", ""))
             if name:
                 properties[name] = entry.get("value", "")
         if reason is None and case in piece.notable and _passed_on_rerun(case):

@@ -38,6 +38,7 @@ class Output(NamedTuple):
         return f"{self.position}:{self.implementation}" if self.implementation else str(self.position)
 
 
+_MARK = re.compile(r"([-+?])(\w+)")
 _TRIAL = re.compile(r"(?P<cell>.+)\[(?P<position>\d+):?(?P<implementation>[^]]*)\](?P<marks>([-+?]\w+)*)")
 
 
@@ -64,11 +65,11 @@ class Trial(NamedTuple):
         if found is None:
             raise ValueError(f"{text!r} is no trial")
 
-        def marked(sign: str) -> tuple[Corruption, ...]:
-            return tuple(Corruption(name) for name in re.findall(rf"[{sign}](\w+)", found["marks"]))
-
+        marked: dict[str, tuple[Corruption, ...]] = {"+": (), "-": (), "?": ()}
+        for sign, name in _MARK.findall(found["marks"]):
+            marked[sign] += (Corruption(name),)
         output = Output(int(found["position"]), found["implementation"])
-        return cls(Cell.parse(found["cell"]), output, marked("+"), marked("-"), marked("?"))
+        return cls(Cell.parse(found["cell"]), output, *marked.values())
 
 
 def required_of(trial: Trial, known: tuple[Corruption, ...] | None) -> tuple[Corruption, ...]:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 
 from opgate.model import Cell, Outcome, Result, UsageError
 from opgate.model.failure import FailureKind
+from opgate.results.packed import MAX_UNPACKED, PackedIds
 
-MAX_UNPACKED = 1 << 30
-BATCH = 1000
 UNFINISHED = (FailureKind.CRASH, FailureKind.TIMEOUT)
 
 
@@ -51,10 +50,8 @@ class EnteredWriter:
 
     def __init__(self) -> None:
         self._positions: dict[tuple[Cell | None, ...], int] = {(): 0}
-        self._batch: list[str] = []
-        self._compressor = zlib.compressobj(1)
-        self._data = bytearray()
-        self._passed_on: dict[str, list[str]] = defaultdict(list)
+        self._tests = PackedIds()
+        self._passed_on: dict[str, PackedIds] = defaultdict(PackedIds)
 
     def add(self, result: Result) -> None:
         """Take a result. The test's kernels are known only if it ran to an end under a witness."""
@@ -64,21 +61,12 @@ class EnteredWriter:
         if evidence.entered is not None and has_ended and not evidence.ran_process:
             key = (result.aim, *evidence.entered, *evidence.shared, *evidence.on_cpu, *evidence.composite)
         position = self._positions.setdefault(key, len(self._positions))
-        self._batch.append(f"{position} {result.test}\0")
+        self._tests.add(f"{position} {result.test}")
         if result.card and result.outcome is Outcome.PASSED and not result.fault:
-            self._passed_on[result.card].append(f"{result.name}\0")
-        if len(self._batch) >= BATCH:
-            self._flush()
+            self._passed_on[result.card].add(result.name)
 
     def finished(self, files: dict[str, TestFile]) -> EnteredKernels:
         """Return all that was added."""
-        self._flush()
         kernels = [" ".join(dict.fromkeys(str(cell) for cell in key if cell)) for key in self._positions]
-        passed_on = {
-            card: zlib.compress("".join(ids).encode(errors="replace"), 1) for card, ids in self._passed_on.items()
-        }
-        return EnteredKernels(kernels, bytes(self._data) + self._compressor.copy().flush(), files, passed_on)
-
-    def _flush(self) -> None:
-        self._data += self._compressor.compress("".join(self._batch).encode(errors="replace"))
-        self._batch.clear()
+        passed_on = {card: tests.packed() for card, tests in self._passed_on.items()}
+        return EnteredKernels(kernels, self._tests.packed(), files, passed_on)

@@ -120,15 +120,20 @@ def to_properties(result: Result) -> dict[str, str]:
     return properties
 
 
-def from_properties(test: str, outcome: Outcome, message: str, detail: str, properties: Mapping[str, str]) -> Result:
-    """Return the result that has these properties. Their names are without the prefix."""
+@lru_cache(maxsize=4096)
+def _evidence(properties: tuple[tuple[str, str], ...]) -> Evidence:
     evidence = {}
-    for name, text in properties.items():
+    for name, text in properties:
         if name in _EVIDENCE:
             try:
                 evidence[name] = _EVIDENCE[name](text)
             except ValueError:
                 continue  # another tool's report may hold any text where a number belongs
+    return Evidence(**evidence)
+
+
+def from_properties(test: str, outcome: Outcome, message: str, detail: str, properties: Mapping[str, str]) -> Result:
+    """Return the result that has these properties. Their names are without the prefix."""
     aims = _cells(properties.get("aim", ""))
     return Result(
         test,
@@ -136,7 +141,7 @@ def from_properties(test: str, outcome: Outcome, message: str, detail: str, prop
         message=message,
         detail=detail,
         aim=aims[0] if aims else None,
-        evidence=Evidence(**evidence),
+        evidence=_evidence(tuple(properties.items())),
         failure=_failure(properties["failure"]) if "failure" in properties else None,
         errors=_decoded(properties, "errors", dict[str, float]) if "errors" in properties else {},
         attempts=_attempts(properties, message),

@@ -5,12 +5,13 @@ from itertools import islice
 
 from opgate.gate.facts import Facts
 from opgate.gate.old_failures import FORMAT_WITH_SIZES
-from opgate.gate.outcomes import FOREIGN, split_key, unpack, without_round
+from opgate.gate.outcomes import FOREIGN, split_key, without_round
 from opgate.gate.tally import MAX_FINDINGS
 from opgate.gate.verdict import Finding, Judgement, advisory
 from opgate.model import FindingKind
 from opgate.model.secrets import redact
 from opgate.results.manifest import SessionStatus
+from opgate.results.packed import unpack
 
 
 def lost_tests(facts: Facts) -> Iterator[Finding]:
