@@ -1,6 +1,6 @@
 """What a catalog case costs beyond the framework's own calls.
 
-A whole `opgate run` on one core is timed against the time that the same run spent inside `Runner.run` and
+A whole `opgate run` on one core is timed against the time that the same run spent inside `Prepared.invoke` and
 importing the framework. The rest is opgate's: references, checks, the witness, forks, the journal and the gate.
 """
 
@@ -19,17 +19,19 @@ def opgate_runner():
 """
 RUNNER = """
 import os, time
-from opgate.worker.paddle import PaddleRunner
+from opgate.worker.paddle import PaddleRunner as Timed
+from opgate.worker.paddle.prepared import PaddleCall
 
-class Timed(PaddleRunner):
-    def run(self, case, mode, gradient):
-        case.inputs, gradient and case.cotangents  # drawing them is opgate's cost
-        started = time.perf_counter()
-        try:
-            return super().run(case, mode, gradient)
-        finally:
-            with open(os.environ["TIMES"], "a") as file:
-                print(time.perf_counter() - started, file=file)
+def invoke(self, untimed=PaddleCall.invoke):
+    self.call.operands, self.call.grad_outputs  # drawing them is opgate's cost
+    started = time.perf_counter()
+    try:
+        return untimed(self)
+    finally:
+        with open(os.environ["TIMES"], "a") as file:
+            print(time.perf_counter() - started, file=file)
+
+PaddleCall.invoke = invoke
 """
 
 with TemporaryDirectory() as name:

@@ -22,7 +22,7 @@ MAY_NAME = {
     "worker/paddle/runner.py": {"cuda", *ONEDNN},  # Paddle's own functions and switches
     # The rest hold names of the frameworks' own ops.
     "worker/*/recorder.cc": ONEDNN,
-    "worker/*/scratch.py": {"cudnn", "miopen", *ONEDNN},
+    "worker/*/traits.py": {"cudnn", "miopen", *ONEDNN},
     "worker/torch/registry.py": ONEDNN,
 }
 LENT = [

@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from numpy_cases import mismatches, plain_reference
 from opgate.catalog import FLOATS, Case, DType, Op, Tensor, sample, tensor
-from opgate.catalog.compare import Check
 
 
 def check(values, dtype=DType.FP32):
-    return Check([Tensor(np.array(values, dtype=float), dtype)], ["output 0"])
+    return plain_reference(Tensor(np.array(values, dtype=float), dtype))
 
 
 def got(values, dtype=DType.FP32):
@@ -27,8 +27,8 @@ def test_bf16_rounds_to_nearest_even(value):
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
 def test_the_tolerance_follows_the_size_of_the_values(dtype, scale):
     values = np.linspace(-1, 2, 9) * scale
-    assert check(values, dtype).mismatches([Tensor.rounded(values, dtype)]) == []
-    assert check(values, dtype).mismatches(got(values * 1.1, dtype))
+    assert mismatches(check(values, dtype), [Tensor.rounded(values, dtype)]) == []
+    assert mismatches(check(values, dtype), got(values * 1.1, dtype))
     assert check(values, dtype).rejects_zeros()
 
 
@@ -43,13 +43,13 @@ def test_the_tolerance_follows_the_size_of_the_values(dtype, scale):
     ],
 )
 def test_a_mismatch_is_named(actual, message):
-    assert message in check([1, 2]).mismatches(actual)[0].message
+    assert message in mismatches(check([1, 2]), actual)[0].message
 
 
 def test_infinity_does_not_widen_the_tolerance():
-    assert check([np.inf, 1]).mismatches(got([np.inf, 1])) == []
-    assert check([np.inf, 1]).mismatches(got([np.inf, 2]))
-    assert check([np.inf, 1]).mismatches(got([1e30, 1]))
+    assert mismatches(check([np.inf, 1]), got([np.inf, 1])) == []
+    assert mismatches(check([np.inf, 1]), got([np.inf, 2]))
+    assert mismatches(check([np.inf, 1]), got([1e30, 1]))
 
 
 @pytest.mark.parametrize("pointwise", [False, True])

@@ -5,6 +5,7 @@ import pytest
 from opgate.catalog import Aten, Case
 from opgate.catalog.load import built_in
 from opgate.engine import script
+from opgate.engine.call import Operand
 from opgate.worker.runner import bind
 
 
@@ -18,7 +19,7 @@ def test_every_sample_has_a_reference_and_every_binding_can_be_written_out(op):
             assert case.expected
             for binding in filter(None, bindings):
                 call = bind(binding, sample.attrs, lambda _, each: each.long_name)
-                compile(script.traced("call", call, ["module"], case.inputs), op.name, "exec")
+                compile(script.traced("call", call, ["module"], [*map(Operand.of, case.inputs)]), op.name, "exec")
 
 
 def test_a_script_keeps_a_bindings_comparisons():

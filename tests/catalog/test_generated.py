@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from numpy_cases import mismatches
 from opgate.catalog import NUMBERS, Case, Domain, DType, Op, Tensor, sample, tensor
-from opgate.catalog.checks import check_of
 from opgate.catalog.generate import deep_samples, fuzz_samples
 from opgate.catalog.load import built_in
 from opgate.catalog.ranges import any_axes
+from opgate.catalog.reference import reference_for
 from opgate.catalog.samples import binary, unary
 
 
@@ -52,13 +53,13 @@ def failing(op, dtype, kernel, gradient=False):
         if gradient and not each.has_gradient:
             continue
         case = Case(op, each, dtype)
-        check = check_of(case, gradient)
+        check = reference_for(case, gradient)
         inputs = [*case.values, *(case.weights if gradient else ())]
         if dtype is not DType.FP64:
             inputs = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in inputs]
         with np.errstate(all="ignore"):
-            got = Tensor.rounded(kernel(*inputs, **each.attrs), check.expected[0].dtype)
-        if check.mismatches([got]):
+            got = Tensor.rounded(kernel(*inputs, **each.attrs), check.outputs[0].dtype)
+        if mismatches(check, [got]):
             names.add(each.name.partition("+")[2])
     return names
 

@@ -6,8 +6,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from numpy_cases import mismatches, plain_reference
 from opgate.catalog import Tensor
-from opgate.catalog.compare import Check
 from opgate.engine.results import mismatched
 from opgate.model import DType, Failure, FailureKind
 from opgate.model.error_size import NOT_FINITE, has_grown, rounded_down, size_in
@@ -21,8 +21,8 @@ GROWN = [(1.001, "pass"), (1.0001, "pass"), (1.005, "pass"), (1.01, "fail"), (0,
 
 def off_by(*factors, test="suite::case"):
     """Return the result of a catalog case whose outputs are the right ones times these factors."""
-    check = Check([EXPECTED] * len(factors), [f"output {number}" for number in range(len(factors))])
-    failed = mismatched(test, check.mismatches([Tensor.rounded(EXPECTED.values * k, DType.FP32) for k in factors]))
+    check = plain_reference(*[EXPECTED] * len(factors))
+    failed = mismatched(test, mismatches(check, [Tensor.rounded(EXPECTED.values * k, DType.FP32) for k in factors]))
     return result("failed", test=test, method="reference", failure=failed.failure, errors=failed.errors)
 
 

@@ -48,8 +48,8 @@ else:
     runner = getattr(module, f"{vendor.title()}TorchRunner")(vendor, {})
 
 op = next(op for op in built_in() if op.name == "tanh")
-case = Case(op, op.samples_for(DType.FP32)[0], DType.FP32)
-for run in (lambda: runner.run(case, "eager", False), lambda: exec(runner.script(case, "eager", False), {})):
+prepared = runner.mode("eager").prepare(runner.call(Case(op, op.samples_for(DType.FP32)[0], DType.FP32), False))
+for run in (prepared.invoke, prepared.timer, lambda: exec(prepared.script(()), {})):
     spoil()
     run()
     print(*state())
@@ -60,6 +60,8 @@ for run in (lambda: runner.run(case, "eager", False), lambda: exec(runner.script
     ("vendor", "framework", "switches"),
     [("cuda", "paddle", "False True"), ("cuda", "torch", "False True"), ("dcu", "torch", "False False")],
 )
-def test_a_case_and_its_script_set_tf32_whatever_the_build_had(project, request, vendor, framework, switches):
+def test_a_case_its_timing_and_its_script_set_tf32_whatever_the_build_had(
+    project, request, vendor, framework, switches
+):
     ran = project.run(request.getfixturevalue(framework), "-c", TF32, vendor, framework, PYTHONPATH=PATH)
-    assert ran.out.splitlines() == [switches] * 2, ran.err
+    assert ran.out.splitlines() == [switches] * 3, ran.err

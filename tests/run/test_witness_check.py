@@ -19,6 +19,7 @@ RUNNER = """
 import os
 import numpy as np
 from opgate.catalog import Tensor
+from opgate.engine.mode import Mode, Observation, Prepared
 from opgate.worker import Build, Cell, Corruption, DType, Runner, Witness
 
 FAULT = os.environ["FAULT"]
@@ -42,17 +43,21 @@ class PlantedRunner(Runner):
     def claims(self): return [(op, DType.FP32) for op in KERNELS]
     def witness(self, cache): return PlantedWitness()
     def kernel(self, op, gradient): return op.name if op.name in KERNELS and not gradient else None
-    def modes(self, case, gradient, every): return [] if gradient else ["eager"]
+    def modes(self, call, every): return [] if call.wanted else ["eager"]
+    def mode(self, name, passes=()): return Mode(name, PlantedCall)
 
-    def run(self, case, mode, gradient):
-        cell = Cell(self.backend, case.op.name, DType.FP32)
+class PlantedCall(Prepared):
+    def __init__(self, call): self.call = call
+
+    def invoke(self):
+        cell = Cell("own", self.call.op, DType.FP32)
         if FAULT == "crashing kernel" and cell.op == "relu":
             os.abort()
         PlantedWitness.entered.add(cell)
-        output = KERNELS[cell.op](case.inputs[0].storage())
+        output = KERNELS[cell.op](self.call.operands[0].storage())
         if cell == PlantedWitness.target and FAULT != "no copy":
             output[...] = 7 if FAULT == "junk" else 0
-        return [Tensor.from_framework(output)]
+        return Observation([Tensor.from_framework(output)])
 """
 
 

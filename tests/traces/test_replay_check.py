@@ -5,16 +5,19 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from opgate.catalog import Op, Tensor
+from numpy_cases import mismatches
+from opgate.catalog import Tensor, Traits
+from opgate.engine.call import MAIN
+from opgate.engine.mode import Observation
+from opgate.engine.tensors import CHUNK
 from opgate.model import DType
 from opgate.model.trace import Call, Operand, Statistics
-from opgate.worker.replay.case import Replay
-from opgate.worker.replay.check import CHUNK
-from opgate.worker.replay.expectations import check_of
-from opgate.worker.replay.reference import reference_of
+from opgate.worker.replay.call import Replay
+from opgate.worker.replay.expectations import reference_from
+from opgate.worker.replay.reference import run_on_host
 from opgate.worker.replay.size import fitted
 from opgate.worker.replay.structure import structured
-from opgate.worker.replayer import tensor_places
+from opgate.worker.replayer import Replayer
 
 
 def replayed(function, dtype, *numbers, tensors=1, size=20000, result=None):
@@ -22,25 +25,24 @@ def replayed(function, dtype, *numbers, tensors=1, size=20000, result=None):
     operand = Operand(dtype, (size,), statistics=Statistics(0, 1, -4, 4))
     arguments = (*({"tensor": number} for number in range(tensors)), *numbers)
     outputs = ((Operand(result or dtype, (size,)),),)
-    call = Call(op="own", dtype=dtype, arguments=arguments, tensors=(operand,) * tensors, outputs=outputs)
+    recorded = Call(op="own", dtype=dtype, arguments=arguments, tensors=(operand,) * tensors, outputs=outputs)
 
-    def run(case, _mode, _gradient):
-        [values] = case.op.paddle(np, *(tensor.values for tensor in case.inputs))
-        return [Tensor(values, result or case.dtype)]
+    class OfNumPy(Replayer):
+        traits = why_not = device = None
 
-    replayer = SimpleNamespace(
-        runner=SimpleNamespace(run=run),
-        has_strides=False,
-        op=lambda _, binding: Op("own", list, (), paddle=binding),
-        apply=lambda _module, _call, built, _dtype: function(*built),
-        outputs=lambda subject, _: tensor_places(subject),
-        incomparable=lambda *_: "",
-        fp32_tensors=lambda _: (),
-        attributes=lambda _: {},
-    )
-    replay = Replay(replayer, call, "name", dtype)
-    check = check_of(replay, reference_of(replay, replayer, None), 0, True)
-    return [values.tensor().values for values in replay.inputs], check
+        def apply(self, module, call, arguments, dtype):
+            return function(*arguments)
+
+    def prepare(call):
+        [values] = call.bindings[MAIN](np, *(operand.values() for operand in call.operands))
+        return SimpleNamespace(invoke=lambda: Observation([Tensor(values, result or call.dtype)]))
+
+    host = SimpleNamespace(replayer=OfNumPy, mode=lambda _: SimpleNamespace(prepare=prepare))
+    replay = Replay(OfNumPy(), recorded, "name", dtype, Traits())
+    reference = reference_from(replay, run_on_host(replay, host, None), 0, True)
+    call = replay.call(OfNumPy(), dtype)
+    check = SimpleNamespace(mismatches=lambda got: mismatches(reference, got, call), unchecked=reference.unchecked)
+    return [operand.values() for operand in replay.inputs], check
 
 
 def held(values, dtype):
@@ -103,8 +105,8 @@ def test_an_update_that_was_not_made_has_a_size():
 
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_a_reference_of_nan_alone_checks_nothing():
-    assert replayed(lambda x: np.log(x - 9), DType.FP32)[1].is_blind()
-    assert not replayed(np.log, DType.FP32)[1].is_blind()
+    assert replayed(lambda x: np.log(x - 9), DType.FP32)[1].unchecked
+    assert not replayed(np.log, DType.FP32)[1].unchecked
 
 
 def torch_call(op, *arguments):

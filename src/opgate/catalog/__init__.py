@@ -18,6 +18,7 @@ from opgate.catalog.entry import (
 )
 from opgate.engine.corruption import corrupted
 from opgate.engine.tensors import Array, Tensor
+from opgate.engine.traits import Traits
 from opgate.model import DType
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "Op",
     "Sample",
     "Tensor",
+    "Traits",
     "corrupted",
     "old_op",
     "sample",

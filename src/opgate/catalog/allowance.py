@@ -10,15 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from opgate.catalog.case import Case, expected_tensor
-from opgate.catalog.compare import RELATIVE, Allowance, finite_magnitude, with_mean
 from opgate.catalog.entry import Generated, Input
 from opgate.catalog.generate.base import domain_of
 from opgate.catalog.gradient import Slope, Slopes, sum_to
 from opgate.engine.tensors import Array, Tensor, seeded
+from opgate.engine.tolerance import NUDGE, Allowance, Sum, finite_magnitude, with_mean
 from opgate.model import DType
 
-UNDERFLOW = {DType.FP64: 2.0**-1022, DType.FP32: 2.0**-126, DType.BF16: 2.0**-126, DType.FP16: 2.0**-23}
-"""A kernel may flush what is smaller to zero. fp16 is computed in fp32, so it keeps its subnormal numbers."""
 FAR = 1e30
 """Stands in for infinity, where a formula gives NaN and the function has a limit."""
 SETTLED = 2.0**21
@@ -61,12 +59,12 @@ def gradient_allowances(case: Case) -> tuple[list[Tensor], list[Allowance]]:
             if not case.op.pointwise:  # few elements were probed
                 spread = np.full(spread.shape, spread.max(initial=0))
         scale = finite_magnitude(slope.terms) if case.op.pointwise else with_mean(slope.terms)
-        extra = spread + np.nan_to_num(slope.doubt, nan=0, posinf=np.inf) + _length_error(case) * scale
+        extra = spread + np.nan_to_num(slope.doubt, nan=0, posinf=np.inf)
         extra = extra + np.isinf(case.values[position]) * SETTLED_ERROR
         free = ~np.isfinite(slope.value) | _has_no_finite_result(case, position) | _has_no_limit(case, position, slope)
         others = [_slope(each, case.values, position).value for each in _under_conventions(case)]
         gradients.append(expected)
-        allowances.append(Allowance(scale + _least_scale(case), extra + UNDERFLOW[dtype], np.asarray(free), others))
+        allowances.append(Allowance(scale + _least_scale(case), extra, np.asarray(free), others, _longest_sum(case)))
     return gradients, allowances
 
 
@@ -74,14 +72,14 @@ def _of_floats(case: Case, expected: Tensor, spread: Array) -> Allowance:
     values = expected.values
     accuracy = domain_of(case).accuracy
     scale = finite_magnitude(values) if case.op.pointwise else with_mean(values)
-    extra = spread + _length_error(case) * scale + UNDERFLOW[expected.dtype]
     if accuracy == "exact":
         scale = np.zeros(values.shape)
     elif accuracy == "absolute":
         scale = scale + _least_scale(case)
     # Which infinities meet, and so give NaN, depends on the order of the steps.
     has_infinite_input = any(np.isinf(each).any() for each in case.values)
-    return Allowance(scale, extra, np.isnan(values) & (has_infinite_input and not case.op.pointwise))
+    free = np.isnan(values) & (has_infinite_input and not case.op.pointwise)
+    return Allowance(scale, spread, free, sum=_longest_sum(case))
 
 
 def _least_scale(case: Case) -> float:
@@ -89,12 +87,11 @@ def _least_scale(case: Case) -> float:
     return 0 if case.sample.generated is Generated.LENGTH else 1
 
 
-def _length_error(case: Case) -> float:
-    """Return the bound on the relative error of a sum of all the case's elements, added up in fp32 or wider."""
+def _longest_sum(case: Case) -> Sum:
+    """Return the sum that a sample of great length may need. Its values are all positive."""
     if case.sample.generated is not Generated.LENGTH:
-        return 0
-    longest = max(max(each.shape, default=1) for each in case.values)
-    return longest * (2.0**-53 if case.dtype is DType.FP64 else 2.0**-24)
+        return Sum()
+    return Sum(max(max(values.shape, default=1) for values in case.values), has_one_sign=True)
 
 
 def _nearby_inputs(case: Case, values: Sequence[Array] | None = None) -> Iterator[list[Array]]:
@@ -111,7 +108,7 @@ def _nearby_inputs(case: Case, values: Sequence[Array] | None = None) -> Iterato
         pair: list[list[Array]] = [[], []]
         for operand, start in zip(case.inputs, values or case.values, strict=True):
             is_moved = operand.dtype.is_float or (operand.dtype is case.dtype and case.op.pointwise)
-            shift = start * np.sign(random.uniform(-1, 1, start.shape)) * RELATIVE[dtype] / 4
+            shift = start * np.sign(random.uniform(-1, 1, start.shape)) * NUDGE[dtype]
             shift = np.where(np.isfinite(shift), shift, 0)
             pair[0].append(np.asarray(start + shift) if is_moved and start.dtype != bool else start)
             pair[1].append(np.asarray(start - shift) if is_moved and start.dtype != bool else start)

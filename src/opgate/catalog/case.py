@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from opgate.catalog.entry import Input, Op, Sample, tensor
+from opgate.catalog.entry import Input, Op, Sample, shape_of, tensor
 from opgate.catalog.gradient import gradient
+from opgate.engine.call import Binding, Call, Layout, Operand
 from opgate.engine.tensors import Array, Tensor, seeded
 from opgate.model import DType
 
@@ -59,11 +59,6 @@ class Case:
     def shapes(self) -> list[tuple[int, ...]]:
         """Return the shapes of the inputs."""
         return [operand.values.shape for operand in self.inputs]
-
-    @property
-    def is_strided(self) -> bool:
-        """Return whether an input is not contiguous."""
-        return self.sample.is_strided
 
     @property
     def values(self) -> list[Array]:
@@ -119,13 +114,22 @@ class Case:
         outputs = self.reference(*inputs)
         return [outputs[position] for position in self.cotangents]
 
-    def arrays(self, gradient: bool) -> dict[str, Any]:
-        """Return fresh arrays for a framework: `inputs`, the positions whose gradients are `wanted`, `cotangents`."""
-        inputs = [operand.storage() for operand in self.inputs]
-        if not gradient:
-            return {"inputs": inputs, "wanted": [], "cotangents": {}}
-        cotangents = {position: cotangent.storage() for position, cotangent in self.cotangents.items()}
-        return {"inputs": inputs, "wanted": self.differentiated, "cotangents": cotangents}
+    def call(self, op: str, kernel: str, bindings: Mapping[str, Binding], gradient: bool) -> Call:
+        """Return the call of the op, or of its gradient, with the names and the bindings that a runner gives it."""
+        return Call(
+            op=op,
+            kernel=kernel,
+            dtype=self.dtype,
+            bindings=bindings,
+            shapes=[shape_of(spec) for spec in self.sample.inputs],
+            draw_operands=lambda: [Operand.of(tensor) for tensor in self.inputs],
+            layout=Layout.EVERY_OTHER if self.sample.is_strided else Layout.CONTIGUOUS,
+            attributes=self.sample.attrs,
+            wanted=self.differentiated if gradient else (),
+            draw_grad_outputs=lambda: {position: Operand.of(tensor) for position, tensor in self.cotangents.items()},
+            traits=self.op.all_traits,
+            form=self.op.form,
+        )
 
     def reference(self, *inputs: Array) -> list[Array]:
         """Return the reference's outputs for some inputs, with the sample's attributes."""

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from opgate.catalog.case import Case
-from opgate.catalog.generate.base import is_valid, reshaped, shape_of
+from opgate.catalog.entry import shape_of
+from opgate.catalog.generate.base import is_valid, reshaped
 
 ELEMENTS = 1 << 18
 """The largest tensor gets about this many, or up to twice as many."""

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from opgate.catalog.domain import Domain
+from opgate.engine.traits import Traits
 from opgate.model import DType
 
 FLOATS = (DType.FP64, DType.FP32, DType.FP16, DType.BF16)
@@ -65,6 +68,11 @@ def tensor(
     gradient checks.
     """
     return Input(shape, low, high, dtype, values, distinct, grad)
+
+
+def shape_of(spec: Input) -> tuple[int, ...]:
+    """Return the shape of an input, which its values give if it states none."""
+    return spec.shape if spec.shape or spec.values is None else np.shape(spec.values)
 
 
 class Generated(Enum):
@@ -161,6 +169,20 @@ class Op:
     """What generated samples may hold. With None, the op gets none."""
     reference_error: float = 0
     """The reference's own error, relative and absolute, if that is above fp64's tolerance."""
+    traits: Traits = field(default_factory=Traits)
+    """Whatever else is known of the op, such as the inputs that it `writes`."""
+
+    @cached_property
+    def all_traits(self) -> Traits:
+        """Return `traits`, with what the entry's other keys say."""
+        keys = Traits(
+            pointwise=self.pointwise,
+            slack=self.slack,
+            steps=self.steps,
+            skip_modes=self.skip_modes,
+            random=bool(self.verify),
+        )
+        return keys | self.traits
 
     def samples_for(self, dtype: DType) -> list[Sample]:
         """Return the op's samples in `dtype`, or an empty list if the op does not take that dtype."""

@@ -6,13 +6,12 @@ from itertools import chain
 
 import numpy as np
 
-from opgate.engine.tensors import Array, Tensor
+from opgate.engine.tensors import LARGEST, Array, Tensor
 from opgate.model import DType
 from opgate.model.proof import Corruption
 
 # Towards zero, so that nothing overflows and a mere check of a range does not notice.
 SCALES = {DType.FP64: 0.96, DType.FP32: 0.96, DType.FP16: 0.9, DType.BF16: 0.9}
-LARGEST_BF16 = 255 * 2.0**120
 
 
 def corrupted(tensor: Tensor, corruption: Corruption) -> Tensor | None:
@@ -75,7 +74,7 @@ def _move_one(values: Array, dtype: DType, corruption: Corruption) -> None:
 
 
 def _moved_float(value: float, step: float, dtype: DType, corruption: Corruption) -> float | None:
-    largest = LARGEST_BF16 if dtype is DType.BF16 else float(np.finfo(dtype.long_name).max)
+    largest = LARGEST[dtype]
     if corruption is Corruption.NAN:
         return None if math.isnan(value) else math.nan
     if corruption is Corruption.TOO_HIGH:

@@ -1,11 +1,11 @@
-"""Shows which corruptions the check of a catalog case notices."""
+"""Shows which corruptions the reference of a case notices."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from opgate.catalog import Tensor
-from opgate.catalog.compare import Check
 from opgate.engine.corruption import corrupted_list
+from opgate.engine.reference import Reference
+from opgate.engine.tensors import Tensor
 from opgate.engine.witness import Sighting, Witness, can_corrupt, evidence_of
 from opgate.model import Cell
 from opgate.model.proof import CORRUPTIONS, Corruption, Output, Proof, Trial
@@ -23,20 +23,20 @@ class CaseProver:
         self,
         cell: Cell,
         calls: Sequence[Sighting],
-        check: Check,
+        reference: Reference,
         outputs: Sequence[Tensor],
-        run: Callable[[], list[Tensor]],
+        run: Callable[[], Sequence[Tensor]],
     ) -> list[Trial]:
-        """Return which corruptions of a cell's `calls` a passing check notices. `run` gives the outputs again."""
+        """Return which corruptions of a cell's `calls` a passing case notices. `run` gives the outputs again."""
         if len({call.kernel for call in calls}) == 1 and all(call.outputs is None for call in calls):
-            return self.on_host(cell, calls[0].kernel, check, outputs)
+            return self.on_host(cell, calls[0].kernel, reference, reference.last_parts(outputs))
         if not self._can_corrupt:
             return []
         produced = {trial.output for trial in evidence_of(calls, cell.backend).trials}
         produced.update(Output(0, call.kernel) for call in calls if call.outputs is None)
-        return [self.on_device(Trial(cell, output), check, run) for output in sorted(produced)]
+        return [self.on_device(Trial(cell, output), reference, run) for output in sorted(produced)]
 
-    def on_host(self, cell: Cell, kernel: str, check: Check, actual: Sequence[Tensor]) -> list[Trial]:
+    def on_host(self, cell: Cell, kernel: str, reference: Reference, actual: Sequence[Tensor]) -> list[Trial]:
         """Return trials for a kernel whose outputs are simply those that the case got. Nothing runs again."""
         groups = [list(range(len(actual)))]  # the witness has said that there is one output
         if not self._can_corrupt:
@@ -45,11 +45,11 @@ class CaseProver:
         for number, group in enumerate(groups):
             positions = [position for position in group if actual[position].values.size]
             if positions:
-                noticed = {each: _is_noticed(check, actual, positions, each) for each in CORRUPTIONS}
+                noticed = {each: _is_noticed(reference, actual, positions, each) for each in CORRUPTIONS}
                 trials.append(_trial(cell, Output(number, kernel), noticed))
         return trials
 
-    def on_device(self, produced: Trial, check: Check, run: Callable[[], list[Tensor]]) -> Trial:
+    def on_device(self, produced: Trial, reference: Reference, run: Callable[[], Sequence[Tensor]]) -> Trial:
         """Return the trial of a list, or of one of several outputs. Only the witness can tell where those go."""
         proof = self._proofs[produced.cell]
         noticed: dict[Corruption, bool | None] = {}
@@ -57,7 +57,7 @@ class CaseProver:
             self._witness.changed()
             self._witness.corrupt_output(produced.cell, produced.output, corruption)
             try:
-                is_wrong = bool(check.mismatches(run()))
+                is_wrong = not reference.accepts(reference.last_parts(run()))
                 noticed[corruption] = is_wrong if self._witness.changed() else None
             except Exception:  # a later kernel choked on the wrong value, which is no check
                 noticed[corruption] = None
@@ -68,13 +68,15 @@ class CaseProver:
         return trial
 
 
-def _is_noticed(check: Check, actual: Sequence[Tensor], positions: list[int], corruption: Corruption) -> bool | None:
-    """Return whether the check notices a corruption of the tensors at some positions, or None if none changes."""
+def _is_noticed(
+    reference: Reference, actual: Sequence[Tensor], positions: list[int], corruption: Corruption
+) -> bool | None:
+    """Return whether a reference notices a corruption of the tensors at some positions, or None if none changes."""
     tensors = corrupted_list([actual[position] for position in positions], corruption)
     if tensors is None:
         return None
     wrong = dict(zip(positions, tensors, strict=True))
-    return not check.accepts([wrong.get(position, tensor) for position, tensor in enumerate(actual)])
+    return not reference.accepts([wrong.get(position, tensor) for position, tensor in enumerate(actual)])
 
 
 def _trial(cell: Cell, output: Output, noticed: dict[Corruption, bool | None]) -> Trial:

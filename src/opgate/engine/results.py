@@ -1,31 +1,29 @@
-"""Makes the results of opgate's own cases, which are the catalog's and the replayed ones."""
+"""Makes the results of cases."""
 
 import re
 import traceback
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from opgate.catalog.compare import Mismatch
-from opgate.engine.witness import Sighting, Witness, evidence_of
+from opgate.engine.case import Case, Mismatch
+from opgate.engine.errors import NoSuchOpError
+from opgate.engine.witness import Sighting, evidence_of
 from opgate.model import Evidence, Failure, FailureKind, Outcome, Result
 from opgate.model.error_size import stored
 from opgate.model.failure import SEPARATOR
 from opgate.model.proof import Trial, cells_proven_by
 from opgate.model.secrets import redact
-from opgate.worker.process.log import SHOWN, Log
-from opgate.worker.runner import NoSuchOpError
 
 # Paddle begins some messages with the Python stack that built the op, which is opgate's own.
 _FRAMES = re.compile(r'In (user|transformed) code:|^ *File ".*", line \d+, in .*\n.*', re.MULTILINE)
 MAX_MESSAGE = 300
-LOGGED_LINES = 3
 
 
-def mismatched(test: str, mismatches: Sequence[Mismatch], prefix: str = "") -> Result:
+def mismatched(test: str, mismatches: Sequence[Mismatch]) -> Result:
     """Return the result of a test whose check failed."""
-    signature = SEPARATOR.join(prefix + mismatch.signature for mismatch in mismatches)
-    message = prefix + "\n".join(mismatch.message for mismatch in mismatches)
-    errors = {prefix + mismatch.signature: stored(mismatch.error) for mismatch in mismatches if mismatch.error}
+    signature = SEPARATOR.join(mismatch.signature for mismatch in mismatches)
+    message = "\n".join(mismatch.message for mismatch in mismatches)
+    errors = {mismatch.signature: stored(mismatch.error) for mismatch in mismatches if mismatch.error}
     failure = Failure(FailureKind.MISMATCH, signature)
     return Result(test, Outcome.FAILED, message=message, failure=failure, errors=errors)
 
@@ -41,14 +39,12 @@ def raised(test: str, error: Exception) -> Result:
     return Result(test, Outcome.ERROR, message=message, detail=detail, failure=Failure.of_exception(name, text))
 
 
-def explained(result: Result, log: Log, witness: Witness | None) -> Result:
-    """Return an error with what the library printed, and with its kernel if the message says nothing."""
-    if not result.message.endswith("std::exception"):
-        return replace(result, detail=result.detail + log.tail())
-    kernel = witness.last_kernel() if witness else ""
-    message = f"{result.message}, in or after the kernel {kernel}" if kernel else result.message
-    logged = redact(log.read(SHOWN)).strip().splitlines()[-LOGGED_LINES:]
-    return replace(result, message="\n".join([message, *logged]), detail="")
+def unchecked(case: Case, reason: str) -> Result:
+    """Return the result of a case that could check nothing, which leaves the run incomplete."""
+    reason = redact(reason)[:MAX_MESSAGE]
+    return Result(
+        case.id, Outcome.SKIPPED, message=reason, aim=case.target, evidence=replace(case.evidence, unchecked=reason)
+    )
 
 
 def with_sightings(

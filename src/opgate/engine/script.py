@@ -1,18 +1,24 @@
-"""Writes a case out as a script that needs the framework and NumPy alone."""
+"""The pieces of a stand-alone script: literals, and bindings written out as statements."""
 
 from __future__ import annotations
 
 import ast
 import inspect
+import math
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from opgate.catalog import Array, Case, Tensor
+from opgate.engine.call import Binding, Call, Operand
+from opgate.engine.reference import Expected
+from opgate.engine.tensors import Array
+from opgate.model import DType
+
+MAX_LITERAL = 64
+"""A larger operand is computed, if it can be."""
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "matmul": "@", "pow": "**"},
@@ -91,18 +97,33 @@ def array_literal(array: Array) -> str:
     return f"np.array({np.reshape(np.array(numbers, object), array.shape).tolist()}{dtype})"
 
 
-@dataclass(frozen=True)
-class Computed(Tensor):
-    """A tensor that a script computes, because its numbers are too many to write out."""
+def operand_literal(operand: Operand, stored: bool = False) -> str:
+    """Return the source of an operand's values: in a wide array, or `stored` in their own dtype."""
+    is_whole = operand.block.values.shape == operand.shape and not operand.source
+    if is_whole or math.prod(operand.shape) <= MAX_LITERAL:
+        return array_literal(operand.storage() if stored else operand.values())
+    source = f"np.resize({operand.source or array_literal(operand.block.values)}, {operand.shape})"
+    return f"{source}.astype({operand.dtype.long_name!r})" if stored else source
 
-    source: str
+
+def tolerance_literal(allowed: Array) -> str:
+    """Return tolerances in two digits, as one number if they are all alike."""
+    finite = np.minimum(allowed, 1e300)
+    if not finite.size or finite.max() <= 1.1 * finite.min():
+        return f"{finite.max(initial=0):.2g}"
+    short = np.array([float(f"{tolerance:.2g}") for tolerance in finite.ravel()])
+    return array_literal(short.reshape(finite.shape))
 
 
-def tensor_literal(tensor: Tensor, stored: bool = False) -> str:
-    """Return the source of a tensor's values: in a wide array, or `stored` in their own dtype."""
-    if not isinstance(tensor, Computed):
-        return array_literal(tensor.storage() if stored else tensor.values)
-    return f"{tensor.source}.astype({tensor.dtype.long_name!r})" if stored else tensor.source
+def output_values(position: int, expected: Expected) -> str:
+    """Return the source of an output's values as real numbers."""
+    got = f"got[{position}]"
+    if expected.dtype is DType.BF16:  # it comes as uint16 bits
+        floats = f"np.asarray({got}.astype('uint32') << np.uint32(16)).view('float32')"
+        return f"({floats} if {got}.dtype == 'uint16' else {got})"
+    if expected.is_complex:
+        return f"(np.stack([{got}.real, {got}.imag], -1) if np.iscomplexobj({got}) else {got})"
+    return got
 
 
 def literal(value: Any) -> str:
@@ -110,7 +131,7 @@ def literal(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return array_literal(value)
     if isinstance(value, dict):
-        items = ", ".join(f"{key!r}: {literal(item)}" for key, item in value.items())
+        items = ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items())
         return "{" + items + "}"
     if isinstance(value, list):
         items = ", ".join(literal(item) for item in value)
@@ -118,12 +139,14 @@ def literal(value: Any) -> str:
     if isinstance(value, tuple):
         items = "".join(f"{literal(item)}, " for item in value)
         return f"({items})"
+    if isinstance(value, DType):
+        return repr(value.value)
     if isinstance(value, np.generic):
         return repr(value.item())
     return repr(value)
 
 
-def traced(name: str, function: Callable[..., Any], first: Sequence[str], inputs: Sequence[Tensor] = ()) -> str:
+def traced(name: str, function: Callable[..., Any], first: Sequence[str], inputs: Sequence[Operand] = ()) -> str:
     """Return the source of a function that does what `function` does to the values named `first` and to `inputs`."""
     lines = statements(function, first, inputs, "return {}")
     parameters = ", ".join([*first, *(f"x{position}" for position in range(len(inputs)))])
@@ -131,29 +154,46 @@ def traced(name: str, function: Callable[..., Any], first: Sequence[str], inputs
     return f"def {name}({parameters}):\n{body}"
 
 
-def call_lines(binding: Callable[..., Any], module: str, case: Case) -> list[str]:
+def call_lines(binding: Binding, module: str, call: Call) -> list[str]:
     """Return the lines that apply an op to `x0`, `x1` and so on, and leave a list in `outputs`."""
-    gives_a_list = len(case.expected) > 1 or isinstance(case.op.reference(*case.values, **case.sample.attrs), list)
-    return statements(binding, [module], case.inputs, "outputs = {}" if gives_a_list else "outputs = [{}]")
+    lines = statements(binding, [module], call.operands, "outputs = {}")
+    return [*lines, "outputs = outputs if isinstance(outputs, (tuple, list)) else [outputs]"]
 
 
-def gradient_arguments(case: Case) -> str:
+def gradient_arguments(call: Call) -> str:
     """Return the source of the list of outputs that a gradient flows into, and of the inputs that it is wanted for."""
-    targets = ", ".join(f"outputs[{position}]" for position in case.cotangents)
-    sources = ", ".join(f"x{position}" for position in case.differentiated)
+    targets = ", ".join(f"outputs[{position}]" for position in call.grad_outputs)
+    sources = ", ".join(f"x{position}" for position in call.wanted)
     return f"[{targets}], [{sources}]"
 
 
+def input_names(call: Call) -> str:
+    """Return the source of the list of a call's input tensors."""
+    return f"[{', '.join(f'x{position}' for position in range(len(call.operands)))}]"
+
+
+def mode_lines(function: Callable[..., Any], first: str, arguments: dict[str, Any], observe_inputs: bool) -> str:
+    """Return the statements that call a mode's function, and leave the outputs in `got`."""
+    before = ""
+    after = ""
+    if observe_inputs:
+        before = f"before = {literal(arguments['inputs'])}\nafter = []\n"
+        after = "after = [array for array, _ in after]\n"
+        arguments = {**arguments, "inputs": Code("[array.copy() for array in before]"), "after": Code("after")}
+    lines = "".join(f"    {key}={literal(value)},\n" for key, value in arguments.items())
+    return f"{before}got = {function.__name__}(\n    {first},\n{lines})\n{after}"
+
+
 def statements(
-    function: Callable[..., Any], first: Sequence[str], inputs: Sequence[Tensor] = (), last: str = ""
+    function: Callable[..., Any], first: Sequence[str], inputs: Sequence[Operand] = (), last: str = ""
 ) -> list[str]:
     """Return the lines that do what `function` does. The result goes into the template `last`, if there is one."""
     lines: list[str] = []
     arguments = [Code(parameter, lines) for parameter in first]
-    for position, tensor in enumerate(inputs):
+    for position, operand in enumerate(inputs):
         argument = Code(f"x{position}", lines)
         # Real values, so that a binding can compute with them.
-        vars(argument).update(shape=list(tensor.values.shape), ndim=tensor.values.ndim)
+        vars(argument).update(shape=list(operand.shape), ndim=len(operand.shape))
         arguments.append(argument)
     result = literal(function(*arguments))
     if lines and lines[-1].startswith(f"{result} = "):
@@ -168,30 +208,6 @@ def statements(
     return lines
 
 
-def definitions(function: Callable[..., Any]) -> str:
-    """Return the source of `function`, with its module's plain imports and the module's functions that it calls."""
-    module = sys.modules[function.__module__]
-    sources = {}
-    for name, member in vars(module).items():
-        if inspect.isfunction(member) and member.__module__ == module.__name__:
-            sources[name] = inspect.getsource(member)
-    needed = _reachable_from(function.__name__, sources)
-    imports = "".join(re.findall(r"^import .*\n", inspect.getsource(module), re.MULTILINE))
-    functions = [without_annotations(source) for name, source in sources.items() if name in needed]
-    return "\n\n".join([imports, *functions])
-
-
-def without_annotations(source: str) -> str:
-    """Return a function's source without its annotations, whose names a script does not import."""
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef):
-            node.returns = None
-        elif isinstance(node, ast.arg):
-            node.annotation = None
-    return ast.unparse(tree) + "\n"
-
-
 def imported_by(runner: type) -> list[str]:
     """Return the vendor's modules that the files of a runner's classes import with a plain, top-level `import`."""
     modules = []
@@ -203,19 +219,6 @@ def imported_by(runner: type) -> list[str]:
                 modules += [alias.name for alias in statement.names]
     known = ("opgate", "numpy", "torch", *sys.stdlib_module_names)
     return [module for module in modules if module.partition(".")[0] not in known]
-
-
-def _reachable_from(start: str, sources: dict[str, str]) -> set[str]:
-    """Return `start` and the names of the functions in `sources` that it calls, directly or not."""
-    reached = {start}
-    pending = [start]
-    while pending:
-        caller_source = sources[pending.pop()]
-        for name in sources:
-            if name not in reached and re.search(rf"(?<![.\w]){name}\(", caller_source):
-                reached.add(name)
-                pending.append(name)
-    return reached
 
 
 def with_imports(source: str) -> str:

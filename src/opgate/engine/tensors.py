@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,20 @@ from numpy.typing import ArrayLike, NDArray
 from opgate.model import DType
 
 Array = NDArray[Any]
+Part = slice | None
+"""Some of an array's elements in row-major order, or None for the whole array in its shape."""
 
+CHUNK = 1 << 18
+"""A larger output is compared in pieces of this size."""
+BITS = {DType.FP64: 53, DType.FP32: 24, DType.FP16: 11, DType.BF16: 8}
+LARGEST = {
+    DType.FP64: 1.7976931348623157e308,
+    DType.FP32: 3.4028234663852886e38,
+    DType.FP16: 65504.0,
+    DType.BF16: 255 * 2.0**120,
+}
+PARTS = {DType.COMPLEX64: DType.FP32, DType.COMPLEX128: DType.FP64}
+"""The dtype of each half of a complex number."""
 _WIDEST_BY_KIND = {"f": np.float64, "c": np.complex128, "b": np.bool_}
 
 
@@ -58,6 +72,39 @@ class Tensor:
             bits = self.values.astype(np.float32).view(np.uint32)
             return np.array(bits >> np.uint32(16), dtype=np.uint16)
         return self.values.astype(self.dtype.long_name)
+
+
+def as_real(tensor: Tensor) -> Tensor:
+    """Return a complex tensor as one with a last axis for its two parts, and any other as it is."""
+    if tensor.values.dtype.kind != "c":
+        return tensor
+    return Tensor(np.stack([tensor.values.real, tensor.values.imag], -1), PARTS[tensor.dtype])
+
+
+def parts_of(values: Array) -> Iterator[Part]:
+    """Yield the pieces in which an array is compared."""
+    if values.size <= CHUNK:
+        yield None
+        return
+    for start in range(0, values.size, CHUNK):
+        yield slice(start, min(start + CHUNK, values.size))
+
+
+def last_part(values: Array) -> Part:
+    """Return a whole piece that ends where an array ends."""
+    return None if values.size <= CHUNK else slice(values.size - CHUNK, values.size)
+
+
+def cut(values: Array, part: Part) -> Array:
+    """Return one piece of an array."""
+    if part is None:
+        return values
+    return np.asarray(values.reshape(-1)[part] if values.flags.c_contiguous else values.flat[part])
+
+
+def spelt(value: np.generic) -> str:
+    """Return an element as a message shows it."""
+    return f"{value.item():.9g}" if isinstance(value, np.inexact) else str(int(value.item()))
 
 
 # RandomState, because its stream is frozen: every NumPy version draws the same inputs.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -37,6 +38,17 @@ class Sighting(NamedTuple):
     """Which of the cell's kernels ran, if it has several. It is the `implementation` of each output."""
     siblings: tuple[str, ...] = ()
     """The cell's other kernels. The cell is not proven without them."""
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Which kernels must and must not run when a pattern of ops goes through `mode`. The case aims at the first."""
+
+    mode: str
+    must: Sequence[str]
+    never: Sequence[str] = ()
+    passes: Sequence[str] = ()
+    """Graph passes to apply first."""
 
 
 class Witness(ABC):

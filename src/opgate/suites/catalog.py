@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from opgate.document.types import ADDED_KEY, Count, SampleCount
-from opgate.model import DType, Failure, FailureKind, Job
+from opgate.model import DType, Failure, Job
 from opgate.model.folders import Folders
 from opgate.suites.base import Suite, WorkerSetup
-from opgate.suites.cases import DEFAULT_ENV, remaining_tests, with_command
+from opgate.suites.cases import DEFAULT_ENV, case_script, run_cases
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so the protocol is imported where it is used
-    from opgate.model.protocol import CatalogCases, Listed, RunCases
+    from opgate.model.protocol import CatalogCases, Listed
     from opgate.suites.context import JobContext, SuiteContext
 
 
@@ -48,7 +48,7 @@ class CatalogSuite(Suite):
         return context.ask(ListCases(self._cases(context)), Listed)
 
     def run_job(self, context: JobContext) -> None:
-        context.run_tests(lambda _: self._request(context, remaining_tests(context)))
+        run_cases(context, self._cases(context))
 
     def op_modules(self, folders: Folders) -> tuple[str, ...]:
         return tuple(str(folders.resolve(module)) for module in self.modules)
@@ -57,11 +57,7 @@ class CatalogSuite(Suite):
         return [context.folders.resolve(module).parent for module in self.modules]
 
     def script(self, context: JobContext, test: str, failure: Failure) -> str:
-        from opgate.model.protocol import Script, ShrinkCase, WriteScript
-
-        run = self._request(context, [test])
-        steps = () if failure.kind is FailureKind.TIMEOUT else context.shrink(ShrinkCase(run, failure))
-        return with_command(context.ask(WriteScript(run, failure, steps), Script).text, context)
+        return case_script(context, self._cases(context), test, failure)
 
     def _cases(self, context: SuiteContext) -> CatalogCases:
         from opgate.model.protocol import CatalogCases
@@ -76,16 +72,4 @@ class CatalogSuite(Suite):
             fuzz=self.fuzz,
             seed=context.seed or 0,
             rehearse=context.rehearsal,
-        )
-
-    def _request(self, context: JobContext, tests: Sequence[str]) -> RunCases:
-        from opgate.model.protocol import RunCases
-
-        return RunCases(
-            cases=self._cases(context),
-            op=context.job.target,
-            tests=tuple(tests),
-            failed=tuple(test for test, result in context.results().items() if result.failed),
-            tolerances=context.tolerances(),
-            do_not_run=context.do_not_run,
         )

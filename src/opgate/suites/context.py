@@ -36,6 +36,8 @@ class SuiteContext(Protocol):
     rehearsal: bool
     seed: int | None
     folders: Folders
+    op_modules: tuple[str, ...]
+    """Those of all the pipeline's suites."""
 
     def ask(self, request: Request, answer: type[E]) -> E:
         """Send the suite's worker a request that runs no kernel, and return the answer."""

@@ -13,10 +13,10 @@ from opgate.document.types import Count, Positive
 from opgate.model import DType, Evidence, Failure, Job, Outcome, Result
 from opgate.model.folders import Folders
 from opgate.suites.base import Problem, Suite, WorkerSetup
-from opgate.suites.cases import DEFAULT_ENV, remaining_tests, with_command
+from opgate.suites.cases import DEFAULT_ENV, case_script, remaining_tests, run_cases
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so these are imported where they are used
-    from opgate.model.protocol import Listed, RecordedCalls, RunReplays
+    from opgate.model.protocol import Listed, RecordedCalls
     from opgate.model.trace import Call, Demand
     from opgate.suites.context import JobContext, SuiteContext
     from opgate.traces.cache import Stamped
@@ -51,9 +51,9 @@ class ReplaySuite(Suite):
         return self.retries
 
     def list_jobs(self, context: SuiteContext) -> Listed:
-        from opgate.model.protocol import Listed, ListReplays
+        from opgate.model.protocol import ListCases, Listed
 
-        listed = context.ask(ListReplays(self._calls(context)), Listed)
+        listed = context.ask(ListCases(self._calls(context)), Listed)
         if not self._gaps(context):
             return listed
         job = Job(context.name, UNRECORDED, {f"{context.name}::{UNRECORDED}[{context.dtype}]": None})
@@ -61,7 +61,7 @@ class ReplaySuite(Suite):
 
     def run_job(self, context: JobContext) -> None:
         if context.job.target != UNRECORDED:
-            context.run_tests(lambda _: self._request(context, remaining_tests(context)))
+            run_cases(context, self._calls(context, context.job.target))
             return
         reason = "; ".join(self._gaps(context))
         for test in remaining_tests(context):
@@ -78,11 +78,7 @@ class ReplaySuite(Suite):
         return {file: demands_of(trace.calls) for file, trace in traces.items()}
 
     def script(self, context: JobContext, test: str, failure: Failure) -> str:
-        from opgate.model.protocol import Script, WriteReplayScript
-
-        return with_command(
-            context.ask(WriteReplayScript(self._request(context, [test]), failure), Script).text, context
-        )
+        return case_script(context, self._calls(context, context.job.target), test, failure)
 
     def _gaps(self, context: SuiteContext) -> list[str]:
         """Return why the traces are incomplete, if any is."""
@@ -98,6 +94,7 @@ class ReplaySuite(Suite):
     def _calls(self, context: SuiteContext, op: str | None = None) -> RecordedCalls:
         """Return the session's calls: those of one op, or all."""
         from opgate.model.protocol import RecordedCalls
+        from opgate.results.files import home
         from opgate.traces.cache import stamped
 
         assert context.dtype, "replays join only the sessions of dtypes"
@@ -105,17 +102,12 @@ class ReplaySuite(Suite):
         with _reading:
             by_op = _named_calls(files, context.framework, context.dtype, self.max_calls)
         calls = {name: named for name, named in by_op.items() if op in (None, name)}
-        return RecordedCalls(suite=context.name, dtype=context.dtype, calls=calls, rehearse=context.rehearsal)
-
-    def _request(self, context: JobContext, tests: Sequence[str]) -> RunReplays:
-        from opgate.model.protocol import RunReplays
-        from opgate.results.files import home
-
-        return RunReplays(
-            calls=self._calls(context, context.job.target),
-            tests=tuple(tests),
-            tolerances=context.tolerances(),
-            do_not_run=context.do_not_run,
+        return RecordedCalls(
+            suite=context.name,
+            dtype=context.dtype,
+            calls=calls,
+            modules=context.op_modules,
+            rehearse=context.rehearsal,
             lock=str(home() / "huge-call.lock"),
         )
 

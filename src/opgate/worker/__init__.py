@@ -1,10 +1,11 @@
 """All that a runner imports. This package runs inside the framework's interpreter, never in the controller."""
 
-from opgate.engine.witness import Route, Sighting, Witness
+from opgate.engine.errors import NoSuchOpError
+from opgate.engine.witness import Fusion, Route, Sighting, Witness
 from opgate.model import Build, Cell, DType
 from opgate.model.proof import Corruption, Output
 from opgate.worker.native import compile_for_paddle, compile_for_torch
-from opgate.worker.runner import Fusion, NoSuchOpError, NoWitnessError, Runner, UnfitBuildError
+from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError
 
 __all__ = [
     "Build",

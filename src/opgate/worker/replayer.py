@@ -3,42 +3,44 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opgate.catalog import Op
+from opgate.engine.traits import Traits
 from opgate.model import DType
 from opgate.model.trace import Call
-from opgate.worker.runner import Runner
 
-RANDOM = "it is random"
-UNINITIALISED = "it is uninitialised"
-NOT_UNIQUE = "it is not unique"
+TRAITS = {
+    r"a?(arg)?sort|topk(_v1)?|kthvalue|(nan)?median|arg(max|min)|(cum)?(max|min)|(?!.*backward).*max_pool.*": Traits(
+        ties=True
+    ),
+    r"nextafter|view.dtype|.*quantize.*|bitwise_(left|right)_shift|__i?[lr]shift__|frexp": Traits(on_bits=True),
+    r"grid_sample.*|_?hist.*": Traits(on_positions=True),
+    r"(add|b|badd|addb)?mm|matmul.*|linear.*|.*conv(olution|[23]d).*|.*attention.*": Traits(smooth=True),
+}
+"""What is known of ops by their names in either framework."""
 
 Place = tuple[int, int]
 """The position of one of a kernel's outputs, and that of a tensor within the output."""
 
 
 class Replayer(ABC):
-    """Knows how to make one framework's recorded calls again, and which of their outputs can be compared."""
+    """Knows how to make one framework's recorded calls again."""
 
     has_strides = False
     """Whether a call's tensors are given their recorded strides."""
 
-    def __init__(self, runner: Runner) -> None:
-        self.runner = runner
-
     @abstractmethod
-    def on_host(self) -> Replayer:
-        """Return the replayer of the plain CPU. Call this before any op has run."""
+    def traits(self, call: Call) -> Traits:
+        """Return what the framework knows of a call's op. `writes` and `fp32_arguments` are for this very call."""
+
+    def kernel(self, op: str) -> str:
+        """Return the name under which the backend claims a recorded op."""
+        return op
 
     @abstractmethod
     def why_not(self, call: Call) -> str:
-        """Return why a call cannot be made again, or nothing if it can."""
-
-    @abstractmethod
-    def op(self, call: Call, binding: Callable[..., Any]) -> Op:
-        """Return an entry through which the runner reaches a binding. `call` may be that of a gradient."""
+        """Return why this build cannot make a call again, or nothing if it can."""
 
     @abstractmethod
     def apply(self, module: Any, call: Call, arguments: list[Any], dtype: DType) -> Any:
@@ -48,17 +50,12 @@ class Replayer(ABC):
     def device(self, module: Any) -> Any:
         """Return the runner's device as an op takes it."""
 
-    @abstractmethod
-    def outputs(self, call: Call, gradient: bool) -> Sequence[Place]:
-        """Return the outputs to check, or those into which a gradient flows."""
-
-    @abstractmethod
-    def incomparable(self, call: Call, position: int) -> str:
-        """Return why the values of an output cannot be compared, or nothing if they can."""
-
-    @abstractmethod
-    def fp32_tensors(self, call: Call) -> Collection[int]:
-        """Return the positions of the tensors that are fp32 when the call is in a 16-bit float."""
+    def outputs(self, call: Call) -> Sequence[Place]:
+        """Return the places of all the tensors that a call gives."""
+        places = []
+        for position, output in enumerate(call.outputs):
+            places += [(position, index) for index, tensor in enumerate(output) if tensor]
+        return places
 
     def gradients(self, module: Any, outputs: list[Any], inputs: list[Any]) -> list[Any]:
         """Return gradients that can be differentiated again. Only a call that has a `forward` call needs this."""
@@ -67,11 +64,3 @@ class Replayer(ABC):
     def attributes(self, call: Call) -> Mapping[str, Any]:
         """Return those of a call's arguments that have names, for a runner that chooses its modes by them."""
         return {}
-
-
-def tensor_places(call: Call) -> list[Place]:
-    """Return the places of all the tensors that a call gave."""
-    places = []
-    for position, output in enumerate(call.outputs):
-        places += [(position, index) for index, tensor in enumerate(output) if tensor]
-    return places

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from opgate.engine.witness import Witness
+from opgate.engine.witness import Fusion, Witness
 from opgate.model import Build, DType, UsageError
 
-if TYPE_CHECKING:
-    from opgate.catalog import Case, Op, Tensor
+if TYPE_CHECKING:  # these need NumPy, and a missing framework must be reported before a missing NumPy
+    from opgate.catalog import Case, Op
     from opgate.catalog.entry import Binding
+    from opgate.engine.call import Call
+    from opgate.engine.mode import Mode
     from opgate.worker.replayer import Replayer
 
 SEED = 2024
@@ -32,27 +33,8 @@ class UnfitBuildError(Exception):
         self.may_lack = may_lack
 
 
-class NoSuchOpError(Exception):
-    """Raised by `run`: the build has the kernel and not the op that reaches it. The case is skipped."""
-
-
-class NoSuchFormError(Exception):
-    """Raised by `run`: the device has no kernel for this form of the op. That is reported, and costs no proof."""
-
-
 class NoWitnessError(Exception):
     """There can be no witness here. The message says what to install."""
-
-
-@dataclass(frozen=True)
-class Fusion:
-    """Which kernels must and must not run when a pattern of ops goes through `mode`. The case aims at the first."""
-
-    mode: str
-    must: Sequence[str]
-    never: Sequence[str] = ()
-    passes: Sequence[str] = ()
-    """Graph passes to apply first."""
 
 
 def bind(
@@ -75,7 +57,7 @@ def bind(
 
 
 class Runner(ABC):
-    """Runs catalog ops on one framework and backend. The constructor must not run an op: a fork may follow."""
+    """Makes calls on one framework and backend. The constructor must not run an op: a fork may follow."""
 
     unfit_advice = ""
     """What to do about a build that cannot run on the card. With it, the backend's sessions begin by trying `add`."""
@@ -138,34 +120,59 @@ class Runner(ABC):
     def kernel(self, op: Op, gradient: bool) -> str | None:
         """Return the framework's name for the kernel of `op` or of its gradient, or None if `op` has no binding."""
 
+    def bindings(self, op: Op, attrs: Mapping[str, Any]) -> Mapping[str, Callable[..., Any]]:
+        """Return the functions that apply an entry's op with some attributes, as `Call.bindings` holds them."""
+        return {}
+
+    def call(self, drawn: Case, gradient: bool) -> Call:
+        """Return the call that a catalog sample makes, forward or backward."""
+        op, kernel = (self.kernel(drawn.op, backward) or drawn.op.name for backward in (False, gradient))
+        return drawn.call(op, kernel, self.bindings(drawn.op, drawn.sample.attrs), gradient)
+
     @abstractmethod
-    def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
+    def modes(self, call: Call, every: bool) -> Sequence[str]:
         """Return the modes that must reach this backend's kernel: all with `every`, or else the main modes."""
 
+    def forms(self, call: Call) -> Sequence[str]:
+        """Return more modes, each for another form of the op, which a device need not have."""
+        return ()
+
+    def without_skipped(self, modes: Sequence[str], call: Call, framework: str) -> list[str]:
+        """Return the modes, less those in which the framework does not use the call's kernel."""
+        skipped = call.traits.skip_modes
+        return [mode for mode in modes if {mode, f"{self.backend}:{mode}", f"{framework}:{mode}"}.isdisjoint(skipped)]
+
     @abstractmethod
-    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
-        """Return the op's outputs, or the gradients of `case.differentiated` when `case.cotangents` flow in."""
+    def mode(self, name: str, passes: Sequence[str] = ()) -> Mode:
+        """Return the mode of a name. `passes` are those of a `Fusion`."""
 
-    def forms(self, case: Case) -> Sequence[str]:
-        """Return more modes for a forward case, each for another form of the op, which a device need not have."""
-        return ()
+    def configure(self, module: Any) -> None:  # noqa: B027
+        """Set the framework's switches for opgate's own calls. Existing tests keep the build's defaults.
 
-    def gradient_forms(self, case: Case) -> Sequence[str]:
-        """Do as `forms` does, for the gradient of an op's first case."""
-        return ()
+        This is the one place for that: it is called before each run and each timing, and written out in each script.
+        So use only `module`, which is the framework's module or stands in for it.
+        """
+
+    def script_head(self) -> str:
+        """Return what a stand-alone script must do before it imports the framework."""
+        return ""
 
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         """Return the kernels that this backend must make of a pattern, or None to leave the pattern out."""
         return None
 
-    def timed(self, case: Case, mode: str, gradient: bool) -> Callable[[int], None]:
-        """Return a function that runs a case so many times, with its inputs on the device, and waits for the device."""
-        raise UsageError(f"the runner of {self.backend} cannot time kernels; leave it out of the suite's `backends`")
-
     def replayer(self) -> Replayer:
         """Return what makes recorded calls again. The runners of Paddle and torch have one."""
         raise UsageError(f"the runner of {self.backend} cannot replay; leave it out of the suite's `backends`")
 
-    def script(self, case: Case, mode: str, gradient: bool) -> str | None:
-        """Return Python source that does what `run` does without opgate, and leaves NumPy arrays in `got`."""
-        return None
+    def on_host(self) -> Runner:
+        """Return the runner of the plain CPU, which gives a replay's reference. Call this before any op has run."""
+        return self
+
+    def _set_up(self, call: Call, module: Any) -> None:
+        self.configure(module)
+        if call.traits.random:
+            self._seed(module)
+
+    def _seed(self, module: Any) -> None:  # noqa: B027
+        """Seed the framework's generator with `SEED`."""

@@ -31,7 +31,7 @@ def call(case, inputs):
 
 def eager(case, gradient):
     """Describe the outputs. Return None for gradients: Paddle drops those that hold no memory."""
-    arrays = case.arrays(gradient)
+    arrays = RUNNER.call(case, gradient).arrays()
     tensors = []
     for position, array in enumerate(arrays["inputs"]):
         tensors.append(paddle.to_tensor(array, stop_gradient=position not in arrays["wanted"]))
@@ -52,7 +52,7 @@ def eager(case, gradient):
 
 def static(case, gradient):
     """Describe the outputs or gradients. Building the program infers them, so it is not run."""
-    arrays = case.arrays(gradient)
+    arrays = RUNNER.call(case, gradient).arrays()
     with modes.new_program() as feed:
         variables = []
         for position, array in enumerate(arrays["inputs"]):

@@ -6,7 +6,7 @@ from typing import Any
 
 import paddle
 
-from opgate.catalog import Case, Op, Tensor
+from opgate.catalog import Op
 from opgate.worker import DType, Fusion, UnfitBuildError
 from opgate.worker.paddle import PaddleRunner
 from opgate_cuda.runner import CudaRunner
@@ -29,20 +29,10 @@ class CudaPaddleRunner(CudaRunner, PaddleRunner):
         super().__init__(backend, options)
         self._tf32 = Switches.of("paddle", os.environ)
 
-    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
-        # Here and not in `attach`, so that existing tests keep the build's own defaults.
-        paddle.base.core.set_cublas_switch(self._tf32.cublas)
-        paddle.base.core.set_cudnn_switch(self._tf32.cudnn)
-        return super().run(case, mode, gradient)
-
-    def script(self, case: Case, mode: str, gradient: bool) -> str:
-        lines = [
-            "import paddle",
-            f"paddle.base.core.set_cublas_switch({self._tf32.cublas})",
-            f"paddle.base.core.set_cudnn_switch({self._tf32.cudnn})",
-            super().script(case, mode, gradient),
-        ]
-        return "\n".join(lines)
+    def configure(self, module: Any) -> None:
+        module.base.core.set_cublas_switch(self._tf32.cublas)
+        module.base.core.set_cudnn_switch(self._tf32.cudnn)
+        super().configure(module)
 
     def flags(self) -> dict[str, Any]:
         """Return the TF32 flags that this build has. Newer builds read those, and older ones the switches."""

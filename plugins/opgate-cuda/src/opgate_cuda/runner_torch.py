@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from opgate.catalog import Case, Tensor
 from opgate.worker import UnfitBuildError
 from opgate.worker.torch import TorchRunner
 from opgate_cuda.runner import CudaRunner
@@ -29,17 +28,6 @@ class CudaTorchRunner(CudaRunner, TorchRunner):
         super().__init__(backend, options)
         self._tf32 = Switches.of("torch", os.environ)
 
-    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
-        # Here and not in `attach`, so that existing tests keep the build's own defaults.
-        torch.backends.cuda.matmul.allow_tf32 = self._tf32.cublas
-        torch.backends.cudnn.allow_tf32 = self._tf32.cudnn
-        return super().run(case, mode, gradient)
-
-    def script(self, case: Case, mode: str, gradient: bool) -> str:
-        lines = [
-            "import torch",
-            f"torch.backends.cuda.matmul.allow_tf32 = {self._tf32.cublas}",
-            f"torch.backends.cudnn.allow_tf32 = {self._tf32.cudnn}",
-            super().script(case, mode, gradient),
-        ]
-        return "\n".join(lines)
+    def configure(self, module: Any) -> None:
+        module.backends.cuda.matmul.allow_tf32 = self._tf32.cublas
+        module.backends.cudnn.allow_tf32 = self._tf32.cudnn

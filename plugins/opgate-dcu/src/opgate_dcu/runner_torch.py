@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from opgate.catalog import Case, Tensor
 from opgate.worker import UnfitBuildError
 from opgate.worker.torch import TorchRunner
 from opgate_dcu.runner import UNFIT_ADVICE, hip_runtime, is_dtk
@@ -34,17 +33,7 @@ class DcuTorchRunner(TorchRunner):
         if not _is_hygons_wheel() and not is_dtk(hip_runtime()):
             raise UnfitBuildError(f"{self.build()} is for AMD's ROCm: neither its version nor its HIP library is DTK's")
 
-    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
+    def configure(self, module: Any) -> None:
         # The tolerances are fp32's. torch allows TF32 in convolutions by default, and the newer DCUs have it.
-        torch.backends.cuda.matmul.allow_tf32 = False
-        torch.backends.cudnn.allow_tf32 = False
-        return super().run(case, mode, gradient)
-
-    def script(self, case: Case, mode: str, gradient: bool) -> str:
-        lines = [
-            "import torch",
-            "torch.backends.cuda.matmul.allow_tf32 = False",
-            "torch.backends.cudnn.allow_tf32 = False",
-            super().script(case, mode, gradient),
-        ]
-        return "\n".join(lines)
+        module.backends.cuda.matmul.allow_tf32 = False
+        module.backends.cudnn.allow_tf32 = False

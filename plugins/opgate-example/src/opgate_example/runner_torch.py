@@ -4,7 +4,6 @@ import inspect
 import sys
 from pathlib import Path
 
-from opgate.catalog import Case
 from opgate.worker.torch import TorchRunner
 from opgate_example.runner_install import EXTENSION
 
@@ -12,6 +11,6 @@ from opgate_example.runner_install import EXTENSION
 class ExampleTorchRunner(TorchRunner):
     """Tells stand-alone scripts where the extension was built."""
 
-    def script(self, case: Case, mode: str, gradient: bool) -> str:
+    def script_head(self) -> str:
         folder = Path(inspect.getfile(sys.modules[EXTENSION])).parent
-        return f"import sys\n\nsys.path.append({str(folder)!r})\n\n{super().script(case, mode, gradient)}"
+        return f"import sys\n\nsys.path.append({str(folder)!r})\n\n"

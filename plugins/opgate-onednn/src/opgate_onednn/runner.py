@@ -8,7 +8,8 @@ from typing import Any
 
 import paddle
 
-from opgate.catalog import Case, Op, Tensor
+from opgate.catalog import Op
+from opgate.engine.call import Call
 from opgate.worker import DType, Fusion, UnfitBuildError
 from opgate.worker.paddle import PaddleRunner
 
@@ -26,15 +27,15 @@ class OneDnnRunner(PaddleRunner):
         if not paddle.base.core.is_compiled_with_mkldnn():
             raise UnfitBuildError(f"paddle {paddle.__version__} was built without oneDNN", may_lack=True)
 
-    def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
+    def modes(self, call: Call, every: bool) -> Sequence[str]:
         # Eager mode runs the plain CPU kernel whatever the flags say.
-        return [mode for mode in super().modes(case, gradient, every) if mode != "eager"]
+        return [mode for mode in super().modes(call, every) if mode != "eager"]
 
-    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
+    def configure(self, module: Any) -> None:
         # Paddle turns oneDNN's errors into a bare `std::exception`, so oneDNN must print the cause itself. It is set
         # here, so that existing tests print what they always do.
         os.environ.setdefault("ONEDNN_VERBOSE", "error,check")
-        return super().run(case, mode, gradient)
+        super().configure(module)
 
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         if op.name == "matmul_add" and dtype is DType.FP32:
@@ -46,8 +47,8 @@ class OneDnnRunner(PaddleRunner):
         known = paddle.base.core.globals()
         return {flag: True for flag in ("FLAGS_use_onednn", "FLAGS_use_mkldnn") if flag in known}
 
-    def old_ir_attributes(self, case: Case) -> dict[str, Any]:
-        data_type = DATA_TYPES.get(case.dtype, "float32")
+    def old_ir_attributes(self, call: Call) -> dict[str, Any]:
+        data_type = DATA_TYPES.get(call.dtype, "float32")
         return {"use_onednn": True, "use_mkldnn": True, "onednn_data_type": data_type, "mkldnn_data_type": data_type}
 
     def configure_predictor(self, config: Any) -> None:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from opgate.catalog import Case
+from opgate.engine.call import Call, Layout
 from opgate.worker import DType
 
 NARROW = (DType.BF16, DType.FP16)
@@ -18,43 +18,43 @@ SMALL_PRODUCT = 16**3
 
 @dataclass(frozen=True)
 class Served:
-    """The dtypes in which torch may hand an op to oneDNN, and the cases in which it always does."""
+    """The dtypes in which torch may hand an op to oneDNN, and the calls in which it always does."""
 
     dtypes: tuple[DType, ...]
-    takes: Callable[[Case], bool]
+    takes: Callable[[Call], bool]
 
 
-def _takes_convolution(case: Case) -> bool:
-    first = 1 if case.op.name == "convolution_backward" else 0  # a recorded call begins with the gradient
-    images, weight = case.shapes[first : first + 2]
+def _takes_convolution(call: Call) -> bool:
+    first = 1 if call.op == "convolution_backward" else 0  # that op takes the gradient first
+    images, weight = call.shapes[first : first + 2]
     if 0 in images:
         return False
-    if case.dtype in NARROW:
+    if call.dtype in NARROW:
         return True
     if weight[-2:] == (1, 1):  # it depends on the number of threads
         return False
-    return images[0] > 1 or case.sample.attrs.get("groups", 1) > 1
+    return images[0] > 1 or call.attributes.get("groups", 1) > 1
 
 
-def _takes_gelu(case: Case) -> bool:
-    is_exact = case.sample.attrs.get("approximate") in (None, False, "none")
-    return is_exact and not case.is_strided and math.prod(case.shapes[0]) > 1
+def _takes_gelu(call: Call) -> bool:
+    is_exact = call.attributes.get("approximate") in (None, False, "none")
+    return is_exact and call.layout is Layout.CONTIGUOUS and math.prod(call.shapes[0]) > 1
 
 
-def _takes_matrices(case: Case) -> bool:
+def _takes_matrices(call: Call) -> bool:
     """Judge each matrix of a batch alone. A single row or column goes to a plain kernel on some CPUs."""
-    left, right = case.shapes[-2:]
+    left, right = call.shapes[-2:]
     rows, inner = left[-2:]
     columns = right[-1]
     return rows > 1 and columns > 1 and rows * inner * columns > SMALL_PRODUCT
 
 
-def _takes_vector(case: Case) -> bool:
-    left = case.shapes[-2]
+def _takes_vector(call: Call) -> bool:
+    left = call.shapes[-2]
     return math.prod(left) > SMALL_PRODUCT
 
 
-def _takes_any(case: Case) -> bool:
+def _takes_any(call: Call) -> bool:
     return True
 
 

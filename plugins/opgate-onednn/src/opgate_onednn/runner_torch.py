@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from opgate.catalog import Case
+from opgate.engine.call import Call
 from opgate.worker import DType, UnfitBuildError
 from opgate.worker.torch import TorchRunner
 from opgate_onednn.runner_collector import primitive_counter
@@ -26,12 +26,11 @@ class OneDnnTorchRunner(TorchRunner):
             for dtype in served.dtypes:
                 yield op, dtype
 
-    def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
-        kernel = self.kernel(case.op, gradient) or ""
-        served = SERVED.get(kernel.removeprefix("aten::"))
-        if served and not served.takes(case):
+    def modes(self, call: Call, every: bool) -> Sequence[str]:
+        served = SERVED.get(call.kernel.removeprefix("aten::"))
+        if served and not served.takes(call):
             return []
-        return super().modes(case, gradient, every)
+        return super().modes(call, every)
 
     def work_counter(self, cache: Path) -> Any:
         return primitive_counter(cache)

@@ -9,7 +9,7 @@ from typing import Any
 
 import paddle
 
-from opgate.catalog import Case
+from opgate.engine.call import Call
 from opgate.worker import DType, UnfitBuildError
 from opgate.worker.paddle import PaddleRunner
 from opgate_xpu.runner import UNFIT_ADVICE, refuse_simulator
@@ -84,9 +84,9 @@ class XpuPaddleRunner(PaddleRunner):
                     registered.add((cell.op, cell.dtype))
         return registered
 
-    def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
-        modes = super().modes(case, gradient, every)
-        claim = (self.kernel(case.op, gradient), case.dtype)
+    def modes(self, call: Call, every: bool) -> Sequence[str]:
+        modes = super().modes(call, every)
+        claim = (call.kernel, call.dtype)
         if claim in self._strided and claim not in self._listed:
             return [mode for mode in modes if mode == "eager"]
         return modes

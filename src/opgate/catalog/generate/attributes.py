@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog.case import Case
-from opgate.catalog.entry import Generated, Sample
-from opgate.catalog.generate.base import derived, domain_of, shape_of
+from opgate.catalog.entry import Generated, Sample, shape_of
+from opgate.catalog.generate.base import derived, domain_of
 
 MIXES = 8
 """For each attribute but the first."""

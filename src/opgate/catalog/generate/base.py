@@ -10,7 +10,7 @@ import numpy as np
 
 from opgate.catalog.case import Case
 from opgate.catalog.domain import Bounds, Domain, Shape
-from opgate.catalog.entry import Generated, Input, Sample
+from opgate.catalog.entry import Generated, Input, Sample, shape_of
 from opgate.engine.tensors import Array, seeded
 from opgate.model import DType
 
@@ -43,11 +43,6 @@ def derived(
 def holding(spec: Input, values: Array) -> Input:
     """Return an input like `spec` that holds these values."""
     return replace(spec, shape=values.shape, values=values)
-
-
-def shape_of(spec: Input) -> Shape:
-    """Return the shape of an input, which its values give if it states none."""
-    return spec.shape if spec.shape or spec.values is None else np.shape(spec.values)
 
 
 def reshaped(spec: Input, shape: Shape) -> Input:

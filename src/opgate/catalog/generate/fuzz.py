@@ -8,9 +8,9 @@ import numpy as np
 
 from opgate.catalog.case import Case
 from opgate.catalog.domain import Shape
-from opgate.catalog.entry import Generated, Input, Sample
+from opgate.catalog.entry import Generated, Input, Sample, shape_of
 from opgate.catalog.generate import attributes, shapes
-from opgate.catalog.generate.base import bounds_of, derived, holding, is_valid, shape_of, within
+from opgate.catalog.generate.base import bounds_of, derived, holding, is_valid, within
 
 TRIES = 20
 SIZES = (1, 1, 2, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 67)

@@ -7,9 +7,9 @@ import numpy as np
 
 from opgate.catalog.case import Case
 from opgate.catalog.domain import Shape
-from opgate.catalog.entry import Generated, Input, Sample
+from opgate.catalog.entry import Generated, Input, Sample, shape_of
 from opgate.catalog.generate import attributes
-from opgate.catalog.generate.base import bounds_of, derived, domain_of, holding, is_valid, reshaped, shape_of
+from opgate.catalog.generate.base import bounds_of, derived, domain_of, holding, is_valid, reshaped
 from opgate.catalog.samples import OFF_WIDTH
 
 LONG = 5003

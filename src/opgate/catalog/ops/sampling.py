@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import Array, Aten, DType, Op, Sample, sample, tensor
-from opgate.catalog.compare import RELATIVE
 from opgate.catalog.samples import OFF_WIDTH
+from opgate.engine.tolerance import RELATIVE
 
 SIGMAS = 7
 """A correct generator is this many standard errors off about once in 10**11 times."""

@@ -75,7 +75,11 @@ class RecordedCalls:
     suite: str
     dtype: DType
     calls: dict[str, dict[str, Call]]
+    modules: tuple[str, ...]
+    """The pipeline's own op modules. What their entries say of an op holds for its replays too."""
     rehearse: bool
+    lock: str
+    """The file that a host's jobs lock while they replay a huge call."""
 
 
 @dataclass(frozen=True)
@@ -137,14 +141,14 @@ class CheckWitness:
 class ListCases:
     """Asks for `Listed`."""
 
-    cases: CatalogCases
+    cases: CatalogCases | RecordedCalls
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunCases:
-    """Asks to run catalog cases of one op."""
+    """Asks to run the cases of one op."""
 
-    cases: CatalogCases
+    cases: CatalogCases | RecordedCalls
     op: str
     tests: tuple[str, ...]
     failed: tuple[str, ...]
@@ -172,33 +176,6 @@ class ShrinkCase:
     steps: tuple[int, ...] = ()
     """The steps that have kept the failure so far."""
     first_try: int = 0
-
-
-@dataclass(frozen=True)
-class ListReplays:
-    """Asks for `Listed`."""
-
-    calls: RecordedCalls
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunReplays:
-    """Asks to replay calls of one op."""
-
-    calls: RecordedCalls
-    tests: tuple[str, ...]
-    tolerances: dict[str, Tolerance]
-    do_not_run: DoNotRun
-    lock: str
-    """The file that a host's jobs lock while they replay a huge call."""
-
-
-@dataclass(frozen=True)
-class WriteReplayScript:
-    """Asks for a `Script` of the one replay that `run` names."""
-
-    run: RunReplays
-    failure: Failure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -290,9 +267,6 @@ Request = (
     | RunCases
     | WriteScript
     | ShrinkCase
-    | ListReplays
-    | RunReplays
-    | WriteReplayScript
     | ListTimings
     | TimeKernels
     | FindFileNames

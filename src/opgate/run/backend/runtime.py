@@ -95,7 +95,7 @@ class BackendRuntime:
         """Return what the build says of itself, once it has shown that it runs on the card."""
         if not self.needs_framework:
             return Described(Build(self.pipeline.config.framework, "not loaded", ""), None, "it is not needed")
-        described = self.ask(Describe(self._op_modules), Described)
+        described = self.ask(Describe(self.op_modules), Described)
         if described.wants_trial:
             with self.hardware.lease(1) as lease:
                 self.worker(None, lease.devices).ask(Assignment(TryBuild(), len(lease.devices)), Done)
@@ -112,11 +112,11 @@ class BackendRuntime:
 
     def _probe_dtypes(self) -> Claims:
         with self.hardware.lease(1) as lease:
-            return probe_dtypes(self.worker(None, lease.devices), lease, self.described.registered, self._op_modules)
+            return probe_dtypes(self.worker(None, lease.devices), lease, self.described.registered, self.op_modules)
 
     def _all_that_decides_dtypes(self) -> object:
         """Return the build, the kind of device, the variables and the stamps of all code that a worker may load."""
-        paths = [Path(module).parent for module in self._op_modules]
+        paths = [Path(module).parent for module in self.op_modules]
         for suite in self._suites.values():
             paths += [*self.installed(suite), *suite.import_folders(self.pipeline.folders)]
         code = [self.stamps(path).code for path in sorted(set(paths))]
@@ -125,7 +125,7 @@ class BackendRuntime:
         return self.described, self.runner, device.model, device.arch, variables, code
 
     @cached_property
-    def _op_modules(self) -> tuple[str, ...]:
+    def op_modules(self) -> tuple[str, ...]:
         modules: list[str] = []
         for suite in self._suites.values():
             modules += suite.op_modules(self.pipeline.folders)

@@ -45,6 +45,7 @@ class SuiteInSession:
         self.rehearsal = spec.rehearsal
         self.seed = spec.seed
         self.folders = runtime.pipeline.folders
+        self.op_modules = runtime.op_modules
         self.suite = runtime.pipeline.suite(name)
         self._runtime = runtime
 

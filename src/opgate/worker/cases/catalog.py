@@ -1,125 +1,152 @@
-"""Turns catalog entries into the tests that one runner can run."""
+"""Turns catalog entries into the cases that one runner can run."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
 
-from opgate.catalog import Case, Op, Sample
+from opgate.catalog import Case as DrawnSample
+from opgate.catalog import Op, Sample
 from opgate.catalog.generate import deep_samples, fuzz_samples
-from opgate.catalog.load import NOTHING_TO_CHECK, built_in, own_entries
-from opgate.model import Cell, Job, UsageError
-from opgate.model.protocol import CatalogCases, Listed
-from opgate.worker.cases.rehearsal import host_dtype
-from opgate.worker.runner import Fusion, Runner
+from opgate.catalog.load import built_in, own_entries
+from opgate.catalog.reference import reference_for
+from opgate.catalog.shrink import simpler
+from opgate.engine.call import Call
+from opgate.engine.case import Case, CaseSource
+from opgate.engine.checks import CHECKS, PARITY
+from opgate.engine.mode import IN_PLACE, Mode
+from opgate.model import Cell, DType, Evidence, Tolerance, UsageError
+from opgate.model.protocol import CatalogCases
+from opgate.worker.cases import rehearsal
+from opgate.worker.runner import Runner
 
 
-@dataclass(frozen=True)
-class CatalogTest:
-    """One case in one mode, forward or backward."""
+class CatalogSource(CaseSource):
+    """The cases of a catalog suite in one dtype. `tolerances` are those that are widened, by kernel."""
 
-    id: str
-    aim: Cell
-    case: Case
-    modes: Sequence[str]
-    """One mode, or those whose parity is tested."""
-    gradient: bool
-    fusion: Fusion | None = None
-    form: str = ""
-    """The form of the op that the test is about, such as `in_place`, if a device need not have it."""
+    def __init__(self, runner: Runner, suite: CatalogCases, tolerances: Mapping[str, Tolerance]) -> None:
+        self._runner = runner
+        self._suite = suite
+        self._tolerances = tolerances
 
-    @property
-    def is_parity(self) -> bool:
-        """Return whether the test compares modes with each other."""
-        return len(self.modes) > 1
+    def cases(self, job: str | None = None) -> Iterator[Case]:
+        # A pipeline's own case keeps its id when the catalog gains one of the same name.
+        own = list(self._of_entries(own_entries(self._suite.modules), job))
+        own_ids = {case.id for case in own}
+        yield from (case for case in self._of_entries(built_in(), job) if case.id not in own_ids)
+        yield from own
 
+    def own_entries(self) -> dict[str, str | None]:
+        return {op.name: self._runner.kernel(op, False) for op in own_entries(self._suite.modules) if not op.pattern}
 
-def list_jobs(runner: Runner, cases: CatalogCases) -> Listed:
-    """Return a job for each op that has tests."""
-    by_op: dict[str, dict[str, Cell | None]] = defaultdict(dict)
-    for test in list_tests(runner, cases):
-        planned = by_op[test.case.op.name]
-        if test.id in planned:
-            raise UsageError(f"two catalog cases are both {test.id}; rename one of the samples")
-        planned[test.id] = test.aim
-    jobs = [Job(cases.suite, op, planned) for op, planned in by_op.items()]
-    own = {op.name: runner.kernel(op, False) for op in own_entries(cases.modules) if not op.pattern}
-    return Listed(jobs, NOTHING_TO_CHECK, own)
-
-
-def list_tests(runner: Runner, cases: CatalogCases, op_name: str | None = None) -> Iterator[CatalogTest]:
-    """Yield the suite's tests in the session's dtype: those of one op, or all."""
-
-    def tests_of(ops: Iterable[Op]) -> Iterator[CatalogTest]:
+    def _of_entries(self, ops: Iterable[Op], job: str | None) -> Iterator[Case]:
         for op in ops:
-            if op_name in (None, op.name) and runner.kernel(op, False) is not None:
-                yield from _tests_of_op(runner, cases, op)
+            if job not in (None, op.name) or self._runner.kernel(op, False) is None:
+                continue
+            for position, sample in enumerate(self._samples(op)):
+                drawn = DrawnSample(op, sample, self._suite.dtype)
+                is_first = position == 0 and not sample.generated
+                yield from self._in_each_mode(drawn, False, is_first)
+                if op.grad and drawn.dtype.is_float and sample.has_gradient and drawn.differentiated:
+                    yield from self._in_each_mode(drawn, True, is_first)
+                    if not sample.is_edge or (self._suite.samples == "deep" and not sample.generated):
+                        for alone in drawn.alone():
+                            yield from self._in_each_mode(alone, True, False)
 
-    # A pipeline's own case keeps its id when the catalog gains one of the same name.
-    own = list(tests_of(own_entries(cases.modules)))
-    own_ids = {test.id for test in own}
-    yield from (test for test in tests_of(built_in()) if test.id not in own_ids)
-    yield from own
+    def _samples(self, op: Op) -> Iterator[Sample]:
+        suite = self._suite
+        for sample in op.samples_for(suite.dtype):
+            if suite.samples != "ordinary" or not sample.is_edge:
+                yield sample
+        try:
+            if suite.samples == "deep":
+                yield from deep_samples(op, suite.dtype, suite.framework)
+            yield from fuzz_samples(op, suite.dtype, suite.fuzz, suite.seed)
+        except Exception as error:
+            fix = "correct its reference or its domain, or give it `domain=None`"
+            raise UsageError(f"no samples can be generated for {op.name} in {suite.dtype} ({error!r}); {fix}") from None
 
-
-def without_skipped(modes: Sequence[str], op: Op, backend: str, framework: str) -> list[str]:
-    """Return the modes, less those in which the framework does not use the op's kernel."""
-    return [mode for mode in modes if {mode, f"{backend}:{mode}", f"{framework}:{mode}"}.isdisjoint(op.skip_modes)]
-
-
-def _tests_of_op(runner: Runner, cases: CatalogCases, op: Op) -> Iterator[CatalogTest]:
-    for position, sample in enumerate(_samples(cases, op)):
-        case = Case(op, sample, cases.dtype)
-        is_first = position == 0 and not sample.generated
-        yield from _tests_of_case(runner, cases, case, False, is_first)
-        if op.grad and cases.dtype.is_float and sample.has_gradient and case.differentiated:
-            yield from _tests_of_case(runner, cases, case, True, is_first)
-            if not sample.is_edge or (cases.samples == "deep" and not sample.generated):
-                for alone in case.alone():
-                    yield from _tests_of_case(runner, cases, alone, True, False)
-
-
-def _samples(cases: CatalogCases, op: Op) -> Iterator[Sample]:
-    for sample in op.samples_for(cases.dtype):
-        if cases.samples != "ordinary" or not sample.is_edge:
-            yield sample
-    try:
-        if cases.samples == "deep":
-            yield from deep_samples(op, cases.dtype, cases.framework)
-        yield from fuzz_samples(op, cases.dtype, cases.fuzz, cases.seed)
-    except Exception as error:
-        fix = "correct its reference or its domain, or give it `domain=None`"
-        raise UsageError(f"no samples can be generated for {op.name} in {cases.dtype} ({error!r}); {fix}") from None
-
-
-def _tests_of_case(
-    runner: Runner, cases: CatalogCases, case: Case, gradient: bool, is_first: bool
-) -> Iterator[CatalogTest]:
-    op = case.op
-    kernel = runner.kernel(op, gradient) or op.name
-
-    modes = without_skipped(
-        runner.modes(case, gradient, is_first and not op.pattern), op, runner.backend, cases.framework
-    )
-    fusion = None
-    if op.pattern and not cases.rehearse:
-        fusion = runner.fusion(op, case.dtype)
-        if fusion is None:
+    def _in_each_mode(self, drawn: DrawnSample, gradient: bool, is_first: bool) -> Iterator[Case]:
+        """Yield a sample's case in each mode, the one that compares those modes, and one for each other form."""
+        op = drawn.op
+        runner = self._runner
+        call = runner.call(drawn, gradient)
+        usable = partial(runner.without_skipped, call=call, framework=self._suite.framework)
+        names = usable(runner.modes(call, is_first and not op.pattern))
+        fusion = None
+        if op.pattern and not self._suite.rehearse:
+            fusion = runner.fusion(op, drawn.dtype)
+            if fusion is None:
+                return
+            names = [fusion.mode]
+        if not drawn.sample.in_main_modes:
+            names = names[:1]
+        modes = [runner.mode(name, fusion.passes if fusion else ()) for name in names]
+        if not modes:
             return
-        kernel = fusion.must[0]
-        modes = [fusion.mode]
-    if not case.sample.in_main_modes:
-        modes = modes[:1]
+        kernel = fusion.must[0] if fusion else call.kernel
+        first = self._case(drawn, call, kernel, modes[0])
+        if self._suite.rehearse:
+            modes = [rehearsal.narrowing(mode, drawn, gradient) for mode in modes]
+        for mode in modes:
+            yield replace(_labelled(first, mode.name, [mode]), fusion=fusion)
+        if is_first and len(modes) > 1 and not op.verify:
+            yield replace(_labelled(first, "parity", modes), checks=PARITY, proves=False)
+        if (is_first or not gradient) and not (op.pattern or self._suite.rehearse or drawn.sample.is_edge):
+            for form in usable(runner.forms(call)):
+                if form != IN_PLACE or _fits_in_place(drawn):
+                    yield replace(_labelled(first, form, [runner.mode(form)]), form=form)
 
-    modes_by_label = {mode: [mode] for mode in modes}
-    if is_first and len(modes) > 1 and not op.verify:
-        modes_by_label["parity"] = modes
-    forms = []
-    if modes and (is_first or not gradient) and not op.pattern and not cases.rehearse:
-        offered = runner.gradient_forms(case) if gradient else runner.forms(case)
-        forms = without_skipped(offered, op, runner.backend, cases.framework)
-    modes_by_label |= {form: [form] for form in forms}
-    aim = Cell(runner.backend, kernel, host_dtype(case.dtype) if cases.rehearse else case.dtype)
-    name = f"{op.name}_grad" if gradient else op.name
-    for label, its_modes in modes_by_label.items():
-        test = f"{cases.suite}::{name}[{case.dtype}-{case.name}-{label}]"
-        yield CatalogTest(test, aim, case, its_modes, gradient, fusion, form=label if label in forms else op.form)
+    def _case(self, drawn: DrawnSample, call: Call, kernel: str, mode: Mode) -> Case:
+        """Return a sample's case, with an id that lacks its mode."""
+        op = drawn.op
+        gradient = bool(call.wanted)
+        target = Cell(self._runner.backend, kernel, drawn.dtype)
+        skip = ""
+        if self._suite.rehearse:
+            target = target._replace(dtype=rehearsal.host_dtype(drawn.dtype))
+            host_lacks = bool(self._host_claims) and not op.pattern and (kernel, target.dtype) not in self._host_claims
+            call = rehearsal.widened(self._runner, drawn, call, unfused=host_lacks)
+            if host_lacks and not op.unfused:
+                skip = f"this host has no {target}"
+        widened = self._tolerances.get(kernel)
+        return Case(
+            id=f"{self._suite.suite}::{op.name}{'_grad' if gradient else ''}[{drawn.dtype}-{drawn.name}",
+            job=op.name,
+            target=target,
+            call=call,
+            mode=mode,
+            reference=partial(reference_for, drawn, gradient, widened.relative if widened else 0),
+            checks=CHECKS,
+            evidence=Evidence(
+                method="reference",
+                sample=drawn.sample.name,
+                edge=drawn.sample.is_edge,
+                tolerance_reason=widened.reason if widened else "",
+            ),
+            # A gradient says nothing of what the forward kernel returned.
+            proves=not drawn.sample.generated and not (gradient and kernel == call.op),
+            form=op.form,
+            skip=skip,
+            simpler=partial(self._simpler, drawn),
+        )
+
+    def _simpler(self, drawn: DrawnSample, case: Case) -> Iterator[Case]:
+        for smaller in simpler(drawn):
+            call = self._runner.call(smaller, bool(case.call.wanted))
+            plain = self._case(smaller, call, case.target.op, case.mode)
+            yield replace(case, call=call, reference=plain.reference, simpler=plain.simpler)
+
+    @cached_property
+    def _host_claims(self) -> set[tuple[str, DType]]:
+        return set(self._runner.claims() or ())
+
+
+def _labelled(case: Case, label: str, modes: list[Mode]) -> Case:
+    evidence = replace(case.evidence, mode=" ".join(mode.name for mode in modes))
+    return replace(case, id=f"{case.id}-{label}]", mode=modes[0], other_modes=modes[1:], evidence=evidence)
+
+
+def _fits_in_place(drawn: DrawnSample) -> bool:
+    """Return whether the op's one output has the shape and the dtype of its first input."""
+    outputs = [(output.values.shape, output.dtype) for output in drawn.expected]
+    return bool(drawn.inputs) and outputs == [(drawn.inputs[0].values.shape, drawn.inputs[0].dtype)]

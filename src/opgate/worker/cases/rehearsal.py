@@ -1,15 +1,17 @@
-"""Runs a case for an absent card on the host's CPU: in fp32, between inputs and outputs of the narrow float."""
+"""Runs a call for an absent card on the host's CPU: in fp32, between inputs and outputs of the narrow float."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from opgate.catalog import Case, Tensor
+from opgate.catalog import Case as DrawnSample
+from opgate.engine.call import Call, Operand
+from opgate.engine.mode import Mode, Observation, Prepared
+from opgate.engine.tensors import Tensor
 from opgate.model import DType
+from opgate.worker.runner import Runner
 
 
 def host_dtype(dtype: DType) -> DType:
@@ -17,50 +19,54 @@ def host_dtype(dtype: DType) -> DType:
     return DType.FP32 if dtype in (DType.FP16, DType.BF16) else dtype
 
 
-@dataclass(frozen=True)
-class Widened(Case):
-    """A case with the same values as the case `narrow`, in the host's dtypes."""
+def widened(runner: Runner, drawn: DrawnSample, call: Call, unfused: bool) -> Call:
+    """Return a call with the same values in the host's dtypes. With `unfused`, plain Paddle ops stand in."""
+    op = replace(drawn.op, paddle=drawn.op.unfused) if unfused else drawn.op
+    attributes = {
+        name: host_dtype(value) if isinstance(value, DType) else value for name, value in call.attributes.items()
+    }
 
-    narrow: Case
-    unfused: bool
-
-    @classmethod
-    def of(cls, case: Case, unfused: bool) -> Widened:
-        """Return `case` in the host's dtypes. With `unfused`, plain Paddle ops stand in for the kernel."""
-        op = case.op
-        if unfused:
-            op = replace(op, paddle=op.unfused)
-        attrs = dict(case.sample.attrs)
-        for name, value in case.sample.attrs.items():
-            if isinstance(value, DType):
-                attrs[name] = host_dtype(value)
-        sample = replace(case.sample, attrs=attrs)
-        return cls(op, sample, host_dtype(case.dtype), case, unfused, only_input=case.only_input)
-
-    @cached_property
-    def inputs(self) -> list[Tensor]:
-        return [_widened(operand) for operand in self.narrow.inputs]
-
-    @cached_property
-    def cotangents(self) -> dict[int, Tensor]:
-        cotangents = {}
-        if self.unfused and self.narrow.only_output is not None:
+    def grad_outputs() -> dict[int, Operand]:
+        operands = {}
+        if unfused and drawn.only_output is not None:
             # A fused kernel gets zeros for its unused outputs, and so gives every input a gradient.
             # Plain ops give none to an input that leads only to those outputs, unless they get the zeros too.
-            for position, unused in replace(self.narrow, only_output=None).cotangents.items():
-                cotangents[position] = Tensor(np.zeros_like(unused.values), unused.dtype)
-        cotangents |= self.narrow.cotangents
-        return {position: _widened(cotangent) for position, cotangent in cotangents.items()}
+            for position, unused in replace(drawn, only_output=None).cotangents.items():
+                operands[position] = Operand.of(Tensor(np.zeros_like(unused.values), unused.dtype))
+        return {position: _wide(operand) for position, operand in {**operands, **call.grad_outputs}.items()}
+
+    return replace(
+        call,
+        dtype=host_dtype(call.dtype),
+        bindings=runner.bindings(op, attributes),
+        attributes=attributes,
+        draw_operands=lambda: [_wide(operand) for operand in call.operands],
+        draw_grad_outputs=grad_outputs,
+    )
 
 
-def _widened(tensor: Tensor) -> Tensor:
-    return Tensor(tensor.values, host_dtype(tensor.dtype))
+def narrowing(mode: Mode, drawn: DrawnSample, gradient: bool) -> Mode:
+    """Return a mode that rounds each output as the card would have."""
+    return replace(mode, prepare=lambda call: _Narrowing(mode.prepare(call), drawn, gradient))
 
 
-def narrowed(actual: Sequence[Tensor], expected: Sequence[Tensor]) -> list[Tensor]:
-    """Round each output as the card would have. A surplus output, or one in the wrong dtype, stays as it is."""
-    outputs = list(actual)
-    for position, (got, wanted) in enumerate(zip(actual, expected, strict=False)):
-        if got.dtype is host_dtype(wanted.dtype):
-            outputs[position] = Tensor.rounded(got.values, wanted.dtype)
-    return outputs
+def _wide(operand: Operand) -> Operand:
+    return operand.held_in(host_dtype(operand.dtype))
+
+
+@dataclass(frozen=True)
+class _Narrowing(Prepared):
+    wide: Prepared
+    drawn: DrawnSample
+    gradient: bool
+
+    def invoke(self) -> Observation:
+        """Round the outputs. A surplus output, or one in the wrong dtype, stays as it is."""
+        observation = self.wide.invoke()
+        drawn = self.drawn
+        expected = [drawn.inputs[position] for position in drawn.differentiated] if self.gradient else drawn.expected
+        outputs = list(observation.outputs)
+        for position, (got, wanted) in enumerate(zip(observation.outputs, expected, strict=False)):
+            if got.dtype is host_dtype(wanted.dtype):
+                outputs[position] = Tensor.rounded(got.values, wanted.dtype)
+        return replace(observation, outputs=outputs)

@@ -1,9 +1,10 @@
 """Tries the build and the witness on the device, before anything is made of what they say."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from opgate.catalog import Case, Tensor
 from opgate.catalog.load import built_in
+from opgate.engine.mode import Prepared
 from opgate.engine.witness import Route, Witness, can_corrupt, cells_by
 from opgate.model import Cell, protocol
 from opgate.model.proof import Corruption, Output
@@ -21,8 +22,6 @@ def try_build(runner: Runner) -> None:
     try:
         total = runner.add(1.5, 2.25)
         cause = "" if total == 3.75 else f"1.5 + 2.25 gave {total}"  # a launch can fail in silence
-    except AttributeError:
-        return  # the build lacks a function that the trial calls, which says nothing of the card
     except Exception as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:MAX_CAUSE]}"
     if cause:
@@ -32,21 +31,21 @@ def try_build(runner: Runner) -> None:
 def check_witness(runner: Runner, witness: Witness, request: protocol.CheckWitness, reporter: Reporter) -> None:
     """Try known kernels until the witness passes on one. A kernel may itself be broken, so one is not enough."""
     tried = set(request.tried)
-    for case, aim, mode in _candidates(runner, request):
-        if case.op.name in tried:
+    for op, aim, prepared in _candidates(runner, request):
+        if op in tried:
             continue
         if len(tried) >= MAX_KERNELS:
             return
-        tried.add(case.op.name)
-        reporter.start(case.op.name)
-        checked = _check(runner, witness, case, aim, mode)
+        tried.add(op)
+        reporter.start(op)
+        checked = _check(witness, aim, prepared)
         reporter.channel.send(checked)
         if checked.passed:
             return
 
 
-def _candidates(runner: Runner, request: protocol.CheckWitness) -> Iterator[tuple[Case, Cell, str]]:
-    """Yield a case, with its aim and its mode, for each claimed kernel that the catalog knows."""
+def _candidates(runner: Runner, request: protocol.CheckWitness) -> Iterator[tuple[str, Cell, Prepared]]:
+    """Yield an entry's name, its cell and a call for each claimed kernel that the catalog knows."""
     for op in sorted(built_in(), key=lambda op: op.name not in SIMPLE_OPS):
         kernel = runner.kernel(op, False)
         if kernel is None or op.pattern or op.verify:
@@ -54,15 +53,15 @@ def _candidates(runner: Runner, request: protocol.CheckWitness) -> Iterator[tupl
         for dtype in request.dtypes:
             aim = Cell(runner.backend, kernel, dtype)
             if aim in request.claimed and dtype in op.dtypes:
-                case = Case(op, op.samples_for(dtype)[0], dtype)
-                for mode in runner.modes(case, False, False):
-                    yield case, aim, mode
+                call = runner.call(Case(op, op.samples_for(dtype)[0], dtype), False)
+                for mode in runner.modes(call, False):
+                    yield op.name, aim, runner.mode(mode).prepare(call)
 
 
-def _check(runner: Runner, witness: Witness, case: Case, aim: Cell, mode: str) -> protocol.WitnessChecked:
+def _check(witness: Witness, aim: Cell, prepared: Prepared) -> protocol.WitnessChecked:
     witness.look()
     try:
-        right = runner.run(case, mode, False)
+        right = prepared.invoke().outputs
     except Exception:
         return protocol.WitnessChecked()  # the kernel's own cases will say what is wrong
     seen = witness.look()
@@ -76,17 +75,17 @@ def _check(runner: Runner, witness: Witness, case: Case, aim: Cell, mode: str) -
     outputs = [output for call in seen if call.cell == aim for output in call.outputs or ()]
     witness.corrupt_output(aim, min(outputs, default=Output()), Corruption.ZEROS)
     try:
-        wrong = runner.run(case, mode, False)
+        wrong = prepared.invoke().outputs
     except Exception as error:
         return protocol.WitnessChecked(fault=f"the witness cannot corrupt {aim}: {type(error).__name__}: {error}")
     finally:
         witness.stop_corrupting()
     if not witness.changed() or _any_nonzero(wrong[:1]):
         return protocol.WitnessChecked(fault=f"the witness cannot corrupt {aim}: its output did not become zeros")
-    if not _any_nonzero(runner.run(case, mode, False)[:1]):
+    if not _any_nonzero(prepared.invoke().outputs[:1]):
         return protocol.WitnessChecked(fault=f"the witness goes on corrupting {aim} after `stop_corrupting`")
     return protocol.WitnessChecked(passed=True)
 
 
-def _any_nonzero(tensors: list[Tensor]) -> bool:
+def _any_nonzero(tensors: Sequence[Tensor]) -> bool:
     return any(tensor.values.any() for tensor in tensors)

@@ -14,17 +14,18 @@ from functools import partial
 from opgate.catalog import Case, Op
 from opgate.catalog.enlarge import enlarged
 from opgate.catalog.load import built_in, own_entries
+from opgate.engine.call import Call
+from opgate.engine.errors import NoSuchOpError
+from opgate.engine.mode import Prepared
 from opgate.engine.results import raised
 from opgate.engine.witness import Route, Witness, cells_by
-from opgate.model import Cell, DType, Job, Outcome, Result, UsageError, matches, protocol, unknown
+from opgate.model import Cell, DType, Job, Outcome, Result, UsageError, matches, protocol, trace, unknown
 from opgate.model.failure import FELL_BACK
-from opgate.model.trace import Call
-from opgate.worker.cases.catalog import without_skipped
 from opgate.worker.process.loaded_code import loaded_code
 from opgate.worker.process.reporter import Reporter
-from opgate.worker.replay.case import Replay
+from opgate.worker.replay.call import Replay, traits_for
 from opgate.worker.replay.size import HUGE, fitted
-from opgate.worker.runner import NoSuchOpError, Runner
+from opgate.worker.runner import Runner
 
 BLOCK_SECONDS = 0.0005
 """Calls are timed in blocks of at least this, which is short enough for most to escape an interruption."""
@@ -36,10 +37,8 @@ MAX_PADDING = 1 << 20
 class _Part:
     """One call of a timed test."""
 
-    case: Case
-    mode: str
-    gradient: bool
-    weight: int = 1
+    prepared: Prepared
+    weight: int
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def take_turns(runner: Runner, witness: Witness | None, request: protocol.TimeKe
                 loaded = {}
                 if name not in ready:
                     ready.clear()
-                    ready[name] = _prepared(runner, witness, tests.get(name))
+                    ready[name] = _prepared(witness, tests.get(name))
                     loaded = loaded_code(request.kernels.framework)  # only now: a kernel may load a library
                 reporter.channel.send(protocol.Timed(ready[name](), loaded=loaded))
             except _NotEnteredError as error:
@@ -91,14 +90,14 @@ class _NotEnteredError(Exception):
     """The time would be that of another kernel."""
 
 
-def _prepared(runner: Runner, witness: Witness | None, test: _TimedTest | None) -> Callable[[], float]:
+def _prepared(witness: Witness | None, test: _TimedTest | None) -> Callable[[], float]:
     """Return a function that gives the test's time, once each of its calls has been seen to enter the kernel."""
     parts = test.parts() if test else ()
     if test is None or not parts:
         raise NoSuchOpError("it has no catalog case or recorded call that this build and this backend take")
     timers = []
     for part in parts:
-        run = runner.timed(part.case, part.mode, part.gradient)
+        run = part.prepared.timer()
         if witness:
             witness.look()
         run(1)
@@ -150,7 +149,9 @@ def _tests(runner: Runner, kernels: protocol.TimedKernels, only: str | None = No
             yield _TimedTest(f"{kernels.suite}::{aim.op}[{aim.dtype}]", aim, list)
     for aim, calls in kernels.calls.items():
         yield _TimedTest(
-            f"{kernels.suite}::{aim.op}[{aim.dtype}-recorded]", aim, partial(_of_calls, runner, aim, calls)
+            f"{kernels.suite}::{aim.op}[{aim.dtype}-recorded]",
+            aim,
+            partial(_of_calls, runner, aim, calls, kernels.modules),
         )
 
 
@@ -163,17 +164,19 @@ def _first_case(op: Op, dtype: DType, gradient: bool) -> Case | None:
 
 
 def _of_entry(runner: Runner, small: Case, gradient: bool, framework: str) -> list[_Part]:
-    case = enlarged(small)
-    modes = without_skipped(runner.modes(case, gradient, False), case.op, runner.backend, framework)
-    return [_Part(case, mode, gradient) for mode in modes[:1]]
+    return _in_first_mode(runner, runner.call(enlarged(small), gradient), framework)
 
 
-def _of_calls(runner: Runner, aim: Cell, calls: dict[str, Call]) -> list[_Part]:
+def _of_calls(runner: Runner, aim: Cell, calls: dict[str, trace.Call], modules: tuple[str, ...]) -> list[_Part]:
     replayer = runner.replayer()
     parts = []
-    for name, call in calls.items():
-        gradient = call.forward is not None
-        if not call.problem and not replayer.why_not(call.forward or call):
-            case = Replay(replayer, fitted(call, HUGE), name, aim.dtype).case(replayer, aim.dtype)
-            parts += [_Part(case, mode, gradient, call.count) for mode in runner.modes(case, gradient, False)[:1]]
+    for name, recorded in calls.items():
+        replay = Replay(replayer, fitted(recorded, HUGE), name, aim.dtype, traits_for(recorded, replayer, modules))
+        if not recorded.problem and not replay.why_not():
+            parts += _in_first_mode(runner, replay.call(replayer, aim.dtype), recorded.framework, recorded.count)
     return parts
+
+
+def _in_first_mode(runner: Runner, call: Call, framework: str, weight: int = 1) -> list[_Part]:
+    modes = runner.without_skipped(runner.modes(call, False), call, framework)
+    return [_Part(runner.mode(mode).prepare(call), weight) for mode in modes[:1]]

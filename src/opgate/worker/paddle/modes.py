@@ -3,8 +3,7 @@
 A mode takes `call`, which applies the op, and NumPy arrays, in which bf16 is uint16 bits. It returns the outputs, or if
 `wanted` lists some inputs, their gradients when `cotangents` flow into the outputs at those positions.
 
-`opgate explain` copies these functions into stand-alone scripts, so they use nothing of opgate's. Only the plain
-`import` lines and the functions that a mode calls by name are copied: any other name may appear in annotations alone.
+`opgate explain` copies these functions into stand-alone scripts, so they use nothing of opgate's.
 """
 
 from __future__ import annotations
@@ -29,19 +28,23 @@ def listed(outputs: Any) -> list[Any]:
     return [outputs]
 
 
-def _strided_tensor(array: Any) -> Any:
-    """Return the array's values as every other element of a buffer."""
-    buffer = paddle.to_tensor(np.stack([array, np.ones_like(array)], -1))
-    return paddle.as_strided(buffer, buffer.shape[:-1], buffer.strides[:-1])
-
-
 def eager(
-    call: OpFunction, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], strided: bool = False
+    call: OpFunction,
+    inputs: Arrays,
+    wanted: list[int],
+    cotangents: dict[int, Any],
+    strided: bool = False,
+    after: list[Any] | None = None,
 ) -> Arrays:
-    """Run the op in dynamic graph mode."""
+    """Run the op in dynamic graph mode. With `strided`, each input is every other element of a buffer.
+
+    `after` gets each input as the call has left it, with whether an in-place op was applied to it.
+    """
     tensors = [paddle.to_tensor(array, stop_gradient=position not in wanted) for position, array in enumerate(inputs)]
+    buffers = tensors
     if strided:
-        tensors = [_strided_tensor(array) for array in inputs]
+        buffers = [paddle.to_tensor(np.stack([array, np.ones_like(array)], -1)) for array in inputs]
+        tensors = [paddle.as_strided(buffer, buffer.shape[:-1], buffer.strides[:-1]) for buffer in buffers]
     outputs = listed(call(*tensors))
     if wanted:
         output_gradients = [paddle.to_tensor(array) for array in cotangents.values()]
@@ -50,7 +53,11 @@ def eager(
             raise ValueError("an output has another shape than its gradient")  # Paddle would read out of bounds
         sources = [tensors[position] for position in wanted]
         outputs = paddle.grad(targets, sources, output_gradients)
-    return [np.array(output) for output in outputs]
+    results = [np.array(output) for output in outputs]
+    if after is not None:
+        for tensor, buffer in zip(tensors, buffers, strict=True):
+            after.append((np.array(buffer)[..., 0] if strided else np.array(buffer), tensor.inplace_version > 0))
+    return results
 
 
 def to_static(call: OpFunction, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], copy: bool) -> Arrays:

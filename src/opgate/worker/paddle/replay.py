@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Any
 
 import paddle
 
-from opgate.catalog import Op
+from opgate.engine.traits import Traits, look_up
 from opgate.model import DType
-from opgate.model.trace import ITEM_BYTES, Call, marked
-from opgate.worker.paddle.runner import PaddleRunner
-from opgate.worker.paddle.scratch import checked_positions
-from opgate.worker.replayer import NOT_UNIQUE, RANDOM, UNINITIALISED, Place, Replayer, tensor_places
+from opgate.model.trace import ITEM_BYTES, Call
+from opgate.worker.paddle.traits import TRAITS, checked_positions
+from opgate.worker.replayer import Replayer
 
 FUNCTIONS = {
     "arange": "arange_v2",
@@ -33,16 +31,6 @@ TAKES_PLACE = re.compile(
     r"|gaussian|(lin|log)space|rand(int|perm)|tri[lu]_indices"
     r"|truncated_gaussian_random|uniform"
 )
-HAS_EFFECTS = re.compile(
-    r"(save|load)(_combine)?|read_file|print.*|py_func|run_program|assert|check_numerics|c_(?!embedding).*|all_(gather|reduce|to_all)|barrier"
-    r"|broadcast|reduce(_scatter)?|(p_|partial_)?(send|recv)(_v2|_array)?|(push|pull)_.*|distributed_.*|global_.*"
-)
-RANDOM_OPS = re.compile(
-    r".*(dropout|random|gaussian|uniform|sampl|shuffle_batch).*|rand(int|perm)|bernoulli|binomial|dirichlet|exponential"
-    r"|gumbel_softmax|multinomial|poisson|rrelu|standard_gamma|nce|dpsgd|seed|graph_khop.*"
-)
-UNIQUE_OUTPUTS = {"eig": (), "eigh": (0,), "eigvals": (), "qr": (), "svd": (1,), "lu": (), "lstsq": (0,), "mode": (0,)}
-"""Signs, orders and pivots are the library's choice, so only these outputs of a decomposition can be compared."""
 IN_BYTES = {
     "as_strided": (3,),
     "index_elementwise_get": (5, 6),
@@ -51,48 +39,25 @@ IN_BYTES = {
     "set": (4,),
 }
 """The strides and offsets that change with the size of an element."""
-GRADIENT_FROM = {"batch_norm": (0,), "sync_batch_norm": (0,), "cross_entropy_with_softmax": (1,), "rms_norm": (0,)}
-FP32_ARGUMENTS = {
-    "batch_norm": (1, 2, 3, 4),
-    "batch_norm_infer": (1, 2, 3, 4),
-    "sync_batch_norm": (1, 2, 3, 4),
-    "instance_norm": (1, 2),
-    "check_finite_and_unscale": (1,),
-    "update_loss_scaling": (2,),
-    "sgd": (1,),
-    "momentum": (3,),
-    **dict.fromkeys(["adam", "adamw", "adamax", "adagrad", "adadelta", "lamb", "rmsprop"], tuple(range(2, 10))),
-}
-
-
-class _PlainCpu(PaddleRunner):
-    """The CPU, with another runner's flags put back as they were."""
-
-    def flags(self) -> dict[str, Any]:
-        return dict(self.options["flags"])
 
 
 class PaddleReplayer(Replayer):
     """A gradient kernel is reached through its forward call and autograd."""
 
-    runner: PaddleRunner
-
-    def on_host(self) -> Replayer:
-        names = list(self.runner.flags())
-        return PaddleReplayer(_PlainCpu("cpu", {"flags": paddle.get_flags(names) if names else {}}))
+    def traits(self, call: Call) -> Traits:
+        checked = checked_positions(call.op, len(call.outputs))
+        scratch = [position for position in range(len(call.outputs)) if position not in checked]
+        is_in_place = (_function_name(call.op) or "").endswith("_")
+        return look_up(TRAITS, call.op) | Traits(
+            scratch=scratch, writes=range(len(call.tensors)) if is_in_place else ()
+        )
 
     def why_not(self, call: Call) -> str:
-        if HAS_EFFECTS.fullmatch(call.op):
-            return "it reads or writes files, or talks to other processes"
         if call.op.startswith(("fetch", "feed", "data", "shadow_")):
             return "it is the executor's own plumbing"
         if call.op not in _kernels() or _function_name(call.op) is None:
             return f"this build has no function that calls {call.op} directly"
         return ""
-
-    def op(self, call: Call, binding: Callable[..., Any]) -> Op:
-        name = (call.forward or call).op
-        return Op(name, lambda *_: [], (), paddle=binding, grad=call.op if call.forward else False)
 
     def apply(self, module: Any, call: Call, arguments: list[Any], dtype: DType) -> Any:
         arguments = list(arguments)
@@ -122,29 +87,6 @@ class PaddleReplayer(Replayer):
 
     def device(self, module: Any) -> Any:
         return module.framework._current_expected_place()
-
-    def outputs(self, call: Call, gradient: bool) -> Sequence[Place]:
-        positions: Sequence[int] = checked_positions(call.op, len(call.outputs))
-        if gradient:
-            positions = GRADIENT_FROM.get(call.op, positions)
-        places = []
-        for position, index in tensor_places(call):
-            tensor = call.outputs[position][index]
-            has_gradient = tensor and (tensor.dtype.is_float or tensor.dtype.is_complex)
-            if position in positions and (has_gradient or not gradient):
-                places.append((position, index))
-        return places
-
-    def incomparable(self, call: Call, position: int) -> str:
-        if RANDOM_OPS.fullmatch(call.op) and call.op not in ("grid_sample", "index_sample"):
-            return RANDOM
-        if call.op.startswith("empty") or call.op == "coalesce_tensor":
-            return UNINITIALISED
-        return "" if position in UNIQUE_OUTPUTS.get(call.op, [position]) else NOT_UNIQUE
-
-    def fp32_tensors(self, call: Call) -> Collection[int]:
-        arguments = [call.arguments[each] for each in FP32_ARGUMENTS.get(call.op, ()) if each < len(call.arguments)]
-        return marked(arguments, "tensor")
 
 
 @cache

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
@@ -13,14 +12,17 @@ from typing import Any
 
 import paddle
 
-from opgate.catalog import Case, Op, Tensor
-from opgate.engine import script
-from opgate.engine.witness import Witness
+from opgate.catalog import Op
+from opgate.engine.call import MAIN, Call, Layout
+from opgate.engine.mode import Mode, Observable
+from opgate.engine.witness import Fusion, Witness
 from opgate.model import Build, Cell, DType, UsageError
-from opgate.worker.paddle import modes, plain_script, timing
+from opgate.worker.paddle import modes
+from opgate.worker.paddle.prepared import PaddleCall
+from opgate.worker.paddle.replay import PaddleReplayer
 from opgate.worker.paddle.witness import PaddleWitness, owner_of
 from opgate.worker.replayer import Replayer
-from opgate.worker.runner import SEED, Fusion, NoSuchOpError, Runner, bind
+from opgate.worker.runner import SEED, Runner, bind
 
 
 class PaddleRunner(Runner):
@@ -97,133 +99,77 @@ class PaddleRunner(Runner):
             return op.grad
         return f"{op.name}_grad"
 
-    def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
-        if case.sample.is_strided:
-            return ["eager"] if case.op.paddle else []
-        chosen = ["eager", "static"] if case.op.paddle else []
-        if chosen and every and case.dtype in (DType.FP32, DType.BF16):
+    def bindings(self, op: Op, attrs: Mapping[str, Any]) -> Mapping[str, Callable[..., Any]]:
+        bindings = {}
+        if op.paddle:
+            bindings[MAIN] = bind(op.paddle, attrs, lambda _, dtype: dtype.long_name)
+        if op.old_ir:  # it takes the function that adds an op, in the module's place
+            bindings["old_ir"] = bind(op.old_ir, attrs, lambda _, dtype: _old_dtype(dtype))
+        return bindings
+
+    def modes(self, call: Call, every: bool) -> Sequence[str]:
+        if call.layout is Layout.EVERY_OTHER:
+            return ["eager"] if MAIN in call.bindings else []
+        chosen = ["eager", "static"] if MAIN in call.bindings else []
+        if chosen and every and call.dtype in (DType.FP32, DType.BF16):
             chosen.append("to_static")
             # A predictor needs inputs, has no gradients, and takes narrower floats only by converting a model.
-            if case.sample.inputs and not gradient and case.dtype is DType.FP32:
+            if call.shapes and not call.wanted and call.dtype is DType.FP32:
                 chosen.append("inference")
-        if case.op.old_ir:
+        if "old_ir" in call.bindings:
             chosen.append("old_ir")
         return chosen
+
+    def mode(self, name: str, passes: Sequence[str] = ()) -> Mode:
+        observes = tuple(Observable) if name == "eager" else (Observable.KERNELS,)
+        return Mode(name, partial(self._prepare, name, passes), observes)
 
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         if self.device == "cpu" and op.name == "matmul_add" and dtype in (DType.FP32, DType.FP64):
             return Fusion("static", must=["fc"], never=["matmul", "add"], passes=["matmul_add_act_fuse_pass"])
         return None
 
-    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
-        self._set_up(paddle, case)
-        function, arguments = self._mode(case, mode, gradient)
-        binding = self._binding(case, mode)
-        if mode != "old_ir":
-            binding = partial(binding, paddle)
-        try:
-            arrays = function(binding, **arguments)
-        except ValueError as error:
-            if re.fullmatch(r'Operator "\w+" has not been registered\.', str(error)):
-                raise NoSuchOpError(str(error)) from None
-            raise
-        return [Tensor.from_framework(array) for array in arrays]
-
-    def timed(self, case: Case, mode: str, gradient: bool) -> Callable[[int], None]:
-        self._set_up(paddle, case)
-        if mode not in ("eager", "static"):
-            raise NoSuchOpError(f"only eager and static mode can be timed, and this kernel needs {mode}")
-        prepare = timing.eager if mode == "eager" else timing.static
-        wanted = case.differentiated if gradient else []
-        once = prepare(partial(self._binding(case, mode), paddle), case.arrays(False)["inputs"], wanted)
-
-        def run(count: int) -> None:
-            for _ in range(count):
-                once()
-            if self.device != "cpu":
-                paddle.device.synchronize()
-
-        return run
-
     def replayer(self) -> Replayer:
-        from opgate.worker.paddle.replay import PaddleReplayer  # it builds on this module
+        return PaddleReplayer()
 
-        return PaddleReplayer(self)
+    def on_host(self) -> Runner:
+        names = list(self.flags())
+        return _PlainCpu("cpu", {"flags": paddle.get_flags(names) if names else {}})
 
-    def script(self, case: Case, mode: str, gradient: bool) -> str:
-        source = self._script(case, mode, gradient)
-        libraries = os.environ.get("CUSTOM_DEVICE_ROOT")
-        if libraries and self.device in paddle.device.get_all_custom_device_type():
-            return f"import os\nos.environ.setdefault('CUSTOM_DEVICE_ROOT', {libraries!r})\n{source}"
-        return source
-
-    def _script(self, case: Case, mode: str, gradient: bool) -> str:
-        function, arguments = self._mode(case, mode, gradient)
-        is_plain = not arguments.get("passes") and not case.sample.is_strided
-        if is_plain and mode in ("eager", "static"):
-            write = plain_script.eager if mode == "eager" else plain_script.static
-            set_up = script.statements(lambda module: self._set_up(module, case), ["paddle"])
-            return "\n".join(
-                [
-                    "import numpy as np",
-                    "import paddle",
-                    "",
-                    *set_up,
-                    *write(case, gradient, self._binding(case, mode)),
-                    "",
-                ]
-            )
-        if mode == "old_ir":
-            first_parameter = "add"
-            call = "call"
-        else:
-            first_parameter = "paddle"
-            call = "lambda *inputs: call(paddle, *inputs)"
-        parts = [
-            script.definitions(function),
-            script.traced("set_up", lambda module: self._set_up(module, case), ["paddle"]),
-            script.traced("call", self._binding(case, mode), [first_parameter], case.inputs),
-        ]
-        if "configure" in arguments:
-            parts.append(script.traced("configure", self.configure_predictor, ["config"]))
-            arguments["configure"] = script.Code("configure")
-        argument_lines = "".join(f"    {key}={script.literal(value)},\n" for key, value in arguments.items())
-        parts.append(f"set_up(paddle)\ngot = {function.__name__}(\n    {call},\n{argument_lines})\n")
-        return "\n\n".join(parts)
-
-    def _set_up(self, module: Any, case: Case) -> None:
+    def configure(self, module: Any) -> None:
         module.set_device(self.device)
         # At the default level, an error's message begins with opgate's own stack.
         module.set_flags({"FLAGS_call_stack_level": 0, **self.flags()})
-        if case.op.verify:
-            module.seed(SEED)
 
-    def _binding(self, case: Case, mode: str) -> Callable[..., Any]:
-        """Return the op as a function that takes `paddle`, or the old IR's `add`, and then the inputs."""
-        if mode != "old_ir":
-            return bind(case.op.paddle, case.sample.attrs, lambda _, dtype: dtype.long_name)
-        return bind(case.op.old_ir, case.sample.attrs, lambda _, dtype: _old_dtype(dtype))
+    def script_head(self) -> str:
+        libraries = os.environ.get("CUSTOM_DEVICE_ROOT")
+        if libraries and self.device in paddle.device.get_all_custom_device_type():
+            return f"import os\nos.environ.setdefault('CUSTOM_DEVICE_ROOT', {libraries!r})\n"
+        return ""
 
-    def _mode(self, case: Case, mode: str, gradient: bool) -> tuple[Callable[..., Any], dict[str, Any]]:
-        """Return the function in `modes` that implements `mode`, and all its arguments but the first."""
-        arrays = case.arrays(gradient)
-        if mode == "inference":
-            return modes.inference, {"inputs": arrays["inputs"], "configure": self.configure_predictor}
-        if mode == "old_ir":
-            return modes.old_ir, {**arrays, "dtype": case.dtype.long_name, "steering": self.old_ir_attributes(case)}
+    def _seed(self, module: Any) -> None:
+        module.seed(SEED)
+
+    def _prepare(self, mode: str, passes: Sequence[str], call: Call) -> PaddleCall:
+        options: dict[str, Any] = {"strided": call.layout is Layout.EVERY_OTHER}
         if mode == "static":
-            fusion = self.fusion(case.op, case.dtype)
-            passes = list(fusion.passes) if fusion else []
-            return modes.static, {**arrays, "passes": passes}
-        if mode == "to_static":
-            return modes.to_static, {**arrays, "copy": self.copies_traced_results}
-        return modes.eager, {**arrays, "strided": case.sample.is_strided}
+            options = {"passes": list(passes)}
+        elif mode == "to_static":
+            options = {"copy": self.copies_traced_results}
+        elif mode == "inference":
+            options = {"configure": self.configure_predictor}
+        elif mode == "old_ir":
+            options = {"dtype": call.dtype.long_name, "steering": self.old_ir_attributes(call)}
+        binding = call.bindings["old_ir" if mode == "old_ir" else MAIN]
+        return PaddleCall(
+            call, binding, getattr(modes, mode), options, partial(self._set_up, call), self.script_head, self.device
+        )
 
     def flags(self) -> dict[str, Any]:
         """Return the flags that steer Paddle to this backend."""
         return {}
 
-    def old_ir_attributes(self, case: Case) -> dict[str, Any]:
+    def old_ir_attributes(self, call: Call) -> dict[str, Any]:
         """Return the attributes that steer an op of the old IR to this backend."""
         return {"use_onednn": False, "use_mkldnn": False}  # in 3.0.0 some ops have it on by default
 
@@ -234,6 +180,13 @@ class PaddleRunner(Runner):
             config.enable_use_gpu(64, 0)
         elif self.device != "cpu":
             config.enable_custom_device(self.device, 0)
+
+
+class _PlainCpu(PaddleRunner):
+    """The CPU, with another runner's flags put back as they were."""
+
+    def flags(self) -> dict[str, Any]:
+        return dict(self.options["flags"])
 
 
 def _old_dtype(dtype: DType) -> int:

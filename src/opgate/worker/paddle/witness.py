@@ -14,7 +14,7 @@ from opgate.engine.witness import Sighting, Witness
 from opgate.model import Cell
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
 from opgate.worker.native import compile_for_paddle
-from opgate.worker.paddle.scratch import checked_positions
+from opgate.worker.paddle.traits import checked_positions
 from opgate.worker.runner import NoWitnessError
 
 SOURCE = Path(__file__).with_name("witness.cc")

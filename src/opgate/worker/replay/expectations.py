@@ -1,69 +1,117 @@
-"""Makes the check of a replay from its reference."""
+"""Makes the reference of a replay from what the CPU gave."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 
-from opgate.catalog import Aten, Op, Tensor
-from opgate.catalog.compare import RELATIVE, finite_magnitude
-from opgate.catalog.load import built_in
+import numpy as np
+
+from opgate.engine.reference import Expected, Reference
+from opgate.engine.tensors import LARGEST, PARTS, Array, Part, Tensor, cut, parts_of
+from opgate.engine.tolerance import RELATIVE, Allowance, Sum, ToleranceModel, finite_magnitude
 from opgate.model import DType
-from opgate.model.trace import Call
-from opgate.worker.replay.case import Replay
-from opgate.worker.replay.check import Expectation, ReplayCheck
-from opgate.worker.replay.operands import PARTS
-from opgate.worker.replay.reference import Reference
+from opgate.worker.replay.call import Replay
+from opgate.worker.replay.reference import HostOutputs
 
 
-def entry_for(call: Call) -> Op | None:
-    """Return the catalog's entry for a call's op. What that says of the op holds for a replay too."""
-    return _entries(bool(call.overload)).get((call.forward or call).op)
+@dataclass(frozen=True)
+class _Allowances:
+    """Gives the allowance of each piece of one output."""
+
+    values: Array
+    spread: Array
+    jumps: Array
+    """The elements whose spread is the height of a jump, which says nothing about the others."""
+    tolerance_dtype: DType
+    """The dtype that sets the tolerance and the overflow limit of this output."""
+    terms: int
+    """The most numbers that may have been added up for one element."""
+    input_magnitude: float
+    """The largest absolute input value, at most 1. It sets the tolerance when the output is nearly zero."""
+    is_comparable: bool
+
+    @np.errstate(all="ignore")
+    def of_part(self, part: Part) -> Allowance:
+        dtype = self.tolerance_dtype
+        values = cut(self.values, part)
+        spread = cut(self.spread, part)
+        if not self.is_comparable:
+            return Allowance(np.zeros(values.shape), free=np.full(values.shape, True))
+        if not dtype.is_float:
+            free = spread > 0  # an index that moves with the slightest change of the inputs marks a tie
+            if dtype is not DType.BOOL:
+                free = free | (values < np.iinfo(dtype.value).min) | (values > np.iinfo(dtype.value).max)
+            return Allowance(np.zeros(values.shape), free=np.asarray(free))
+        mean, mean_spread = self._means
+        magnitude = finite_magnitude(values) + mean
+        if mean < self.input_magnitude * RELATIVE[dtype]:
+            # The terms cancelled, so the rounding error follows the size of the inputs.
+            magnitude = magnitude + self.input_magnitude
+        spread = spread.astype(np.float64) + (4 * mean_spread if self.terms > 1 else 0)
+        overflows = np.isfinite(values) & (np.abs(values) + spread > LARGEST[dtype] * (1 + RELATIVE[dtype]))
+        return Allowance(np.asarray(magnitude), spread, np.asarray(np.isnan(values) | overflows), sum=Sum(self.terms))
+
+    @cached_property
+    def _means(self) -> tuple[float, float]:
+        """Return the mean magnitude and the mean spread. A mask's huge values are left out."""
+        magnitudes = spreads = 0.0
+        for part in parts_of(self.values):
+            magnitude = finite_magnitude(cut(self.values, part))
+            is_usual = magnitude < min(LARGEST[self.tolerance_dtype] / 4, 1e30)
+            magnitudes += float(magnitude[is_usual].sum())
+            spreads += float(cut(self.spread, part)[is_usual & ~cut(self.jumps, part)].sum(dtype=np.float64))
+        count = max(self.values.size, 1)
+        return magnitudes / count, spreads / count
 
 
-@cache
-def _entries(of_torch: bool) -> dict[str, Op]:
-    entries: dict[str, Op] = {}
-    for op in built_in():
-        aten = Aten(op.torch) if isinstance(op.torch, str) else op.torch
-        names = [aten.kernel, aten.grad] if aten and of_torch else []
-        if not of_torch and (op.paddle or op.old_ir):
-            names = [op.name]
-        for name in filter(None, names):
-            entries.setdefault(name, op)
-    return entries
-
-
-def check_of(replay: Replay, reference: Reference, floor: float, knows_dtypes: bool) -> ReplayCheck:
-    """Return the check of a replay. `floor` is the least relative tolerance."""
-    entry = entry_for(replay.call)
-    gradient = replay.call.forward is not None
-    noise = max((float(finite_magnitude(each.block.values).max(initial=0)) for each in replay.inputs), default=0)
-    expectations = []
-    for position, (label, output) in enumerate(zip(_labels(replay), reference.outputs, strict=True)):
-        is_pointwise = entry and entry.pointwise and output.values.size >= _largest_input(replay)
+def reference_from(replay: Replay, on_host: HostOutputs, floor: float, knows_dtypes: bool) -> Reference:
+    """Return the reference of a replay. `floor` is the least relative tolerance."""
+    traits = replay.traits
+    largest = max(
+        (float(finite_magnitude(operand.block.values).max(initial=0)) for operand in replay.inputs), default=0
+    )
+    outputs = []
+    for position, (label, output) in enumerate(zip(_labels(replay), on_host.outputs, strict=True)):
+        is_pointwise = traits.pointwise and output.values.size >= _largest_input(replay)
         # An output that does not follow the reference's dtype, as an accuracy does not, need not follow another.
-        has_known_dtype = knows_dtypes and (replay.dtype is replay.call.dtype or output.dtype is reference.dtype)
-        expectation = Expectation(
-            label=label,
+        has_known_dtype = knows_dtypes and (replay.dtype is replay.recorded.dtype or output.dtype is on_host.dtype)
+        dtype = _precision(replay.dtype, output)
+        is_comparable = not on_host.incomparable[position]
+        allowances = _Allowances(
             values=output.values,
-            spread=reference.spreads[position],
-            jumps=reference.jumps[position],
-            dtype=_precision(replay.dtype, output),
-            exact_dtype=_first_dtype(replay) if position == 0 and has_known_dtype else None,
+            spread=on_host.spreads[position],
+            jumps=on_host.jumps[position],
+            tolerance_dtype=dtype,
             terms=1 if is_pointwise else _terms(replay, output),
-            noise=min(noise, 1),
-            is_comparable=not reference.incomparable[position],
-            starts=[each for each in replay.inputs if each.shape == output.values.shape and each.block.dtype.is_float],
+            input_magnitude=min(largest, 1),
+            is_comparable=is_comparable,
         )
-        expectations.append(expectation)
-    slack = entry.slack if entry else 1
-    return ReplayCheck(expectations, slack, floor, entry.steps if entry and not gradient else 0)
+        exact_dtype = _first_dtype(replay) if position == 0 and has_known_dtype else None
+        is_complex = on_host.is_complex[position]
+        outputs.append(
+            Expected(label, output.values, dtype, exact_dtype, allowances.of_part, is_comparable, is_complex)
+        )
+    reason = next(filter(None, on_host.incomparable), "")
+    return Reference(
+        outputs,
+        ToleranceModel(traits.slack, floor, 0 if replay.recorded.forward else traits.steps),
+        relies_on=on_host.cells,
+        weak=f"only the shape and dtype of an output are checked: {reason}" if reason else "",
+        unchecked="the CPU gives NaN throughout, so any values would pass" if _is_blind(outputs) else "",
+    )
+
+
+def _is_blind(outputs: Sequence[Expected]) -> bool:
+    """Return whether the right value of every element is NaN, for which any value passes."""
+    compared = [expected for expected in outputs if expected.is_comparable and expected.values.size]
+    return bool(compared) and all(expected.dtype.is_float and np.isnan(expected.values).all() for expected in compared)
 
 
 def _labels(replay: Replay) -> Sequence[str]:
-    if replay.call.forward:
-        return [f"gradient of input {position}" for position in replay.call.wanted]
+    if replay.recorded.forward:
+        return [f"gradient of input {position}" for position in replay.recorded.wanted]
     return [f"output {position}" for position in range(len(replay.outputs.places))]
 
 
@@ -78,11 +126,11 @@ def _precision(dtype: DType, output: Tensor) -> DType:
 
 def _first_dtype(replay: Replay) -> DType | None:
     """Return the dtype of the first output, unless the conversion leaves that open."""
-    call = replay.call
+    call = replay.recorded
     if replay.dtype is not call.dtype and not (replay.dtype.is_float and call.dtype.is_float):
         return None
     if call.forward:
-        return replay.inputs[call.wanted[0]].block.dtype
+        return replay.inputs[call.wanted[0]].dtype
     position, index = replay.outputs.places[0]
     recorded = call.outputs[position][index] if position == 0 and call.outputs[0] else None
     if recorded is None or (recorded.dtype is not call.dtype and replay.dtype is not call.dtype):
@@ -91,7 +139,7 @@ def _first_dtype(replay: Replay) -> DType | None:
 
 
 def _largest_input(replay: Replay) -> int:
-    tensors = [*replay.subject.tensors, *(replay.subject.results if replay.call.forward else ())]
+    tensors = [*replay.subject.tensors, *(replay.subject.results if replay.recorded.forward else ())]
     return max((tensor.size for tensor in tensors), default=1)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from opgate.engine.tensors import seeded
-from opgate.worker.replay.operands import Values
+import numpy as np
+
+from opgate.engine.call import Operand
+from opgate.engine.tensors import Tensor, seeded
 
 
 @dataclass(frozen=True)
@@ -19,15 +21,18 @@ class Nudge:
     rounds_numbers: bool = False
     """The arguments that are floats are rounded to the replay's dtype, as a kernel may do."""
 
-    def applied(self, values: Values, position: int) -> Values:
-        """Return one of a call's tensors, moved."""
-        if not self.fraction:
-            return values
+    def applied(self, operand: Operand, position: int) -> Operand:
+        """Return one of a call's tensors, with its floats moved."""
+        values = operand.block.values
+        if not self.fraction or values.dtype.kind not in "fc":
+            return operand
         if self.is_even:
             # Neighbours move unequally and against each other, or their quotient or their product would stay.
-            return values.scaled(1 + self.fraction * (-0.5 if position % 2 else 1))
-        random = seeded(position + len(values.shape))
-        return values.scaled(1 + self.fraction * random.uniform(-1, 1, values.block.values.shape))
+            direction = np.asarray(-0.5 if position % 2 else 1)
+        else:
+            direction = seeded(position + len(operand.shape)).uniform(-1, 1, values.shape)
+        with np.errstate(all="ignore"):
+            return replace(operand, block=Tensor(values * (1 + self.fraction * direction), operand.dtype))
 
 
 NO_NUDGE = Nudge()

@@ -3,46 +3,38 @@
 from __future__ import annotations
 
 import contextlib
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from opgate.catalog import Array, Tensor
-from opgate.catalog.compare import RELATIVE
+from opgate.engine.errors import NoReferenceError
+from opgate.engine.tensors import CHUNK, PARTS, Array, Tensor, as_real, cut
+from opgate.engine.tolerance import NUDGE
+from opgate.engine.traits import Traits
 from opgate.engine.witness import Sighting
 from opgate.model import Cell, DType
 from opgate.model.trace import leaves
-from opgate.worker.replay.case import NARROW, Replay
-from opgate.worker.replay.check import CHUNK, as_real, cut
+from opgate.worker.replay.call import NARROW, Replay
 from opgate.worker.replay.nudge import NO_NUDGE, Nudge
-from opgate.worker.replay.operands import PARTS
 from opgate.worker.replay.size import HUGE, weight_of
-from opgate.worker.replayer import RANDOM, Replayer
+from opgate.worker.runner import Runner
 
-ON_BITS = re.compile(r"nextafter|view_dtype|view.dtype|.*quantize.*|bitwise_(left|right)_shift|__i?[lr]shift__|frexp")
-"""These give another result in a wider type, by design."""
-ON_POSITIONS = re.compile(r"grid_sample.*|_?hist.*")
-"""These compute positions from values. 16 bits cannot hold the steps between, so a result may land a place further."""
-CONTRACTIONS = re.compile(r"(add|b|badd|addb)?mm|matmul.*|linear.*|.*conv(olution|[23]d).*|.*attention.*")
-"""These are costly, and have no jumps."""
+RANDOM = "it is random"
 SMALL_STEPS = 64
 """A nudge that is so many times smaller shows a function's slope."""
 
 
-class NoReferenceError(Exception):
-    """The CPU cannot say what a call must give. The message says why."""
-
-
 @dataclass(frozen=True)
-class Reference:
+class HostOutputs:
     """The right outputs of a replay, and how much rounding the inputs would change them."""
 
     dtype: DType
     """That in which the reference was computed."""
     outputs: list[Tensor]
+    """A complex one has a last axis for its two parts."""
+    is_complex: list[bool]
     spreads: list[Array]
     """How far each element moves when the inputs do."""
     jumps: list[Array]
@@ -53,7 +45,7 @@ class Reference:
     """The kernel that gave the outputs, if there is a witness."""
 
 
-def reference_of(replay: Replay, host: Replayer, look: Callable[[], set[Sighting]] | None) -> Reference:
+def run_on_host(replay: Replay, host: Runner, look: Callable[[], set[Sighting]] | None) -> HostOutputs:
     """Run a replay on the CPU. `look` gives what a witness has seen."""
     reasons = []
     for compute in _widest_first(replay):
@@ -64,9 +56,9 @@ def reference_of(replay: Replay, host: Replayer, look: Callable[[], set[Sighting
         except Exception as error:
             reasons.append(f"the CPU refuses it in {compute}: {type(error).__name__}: {' '.join(str(error).split())}")
             continue
-        cells = [seen.cell for seen in look() if _is_of(seen.cell, replay.call.op, compute)] if look else []
+        cells = [seen.cell for seen in look() if _is_of(seen.cell, replay.recorded.op, compute)] if look else []
         if look and not cells:
-            reasons.append(f"the call does not reach {replay.call.op} in {compute} on the CPU")
+            reasons.append(f"the call does not reach {replay.recorded.op} in {compute} on the CPU")
         elif not outputs:
             reasons.append("the framework does not hand out its outputs")
         else:
@@ -76,7 +68,7 @@ def reference_of(replay: Replay, host: Replayer, look: Callable[[], set[Sighting
 
 def _widest_first(replay: Replay) -> list[DType]:
     dtype = replay.dtype
-    if dtype is DType.BOOL or ON_BITS.fullmatch(replay.call.op) or replay.call.overload.endswith("view.dtype"):
+    if dtype is DType.BOOL or replay.traits.on_bits:
         return [dtype]
     if dtype.is_complex:
         return list(dict.fromkeys([DType.COMPLEX128, dtype]))
@@ -89,31 +81,40 @@ def _is_of(cell: Cell, op: str, dtype: DType) -> bool:
     return cell.dtype is dtype and cell.op.rpartition("::")[2] == op.rpartition("::")[2]
 
 
-def _run(replay: Replay, host: Replayer, compute: DType, nudge: Nudge = NO_NUDGE) -> list[Tensor]:
-    outputs = host.runner.run(replay.case(host, compute, nudge), "eager", replay.call.forward is not None)
-    return [as_real(output) for output in outputs]
+def _run(replay: Replay, host: Runner, compute: DType, nudge: Nudge = NO_NUDGE) -> Sequence[Tensor]:
+    # Without the seed, a second run shows which outputs are random.
+    call = replace(replay.call(host.replayer(), compute, nudge), traits=Traits())
+    return host.mode("eager").prepare(call).invoke().outputs
+
+
+def _why_incomparable(replay: Replay, position: int) -> str:
+    """Return why the values of one of the kernel's outputs cannot be compared, or nothing if they can."""
+    traits = replay.traits
+    if replay.dtype in NARROW and traits.on_positions:
+        return "it depends on positions that a 16-bit float cannot hold"
+    if traits.random:
+        return RANDOM
+    if traits.uninitialised:
+        return "it is uninitialised"
+    return "" if traits.unique_outputs is None or position in traits.unique_outputs else "it is not unique"
 
 
 def _with_spreads(
-    replay: Replay, host: Replayer, compute: DType, outputs: list[Tensor], cells: tuple[Cell, ...]
-) -> Reference:
-    if replay.call.forward:
-        reason = host.incomparable(replay.subject, 0)
-        incomparable = [reason] * len(outputs)
-    else:
-        incomparable = [host.incomparable(replay.subject, position) for position, _ in replay.outputs.places]
-    if replay.dtype in NARROW and ON_POSITIONS.fullmatch(replay.call.op):
-        incomparable = ["it depends on positions that a 16-bit float cannot hold"] * len(outputs)
+    replay: Replay, host: Runner, compute: DType, got: Sequence[Tensor], cells: tuple[Cell, ...]
+) -> HostOutputs:
+    outputs = [as_real(output) for output in got]
+    positions = [0] * len(outputs) if replay.recorded.forward else [position for position, _ in replay.outputs.places]
+    incomparable = [_why_incomparable(replay, position) for position in positions]
     spreads = [np.zeros(output.values.shape, np.float32) for output in outputs]
     jumps = [np.zeros(output.values.shape, bool) for output in outputs]
     distances = partial(_distances, replay, host, compute, outputs)
-    shift = RELATIVE.get(PARTS.get(replay.dtype, replay.dtype), RELATIVE[DType.FP32]) / 2
+    shift = 2 * NUDGE.get(PARTS.get(replay.dtype, replay.dtype), NUDGE[DType.FP32])  # the mean move is half of it
     _widen(spreads, outputs, distances(Nudge(shift, rounds_numbers=True)))
-    if weight_of(replay.call) < HUGE:
+    if weight_of(replay.recorded) < HUGE:
         _widen(spreads, outputs, distances(Nudge(-shift)))
         for position in _unrepeatable(replay, host, compute, outputs):
             incomparable[position] = incomparable[position] or RANDOM
-    if replay.dtype.is_float and not CONTRACTIONS.fullmatch(replay.call.op):
+    if replay.dtype.is_float and not replay.traits.smooth:
         for moves in _moves_over_jumps(distances, shift):
             _widen(spreads, outputs, moves)
             for is_jump, move in zip(jumps, moves, strict=False):
@@ -122,14 +123,16 @@ def _with_spreads(
             # In `x > 0.3` and `x % 0.3`, a kernel may take the number as it is, or as its dtype holds it.
             for spread, distance in zip(spreads, distances(Nudge(rounds_numbers=True)), strict=False):
                 np.maximum(spread, distance, out=spread)
-    return Reference(compute, outputs, spreads, jumps, incomparable, cells)
+    return HostOutputs(
+        compute, outputs, [output.dtype.is_complex for output in got], spreads, jumps, incomparable, cells
+    )
 
 
-def _unrepeatable(replay: Replay, host: Replayer, compute: DType, outputs: list[Tensor]) -> Iterator[int]:
+def _unrepeatable(replay: Replay, host: Runner, compute: DType, outputs: list[Tensor]) -> Iterator[int]:
     """Yield the positions of the outputs that differ when the same call is made again."""
     with contextlib.suppress(Exception):
         for position, (output, again) in enumerate(zip(outputs, _run(replay, host, compute), strict=True)):
-            if not np.array_equal(output.values, again.values, equal_nan=True):
+            if not np.array_equal(output.values, as_real(again).values, equal_nan=True):
                 yield position
 
 
@@ -154,11 +157,11 @@ def _widen(spreads: list[Array], outputs: list[Tensor], distances: list[Array]) 
             np.maximum(spread, distance, out=spread)
 
 
-def _distances(replay: Replay, host: Replayer, compute: DType, outputs: list[Tensor], nudge: Nudge) -> list[Array]:
+def _distances(replay: Replay, host: Runner, compute: DType, outputs: list[Tensor], nudge: Nudge) -> list[Array]:
     """Return how far each element of each output moves with a nudge, or nothing if the op refuses those inputs."""
     try:
         pairs = zip(outputs, _run(replay, host, compute, nudge), strict=True)
-        return [_distance(output.values, other.values) for output, other in pairs]
+        return [_distance(output.values, as_real(other).values) for output, other in pairs]
     except Exception:
         return []
 

@@ -78,5 +78,4 @@ class Framework:
         else:
             importlib.import_module("opgate.catalog.load").built_in()
             importlib.import_module("opgate.worker.cases.job")
-            importlib.import_module("opgate.worker.replay.job")
             importlib.import_module("opgate.worker.cases.timing")

@@ -26,7 +26,7 @@ def perform(framework: Framework, assignment: protocol.Assignment, reporter: Rep
         _exec(request, channel)
     try:
         runner = framework.runner
-        runs_tests = isinstance(request, protocol.RunCases | protocol.RunReplays | protocol.RunPytest)
+        runs_tests = isinstance(request, protocol.RunCases | protocol.RunPytest)
         _restore_crash_signals(framework.watching.witness if runs_tests else None)
         runner.attach(assignment.cards)
         _dispatch(framework, request, reporter)
@@ -62,37 +62,8 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
             channel.send(protocol.FileNames(framework.pytest_files.file_names(request)))
         case protocol.RunPytest():
             framework.pytest_files.run(request, reporter)
-        case protocol.ListCases():
-            from opgate.worker.cases.catalog import list_jobs
-
-            channel.send(list_jobs(runner, request.cases))
-        case protocol.RunCases():
-            from opgate.worker.cases.job import CatalogJob
-
-            CatalogJob(runner, framework.watching.witness, request).run(reporter)
-        case protocol.WriteScript():
-            from opgate.worker.cases.job import CatalogJob
-            from opgate.worker.shrinking import after
-
-            job = CatalogJob(runner, None, request.run)
-            channel.send(protocol.Script(job.script(after(job.only_test(), request.steps), request.failure)))
-        case protocol.ShrinkCase():
-            from opgate.worker.cases.job import CatalogJob
-            from opgate.worker.shrinking import shrink
-
-            shrink(CatalogJob(runner, None, request.run), request, reporter)
-        case protocol.ListReplays():
-            from opgate.worker.replay import listing
-
-            channel.send(listing.list_jobs(runner.replayer(), request.calls))
-        case protocol.RunReplays():
-            from opgate.worker.replay.job import ReplayJob
-
-            ReplayJob(runner, framework.watching.witness, request).run(reporter)
-        case protocol.WriteReplayScript():
-            from opgate.worker.replay.job import ReplayJob
-
-            channel.send(protocol.Script(ReplayJob(runner, None, request.run).script(request.failure)))
+        case protocol.ListCases() | protocol.RunCases() | protocol.WriteScript() | protocol.ShrinkCase():
+            _about_cases(framework, request, reporter)
         case protocol.ListTimings():
             from opgate.worker.cases.timing import list_timings
 
@@ -103,6 +74,20 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
             take_turns(runner, framework.watching.witness, request, reporter)
         case _:
             raise UsageError(f"workers do not know the request {type(request).__name__}")
+
+
+def _about_cases(framework: Framework, request: protocol.Request, reporter: Reporter) -> None:
+    from opgate.worker.cases import job
+
+    match request:
+        case protocol.ListCases():
+            reporter.channel.send(job.list_jobs(framework.runner, request))
+        case protocol.RunCases():
+            job.run_cases(framework.runner, framework.watching.witness, request, reporter)
+        case protocol.WriteScript():
+            reporter.channel.send(job.write_script(framework.runner, request))
+        case protocol.ShrinkCase():
+            job.shrink(framework.runner, request, reporter)
 
 
 def _describe(framework: Framework, request: protocol.Describe) -> protocol.Described:

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-IN_PLACE = "in_place"
-OUT = "out"
+from opgate.engine.mode import IN_PLACE, OUT
+
 TENSOR_OPTIONS = ("dtype", "layout", "device", "pin_memory")
 """A factory's `out=` form takes these from its output."""
 

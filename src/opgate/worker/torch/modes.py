@@ -20,19 +20,11 @@ def unwatched() -> Iterator[None]:
         torch.autograd._enable_record_function(True)
 
 
-def to_device(array: Any, device: str, strided: bool = False) -> Any:
-    """Return an array as a tensor on `device`. uint16 is bf16. A strided tensor is every other element of a buffer."""
-    buffer = array
-    if strided:
-        buffer = np.stack([array, np.ones_like(array)], -1)
+def to_device(array: Any, device: str) -> Any:
+    """Return an array as a tensor on `device`. uint16 is bf16."""
     if array.dtype == np.uint16:
-        tensor = torch.from_numpy(buffer.view(np.int16)).view(torch.bfloat16)
-    else:
-        tensor = torch.from_numpy(buffer)
-    tensor = tensor.to(device)
-    if strided:
-        return tensor[..., 0]
-    return tensor
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(device)
+    return torch.from_numpy(array).to(device)
 
 
 def to_host(tensor: Any) -> Any:
@@ -50,13 +42,19 @@ def eager(
     cotangents: dict[int, Any],
     device: str,
     strided: bool,
+    after: list[Any] | None = None,
 ) -> list[Any]:
-    """Run the op, and return its outputs, or the gradients of the inputs at the positions `wanted`."""
+    """Run the op, and return its outputs, or the gradients of the inputs at the positions `wanted`.
+
+    With `strided`, each input is every other element of a buffer. `after` gets each input as the call has left it,
+    with whether an in-place op was applied to it.
+    """
     with unwatched():
-        tensors = []
-        for position, array in enumerate(inputs):
-            tensor = to_device(array, device, strided)
-            tensors.append(tensor.requires_grad_(position in wanted))
+        buffers = [
+            to_device(np.stack([array, np.ones_like(array)], -1) if strided else array, device) for array in inputs
+        ]
+        tensors = [buffer[..., 0] if strided else buffer for buffer in buffers]
+        versions = [tensor.requires_grad_(position in wanted)._version for position, tensor in enumerate(tensors)]
         output_gradients = [to_device(array, device) for array in cotangents.values()]
     if inputs:
         outputs = call(torch, *tensors)
@@ -70,6 +68,9 @@ def eager(
         sources = [tensors[position] for position in wanted]
         outputs = torch.autograd.grad(targets, sources, output_gradients)
     with unwatched():
+        if after is not None:
+            for tensor, buffer, version in zip(tensors, buffers, versions, strict=True):
+                after.append((to_host(buffer)[..., 0] if strided else to_host(buffer), tensor._version > version))
         return [to_host(output) for output in outputs]
 
 

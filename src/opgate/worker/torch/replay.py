@@ -2,62 +2,64 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import torch
 
-from opgate.catalog import Aten, Op
+from opgate.engine.traits import Traits, look_up
 from opgate.model import DType
 from opgate.model.trace import Call, marked
-from opgate.worker.replayer import NOT_UNIQUE, RANDOM, UNINITIALISED, Place, Replayer, tensor_places
+from opgate.worker.replayer import Place, Replayer
 from opgate.worker.torch.names import find, op_of
 from opgate.worker.torch.registry import TORCH_NAMESPACES
-from opgate.worker.torch.runner import TorchRunner
-from opgate.worker.torch.scratch import SCRATCH
+from opgate.worker.torch.traits import FP32_EVERYWHERE, FP32_ON_CARDS, TRAITS, WRITTEN_UNMARKED
 
-HAS_EFFECTS = re.compile(r"from_file|save|_print|_?(functional_)?assert.*|_cufft_.*|_?pin_memory|manual_seed")
-UNINITIALISED_OPS = re.compile(r"(new_|_)?empty.*|_?resize.*")
-UNIQUE_OUTPUTS = {
-    "linalg_eig": (),
-    "_linalg_eigvals": (),
-    "linalg_eigvals": (),
-    "_linalg_eigh": (0,),
-    "_linalg_svd": (1,),
-    "linalg_qr": (),
-    "geqrf": (),
-    "linalg_ldl_factor_ex": (),
-    "linalg_lu": (),
-    "linalg_lu_factor_ex": (),
-    "linalg_lstsq": (0,),
-    "mode": (0,),
-}
-"""Signs, orders and pivots are the library's choice, so only these outputs of a decomposition can be compared."""
-FP32_EVERYWHERE = ("logsumexp", "norms", "saved_norms", "state_steps", "inv_scale", "found_inf", "grad_scale")
-FP32_ON_CARDS = ("mean", "rstd", "save_mean", "save_invstd")
 NUMBER_DTYPES = {"bool": "bool", "int": "int64", "float": "float64", "number": "float64"}
 
 
 class TorchReplayer(Replayer):
     """What an op writes to counts as its output."""
 
-    runner: TorchRunner
     has_strides = True
 
-    def on_host(self) -> Replayer:
-        return TorchReplayer(TorchRunner("cpu", {"scratch": self.runner.options.get("scratch", {})}))
+    def __init__(self, device: str, scratch: Mapping[str, Sequence[int]], as_claimed: Callable[[str], str]) -> None:
+        self._device = device
+        self._scratch = scratch
+        self._as_claimed = as_claimed
+
+    def kernel(self, op: str) -> str:
+        return self._as_claimed(op)
+
+    def traits(self, call: Call) -> Traits:
+        known = look_up(TRAITS, call.op)
+        schema = _schema(call)
+        if schema is None:
+            return known
+        on_cards = FP32_ON_CARDS if self._device != "cpu" and "norm_backward" in call.op else ()
+        written = []
+        in_fp32 = []
+        for position, (declared, value) in enumerate(zip(schema.arguments, call.arguments, strict=True)):
+            if declared.name in WRITTEN_UNMARKED or (declared.alias_info and declared.alias_info.is_write):
+                written += marked(value, "tensor")
+            if declared.name in (*FP32_EVERYWHERE, *on_cards):
+                in_fp32.append(position)
+        is_seeded = torch.Tag.nondeterministic_seeded in find(call.overload).tags
+        return known | Traits(
+            writes=written,
+            scratch=self._scratch.get(call.op, ()),
+            random=is_seeded and self.attributes(call).get("dropout_p") != 0,
+            on_bits=call.overload.endswith("view.dtype"),
+            fp32_arguments=in_fp32,
+        )
 
     def why_not(self, call: Call) -> str:
-        if HAS_EFFECTS.fullmatch(call.op) or TORCH_NAMESPACES.match(call.op):
-            return "it is torch's own machinery, or reads or writes files"
+        if TORCH_NAMESPACES.match(call.op):
+            return "it is torch's own machinery"
         if _schema(call) is None:
             return f"this build has no {call.overload} with these arguments; name its module in the runner's `imports`"
         return ""
-
-    def op(self, call: Call, binding: Callable[..., Any]) -> Op:
-        return Op(call.op, lambda *_, **__: [], (), torch=Aten(call.op, binding))
 
     def apply(self, module: Any, call: Call, arguments: list[Any], dtype: DType) -> Any:
         schema = _schema(call)
@@ -90,26 +92,10 @@ class TorchReplayer(Replayer):
         return (*returned, *(arguments[position] for position in _written(schema)))
 
     def device(self, module: Any) -> Any:
-        return self.runner.device
+        return self._device
 
-    def outputs(self, call: Call, gradient: bool) -> Sequence[Place]:
-        if _gives_number(_schema(call)):
-            return [(0, 0)]
-        scratch = {**SCRATCH, **self.runner.options.get("scratch", {})}.get(call.op, ())
-        return [(position, index) for position, index in tensor_places(call) if position not in scratch]
-
-    def incomparable(self, call: Call, position: int) -> str:
-        is_seeded = torch.Tag.nondeterministic_seeded in find(call.overload).tags
-        if is_seeded and self.attributes(call).get("dropout_p") != 0:
-            return RANDOM
-        if UNINITIALISED_OPS.fullmatch(call.op):
-            return UNINITIALISED
-        return "" if position in UNIQUE_OUTPUTS.get(call.op, [position]) else NOT_UNIQUE
-
-    def fp32_tensors(self, call: Call) -> Collection[int]:
-        on_cards = FP32_ON_CARDS if self.runner.device != "cpu" and "norm_backward" in call.op else ()
-        named = zip(_schema(call).arguments, call.arguments, strict=True)
-        return marked([value for declared, value in named if declared.name in (*FP32_EVERYWHERE, *on_cards)], "tensor")
+    def outputs(self, call: Call) -> Sequence[Place]:
+        return [(0, 0)] if _gives_number(_schema(call)) else super().outputs(call)
 
     def attributes(self, call: Call) -> Mapping[str, Any]:
         schema = _schema(call)

@@ -1,11 +1,10 @@
-"""Runs catalog ops on PyTorch, in eager mode."""
+"""Makes calls on PyTorch, in eager mode."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
 import importlib
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
@@ -14,18 +13,22 @@ from typing import Any
 
 import torch
 
-from opgate.catalog import Aten, Case, Op, Tensor
+from opgate.catalog import Aten, Case, Op
 from opgate.catalog.load import built_in
 from opgate.engine import script
+from opgate.engine.call import MAIN, Call
+from opgate.engine.mode import IN_PLACE, OUT, Mode, Observable
 from opgate.engine.witness import Witness
 from opgate.model import Build, DType
 from opgate.worker.replayer import Replayer
-from opgate.worker.runner import SEED, NoSuchFormError, NoSuchOpError, Runner, UnfitBuildError, bind
-from opgate.worker.torch import modes, plain_script, probing, timing
-from opgate.worker.torch.forms import IN_PLACE, OUT, forms_of, has_own_kernel
+from opgate.worker.runner import SEED, Runner, UnfitBuildError, bind
+from opgate.worker.torch import probing
+from opgate.worker.torch.forms import forms_of, has_own_kernel
 from opgate.worker.torch.names import Spelling, label_of
+from opgate.worker.torch.prepared import TorchCall
 from opgate.worker.torch.registry import registered_overloads
-from opgate.worker.torch.scratch import SCRATCH
+from opgate.worker.torch.replay import TorchReplayer
+from opgate.worker.torch.traits import SCRATCH
 from opgate.worker.torch.witness import TorchWitness
 
 
@@ -93,7 +96,7 @@ class TorchRunner(Runner):
             self.device,
             cache,
             spelling=self._spelling,
-            scratch={**SCRATCH, **self.options.get("scratch", {})},
+            scratch=self._scratch,
             own_sources=self.options.get("own_sources", ()),
             work_counter=self.work_counter(cache),
         )
@@ -109,61 +112,49 @@ class TorchRunner(Runner):
         aten = _aten(op)
         if aten is None:
             return None
-        name = aten.grad if gradient and aten.grad else aten.kernel
-        return self._spelling.as_claimed(self._spelling.meant_by(name) or name)
+        return self._as_claimed(aten.grad if gradient and aten.grad else aten.kernel)
 
-    def modes(self, case: Case, gradient: bool, every: bool) -> Sequence[str]:
+    def bindings(self, op: Op, attrs: Mapping[str, Any]) -> Mapping[str, Callable[..., Any]]:
+        aten = _aten(op)
+        assert aten is not None
+        namespace, _, name = (self._spelling.meant_by(aten.kernel) or aten.kernel).rpartition("::")
+
+        def call_op(module: Any, *inputs: Any, **attrs: Any) -> Any:
+            return getattr(getattr(module.ops, namespace or "aten"), name)(*inputs, *attrs.values())
+
+        return {MAIN: bind(aten.call or call_op, attrs, lambda module, dtype: getattr(module, dtype.long_name))}
+
+    def modes(self, call: Call, every: bool) -> Sequence[str]:
         return ["eager"]
 
-    def forms(self, case: Case) -> Sequence[str]:
-        if case.sample.is_edge:
-            return []
-        forms = [OUT] if self._forms(case, OUT) else []
-        if case.sample.inputs and self._forms(case, IN_PLACE) and _fits_in_place(case):
-            forms.append(IN_PLACE)
-        return forms
-
-    def gradient_forms(self, case: Case) -> Sequence[str]:
-        """Return `out` where the device has registered that form of the gradient's op beside the plain one."""
-        for pair in self._forms(case, OUT, gradient=True).items():
+    def forms(self, call: Call) -> Sequence[str]:
+        if not call.wanted:
+            return [form for form in (OUT, IN_PLACE) if self._forms(call, form)]
+        # A gradient's `out=` form counts only where the device has registered it beside the plain one.
+        for pair in self._forms(call, OUT).items():
             if all(has_own_kernel(overload, self._dispatch_key) for overload in pair):
                 return [OUT]
         return []
 
-    def run(self, case: Case, mode: str, gradient: bool) -> list[Tensor]:
-        if case.op.verify:
-            torch.manual_seed(SEED)
-        function, arguments = self._mode(case, mode, gradient)
-        try:
-            arrays = function(self._binding(case), **arguments)
-        except NotImplementedError as error:
-            is_form = mode in (IN_PLACE, OUT) or case.op.form
-            if is_form and re.match(r"Could not run '.*' with arguments from", str(error)):
-                raise NoSuchFormError(str(error)) from None
-            raise
-        if mode in (IN_PLACE, OUT) and not arrays:
-            raise NoSuchOpError(f"the overload that this case calls has no {mode} form")
-        return [Tensor.from_framework(array) for array in arrays]
-
-    def timed(self, case: Case, mode: str, gradient: bool) -> Callable[[int], None]:
-        wanted = case.differentiated if gradient else []
-        return timing.eager(self._binding(case), case.arrays(False)["inputs"], wanted, self.device)
+    def mode(self, name: str, passes: Sequence[str] = ()) -> Mode:
+        return Mode(name, partial(self._prepare, name), tuple(Observable))
 
     def replayer(self) -> Replayer:
-        from opgate.worker.torch.replay import TorchReplayer  # it builds on this module
+        return TorchReplayer(self.device, self._scratch, self._as_claimed)
 
-        return TorchReplayer(self)
+    def on_host(self) -> Runner:
+        return TorchRunner("cpu", {"scratch": self.options.get("scratch", {})})
 
-    def script(self, case: Case, mode: str, gradient: bool) -> str:
-        imports = "".join(f"import {module}\n" for module in self._extensions())
-        if mode == "eager" and case.inputs and not case.sample.is_strided and not case.op.verify:
-            lines = plain_script.eager(case, gradient, self._binding(case), self.device)
-            return "\n".join([f"import numpy as np\nimport torch\n{imports}", *lines, ""])
-        function, arguments = self._mode(case, mode, gradient)
-        argument_lines = "".join(f"    {key}={script.literal(value)},\n" for key, value in arguments.items())
-        run = f"{imports}torch.manual_seed({SEED})\ngot = {function.__name__}(\n    call,\n{argument_lines})\n"
-        call = script.traced("call", self._binding(case), ["torch"], case.inputs)
-        return "\n\n".join([script.definitions(function), call, run])
+    def _seed(self, module: Any) -> None:
+        module.manual_seed(SEED)
+
+    def _prepare(self, mode: str, call: Call) -> TorchCall:
+        forms = self._forms(call, mode) if mode in (IN_PLACE, OUT) else None
+        return TorchCall(call, forms, partial(self._set_up, call), self._imports, self.device)
+
+    @cached_property
+    def _scratch(self) -> dict[str, Sequence[int]]:
+        return {**SCRATCH, **self.options.get("scratch", {})}
 
     @cached_property
     def _spelling(self) -> Spelling:
@@ -177,32 +168,18 @@ class TorchRunner(Runner):
     def _overloads(self) -> dict[str, list[str]]:
         return registered_overloads(self._dispatch_key, self.options.get("own_sources", ()))
 
-    def _extensions(self) -> list[str]:
-        """Return the modules that a script must import: the option's, and those that a subclass's own file imports."""
-        return list(dict.fromkeys([*self.options.get("imports", ()), *script.imported_by(type(self))]))
+    def _as_claimed(self, name: str) -> str:
+        return self._spelling.as_claimed(self._spelling.meant_by(name) or name)
 
-    def _forms(self, case: Case, form: str, gradient: bool = False) -> dict[str, str]:
-        aten = _aten(case.op)
-        name = aten and (aten.grad if gradient else aten.kernel)
-        op = self._spelling.meant_by(name) if name else None
+    def _imports(self) -> str:
+        """Return a script's imports: the option's modules, and those that a subclass's own file imports."""
+        modules = dict.fromkeys(["torch", *self.options.get("imports", ()), *script.imported_by(type(self))])
+        return self.script_head() + "import numpy as np\n" + "".join(f"import {module}\n" for module in modules)
+
+    def _forms(self, call: Call, form: str) -> dict[str, str]:
+        has_own_op = not call.wanted or call.kernel != call.op
+        op = self._spelling.meant_by(call.kernel) if has_own_op else None
         return forms_of(op, form, self._dispatch_key) if op else {}
-
-    def _mode(self, case: Case, mode: str, gradient: bool) -> tuple[Callable[..., Any], dict[str, Any]]:
-        """Return the function in `modes` that implements `mode`, and all its arguments but the first."""
-        arguments = {**case.arrays(gradient), "device": self.device, "strided": case.sample.is_strided}
-        if mode in (IN_PLACE, OUT):
-            return modes.in_form, {"forms": self._forms(case, mode, gradient), **arguments}
-        return modes.eager, arguments
-
-    def _binding(self, case: Case) -> Callable[..., Any]:
-        aten = _aten(case.op)
-        assert aten is not None
-        namespace, _, name = (self._spelling.meant_by(aten.kernel) or aten.kernel).rpartition("::")
-
-        def call_op(module: Any, *inputs: Any, **attrs: Any) -> Any:
-            return getattr(getattr(module.ops, namespace or "aten"), name)(*inputs, *attrs.values())
-
-        return bind(aten.call or call_op, case.sample.attrs, lambda module, dtype: getattr(module, dtype.long_name))
 
     def _attempts_by_catalog(self, kernel: str) -> Iterator[probing.Attempt]:
         """Yield a call with valid arguments, if the catalog has the kernel."""
@@ -216,10 +193,4 @@ class TorchRunner(Runner):
         if dtype in (DType.COMPLEX64, DType.COMPLEX128) or (gradient and not dtype.is_float):
             raise probing.CannotTryError
         samples = op.samples_for(dtype) or op.samples_for(op.dtypes[0])
-        self.run(Case(op, samples[0], dtype), "eager", gradient)
-
-
-def _fits_in_place(case: Case) -> bool:
-    """Return whether the op's one output has the shape and the dtype of its first input."""
-    first = case.inputs[0]
-    return [(output.values.shape, output.dtype) for output in case.expected] == [(first.values.shape, first.dtype)]
+        self.mode("eager").prepare(self.call(Case(op, samples[0], dtype), gradient)).invoke()

@@ -4,6 +4,7 @@ import numpy as np
 import paddle
 
 from opgate.catalog import Tensor
+from opgate.engine.mode import Mode, Observation, Prepared
 from opgate.worker import Build, Cell, DType, Runner, Witness
 
 
@@ -40,12 +41,20 @@ class WatchingRunner(Runner):
     def kernel(self, op, gradient):
         return op.name if op.name in ("tanh", "exp") and not gradient else None
 
-    def modes(self, case, gradient, every):
-        return [] if gradient else ["eager"]
+    def modes(self, call, every):
+        return [] if call.wanted else ["eager"]
 
-    def run(self, case, mode, gradient):
-        (x,) = case.arrays(gradient)["inputs"]
-        output = paddle.call(case.op.name, x)
-        if case.op.name == "exp":  # wrong on purpose
+    def mode(self, name, passes=()):
+        return Mode(name, ToyCall)
+
+
+class ToyCall(Prepared):
+    def __init__(self, call):
+        self.call = call
+
+    def invoke(self):
+        (x,) = self.call.arrays()["inputs"]
+        output = paddle.call(self.call.op, x)
+        if self.call.op == "exp":  # wrong on purpose
             output = output + 1
-        return [Tensor.from_framework(np.asarray(output))]
+        return Observation([Tensor.from_framework(np.asarray(output))])

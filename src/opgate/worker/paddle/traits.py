@@ -1,8 +1,37 @@
-"""The outputs of Paddle's kernels that no test has to check: scratch for a gradient or for the kernel, or a status."""
+"""What is known of Paddle's kernels, by their names."""
+
+from opgate.engine.traits import Traits
+
+_RANDOM = (
+    r"(?!(grid|index)_sample$).*(dropout|random|gaussian|uniform|sampl|shuffle_batch).*|rand(int|perm)|bernoulli|binomial"
+    r"|dirichlet|exponential|gumbel_softmax|multinomial|poisson|rrelu|standard_gamma|nce|dpsgd|seed|graph_khop.*"
+)
+_HAS_EFFECTS = (
+    r"(save|load)(_combine)?|read_file|print.*|py_func|run_program|assert|check_numerics|c_(?!embedding).*"
+    r"|all_(gather|reduce|to_all)|barrier|broadcast|reduce(_scatter)?|(p_|partial_)?(send|recv)(_v2|_array)?"
+    r"|(push|pull)_.*|distributed_.*|global_.*"
+)
+TRAITS = {
+    _RANDOM: Traits(random=True),
+    _HAS_EFFECTS: Traits(has_effects=True),
+    "empty.*|coalesce_tensor": Traits(uninitialised=True),
+    "eig|eigvals|qr|lu": Traits(unique_outputs=()),
+    "eigh|lstsq|mode": Traits(unique_outputs=(0,)),
+    "svd": Traits(unique_outputs=(1,)),
+    "(sync_)?batch_norm|rms_norm": Traits(gradient_outputs=(0,)),
+    "cross_entropy_with_softmax": Traits(gradient_outputs=(1,)),
+    "(sync_)?batch_norm|batch_norm_infer": Traits(fp32_arguments=(1, 2, 3, 4), writes=(1, 2)),
+    "instance_norm": Traits(fp32_arguments=(1, 2)),
+    "check_finite_and_unscale|sgd": Traits(fp32_arguments=(1,)),
+    "update_loss_scaling": Traits(fp32_arguments=(2,)),
+    "momentum": Traits(fp32_arguments=(3,)),
+    "adam|adamw|adamax|adagrad|adadelta|lamb|rmsprop": Traits(fp32_arguments=tuple(range(2, 10))),
+}
 
 _BATCH_NORM = "y running_mean running_variance _mean _variance _reserve"
 _FLASH_ATTENTION = "out softmax _lse _seed"
 
+# The outputs that no test has to check are scratch for a gradient or for the kernel, or a status.
 # Each text names all the outputs of a kernel, with `_` before the scratch. It holds only for a kernel with just that
 # many outputs, so a version of Paddle that adds one makes the rule stricter and never exempts the wrong output.
 OUTPUTS = {

@@ -1,8 +1,23 @@
-"""The outputs of torch's ops that need no proof, by position: a gradient's scratch, or a status that is zero."""
+"""What is known of torch's ops beyond their schemas and tags, by their names."""
+
+from opgate.engine.traits import Traits
+
+TRAITS = {
+    r"from_file|save|_print|_?(functional_)?assert.*|_cufft_.*|_?pin_memory|manual_seed": Traits(has_effects=True),
+    r"(new_|_)?empty.*|_?resize.*": Traits(uninitialised=True),
+    r"linalg_(eig|qr|lu|lu_factor_ex|ldl_factor_ex)|_?linalg_eigvals|geqrf": Traits(unique_outputs=()),
+    r"_linalg_eigh|linalg_lstsq|mode": Traits(unique_outputs=(0,)),
+    r"_linalg_svd": Traits(unique_outputs=(1,)),
+}
+WRITTEN_UNMARKED = ("running_mean", "running_var")
+"""Batch norms update the arguments of these names, which their schemas do not say."""
+FP32_EVERYWHERE = ("logsumexp", "norms", "saved_norms", "state_steps", "inv_scale", "found_inf", "grad_scale")
+FP32_ON_CARDS = ("mean", "rstd", "save_mean", "save_invstd")
 
 _SAVED_STATISTICS = (1, 2)
 _ALL_BUT_THE_FIRST = tuple(range(1, 10))
 
+# The outputs that need no proof, by position: a gradient's scratch, or a status that is zero.
 SCRATCH: dict[str, tuple[int, ...]] = {
     "native_batch_norm": _SAVED_STATISTICS,
     "_native_batch_norm_legit": _SAVED_STATISTICS,

@@ -1,0 +1,117 @@
+"""A case: one call in one mode, with its reference and its checks."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+from opgate.engine.call import Call
+from opgate.engine.mode import Mode, Observable, Observation
+from opgate.engine.reference import Reference
+from opgate.engine.witness import Fusion
+from opgate.model import Cell, Evidence, Result
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """One thing that a check found wrong."""
+
+    signature: str
+    """What is wrong and in what way, without any values."""
+    message: str
+    error: float | None = None
+    """For wrong values, what `error_size` gives."""
+    output: int | None = None
+    """The position of the wrong output. Each output gets only the mismatch of the first check that finds one."""
+    input: int | None = None
+    element: int = 0
+    """The row-major index of a wrong element."""
+    mode: Mode | None = None
+    """The mode that is wrong, if it is not the case's own."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a check is given."""
+
+    case: Case
+    reference: Reference
+    observe: Callable[[Mode], Observation]
+    """Makes the case's call in a mode. Each mode runs once, however many checks ask."""
+
+    @property
+    def observation(self) -> Observation:
+        """Return what the call showed in the case's own mode."""
+        return self.observe(self.case.mode)
+
+
+class Check(ABC):
+    """One thing that must hold for a call. `opgate.engine.checks` has the table of them."""
+
+    needs: Collection[Observable] = ()
+    """The check is left out in a mode that cannot observe these."""
+    is_in_every_script = False
+    """Whether the script of a crash or an exception ends with this check."""
+
+    def applies(self, run: Run) -> bool:
+        """Return whether the check has anything to say about a case. This must not make the call."""
+        return True
+
+    @abstractmethod
+    def mismatches(self, run: Run) -> Iterable[Mismatch]:
+        """Yield what is wrong."""
+
+    @abstractmethod
+    def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterable[str]:
+        """Yield the lines of a script that fail while the mismatches are there. With none, check everything."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """What the engine runs as one test."""
+
+    id: str
+    job: str
+    target: Cell
+    call: Call
+    mode: Mode
+    reference: Callable[[], Reference]
+    checks: Sequence[Check]
+    evidence: Evidence
+    """What is known of the test before it runs."""
+    proves: bool = True
+    """Whether corruptions are tried if the case passes."""
+    other_modes: Sequence[Mode] = ()
+    """Those that must agree with `mode`."""
+    fusion: Fusion | None = None
+    form: str = ""
+    """The form of the op that the case is about, such as `in_place`, if a device need not have it."""
+    skip: str = ""
+    """Why the case cannot run here."""
+    simpler: Callable[[Case], Iterable[Case]] = lambda _: ()
+    """Takes the case, and gives smaller and plainer forms of it, the boldest first, always in the same order."""
+
+
+class CaseSource(ABC):
+    """Gives the cases of one suite in one session."""
+
+    runs_kernels_for_reference = False
+    """Whether a crash may be the reference's, and not the fault of the kernel under test."""
+
+    @abstractmethod
+    def cases(self, job: str | None = None) -> Iterator[Case]:
+        """Yield the cases of one job, or of all."""
+
+    def own_entries(self) -> dict[str, str | None]:
+        """Return the kernel of each entry that the user gave, or None for one without a binding."""
+        return {}
+
+    def room_for(self, case: Case, keep_alive: Callable[[], None]) -> AbstractContextManager[None]:
+        """Return a context that waits until the host has room for a case."""
+        return nullcontext()
+
+    def review(self, case: Case, result: Result) -> Result:
+        """Return a case's result, with what only the source knows about a skip or an exception."""
+        return result

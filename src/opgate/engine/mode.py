@@ -1,0 +1,71 @@
+"""The ways in which a framework makes a call, and what can be observed of one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from opgate.engine.call import Call
+from opgate.engine.tensors import Array, Tensor
+from opgate.engine.witness import Sighting
+from opgate.model import UsageError
+
+IN_PLACE = "in_place"
+OUT = "out"
+"""With `IN_PLACE`, the modes that call another form of an op."""
+
+
+class Observable(Enum):
+    """What a check may need beyond the outputs. A script leaves the outputs in `got`, as NumPy arrays."""
+
+    INPUTS = auto()
+    """The input tensors after the call. A script leaves them in `after`, and their earlier values in `before`."""
+    KERNELS = auto()
+    """Which kernels ran. A script leaves their names in `ran`."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one run of a call showed."""
+
+    outputs: Sequence[Tensor]
+    """The op's outputs, or the gradients that were wanted."""
+    inputs: Sequence[Array] = ()
+    """Each input after the call, as `Operand.storage` spells it."""
+    in_place: Collection[int] = ()
+    """The inputs to which the framework knows that an in-place op was applied."""
+    sightings: Collection[Sighting] = ()
+    """What the witness saw. The engine fills this in."""
+
+    @classmethod
+    def of(cls, outputs: Sequence[Tensor], after: Sequence[tuple[Array, bool]]) -> Observation:
+        """Return an observation. `after` has each input after the call, with whether it is in `in_place`."""
+        in_place = [position for position, (_, is_in_place) in enumerate(after) if is_in_place]
+        return cls(outputs, [array for array, _ in after], in_place)
+
+
+class Prepared(ABC):
+    """A call in one mode. Running, timing and the script all configure the framework in the same way."""
+
+    @abstractmethod
+    def invoke(self) -> Observation:
+        """Make the call on fresh copies of its operands."""
+
+    def timer(self) -> Callable[[int], None]:
+        """Return a function that makes the call so many times, with its inputs on the device, and waits for that."""
+        raise UsageError("this backend's runner cannot time kernels; leave it out of the suite's `backends`")
+
+    def script(self, observed: Collection[Observable]) -> str:
+        """Return Python source that does what `invoke` does, without opgate."""
+        raise UsageError("this runner cannot write a case out")
+
+
+@dataclass(frozen=True)
+class Mode:
+    """One way to make calls, such as eager or static. Each may reach another kernel."""
+
+    name: str
+    prepare: Callable[[Call], Prepared]
+    observes: Collection[Observable] = (Observable.KERNELS,)

@@ -1,0 +1,43 @@
+"""Writes a failed case out as a script that needs only the framework and NumPy."""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
+
+from opgate.engine.case import Case, Check, Mismatch, Run
+from opgate.engine.errors import NoReferenceError
+from opgate.engine.run import Bench, checks_for, find_mismatches
+from opgate.engine.script import with_imports
+from opgate.engine.source import definitions
+from opgate.model import Failure, FailureKind, UsageError
+
+
+def script_of(case: Case, failure: Failure) -> str:
+    """Return a script that fails while the fault is there. Each check that finds the fault writes its own lines."""
+    try:
+        run = Run(case, case.reference(), partial(Bench().observe, case.call))
+    except NoReferenceError as error:
+        raise UsageError(f"{case.id} has no reference here ({error}); ask with the build that ran it") from None
+    checks = _checks_to_write(run, failure)
+    try:
+        body = case.mode.prepare(case.call).script({need for check in checks for need in check.needs})
+        ending = [line for check, mismatches in checks.items() for line in check.script(run, mismatches)]
+    except TypeError as error:
+        raise UsageError(f"{case.id} cannot be written out: {error}") from None
+    operands = [*case.call.operands, *case.call.grad_outputs.values()]
+    helpers = dict.fromkeys(
+        definitions(operand.helper) for operand in operands if operand.helper and operand.source in body
+    )
+    return with_imports("\n".join([*helpers, body.rstrip("\n"), *ending, 'print("the results are right")', ""]))
+
+
+def _checks_to_write(run: Run, failure: Failure) -> dict[Check, list[Mismatch]]:
+    """Return the checks that fail now, with their mismatches. If none does, return all that may have failed."""
+    checks = checks_for(run)
+    if failure.kind is not FailureKind.MISMATCH:
+        return {check: [] for check in checks if check.is_in_every_script}
+    found = defaultdict(list)
+    with suppress(Exception):  # the script will show it
+        for check, mismatch in find_mismatches(run, checks):
+            found[check].append(mismatch)
+    return found or {check: [] for check in checks}

@@ -1,0 +1,129 @@
+"""Turns recorded calls into the cases that one runner can run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+
+from opgate.catalog.load import NOTHING_TO_CHECK
+from opgate.engine.case import Case, CaseSource
+from opgate.engine.checks import CHECKS
+from opgate.engine.errors import NoReferenceError
+from opgate.engine.reference import Reference
+from opgate.engine.results import raised, unchecked
+from opgate.engine.traits import Traits
+from opgate.engine.witness import Witness
+from opgate.model import Cell, DType, Evidence, Outcome, Result, Tolerance, trace
+from opgate.model.protocol import RecordedCalls
+from opgate.worker.cases.rehearsal import host_dtype
+from opgate.worker.replay.call import Replay, traits_for
+from opgate.worker.replay.expectations import reference_from
+from opgate.worker.replay.reference import run_on_host
+from opgate.worker.replay.size import alone_if_huge, fitted
+from opgate.worker.runner import Runner
+
+
+class ReplaySource(CaseSource):
+    """A case for each call that the runner takes, in its first mode. `tolerances` are the widened ones, by kernel."""
+
+    runs_kernels_for_reference = True
+
+    def __init__(
+        self, runner: Runner, suite: RecordedCalls, tolerances: Mapping[str, Tolerance], witness: Witness | None
+    ) -> None:
+        self._runner = runner
+        self._host = runner.on_host()
+        self._suite = suite
+        self._tolerances = tolerances
+        self._witness = witness
+        self._replays: dict[str, Replay] = {}
+        """By the id of each case that has not run yet."""
+
+    def cases(self, job: str | None = None) -> Iterator[Case]:
+        suite = self._suite
+        host_claims = set(self._runner.claims() or ()) if suite.rehearse else set()
+        for op, calls in suite.calls.items():
+            for name, recorded in calls.items() if op not in NOTHING_TO_CHECK else ():
+                traits = traits_for(recorded, self._runner.replayer(), suite.modules)
+                dtype = _stand_in(op, suite.dtype, traits, host_claims) if suite.rehearse else suite.dtype
+                if dtype:
+                    yield from self._case(recorded, name, traits, dtype)
+
+    def room_for(self, case: Case, keep_alive: Callable[[], None]) -> AbstractContextManager[None]:
+        return alone_if_huge(self._replays[case.id].recorded, self._suite.lock, keep_alive)
+
+    def review(self, case: Case, result: Result) -> Result:
+        replay = self._replays.pop(case.id)
+        if result.outcome is Outcome.SKIPPED:
+            return self._not_checked(case, replay, result.message)
+        if result.outcome is Outcome.ERROR and self._cpu_refuses_too(case, replay, result):
+            reason = f"the CPU refuses it too, in {case.target.dtype} and {case.mode.name} mode: {result.message}"
+            return self._not_checked(case, replay, reason)
+        return result
+
+    def _case(self, recorded: trace.Call, name: str, traits: Traits, dtype: DType) -> Iterator[Case]:
+        """Yield the case of a call that runs in `dtype`, if the runner has a mode for it."""
+        runner = self._runner
+        suite = self._suite
+        fitting = fitted(recorded)
+        replay = Replay(runner.replayer(), fitting, name if fitting is recorded else f"{name}_cut", suite.dtype, traits)
+        call = replay.call(runner.replayer(), dtype)
+        modes = ["eager"] if recorded.problem else runner.modes(call, False)
+        widened = self._tolerances.get(call.kernel)
+        for mode in runner.without_skipped(modes, call, recorded.framework)[:1]:
+            test = f"{suite.suite}::{recorded.op}[{suite.dtype}-{replay.name}-{mode}]"
+            self._replays[test] = replay
+            reason = widened.reason if widened else ""
+            yield Case(
+                id=test,
+                job=recorded.op,
+                target=Cell(runner.backend, call.kernel, dtype),
+                call=call,
+                mode=runner.mode(mode),
+                reference=partial(self._reference, replay, widened.relative if widened else 0, dtype is suite.dtype),
+                checks=CHECKS,
+                evidence=Evidence(method="replay", mode=mode, sample=replay.name, tolerance_reason=reason),
+                proves=not suite.rehearse,
+            )
+
+    def _reference(self, replay: Replay, floor: float, knows_dtypes: bool) -> Reference:
+        reason = replay.recorded.problem or replay.why_not()
+        if reason or not replay.recorded.outputs:
+            raise NoReferenceError(reason or "it gives no tensor that could be checked")
+        on_host = run_on_host(replay, self._host, self._witness.look if self._witness else None)
+        return reference_from(replay, on_host, floor, knows_dtypes)
+
+    def _not_checked(self, case: Case, replay: Replay, reason: str) -> Result:
+        """Return a skip, which leaves the run incomplete unless there was nothing to check."""
+        recorded = replay.recorded
+        is_internal = recorded.optional and not recorded.problem and replay.why_not()
+        is_of_other_kind = trace.kind_of(replay.dtype) != trace.kind_of(recorded.dtype)  # it may refuse integers
+        result = unchecked(case, reason)
+        if recorded.is_plumbing or is_internal or is_of_other_kind:
+            return replace(result, evidence=case.evidence)
+        return result
+
+    def _cpu_refuses_too(self, case: Case, replay: Replay, result: Result) -> bool:
+        """Return whether the call was converted, and the plain CPU raises the very same error as a result has."""
+        if replay.dtype is replay.recorded.dtype and case.mode.name == "eager":
+            return False
+        try:
+            self._host.mode(case.mode.name).prepare(replay.call(self._host.replayer(), case.target.dtype)).invoke()
+        except Exception as error:
+            return raised(case.id, error).failure == result.failure
+        return False
+
+
+def _stand_in(op: str, dtype: DType, traits: Traits, host_claims: set[tuple[str, DType]]) -> DType | None:
+    """Return the dtype in which the host's CPU rehearses an op, or None if it has none that can hold the values."""
+    candidates = [host_dtype(dtype)]
+    if traits.on_bits:
+        candidates = [dtype]
+    elif dtype is not DType.BOOL and not dtype.is_complex:
+        candidates.append(DType.FP64 if dtype.is_float else DType.INT64)
+    for candidate in candidates:
+        if not host_claims or (op, candidate) in host_claims:
+            return candidate
+    return None

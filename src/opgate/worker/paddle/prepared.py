@@ -1,0 +1,164 @@
+"""A call in one of Paddle's modes: how it is made, timed and written out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import paddle
+
+from opgate.engine import script
+from opgate.engine.call import Binding, Call, Layout, Operand
+from opgate.engine.errors import NoSuchOpError
+from opgate.engine.mode import Observable, Observation, Prepared
+from opgate.engine.source import definitions
+from opgate.engine.tensors import Tensor
+from opgate.model import DType
+from opgate.worker.paddle import modes, timing
+
+BF16 = "bf16 = lambda values: np.asarray(np.float32(values).view('uint32') >> 16, 'uint16')  # Paddle takes the bits"
+START_PROFILER = "profiler = paddle.profiler.Profiler(on_trace_ready=lambda _: None)\nprofiler.start()\n"
+STOP_PROFILER = """profiler.stop()
+events = list(profiler.profiler_result.get_data().values())
+for event in events:
+    events += event.children_node
+ran = {event.name.split()[0].rpartition(".")[2].rstrip("_") for event in events if "kernel launch" in event.name}
+"""
+
+
+@dataclass(frozen=True)
+class PaddleCall(Prepared):
+    """`function` is one of `modes`, and `options` are its arguments beyond the call's arrays."""
+
+    call: Call
+    binding: Binding
+    function: Callable[..., Any]
+    options: Mapping[str, Any]
+    set_up: Callable[[Any], None]
+    """Configures the framework's module."""
+    head: Callable[[], str]
+    """Gives what a script must do before it imports Paddle."""
+    device: str
+
+    def invoke(self) -> Observation:
+        self.set_up(paddle)
+        after: list[tuple[Any, bool]] = []
+        arguments = self._arguments() | ({"after": after} if self.function is modes.eager else {})
+        try:
+            arrays = self.function(
+                self.binding if self.function is modes.old_ir else partial(self.binding, paddle), **arguments
+            )
+        except ValueError as error:
+            if re.fullmatch(r'Operator "\w+" has not been registered\.', str(error)):
+                raise NoSuchOpError(str(error)) from None
+            raise
+        return Observation.of([Tensor.from_framework(array) for array in arrays], after)
+
+    def timer(self) -> Callable[[int], None]:
+        self.set_up(paddle)
+        if self.function not in (modes.eager, modes.static):
+            raise NoSuchOpError(
+                f"only eager and static mode can be timed, and this kernel needs {self.function.__name__}"
+            )
+        prepare = timing.eager if self.function is modes.eager else timing.static
+        inputs = [operand.storage() for operand in self.call.operands]
+        once = prepare(partial(self.binding, paddle), inputs, list(self.call.wanted))
+
+        def run(count: int) -> None:
+            for _ in range(count):
+                once()
+            if self.device != "cpu":
+                paddle.device.synchronize()
+
+        return run
+
+    def script(self, observed: Collection[Observable]) -> str:
+        observe_inputs = Observable.INPUTS in observed
+        is_plain = not self.options.get("passes") and self.call.layout is not Layout.EVERY_OTHER
+        if is_plain and self.function is modes.eager:
+            body = "\n".join([*self._eager_lines(observe_inputs), ""])
+        elif is_plain and self.function is modes.static:
+            body = "\n".join([*self._static_lines(), ""])
+        else:
+            body = self._with_functions(observe_inputs)
+        if Observable.KERNELS in observed:
+            body = START_PROFILER + body + STOP_PROFILER
+        return "\n".join(
+            [f"{self.head()}import numpy as np\nimport paddle\n", *script.statements(self.set_up, ["paddle"]), body]
+        )
+
+    def _arguments(self) -> dict[str, Any]:
+        arrays = self.call.arrays()
+        return {**({"inputs": arrays["inputs"]} if self.function is modes.inference else arrays), **self.options}
+
+    def _with_functions(self, observe_inputs: bool) -> str:
+        """Return the source of the mode's own functions, and of their call."""
+        is_old = self.function is modes.old_ir
+        arguments = self._arguments()
+        parts = [
+            definitions(self.function),
+            script.traced("call", self.binding, ["add" if is_old else "paddle"], self.call.operands),
+        ]
+        if "configure" in arguments:
+            parts.append(script.traced("configure", arguments["configure"], ["config"]))
+            arguments["configure"] = script.Code("configure")
+        first = "call" if is_old else "lambda *inputs: call(paddle, *inputs)"
+        return "\n\n".join([*parts, script.mode_lines(self.function, first, arguments, observe_inputs)])
+
+    def _eager_lines(self, observe_inputs: bool) -> list[str]:
+        """Return straight lines that do what `modes.eager` does."""
+        call = self.call
+        lines = self._helpers()
+        for position, operand in enumerate(call.operands):
+            wanted = ", stop_gradient=False" if position in call.wanted else ""
+            lines.append(f"x{position} = paddle.to_tensor({_array(operand)}{wanted})")
+        inputs = f"[np.array(tensor) for tensor in {script.input_names(call)}]"
+        if observe_inputs:
+            lines.append(f"before = {inputs}")
+        lines += script.call_lines(self.binding, "paddle", call)
+        if call.wanted:
+            grad_outputs = [
+                script.Code(f"paddle.to_tensor({_array(operand)})") for operand in call.grad_outputs.values()
+            ]
+            lines.append(f"outputs = paddle.grad({script.gradient_arguments(call)}, {grad_outputs})")
+        lines.append("got = [np.array(output) for output in outputs]")
+        return [*lines, f"after = {inputs}"] if observe_inputs else lines
+
+    def _static_lines(self) -> list[str]:
+        """Return straight lines that do what `modes.static` does."""
+        call = self.call
+        lines = [*self._helpers(), "paddle.enable_static()"]
+        feed = {}
+        for position, operand in enumerate(call.operands):
+            name = f"x{position}"
+            feed[name] = script.Code(_array(operand))
+            lines.append(f"{name} = paddle.static.data({name!r}, {list(operand.shape)}, {operand.dtype.long_name!r})")
+            if position in call.wanted:
+                lines.append(f"{name}.stop_gradient = False")
+        lines += script.call_lines(self.binding, "paddle", call)
+        if call.wanted:
+            grad_outputs = []
+            for position, operand in call.grad_outputs.items():
+                name = f"g{position}"
+                feed[name] = script.Code(_array(operand))
+                variable = f"paddle.static.data({name!r}, outputs[{position}].shape, {operand.dtype.long_name!r})"
+                grad_outputs.append(script.Code(variable))
+            lines.append(f"outputs = paddle.static.gradients({script.gradient_arguments(call)}, {grad_outputs})")
+        return [
+            *lines,
+            f"got = paddle.static.Executor().run(feed={feed}, fetch_list=outputs)",
+            "paddle.disable_static()",
+        ]
+
+    def _helpers(self) -> list[str]:
+        operands = [*self.call.operands, *self.call.grad_outputs.values()]
+        return [BF16] if any(operand.dtype is DType.BF16 for operand in operands) else []
+
+
+def _array(operand: Operand) -> str:
+    if operand.dtype is DType.BF16:
+        return f"bf16({script.operand_literal(operand)})"
+    return script.operand_literal(operand, stored=True)

@@ -1,0 +1,101 @@
+"""A call in one of torch's modes: how it is made, timed and written out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from opgate.engine import script
+from opgate.engine.call import MAIN, Call, Layout, Operand
+from opgate.engine.errors import NoSuchFormError, NoSuchOpError
+from opgate.engine.mode import Observable, Observation, Prepared
+from opgate.engine.source import definitions
+from opgate.engine.tensors import Tensor
+from opgate.worker.torch import modes, timing
+
+TO_NUMPY = "to_numpy = lambda x: (x.view(torch.uint16) if x.dtype == torch.bfloat16 else x).numpy().copy()"
+START_PROFILER = "profiler = torch.profiler.profile()\nprofiler.start()\n"
+STOP_PROFILER = (
+    'profiler.stop()\nran = {event.name.removeprefix("aten::").rstrip("_") for event in profiler.events()}\n'
+)
+
+
+@dataclass(frozen=True)
+class TorchCall(Prepared):
+    """`forms` are the overloads that take the place of others, or None in plain eager mode."""
+
+    call: Call
+    forms: Mapping[str, str] | None
+    set_up: Callable[[Any], None]
+    """Configures the framework's module."""
+    head: Callable[[], str]
+    """Gives a script's imports."""
+    device: str
+
+    def invoke(self) -> Observation:
+        self.set_up(torch)
+        function, arguments = self._function()
+        after: list[tuple[Any, bool]] = []
+        try:
+            arrays = function(self.call.bindings[MAIN], **arguments, after=after)
+        except NotImplementedError as error:
+            is_form = self.forms is not None or self.call.form
+            if is_form and re.match(r"Could not run '.*' with arguments from", str(error)):
+                raise NoSuchFormError(str(error)) from None
+            raise
+        if self.forms is not None and not arrays:
+            raise NoSuchOpError("the overload that this case calls has no such form")
+        return Observation.of([Tensor.from_framework(array) for array in arrays], after)
+
+    def timer(self) -> Callable[[int], None]:
+        self.set_up(torch)
+        inputs = [operand.storage() for operand in self.call.operands]
+        return timing.eager(self.call.bindings[MAIN], inputs, list(self.call.wanted), self.device)
+
+    def script(self, observed: Collection[Observable]) -> str:
+        call = self.call
+        observe_inputs = Observable.INPUTS in observed
+        if self.forms is None and call.shapes and call.layout is not Layout.EVERY_OTHER:
+            body = "\n".join([*self._eager_lines(observe_inputs), ""])
+        else:
+            function, arguments = self._function()
+            binding = script.traced("call", call.bindings[MAIN], ["torch"], call.operands)
+            body = "\n\n".join(
+                [definitions(function), binding, script.mode_lines(function, "call", arguments, observe_inputs)]
+            )
+        if Observable.KERNELS in observed:
+            body = START_PROFILER + body + STOP_PROFILER
+        return "\n".join([self.head(), *script.statements(self.set_up, ["torch"]), body])
+
+    def _function(self) -> tuple[Callable[..., Any], dict[str, Any]]:
+        """Return the function in `modes` that makes the call, and all its arguments but the first."""
+        arguments = {**self.call.arrays(), "device": self.device, "strided": self.call.layout is Layout.EVERY_OTHER}
+        if self.forms is None:
+            return modes.eager, arguments
+        return modes.in_form, {"forms": self.forms, **arguments}
+
+    def _eager_lines(self, observe_inputs: bool) -> list[str]:
+        """Return straight lines that do what `modes.eager` does, for a call that has inputs."""
+        call = self.call
+        lines = [TO_NUMPY]
+        for position, operand in enumerate(call.operands):
+            lines.append(
+                f"x{position} = {self._tensor(operand)}{'.requires_grad_()' if position in call.wanted else ''}"
+            )
+        inputs = f"[to_numpy(tensor.detach().cpu()) for tensor in {script.input_names(call)}]"
+        if observe_inputs:
+            lines.append(f"before = {inputs}")
+        lines += script.call_lines(call.bindings[MAIN], "torch", call)
+        if call.wanted:
+            grad_outputs = [script.Code(self._tensor(operand)) for operand in call.grad_outputs.values()]
+            lines.append(f"outputs = torch.autograd.grad({script.gradient_arguments(call)}, {grad_outputs})")
+        lines.append("got = [to_numpy(output.detach().cpu()) for output in outputs]")
+        return [*lines, f"after = {inputs}"] if observe_inputs else lines
+
+    def _tensor(self, operand: Operand) -> str:
+        text = f"torch.tensor({script.operand_literal(operand)}, dtype=torch.{operand.dtype.long_name})"
+        return text if self.device == "cpu" else f"{text}.to({self.device!r})"
