@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import Array, Aten, Case, Domain, DType, Input, Op, Sample, old_op, sample, tensor
+from opgate.catalog import Array, Aten, Case, Domain, DType, Input, Op, Sample, Traits, old_op, sample, tensor
 from opgate.catalog.ops.optimizer import state_dtype
 from opgate.catalog.ranges import ANY_SIZES, one_axis
 from opgate.catalog.samples import OFF_WIDTH, shapes, sizes
@@ -184,6 +184,9 @@ def has_batch_statistics(case: Case) -> bool:
     return bool(x.size > mean.size)
 
 
+UPDATES_STATISTICS = Traits(writes=[1, 2])
+
+
 def running_statistics(x: Array, mean: Array, variance: Array, *affine: Array, ddof: int) -> tuple[Array, Array]:
     """Paddle averages the batch's own variance, and torch its unbiased estimate."""
     batch = x.mean((0, 2, 3)), x.var((0, 2, 3), ddof=ddof)
@@ -212,6 +215,7 @@ def statistics_op(ddof: int, name: str, **options: Any) -> Op:
         partial(running_statistics, ddof=ddof),
         lambda dtype: [sample(name, *batch_inputs(dtype, 2, 3, 2, 3))],
         out=state_dtype,
+        traits=UPDATES_STATISTICS,
         **options,
     )
 
@@ -314,6 +318,7 @@ OPS = [
         grad=True,
         skip_modes=["inference"],  # saving a model for inference freezes the statistics
         domain=Domain(shapes="sizes", where=has_batch_statistics),
+        traits=UPDATES_STATISTICS,
     ),
     statistics_op(0, "statistics", paddle=updated_by(paddle_batch_norm), skip_modes=["inference"]),
     statistics_op(0, "returned_statistics", paddle=paddle_returned_statistics, skip_modes=["inference"]),

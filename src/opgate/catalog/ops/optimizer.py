@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import Array, Domain, DType, Input, Op, Sample, sample, tensor
+from opgate.catalog import Array, Domain, DType, Input, Op, Sample, Traits, sample, tensor
 from opgate.catalog.samples import OFF_WIDTH
 
 BETA1, BETA2, EPSILON, STEP = 0.75, 0.875, 2.0**-10, 3
@@ -131,6 +131,13 @@ def unscale_samples(dtype: DType) -> list[Sample]:
 FINITE = Domain(special=False)
 """The references multiply by a decay of 0, and only the flag is defined once a gradient is not finite."""
 
+
+def adam_op(name: str, samples: Callable[[DType], list[Sample]], **options: Any) -> Op:
+    bind = partial(paddle_adam, f"{name}_")
+    powers = Traits(writes=[5, 6])
+    return Op(name, adamw, samples, paddle=bind, out=adam_dtypes, domain=FINITE, traits=powers, **options)
+
+
 OPS = [
     Op(
         "sgd",
@@ -139,15 +146,11 @@ OPS = [
         paddle=lambda p, *inputs: p._C_ops.sgd_(*inputs, None, False)[0],
     ),
     Op("momentum", momentum, momentum_samples, paddle=paddle_momentum, domain=FINITE),
-    Op("adam", adamw, adam_samples, paddle=partial(paddle_adam, "adam_"), out=adam_dtypes, domain=FINITE),
-    Op("adamw", adamw, adamw_samples, paddle=partial(paddle_adam, "adamw_"), out=adam_dtypes, domain=FINITE),
-    Op(
+    adam_op("adam", adam_samples),
+    adam_op("adamw", adamw_samples),
+    adam_op(
         "adamw",
-        adamw,
         lambda dtype: [sample("rate_ratio", *adam_inputs(dtype, *SHAPE), decay=0.25, ratio=0.5).edge()],
-        paddle=partial(paddle_adam, "adamw_"),
-        out=adam_dtypes,
-        domain=FINITE,
         skip_modes=["cpu:eager", "cpu:static", "cpu:to_static", "cpu:inference"],  # AdamW refuses a ratio on the CPU
     ),
     Op("check_finite_and_unscale", unscale, unscale_samples, paddle=paddle_unscale, domain=FINITE),
