@@ -14,8 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opgate.model import UsageError
+from opgate.pipeline.pipeline import Pipeline
+from opgate.plan.origin import origin
 from opgate.plugin import Install
-from opgate.run.environment import _cache_key, provision
+from opgate.run.environment import _cache_key, _folder_content, provision
 from opgate.run.requirements import Kind, read_entries
 
 BACKEND = """
@@ -144,6 +146,22 @@ def test_a_module_that_was_deleted_does_not_come_back_from_the_build_folder(offl
     assert values(offline, python, "own") == ["1"]
     assert offline.run(python, "-I", "-c", "import own.deleted").code == 1
     assert not list(offline.path.glob(".opgate-build*"))
+
+
+def test_each_edit_in_a_submodule_changes_the_install_and_the_origin(offline):
+    write_source(offline, "own", 1)
+    offline.write("kernels/tanh.cc", "first")
+    for command in (["init"], ["add", "."], ["commit", "--message=first"]):
+        offline.git("-C", "kernels", *command)
+    offline.commit()
+    contents = []
+    origins = []
+    for text in ("second", "third", "second"):
+        offline.write("kernels/tanh.cc", text)
+        contents.append(_folder_content(offline.path / "own"))
+        origins.append(origin(Pipeline.empty()))
+    assert contents[0] == contents[2] != contents[1]
+    assert origins[0] == origins[2] != origins[1]
 
 
 def test_two_checkouts_that_share_a_home_keep_their_own_code(offline, monkeypatch):

@@ -91,4 +91,6 @@ def _uncommitted_changes(root: Path, ignored: Collection[Path]) -> Iterator[byte
         if is_untracked and path.suffix not in SOURCE_SUFFIXES:
             continue
         content = path.read_bytes() if path.is_file() else b""
+        if (path / ".git").exists():  # a submodule
+            content = b"".join([git(path, "rev-parse", "HEAD") or b"", *_uncommitted_changes(path, ignored)])
         yield name + hashlib.sha256(content).digest()

@@ -175,7 +175,8 @@ def _folder_content(folder: Path) -> object:
     for path, status in walk(folder, frozenset([os.path.realpath(home())])):
         is_large = status.st_size > LARGE_FILE
         contents.append((path, (status.st_size, status.st_ctime_ns) if is_large else content_digest(path)))
-    return sorted(contents), git(folder, "rev-parse", "HEAD"), git(folder, "diff", "HEAD")
+    changes = git(folder, "diff", "--submodule=diff", "--ignore-submodules=none", "HEAD")
+    return sorted(contents), git(folder, "rev-parse", "HEAD"), changes
 
 
 def _words(entries: Iterable[Entry]) -> list[str]:
