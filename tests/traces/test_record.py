@@ -59,9 +59,15 @@ def test_a_child_that_escapes_the_recorder_leaves_all_that_follows_incomplete(pr
     project.write("train.py", HIDDEN_CHILD)
     project.write("pipelines/claims.yaml", {"sin": ["fp32"]})
     backends = {"cpu": {"dtypes": ["fp32"], "python": torch, "claims": "claims.yaml"}}
-    project.pipeline(backends, framework="torch", suites={"model": {"kind": "replay", "traces": ["m.trace"]}})
-    commands = (["record", "-o", "pipelines/m.trace", "--", "train.py"], ["ci"], ["needs", "pipelines/m.trace", "cpu"])
-    for command in commands:
+    speed = {"kind": "speed", "traces": ["m.trace"], "against": {"python": torch}}
+    suites = {"model": {"kind": "replay", "traces": ["m.trace"]}, "speed": speed}
+    project.pipeline(backends, framework="torch", suites=suites)
+    for command in (
+        ["record", "-o", "pipelines/m.trace", "--", "train.py"],
+        ["run", "cpu_fp32"],
+        ["needs", "pipelines/m.trace", "cpu"],
+        ["run", "cpu_speed", "--test", "speed::(unrecorded)*"],
+    ):
         ran = project.opgate(*command)
         assert ran.code == 3, ran.out + ran.err
         assert "ran the framework unrecorded" in ran.out + ran.err

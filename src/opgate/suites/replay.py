@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from opgate.document.types import Count, Positive
-from opgate.model import DType, Evidence, Failure, Job, Outcome, Result
+from opgate.model import DType, Failure, Job
 from opgate.model.folders import Folders
 from opgate.suites.base import Problem, Suite, WorkerSetup
 from opgate.suites.cases import DEFAULT_ENV, remaining_tests, with_command
+from opgate.suites.unrecorded import UNRECORDED, report_unrecorded, with_unrecorded
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so these are imported where they are used
     from opgate.model.protocol import Listed, RecordedCalls, RunReplays
@@ -21,8 +22,6 @@ if TYPE_CHECKING:  # reading a pipeline must stay quick, so these are imported w
     from opgate.suites.context import JobContext, SuiteContext
     from opgate.traces.cache import Stamped
 
-UNRECORDED = "(unrecorded)"
-"""The job that stands for the calls which the traces lack."""
 _reading = threading.Lock()
 
 
@@ -53,19 +52,13 @@ class ReplaySuite(Suite):
     def list_jobs(self, context: SuiteContext) -> Listed:
         from opgate.model.protocol import Listed, ListReplays
 
-        listed = context.ask(ListReplays(self._calls(context)), Listed)
-        if not self._gaps(context):
-            return listed
-        job = Job(context.name, UNRECORDED, {f"{context.name}::{UNRECORDED}[{context.dtype}]": None})
-        return replace(listed, jobs=[*listed.jobs, job])
+        return with_unrecorded(context.ask(ListReplays(self._calls(context)), Listed), context, self.traces)
 
     def run_job(self, context: JobContext) -> None:
-        if context.job.target != UNRECORDED:
+        if context.job.target == UNRECORDED:
+            report_unrecorded(context, self.traces)
+        else:
             context.run_tests(lambda _: self._request(context, remaining_tests(context)))
-            return
-        reason = "; ".join(self._gaps(context))
-        for test in remaining_tests(context):
-            context.record(Result(test, Outcome.SKIPPED, message=reason, evidence=Evidence(unchecked=reason)))
 
     def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
         return [context.folders.locate(trace) for trace in self.traces]
@@ -83,17 +76,6 @@ class ReplaySuite(Suite):
         return with_command(
             context.ask(WriteReplayScript(self._request(context, [test]), failure), Script).text, context
         )
-
-    def _gaps(self, context: SuiteContext) -> list[str]:
-        """Return why the traces are incomplete, if any is."""
-        from opgate.traces.cache import stamped, trace_at
-
-        gaps = []
-        for file in self.traces:
-            with _reading:
-                header = trace_at(stamped(context.folders.locate(file)), context.framework).header
-            gaps += [f"{file} is incomplete, since {gap}" for gap in header.gaps]
-        return gaps
 
     def _calls(self, context: SuiteContext, op: str | None = None) -> RecordedCalls:
         """Return the session's calls: those of one op, or all."""

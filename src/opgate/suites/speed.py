@@ -12,6 +12,7 @@ from opgate.model import Cell, DType, Job, matches
 from opgate.model.folders import Folders
 from opgate.model.speed import OtherBuild
 from opgate.suites.base import Problem, Suite, WorkerSetup
+from opgate.suites.unrecorded import UNRECORDED, report_unrecorded, with_unrecorded
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so these are imported where they are used
     from opgate.model.protocol import Listed, TimedKernels
@@ -60,11 +61,14 @@ class SpeedSuite(Suite):
     def list_jobs(self, context: SuiteContext) -> Listed:
         from opgate.model.protocol import Listed, ListTimings
 
-        return context.ask(ListTimings(self._kernels(context)), Listed)
+        return with_unrecorded(context.ask(ListTimings(self._kernels(context)), Listed), context, self.traces)
 
     def run_job(self, context: JobContext) -> None:
         from opgate.model.protocol import TimeKernels
 
+        if context.job.target == UNRECORDED:
+            report_unrecorded(context, self.traces)
+            return
         request = TimeKernels(self._kernels(context, context.job.target), context.job.target)
         context.compare_speed(request, self.against, self.threshold)
 

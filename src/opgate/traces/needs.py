@@ -81,10 +81,11 @@ def untested(trace: Trace, standing: Standing, dtype: DType | None) -> list[str]
     if not standing.has_results:
         return []
     required = demands_of((call for call in trace.calls if not (call.optional or call.is_plumbing)), dtype)
-    ops = {need.op for need in needs_of(required, standing) if need.status in UNTESTED}
+    kernels = sorted(f"{need.op}/{need.dtype}" for need in needs_of(required, standing) if need.status in UNTESTED)
     remarks = []
-    if ops:
-        remarks.append(f"Not known: no test has checked {', '.join(sorted(ops))}. Run a suite of `kind: replay`.")
+    if kernels:
+        fix = "Run a suite of `kind: replay`, with those dtypes in the backend's `dtypes`."
+        remarks.append(f"Not known: no test has checked {', '.join(kernels)}. {fix}")
     unchecked, _ = replayed_calls(trace, standing, dtype, standing.unchecked)
     if unchecked:
         remarks.append(
