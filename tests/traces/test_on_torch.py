@@ -22,6 +22,7 @@ torch.linalg.cholesky(scores @ scores.T + torch.eye(20))
 scores[scores > 0] = torch.randn(int((scores > 0).sum()))
 torch.nn.functional.scaled_dot_product_attention(*[scores[None, None]] * 3)
 (torch.rand(64) + 1).addcdiv_(torch.rand(64) + 1, torch.rand(64) + 1, value=-5e-6)
+torch.nn.LSTM(20, 8)(scores[:, None])[0].sum().backward()
 torch.sigmoid(torch.relu(scores))
 torch.sigmoid(torch.randn(700, 700).t())
 """
@@ -92,7 +93,9 @@ def trace(shared_project, torch, record):
 @pytest.fixture(scope="module")
 def replayed(trace, shared_project, torch):
     suites = {"model": {"kind": "replay", "traces": ["model.trace"]}}
-    shared_project.pipeline({"cpu": {"dtypes": ["fp32", "fp16"], "python": torch}}, framework="torch", suites=suites)
+    waiver = {"op": "mkldnn_rnn*", "dtype": "fp16", "fails": "unchecked", "reason": "Few CPUs have it", "build": "*"}
+    backend = {"dtypes": ["fp32", "fp16"], "python": torch}
+    shared_project.pipeline({"cpu": backend}, [waiver], framework="torch", suites=suites)
     ran = shared_project.opgate("run", "cpu", "--json")
     return ran, list(shared_project.results().values())
 
@@ -110,6 +113,7 @@ def test_random_outputs_and_signs_earn_no_proof(replayed):
     weak = {result.aim.op: result.evidence.weak for result in results if result.evidence.weak}
     assert weak["bernoulli"].endswith("it is random")
     assert weak["_linalg_svd"].endswith("it is not unique")
+    assert "workspace" in weak["mkldnn_rnn_layer_backward"]
     assert "mm" not in weak
 
 
@@ -143,10 +147,18 @@ def test_a_build_that_crashes_or_raises_leaves_its_replays_unchecked(trace, shar
     shared_project.write("pipelines/claims.yaml", {op: ["fp16"] for op in ("relu", "_softmax", "sigmoid")})
     backend = {"dtypes": ["fp16"], "python": torch, "claims": "claims.yaml", "env": {"PYTHONPATH": "broken"}}
     suites = {"model": {"kind": "replay", "traces": ["model.trace"]}}
-    shared_project.pipeline({"cpu": backend}, framework="torch", suites=suites)
+    waiver = {"op": "*", "fails": "unchecked", "reason": "It must not excuse a crash", "build": "*"}
+    shared_project.pipeline({"cpu": backend}, [waiver], framework="torch", suites=suites)
     ran = shared_project.opgate("run", "cpu", "--out", "broken", "--json")
     assert ran.code == 3
+    [crash] = [finding for finding in ran.findings("unchecked") if finding["blocking"]]
+    assert crash["failure"] == {"kind": "crash", "signature": "in its reference: killed by SIGSEGV"}
     assert {finding["cell"].split("/")[1] for finding in ran.findings("unchecked")} == {"relu", "_softmax", "sigmoid"}
+
+    waiver["fails"] = ["unchecked", "crash: in its reference: *"]
+    shared_project.pipeline({"cpu": backend}, [waiver], framework="torch", suites=suites)
+    judged = shared_project.opgate("gate", "broken", "--partial", "--json")
+    assert [finding["blocking"] for finding in judged.findings("unchecked")] == [False] * len(ran.findings("unchecked"))
 
 
 @pytest.mark.parametrize("workload", [["-m", "pytest", "-q", "pipelines/test_ops.py"], ["--suite", "unit"]])

@@ -153,9 +153,12 @@ class Tally:
 
     def _add_unchecked(self, kind: FindingKind, message: str, result: Result, manifest: Manifest | None) -> None:
         """Take a test that could not do what it was asked to do. The run is incomplete unless a waiver accepts that."""
-        waiver = self._waivers.for_finding(kind, Subject.of(result, manifest)).waiver
+        if result.failure:  # a replay's reference crashed or hung, which a waiver must name
+            waiver = self._waivers.for_failure(result, result.failure, manifest).waiver
+        else:
+            waiver = self._waivers.for_finding(kind, Subject.of(result, manifest)).waiver
         if self._has_room(kind, waiver is None):
-            finding = Finding(kind, waiver is None, message)
+            finding = Finding(kind, waiver is None, message, failure=result.failure)
             self._findings.append(self._with_test(finding, result, manifest, waiver, Verdict.INCOMPLETE))
 
     def _apply_passing_rules(self, result: Result, manifest: Manifest | None, report: str) -> None:

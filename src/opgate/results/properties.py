@@ -97,8 +97,8 @@ def to_properties(result: Result) -> dict[str, str]:
             properties[name] = str(value)
     if result.aim:
         properties["aim"] = str(result.aim)
-    if result.failed:
-        properties["failure"] = str(result.fault)
+    if result.failed or (result.failure and result.evidence.unchecked):
+        properties["failure"] = str(result.fault or result.failure)
     if result.errors:
         properties["errors"] = msgspec.json.encode(result.errors).decode()
     if result.attempts:

@@ -162,9 +162,9 @@ class IsolatedTests:
         if running is not None and is_preparing:
             message = f"it has no reference: on the CPU, the process {process.ending()}"
             aim = self._recorder.planned().get(running)
-            return Result(
-                running, Outcome.SKIPPED, message=message, evidence=replace(evidence, unchecked=message), aim=aim
-            )
+            evidence = replace(evidence, unchecked=message)
+            failure = process.failure().at("in its reference:")
+            return Result(running, Outcome.SKIPPED, message=message, evidence=evidence, aim=aim, failure=failure)
         if running is not None:
             subject = "after its last test, the file's process" if self._ended else "the test's process"
             output = process.output()

@@ -104,6 +104,8 @@ class TorchReplayer(Replayer):
             return RANDOM
         if UNINITIALISED_OPS.fullmatch(call.op):
             return UNINITIALISED
+        if call.op == "mkldnn_rnn_layer_backward":
+            return "it reads a workspace that only its forward call can fill"
         return "" if position in UNIQUE_OUTPUTS.get(call.op, [position]) else NOT_UNIQUE
 
     def fp32_tensors(self, call: Call) -> Collection[int]:
