@@ -6,10 +6,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bare import bare_suite
 from opgate.catalog import Tensor
 from opgate.catalog.compare import Check
 from opgate.model import DType, Failure, FailureKind
-from opgate.model.error_size import NOT_FINITE, has_grown, rounded_down, size_in
+from opgate.model.error_size import ANY_FINITE, NOT_FINITE, has_grown, rounded_down, size_in
 from opgate.report.summary import summary
 from opgate.worker.case_results import mismatched
 from synthetic import Results, against_baseline, blocking, result
@@ -96,6 +97,16 @@ def numpy_message(actual):
         ("Greatest absolute difference: nan at index (1,) (up to 1e-05 allowed)", NOT_FINITE),
         ("The difference between got[i] and wanted[i] is 0.002, which exceeds 1e-5, where", 0.002),
         ("Expected equality of these values:\n  a\n    Which is: 1.5\n  b\n    Which is: 1", 0.5),
+        ("Expected equality of these values:\n  a\n    Which is: 101\n  100", 1),
+        ("Expected equality of these values:\n  100\n  a\n    Which is: 103", 3),
+        ("Expected: (error) < (1e-5), actual: 0.25 vs 1e-05", 0.25),
+        ("Expected: (cosine) >= (0.75), actual: 0.25 vs 0.75", 0.5),
+        ("  Actual: 9 (of type float), which is 8 from 1", 8),
+        ("REQUIRE( a == Approx(b) )\nwith expansion:\n  1.5f == Approx( 1.0 )", 0.5),
+        ("assert 0.25 > 0.75", 0.5),
+        ("0.25 not greater than or equal to 0.75", 0.5),
+        (numpy_message([1.0, 2.0]), ANY_FINITE),
+        ("The values for attribute 'dtype' do not match: torch.float32 != torch.float16.", ANY_FINITE),
         ("1.0 != 1.5 within 7 places (0.5 difference)", 0.5),
         ("assert np.float32(0.003) < 1e-06", 0.003),
         ("assert tensor(2.0e-03, dtype=torch.float16) <= 1e-06", 0.002),
@@ -116,6 +127,44 @@ def test_an_existing_test_is_held_to_the_size_in_its_message(project):
 
     assert against_baseline(project, failed(1.001), failed(1.002)).verdict == "pass"
     assert against_baseline(project, failed(1.001), failed(1.2)).verdict == "fail"
+
+
+@pytest.mark.parametrize("second_check", ["a", "b"])
+@pytest.mark.parametrize(("size", "status"), [(0.002, 0), (9, 1)])
+def test_a_later_failure_of_a_reported_case_has_its_size_too(project, second_check, size, status):
+    def report(second_size):
+        failures = ""
+        for name, difference in (("a", 0.001), (second_check, second_size)):
+            failures += f"<failure message='The difference between {name} and c is {difference}, which exceeds 0'/>"
+        project.write("report.xml", f"<testsuite><testcase name='conv'>{failures}</testcase></testsuite>")
+
+    report(0.001)
+    project.opgate("gate", "report.xml", "--out", "main")
+    report(size)
+    assert project.opgate("gate", "report.xml", "--baseline", "main").code == status
+
+
+def test_a_large_known_error_of_one_subtest_does_not_hide_the_growth_of_another(project):
+    source = """
+import unittest
+class Test(unittest.TestCase):
+    def test_dtypes(self):
+        for dtype, error in dict(half=5, single={}).items():
+            with self.subTest(dtype):
+                self.assertLess(error, 1e-6)
+"""
+    bare_suite(project, waivers=[]).write("tests/test_it.py", source.format(0.001))
+    project.opgate("run", "cpu_unit")
+    bare_suite(project, waivers=yaml.safe_load(project.opgate("waive", "--reason", "Known.").out))
+    assert project.opgate("gate", "--partial").code == 0
+    project.write("tests/test_it.py", source.format(4))
+    assert project.opgate("run", "cpu_unit").code == 1
+
+
+def test_waive_does_not_take_the_verdict_on_a_report_for_a_run_without_failures(project):
+    bare_suite(project).write("report.xml", "<testsuite><testcase name='conv'><failure/></testcase></testsuite>")
+    project.opgate("gate", "report.xml")
+    assert "`kind: command`" in project.opgate("waive", "--reason", "Known.").error
 
 
 @given(st.floats(1e-30, 1e30))

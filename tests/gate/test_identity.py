@@ -1,5 +1,6 @@
 """One test is never taken for another, and stays itself from one build to the next."""
 
+from dataclasses import replace
 from xml.sax.saxutils import quoteattr
 
 import pytest
@@ -135,3 +136,9 @@ def test_a_name_that_ends_like_a_round_is_a_test_of_its_own(project, before, now
 def test_a_later_round_is_the_same_test(project):
     again = result("failed", test="suite::conv#1#2", round=2)
     assert against_baseline(project, conv(["#1"]), [*conv(["#1"]), again]).verdict == "pass"
+
+
+def test_a_numbered_test_of_an_older_baseline_is_not_simply_called_gone(project):
+    older = replace(judged(project, "before", {"r.xml": suite("all", case("Matches/0"))}), format=2)
+    (lost,) = judged(project, "now", numbered("fp16", failing=None), older).findings
+    assert "has a new id" in lost.message

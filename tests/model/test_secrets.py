@@ -58,6 +58,7 @@ SHAPED = [
     ("Authorization: Basic ", "dXNlcjpwYXNzd29yZA=="),
     ("{'authorization': b'token ", RANDOM),
     ("Bearer ", RANDOM),
+    ("AccountName=store;AccountKey=", f"{RANDOM}=="),
     ("PRIVATE-TOKEN: ", RANDOM),
     ('"X-Api-Key": "', RANDOM),
     ("https://example.invalid/a.whl?v=1&X-Amz-Signature=", RANDOM),

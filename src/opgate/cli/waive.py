@@ -19,7 +19,7 @@ from opgate.history.database import opened
 from opgate.history.flakes import flaky_tests
 from opgate.model import Cell, Failure, FindingKind, Result, UsageError
 from opgate.model.cause import cause_of
-from opgate.model.error_size import NOT_FINITE, rounded_down
+from opgate.model.error_size import ANY_FINITE, NOT_FINITE, rounded_down
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.waiver_index import Subject, WaiverIndex
@@ -84,7 +84,13 @@ def _failures(pipeline: Pipeline, out: Path) -> Iterator[dict[str, Any]]:
     waivers = WaiverLookup(pipeline.waivers)
     groups: dict[tuple[str, str, str, str, str], dict[str, float]] = defaultdict(dict)
     random_samples = RandomSamples()
-    for folder in gather([out]).sessions:
+    sessions = gather([out]).sessions
+    if not sessions:
+        raise UsageError(
+            f"{out} holds no session of a run; name a run's folder with --out, "
+            "or run the other tool as a `kind: command` suite"
+        )
+    for folder in sessions:
         spec = folder.manifest.spec
         for job in folder.jobs() if spec.seed is not None else ():
             random_samples.plan(job.tests)
@@ -138,6 +144,8 @@ def _random_faults(samples: RandomSamples) -> Iterator[dict[str, Any]]:
 
 
 def _error_key(size: float | None) -> float | str | None:
+    if size == ANY_FINITE:
+        return None
     return "any" if size == NOT_FINITE else size
 
 

@@ -6,6 +6,7 @@ from lxml.etree import _Element
 
 from opgate.junit.counting import FAILURE_TAGS
 from opgate.model import Failure, FailureKind
+from opgate.model.error_size import sizes_by_signature
 from opgate.model.failure import after_stack
 
 _SAYS_NOTHING = re.compile(r"((test|collection) )?(failed|failure|error)?\.?", re.IGNORECASE)
@@ -27,6 +28,14 @@ def failure_of(case: _Element, reason: _Element, is_error: bool) -> Failure:
             return Failure.combined(logged)
     failures = [_failure(fault, fault.tag == "error") for fault in case.iterchildren(*FAILURE_TAGS)]
     return Failure.combined(failures) if failures else _failure(reason, is_error)
+
+
+def error_sizes(case: _Element) -> dict[str, float]:
+    """Return the size of each error of a case with several failures. A result holds the message of only one."""
+    faults = list(case.iterchildren("failure"))
+    if len(faults) < 2:
+        return {}
+    return sizes_by_signature((_failure(fault, False), f"{_telling_text(fault)}\n{fault.text}") for fault in faults)
 
 
 def _failure(fault: _Element, is_error: bool) -> Failure:

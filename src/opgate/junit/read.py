@@ -9,7 +9,7 @@ from lxml import etree
 from lxml.etree import _Element
 
 from opgate.junit.counting import RERUN_TAGS
-from opgate.junit.failures import failure_of
+from opgate.junit.failures import error_sizes, failure_of
 from opgate.junit.names import LastingIds, reported_id, without_addresses
 from opgate.junit.parse import SUITE_TAGS
 from opgate.junit.roots import SESSION_ROOT
@@ -103,7 +103,9 @@ class Report:
             result = from_properties(test, outcome, message, detail, properties)
         except UsageError as error:
             raise UsageError(f"{self.path}:{case.sourceline}: {error}") from None
-        return result if piece.root_name == SESSION_ROOT else replace(result, suite=_suite_of(case, _suite_name(piece)))
+        if piece.root_name == SESSION_ROOT:
+            return result
+        return replace(result, suite=_suite_of(case, _suite_name(piece)), errors=result.errors or error_sizes(case))
 
 
 def own_results(path: Path, holder: _Element) -> Iterator[Result]:

@@ -5,12 +5,9 @@ from datetime import datetime, timezone
 
 from opgate.model.cell import Cell
 from opgate.model.enums import StrEnum
-from opgate.model.error_size import size_in
+from opgate.model.error_size import MAX_SEARCHED, size_in
 from opgate.model.evidence import NO_EVIDENCE, Evidence
 from opgate.model.failure import FELL_BACK, NO_MESSAGE, Failure, FailureKind
-
-MAX_SEARCHED = 4000
-"""Characters of a message in which the size of an error is looked for."""
 
 
 def timestamp() -> str:
@@ -53,7 +50,7 @@ class Result:
     evidence: Evidence = NO_EVIDENCE
     failure: Failure | None = None
     errors: dict[str, float] = field(default_factory=dict, hash=False)
-    """The size of each numeric error that opgate measured itself, by the signature of that part of the failure."""
+    """By signature, the size of each error that opgate measured itself, or that one of several messages states."""
     attempts: tuple[Attempt, ...] = ()
     card: str = ""
     """The host and the leased cards, as `HOST:ID,ID`. Empty for a device that all jobs share."""
@@ -111,7 +108,7 @@ class Result:
         """Return the size of the numeric error in one part of the failure, if it is known."""
         if part.kind is not FailureKind.MISMATCH:
             return None
-        if self.evidence.method in ("reference", "replay"):
+        if self.errors or self.evidence.method in ("reference", "replay"):
             return self.errors.get(part.signature)
         return size_in(self.message[:MAX_SEARCHED]) or size_in(self.detail[-MAX_SEARCHED:], stated_only=True)
 

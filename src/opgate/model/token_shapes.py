@@ -16,6 +16,7 @@ _SHAPES = (
     rf"Bearer {_HAS_DIGIT}([\w.~+/=-]{{20,}})",
     rf"-(?i:token|key)(?i:(?<=private-token)|(?<=job-token)|(?<=auth-token)|(?<=api-key)){_LOGIN}([\w.~+/=-]{{16,}})",
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----((?:\s|\\n)*[A-Za-z0-9+/=]{16}(?:[A-Za-z0-9+/=\r\n]|\\n)*)",
+    r";(?:AccountKey|SharedAccessKey|Password|Pwd)=([^\s;,\"'<]{6,})",  # a connection string
     r"eyJ[\w-]{8,2000}\.(eyJ[\w-]{8,}\.[\w-]{16,})",  # JSON Web Tokens
     r"gh[pousr]_([A-Za-z0-9]{36,})",
     r"github_pat_([A-Za-z0-9]{22}_[A-Za-z0-9]{40,})",

@@ -1,5 +1,6 @@
 """The rule about tests that passed in the baseline, and no longer run."""
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 
@@ -11,6 +12,9 @@ from opgate.gate.verdict import Finding, Judgement, advisory
 from opgate.model import FindingKind
 from opgate.model.secrets import redact
 from opgate.results.manifest import SessionStatus
+
+_MAY_BE_RENAMED = re.compile(r"/\d+\b|0x[0-9a-f]{6}|@[0-9a-f]{7}| \(\d+\)$")
+"""Formats 1 and 2 knew another tool's test by its parameter's number, an address or its position."""
 
 
 def lost_tests(facts: Facts) -> Iterator[Finding]:
@@ -42,7 +46,8 @@ def _lost(facts: Facts, baseline: Judgement) -> Iterator[Finding]:
             if key in skipped:
                 state = "skipped"
             elif would_run(test):
-                state = "gone"
+                may_be_renamed = baseline.format < FORMAT_WITH_SIZES and _MAY_BE_RENAMED.search(test)
+                state = "gone, or has a new id since the upgrade" if may_be_renamed else "gone"
             else:
                 continue
             message = f"it passed in the baseline, and is {state}"

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from opgate.model import Attempt, Evidence, Failure, Outcome, Result
+from opgate.model.error_size import sizes_by_signature
 from opgate.model.secrets import redact
 from opgate.worker.existing.failures import causes_of, failure_of, is_assertion, message_of, stack_of, text_of
 from opgate.worker.log import Log
@@ -88,11 +89,14 @@ class Phases:
         if failed:
             outcome = Outcome.FAILED if failed[0].report.when == "call" else Outcome.ERROR
             message = "\n".join(phase.message for phase in failed)
-            if len(failed) > 1:  # first, so that each is named however much is cut later
+            errors = {}
+            if len(failed) > 1:
+                errors = sizes_by_signature((phase.failure, phase.message) for phase in failed)
+                # First, so that each is named however much is cut later.
                 message = "\n".join(phase.message.partition("\n")[0] for phase in failed) + f"\n\n{message}"
             detail = "".join(stack_of(phase.error) for phase in failed[:1] if phase.error) + log.tail()
             failure = Failure.combined(phase.failure for phase in failed)
-            return Result(test, outcome, message=message, detail=detail, failure=failure)
+            return Result(test, outcome, message=message, detail=detail, failure=failure, errors=errors)
         if self.passed():
             attempts = tuple(Attempt(phase.message, phase.failure) for phase in self._discarded())
             retry = "a plugin's rerun" if attempts else "a retry of its own"
