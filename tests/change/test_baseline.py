@@ -35,7 +35,8 @@ CHANGES = {
 @pytest.mark.parametrize("waived", [False, True])
 def test_each_change_blocks_unless_a_waiver_accepts_it(project, kind, waived):
     before, after, fields = CHANGES[kind]
-    waivers = [{"op": ["add", "exp"], "reason": "Agreed.", "until": "2999-01-01"}] * waived
+    fails = "mismatch" if kind == "new_failure" else kind
+    waivers = [{"op": ["add", "exp"], "fails": fails, "reason": "Agreed.", "until": "2999-01-01"}] * waived
     ran = compare(project, before, after, "main/gate.json", fields, waivers=waivers)
     if waived:
         assert ran.code == 0
