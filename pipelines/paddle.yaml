@@ -1,6 +1,7 @@
 # Paddle's own test folders, unmodified. Point `source`, or OPGATE_SOURCE, at a checkout, and give each backend
 # the wheel that was built from it. The cards also replay the calls of test/legacy_test, so record those first:
 #   opgate record --pipeline pipelines/paddle.yaml --suite legacy -o pipelines/legacy.trace
+# Some calls cannot be replayed, such as the sparse ones. They leave the first run incomplete; `opgate waive` names them.
 version: 1
 framework: paddle
 source: ../../Paddle

@@ -1,8 +1,11 @@
 """`opgate waive`, and what its waivers excuse."""
 
 import pytest
+import yaml
 
 from bare import bare_suite
+from opgate.model import Failure
+from synthetic import Results, result
 
 TESTS = """
 import os, pytest
@@ -30,6 +33,18 @@ def test_written_waivers_excuse_those_tests_and_those_failures_alone(project):
     findings = project.opgate("ci", "--json", ALSO="+T", ABORT="t").findings("failure")
     blocked = {finding["test"].rpartition("::")[2] for finding in findings if finding["blocking"]}
     assert blocked == {"test_op[+]", "test_op[T]", "test_op[t]"}
+
+
+def test_unchecked_replays_are_waived_by_name_and_a_crash_as_a_crash(project):
+    results = Results(project, waivers=[])
+    sparse = result("untested", test="model::sparse", unchecked="it is sparse")
+    crash = result("untested", test="model::crash", unchecked="no reference", failure=Failure.of_exit(-11))
+    results.plan()
+    results.session("cpu_fp32", result("proven"), sparse, crash)
+    written = {waiver["fails"]: waiver["test"] for waiver in yaml.safe_load(waive(project).out)}
+    assert written == {"unchecked": ["model::sparse"], "crash: killed by SIGSEGV": ["model::crash"]}
+    assert [finding["blocking"] for finding in project.opgate("gate", "--json").findings("unchecked")] == [False] * 2
+    assert not waive(project).out
 
 
 def test_the_waivers_file_still_loads_whatever_its_shape(project):

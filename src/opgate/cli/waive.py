@@ -34,6 +34,7 @@ SPREAD = 1.9
 """Errors that differ by less than this factor share a waiver."""
 LEAST_FLIPS = 2
 """A test that has flipped once may simply have broken."""
+UNCHECKED = FindingKind.UNCHECKED
 
 
 def main(arguments: Namespace) -> int:
@@ -96,6 +97,10 @@ def _failures(pipeline: Pipeline, out: Path) -> Iterator[dict[str, Any]]:
             random_samples.plan(job.tests)
         for result in folder.results():
             failure = result.fault
+            if result.aim and result.evidence.unchecked:
+                failure = result.failure  # of a replay's reference
+                if not failure and not waivers.for_finding(UNCHECKED, Subject.of(result, folder.manifest)).waiver:
+                    groups[spec.backend, "", result.aim.op, UNCHECKED.value, ""][result.name] = 0
             if failure is None or waivers.for_failure(result, failure, folder.manifest).waiver:
                 continue
             if spec.seed is not None and result.aim and sample_of(result.test):
