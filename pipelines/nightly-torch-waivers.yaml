@@ -66,3 +66,40 @@
   error: any
   reason: In fp16, log_softmax rounds its sum to fp16, and gives -inf for a row of more than 65,504 equal logits.
   build: 2.13.0*
+
+- backend: cpu
+  op: _logcumsumexp
+  dtype: [fp16, bf16]
+  test: '*logcumsumexp_grad*+fuzz*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  error: 0.06
+  rate: 0.15
+  reason: The gradient is a chain of logarithms and exponentials, each rounded to 16 bits.
+  build: 2.13.0*
+
+- backend: cpu
+  op: glu_backward
+  dtype: [fp16, bf16]
+  test: '*+fuzz*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  error: 0.06
+  reason: The sigmoid is rounded to 16 bits before it is taken from 1, so the gradient of a large gate is lost.
+  build: 2.13.0*
+
+- backend: cpu
+  op: native_group_norm_backward
+  dtype: [fp16, bf16]
+  test: '*+fuzz*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  error: 0.1
+  reason: The mean and the deviation are saved in 16 bits, so a gradient that should cancel to 0 does not.
+  build: 2.13.0*
+
+- backend: cpu
+  op: pow
+  dtype: fp16
+  test: '*pow_grad*+fuzz*'
+  fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: gradient of input 1: wrong value']
+  error: any
+  reason: A step of the gradient overflows in fp16, where the gradient itself does not.
+  build: 2.13.0*
