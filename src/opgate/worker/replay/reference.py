@@ -96,6 +96,8 @@ def _why_incomparable(replay: Replay, position: int) -> str:
         return RANDOM
     if traits.uninitialised:
         return "it is uninitialised"
+    if traits.reads_workspace:
+        return "it reads a workspace that only its forward call can fill"
     return "" if traits.unique_outputs is None or position in traits.unique_outputs else "it is not unique"
 
 

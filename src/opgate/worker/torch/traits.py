@@ -5,6 +5,7 @@ from opgate.engine.traits import Traits
 TRAITS = {
     r"from_file|save|_print|_?(functional_)?assert.*|_cufft_.*|_?pin_memory|manual_seed": Traits(has_effects=True),
     r"(new_|_)?empty.*|_?resize.*": Traits(uninitialised=True),
+    r"mkldnn_rnn_layer_backward": Traits(reads_workspace=True),
     r"linalg_(eig|qr|lu|lu_factor_ex|ldl_factor_ex)|_?linalg_eigvals|geqrf": Traits(unique_outputs=()),
     r"_linalg_eigh|linalg_lstsq|mode": Traits(unique_outputs=(0,)),
     r"_linalg_svd": Traits(unique_outputs=(1,)),
