@@ -6,7 +6,7 @@ from pathlib import Path
 from opgate.cli.refusal import withdrawing
 from opgate.junit.find import expand, xml_under
 from opgate.junit.merge import merge
-from opgate.junit.read import root_name
+from opgate.junit.parse import root_name
 from opgate.junit.roots import GATED_ROOT, MERGED_ROOT
 from opgate.model import UsageError
 from opgate.report.text import counts, print_json, say

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from opgate.junit.read import root_name
+from opgate.junit.parse import root_name
 from opgate.junit.roots import GATED_ROOT, MERGED_ROOT
 from opgate.model import UsageError
 from opgate.results import files

@@ -3,7 +3,6 @@
 import bisect
 import copy
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import NamedTuple
 
 from opgate.gate.verdict import Cases, Severity, State
@@ -155,7 +154,7 @@ def _keep_first(kept: list[SessionTest], test: str, manifest: Manifest) -> None:
     """Add a test to a short sorted list. The tests that are kept do not depend on how the run was split."""
     if len(kept) >= MAX_TESTS and test >= kept[-1].test:
         return
-    position = bisect.bisect_left(kept, test, key=attrgetter("test"))
+    position = bisect.bisect_left(kept, (test,))
     if position == len(kept) or kept[position].test != test:
         kept.insert(position, SessionTest(test, manifest))
         del kept[MAX_TESTS:]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opgate.gate.verdict import Finding, advisory, incomplete
 from opgate.junit.find import expand, xml_under
-from opgate.junit.read import root_name
+from opgate.junit.parse import root_name
 from opgate.junit.roots import GATED_ROOT, MERGED_ROOT, SESSION_ROOT
 from opgate.junit.session import SessionFolder
 from opgate.model import FindingKind, UsageError

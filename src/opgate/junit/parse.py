@@ -6,6 +6,7 @@ from pathlib import Path
 from lxml import etree
 from lxml.etree import _Element
 
+from opgate.junit.roots import SESSION_ROOT
 from opgate.model import UsageError
 
 MAX_BYTES = 2 << 30
@@ -13,6 +14,8 @@ MAX_DEPTH = 64
 SUITE_TAGS = ("testsuite", "testsuites")
 _JUNIT_TAGS = (*SUITE_TAGS, "testcase", "failure", "error", "skipped")
 _BLOCK_BYTES = 1 << 20
+_SESSION_BLOCK_BYTES = 1 << 15
+"""A session has no attempts to fold, and a small tree is quicker to build."""
 
 
 def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
@@ -37,8 +40,9 @@ def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB; split the report")
+        block_bytes = _SESSION_BLOCK_BYTES if root_name(path) == SESSION_ROOT else _BLOCK_BYTES
         with path.open("rb") as file:
-            while block := file.read(_BLOCK_BYTES):
+            while block := file.read(block_bytes):
                 if open_suites:
                     suite = open_suites[-1]
                     count = min(old_children, len(suite) - 2)
@@ -55,6 +59,18 @@ def pieces(path: Path) -> Iterator[tuple[_Element, _Element]]:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except etree.XMLSyntaxError as error:
         raise UsageError(f"{path} is empty, cut short or not XML ({error.msg}); have its tool write it again") from None
+
+
+def root_name(path: Path) -> str | None:
+    """Return the `name` of the root element, by which opgate knows its own files, or None for XML that is not JUnit."""
+    try:
+        with path.open("rb") as file:
+            _, root = next(etree.iterparse(file, events=("start",), resolve_entities=False, no_network=True))
+    except (OSError, etree.XMLSyntaxError):
+        return ""  # reading the file in full will name the fault
+    if root.tag not in SUITE_TAGS:
+        return None
+    return str(root.get("name", ""))
 
 
 def count_openings(path: Path, opening: bytes) -> int:

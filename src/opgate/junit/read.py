@@ -11,7 +11,6 @@ from lxml.etree import _Element
 from opgate.junit.counting import RERUN_TAGS
 from opgate.junit.failures import failure_of
 from opgate.junit.names import LastingIds, reported_id, without_addresses
-from opgate.junit.parse import SUITE_TAGS
 from opgate.junit.roots import SESSION_ROOT
 from opgate.junit.scan import Piece, scan
 from opgate.model import Outcome, Result, UsageError
@@ -143,15 +142,3 @@ def _with_extras(result: Result, case: _Element) -> Result:
         output=output,
         properties=tuple(properties),
     )
-
-
-def root_name(path: Path) -> str | None:
-    """Return the `name` of the root element, by which opgate knows its own files, or None for XML that is not JUnit."""
-    try:
-        with path.open("rb") as file:
-            _, root = next(etree.iterparse(file, events=("start",), resolve_entities=False, no_network=True))
-    except (OSError, etree.XMLSyntaxError):
-        return ""  # reading the file in full will name the fault
-    if root.tag not in SUITE_TAGS:
-        return None
-    return str(root.get("name", ""))

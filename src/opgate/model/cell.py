@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from opgate.model.enums import StrEnum
@@ -82,6 +83,7 @@ class Cell(NamedTuple):
         return f"{self.backend}/{self.op}/{self.dtype}"
 
     @classmethod
+    @lru_cache(maxsize=4096)
     def parse(cls, text: str) -> Cell:
         """Return the cell that `backend/op/dtype` names."""
         parts = text.split("/")

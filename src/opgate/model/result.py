@@ -95,10 +95,10 @@ class Result:
     @property
     def fault(self) -> Failure | None:
         """Return how the test failed or fell back, or None if it did neither."""
+        if self.outcome is Outcome.PASSED:
+            return FELL_BACK if self.fell_back else None
         if self.failed:
             return self.failure or Failure.of_report(self.message or self.detail, self.outcome is Outcome.ERROR)
-        if self.fell_back:
-            return FELL_BACK
         return None
 
     def spellings(self, part: Failure) -> list[Failure]:
