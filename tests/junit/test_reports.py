@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opgate.junit.merge import merge
+from opgate.junit.names import xml_safe
 from opgate.junit.read import Report
-from opgate.junit.write import write_session, xml_safe
+from opgate.junit.write import write_session
 from opgate.model import Outcome, Result
 
 CASES = {

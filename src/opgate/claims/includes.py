@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from opgate.claims.definitions import Definitions, parse, words_in
-from opgate.claims.tree import text_of
+from opgate.results.files import text_of
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'', re.DOTALL)

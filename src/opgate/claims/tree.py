@@ -14,7 +14,7 @@ from opgate.claims.forms import Claim, Unreadable
 from opgate.claims.preprocess import preprocess
 from opgate.model import UsageError
 from opgate.plugin import Source
-from opgate.results.files import write_json
+from opgate.results.files import text_of, write_json
 
 OP_COMPAT = ("paddle/phi/ops/yaml/op_compat.yaml", "paddle/phi/api/yaml/op_compat.yaml")
 _NAMES_A_BACKEND = re.compile(r"PD_REGISTER_KERNEL\(\s*\w+\s*,\s*\w+\s*,")
@@ -40,11 +40,6 @@ class Reading:
             renames=self.renames,
             unreadable=unreadable + others.unreadable,
         )
-
-
-def text_of(data: bytes) -> str:
-    """Return a source file's text, without a byte order mark and with Unix line endings."""
-    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
 def holds_kernels(file: str, source: Source) -> bool:

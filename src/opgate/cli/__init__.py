@@ -1,5 +1,6 @@
 """The `opgate` command. Each command is a module with a `main`, imported only when it is called."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -18,6 +19,7 @@ from opgate.report.text import Printer
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     gc.set_threshold(100_000)  # imports and results make many objects and few cycles
+    atexit.register(gc.freeze)  # or the interpreter would search them all for cycles as it ends
     try:
         endings.stop_on_signals()
         arguments = _parse(sys.argv[1:] if argv is None else argv)

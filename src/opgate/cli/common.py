@@ -7,12 +7,13 @@ from pathlib import Path
 from opgate.model import Cell, Drift, UsageError
 from opgate.pipeline.load import load_pipeline, pipeline_path
 from opgate.pipeline.pipeline import Pipeline
-from opgate.plugin.loader import installed
 from opgate.report.text import Printer
 
 
 def pipeline_to_run(arguments: Namespace) -> Pipeline:
     """Return the command's pipeline, whose backends must all be installed."""
+    from opgate.plugin.loader import installed  # late, so that the gate starts quickly
+
     return load_pipeline(pipeline_path(arguments.pipeline), installed())
 
 

@@ -12,6 +12,7 @@ from opgate.results.manifest import Manifest
 
 MAX_TESTS = 10
 """Listed for each cell."""
+_STATES = list(State)
 
 
 class SessionTest(NamedTuple):
@@ -98,10 +99,7 @@ class CellTally:
     @property
     def state(self) -> State:
         """Return the first state that applies."""
-        for state in State:
-            if state in self.tests:
-                return state
-        return State.UNTESTED
+        return min(self.tests, key=_STATES.index, default=State.UNTESTED)
 
     @property
     def is_proven(self) -> bool:

@@ -7,7 +7,7 @@ gate.json holds them by subject, of which there are three sorts:
 - `BACKEND TEST`, with `atol` and `rtol`, for a result of format 1, whose other checks were not watched.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -40,8 +40,8 @@ class UsedTolerances:
     def __init__(self) -> None:
         self._by_subject: dict[str, dict[str, str]] = {}
         self._by_file: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        self._relative: dict[Cell, Counter[float]] = defaultdict(Counter)
-        self._steps: dict[Cell, Counter[float]] = defaultdict(Counter)
+        self._relative: dict[Cell, dict[float, int]] = defaultdict(lambda: defaultdict(int))
+        self._steps: dict[Cell, dict[float, int]] = defaultdict(lambda: defaultdict(int))
 
     def add(self, result: Result, backend: str, session: str = "") -> None:
         """Take the tolerances of one result. A test may run in several sessions, with other tolerances in each."""

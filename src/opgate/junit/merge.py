@@ -11,10 +11,10 @@ from lxml import etree
 from lxml.etree import _Element
 
 from opgate.junit.counting import Totals
+from opgate.junit.names import xml_safe
 from opgate.junit.roots import MERGED_ROOT, OWN_ROOTS, SESSION_ROOT
 from opgate.junit.scan import Counts, Piece, scan
 from opgate.junit.shards import Shards
-from opgate.junit.write import suite_of, xml_safe
 from opgate.model import Result
 from opgate.model.secrets import redact
 from opgate.results.files import replacing
@@ -50,6 +50,8 @@ class Merger:
 
     def add_results(self, session: str, results: Iterable[Result]) -> None:
         """Add results to their session's suite."""
+        from opgate.junit.write import suite_of  # late: junitparser is slow to import, and few gates need it
+
         suite, totals = suite_of(session, results)
         counts = Counts(totals, shown=totals.failed + totals.errors)
         self._shards.add_cases(session, _without_outer_tags(suite.tostring()))

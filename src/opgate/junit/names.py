@@ -19,9 +19,17 @@ _ADDRESS = re.compile(
 )
 _RAW_BYTES = re.compile(r"(?<=\d-byte object <)[^>]*")
 """How GoogleTest prints a value that has no printer. Padding and pointers make it differ between runs."""
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _UNKNOWN = "..."
 _NUMBER = re.compile(r"/\d+$")
 _COMMENT = re.compile(r"(?P<name>.*?)\s+# GetParam\(\) = (?P<value>.*)", re.DOTALL)
+
+
+def xml_safe(text: str) -> str:
+    """Return text with the characters that XML cannot hold spelt out."""
+    if text.isprintable():
+        return text
+    return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def reported_id(case: _Element) -> str:

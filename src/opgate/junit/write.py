@@ -1,30 +1,22 @@
 """Results to JUnit, built from junitparser's element classes. The counting is opgate's own."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from junitparser import Attr, Error, Failure, JUnitXml, Properties, Property, Skipped, TestCase, TestSuite
 
 from opgate.junit.counting import Totals
+from opgate.junit.names import xml_safe
 from opgate.junit.roots import SESSION_ROOT
 from opgate.model import Outcome, Result
 from opgate.results.files import replacing
 from opgate.results.properties import PREFIX, to_properties
 
 _RESULT_ELEMENTS = {Outcome.FAILED: Failure, Outcome.ERROR: Error, Outcome.SKIPPED: Skipped}
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class _TimedCase(TestCase):
     timestamp = Attr()
-
-
-def xml_safe(text: str) -> str:
-    """Return text with the characters that XML cannot hold spelt out."""
-    if text.isprintable():
-        return text
-    return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def suite_of(session: str, results: Iterable[Result], started: str = "") -> tuple[TestSuite, Totals]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from opgate.model.cell import Cell
@@ -38,8 +39,7 @@ class Output(NamedTuple):
         return f"{self.position}:{self.implementation}" if self.implementation else str(self.position)
 
 
-_MARK = re.compile(r"([-+?])(\w+)")
-_TRIAL = re.compile(r"(?P<cell>.+)\[(?P<position>\d+):?(?P<implementation>[^]]*)\](?P<marks>([-+?]\w+)*)")
+_TRIAL = re.compile(r"(?P<cell>.+)\[(?P<position>\d+):?(?P<implementation>[^]]*)\](?P<marks>(?:[-+?]\w+)*)")
 
 
 class Trial(NamedTuple):
@@ -65,11 +65,13 @@ class Trial(NamedTuple):
         if found is None:
             raise ValueError(f"{text!r} is no trial")
 
-        marked: dict[str, tuple[Corruption, ...]] = {"+": (), "-": (), "?": ()}
-        for sign, name in _MARK.findall(found["marks"]):
-            marked[sign] += (Corruption(name),)
         output = Output(int(found["position"]), found["implementation"])
-        return cls(Cell.parse(found["cell"]), output, *marked.values())
+        return cls(Cell.parse(found["cell"]), output, *(_marked(sign, found["marks"]) for sign in "+-?"))
+
+
+@lru_cache(maxsize=1024)
+def _marked(sign: str, marks: str) -> tuple[Corruption, ...]:
+    return tuple(Corruption(name) for name in re.findall(rf"[{sign}](\w+)", marks))
 
 
 def required_of(trial: Trial, known: tuple[Corruption, ...] | None) -> tuple[Corruption, ...]:

@@ -4,11 +4,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgate.claims.tree import text_of
 from opgate.model import UsageError, matches
 from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.origin import git, repository_root
 from opgate.results import files
+from opgate.results.files import text_of
 
 DOCS = ("*.md", "*.rst", "doc/*", "docs/*", "LICENSE*", "NOTICE*", "AUTHORS*")
 BY_PRODUCTS = ("*.pyc", files.PLAN, files.MANIFEST, files.JUNIT, files.GATE, files.TIMINGS, files.PAGE, *files.CI_JUNIT)

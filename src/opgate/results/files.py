@@ -66,6 +66,11 @@ class JsonFile:
             raise DamagedError(self._path, error) from None
 
 
+def text_of(data: bytes) -> str:
+    """Return a source file's text, without a byte order mark and with Unix line endings."""
+    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
 def read_json(path: Path, expected: type[T]) -> T:
     """Return the content of a result file."""
     return JsonFile(path).decode(expected)
