@@ -4,7 +4,7 @@ import string
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from opgate.model.secrets import PART, secrets_in
@@ -89,5 +89,6 @@ def test_an_ordinary_name_has_no_credentials_shape(test):
 
 @given(st.text(min_size=PART, max_size=30).filter(str.isprintable), st.text(max_size=30), st.data())
 def test_the_quick_search_misses_no_part_at_any_place(secret, before, data):
+    assume(not secret.startswith("/"))  # a path that exists is no secret
     start = data.draw(st.integers(0, len(secret) - PART))
     assert secrets_in({"MY_TOKEN": secret}).may_be_in(before + secret[start : start + PART])
