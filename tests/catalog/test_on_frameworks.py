@@ -46,8 +46,8 @@ def test_modes_that_are_each_near_the_reference_and_far_from_each_other_fail_par
 @pytest.mark.parametrize(
     ("call", "is_wrong", "state"),
     [
-        ("p.rand([9999])", "abs(x.mean() - 0.5) > 0.012 or x.max() > 1", "proven"),
-        ("p.rand([9999]) ** 2", "abs(x.mean() - 0.5) > 0.012 or x.max() > 1", "failed"),
+        ("p.rand([9999])", "not (abs(x.mean() - 0.5) < 0.012 and 0 <= x.min() and x.max() <= 1)", "proven"),
+        ("p.rand([9999]) ** 2", "not (abs(x.mean() - 0.5) < 0.012 and 0 <= x.min() and x.max() <= 1)", "failed"),
         ("p.rand([9999])", "abs(x.mean() - 0.5) > 0.05", "reached"),
     ],
 )

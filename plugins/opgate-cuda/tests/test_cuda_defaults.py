@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 
+from numpy_cases import mismatches, plain_reference
 from opgate.catalog import Tensor
-from opgate.catalog.compare import Check
 from opgate.plugin import Cell, Device, DType, loader
 
 
@@ -35,11 +35,11 @@ def test_the_tolerance_admits_tf32_and_not_bf16_or_zeros():
         left, right = ((each.view(np.int32) & -(1 << 23 - fraction_bits)).view(np.float32) for each in (a, b))
         return [Tensor(left.astype(np.float64) @ right, DType.FP32)]
 
-    assert Check(product(23), ["out"]).mismatches(product(10))
-    check = Check(product(23), ["out"], floor=tolerance("conv2d/fp32").relative)
-    assert check.mismatches(product(10)) == []
-    assert check.mismatches(product(7))
-    assert check.rejects_zeros()
+    assert mismatches(plain_reference(*product(23)), product(10))
+    reference = plain_reference(*product(23), floor=tolerance("conv2d/fp32").relative)
+    assert mismatches(reference, product(10)) == []
+    assert mismatches(reference, product(7))
+    assert reference.rejects_zeros()
 
 
 @pytest.mark.parametrize(

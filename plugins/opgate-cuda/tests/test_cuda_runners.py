@@ -93,6 +93,7 @@ def test_one_mig_instance_in_sight_is_enough_and_none_is_not(project, fake_host,
 BROKEN_KERNELS = {
     "no kernel image is available": "def add(*operands): raise RuntimeError('no kernel image is available')",
     "gave 0.0": "def add(*operands): return ns(item=lambda: 0)",
+    "AttributeError": "def add(*operands): return ns(itme=lambda: 3.75)",
 }
 
 

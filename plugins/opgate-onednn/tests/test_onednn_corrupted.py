@@ -15,6 +15,7 @@ def opgate_runner():
 """
 RUNNER = """
 import os
+from dataclasses import replace
 from opgate.model.proof import Corruption, Output
 from opgate.worker import Cell, Witness
 from opgate_onednn.runner import OneDnnRunner
@@ -31,12 +32,14 @@ class Corrupting(OneDnnRunner):
         self.watcher = super().witness(cache)
         return OnlyWatching(self.watcher)
 
-    def run(self, case, mode, gradient):
-        fusion = self.fusion(case.op, case.dtype)
-        kernel = fusion.must[0] if fusion else self.kernel(case.op, gradient)
-        cell = Cell(self.backend, kernel, case.dtype)
+    def mode(self, name, passes=()):
+        mode = super().mode(name, passes)
+        return replace(mode, prepare=lambda call: self.corrupted(call, mode))
+
+    def corrupted(self, call, mode):
+        cell = Cell(self.backend, "fc" if call.kernel == "matmul_add" else call.kernel, call.dtype)
         self.watcher.corrupt_output(cell, Output(), Corruption(os.environ["CORRUPTION"]))
-        return super().run(case, mode, gradient)
+        return mode.prepare(call)
 """
 CORRUPTION = Corruption.ONE_ELEMENT
 """The smallest, and the one that depends on oneDNN's layouts."""

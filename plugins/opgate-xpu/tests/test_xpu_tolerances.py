@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from numpy_cases import mismatches
 from opgate.catalog import Case, Tensor
-from opgate.catalog.compare import Check
 from opgate.catalog.load import built_in
+from opgate.catalog.reference import reference_for
 from opgate.plugin import Cell, Device, DType, loader
 from opgate_xpu.products import CONVOLUTIONS, PRODUCTS
 
@@ -30,7 +31,7 @@ def failing_samples(arch, fraction_bits):
             case = Case(op, sample, DType.FP32)
             operands = [truncated(operand.values, fraction_bits) for operand in case.inputs]
             output = Tensor(np.asarray(op.reference(*operands, **sample.attrs)), DType.FP32)
-            if Check(case.expected, ["output"], op.slack, floor).mismatches([output]):
+            if mismatches(reference_for(case, False, floor), [output]):
                 failing.append(f"{op.name} {sample.name}")
     return failing
 

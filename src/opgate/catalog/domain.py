@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
-
-if TYPE_CHECKING:
-    from opgate.catalog.case import Case
+from typing import Any, Literal
 
 Shape = tuple[int, ...]
 Bounds = tuple[float, float]
@@ -32,8 +29,8 @@ class Domain:
     attrs: Mapping[str, Choices] = field(default_factory=dict)
     """The values that each attribute may take, its corners included, or a function of the first input's shape that
     lists them."""
-    where: Callable[[Case], bool] | None = None
-    """Says whether a generated case is valid. One on which the reference raises never is."""
+    where: Callable[[Any], bool] | None = None
+    """Says whether a generated `Case` is valid. One on which the reference raises never is."""
     negative_indices: Sequence[str] = ()
     """The frameworks in which the op's integer inputs may count from the end of an axis."""
     accuracy: Literal["absolute", "relative", "exact"] = "absolute"

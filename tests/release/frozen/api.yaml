@@ -58,6 +58,7 @@ opgate.catalog:
   Sample.edge: (self, main_modes=...)
   Tensor.from_framework: (array)
   Tensor.storage: (self)
+  Traits: (*, writes=...)
   corrupted: (tensor, corruption)
   sample: (name, /, *inputs, **attrs)
   tensor: (*shape, low=..., high=..., dtype=..., values=..., distinct=..., grad=...)
@@ -66,6 +67,7 @@ opgate.worker:
   Corruption: null
   Runner: (backend, options)
   Runner.claims: (self)
+  Runner.configure: (self, module)
   Runner.device_count: (self)
   Runner.fusion: (self, op, dtype)
   Runner.witness: (self, cache)

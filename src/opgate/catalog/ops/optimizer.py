@@ -153,5 +153,12 @@ OPS = [
         lambda dtype: [sample("rate_ratio", *adam_inputs(dtype, *SHAPE), decay=0.25, ratio=0.5).edge()],
         skip_modes=["cpu:eager", "cpu:static", "cpu:to_static", "cpu:inference"],  # AdamW refuses a ratio on the CPU
     ),
-    Op("check_finite_and_unscale", unscale, unscale_samples, paddle=paddle_unscale, domain=FINITE),
+    Op(
+        "check_finite_and_unscale",
+        unscale,
+        unscale_samples,
+        paddle=paddle_unscale,
+        domain=FINITE,
+        traits=Traits(writes=[1, 2]),
+    ),
 ]

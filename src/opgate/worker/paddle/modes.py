@@ -56,7 +56,9 @@ def eager(
     results = [np.array(output) for output in outputs]
     if after is not None:
         for tensor, buffer in zip(tensors, buffers, strict=True):
-            after.append((np.array(buffer)[..., 0] if strided else np.array(buffer), tensor.inplace_version > 0))
+            # An optimiser's kernel returns its inputs, and leaves their versions as they were.
+            is_in_place = tensor.inplace_version > 0 or any(output is tensor for output in outputs)
+            after.append((np.array(buffer)[..., 0] if strided else np.array(buffer), is_in_place))
     return results
 
 
