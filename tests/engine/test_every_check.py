@@ -6,6 +6,7 @@ import pytest
 
 from harness import Project
 from opgate.engine.checks import CHECKS, PARITY
+from opgate.junit.read import Report
 from opgate.model import matches
 
 TORCH_FAULTS = """
@@ -150,7 +151,7 @@ def test_no_check_raises_a_false_alarm(runs, framework):
 @pytest.mark.parametrize("plant", PLANTS.values(), ids=PLANTS)
 def test_the_script_fails_until_the_fault_is_gone(runs, plant):
     project, python, _ = runs[plant.framework]
-    result = next(each for each in project.results().values() if matches(each.test, [plant.test]) and each.failure)
+    [result] = [each for each in Report(project.out / "junit.xml") if matches(each.test, [plant.test]) and each.failure]
     assert plant.reported in result.message
 
     written = project.opgate("explain", *map(str, result.aim), "--script", "--test", result.test)

@@ -25,7 +25,8 @@ STOP_PROFILER = """profiler.stop()
 events = list(profiler.profiler_result.get_data().values())
 for event in events:
     events += event.children_node
-ran = {event.name.split()[0].rpartition(".")[2].rstrip("_") for event in events if "kernel launch" in event.name}
+names = [event.name for event in events if event.type.name == "Operator" or "kernel launch" in event.name]
+ran = {name.split()[0].rpartition(".")[2].rstrip("_") for name in names}
 """
 
 
