@@ -10,13 +10,15 @@ from bare import bare_suite
 from harness import Project
 
 HEAD = """
-import contextlib, math, unittest
+import contextlib, functools, math, unittest
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 import shared
 from shared import check
 case = unittest.TestCase()
+def same(limit):
+    return limit
 def is_near(a, b, limit):
     return abs(a - b).max() < limit
 """
@@ -75,6 +77,15 @@ LOOSENED = {
     "ignored": (TIGHT, f"try: {TIGHT}\nexcept AssertionError: pass"),
     "only_printed": ("check(a, b, 1e-6)", "try: check(a, b, 1e-6)\nexcept Exception as error: print(error)"),
     "suppressed": (TIGHT, f"with contextlib.suppress(AssertionError): {TIGHT}"),
+    "from_a_function": grown("assert abs(x - y) < same({})"),
+    "from_a_table": grown("limits = dict(fp32={})\nassert abs(x - y) < limits['fp32']"),
+    "in_a_generator": grown("assert all(abs(x - y) < limit for limit in [{}])"),
+    "after_a_loop": grown("limit = {}\nfor _ in a:\n    pass\nassert abs(x - y) < limit"),
+    "return_in_a_loop": ("for _ in a:\n    pass\nassert x == y", "for _ in a:\n    return\nassert x == y"),
+    "first_of_two_calls": grown("assert math.isclose(x, y, rel_tol=same({}), abs_tol=same(0.5))"),
+    "aliased": grown("close = math.isclose\nassert close(x, y, rel_tol={})"),
+    "unpacked": grown("limits = dict(rel_tol={})\nassert math.isclose(x, y, **limits)"),
+    "through_partial": grown("close = functools.partial(math.isclose, rel_tol={})\nassert close(x, y)"),
     "lower_bound": ("assert x / y > 0.999", "assert x / y > 0.9"),
 }
 NOT_LOOSENED = {
@@ -99,6 +110,10 @@ NOT_LOOSENED = {
     "raised_again": (TIGHT, f"try: {TIGHT}\nexcept AssertionError: print(a); raise"),
     "other_error_caught": (TIGHT, f"try: {TIGHT}\nexcept ImportError: pass"),
     "reported_later": (TIGHT, f"bad = []\ntry: {TIGHT}\nexcept AssertionError as e: bad.append(e)\nassert not bad"),
+    "tightened_in_a_function": grown("assert abs(x - y) < same({})")[::-1],
+    "tightened_and_scaled": grown("assert abs(a - b).max() < {} * np.abs(a).max()")[::-1],
+    "unreadable_as_before": ("assert abs(x - y) < [1e-6].pop()",) * 2,
+    "wider_distance_demanded": grown("assert not math.isclose(x, 2 * y, rel_tol={})"),
     "shape_check_removed": (f"assert a.shape == b.shape\n{TIGHT}", TIGHT),
 }
 
@@ -286,6 +301,7 @@ TORCH_CASES = {
     "tensor_bound": grown("assert (a - b).abs().max() < torch.tensor({})"),
     "method_bound": grown("assert (a - b).abs().lt({}).all()"),
     "as_a_method": ("assert torch.allclose(a, b)", "assert a.allclose(b)"),
+    "after_compiling": grown("assert torch.allclose(torch.compile(torch.cos, backend='eager')(a), b.cos(), atol={})"),
     "scripted": ("torch.jit.script(scripted)(a, b)",) * 2,
     "compiled": ("torch.compile(masked, backend='eager', fullgraph=True)(a, b)",) * 2,
 }
@@ -301,4 +317,4 @@ def test_torchs_forms_are_compared_and_its_compilers_still_work(project, torch):
     write_tests(project, TORCH_HEAD, TORCH_START, TORCH_CASES, 1)
     ran = project.opgate("ci", "--baseline", "main", "--json")
     assert set(project.outcomes().values()) == {"passed"}
-    assert set(changes(ran)) == {"to_allclose", "equal_to_close", "tensor_bound", "method_bound"}
+    assert set(changes(ran)) == {"to_allclose", "equal_to_close", "tensor_bound", "method_bound", "after_compiling"}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from opgate.model.checks import Check, CheckKind, Checks
+from opgate.model.checks import UNREAD, Check, CheckKind, Checks
 
 # The factors by which a computed bound may grow, since other data give another value.
 SLACK_FOR_SAME_FORMULA = 1000.0
@@ -65,7 +65,9 @@ def _unmatched(before: list[Check], after: list[Check]) -> tuple[list[Check], li
 def _is_as_tight(old: Check, new: Check) -> bool:
     if new.may_fail and not old.may_fail:
         return False
-    is_same_formula = bool(old.formula) and old.formula == new.formula
+    is_same_formula = bool(old.formula) and old.formula.removeprefix(UNREAD) == new.formula.removeprefix(UNREAD)
+    if (old.is_unread or new.is_unread) and not is_same_formula:
+        return new.is_exact
     if old.kind is CheckKind.ABOVE:
         return new.is_exact or (new.kind is old.kind and (is_same_formula or new.absolute >= old.absolute))
     if new.kind not in (old.kind, CheckKind.WITHIN):
@@ -84,6 +86,8 @@ def _growth(old: Check, new: Check | None) -> list[str]:
         return [f"{_describe(old)} is gone"]
     if new.may_fail and not old.may_fail:
         return [f"a failure of {_describe(old)} is now caught"]
+    if old.is_unread or new.is_unread:
+        return ["a bound has changed, and its value cannot be read; assign the bound to a variable first"]
     if old.kind is CheckKind.ABOVE:
         return [f"a lower bound went from {old.absolute:g} to {new.absolute:g}"]
     phrases = []
@@ -95,6 +99,8 @@ def _growth(old: Check, new: Check | None) -> list[str]:
 
 
 def _describe(check: Check) -> str:
+    if check.is_unread:
+        return "a check with a computed bound"
     if check.kind is CheckKind.ABOVE:
         return f"a check with the lower bound {check.absolute:g}"
     if check.is_exact:

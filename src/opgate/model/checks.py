@@ -10,6 +10,8 @@ NO_CHECKS = "none"
 """The text for a test that was watched and made no check. An empty text means that the test was not watched."""
 MAY_FAIL = "?"
 """Before a check whose failure need not fail its test."""
+UNREAD = "~"
+"""Before the formula of a bound whose value could not be read. The tightest value stands in for the bound."""
 
 
 class CheckKind(str, Enum):
@@ -38,9 +40,14 @@ class Check:
     """The test ignores a failure of the check, or tries again."""
 
     @property
+    def is_unread(self) -> bool:
+        """Return whether only the code of the bound is known, and not its value."""
+        return self.formula.startswith(UNREAD)
+
+    @property
     def is_exact(self) -> bool:
         """Return whether the check allows no error at all."""
-        return self.kind is CheckKind.WITHIN and self.absolute == 0 and self.relative == 0
+        return self.kind is CheckKind.WITHIN and self.absolute == 0 and self.relative == 0 and not self.is_unread
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from opgate.gate.loosening import loosenings
 from opgate.gate.tolerances import FILE_MARK, in_format_1, watched_tests
 from opgate.gate.verdict import Finding
 from opgate.model import Cell, FindingKind
-from opgate.model.checks import MAY_FAIL, Checks
+from opgate.model.checks import MAY_FAIL, UNREAD, Checks
 from opgate.model.tolerances import loosened
 
 MAX_CHANGES = 5
@@ -27,14 +27,17 @@ def loosened_tolerances(facts: Facts) -> Iterator[Finding]:
 
 
 def _loosened_checks(facts: Facts, baseline: dict[str, dict[str, str]], knows_caught: bool) -> Iterator[Finding]:
-    """Compare the tests whose checks were watched in both runs. An old baseline does not say which ones may fail."""
+    """Compare the tests whose checks were watched in both runs.
+
+    An old baseline does not say which checks may fail, and has no formula to hold against a bound that is unread.
+    """
     for subject, groups in facts.tolerances.items():
         if FILE_MARK not in subject or baseline.get(subject, groups) == groups:
             continue
         before = {watched.test: watched.checks for watched in watched_tests(subject, baseline[subject])}
         after = {watched.test: watched.checks for watched in watched_tests(subject, groups)}
         if not knows_caught:
-            after = {test: checks.replace(MAY_FAIL, "") for test, checks in after.items()}
+            after = {test: checks.replace(MAY_FAIL, "").replace(UNREAD, "") for test, checks in after.items()}
         before |= _with_other_numbers(before, after)
         for watched in watched_tests(subject, groups):
             changes = _changes(before.get(watched.test, after[watched.test]), after[watched.test])

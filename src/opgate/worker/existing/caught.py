@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import dis
-import re
 import sys
-import threading
 import unittest
 from collections.abc import Sequence
 from types import CodeType, FrameType
@@ -15,17 +12,14 @@ from typing import Any
 from opgate.model import Attempt
 from opgate.model.device_errors import find_device_error
 from opgate.worker.existing.checks.catching import Fate, fate_at
-from opgate.worker.existing.checks.stack import is_library
+from opgate.worker.existing.checks.stack import has_returned
 from opgate.worker.existing.failures import failure_of, is_assertion, message_of, text_of
 
 MAX_ATTEMPTS = 10
 
-# These compile every Python function that runs, and would compile a trace function too.
-_COMPILER = re.compile(r"/torch/_dynamo/eval_frame\.py|/paddle/jit/sot/")
-
 
 class CaughtErrors:
-    """A trace function for one run of a test. It keeps only texts, since an exception would keep tensors alive."""
+    """Follows one run of a test. It keeps only texts, since an exception would keep tensors alive."""
 
     def __init__(self, function: str, device_errors: Sequence[str]) -> None:
         """`function` is the name of the test's function."""
@@ -35,37 +29,15 @@ class CaughtErrors:
         self.expected_device_errors: set[str] = set()
         self._function = function
         self._patterns = device_errors
-        self._library_files: set[str] = set()
         self._call: tuple[CodeType, list[int]] | None = None
         """The last call of the test's function, with the identities of its arguments."""
         self._raised: Attempt | None = None
         """The last exception in that call."""
 
-    def start(self) -> None:
-        """Begin to trace, unless a debugger or a coverage tool does."""
-        if sys.gettrace() is None:
-            threading.settrace(self._on_call)
-            sys.settrace(self._on_call)
-
-    def stop(self) -> None:
-        """Stop tracing."""
-        if threading.gettrace() == self._on_call:
-            threading.settrace(None)
-        if sys.gettrace() == self._on_call:
-            sys.settrace(None)
-
-    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
-        code = frame.f_code
-        if code.co_filename in self._library_files:
-            return None
-        if code.co_name == self._function:
+    def follow(self, frame: FrameType) -> Any:
+        """Return the trace function for a frame of the project's own code that begins."""
+        if frame.f_code.co_name == self._function:
             self._enter_test(frame)
-        elif is_library(str(frame.f_globals.get("__name__")), code.co_filename):
-            if _COMPILER.search(code.co_filename):
-                sys.settrace(None)
-            else:
-                self._library_files.add(code.co_filename)
-            return None
         frame.f_trace_lines = False
         return self._on_event
 
@@ -79,16 +51,14 @@ class CaughtErrors:
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "exception":
             # Python 3.10 has just copied the frame's variables, and only another event lets go of the deleted ones.
-            frame.f_trace_lines = sys.version_info < (3, 11)
+            frame.f_trace_lines |= sys.version_info < (3, 11)
             _, error, stack = argument
             if not isinstance(error, StopIteration):
                 with contextlib.suppress(Exception):  # whatever was raised, the test must go on
                     self._on_exception(frame, error.with_traceback(stack))
-        elif event == "return" and frame.f_code.co_name == self._function:
-            last_instruction = dis.opname[frame.f_code.co_code[frame.f_lasti]]
-            if last_instruction.startswith(("RETURN", "YIELD")):
-                self._raised = None
-        return self._on_event
+        elif event == "return" and self._raised and frame.f_code.co_name == self._function and has_returned(frame):
+            self._raised = None
+        return None  # the frame keeps its trace function
 
     def _on_exception(self, frame: FrameType, error: BaseException) -> None:
         if frame.f_code.co_name == self._function and _is_failure(error):

@@ -208,10 +208,10 @@ class OpgatePlugin:
         if not self._request.proof:
             self._reporter.send(result)
 
-    def _begin(self, test: str, probe: protocol.Probe | None = None) -> None:
+    def _begin(self, test: str, probe: protocol.Probe | None = None, caught: CaughtErrors | None = None) -> None:
         self._phases = Phases()
         self._running_aim = self._aims[test]
-        self._watch.begin(self._running_aim, probe)
+        self._watch.begin(self._running_aim, probe, caught)
 
     def start(self, item: Any) -> None:
         """End the last test and begin another. What a project's loop does after a test is thus charged to that test."""
@@ -224,9 +224,8 @@ class OpgatePlugin:
             return
         self._reporter.start(self._request.file_id if test in self._request.done else test)
         self._started = perf_counter()
-        self._begin(test)
         self._caught = CaughtErrors(getattr(item, "originalname", item.name), self._settings.device_errors)
-        self._caught.start()
+        self._begin(test, caught=self._caught)
 
     def _finish(self, is_last: bool = False) -> None:
         """Send the result of the running test, if there is one."""
@@ -234,7 +233,6 @@ class OpgatePlugin:
         if test is None:
             return
         self._running = None
-        self._caught.stop()
         item = self._items[test]
         file = getattr(getattr(item, "module", None), "__file__", "")
         evidence = self._watch.end(uses=[*getattr(item, "fixturenames", ()), file])

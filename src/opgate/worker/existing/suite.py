@@ -52,7 +52,6 @@ class PytestFiles:
         importlib.import_module("opgate.worker.existing.capture")
         self._settings = settings
         self._device = device
-        # First, so that preloaded modules import the watched helpers.
         self._watch = Watch(witness, settings.framework, settings.backend)
         try:
             for module in settings.preload:

@@ -46,10 +46,10 @@ def fate_at(path: str, line: int, error: ErrorClasses) -> Fate:
     return Fate.ESCAPES
 
 
-def may_fail(frames: Sequence[FrameType]) -> bool:
+def may_fail(frames: Sequence[FrameType], lines: Sequence[int]) -> bool:
     """Return whether the test can pass though the check that these frames are making fails. The innermost is first."""
-    for frame in frames:
-        fate = fate_at(frame.f_code.co_filename, frame.f_lineno, _ASSERTION)
+    for frame, line in zip(frames, lines, strict=True):
+        fate = fate_at(frame.f_code.co_filename, line, _ASSERTION)
         if fate is not Fate.ESCAPES:
             return fate in (Fate.IGNORED, Fate.RETRIED)
     return False

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opgate.model.checks import Check
-from opgate.worker.existing.checks.recorder import as_number
+from opgate.worker.existing.checks.values import as_number
 
 Arguments = Mapping[str, Any]
 
@@ -22,11 +22,18 @@ class Form:
     """The first parameters, which hold what is compared."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """The parameters that follow, in order, with their defaults."""
+    passed: Callable[[Arguments], Check | None] | None = None
+    """Gives the `atol` and `rtol` of format 1. The kernels that a helper with this field runs earn nothing."""
 
-    def read(self, args: tuple[Any, ...], kwargs: Arguments) -> Check | None:
-        """Return the check that a call of the helper makes, if any."""
+    def bind(self, args: Sequence[Any], kwargs: Arguments) -> Arguments:
+        """Return the arguments of a call by name."""
         positional = dict(zip((*self.operands, *self.options), args, strict=False))
-        return self.check({**self.options, **positional, **kwargs})
+        return {**self.options, **positional, **kwargs}
+
+
+def _comparing(form: Form) -> Form:
+    """Return the form of a helper that only compares, and so enters no kernel that is under test."""
+    return replace(form, passed=form.check)
 
 
 def _within(atol: Any = 0, rtol: Any = 0) -> Check:
@@ -76,7 +83,7 @@ def _equal(given: Arguments) -> Check | None:
     return Check() if all(_is_numeric(operand) for operand in operands) else None
 
 
-def _torch_close(given: Arguments) -> Check | None:
+def _torch_passed(given: Arguments) -> Check | None:
     atol = given["atol"]
     rtol = given["rtol"]
     if atol is None or rtol is None:
@@ -84,8 +91,15 @@ def _torch_close(given: Arguments) -> Check | None:
         if not all(_is_numeric(operand) for operand in operands):
             return None
         rtol, atol = sys.modules["torch.testing._comparison"].default_tolerances(*map(_torch_dtype, operands))
+    return _within(atol, rtol)
+
+
+def _torch_close(given: Arguments) -> Check | None:
+    check = _torch_passed(given)
+    if check is None:
+        return None
     # The `precision` and `rel_tol` of torch's own TestCase arrive as overrides.
-    return _within([atol, given.get("atol_override") or 0], [rtol, given.get("rtol_override") or 0])
+    return _within([check.absolute, given.get("atol_override") or 0], [check.relative, given.get("rtol_override") or 0])
 
 
 def _torch_dtype(operand: Any) -> Any:
@@ -93,10 +107,10 @@ def _torch_dtype(operand: Any) -> Any:
     return getattr(sys.modules["torch"], str(name).removeprefix("torch."))
 
 
-_EXACT = Form(lambda _: Check())
+_EXACT = _comparing(Form(lambda _: Check()))
 _EQUAL = Form(_equal, ("self", "first", "second"))
 _CLOSE = Form(_close, options={"rtol": 1e-5, "atol": 1e-8})
-_TORCH_CLOSE = Form(_torch_close, options={"rtol": None, "atol": None})
+_TORCH_CLOSE = Form(_torch_close, options={"rtol": None, "atol": None}, passed=_torch_passed)
 _ALMOST_EQUAL = Form(_almost_equal, ("self", "first", "second"), {"places": None, "msg": None, "delta": None})
 _GRADCHECK = Form(_close, options={"atol": 1e-5, "rtol": 1e-3})
 
@@ -111,37 +125,37 @@ FORMS = {
     "unittest:TestCase.assertTupleEqual": _EQUAL,
     "unittest:TestCase.assertSequenceEqual": _EQUAL,
     "unittest:TestCase.assertAlmostEqual": _ALMOST_EQUAL,
-    "numpy:allclose": _CLOSE,
+    "numpy:allclose": _comparing(_CLOSE),
     "numpy:isclose": _CLOSE,
     "numpy:array_equal": _EXACT,
-    "numpy:array_equiv": _EXACT,
-    "numpy.testing:assert_allclose": Form(_close, options={"rtol": 1e-7, "atol": 0}),
+    "numpy:array_equiv": replace(_EXACT, passed=None),
+    "numpy.testing:assert_allclose": _comparing(Form(_close, options={"rtol": 1e-7, "atol": 0})),
     "numpy.testing:assert_equal": _EXACT,
     "numpy.testing:assert_array_equal": _EXACT,
-    "numpy.testing:assert_almost_equal": Form(_decimals, options={"decimal": 7}),
-    "numpy.testing:assert_array_almost_equal": Form(_decimals, options={"decimal": 6}),
+    "numpy.testing:assert_almost_equal": _comparing(Form(_decimals, options={"decimal": 7})),
+    "numpy.testing:assert_array_almost_equal": _comparing(Form(_decimals, options={"decimal": 6})),
     "numpy.testing:assert_approx_equal": Form(
         lambda given: _within(rtol=10.0 ** (1 - given["significant"])), options={"significant": 7}
     ),
     "numpy.testing:assert_array_almost_equal_nulp": Form(_ulps, options={"nulp": 1}),
     "numpy.testing:assert_array_max_ulp": Form(_ulps, options={"maxulp": 1, "dtype": None}),
-    "torch:allclose": _CLOSE,
+    "torch:allclose": _comparing(_CLOSE),
     "torch:isclose": _CLOSE,
     "torch:equal": _EXACT,
-    "torch:Tensor.allclose": _CLOSE,
+    "torch:Tensor.allclose": _comparing(_CLOSE),
     "torch:Tensor.isclose": _CLOSE,
     "torch:Tensor.equal": _EXACT,
     "torch.testing:assert_close": _TORCH_CLOSE,
-    "torch.testing:assert_allclose": _TORCH_CLOSE,
+    "torch.testing:assert_allclose": replace(
+        _TORCH_CLOSE, passed=lambda given: _within(given["atol"] or 0, given["rtol"] or 0)
+    ),
     "torch.testing._comparison:not_close_error_metas": _TORCH_CLOSE,  # behind the assertEqual of torch's TestCase
     "torch.autograd:gradcheck": _GRADCHECK,
     "torch.autograd:gradgradcheck": _GRADCHECK,
-    "torch.autograd.gradcheck:gradcheck": _GRADCHECK,
-    "torch.autograd.gradcheck:gradgradcheck": _GRADCHECK,
-    "paddle:allclose": _CLOSE,
+    "paddle:allclose": _comparing(_CLOSE),
     "paddle:isclose": _CLOSE,
     "paddle:equal_all": _EXACT,
-    "paddle:Tensor.allclose": _CLOSE,
+    "paddle:Tensor.allclose": _comparing(_CLOSE),
     "paddle:Tensor.isclose": _CLOSE,
     "paddle:Tensor.equal_all": _EXACT,
 }

@@ -25,12 +25,12 @@ def is_round(value: float) -> bool:
 class Formula:
     """The expressions that give a bound its value, through assignments and the arguments of callers."""
 
-    def __init__(self, expressions: Iterable[ast.expr], frames: Sequence[FrameType]) -> None:
+    def __init__(self, expressions: Iterable[ast.expr], frames: Sequence[FrameType], line: int) -> None:
         self.reads_data = False
         self._parts: set[str] = set()
         self._seen: set[tuple[ast.expr, int]] = set()
         for expression in expressions:
-            self._follow(expression, frames, frames[0].f_lineno)
+            self._follow(expression, frames, line)
 
     def digest(self) -> str:
         """Return a short text that changes when one of the expressions does."""

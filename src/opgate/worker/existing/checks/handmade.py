@@ -1,14 +1,14 @@
-"""Finds the comparisons that a test writes out itself, and makes them report to the recorder.
-
-`assert error < bound` becomes `assert error < __opgate_checks__["absolute", "bound", bound]`. The subscript returns
-the bound, which is still evaluated once. It is not a call, because pytest would show a call in a failure's message.
-"""
+"""Finds in a file's source the comparisons that a test writes out itself, such as `assert error < bound`."""
 
 from __future__ import annotations
 
 import ast
+import functools
 import re
+import sys
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from opgate.worker.existing.checks.operands import (
     counted,
@@ -17,10 +17,9 @@ from opgate.worker.existing.checks.operands import (
     linear_terms,
     rounding_error,
 )
-from opgate.worker.existing.checks.source import Function, Source, name_of
+from opgate.worker.existing.checks.source import Function, Source, name_of, own_nodes, source_of
 
-HOOK = "__opgate_checks__"
-# What a bound is. A linear one, `atol + rtol * abs(x)`, is reported with both tolerances.
+# What a bound is. A linear one, `atol + rtol * abs(x)`, has both tolerances.
 ABSOLUTE = "absolute"
 RELATIVE = "relative"
 LINEAR = "linear"
@@ -31,57 +30,59 @@ _GREATER = {"assertGreater", "assertGreaterEqual", "greater", "greater_equal", "
 _HOLDS = {"assertTrue": True, "assert_": True, "assertFalse": False}
 _TRANSPARENT = {"all", "any", "bool", "item", "numpy"}
 _BOUND_NAME = re.compile(r"tol|eps|thresh|bound|limit|max_relative", re.IGNORECASE)
-_COMPILED = re.compile(r"jit|compile|to_static")
+# The comprehensions that have a frame of their own.
+_SCOPES: dict[type, str] = {ast.GeneratorExp: "<genexpr>"}
+if sys.version_info < (3, 12):
+    _SCOPES[ast.ListComp] = "<listcomp>"
 
 
-def instrument(tree: ast.Module) -> bool:
-    """Make the hand-made checks of a module report themselves, and return whether it has any."""
-    instrumenter = _Instrumenter(Source(tree))
-    instrumenter.visit(tree)
-    return instrumenter.changed
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """A hand-made check."""
+
+    meaning: str
+    value: ast.expr
+    """For a linear bound, a tuple of its two tolerances."""
+    scope: str
+    """The name of the code that makes the comparison."""
+
+    def expressions(self, _frame: object) -> list[ast.expr]:
+        """Return the expressions that give the bound its value."""
+        return [self.value]
 
 
-class _Instrumenter:
+@functools.cache
+def find_checks(path: str) -> Finder:
+    """Return the hand-made checks of a file."""
+    return Finder(source_of(path))
+
+
+class Finder:
+    """The hand-made checks of one file."""
+
     def __init__(self, source: Source) -> None:
-        self.changed = False
+        self.bounds: dict[ast.stmt, list[Bound]] = defaultdict(list)
+        """By the statement that makes the comparison, which need not be the one that asserts it."""
+        self.demanded: dict[ast.expr, bool] = {}
+        """The comparisons and calls whose answer some statement demands, with that answer."""
         self._source = source
         self._function: Function | None = None
-        self._reported: set[ast.expr] = set()
-
-    def visit(self, node: ast.AST) -> None:
-        """Instrument the statements below a node."""
-        outer = self._function
-        if isinstance(node, Function):
-            if any(_COMPILED.search(name_of(decorator)) for decorator in node.decorator_list):
-                return  # a compiler may not know what to make of the hook
-            self._function = node
-        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
-            statements = []
-            for child in getattr(node, field, ()):
-                self.visit(child)
-                statements.append(child)
+        for statement in source.statements:
+            if isinstance(statement, ast.Assert | ast.If | ast.Expr):
+                self._function = next(iter(source.functions_at(statement.lineno)), None)
                 if self._function:
-                    statements += self._instrument(child)
-            if statements:
-                setattr(node, field, statements)
-        self._function = outer
+                    self._search(statement, self._function.name)
 
-    def _instrument(self, statement: ast.AST) -> list[ast.stmt]:
-        """Make a statement's bounds report themselves, and return the statements that report its exact checks."""
-        reports: list[ast.stmt] = []
+    def _search(self, statement: ast.stmt, function: str) -> None:
         for condition, holds in self._conditions(statement):
             for compare, is_true in self._comparisons(condition, holds, set()):
-                if isinstance(compare, ast.Call):
-                    self._report_call(compare, is_true)
-                elif isinstance(compare.ops[0], ast.Eq if is_true else ast.NotEq):
-                    reports += self._report_equality(compare)
-                elif compare not in self._reported:
-                    self._reported.add(compare)
-                    self._report_comparison(compare, is_true)
+                if isinstance(compare, ast.Compare) and isinstance(compare.ops[0], ast.Eq if is_true else ast.NotEq):
+                    self.bounds[statement] += self._equality(compare, function)
+                else:
+                    self._demand(compare, is_true)
         call = statement.value if isinstance(statement, ast.Expr) else None
         if isinstance(call, ast.Call) and name_of(call).startswith("assert"):
-            self._report_call(call, True)
-        return reports
+            self._demand(call, True)
 
     def _conditions(self, statement: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
         """Yield the condition that a statement demands, and whether it must be true or false."""
@@ -103,7 +104,7 @@ class _Instrumenter:
         parts: list[ast.expr] = []
         if isinstance(node, ast.Compare) and counted(node.left) and ast.unparse(node).endswith(" == 0"):
             yield from self._comparisons(counted(node.left)[0], not holds, seen)
-        elif isinstance(node, ast.Compare) or (isinstance(node, ast.Call) and name_of(node) in _LESS | _GREATER):
+        elif isinstance(node, ast.Compare):
             yield node, holds
         elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             yield from self._comparisons(node.operand, not holds, seen)
@@ -116,57 +117,62 @@ class _Instrumenter:
             parts = self._source.values_of(node.id, self._function)
         elif isinstance(node, ast.Call) and name_of(node) in _TRANSPARENT - {"any" if holds else "all"}:
             parts = input_of(node)
-        elif isinstance(node, ast.Call) and name_of(node) not in seen:
-            seen.add(name_of(node))
-            parts = self._source.values_of(name_of(node), None)  # what a function of this module returns
+        elif isinstance(node, ast.Call):
+            yield node, holds
+            if name_of(node) not in seen:
+                seen.add(name_of(node))
+                parts = self._source.values_of(name_of(node), None)  # what a function of this module returns
         for part in parts:
             yield from self._comparisons(part, holds, seen)
 
-    def _report_equality(self, compare: ast.Compare) -> list[ast.stmt]:
-        """Return the statement that reports an equality, unless the equality is not about computed values."""
+    def _equality(self, compare: ast.Compare, function: str) -> list[Bound]:
+        """Return the bound of an equality, unless the equality is not about computed values."""
         values = [*self._values(compare.left), *self._values(compare.comparators[0])]
         if not all(is_about_values(value) and not counted(value) for value in values):
             return []
-        bound = ast.copy_location(ast.Constant(rounding_error(values)), compare)
-        return [ast.copy_location(ast.Expr(self._hook(ABSOLUTE, bound)), compare)]
+        return [Bound(ABSOLUTE, ast.copy_location(ast.Constant(rounding_error(values)), compare), function)]
 
-    def _report_comparison(self, compare: ast.Compare, holds: bool) -> None:
-        operands = [compare.left, *compare.comparators]
-        for position, operator in enumerate(compare.ops):
-            if isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
-                self._report_bound(operands, position, isinstance(operator, ast.Lt | ast.LtE) == holds)
-        compare.left, *compare.comparators = operands
-
-    def _report_call(self, call: ast.Call, holds: bool) -> None:
-        is_plain = not any(isinstance(argument, ast.Starred) for argument in call.args)
-        if not is_plain or name_of(call) not in _LESS | _GREATER or call in self._reported:
+    def _demand(self, node: ast.Compare | ast.Call, holds: bool) -> None:
+        if node in self.demanded:
             return
-        self._reported.add(call)
-        is_less = (name_of(call) in _LESS) == holds
-        if len(call.args) >= 2:
-            self._report_bound(call.args, 0, is_less)
-        elif call.args and isinstance(call.func, ast.Attribute):  # `error.lt(bound)`
-            operands = [call.func.value, call.args[0]]
-            self._report_bound(operands, 0, is_less)
-            call.func.value, call.args[0] = operands
+        self.demanded[node] = holds
+        if isinstance(node, ast.Compare):
+            operands = [node.left, *node.comparators]
+            for operator, left, right in zip(node.ops, operands, operands[1:], strict=False):
+                if isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+                    self._add_bound(left, right, isinstance(operator, ast.Lt | ast.LtE) == holds)
+        elif name_of(node) in _LESS | _GREATER and not any(isinstance(part, ast.Starred) for part in node.args):
+            is_less = (name_of(node) in _LESS) == holds
+            if len(node.args) >= 2:
+                self._add_bound(node.args[0], node.args[1], is_less)
+            elif node.args and isinstance(node.func, ast.Attribute):  # `error.lt(bound)`
+                self._add_bound(node.func.value, node.args[0], is_less)
 
-    def _report_bound(self, operands: list[ast.expr], left: int, is_less: bool) -> None:
-        """Hook whichever of two neighbouring operands is the bound."""
-        if not all(is_about_values(operand) for operand in operands[left : left + 2]):
+    def _add_bound(self, left: ast.expr, right: ast.expr, is_less: bool) -> None:
+        """Keep whichever of two operands is the bound."""
+        if not is_about_values(left) or not is_about_values(right):
             return
-        is_left = self._likeness_to_bound(operands[left]) > self._likeness_to_bound(operands[left + 1])
-        position = left if is_left else left + 1
-        bound = operands[position]
-        error = operands[left + 1 if is_left else left]
+        is_left = self._likeness_to_bound(left) > self._likeness_to_bound(right)
+        bound, error = (left, right) if is_left else (right, left)
+        statement, scope = self._locate(bound)
         terms = linear_terms(bound)
         if is_left == is_less:
-            operands[position] = self._hook(LOWER, bound)
+            found = Bound(LOWER, bound, scope)
         elif terms:
-            operands[position] = self._hook(LINEAR, bound, *terms)
-        elif self._is_relative(error, set()):
-            operands[position] = self._hook(RELATIVE, bound)
+            found = Bound(LINEAR, ast.copy_location(ast.Tuple(list(terms), ast.Load()), bound), scope)
         else:
-            operands[position] = self._hook(ABSOLUTE, bound)
+            found = Bound(RELATIVE if self._is_relative(error, set()) else ABSOLUTE, bound, scope)
+        self.bounds[statement].append(found)
+
+    def _locate(self, bound: ast.expr) -> tuple[ast.stmt, str]:
+        """Return the statement that holds a bound, and the name of the code that computes the bound."""
+        statement = next(outer for outer in self._source.statements_at(bound.lineno) if bound in own_nodes(outer))
+        functions = self._source.functions_at(bound.lineno)
+        scope = functions[0].name if functions else "<module>"
+        for node in own_nodes(statement):
+            if type(node) in _SCOPES and bound in ast.walk(node):
+                scope = _SCOPES[type(node)]
+        return statement, scope
 
     def _is_relative(self, error: ast.expr, seen: set[str]) -> bool:
         """Return whether an error is a quotient, such as `np.max(abs(a - b) / abs(b))`."""
@@ -194,10 +200,3 @@ class _Instrumenter:
         if isinstance(operand, ast.Name):
             return [operand, *self._source.values_of(operand.id, self._function)]
         return [operand]
-
-    def _hook(self, meaning: str, bound: ast.expr, *terms: ast.expr) -> ast.expr:
-        self.changed = True
-        text = ", ".join(ast.unparse(part) for part in terms or [bound])
-        key = ast.Tuple([ast.Constant(meaning), ast.Constant(text), bound, *terms], ast.Load())
-        subscript = ast.Subscript(ast.Name(HOOK, ast.Load()), key, ast.Load())
-        return ast.fix_missing_locations(ast.copy_location(subscript, bound))

@@ -52,7 +52,7 @@ def rounding_error(operands: Iterable[ast.expr]) -> float:
 
 
 def linear_terms(bound: ast.expr) -> tuple[ast.expr, ast.expr] | None:
-    """Return the two tolerances of a bound such as `atol + rtol * abs(x)`, if evaluating them again is harmless."""
+    """Return the two tolerances of a bound such as `atol + rtol * abs(x)`."""
     absolute: ast.expr = ast.Constant(0)
     if isinstance(bound, ast.BinOp) and isinstance(bound.op, ast.Add):
         absolute, bound = _simple_first(bound)

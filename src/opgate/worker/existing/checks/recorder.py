@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import ast
 import builtins
-import contextlib
-import math
-import sys
+import threading
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from types import FrameType, ModuleType
-from typing import Any
 
 from opgate.model.checks import Check, Checks
 from opgate.worker.existing.checks import op_tests
@@ -33,9 +30,11 @@ class Recorder:
 
     def __init__(self) -> None:
         self.is_on = False
-        # Recording must stand aside while `torch.compile` traces a test, or it would break the graph.
-        compiler = getattr(sys.modules.get("torch"), "compiler", None)
-        self.is_compiling: Callable[[], bool] = getattr(compiler, "is_compiling", lambda: False)
+        self.in_helper: set[int] = set()
+        """The threads that are inside a helper, whose own comparisons are no checks."""
+        self.atol: Counter[float] = Counter()
+        self.rtol: Counter[float] = Counter()
+        """How often each tolerance was passed to a helper that format 1 knows. More would raise false alarms."""
         self.exemptions: set[str] = set()
         self._made: dict[object, Check] = {}
         self._shared: dict[str, dict[object, Check]] = defaultdict(dict)
@@ -47,6 +46,9 @@ class Recorder:
         """Forget the last test, and start recording."""
         self.is_on = True
         self.exemptions = set()
+        self.in_helper.clear()
+        self.atol.clear()
+        self.rtol.clear()
         self._made = {}
         self._repeats.clear()
 
@@ -62,14 +64,18 @@ class Recorder:
         """Forget the checks of a shared fixture that is set up anew."""
         self._shared.pop(fixture, None)
 
-    def add(self, check: Check, caller: FrameType, expressions: Expressions) -> None:
+    def is_recording(self) -> bool:
+        """Return whether a comparison that this thread makes now is a check."""
+        return self.is_on and threading.get_ident() not in self.in_helper
+
+    def add(self, check: Check, caller: FrameType, line: int, site: object, expressions: Expressions) -> None:
         """Record a check. One that is made again at the same place counts once."""
         outer = caller.f_back or caller
-        repeat = (id(caller.f_code), caller.f_lasti, id(outer.f_code), outer.f_lasti)
-        if self._repeats[repeat, check] >= MAX_REPEATS:
+        repeat = (id(caller.f_code), site, id(outer.f_code), outer.f_lasti, check.absolute, check.relative)
+        if self._repeats[repeat] >= MAX_REPEATS:
             return
-        self._repeats[repeat, check] += 1
-        place = place_of(caller)
+        self._repeats[repeat] += 1
+        place = place_of(caller, line, site)
         if place is None:
             return
         if not place.shared_by:
@@ -79,8 +85,8 @@ class Recorder:
         formula, subject, is_caught = self._read[place.key, check.kind]
         check = replace(check, subject=subject, may_fail=is_caught)
         made = self._shared[place.shared_by] if place.shared_by else self._made
-        if formula.reads_data or not is_round(check.absolute) or not is_round(check.relative):
-            check = replace(check, formula=formula.digest())
+        if check.is_unread or formula.reads_data or not is_round(check.absolute) or not is_round(check.relative):
+            check = replace(check, formula=check.formula + formula.digest())
             made[place.key] = max(check, made.get(place.key, check))
         else:
             made[place.key, check] = check
@@ -88,16 +94,16 @@ class Recorder:
 
 def _read_source(place: Place, expressions: Expressions) -> tuple[Formula, str, bool]:
     """Return the formula of a check's bounds, a digest of the names that it compares, and whether it may fail."""
-    if place.frames:
-        with contextlib.suppress(SyntaxError, ValueError, RecursionError):  # the file may have changed
-            frame = place.frames[0]
-            bounds = list(expressions(frame))
-            return Formula(bounds, place.frames), _subject(frame, bounds), may_fail(place.frames)
-    return Formula([], []), "", False
+    if not place.frames:
+        return Formula([], [], 0), "", False
+    frame = place.frames[0]
+    line = place.lines[0]
+    bounds = list(expressions(frame))
+    return Formula(bounds, place.frames, line), _subject(frame, line, bounds), may_fail(place.frames, place.lines)
 
 
-def _subject(frame: FrameType, bounds: list[ast.expr]) -> str:
-    names = _names(source_of(frame.f_code.co_filename).nodes_at(frame.f_lineno))
+def _subject(frame: FrameType, line: int, bounds: list[ast.expr]) -> str:
+    names = _names(source_of(frame.f_code.co_filename).nodes_at(line))
     for bound in bounds:
         names -= _names(ast.walk(bound))
     words = [op_tests.compared_variable(frame)]
@@ -109,22 +115,3 @@ def _subject(frame: FrameType, bounds: list[ast.expr]) -> str:
 
 def _names(nodes: Iterable[ast.AST]) -> set[str]:
     return {node.id for node in nodes if isinstance(node, ast.Name)}
-
-
-def as_number(bound: Any, loosest: Callable[..., float] = max) -> float:
-    """Return the loosest number in a bound, or raise TypeError. The witness sees no kernel run."""
-    if type(bound) is float or type(bound) is int:
-        return 0.0 if math.isnan(bound) else float(bound)
-    if isinstance(bound, list | tuple):
-        return loosest(as_number(element, loosest) for element in bound)
-    package = type(bound).__module__.partition(".")[0]
-    if package == "numpy":
-        return as_number(getattr(bound, loosest.__name__)().item())
-    if package == "torch":
-        with sys.modules["torch.utils._python_dispatch"]._disable_current_modes():
-            return as_number(getattr(bound.detach(), loosest.__name__)().item())
-    if package == "paddle" and bound.is_contiguous() and "bfloat16" not in str(bound.dtype):
-        return as_number(bound.numpy(), loosest)
-    if package in ("decimal", "fractions"):
-        return float(bound)
-    raise TypeError(type(bound))

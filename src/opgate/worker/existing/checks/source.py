@@ -15,7 +15,7 @@ class Source:
     """The statements of one file."""
 
     def __init__(self, tree: ast.Module) -> None:
-        self._statements: list[ast.stmt] = []
+        self.statements: list[ast.stmt] = []
         self._functions: list[Function] = []
         self._values: dict[tuple[Function | None, str], list[ast.expr]] = defaultdict(list)
         self._index(tree, None)
@@ -26,11 +26,11 @@ class Source:
 
     def statements_at(self, line: int) -> list[ast.stmt]:
         """Return the statements that hold a line, innermost first."""
-        return [statement for statement in reversed(self._statements) if holds(statement, line)]
+        return [statement for statement in reversed(self.statements) if holds(statement, line)]
 
     def nodes_at(self, line: int) -> list[ast.AST]:
         """Return the parts of the innermost statement that holds a line, the statement itself first."""
-        for statement in reversed(self._statements):
+        for statement in reversed(self.statements):
             if holds(statement, line):
                 return list(ast.walk(statement))
         return []
@@ -52,7 +52,7 @@ class Source:
             if isinstance(node, ast.expr):
                 continue
             if isinstance(node, ast.stmt):
-                self._statements.append(node)
+                self.statements.append(node)
             if isinstance(node, ast.Assign):
                 for target in node.targets:
                     self._assign(target, node.value, function)
@@ -86,7 +86,16 @@ def source_of(path: str) -> Source:
     """Return the statements of a file."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python gave them when it compiled the file
-        return Source(ast.parse("".join(linecache.getlines(path))))
+        try:
+            return Source(ast.parse("".join(linecache.getlines(path))))
+        except (SyntaxError, ValueError, RecursionError):  # the file has changed, or is a template
+            return Source(ast.parse(""))
+
+
+def own_nodes(statement: ast.stmt) -> list[ast.expr]:
+    """Return the expressions of a statement, without those of the statements in its body."""
+    parts = [part for part in ast.iter_child_nodes(statement) if isinstance(part, ast.expr | ast.withitem)]
+    return [node for part in parts for node in ast.walk(part) if isinstance(node, ast.expr)]
 
 
 def name_of(node: ast.AST) -> str:
