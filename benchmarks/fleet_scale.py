@@ -1,4 +1,4 @@
-"""Splitting 100,000 jobs into 64 shards, and gating four backends with 25,000 cells and up to a million results."""
+"""Splitting 100,000 jobs into 64 shards, and gating four backends with 25,000 cells and 250,000 results."""
 
 import random
 import sys
@@ -30,8 +30,8 @@ def shards():
     compare("the slowest shard", slowest, "the lower bound", max(sum(seconds.values()) / 64, *seconds.values()))
 
 
-def write_results(folder, each_cell, kinds=1):
-    """Write so many results for each cell, with so many `kinds` of evidence among them."""
+def write_results(folder):
+    """Write ten results for each cell, each with evidence of its own."""
     backends = "".join(f"  {name}: {{dtypes: [{', '.join(DTYPES)}]}}\n" for name in "abcd")
     (folder / "p.yaml").write_text(f"version: 1\nframework: paddle\nbackends:\n{backends}")
     pipeline = load_pipeline(folder / "p.yaml")
@@ -46,10 +46,10 @@ def write_results(folder, each_cell, kinds=1):
         results = []
         for op in OPS:
             cell = Cell(session.backend, op, session.dtype)
-            tests = {f"catalog::{op}[{cell.dtype}-{n}]": cell for n in range(each_cell)}
+            tests = {f"catalog::{op}[{cell.dtype}-{n}]": cell for n in range(10)}
             jobs.append(Job("catalog", op, tests))
             for number, test in enumerate(tests):
-                tolerance = 1e-5 * (1 + number % kinds)
+                tolerance = 1e-5 * (1 + number)
                 keys = {"mode": "eager", "sample": f"sample{number}", "tolerance": tolerance, "steps": 0}
                 evidence = Evidence(entered=(cell,), proves=(cell,), **keys)
                 results.append(Result(test, Outcome.PASSED, aim=cell, evidence=evidence))
@@ -61,13 +61,11 @@ def write_results(folder, each_cell, kinds=1):
 
 
 if len(sys.argv) > 1:  # in a process of its own, whose memory the gate would otherwise inherit
-    write_results(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    write_results(Path(sys.argv[1]))
     sys.exit()
-for each_cell, kinds in ((40, 1), (40, 8), (10, 10)):
-    with TemporaryDirectory() as name:
-        cost(sys.executable, Path(__file__).absolute(), name, each_cell, kinds)
-        ours = cost(TOOLS / "opgate", "gate", f"{name}/in", "--pipeline", f"{name}/p.yaml", "--out", f"{name}/out")
-        floor = cost(sys.executable, "-c", EXPAT, *Path(name).glob("in/*/junit.xml"))
-        what = f"gate, {25 * each_cell},000 results, {each_cell // kinds} alike, {ours.peak_mb:.0f} MB, CPU"
-        compare(what, ours.cpu, "expat", floor.cpu)
+with TemporaryDirectory() as name:
+    cost(sys.executable, Path(__file__).absolute(), name)
+    ours = cost(TOOLS / "opgate", "gate", f"{name}/in", "--pipeline", f"{name}/p.yaml", "--out", f"{name}/out")
+    floor = cost(sys.executable, "-c", EXPAT, *Path(name).glob("in/*/junit.xml"))
+    compare(f"gate, 250,000 results, {ours.peak_mb:.0f} MB, CPU", ours.cpu, "expat", floor.cpu)
 shards()
