@@ -29,6 +29,8 @@ class Case:
     """The position of the one input whose gradient is wanted."""
     only_output: int | None = None
     """The position of the one output into which a gradient flows."""
+    whole: Case | None = None
+    """With `only_input`, the case of all inputs, which has computed this gradient too."""
 
     @property
     def name(self) -> str:
@@ -45,7 +47,7 @@ class Case:
             for position in self.differentiated:
                 # With only a wider gradient to give, as for an fp32 weight, torch's kernel would count as another cell.
                 if self.inputs[position].dtype is self.dtype:
-                    yield replace(self, only_input=position)
+                    yield replace(self, only_input=position, whole=self)
         if len(self.cotangents) > 1:
             for position in self.cotangents:
                 yield replace(self, only_output=position)
@@ -98,6 +100,8 @@ class Case:
     @cached_property
     def expected_gradients(self) -> list[Tensor]:
         """Return the reference's gradient for each of the `differentiated` inputs."""
+        if self.whole and self.whole.sample is self.sample and self.whole.op is self.op:
+            return [self.whole.expected_gradients[self.whole.differentiated.index(self.differentiated[0])]]
         gradients = []
         for position in self.differentiated:
             values = gradient(self.differentiable, self.values, position, self.weights, self.op.pointwise)

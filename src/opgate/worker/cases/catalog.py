@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 from opgate.catalog import Case as DrawnSample
 from opgate.catalog import Op, Sample
@@ -88,13 +89,13 @@ class CatalogSource(CaseSource):
         if self._suite.rehearse:
             modes = [rehearsal.narrowing(mode, drawn, gradient) for mode in modes]
         for mode in modes:
-            yield replace(_labelled(first, mode.name, [mode]), fusion=fusion)
+            yield _labelled(first, mode.name, [mode], fusion=fusion)
         if is_first and len(modes) > 1 and not op.verify:
-            yield replace(_labelled(first, "parity", modes), checks=PARITY, proves=False)
+            yield _labelled(first, "parity", modes, checks=PARITY, proves=False)
         if (is_first or not gradient) and not (op.pattern or self._suite.rehearse or drawn.sample.is_edge):
             for form in usable(runner.forms(call)):
                 if form != IN_PLACE or _fits_in_place(drawn):
-                    yield replace(_labelled(first, form, [runner.mode(form)]), form=form)
+                    yield _labelled(first, form, [runner.mode(form)], form=form)
 
     def _case(self, drawn: DrawnSample, call: Call, kernel: str, mode: Mode) -> Case:
         """Return a sample's case, with an id that lacks its mode."""
@@ -141,9 +142,9 @@ class CatalogSource(CaseSource):
         return set(self._runner.claims() or ())
 
 
-def _labelled(case: Case, label: str, modes: list[Mode]) -> Case:
+def _labelled(case: Case, label: str, modes: list[Mode], **changes: Any) -> Case:
     evidence = replace(case.evidence, mode=" ".join(mode.name for mode in modes))
-    return replace(case, id=f"{case.id}-{label}]", mode=modes[0], other_modes=modes[1:], evidence=evidence)
+    return replace(case, id=f"{case.id}-{label}]", mode=modes[0], other_modes=modes[1:], evidence=evidence, **changes)
 
 
 def _fits_in_place(drawn: DrawnSample) -> bool:
