@@ -16,7 +16,6 @@ from typing import Any, NoReturn
 
 from opgate.engine.witness import Witness
 from opgate.model import UsageError, protocol
-from opgate.worker.existing.comparisons import Watch
 from opgate.worker.process.reporter import Reporter
 
 ARGUMENTS = ["--tb=native", "-qq", "-p", "no:opgate"]
@@ -32,24 +31,13 @@ class PytestFiles:
             raise UsageError(f"{sys.executable} cannot import pytest, which a pytest suite needs; install it") from None
         # A run with nothing to collect imports pytest's plugins, which takes longer than most files' tests.
         with TemporaryDirectory() as empty:
-            pytest.main(
-                [
-                    empty,
-                    "--collect-only",
-                    "--noconftest",
-                    "--capture=no",
-                    "--rootdir",
-                    empty,
-                    "-c",
-                    os.devnull,
-                    "-o",
-                    f"cache_dir={empty}",
-                    *ARGUMENTS,
-                ]
-            )
-        importlib.import_module("opgate.worker.existing.plugin")
-        importlib.import_module("opgate.worker.existing.ending")
-        importlib.import_module("opgate.worker.existing.capture")
+            no_project = ["--noconftest", "--rootdir", empty, "-c", os.devnull, "-o", f"cache_dir={empty}"]
+            pytest.main([empty, "--collect-only", "--capture=no", *no_project, *ARGUMENTS])
+        # These modules import pytest, which a worker for other suites does not need.
+        for name in ("plugin", "ending", "capture"):
+            importlib.import_module(f"opgate.worker.existing.{name}")
+        from opgate.worker.existing.comparisons import Watch
+
         self._settings = settings
         self._device = device
         self._watch = Watch(witness, settings.framework, settings.backend)
