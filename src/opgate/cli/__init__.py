@@ -18,7 +18,7 @@ from opgate.report.text import Printer
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    gc.set_threshold(100_000)  # imports and results make many objects and few cycles
+    gc.set_threshold(500_000)  # imports and results make many objects and few cycles
     atexit.register(gc.freeze)  # or the interpreter would search them all for cycles as it ends
     try:
         endings.stop_on_signals()

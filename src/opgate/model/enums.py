@@ -6,5 +6,4 @@ from enum import Enum
 class StrEnum(str, Enum):
     """An enum that prints as its value. Python 3.10 has no `enum.StrEnum`."""
 
-    def __str__(self) -> str:
-        return str(self.value)
+    __str__ = str.__str__

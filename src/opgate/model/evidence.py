@@ -1,13 +1,12 @@
 """What a test showed about kernels."""
 
-from dataclasses import dataclass
-
 from opgate.model.cell import Cell
 from opgate.model.proof import Trial
+from opgate.model.read_only import read_only
 from opgate.model.speed import Speed
 
 
-@dataclass(frozen=True, slots=True)
+@read_only
 class Evidence:
     """What a test showed about kernels, and how."""
 

@@ -6,6 +6,7 @@ import re
 import signal
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from os import uname  # by name, since a fixture may mock the module's
 
 from opgate.model.enums import StrEnum
@@ -142,8 +143,13 @@ def after_stack(text: str) -> str:
 
 def without_values(text: str, keep_quotes: bool = False, limit: int = MAX_SIGNATURE) -> str:
     """Return the first line of a text that has words, with `#` for whatever may differ between runs and hosts."""
+    return _without_values(redact(text[:8000])[:4000], keep_quotes)[:limit].rstrip()
+
+
+@lru_cache(maxsize=256)  # one fault gives many tests the same message
+def _without_values(text: str, keep_quotes: bool) -> str:
     line = ""
-    for candidate in redact(text[:8000])[:4000].splitlines():
+    for candidate in text.splitlines():
         if re.search(r"[A-Za-z]", candidate):
             line = candidate[:1000]
             break
@@ -153,7 +159,7 @@ def without_values(text: str, keep_quotes: bool = False, limit: int = MAX_SIGNAT
     line = re.sub(rf"(?<=\b(?:on|at) ){re.escape(uname().nodename)}\b", "#", line)
     line = _WORD.sub(_mask_value, line)
     line = _RUN_OF_VALUES.sub(_collapse_values, line)
-    return " ".join(line.replace(";", ",").split())[:limit].rstrip()
+    return " ".join(line.replace(";", ",").split())
 
 
 def _mask_value(found: re.Match[str]) -> str:

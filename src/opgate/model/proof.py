@@ -66,20 +66,21 @@ class Trial(NamedTuple):
             raise ValueError(f"{text!r} is no trial")
 
         output = Output(int(found["position"]), found["implementation"])
-        return cls(Cell.parse(found["cell"]), output, *(_marked(sign, found["marks"]) for sign in "+-?"))
+        return cls(Cell.parse(found["cell"]), output, *_marked(found["marks"]))
 
 
 @lru_cache(maxsize=1024)
-def _marked(sign: str, marks: str) -> tuple[Corruption, ...]:
-    return tuple(Corruption(name) for name in re.findall(rf"[{sign}](\w+)", marks))
+def _marked(marks: str) -> list[tuple[Corruption, ...]]:
+    """Return the noticed, the missed and the inconclusive corruptions."""
+    return [tuple(map(Corruption, re.findall(rf"[{sign}](\w+)", marks))) for sign in "+-?"]
 
 
 def required_of(trial: Trial, known: tuple[Corruption, ...] | None) -> tuple[Corruption, ...]:
     """Return the corruptions that a proof needed when a stored trial was made. `known` are its witness's."""
-    mentioned = (*trial.noticed, *trial.missed, *trial.inconclusive)  # the catalog needs no witness to corrupt
-    if known == CORRUPTIONS or not set(mentioned).issubset(FORMAT_2_CORRUPTIONS):
+    if known == CORRUPTIONS:
         return CORRUPTIONS
-    return FORMAT_2_CORRUPTIONS
+    mentioned = {*trial.noticed, *trial.missed, *trial.inconclusive}  # the catalog needs no witness to corrupt
+    return FORMAT_2_CORRUPTIONS if mentioned.issubset(FORMAT_2_CORRUPTIONS) else CORRUPTIONS
 
 
 class Proof:

@@ -8,6 +8,7 @@ from opgate.model.enums import StrEnum
 from opgate.model.error_size import MAX_SEARCHED, size_in
 from opgate.model.evidence import NO_EVIDENCE, Evidence
 from opgate.model.failure import FELL_BACK, NO_MESSAGE, Failure, FailureKind
+from opgate.model.read_only import read_only
 
 
 def timestamp() -> str:
@@ -37,7 +38,7 @@ class Attempt:
     """The test ran again because its card was drained, and not as one of its suite's retries."""
 
 
-@dataclass(frozen=True, slots=True)
+@read_only
 class Result:
     """The try that decides one test, which is its pass or else its first failure, with the other tries."""
 
