@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dataclasses import field
-
-    from typing_extensions import TypeVar, dataclass_transform
+    from typing import TypeVar, dataclass_transform  # Python 3.10 lacks the second, and never runs this
 
     T = TypeVar("T")
 
