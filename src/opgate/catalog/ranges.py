@@ -1,12 +1,17 @@
-"""Domains, and ranges of attributes, that op families share."""
+"""Domains, ranges of attributes, and the keys of entries, that op families share."""
+
+from functools import partial
 
 from opgate.catalog.domain import Domain, Shape
+from opgate.catalog.entry import REALS, Op
 
 FLAG = (False, True)
 EXACT = Domain(accuracy="exact")
 RELATIVE = Domain(accuracy="relative")
 ANY_SIZES = Domain(shapes="sizes")
 ANY_SHAPE = Domain(shapes="any")
+moving = partial(Op, dtypes=REALS, grad=True, domain=EXACT)
+"""Makes the entry of an op that only moves or selects elements, and so rounds nothing."""
 
 
 def one_axis(shape: Shape) -> list[int]:

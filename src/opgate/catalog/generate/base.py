@@ -45,6 +45,11 @@ def holding(spec: Input, values: Array) -> Input:
     return replace(spec, shape=values.shape, values=values)
 
 
+def as_drawn(case: Case) -> list[Input]:
+    """Return inputs that hold a case's values, which would otherwise change with the sample's name."""
+    return [holding(spec, values) for spec, values in zip(case.sample.inputs, case.values, strict=True)]
+
+
 def reshaped(spec: Input, shape: Shape) -> Input:
     """Return an input of another shape. One that lists its values gets a seeded choice of them."""
     if spec.values is None:

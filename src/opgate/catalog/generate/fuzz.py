@@ -10,7 +10,7 @@ from opgate.catalog.case import Case
 from opgate.catalog.domain import Shape
 from opgate.catalog.entry import Generated, Input, Sample, shape_of
 from opgate.catalog.generate import attributes, shapes
-from opgate.catalog.generate.base import bounds_of, derived, holding, is_valid, within
+from opgate.catalog.generate.base import as_drawn, bounds_of, derived, holding, is_valid, within
 
 TRIES = 20
 SIZES = (1, 1, 2, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 67)
@@ -34,7 +34,7 @@ def random_sample(base: Case, number: int, seed: int) -> Sample:
             case = _scaled(case, 2.0 ** random.randint(-MAX_EXPONENT, MAX_EXPONENT + 1))
             if is_valid(case):
                 return case.sample
-    return plain if is_valid(replace(base, sample=plain)) else replace(plain, inputs=_as_drawn(base))
+    return plain if is_valid(replace(base, sample=plain)) else replace(plain, inputs=tuple(as_drawn(base)))
 
 
 def _random_shapes(base: Case, broadcasts: bool, random: np.random.RandomState) -> Sequence[Input]:
@@ -63,7 +63,3 @@ def _scaled(case: Case, factor: float) -> Case:
     first, *others = case.sample.inputs
     inputs = (holding(first, np.asarray(case.values[0] * factor)), *others)
     return replace(case, sample=replace(case.sample, inputs=inputs, generated=Generated.VALUES))
-
-
-def _as_drawn(base: Case) -> tuple[Input, ...]:
-    return tuple(holding(spec, values) for spec, values in zip(base.sample.inputs, base.values, strict=True))

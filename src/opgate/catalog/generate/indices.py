@@ -7,7 +7,7 @@ import numpy as np
 
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Generated, Sample
-from opgate.catalog.generate.base import derived, domain_of, holding, is_valid
+from opgate.catalog.generate.base import as_drawn, derived, domain_of, holding, is_valid
 from opgate.model import DType
 
 
@@ -18,7 +18,7 @@ def from_the_end(base: Case, framework: str) -> Iterator[Sample]:
     """
     if framework not in domain_of(base).negative_indices:
         return
-    given = [holding(spec, values) for spec, values in zip(base.sample.inputs, base.values, strict=True)]
+    given = as_drawn(base)
     sizes = sorted({size for values in base.values for size in values.shape})
     for position, spec in enumerate(given):
         if spec.dtype not in (DType.INT64, DType.INT32):

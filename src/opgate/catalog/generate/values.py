@@ -8,7 +8,7 @@ import numpy as np
 
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Generated, Sample
-from opgate.catalog.generate.base import bounds_of, derived, domain_of, holding, within
+from opgate.catalog.generate.base import as_drawn, bounds_of, derived, domain_of, holding, within
 from opgate.catalog.generate.shapes import resized
 from opgate.catalog.samples import OFF_WIDTH
 from opgate.engine.tensors import Array
@@ -95,10 +95,9 @@ def _planted(values: Array, number: float) -> Array:
 def _with_values(base: Case, name: str, position: int, values: Array) -> Iterator[Sample]:
     bounds = bounds_of(base, position)
     if bounds and within(values, bounds):
-        # The others keep their values too, which would change with the sample's name.
-        inputs = [holding(spec, each) for spec, each in zip(base.sample.inputs, base.values, strict=True)]
-        inputs[position] = replace(holding(inputs[position], np.asarray(values)), distinct=False)
-        if name == "offset":
-            inputs[position] = replace(inputs[position], distinct=base.sample.inputs[position].distinct)
+        inputs = as_drawn(base)
+        inputs[position] = holding(inputs[position], np.asarray(values))
+        if name != "offset":
+            inputs[position] = replace(inputs[position], distinct=False)
         sample = derived(base, name, Generated.VALUES, inputs)
         yield sample.forward_only() if name == "huge" else sample  # a gradient may start from the rounded output

@@ -6,7 +6,7 @@ import numpy as np
 
 from opgate.catalog import REALS, DType, Op, Sample, sample, tensor
 from opgate.catalog.ops.binary import drawn_from, raw
-from opgate.catalog.ranges import EXACT
+from opgate.catalog.ranges import moving
 from opgate.catalog.samples import OFF_WIDTH, SPECIALS, binary, shapes
 
 
@@ -79,15 +79,5 @@ OPS = [
         torch="logical_not",
         pointwise=True,
     ),
-    Op(
-        "where",
-        np.where,
-        where_samples,
-        dtypes=REALS,
-        paddle="where",
-        torch="where",
-        grad=True,
-        pointwise=True,
-        domain=EXACT,
-    ),
+    moving("where", np.where, where_samples, paddle="where", torch="where", pointwise=True),
 ]

@@ -7,7 +7,7 @@ import numpy as np
 from opgate.catalog import NUMBERS, Array, Aten, Domain, DType, Op, Sample, sample, tensor
 from opgate.catalog.ops.indexing import at
 from opgate.catalog.ops.scatter import written
-from opgate.catalog.ranges import EXACT
+from opgate.catalog.ranges import moving
 
 OFFSETS = Domain(accuracy="exact", attrs={"offset": (0, 1, -2, 4)})
 SPACINGS = Domain(
@@ -56,43 +56,35 @@ OPS = [
         grad=True,
         domain=OFFSETS,
     ),
-    Op(
+    moving(
         "fill_diagonal",
         fill_diagonal,
         [sample("square", tensor(4, 4), value=7.0)],
         dtypes=NUMBERS,
         paddle=lambda p, x, value: p._C_ops.fill_diagonal(x, value, 0, False),
-        grad=True,
-        domain=EXACT,
     ),
-    Op(
+    moving(
         "fill_diagonal_tensor",
         fill_diagonal,
         [sample("wide", tensor(3, 4), tensor(3, grad=False))],
         dtypes=NUMBERS,
         paddle=lambda p, x, values: p._C_ops.fill_diagonal_tensor(x, values, 0, 0, 1),
-        grad=True,
-        domain=EXACT,
     ),
-    Op(
+    moving(
         "meshgrid",
         lambda *axes: list(np.meshgrid(*axes, indexing="ij")),
         [sample("plane", tensor(3), tensor(4))],
         dtypes=NUMBERS,
         paddle=lambda p, *axes: p.meshgrid(*axes),
-        grad=True,
-        domain=EXACT,
     ),
-    Op(
+    moving(
         "broadcast_tensors",
         lambda *inputs: list(np.broadcast_arrays(*inputs)),
         [sample("crossed", tensor(3, 1), tensor(2, 1, 4))],
         dtypes=NUMBERS,
         paddle=lambda p, *inputs: p.broadcast_tensors(list(inputs)),
-        grad=True,
-        domain=EXACT,
     ),
-    Op(
+    moving(
         "crop",
         lambda x, shape, offsets: x[
             tuple(slice(start, start + size) for start, size in zip(offsets, shape, strict=True))
@@ -100,8 +92,6 @@ OPS = [
         [sample("inner", tensor(4, 5), shape=[2, 3], offsets=[1, 2])],
         dtypes=NUMBERS,
         paddle="crop",
-        grad=True,
-        domain=EXACT,
     ),
     Op(
         "scatter_nd_add",

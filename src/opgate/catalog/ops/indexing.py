@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opgate.catalog import NUMBERS, REALS, Array, Aten, Case, Domain, DType, Input, Op, Sample, sample, tensor
-from opgate.catalog.ranges import EXACT, one_axis, several_axes
+from opgate.catalog.ranges import moving, one_axis, several_axes
 from opgate.catalog.samples import OFF_WIDTH
 
 
@@ -158,15 +158,13 @@ MASKED_ROWS = Domain(accuracy="exact", special=False)  # the reference multiplie
 FLIPPING = Domain(accuracy="exact", shapes="any", attrs={"axis": lambda shape: [[0], [-1], *several_axes(shape)]})
 
 OPS = [
-    Op(
+    moving(
         "embedding",
         embedding,
         EMBEDDINGS,
         dtypes=NUMBERS,
         paddle="nn.functional.embedding",
         torch=Aten("embedding", "nn.functional.embedding", grad="embedding_dense_backward"),
-        grad=True,
-        domain=EXACT,
     ),
     # torch reads the padding row like any other.
     Op("embedding", embedding, PADDED_EMBEDDINGS, paddle="nn.functional.embedding", grad=True, domain=MASKED_ROWS),
@@ -178,63 +176,44 @@ OPS = [
         grad=True,
         domain=MASKED_ROWS,
     ),
-    Op("gather", np.take, SELECTIONS, dtypes=REALS, paddle="gather", grad=True, domain=SELECTING),
-    Op(
+    moving("gather", np.take, SELECTIONS, paddle="gather", domain=SELECTING),
+    moving(
         "index_select",
         np.take,
         SELECTIONS,
-        dtypes=REALS,
         paddle="index_select",
         torch=Aten("index_select", lambda t, x, index, axis: t.index_select(x, axis, index)),
-        grad=True,
         domain=SELECTING,
     ),
-    Op(
-        "gather_nd",
-        gather_nd,
-        POINTS,
-        dtypes=REALS,
-        paddle="gather_nd",
-        torch=Aten("index", torch_gather_nd),
-        grad=True,
-        domain=INDEXING,
-    ),
-    Op(
+    moving("gather_nd", gather_nd, POINTS, paddle="gather_nd", torch=Aten("index", torch_gather_nd), domain=INDEXING),
+    moving(
         "index_sample",
         lambda x, index: np.take_along_axis(x, index, 1),
         ROW_PICKS,
         dtypes=NUMBERS,
         paddle="index_sample",
-        grad=True,
-        domain=EXACT,
     ),
-    Op(
+    moving(
         "take_along_axis",
         np.take_along_axis,
         AXIS_PICKS,
-        dtypes=REALS,
         paddle="take_along_axis",
         torch=Aten("gather", lambda t, x, index, axis: t.gather(x, axis, index)),
-        grad=True,
         domain=PADDLE_INDEXING,
     ),
-    Op(
+    moving(
         "masked_select",
         masked_select,
         MASKS,
-        dtypes=REALS,
         paddle="masked_select",
         torch="masked_select",
-        grad=True,
         domain=Domain(accuracy="exact", shapes="any"),
     ),
-    Op(
+    moving(
         "repeat_interleave",
         np.repeat,
         REPEATS,
-        dtypes=REALS,
         paddle="repeat_interleave",
-        grad=True,
         domain=Domain(accuracy="exact", shapes="any", attrs={"axis": one_axis, "repeats": (1, 2, 5)}),
     ),
     Op(
@@ -245,15 +224,13 @@ OPS = [
         paddle="repeat_interleave",
         grad=True,
     ),
-    Op("flip", np.flip, FLIPS, dtypes=REALS, paddle="flip", torch="flip", grad=True, domain=FLIPPING),
-    Op(
+    moving("flip", np.flip, FLIPS, paddle="flip", torch="flip", domain=FLIPPING),
+    moving(
         "roll",
         lambda x, shifts, axis: np.roll(x, shifts, axis),
         ROLLS,
-        dtypes=REALS,
         paddle="roll",
         torch=Aten("roll", lambda t, x, shifts, axis: t.roll(x, shifts, axis or [])),
-        grad=True,
         domain=Domain(
             accuracy="exact", shapes="any", attrs={"shifts": ([0], [-1], [7], [-7])}, where=has_a_shift_for_each_axis
         ),

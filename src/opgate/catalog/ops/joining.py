@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import REALS, Array, Aten, Domain, Op, Sample, sample, tensor
-from opgate.catalog.ranges import EXACT, one_axis
+from opgate.catalog.ranges import EXACT, moving, one_axis
 from opgate.catalog.samples import OFF_WIDTH, sizes
 
 CONCAT_SAMPLES = [
@@ -107,25 +107,21 @@ ALONG_AN_AXIS = Domain(accuracy="exact", shapes="any", attrs={"axis": one_axis})
 APART = replace(ALONG_AN_AXIS, where=lambda case: case.values[0].size < 100)  # each slice is an output
 
 OPS = [
-    Op(
+    moving(
         "concat",
         lambda *xs, axis: np.concatenate(xs, axis),
         CONCAT_SAMPLES,
-        dtypes=REALS,
         paddle=lambda p, *xs, axis: p.concat(list(xs), axis),
         torch=Aten("cat", lambda t, *xs, axis: t.cat(xs, axis)),
         old_ir=lambda add, *xs, axis: add("concat", X=list(xs), axis=axis),
-        grad=True,
         domain=Domain(accuracy="exact", shapes="sizes"),
     ),
-    Op(
+    moving(
         "stack",
         lambda *xs, axis: np.stack(xs, axis),
         STACK_SAMPLES,
-        dtypes=REALS,
         paddle=lambda p, *xs, axis: p.stack(list(xs), axis),
         torch=Aten("stack", lambda t, *xs, axis: t.stack(xs, axis)),
-        grad=True,
         domain=ALONG_AN_AXIS,
     ),
     # The gradient of taking apart is joining, and has no kernel of its own.
@@ -152,35 +148,27 @@ OPS = [
         domain=EXACT,
     ),
     Op("unbind", _unbind, UNBIND_SAMPLES, dtypes=REALS, paddle="unbind", torch="unbind", domain=APART),
-    Op("unstack", _unbind, UNBIND_SAMPLES, dtypes=REALS, paddle="unstack", grad=True, domain=APART),
-    Op(
+    moving("unstack", _unbind, UNBIND_SAMPLES, paddle="unstack", domain=APART),
+    moving(
         "expand",
         _expand,
         [*EXPAND_SAMPLES, sample("kept", tensor(3, 1), shape=[2, -1, 2]).edge()],
-        dtypes=REALS,
         paddle="expand",
         torch="expand",
-        grad=True,
-        domain=EXACT,
     ),
-    Op(
+    moving(
         "expand_as",
         lambda x, like: np.broadcast_to(x, like.shape),
         [_as_like(each) for each in EXPAND_SAMPLES],
-        dtypes=REALS,
         paddle="expand_as",
-        grad=True,
         unfused=lambda p, x, like: p.expand(x, list(like.shape)),
-        domain=EXACT,
     ),
-    Op(
+    moving(
         "tile",
         lambda x, times: np.tile(x, times),
         TILE_SAMPLES,
-        dtypes=REALS,
         paddle=lambda p, x, times: p.tile(x, times),
         torch=Aten("repeat", lambda t, x, times: t.tile(x, times)),
-        grad=True,
         domain=Domain(accuracy="exact", shapes="any", attrs={"times": ([1], [3], [2, 1, 2], [1, 2, 1, 2, 1])}),
     ),
 ]

@@ -8,6 +8,7 @@ import numpy as np
 from opgate.catalog import NUMBERS, REALS, Array, Aten, Domain, DType, Op, Sample, sample, tensor
 from opgate.catalog.ops.creation import NO_FLOAT32, usual
 from opgate.catalog.ops.indexing import INDEXING, PADDLE_INDEXING, at, below, with_edges
+from opgate.catalog.ranges import moving
 from opgate.catalog.samples import OFF_WIDTH
 
 COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "amax": np.maximum, "amin": np.minimum}
@@ -161,14 +162,12 @@ OPS = [
         grad=True,
         domain=replace(INDEXING, accuracy="absolute"),
     ),
-    Op(
+    moving(
         "put_along_axis",
         put_along_axis,
         AXIS_PUTS,
-        dtypes=REALS,
         paddle="put_along_axis",
         torch=Aten("scatter", lambda t, x, index, values, axis: t.scatter(x, axis, index, values)),
-        grad=True,
         domain=PADDLE_INDEXING,
     ),
     Op(
@@ -181,14 +180,12 @@ OPS = [
         grad=True,
         domain=Domain(values=[(-np.inf, np.inf)], negative_indices=["paddle"]),
     ),
-    Op(
+    moving(
         "scatter",
         scatter,
         ROW_PUTS,
-        dtypes=REALS,
         paddle="scatter",
         torch=Aten("index_copy", lambda t, x, index, updates: t.index_copy(x, 0, index, updates)),
-        grad=True,
         domain=PADDLE_INDEXING,
     ),
     Op("scatter", scatter, SUMMED_ROWS, dtypes=NUMBERS, paddle="scatter", grad=True),

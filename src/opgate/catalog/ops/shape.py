@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opgate.catalog import FLOATS, QUANTISED, REALS, Array, Aten, Domain, DType, Op, Sample, old_op, sample, tensor
-from opgate.catalog.ranges import EXACT, permutations
+from opgate.catalog.ranges import moving, permutations
 from opgate.catalog.samples import OFF_WIDTH, shapes
 
 RESHAPE_SAMPLES = [
@@ -105,6 +106,10 @@ def _shuffle(x: Array, group: int) -> Array:
     return x[:, np.arange(x.shape[1]).reshape(group, -1).T.ravel()]
 
 
+def _shape(x: Array) -> Array:
+    return np.array(x.shape, int)
+
+
 def _with_xshape(name: str, kind: str, reference: Callable[..., Array], samples: list[Sample]) -> Op:
     """The old IR's form of an op, whose second output only carries the input's shape to the gradient."""
     return Op(
@@ -117,45 +122,30 @@ def _with_xshape(name: str, kind: str, reference: Callable[..., Array], samples:
     )
 
 
+size_op = partial(Op, samples=SIZE_SAMPLES, dtypes=REALS, out=lambda _: DType.INT64, domain=None)
+
 OPS = [
-    Op(
+    moving(
         "reshape",
         _reshape,
         RESHAPE_SAMPLES,
-        dtypes=REALS,
         paddle="reshape",
         torch=Aten("view", lambda t, x, shape: x.view(shape)),
-        grad=True,
-        domain=EXACT,
     ),
-    Op(
+    moving(
         "flatten",
         _flatten,
         FLATTEN_SAMPLES,
-        dtypes=REALS,
         paddle="flatten",
-        grad=True,
         domain=Domain(accuracy="exact", attrs={"start_axis": (0, 1, 2), "stop_axis": (2, 3, -1)}),
     ),
-    Op(
-        "squeeze",
-        _squeeze,
-        SQUEEZE_SAMPLES,
-        dtypes=REALS,
-        paddle=lambda p, x, axes: p.squeeze(x, axes),
-        torch="squeeze",
-        grad=True,
-        domain=EXACT,
-    ),
-    Op(
+    moving("squeeze", _squeeze, SQUEEZE_SAMPLES, paddle=lambda p, x, axes: p.squeeze(x, axes), torch="squeeze"),
+    moving(
         "unsqueeze",
         _unsqueeze,
         UNSQUEEZE_SAMPLES,
-        dtypes=REALS,
         paddle=lambda p, x, axes: p.unsqueeze(x, axes),
         torch=Aten("unsqueeze", _torch_unsqueeze),
-        grad=True,
-        domain=EXACT,
     ),
     _with_xshape("reshape", "reshape2", _reshape, RESHAPE_SAMPLES),
     _with_xshape("flatten", "flatten_contiguous_range", _flatten, FLATTEN_SAMPLES),
@@ -170,15 +160,13 @@ OPS = [
         grad=True,
         unfused=lambda p, x, axis: p.reshape(x, [math.prod(x.shape[:axis]), -1]),
     ),
-    Op(
+    moving(
         "transpose",
         lambda x, axis: x.transpose(axis),
         TRANSPOSE_SAMPLES,
-        dtypes=REALS,
         paddle=lambda p, x, axis: p.transpose(x, axis),
         torch="permute",
         old_ir=old_op("transpose2", "X", "Out _XShape"),
-        grad=True,
         domain=Domain(accuracy="exact", shapes="any", attrs={"axis": permutations}),
     ),
     Op(
@@ -196,31 +184,7 @@ OPS = [
         old_ir=old_op("shuffle_channel", "X"),
         grad=True,
     ),
-    Op(
-        "shape",
-        lambda x: np.array(x.shape, int),
-        SIZE_SAMPLES,
-        dtypes=REALS,
-        old_ir=old_op("shape", "Input"),
-        out=lambda _: DType.INT32,
-        domain=None,
-    ),
-    Op(
-        "shape64",
-        lambda x: np.array(x.shape, int),
-        SIZE_SAMPLES,
-        dtypes=REALS,
-        paddle="shape",
-        out=lambda _: DType.INT64,
-        domain=None,
-    ),
-    Op(
-        "numel",
-        lambda x: np.array(x.size),
-        SIZE_SAMPLES,
-        dtypes=REALS,
-        paddle="numel",
-        out=lambda _: DType.INT64,
-        domain=None,
-    ),
+    size_op("shape", _shape, old_ir=old_op("shape", "Input"), out=lambda _: DType.INT32),
+    size_op("shape64", _shape, paddle="shape"),
+    size_op("numel", lambda x: np.array(x.size), paddle="numel"),
 ]

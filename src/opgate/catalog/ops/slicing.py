@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import NUMBERS, REALS, Array, Aten, Domain, DType, Op, Sample, old_op, sample, tensor
-from opgate.catalog.ranges import EXACT
+from opgate.catalog.ranges import moving
 from opgate.catalog.samples import OFF_WIDTH, SPECIALS, sizes
 
 FAR = 1000
@@ -130,25 +130,21 @@ ONEDNN_MODES = ("onednn:static", "onednn:to_static", "onednn:inference")
 TORCH_SLICE = Aten("slice", _torch_slice, grad="slice_backward")
 
 OPS = [
-    Op(
+    moving(
         "slice",
         _slice,
         SLICE_SAMPLES,
-        dtypes=REALS,
         paddle="slice",
         torch=TORCH_SLICE,
         old_ir=old_op("slice", "Input"),
-        grad=True,
         domain=Domain(accuracy="exact", attrs=BOUNDS),
     ),
-    Op(
+    moving(
         "strided_slice",
         _slice,
         STRIDED_SLICE_SAMPLES,
-        dtypes=REALS,
         paddle="strided_slice",
         torch=TORCH_SLICE,
-        grad=True,
         domain=Domain(accuracy="exact", attrs={**BOUNDS, "strides": ([1, 1], [3, 2], [FAR, 1])}),
     ),
     # torch has no negative steps.
@@ -161,41 +157,34 @@ OPS = [
         old_ir=lambda add, x, **attrs: add("strided_slice", Input=x, infer_flags=[1] * len(attrs["axes"]), **attrs),
         grad=True,
     ),
-    Op(
+    moving(
         "pad",
         lambda x, widths, value: np.pad(x, _pairs(widths), constant_values=value),
         _pad_samples,
-        dtypes=REALS,
         paddle=lambda p, x, widths, value: p.nn.functional.pad(x, widths, value=value),
         torch=Aten(
             "constant_pad_nd",
             lambda t, x, widths, value: t.constant_pad_nd(x, [n for pair in _pairs(widths)[::-1] for n in pair], value),
         ),
-        grad=True,
-        domain=EXACT,
     ),
     _pad3d_op("constant"),
     _pad3d_op("reflect", "reflection_pad3d"),
     _pad3d_op("replicate", "replication_pad3d"),
     _pad3d_op("circular"),
-    Op(
+    moving(
         "tril",
         lambda x, diagonal: np.tril(x, diagonal),
         _triangle_samples,
-        dtypes=REALS,
         paddle="tril",
         torch="tril",
-        grad=True,
         domain=TRIANGLES,
     ),
-    Op(
+    moving(
         "triu",
         lambda x, diagonal: np.triu(x, diagonal),
         _triangle_samples,
-        dtypes=REALS,
         paddle="triu",
         torch="triu",
-        grad=True,
         domain=TRIANGLES,
     ),
     Op(

@@ -52,14 +52,13 @@ def special(name: str, function: Callable[..., Any], low: float, high: float, **
     return smooth(name, function, unary(low, high), paddle=name, **options)
 
 
-def bits(name: str, function: Callable[..., Any], **options: Any) -> Op:
-    return Op(name, function, binary(), dtypes=INTS, paddle=name, torch=name, pointwise=True, **options)
+def bits(name: str, function: Callable[..., Any]) -> Op:
+    return Op(name, function, binary(), dtypes=INTS, paddle=name, torch=name, pointwise=True)
 
 
 def shift(name: str, function: Callable[..., Any]) -> Op:
     samples = binary({"low": 0}, {"low": 0, "high": 3})
-    domain = Domain(values=[(0, math.inf), (0, 7)])
-    return Op(name, function, samples, dtypes=INTS, paddle=name, torch=name, pointwise=True, domain=domain)
+    return replace(bits(name, function), samples=samples, domain=Domain(values=[(0, math.inf), (0, 7)]))
 
 
 WIDE = (DType.FP64, DType.FP32)
