@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from opgate.gate.old_failures import arches
 from opgate.junit.session import SessionFolder
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results import files
@@ -88,8 +89,7 @@ def _difference_from_peers(
 
 def _platform(manifest: Manifest) -> str:
     platform = manifest.platform
-    arches = sorted({device.arch for device in platform.devices})
-    text = f"{platform.build} on {', '.join(arches)}"
+    text = f"{platform.build} on {arches(platform.devices)}"
     if platform.declared:
         text += f" with claims {zlib.crc32(repr(platform.claims).encode()):08x}"
     return text

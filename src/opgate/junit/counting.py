@@ -7,6 +7,8 @@ from lxml.etree import _Element
 from opgate.model import Outcome
 
 OUTCOME_TAGS = {"error": Outcome.ERROR, "failure": Outcome.FAILED, "skipped": Outcome.SKIPPED}
+TAG_BY_OUTCOME = {outcome: tag for tag, outcome in OUTCOME_TAGS.items()}
+FAILING = (Outcome.FAILED, Outcome.ERROR)
 FAILURE_TAGS = ("failure", "error")
 RERUN_TAGS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _SEVERITY = {"error": 3, "failure": 2, "skipped": 1}
@@ -43,6 +45,11 @@ class Totals:
         self.failed += other.failed
         self.errors += other.errors
         self.skipped += other.skipped
+
+    def header(self) -> dict[str, str]:
+        """Return the counts as the attributes of a suite."""
+        counts = {"tests": self.tests, "failures": self.failed, "errors": self.errors, "skipped": self.skipped}
+        return {key: str(count) for key, count in counts.items()}
 
     @property
     def executed(self) -> int:

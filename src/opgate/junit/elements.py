@@ -5,7 +5,7 @@ import re
 from lxml import etree
 from lxml.etree import _Element
 
-from opgate.junit.counting import FAILURE_TAGS, OUTCOME_TAGS, RERUN_TAGS
+from opgate.junit.counting import FAILING, FAILURE_TAGS, OUTCOME_TAGS, RERUN_TAGS, TAG_BY_OUTCOME
 from opgate.junit.status import STATUS_ATTRIBUTES, has_result, mark_unchecked, meaning_of
 from opgate.model import Outcome
 
@@ -25,8 +25,6 @@ _HOLDS_WORD = re.compile(r"(test)?(status|result|outcome|verdict|state)")
 _ATTEMPT = re.compile(r"flaky|rerun")
 _FAULT = re.compile(r"fail(ed|ures?)?|error(s|ed)?|aborted|crash(ed)?|timed?out|fatal|exception|killed|cancell?ed")
 _PASS = re.compile(r"pass(ed)?|success|ok", re.IGNORECASE)
-_TAGS = {outcome: tag for tag, outcome in OUTCOME_TAGS.items()}
-_FAILING = (Outcome.FAILED, Outcome.ERROR)
 
 
 def read_odd_elements(holder: _Element) -> None:
@@ -39,7 +37,7 @@ def read_odd_elements(holder: _Element) -> None:
         elif outcome is None:
             unknown[element.getparent()] = etree.QName(element).localname
         elif outcome is not Outcome.PASSED:
-            element.tag = _TAGS[outcome]
+            element.tag = TAG_BY_OUTCOME[outcome]
     for case, tag in unknown.items():
         says_passed = any(_PASS.fullmatch(case.get(name, "")) for name in STATUS_ATTRIBUTES)
         if not says_passed and not has_result(case) and case.get("name") is not None:
@@ -47,8 +45,8 @@ def read_odd_elements(holder: _Element) -> None:
     for element in _ODD_IN_SUITE(holder):
         holds_cases = next(element.iter("testcase"), None) is not None
         outcome = None if holds_cases else _stated_outcome(element)
-        if outcome in _FAILING:
-            element.tag = _TAGS[outcome]
+        if outcome in FAILING:
+            element.tag = TAG_BY_OUTCOME[outcome]
 
 
 def _stated_outcome(element: _Element) -> Outcome | None:
@@ -71,7 +69,7 @@ def _stated_outcome(element: _Element) -> Outcome | None:
         return Outcome.PASSED
     outcome = meaning_of(tag)
     is_setting = tag == "timeout" and text.isdigit()
-    if outcome in _FAILING and (is_setting or not _FAULT.fullmatch(tag)):
+    if outcome in FAILING and (is_setting or not _FAULT.fullmatch(tag)):
         return None  # a status may be any word with `err` or `fault` in it, but a tag may be `<defaults>`
     return outcome
 

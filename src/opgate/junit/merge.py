@@ -15,6 +15,7 @@ from opgate.junit.names import xml_safe
 from opgate.junit.roots import MERGED_ROOT, OWN_ROOTS, SESSION_ROOT
 from opgate.junit.scan import Counts, Piece, scan
 from opgate.junit.shards import Shards
+from opgate.junit.status import add_property
 from opgate.model import Result
 from opgate.model.secrets import redact
 from opgate.results.files import replacing
@@ -42,7 +43,7 @@ class Merger:
         if is_first_piece and _is_empty(piece):
             return
         if is_first_piece and piece.root_name not in OWN_ROOTS:
-            _name_report(piece.holder, piece.path)
+            add_property(piece.holder, REPORT_PROPERTY, xml_safe(redact(str(piece.path))))
         if piece.holder is piece.suite:
             self._write_suite(piece.suite, piece.counts)
         else:
@@ -61,11 +62,11 @@ class Merger:
     def write(self, file: IO[bytes], name: str) -> None:
         """Write all that was added as one report, whose root has the given name."""
         file.write(XML_DECLARATION)
-        file.write(_opening_tag("testsuites", {"name": name, **_header(self.totals)}, {}))
+        file.write(opening_tag("testsuites", {"name": name, **self.totals.header()}))
         self._body.seek(0)
         shutil.copyfileobj(self._body, file)
         for session in self._shards.sessions.values():
-            file.write(_opening_tag("testsuite", {**session.attributes, **_suite_header(session.counts)}, {}))
+            file.write(opening_tag("testsuite", {**session.attributes, **_suite_header(session.counts)}))
             file.writelines(self._shards.cases(session))
             file.write(b"</testsuite>\n")
         file.write(b"</testsuites>\n")
@@ -86,7 +87,7 @@ class Merger:
 
     def _write_suite(self, suite: _Element, counts: Counts) -> None:
         attributes = {**suite.attrib, "name": _full_name(suite), **_suite_header(counts)}
-        self._body.write(_opening_tag("testsuite", attributes, suite.nsmap))
+        self._body.write(opening_tag("testsuite", attributes, suite.nsmap))
         if suite in self._spooled_cases:
             with self._spooled_cases.pop(suite) as spooled:
                 spooled.seek(0)
@@ -122,15 +123,6 @@ def _is_empty(piece: Piece) -> bool:
     return not piece.counts.totals.tests and not piece.counts.hidden
 
 
-def _name_report(holder: _Element, path: Path) -> None:
-    """Add the path of a suite's report to the suite's properties."""
-    properties = next(holder.iterchildren("properties"), None)
-    if properties is None:
-        properties = holder.makeelement("properties")
-        holder.insert(0, properties)
-    etree.SubElement(properties, "property", name=REPORT_PROPERTY, value=xml_safe(redact(str(path))))
-
-
 def _full_name(suite: _Element) -> str:
     """Return a suite's name after the names of the suites around it, as `outer/inner`."""
     names = [suite.get("name", "")]
@@ -139,13 +131,8 @@ def _full_name(suite: _Element) -> str:
     return "/".join(reversed(names))
 
 
-def _header(totals: Totals) -> dict[str, str]:
-    counts = {"tests": totals.tests, "failures": totals.failed, "errors": totals.errors, "skipped": totals.skipped}
-    return {key: str(count) for key, count in counts.items()}
-
-
 def _suite_header(counts: Counts) -> dict[str, str]:
-    attributes = _header(counts.totals)
+    attributes = counts.totals.header()
     # Hidden failures stay in the header, or merging would turn the report green.
     if counts.hidden:
         failures = counts.hidden
@@ -166,6 +153,7 @@ def _without_outer_tags(xml: bytes) -> bytes:
     return xml[start:end]
 
 
-def _opening_tag(tag: str, attributes: Mapping[str, str], namespaces: Mapping[str | None, str]) -> bytes:
+def opening_tag(tag: str, attributes: Mapping[str, str], namespaces: Mapping[str | None, str] | None = None) -> bytes:
+    """Return the start of an element whose content is written by other means."""
     empty_element = etree.tostring(etree.Element(tag, attributes, namespaces), encoding="utf-8")
     return empty_element.removesuffix(b"/>") + b">\n"

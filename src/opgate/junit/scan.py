@@ -9,7 +9,7 @@ from lxml import etree
 from lxml.etree import _Element
 
 from opgate.junit.attempts import AttemptFolder
-from opgate.junit.counting import FAILURE_TAGS, OUTCOME_TAGS, RERUN_TAGS, Totals, declared, outcome_of
+from opgate.junit.counting import FAILING, FAILURE_TAGS, OUTCOME_TAGS, RERUN_TAGS, Totals, declared, outcome_of
 from opgate.junit.elements import read_odd_elements
 from opgate.junit.masking import mask_secrets
 from opgate.junit.parse import SUITE_TAGS, pieces
@@ -80,8 +80,8 @@ def scan(path: Path) -> Iterator[Piece]:
         counts.totals.add(Outcome.PASSED, plain)
         for case, (outcome, _) in notable.items():
             counts.totals.add(outcome)
-            if outcome is Outcome.FAILED or outcome is Outcome.ERROR:
-                counts.shown += _failure_count(case)
+            if outcome in FAILING:  # a header may count each of a case's failures
+                counts.shown += len(list(case.iterchildren(*FAILURE_TAGS))) or 1
 
         is_last_piece = holder is suite
         if is_last_piece:
@@ -92,7 +92,8 @@ def scan(path: Path) -> Iterator[Piece]:
                 notable[suite_fault] = (Outcome.ERROR, suite_fault)
                 counts.totals.add(Outcome.ERROR)
                 counts.shown += 1
-            open_suites[_outer_suite(suite)].shown += counts.shown + counts.hidden
+            outer_suite = next(suite.iterancestors(*SUITE_TAGS), None)
+            open_suites[outer_suite].shown += counts.shown + counts.hidden
             del open_suites[suite]
         if is_foreign:  # last, since the outcomes must not depend on what is secret
             mask_secrets(suite, holder)
@@ -110,18 +111,3 @@ def _notable_cases(holder: _Element, cases: int) -> _Outcomes:
         for case in _NAMELESS_CASES(holder):
             notable[case] = outcome_of(case)
     return notable
-
-
-def _failure_count(case: _Element) -> int:
-    """Return how many of a header's failures and errors a failed case accounts for."""
-    count = 0
-    for child in case:
-        if child.tag in FAILURE_TAGS:
-            count += 1
-    return max(count, 1)
-
-
-def _outer_suite(suite: _Element) -> _Element | None:
-    for ancestor in suite.iterancestors(*SUITE_TAGS):
-        return ancestor
-    return None

@@ -12,8 +12,8 @@ from pathlib import Path
 from lxml import etree
 from lxml.etree import _Element
 
-from opgate.junit.counting import Totals
-from opgate.junit.merge import XML_DECLARATION
+from opgate.junit.counting import FAILING, TAG_BY_OUTCOME, Totals
+from opgate.junit.merge import XML_DECLARATION, opening_tag
 from opgate.junit.roots import GATED_ROOT
 from opgate.junit.scan import Piece, scan
 from opgate.model import Outcome
@@ -27,8 +27,6 @@ MAX_TEXT = 8000
 SUITE_TAG_BYTES = 150
 """More than a suite's tags take, without its name."""
 
-_TAGS = {Outcome.FAILED: "failure", Outcome.ERROR: "error", Outcome.SKIPPED: "skipped"}
-_FAILING = (Outcome.FAILED, Outcome.ERROR)
 _SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]{1,20})?")
 
 
@@ -112,7 +110,7 @@ def _failures_first(reports: Sequence[Path]) -> Iterator[_Case]:
 
 def _failures(piece: Piece) -> Iterator[_Case]:
     for element, (outcome, reason) in piece.notable.items():
-        if outcome in _FAILING:
+        if outcome in FAILING:
             yield _read(piece, element, outcome, reason)
     if piece.counts.hidden:
         message = f"the suite's header admits {piece.counts.hidden} failure(s) that no case shows"
@@ -122,7 +120,7 @@ def _failures(piece: Piece) -> Iterator[_Case]:
 def _others(piece: Piece) -> Iterator[_Case]:
     for element in piece.holder.iter("testcase"):
         outcome, reason = piece.notable.get(element, (Outcome.PASSED, None))
-        if outcome not in _FAILING:
+        if outcome not in FAILING:
             yield _read(piece, element, outcome, reason)
 
 
@@ -132,7 +130,7 @@ def _read(piece: Piece, element: _Element, outcome: Outcome, reason: _Element | 
     output = ""
     if reason is not None:
         message = reason.get("message", "")
-    if outcome in _FAILING:
+    if outcome in FAILING:
         output = "\n".join(log.text or "" for log in element.iterchildren("system-out", "system-err"))
         if reason is not None:
             detail = reason.text or message  # GitLab shows the text, and not the message
@@ -180,17 +178,15 @@ def _xml(case: _Case, occurrence: int) -> bytes:
     element = etree.Element("testcase", classname=_class_name(case), name=name)
     if _SECONDS.fullmatch(case.seconds):
         element.set("time", case.seconds)
-    if case.outcome in _TAGS:
-        etree.SubElement(element, _TAGS[case.outcome], message=case.message).text = case.detail or None
+    if case.outcome in TAG_BY_OUTCOME:
+        etree.SubElement(element, TAG_BY_OUTCOME[case.outcome], message=case.message).text = case.detail or None
     if case.output:
         etree.SubElement(element, "system-out").text = case.output
     return etree.tostring(element, encoding="utf-8") + b"\n"
 
 
 def _opening_tag(tag: str, name: str, totals: Totals) -> bytes:
-    element = etree.Element(tag, name=name, tests=str(totals.tests))
-    element.set("failures", str(totals.failed))
-    element.set("errors", str(totals.errors))
-    if tag == "testsuite":  # the schema does not allow it on the root
-        element.set("skipped", str(totals.skipped))
-    return etree.tostring(element, encoding="utf-8").removesuffix(b"/>") + b">\n"
+    attributes = {"name": name, **totals.header()}
+    if tag == "testsuites":  # the schema does not allow it on the root
+        del attributes["skipped"]
+    return opening_tag(tag, attributes)

@@ -44,12 +44,13 @@ class Shards:
 
     def add_cases(self, name: str, xml: bytes) -> None:
         """Add some cases to the named session."""
-        self._session(name).spans.append(Span(self._spool.tell(), len(xml)))
+        session = self.sessions.setdefault(name, JoinedSession(name))
+        session.spans.append(Span(self._spool.tell(), len(xml)))
         self._spool.write(xml)
 
     def add_header(self, name: str, counts: Counts, attributes: Mapping[str, str]) -> None:
         """Add a shard's counts and times to the named session."""
-        session = self._session(name)
+        session = self.sessions.setdefault(name, JoinedSession(name))
         session.counts.totals.include(counts.totals)
         session.counts.shown += counts.shown
         session.counts.hidden += counts.hidden
@@ -64,8 +65,3 @@ class Shards:
         for span in session.spans:
             self._spool.seek(span.offset)
             yield self._spool.read(span.size)
-
-    def _session(self, name: str) -> JoinedSession:
-        if name not in self.sessions:
-            self.sessions[name] = JoinedSession(name)
-        return self.sessions[name]

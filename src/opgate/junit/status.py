@@ -94,11 +94,16 @@ def mark_unchecked(case: _Element, reason: str) -> None:
     """Make a case a skip that leaves the run incomplete, also once it is merged."""
     if not _has_child(case, "skipped"):
         etree.SubElement(case, "skipped", message=reason)
-    properties = next(case.iterchildren("properties"), None)
+    add_property(case, f"{PREFIX}unchecked", reason)
+
+
+def add_property(element: _Element, name: str, value: str) -> None:
+    """Add a property to a case or a suite."""
+    properties = element.find("properties")
     if properties is None:
-        properties = case.makeelement("properties")
-        case.insert(0, properties)
-    etree.SubElement(properties, "property", name=f"{PREFIX}unchecked", value=reason)
+        properties = element.makeelement("properties")
+        element.insert(0, properties)
+    etree.SubElement(properties, "property", name=name, value=value)
 
 
 def has_result(case: _Element) -> bool:
