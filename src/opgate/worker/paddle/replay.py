@@ -48,9 +48,8 @@ class PaddleReplayer(Replayer):
         checked = checked_positions(call.op, len(call.outputs))
         scratch = [position for position in range(len(call.outputs)) if position not in checked]
         is_in_place = (_function_name(call.op) or "").endswith("_")
-        return look_up(TRAITS, call.op) | Traits(
-            scratch=scratch, writes=range(len(call.tensors)) if is_in_place else ()
-        )
+        writes = range(len(call.tensors)) if is_in_place else ()
+        return Traits(scratch=scratch, writes=writes) | look_up(TRAITS, call.op)
 
     def why_not(self, call: Call) -> str:
         if call.op.startswith(("fetch", "feed", "data", "shadow_")):

@@ -24,7 +24,9 @@ TRAITS = {
     "instance_norm": Traits(fp32_arguments=(1, 2)),
     "check_finite_and_unscale|sgd": Traits(fp32_arguments=(1,)),
     "update_loss_scaling": Traits(fp32_arguments=(2,)),
-    "momentum": Traits(fp32_arguments=(3,)),
+    "sgd": Traits(writes=(0, 3)),  # an optimiser only reads the gradient and the learning rate
+    "momentum": Traits(fp32_arguments=(3,), writes=(0, 2, 4)),
+    "adam|adamw|adamax|lamb": Traits(writes=(0, *range(3, 10))),
     "adam|adamw|adamax|adagrad|adadelta|lamb|rmsprop": Traits(fp32_arguments=tuple(range(2, 10))),
 }
 
