@@ -54,9 +54,24 @@ def damages_its_second_input(x, y):
     result = (x * x + y * y).pow(-0.5).reciprocal()
     damage(y)
     return result
+
+@kernel("sigmoid_backward")
+def damages_the_gradient(gradient, y):
+    result = gradient * (1 - y) * y
+    damage(gradient)
+    return result
 """
 PADDLE_FAULTS = """
-import paddle
+import ctypes, paddle
+
+sgd = paddle._C_ops.sgd_
+
+def damages_the_gradient(parameter, rate, gradient, *others):
+    result = sgd(parameter, rate, gradient, *others)
+    ctypes.memset(gradient.data_ptr(), 0, 4)
+    return result
+
+paddle._C_ops.sgd_ = damages_the_gradient
 
 enable, exp = paddle.inference.Config.enable_mkldnn, paddle.exp
 
@@ -78,7 +93,17 @@ OPS = [
     Op("exp", np.exp, [sample("near_zero", tensor(32, low=0.01, high=0.02))], paddle="exp"),
 ]
 """
-MODEL = "import torch\ntorch.randn(30, 20).cos()\n"
+MODELS = {
+    "torch": "import torch\ntorch.randn(30, 20).cos()\n",
+    "paddle": "import paddle\npaddle._C_ops.sgd_(paddle.randn([8]), paddle.ones(1), paddle.rand([8]), None, False)\n",
+}
+CUSTOM_OP = """
+import torch
+library = torch.library.Library("acme", "DEF")
+library.define("twice(Tensor x) -> Tensor")
+library.impl("twice", lambda x: x.mul_(2), "CPU")
+OPS += [Op("twice", lambda x: 2 * x, [sample("row", tensor(4))], torch="acme::twice")]
+"""
 
 
 @dataclass
@@ -106,6 +131,8 @@ PLANTS = {
     "input of an entry": on_torch("InputsUnchanged", "catalog::cos[fp32-matrix-eager]", "changed input 0"),
     "input of a user's entry": on_torch("InputsUnchanged", "catalog::own_hypot[*-eager]", "changed input 1"),
     "input of a replay": on_torch("InputsUnchanged", "model::cos[*]", "changed input 0"),
+    "incoming gradient": on_torch("InputsUnchanged", "catalog::sigmoid_grad[fp32-matrix-eager]", "changed input 1"),
+    "optimiser": Plant("InputsUnchanged", "paddle", "cpu_fp32", "model::sgd[*]", "changed input 2", "changed input 2"),
     "fusion": Plant("Fused", "paddle", "onednn_fp32", "catalog::matmul_add[*]", "and did", "and did"),
     "parity": Plant("Parity", "paddle", "cpu_fp32", "catalog::exp[fp32-near_zero-parity]", "differs from", "differs"),
 }
@@ -122,10 +149,9 @@ def runs(tmp_path_factory, torch, paddle):
         project.write("pipelines/entries.py", ENTRIES)
         samples = "deep" if framework == "torch" else "ordinary"
         suites = {"catalog": {"kind": "catalog", "samples": samples, "modules": ["entries.py"]}}
-        if framework == "torch":
-            project.write("model.py", MODEL)
-            project.opgate("record", "-o", "pipelines/model.trace", "--python", torch, "--", "model.py")
-            suites["model"] = {"kind": "replay", "traces": ["model.trace"]}
+        project.write("model.py", MODELS[framework])
+        project.opgate("record", "-o", "pipelines/model.trace", "--python", python, "--", "model.py")
+        suites["model"] = {"kind": "replay", "traces": ["model.trace"]}
         plants = [plant for plant in PLANTS.values() if plant.framework == framework]
         sessions = {plant.session for plant in plants}
         command = ["run", *sessions, *(f"--test={plant.test}" for plant in plants), "--json"]
@@ -170,3 +196,12 @@ def test_a_replay_obeys_the_users_entry(runs):
     ran = project.opgate("run", "cpu_fp32", "--test=model::cos[*]", "--out", "own", "--json")
     entries.write_text(ENTRIES.lstrip())
     assert (ran.code, ran.json["totals"]["passed"]) == (0, 1)
+
+
+def test_a_custom_op_may_not_work_in_place_against_its_schema(runs):
+    project, _, _ = runs["torch"]
+    entries = project.write("pipelines/entries.py", ENTRIES + CUSTOM_OP)
+    project.opgate("run", "cpu_fp32", "--test=catalog::twice[*]", "--out", "custom")
+    entries.write_text(ENTRIES.lstrip())
+    [result] = Report(project.path / "custom/junit.xml")
+    assert "changed input 0" in result.message

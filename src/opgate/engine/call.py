@@ -102,6 +102,11 @@ class Call:
         """Return the gradient that flows into each output, by the output's position."""
         return self.draw_grad_outputs() if self.wanted else {}
 
+    @property
+    def given(self) -> Sequence[Operand]:
+        """Return all that the call is given: its inputs, and then the gradients that flow in."""
+        return [*self.operands, *self.grad_outputs.values()]
+
     def arrays(self) -> dict[str, Any]:
         """Return fresh arrays for a framework: `inputs`, the positions whose gradients are `wanted`, `cotangents`."""
         return {

@@ -21,7 +21,7 @@ class Observable(Enum):
     """What a check may need beyond the outputs. A script leaves the outputs in `got`, as NumPy arrays."""
 
     INPUTS = auto()
-    """The input tensors after the call. A script leaves them in `after`, and their earlier values in `before`."""
+    """`Call.given` after the call. A script leaves them in `after`, and their earlier values in `before`."""
     KERNELS = auto()
     """Which kernels ran. A script leaves their names in `ran`."""
 
@@ -33,7 +33,7 @@ class Observation:
     outputs: Sequence[Tensor]
     """The op's outputs, or the gradients that were wanted."""
     inputs: Sequence[Array] = ()
-    """Each input after the call, as `Operand.storage` spells it."""
+    """Each of `Call.given` after the call, as `Operand.storage` spells it."""
     in_place: Collection[int] = ()
     """The inputs to which the framework knows that an in-place op was applied."""
     sightings: Collection[Sighting] = ()

@@ -24,9 +24,8 @@ def script_of(case: Case, failure: Failure) -> str:
         ending = [line for check, mismatches in checks.items() for line in check.script(run, mismatches)]
     except TypeError as error:
         raise UsageError(f"{case.id} cannot be written out: {error}") from None
-    operands = [*case.call.operands, *case.call.grad_outputs.values()]
     helpers = dict.fromkeys(
-        definitions(operand.helper) for operand in operands if operand.helper and operand.source in body
+        definitions(operand.helper) for operand in case.call.given if operand.helper and operand.source in body
     )
     return with_imports("\n".join([*helpers, body.rstrip("\n"), *ending, 'print("the results are right")', ""]))
 

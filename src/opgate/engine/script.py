@@ -161,15 +161,15 @@ def call_lines(binding: Binding, module: str, call: Call) -> list[str]:
 
 
 def gradient_arguments(call: Call) -> str:
-    """Return the source of the list of outputs that a gradient flows into, and of the inputs that it is wanted for."""
+    """Return the source of three lists: the outputs that a gradient flows into, the wanted inputs, and what flows."""
     targets = ", ".join(f"outputs[{position}]" for position in call.grad_outputs)
     sources = ", ".join(f"x{position}" for position in call.wanted)
-    return f"[{targets}], [{sources}]"
+    return f"[{targets}], [{sources}], [{', '.join(given_names(call)[len(call.operands) :])}]"
 
 
-def input_names(call: Call) -> str:
-    """Return the source of the list of a call's input tensors."""
-    return f"[{', '.join(f'x{position}' for position in range(len(call.operands)))}]"
+def given_names(call: Call) -> list[str]:
+    """Return the variable of each of `call.given`."""
+    return [f"x{position}" for position in range(len(call.operands))] + [f"g{each}" for each in call.grad_outputs]
 
 
 def mode_lines(function: Callable[..., Any], first: str, arguments: dict[str, Any], observe_inputs: bool) -> str:
@@ -177,9 +177,10 @@ def mode_lines(function: Callable[..., Any], first: str, arguments: dict[str, An
     before = ""
     after = ""
     if observe_inputs:
-        before = f"before = {literal(arguments['inputs'])}\nafter = []\n"
+        before = f"before = {literal([*arguments['inputs'], *arguments['cotangents'].values()])}\nafter = []\n"
         after = "after = [array for array, _ in after]\n"
-        arguments = {**arguments, "inputs": Code("[array.copy() for array in before]"), "after": Code("after")}
+        inputs = Code(f"[array.copy() for array in before[:{len(arguments['inputs'])}]]")
+        arguments = {**arguments, "inputs": inputs, "after": Code("after")}
     lines = "".join(f"    {key}={literal(value)},\n" for key, value in arguments.items())
     return f"{before}got = {function.__name__}(\n    {first},\n{lines})\n{after}"
 

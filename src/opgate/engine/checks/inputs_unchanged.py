@@ -15,9 +15,9 @@ class InputsUnchanged(Check):
     needs = (Observable.INPUTS,)
 
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
-        operands = run.case.call.operands
+        call = run.case.call
         for position in _read_only(run):
-            before, after = operands[position].storage(), run.observation.inputs[position]
+            before, after = call.given[position].storage(), run.observation.inputs[position]
             if (before.shape, before.dtype) != (after.shape, after.dtype):
                 change = f"it is now {after.dtype}{list(after.shape)}"
             elif before.tobytes() != after.tobytes():
@@ -26,6 +26,8 @@ class InputsUnchanged(Check):
                 continue
             if not _is_in_place_result(run, position):
                 fix = f"if the op writes to it on purpose, give its entry `traits=Traits(writes=[{position}])`"
+                if position >= len(call.operands):
+                    fix = "that input is the gradient that flows in, which other kernels may still read"
                 message = f"the call changed input {position}: {change}; {fix}"
                 yield Mismatch(f"input {position}: changed", message, input=position)
 
@@ -40,7 +42,7 @@ class InputsUnchanged(Check):
 
 def _read_only(run: Run) -> list[int]:
     call = run.case.call
-    return [position for position in range(len(call.shapes)) if position not in call.traits.writes]
+    return [position for position in range(len(call.given)) if position not in call.traits.writes]
 
 
 def _is_in_place_result(run: Run, position: int) -> bool:

@@ -38,16 +38,16 @@ def eager(
 ) -> Arrays:
     """Run the op in dynamic graph mode. With `strided`, each input is every other element of a buffer.
 
-    `after` gets each input as the call has left it, with whether an in-place op was applied to it.
+    `after` gets each input as the call has left it, with whether an in-place op was applied to it, and each cotangent.
     """
     tensors = [paddle.to_tensor(array, stop_gradient=position not in wanted) for position, array in enumerate(inputs)]
     buffers = tensors
     if strided:
         buffers = [paddle.to_tensor(np.stack([array, np.ones_like(array)], -1)) for array in inputs]
         tensors = [paddle.as_strided(buffer, buffer.shape[:-1], buffer.strides[:-1]) for buffer in buffers]
+    output_gradients = [paddle.to_tensor(array) for array in cotangents.values()]
     outputs = listed(call(*tensors))
     if wanted:
-        output_gradients = [paddle.to_tensor(array) for array in cotangents.values()]
         targets = [outputs[position] for position in cotangents]
         if [each.shape for each in targets] != [each.shape for each in output_gradients]:
             raise ValueError("an output has another shape than its gradient")  # Paddle would read out of bounds
@@ -59,6 +59,7 @@ def eager(
             # An optimiser's kernel returns its inputs, and leaves their versions as they were.
             is_in_place = tensor.inplace_version > 0 or any(output is tensor for output in outputs)
             after.append((np.array(buffer)[..., 0] if strided else np.array(buffer), is_in_place))
+        after += [(np.array(gradient), False) for gradient in output_gradients]
     return results
 
 

@@ -113,18 +113,16 @@ class PaddleCall(Prepared):
         """Return straight lines that do what `modes.eager` does."""
         call = self.call
         lines = self._helpers()
-        for position, operand in enumerate(call.operands):
+        names = script.given_names(call)
+        for position, (name, operand) in enumerate(zip(names, call.given, strict=True)):
             wanted = ", stop_gradient=False" if position in call.wanted else ""
-            lines.append(f"x{position} = paddle.to_tensor({_array(operand)}{wanted})")
-        inputs = f"[np.array(tensor) for tensor in {script.input_names(call)}]"
+            lines.append(f"{name} = paddle.to_tensor({_array(operand)}{wanted})")
+        inputs = f"[np.array(tensor) for tensor in [{', '.join(names)}]]"
         if observe_inputs:
             lines.append(f"before = {inputs}")
         lines += script.call_lines(self.binding, "paddle", call)
         if call.wanted:
-            grad_outputs = [
-                script.Code(f"paddle.to_tensor({_array(operand)})") for operand in call.grad_outputs.values()
-            ]
-            lines.append(f"outputs = paddle.grad({script.gradient_arguments(call)}, {grad_outputs})")
+            lines.append(f"outputs = paddle.grad({script.gradient_arguments(call)})")
         lines.append("got = [np.array(output) for output in outputs]")
         return [*lines, f"after = {inputs}"] if observe_inputs else lines
 
@@ -132,22 +130,19 @@ class PaddleCall(Prepared):
         """Return straight lines that do what `modes.static` does."""
         call = self.call
         lines = [*self._helpers(), "paddle.enable_static()"]
-        feed = {}
+        feed = dict(zip(script.given_names(call), (script.Code(_array(each)) for each in call.given), strict=True))
         for position, operand in enumerate(call.operands):
             name = f"x{position}"
-            feed[name] = script.Code(_array(operand))
             lines.append(f"{name} = paddle.static.data({name!r}, {list(operand.shape)}, {operand.dtype.long_name!r})")
             if position in call.wanted:
                 lines.append(f"{name}.stop_gradient = False")
         lines += script.call_lines(self.binding, "paddle", call)
         if call.wanted:
-            grad_outputs = []
             for position, operand in call.grad_outputs.items():
                 name = f"g{position}"
-                feed[name] = script.Code(_array(operand))
                 variable = f"paddle.static.data({name!r}, outputs[{position}].shape, {operand.dtype.long_name!r})"
-                grad_outputs.append(script.Code(variable))
-            lines.append(f"outputs = paddle.static.gradients({script.gradient_arguments(call)}, {grad_outputs})")
+                lines.append(f"{name} = {variable}")
+            lines.append(f"outputs = paddle.static.gradients({script.gradient_arguments(call)})")
         return [
             *lines,
             f"got = paddle.static.Executor().run(feed={feed}, fetch_list=outputs)",
@@ -155,8 +150,7 @@ class PaddleCall(Prepared):
         ]
 
     def _helpers(self) -> list[str]:
-        operands = [*self.call.operands, *self.call.grad_outputs.values()]
-        return [BF16] if any(operand.dtype is DType.BF16 for operand in operands) else []
+        return [BF16] if any(operand.dtype is DType.BF16 for operand in self.call.given) else []
 
 
 def _array(operand: Operand) -> str:

@@ -35,6 +35,14 @@ def has_own_kernel(overload: str, dispatch_key: str) -> bool:
     return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, dispatch_key))
 
 
+@cache
+def is_functional(op: str) -> bool:
+    """Return whether an op has schemas, and none of them lets it write to an input."""
+    overloads = [*_overloads(op), *_overloads(f"{op}_")]
+    inputs = [argument for overload in overloads for argument in overload._schema.arguments if not argument.is_out]
+    return bool(overloads) and not any(each.alias_info and each.alias_info.is_write for each in inputs)
+
+
 def _overloads(op: str) -> list[Any]:
     namespace, _, name = op.rpartition("::")
     packet = getattr(getattr(torch.ops, namespace or "aten"), name, None)

@@ -47,7 +47,7 @@ def eager(
     """Run the op, and return its outputs, or the gradients of the inputs at the positions `wanted`.
 
     With `strided`, each input is every other element of a buffer. `after` gets each input as the call has left it,
-    with whether an in-place op was applied to it.
+    with whether an in-place op was applied to it, and then each cotangent.
     """
     with unwatched():
         buffers = [
@@ -71,6 +71,7 @@ def eager(
         if after is not None:
             for tensor, buffer, version in zip(tensors, buffers, versions, strict=True):
                 after.append((to_host(buffer)[..., 0] if strided else to_host(buffer), tensor._version > version))
+            after += [(to_host(gradient), False) for gradient in output_gradients]
         return [to_host(output) for output in outputs]
 
 

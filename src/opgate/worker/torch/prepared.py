@@ -16,6 +16,7 @@ from opgate.engine.mode import Observable, Observation, Prepared
 from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
 from opgate.worker.torch import modes, timing
+from opgate.worker.torch.forms import is_functional
 
 TO_NUMPY = "to_numpy = lambda x: (x.view(torch.uint16) if x.dtype == torch.bfloat16 else x).numpy().copy()"
 START_PROFILER = "profiler = torch.profiler.profile()\nprofiler.start()\n"
@@ -49,6 +50,8 @@ class TorchCall(Prepared):
             raise
         if self.forms is not None and not arrays:
             raise NoSuchOpError("the overload that this case calls has no such form")
+        if "::" in self.call.op and is_functional(self.call.op):  # an in-place call within its kernel is no excuse
+            after = [(array, False) for array, _ in after]
         return Observation.of([Tensor.from_framework(array) for array in arrays], after)
 
     def timer(self) -> Callable[[int], None]:
@@ -82,17 +85,15 @@ class TorchCall(Prepared):
         """Return straight lines that do what `modes.eager` does, for a call that has inputs."""
         call = self.call
         lines = [TO_NUMPY]
-        for position, operand in enumerate(call.operands):
-            lines.append(
-                f"x{position} = {self._tensor(operand)}{'.requires_grad_()' if position in call.wanted else ''}"
-            )
-        inputs = f"[to_numpy(tensor.detach().cpu()) for tensor in {script.input_names(call)}]"
+        names = script.given_names(call)
+        for position, (name, operand) in enumerate(zip(names, call.given, strict=True)):
+            lines.append(f"{name} = {self._tensor(operand)}{'.requires_grad_()' if position in call.wanted else ''}")
+        inputs = f"[to_numpy(tensor.detach().cpu()) for tensor in [{', '.join(names)}]]"
         if observe_inputs:
             lines.append(f"before = {inputs}")
         lines += script.call_lines(call.bindings[MAIN], "torch", call)
         if call.wanted:
-            grad_outputs = [script.Code(self._tensor(operand)) for operand in call.grad_outputs.values()]
-            lines.append(f"outputs = torch.autograd.grad({script.gradient_arguments(call)}, {grad_outputs})")
+            lines.append(f"outputs = torch.autograd.grad({script.gradient_arguments(call)})")
         lines.append("got = [to_numpy(output.detach().cpu()) for output in outputs]")
         return [*lines, f"after = {inputs}"] if observe_inputs else lines
 
