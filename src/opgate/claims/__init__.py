@@ -1,1 +1,1 @@
-"""Claims that need no build: those of a file, and those of a source tree."""
+"""Claims that need no build: those of a source tree."""

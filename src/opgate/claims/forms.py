@@ -67,24 +67,20 @@ def registrations(file: str, text: str, source: Source) -> Iterator[Claim | Unre
         line = _line_number(text, match.start())
         op, *arguments = [argument.strip() for argument in _COMMA_OUTSIDE_TEMPLATE.split(match["arguments"])]
 
+        in_every_dtype = (Claim(op, dtype, file, line, unlisted=True) for dtype in EVERY_DTYPE)
         if is_closed and "_FOR_ALL_BACKEND_DTYPE" in macro:
             if source.generic:
-                yield from _claim_every_dtype(op, file, line)
+                yield from in_every_dtype
         elif is_closed and macro == "PD_REGISTER_KERNEL_FOR_ALL_DTYPE" and arguments:
             backend = arguments[0]
             if backend in source.keys:
-                yield from _claim_every_dtype(op, file, line)
+                yield from in_every_dtype
         elif is_closed and macro in _TYPED_MACROS and len(arguments) >= 4:
             backend, layout, _function, *cpp_types = arguments
             if backend in source.keys:
                 yield from _claim_types(op, cpp_types, file, line, is_view=layout == "STRIDED")
         else:
             yield Unreadable(file, line, f"{macro}({op}, ...) is no form that opgate knows")
-
-
-def _claim_every_dtype(op: str, file: str, line: int) -> Iterator[Claim]:
-    for dtype in EVERY_DTYPE:
-        yield Claim(op, dtype, file, line, unlisted=True)
 
 
 def _claim_types(op: str, cpp_types: list[str], file: str, line: int, is_view: bool) -> Iterator[Claim | Unreadable]:

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from opgate.claims.definitions import Definitions, parse, words_in
@@ -23,7 +23,7 @@ class CppTree:
         self._suffixes = tuple(suffixes)
         self._kernel_folders = tuple(f"{folder}/" for folder in kernel_folders)
         self._top_folders = sorted({folder.partition("/")[0] for folder in kernel_folders})
-        self._definitions: dict[str, Definitions] = {}
+        self.definitions = cache(self._definitions)
 
     @cached_property
     def texts(self) -> Mapping[str, str]:
@@ -76,24 +76,21 @@ class CppTree:
     @cached_property
     def files_by_word(self) -> Mapping[str, set[str]]:
         """Return the files of the kernels' folders in whose code each name stands."""
-        files = defaultdict(set)
-        for file in self.texts:
-            if not file.startswith(self._kernel_folders):
-                continue
-            for word in words_in(self.code(file)):
-                files[word].add(file)
-        return files
+        return self._by_word(file for file in self.texts if file.startswith(self._kernel_folders))
 
     @cached_property
     def outside_files_by_word(self) -> Mapping[str, set[str]]:
         """Return the same for the other files, of those that include a header of the kernels or name a kernel."""
         including = self.built_from(file for file in self.texts if file.startswith(self._kernel_folders))
-        files = defaultdict(set)
-        for file, text in self.texts.items():
-            if not file.startswith(self._kernel_folders) and (file in including or "Kernel" in text):
-                for word in words_in(self.code(file)):
-                    files[word].add(file)
-        return files
+        outside = [file for file in self.texts if not file.startswith(self._kernel_folders)]
+        return self._by_word(file for file in outside if file in including or "Kernel" in self.texts[file])
+
+    def _by_word(self, files: Iterable[str]) -> Mapping[str, set[str]]:
+        by_word = defaultdict(set)
+        for file in files:
+            for word in words_in(self.code(file)):
+                by_word[word].add(file)
+        return by_word
 
     def code(self, file: str) -> str:
         """Return a file's text without its comments, and with empty strings."""
@@ -111,11 +108,9 @@ class CppTree:
         """Return the names that an op's kernel has by convention, such as `Conv2dKernel`. A macro may paste them."""
         return self._kernel_functions.get(op.replace("_", "").lower(), set())
 
-    def definitions(self, file: str) -> Definitions:
+    def _definitions(self, file: str) -> Definitions:
         """Return the functions, classes and macros that a file defines."""
-        if file not in self._definitions:
-            self._definitions[file] = parse(self.code(file))
-        return self._definitions[file]
+        return parse(self.code(file))
 
 
 def _reachable(starts: Iterable[str], edges: Mapping[str, Collection[str]]) -> set[str]:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -107,10 +108,12 @@ def read_tree(root: Path, source: Source, cache: Path) -> Reading:
     files = _source_files(root, source)
     fingerprint = _fingerprint(root, files)
     cache_file = cache / f"{_digest((root.resolve(), source))}.json"
-    reading = _cached_reading(cache_file, fingerprint)
-    if reading is None:
-        reading = _read_files(root, files, source)
-        write_json(cache_file, (fingerprint, reading))
+    with suppress(OSError, ValueError):
+        cached_fingerprint, reading = msgspec.json.decode(cache_file.read_bytes(), type=tuple[str, Reading])
+        if cached_fingerprint == fingerprint:
+            return reading
+    reading = _read_files(root, files, source)
+    write_json(cache_file, (fingerprint, reading))
     return reading
 
 
@@ -141,16 +144,6 @@ def _fingerprint(root: Path, files: list[str]) -> str:
         stamps.append((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     reader_stamps = [module.stat().st_mtime_ns for module in Path(__file__).parent.glob("*.py")]
     return _digest((reader_stamps, files, stamps))
-
-
-def _cached_reading(cache_file: Path, fingerprint: str) -> Reading | None:
-    try:
-        cached_fingerprint, reading = msgspec.json.decode(cache_file.read_bytes(), type=tuple[str, Reading])
-    except (OSError, ValueError):
-        return None
-    if cached_fingerprint != fingerprint:
-        return None
-    return reading
 
 
 def _read_files(root: Path, files: list[str], source: Source) -> Reading:

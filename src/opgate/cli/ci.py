@@ -13,21 +13,12 @@ from opgate.run.executors.cluster import Cluster
 def main(arguments: Namespace) -> int:
     """Run every session that can run, on this host or on a Dask cluster, and give the full verdict."""
     with withdrawing(arguments):
-        options = replace(options_of(arguments), cluster=_cluster(arguments))
+        options = options_of(arguments)
+        if arguments.scheduler:
+            tls_files = (arguments.tls_ca_file, arguments.tls_cert, arguments.tls_key)
+            options = replace(options, cluster=Cluster(arguments.scheduler, arguments.wait, *tls_files))
         driver = Driver(pipeline_to_run(arguments), options)
     with driver:
         sessions = driver.plan_whole_run()
         driver.run(sessions)
         return driver.publish_folder(full=True).verdict.exit_status
-
-
-def _cluster(arguments: Namespace) -> Cluster | None:
-    if not arguments.scheduler:
-        return None
-    return Cluster(
-        address=arguments.scheduler,
-        wait=arguments.wait,
-        tls_ca_file=arguments.tls_ca_file,
-        tls_cert=arguments.tls_cert,
-        tls_key=arguments.tls_key,
-    )

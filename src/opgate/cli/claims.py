@@ -11,10 +11,8 @@ from opgate.claims.drift import SourceClaims
 from opgate.claims.forms import Claim
 from opgate.claims.tree import read_tree
 from opgate.cli.common import pipeline_to_run, show_drift
-from opgate.document.types import Name
 from opgate.model import DType, Status, UsageError, unknown
 from opgate.pipeline.load import pipeline_path
-from opgate.pipeline.pipeline import Pipeline
 from opgate.plugin import loader
 from opgate.report.text import Printer, print_json, say
 from opgate.results.files import home
@@ -37,7 +35,7 @@ def _of_build(arguments: Namespace) -> int:
     if name not in pipeline.config.backends:
         raise UsageError(f"{pipeline.path}: {unknown('backend', name, pipeline.config.backends)}")
     if arguments.arch:
-        pipeline = _with_arch(pipeline, name, arguments.arch)
+        pipeline = pipeline.with_backend(name, replace(pipeline.backend(name), arch=arguments.arch))
     runtime = BackendRuntime(pipeline, name, arguments.python)
     try:
         if not runtime.config.claims and runtime.hardware.detection.status is not Status.USABLE:
@@ -56,11 +54,6 @@ def _of_build(arguments: Namespace) -> int:
         cells += [{"op": op, "dtype": dtype} for dtype in dtypes]
     print_json({"cells": cells, "findings": []})
     return 0
-
-
-def _with_arch(pipeline: Pipeline, backend: Name, arch: Name) -> Pipeline:
-    backends = {**pipeline.config.backends, backend: replace(pipeline.backend(backend), arch=arch)}
-    return replace(pipeline, config=replace(pipeline.config, backends=backends))
 
 
 def source_claims(arguments: Namespace, root: Path) -> SourceClaims:

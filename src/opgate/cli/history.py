@@ -1,6 +1,7 @@
 """`opgate history`."""
 
 from argparse import Namespace
+from functools import partial
 
 from opgate.cli.common import history_path, named_cell, pipeline_to_judge
 from opgate.history.database import opened
@@ -21,29 +22,24 @@ def main(arguments: Namespace) -> int:
     with opened(history_path(arguments)) as database:
         if arguments.action == "runs":
             runs = list(runs_of(database).values())
-            if arguments.json:
-                print_json({"runs": runs})
-            else:
-                report.show_runs(runs)
+            answer: object = {"runs": runs}
+            show = partial(report.show_runs, runs)
         elif arguments.action == "flaky":
             tests = flaky_tests(database)
-            if arguments.json:
-                print_json({"tests": tests})
-            else:
-                report.show_flaky(tests)
+            answer = {"tests": tests}
+            show = partial(report.show_flaky, tests)
         elif arguments.action == "waivers":
             ages = waiver_ages(database, pipeline_to_judge(arguments).waivers)
-            if arguments.json:
-                print_json({"waivers": ages})
-            else:
-                report.show_waivers(ages)
+            answer = {"waivers": ages}
+            show = partial(report.show_waivers, ages)
         else:
             cell = named_cell(arguments)
-            history = history_of(database, cell)
-            if arguments.json:
-                print_json(history)
-            else:
-                report.show_cell(cell, history)
+            answer = history_of(database, cell)
+            show = partial(report.show_cell, cell, answer)
+    if arguments.json:
+        print_json(answer)
+    else:
+        show()
     return 0
 
 

@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -136,15 +137,12 @@ def _judged(pipeline: Pipeline, out: Path, backend: str) -> Judgement | None:
 
 
 def _of_build(pipeline: Pipeline, arguments: Namespace) -> tuple[Standing, Build | str]:
-    runtime = BackendRuntime(pipeline, arguments.backend, arguments.python)
-    try:
+    with closing(BackendRuntime(pipeline, arguments.backend, arguments.python)) as runtime:
         if runtime.hardware.detection.status is Status.USABLE:
             return Standing(runtime.claims), runtime.described.build
         if not runtime.config.claims:
             raise UnfitError(runtime.hardware.detection.reason)
         return Standing(runtime.claims), runtime.config.claims
-    finally:
-        runtime.close()
 
 
 def _note(cell: CellReport) -> str:

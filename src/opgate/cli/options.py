@@ -5,17 +5,16 @@ import shlex
 from argparse import Namespace
 
 from opgate.cli.refusal import result_folder
-from opgate.driver.driver import DriverOptions
 from opgate.model import UsageError
 from opgate.results.manifest import Selection, Shard
 from opgate.run.options import RunOptions
 
 
-def options_of(flags: Namespace) -> DriverOptions:
+def options_of(flags: Namespace) -> RunOptions:
     """Return the options that the flags of `add_run_options` give."""
     if flags.last_failed and (flags.test or flags.resume or flags.shard):
         raise UsageError("--last-failed chooses the tests itself; drop --test, --resume and --shard")
-    run = RunOptions(
+    return RunOptions(
         out=result_folder(flags),
         python=flags.python,
         install=tuple(flags.install or shlex.split(os.environ.get("OPGATE_INSTALL", ""))),
@@ -29,5 +28,6 @@ def options_of(flags: Namespace) -> DriverOptions:
         seed=flags.seed,
         repeat=flags.repeat,
         max_failures=flags.max_failures,
+        baseline=flags.baseline,
+        as_json=flags.json,
     )
-    return DriverOptions(run, flags.baseline, flags.json)

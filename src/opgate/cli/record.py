@@ -4,13 +4,14 @@ import os
 import shutil
 import sys
 from argparse import Namespace
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from opgate.cli.common import pipeline_to_run
 from opgate.document.types import Name
-from opgate.driver.driver import Driver, DriverOptions
+from opgate.driver.driver import Driver
 from opgate.model import DType, Status, UsageError, unknown
 from opgate.model.secrets import secrets_in
 from opgate.model.spool import Spool
@@ -104,11 +105,8 @@ def _interpreter(arguments: Namespace) -> Path:
     if not arguments.pipeline and not pipeline_path().exists():
         return Path(sys.executable)
     pipeline = pipeline_to_run(arguments)
-    runtime = BackendRuntime(pipeline, _host_backend(pipeline))
-    try:
+    with closing(BackendRuntime(pipeline, _host_backend(pipeline))) as runtime:
         return runtime.python
-    finally:
-        runtime.close()
 
 
 def _host_backend(pipeline: Pipeline) -> str:
@@ -135,7 +133,7 @@ def _run_suite(arguments: Namespace, spool: Spool) -> None:
     options = RunOptions(
         out=spool.folder / "results", python=arguments.python, selection=selection, slots=arguments.jobs
     )
-    with Driver(alone, DriverOptions(options)) as driver:
+    with Driver(alone, options) as driver:
         plan = driver.plan(list(alone.sessions.values()))
         with watching_for_gaps(spool):
             manifests = driver.run(plan)

@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from opgate.gate.inputs import Inputs
-from opgate.model import Cell, Job, Result, UsageError, matches
+from opgate.model import Cell, Job, Result, Status, UsageError, matches
+from opgate.model.comments import heading
 from opgate.pipeline.pipeline import Pipeline
+from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest
-from opgate.run.jobs.script import ScriptWriter
+from opgate.run.backend.runtime import BackendRuntime
+from opgate.run.jobs.context import RunningJob
+from opgate.run.workers.process import UnfitError
 
 SEPARATOR = f"\n# {'-' * 30} Another fault, in a script of its own {'-' * 30}\n"
 
@@ -27,11 +32,29 @@ def scripts(pipeline: Pipeline, inputs: Inputs, cell: Cell, tests: Sequence[str]
         which = f"matches {' or '.join(tests)}" if tests else "has a script"
         raise UsageError(f"no failed test of {cell} {which}; drop --script to see its state and its tests")
     texts: dict[str, str] = {}
-    with ScriptWriter(pipeline, python) as writer:
-        for each in _distinct(failures):
-            text = writer.script(each.manifest, each.job, each.result)
+    distinct = _distinct(failures)
+    python = python or distinct[0].manifest.spec.python
+    with closing(BackendRuntime(pipeline, cell.backend, python, witness=False)) as runtime:
+        for failed in distinct:
+            text = _script(runtime, failed.manifest, failed.job, failed.result)
             texts.setdefault(re.sub(r"(?m)^#.*", "", text), text)  # two samples may shrink to the same
     return SEPARATOR.join(texts.values())
+
+
+def _script(runtime: BackendRuntime, manifest: Manifest, job: Job, result: Result) -> str:
+    """Have a failed test's suite write a script that shows the failure without opgate."""
+    assert result.fault, "only a failed test has a script"
+    try:
+        detection = runtime.hardware.detection
+        if detection.status is not Status.USABLE and not job.open:
+            raise UnfitError(detection.reason)
+        context = RunningJob(runtime, manifest, job, Journal())
+        text = context.suite.script(context, result.test.removesuffix(job.suffix), result.fault)
+    except UnfitError as error:
+        raise UsageError(f"writing the script needs {runtime.name} ({error}); ask on a host that has it") from None
+    devices = ", ".join(dict.fromkeys(f"{device.model} ({device.arch})" for device in manifest.platform.devices))
+    lines = [f"{result.test} fails with {result.fault}", f"Seen with {manifest.platform.build} on {devices}"]
+    return heading(lines) + text
 
 
 def _failures(inputs: Inputs, cell: Cell) -> Iterator[_Failed]:

@@ -36,8 +36,10 @@ def _schema_of(expected: Any) -> Schema:
     if origin in (Union, types.UnionType):
         choices = [_schema_of(member) for member in arguments if member is not type(None)]
         return choices[0] if len(choices) == 1 else {"anyOf": choices}
+    if origin is Annotated and isinstance(arguments[1], ByKind):
+        return {"anyOf": [_record(arguments[1].load(name)) for name in arguments[1].names]}
     if origin is Annotated:
-        return _annotated(*arguments)
+        return msgspec.json.schema(expected)
     if origin is Literal:
         return {"enum": list(arguments)}
     if origin is tuple:  # one value may stand for a list of that value
@@ -54,12 +56,6 @@ def _schema_of(expected: Any) -> Schema:
     if expected in _PLAIN:
         return {"type": _PLAIN[expected]}
     return {"$ref": "#/definitions/text"}
-
-
-def _annotated(base: Any, annotation: Any) -> Schema:
-    if isinstance(annotation, ByKind):
-        return {"anyOf": [_record(annotation.load(name)) for name in annotation.names]}
-    return msgspec.json.schema(Annotated[base, annotation])
 
 
 def _record(record_class: Any) -> Schema:

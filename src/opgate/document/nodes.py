@@ -17,10 +17,9 @@ def read_bytes(path: Path) -> bytes:
     """Return the content of a YAML file that is within the limit of size."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    return data
 
 
 def compose(path: Path, data: bytes, join: bool = False) -> yaml.Node:

@@ -1,10 +1,8 @@
 """One run, from its plan to its verdict."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from pathlib import Path
 
 from opgate.driver.gate import Gate
 from opgate.driver.refusal import SpareCopy, hide_verdict
@@ -18,48 +16,27 @@ from opgate.results.last_run import session_folders
 from opgate.results.lock import FolderLock
 from opgate.results.manifest import Manifest, folder_name, replaced_folders
 from opgate.run.executors.base import Executor
-from opgate.run.executors.cluster import Cluster
 from opgate.run.executors.dask import DaskExecutor
 from opgate.run.executors.local import LocalExecutor
 from opgate.run.options import RunOptions
 from opgate.run.orchestrator import Orchestrator
 
 
-@dataclass(frozen=True)
-class DriverOptions:
-    """All that a front end chooses."""
-
-    run: RunOptions
-    baseline: Path | None = None
-    as_json: bool = False
-    cluster: Cluster | None = None
-    side_by_side: bool = False
-    """Whether other processes run other sessions of the same run, as under `tox -p`."""
-
-
-class Driver:
+class Driver(ExitStack):
     """Takes one run through its stages. A front end calls them in order, and then closes the driver."""
 
-    def __init__(self, pipeline: Pipeline, options: DriverOptions) -> None:
-        self.options = options.run
-        self._gate = Gate(pipeline, options.run.out, options.baseline, options.as_json)
+    def __init__(self, pipeline: Pipeline, options: RunOptions) -> None:
+        super().__init__()
+        self.options = options
+        self._gate = Gate(pipeline, options.out, options.baseline, options.as_json)
         self._pipeline = pipeline
-        self._cluster = options.cluster
-        self._side_by_side = options.side_by_side
-        self._cleanup = ExitStack()
-        self._spare = self._cleanup.enter_context(closing(SpareCopy()))
-        self._lock = self._cleanup.enter_context(FolderLock(options.run.out))
-
-    def __enter__(self) -> "Driver":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._spare = self.enter_context(SpareCopy())
+        self._lock = self.enter_context(FolderLock(options.out))
 
     def plan(self, sessions: Sequence[Session], check_filters: bool = True) -> list[Session]:
         """Plan some sessions, and return those that have something to run."""
-        shard = self.options.shard
-        self._lock.take_sessions([folder_name(session.name, shard) for session in sessions], self._side_by_side)
+        names = [folder_name(session.name, self.options.shard) for session in sessions]
+        self._lock.take_sessions(names, self.options.side_by_side)
         with self._superseding(sessions, whole=False):
             return self._orchestrator.plan(sessions, check_filters=check_filters)
 
@@ -105,10 +82,6 @@ class Driver:
         last_run.discard()
         return judgement
 
-    def close(self) -> None:
-        """End all that the run has started, and give up the result folder."""
-        self._cleanup.close()
-
     @contextmanager
     def _superseding(self, sessions: Sequence[Session], whole: bool) -> Iterator[None]:
         """Take the last run's verdict away before planning, which may load or install a framework, and may fail."""
@@ -136,17 +109,17 @@ class Driver:
     @cached_property
     def _orchestrator(self) -> Orchestrator:
         """Return the orchestrator. It is made late because judging alone needs neither a cluster nor the change."""
-        executor = self._cleanup.enter_context(closing(_executor(self._pipeline, self.options, self._cluster)))
-        return Orchestrator(self._pipeline, self.options, executor, RunProgress(), self._gate.known_tests())
+        options = self.options
+        executor: Executor
+        if options.cluster:
+            executor = DaskExecutor(self._pipeline, options.cluster, options.install)
+        else:
+            executor = LocalExecutor(self._pipeline, options.python, options.install, options.rehearse)
+        self.callback(executor.close)
+        return Orchestrator(self._pipeline, options, executor, RunProgress(), self._gate.known_tests())
 
     def _inputs(self, manifests: Sequence[Manifest]) -> Inputs:
         return gather([self.options.out / manifest.spec.folder for manifest in manifests], self.options.rehearse)
-
-
-def _executor(pipeline: Pipeline, run: RunOptions, cluster: Cluster | None) -> Executor:
-    if cluster:
-        return DaskExecutor(pipeline, cluster, run.install)
-    return LocalExecutor(pipeline, run.python, run.install, run.rehearse)
 
 
 def _names(manifests: Sequence[Manifest]) -> list[str]:

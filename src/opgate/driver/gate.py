@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from opgate.gate.baseline import load_baseline
@@ -24,7 +25,7 @@ from opgate.model.line_coverage import LineCoverage
 from opgate.model.result import timestamp
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
-from opgate.plan.baseline_source import BaselineSource
+from opgate.plan.baseline_source import is_like_baseline
 from opgate.plan.changed_lines import line_coverage
 from opgate.plan.known_tests import KnownTests
 from opgate.plan.origin import origin
@@ -80,7 +81,8 @@ class Gate:
         platforms = {
             name: Platform(claims=each.claims, devices=each.devices) for name, each in baseline.backends.items()
         }
-        return KnownTests(failed, baseline.entered, platforms, BaselineSource(self._pipeline, baseline.origin).is_like)
+        ran_on = cache(partial(is_like_baseline, self._pipeline, baseline.origin))
+        return KnownTests(failed, baseline.entered, platforms, ran_on)
 
     def judge(self, inputs: Inputs, asked: Collection[str]) -> Judgement:
         """Return the verdict over some sessions, and write nothing."""

@@ -47,18 +47,18 @@ def withdraw_merged(output: Path) -> None:
             LastRun(output.parent).hide([output.name])
 
 
-class SpareCopy:
+class SpareCopy(ExitStack):
     """A copy of some sessions' results, for a run that learns only at its end that its filter matches nothing."""
 
     def __init__(self) -> None:
-        self._scratch = ExitStack()
+        super().__init__()
         self._copies: dict[Path, Path] = {}
 
     def keep(self, sessions: Iterable[Path]) -> None:
         """Copy the results in these folders."""
         for folder in sessions:
             if folder not in self._copies and (folder / files.MANIFEST).exists():
-                copy = Path(self._scratch.enter_context(TemporaryDirectory()), folder.name)
+                copy = Path(self.enter_context(TemporaryDirectory()), folder.name)
                 self._copies[folder] = shutil.copytree(folder, copy)
 
     def restore(self) -> None:
@@ -66,7 +66,3 @@ class SpareCopy:
         for folder, copy in self._copies.items():
             files.clear_session(folder)
             shutil.copytree(copy, folder, dirs_exist_ok=True)
-
-    def close(self) -> None:
-        """Delete the copy."""
-        self._scratch.close()

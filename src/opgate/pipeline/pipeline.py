@@ -102,6 +102,10 @@ class Pipeline:
         """Return a backend's settings."""
         return self.config.backends[Name(name)]
 
+    def with_backend(self, name: str, backend: BackendConfig) -> "Pipeline":
+        """Return the pipeline with other settings for one backend."""
+        return replace(self, config=replace(self.config, backends={**self.config.backends, Name(name): backend}))
+
     def suite(self, name: str) -> Suite:
         """Return the suite of this name."""
         return self.config.suites[Name(name)]

@@ -1,6 +1,5 @@
 """Whether a baseline's tests ran on the source from which a change starts."""
 
-from functools import cache
 from pathlib import Path
 
 from opgate.model import matches
@@ -11,23 +10,18 @@ from opgate.plan.suite_changes import SuiteFiles
 from opgate.results.plan import Origin
 
 
-class BaselineSource:
-    """After any other change to the framework, a test may enter kernels that it did not enter in the baseline."""
+def is_like_baseline(pipeline: Pipeline, origin: Origin, commit: str) -> bool:
+    """Return whether a commit differs from the baseline's only in docs and in tests, which have digests.
 
-    def __init__(self, pipeline: Pipeline, origin: Origin) -> None:
-        self._pipeline = pipeline
-        self._origin = origin
-        self.is_like = cache(self._is_like)
-
-    def _is_like(self, commit: str) -> bool:
-        """Return whether a commit differs from the baseline's only in docs and in tests, which have digests."""
-        root = repository_root(self._pipeline.source or self._pipeline.resolve("."))
-        own_commit = self._origin.commit.rpartition(" ")[2]  # the source tree's comes last
-        if root is None or self._origin.changes or not own_commit.isalnum():
-            return False
-        differing = git(root, "diff", "--name-only", "--no-renames", "-z", own_commit, commit, "--")
-        if differing is None:  # this clone lacks the commit
-            return False
-        names = [name for name in file_names(differing) if not matches(name, DOCS)]
-        paths = [(root / name).resolve() for name in names if not matches(Path(name).name, BY_PRODUCTS)]
-        return not paths or all(map(SuiteFiles(self._pipeline).is_test_code, paths))
+    After any other change to the framework, a test may enter kernels that it did not enter in the baseline.
+    """
+    root = repository_root(pipeline.source or pipeline.resolve("."))
+    own_commit = origin.commit.rpartition(" ")[2]  # the source tree's comes last
+    if root is None or origin.changes or not own_commit.isalnum():
+        return False
+    differing = git(root, "diff", "--name-only", "--no-renames", "-z", own_commit, commit, "--")
+    if differing is None:  # this clone lacks the commit
+        return False
+    names = [name for name in file_names(differing) if not matches(name, DOCS)]
+    paths = [(root / name).resolve() for name in names if not matches(Path(name).name, BY_PRODUCTS)]
+    return not paths or all(map(SuiteFiles(pipeline).is_test_code, paths))

@@ -64,7 +64,8 @@ def changes_since(pipeline: Pipeline, revision: str) -> Changes:
 
 
 def _branch_point(root: Path, revision: str) -> str:
-    is_known = _is_revision(root, revision)
+    is_option = revision.startswith("-")  # git would take it for one
+    is_known = not is_option and git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
     if is_known:
         base = git(root, "merge-base", revision, "HEAD")
         if base:
@@ -73,12 +74,6 @@ def _branch_point(root: Path, revision: str) -> str:
         raise UsageError(f"this shallow clone lacks {revision} or its history; run `git fetch --unshallow`")
     problem = "shares no history with HEAD" if is_known else f"is no revision of {root}"
     raise UsageError(f"{revision} {problem}; check its name, or `git fetch` it")
-
-
-def _is_revision(root: Path, revision: str) -> bool:
-    if revision.startswith("-"):  # git would take it for an option
-        return False
-    return bool(git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}"))
 
 
 def file_names(git_output: bytes) -> list[str]:

@@ -68,8 +68,8 @@ class KnownTests:
             if not file or not is_unchanged:
                 jobs.append(job)
                 continue
-            left_out = [test.removesuffix(job.suffix) for test in spared[job.stand_in] if _is_of(test, job)]
-            is_needed = any(_is_of(test, job) for test in needed[job.stand_in])
+            left_out = [test.removesuffix(job.suffix) for test in spared[job.stand_in] if test.endswith(job.suffix)]
+            is_needed = any(test.endswith(job.suffix) for test in needed[job.stand_in])
             if is_needed and spec.change:  # a test may check a result that another test of its file has left
                 jobs.append(job)
             elif is_needed or not (file.is_whole and has_same_claims and left_out):
@@ -112,8 +112,3 @@ def _by_file(
     for file, tests in spared.items():
         tests -= needed[file]
     return needed, spared
-
-
-def _is_of(test: str, job: Job) -> bool:
-    """Return whether a test of a job's file may be of the job's variant."""
-    return test.endswith(job.suffix)

@@ -35,7 +35,7 @@ def narrow(jobs: Iterable[Job], selection: Selection, has_aims: Callable[[Job], 
     if selection.cells or selection.jobs:
         jobs = _touched(jobs, selection)
 
-    prefixes = {_before_wildcard(pattern.lower()) for pattern in selection.tests}
+    prefixes = {re.split(r"[*?]", pattern.lower())[0] for pattern in selection.tests}
     selected = []
     for job in _filter_tests(jobs, Filter(selection.ops, tests=selection.tests).selects):
         if job.open:
@@ -68,10 +68,6 @@ def with_claimed_cells(selection: Selection, claims: Mapping[str, Sequence[DType
         if is_glob(pattern):
             cells.update(Cell(backend, op, dtype) for op in claims if dtype in claims[op] and matches(op, [pattern]))
     return replace(selection, cells=tuple(sorted(cells)))
-
-
-def _before_wildcard(pattern: str) -> str:
-    return re.split(r"[*?]", pattern)[0]
 
 
 def _may_hold_test(job: Job, prefixes: Iterable[str]) -> bool:

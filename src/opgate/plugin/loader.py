@@ -16,6 +16,9 @@ from opgate.plugin.spec import BackendSpec, Install, RunnerRef, Source
 GROUP = "opgate.backends"
 REQUIRED_HOOKS = ("opgate_detect", "opgate_runner")
 
+_entry_points = cache(entry_points)
+"""Cached, because each scan takes about 10 ms."""
+
 T = TypeVar("T")
 
 
@@ -101,24 +104,9 @@ def _check_hook_names(manager: pluggy.PluginManager, module: object, hook_names:
             raise PluginError(f"{attribute} lacks the @hookimpl decorator")
 
 
-@cache
-def _entry_points() -> list[EntryPoint]:
-    """Return the entry points of backends and extensions. Cached, because each scan takes about 10 ms."""
-    every_entry = entry_points()
-    selected: list[EntryPoint] = []
-    for group in every_entry.groups:
-        if group.startswith(GROUP):
-            selected.extend(every_entry.select(group=group))
-    return selected
-
-
-def _in_group(group: str) -> list[EntryPoint]:
-    return [entry for entry in _entry_points() if entry.group == group]
-
-
 def installed() -> dict[str, EntryPoint]:
     """Return the entry points of the installed backends, by name. Nothing is imported."""
-    entries = sorted(_in_group(GROUP), key=lambda entry: entry.name)
+    entries = sorted(_entry_points().select(group=GROUP), key=lambda entry: entry.name)
     return {entry.name: entry for entry in entries}
 
 
@@ -130,7 +118,7 @@ def load(name: str) -> Backend:
     entry = installed()[name]
     try:
         plugin = entry.load()
-        extensions = [extension.load() for extension in _in_group(f"{GROUP}.{name}")]
+        extensions = [extension.load() for extension in _entry_points().select(group=f"{GROUP}.{name}")]
         return Backend(name, plugin, extensions)
     except (Exception, SystemExit) as error:
         cause = error if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"

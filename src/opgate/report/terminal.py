@@ -1,7 +1,7 @@
 """The end of a run: what blocks, then what is known, then each backend's figures and the verdict."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TextIO
 
@@ -99,7 +99,7 @@ def _show_tables(out: Printer, judgement: Judgement, verbose: bool) -> None:
         if ops and (verbose or len(ops) <= MAX_ROWS):
             out.line()
             out.line((name, "bold"), f"  {sentences.platform(report)}")
-            show_table(out, cells)
+            show_table(out, cells, ops)
 
 
 def _show_repeats(out: Printer, judgement: Judgement, verbose: bool) -> None:
@@ -156,8 +156,7 @@ def _show_notes(out: Printer, judgement: Judgement, verbose: bool) -> None:
             more = f" [and {len(findings) - 1} more: {kind}]" if len(findings) > 1 and not shows_all else ""
             out.line(("note", "dim"), ": ", _short(text, MAX_LINE), more)
     if not shows_all and kinds[MAX_NOTES:]:
-        others = Counter({kind: len(by_kind[kind]) for kind in kinds[MAX_NOTES:]})
-        out.line(("notes", "dim"), ": also ", ", ".join(f"{count} {kind}" for kind, count in others.items()))
+        out.line(("notes", "dim"), ": also ", ", ".join(f"{len(by_kind[kind])} {kind}" for kind in kinds[MAX_NOTES:]))
 
 
 def _show_rest(out: Printer, count: int, noun: str) -> None:

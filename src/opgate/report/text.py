@@ -22,12 +22,8 @@ COLOURS = {"red": 31, "green": 32, "yellow": 33, "bold": 1, "dim": 2}
 
 def defuse(text: str) -> str:
     """Return text in which no terminal and no CI service can find a command, and nobody a secret."""
-    text = _CONTROL.sub(_escape, redact(text))
+    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], redact(text))  # without the quotes
     return _COMMAND.sub(lambda match: match[0] + "\\", text)
-
-
-def _escape(match: re.Match[str]) -> str:
-    return ascii(match[0])[1:-1]  # without the quotes
 
 
 def is_live(stream: TextIO) -> bool:
@@ -90,28 +86,18 @@ class Printer:
 
     def line(self, *parts: str | tuple[str, str]) -> None:
         """Print a line of parts: text, or text and its colour."""
+        pairs = [(part, "") if isinstance(part, str) else part for part in parts]
         if self._use_colour:
-            text = "".join(_coloured(part) for part in parts)
+            text = "".join(_coloured(words, colour) for words, colour in pairs)
         else:
             # Defused as a whole, because a command could span two parts.
-            plain = "".join(_plain(part) for part in parts)
-            text = defuse(plain).rstrip()
+            text = defuse("".join(words for words, _ in pairs)).rstrip()
         encoding = self._stream.encoding or "utf-8"
         printable = text.encode(encoding, "backslashreplace").decode(encoding)
         print(printable, file=self._stream, flush=True)
 
 
-def _plain(part: str | tuple[str, str]) -> str:
-    if isinstance(part, str):
-        return part
-    text, _ = part
-    return text
-
-
-def _coloured(part: str | tuple[str, str]) -> str:
-    if isinstance(part, str):
-        return defuse(part)
-    text, colour = part
+def _coloured(text: str, colour: str) -> str:
     if not colour:
         return defuse(text)
     return f"\x1b[{COLOURS[colour]}m{defuse(text)}\x1b[0m"

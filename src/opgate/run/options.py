@@ -5,11 +5,12 @@ from pathlib import Path
 
 from opgate.results import files
 from opgate.results.manifest import Selection, Shard
+from opgate.run.executors.cluster import Cluster
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """The flags of `opgate run` that decide what runs, and where its results go."""
+    """The flags of `opgate run` and `opgate ci`."""
 
     out: Path = files.DEFAULT_OUT
     python: str | None = None
@@ -24,6 +25,11 @@ class RunOptions:
     seed: int | None = None
     repeat: int = 1
     max_failures: int | None = None
+    baseline: Path | None = None
+    as_json: bool = False
+    cluster: Cluster | None = None
+    side_by_side: bool = False
+    """Whether other processes run other sessions of the same run, as under `tox -p`."""
 
     @property
     def is_partial(self) -> bool:

@@ -46,15 +46,10 @@ class Orchestrator:
     """One run: first `plan`, then `run` for each session."""
 
     def __init__(
-        self,
-        pipeline: Pipeline,
-        options: RunOptions,
-        executor: Executor,
-        progress: ProgressListener,
-        last_run: KnownTests | None = None,
+        self, pipeline: Pipeline, options: RunOptions, executor: Executor, progress: ProgressListener, known: KnownTests
     ) -> None:
-        """`last_run` is what a baseline knows of the tests."""
-        self._known = last_run or KnownTests()
+        """`known` is what a baseline knows of the tests."""
+        self._known = known
         self._failure_limit = FailureLimit(pipeline, options.max_failures, self._known.failed)
         self.planner = SessionPlanner(pipeline, options.changed, executor.absence)
         self._pipeline = pipeline
@@ -75,12 +70,10 @@ class Orchestrator:
         affected = [session for session, selection in selections.items() if selection is not None]
         self._executor.warm_up(dict.fromkeys(session.backend for session in affected))
         source = origin(self._pipeline)
-        with ThreadPoolExecutor(self._options.slots or os.cpu_count()) as pool:
-            try:
-                manifests = list(pool.map(lambda session: self._plan(session, selections[session], source), selections))
-            except BaseException:
-                self._executor.close()  # this ends what the pool is waiting for
-                raise
+        threads = self._options.slots or os.cpu_count()
+        manifests = self._in_threads(
+            lambda session: self._plan(session, selections[session], source), selections, threads
+        )
         self.planner.check_rules(manifests)
         if check_filters and not any(job.open for job in _jobs_of(manifests)):
             self.check_filters(manifests)
@@ -126,12 +119,7 @@ class Orchestrator:
         """Run sessions, at the same time if the executor gains by that, and return their manifests."""
         if not self._executor.sessions_run_together or not sessions:
             return [self.run(session) for session in sessions]
-        with ThreadPoolExecutor(len(sessions)) as pool:
-            try:
-                return list(pool.map(self.run, sessions))
-            except BaseException:
-                self._executor.close()  # this ends what the pool is waiting for
-                raise
+        return self._in_threads(self.run, sessions, len(sessions))
 
     def check_filters(self, manifests: Sequence[Manifest]) -> None:
         """Refuse an --op or a --test that matches no test of these sessions."""
@@ -144,6 +132,16 @@ class Orchestrator:
             claimed_ops.update(manifest.platform.claims)
         by_baseline = any(manifest.spec.selection.by_baseline and manifest.jobs for manifest in ran)
         require_matches(self._options.selection, _jobs_of(ran), claimed_ops, by_baseline)
+
+    def _in_threads(
+        self, step: Callable[[Session], Manifest], sessions: Collection[Session], threads: int | None
+    ) -> list[Manifest]:
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                return list(pool.map(step, sessions))
+            except BaseException:
+                self._executor.close()  # this ends what the pool is waiting for
+                raise
 
     def _selections(self, sessions: Sequence[Session]) -> dict[Session, Selection | None]:
         """Return the filters of each session that is to run. None says that the change leaves a session alone."""

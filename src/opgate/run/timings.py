@@ -8,11 +8,10 @@ import msgspec
 
 from opgate.model import Job
 from opgate.results import files
-from opgate.results.files import home
 
 
 def _path(session: str) -> Path:
-    return home() / "timings" / f"{session}.json"
+    return files.home() / "timings" / f"{session}.json"
 
 
 def _load(session: str) -> dict[str, float]:

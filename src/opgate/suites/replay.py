@@ -12,16 +12,19 @@ from typing import TYPE_CHECKING, Literal
 from opgate.document.types import Count, Positive
 from opgate.model import DType, Failure, Job
 from opgate.model.folders import Folders
+from opgate.model.trace import Call, Demand
+from opgate.results.files import home
 from opgate.suites.base import Problem, Suite, WorkerSetup
 from opgate.suites.cases import DEFAULT_ENV, case_script, run_cases
 from opgate.suites.unrecorded import UNRECORDED, report_unrecorded, with_unrecorded
+from opgate.traces.cache import Stamped, stamped, trace_at
+from opgate.traces.needs import demands_of
+from opgate.traces.selection import calls_for
+from opgate.traces.signature import call_name
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so these are imported where they are used
     from opgate.model.protocol import Listed, RecordedCalls
-    from opgate.model.trace import Call, Demand
     from opgate.suites.context import JobContext, SuiteContext
-    from opgate.traces.cache import Stamped
-
 _reading = threading.Lock()
 
 
@@ -64,9 +67,6 @@ class ReplaySuite(Suite):
         return [context.folders.locate(trace) for trace in self.traces]
 
     def workloads(self, context: SuiteContext) -> dict[str, list[Demand]]:
-        from opgate.traces.cache import stamped, trace_at
-        from opgate.traces.needs import demands_of
-
         traces = {file: trace_at(stamped(context.folders.locate(file)), context.framework) for file in self.traces}
         return {file: demands_of(trace.calls) for file, trace in traces.items()}
 
@@ -76,8 +76,6 @@ class ReplaySuite(Suite):
     def _calls(self, context: SuiteContext, op: str | None = None) -> RecordedCalls:
         """Return the session's calls: those of one op, or all."""
         from opgate.model.protocol import RecordedCalls
-        from opgate.results.files import home
-        from opgate.traces.cache import stamped
 
         assert context.dtype, "replays join only the sessions of dtypes"
         files = tuple(stamped(path) for path in self.inputs(context, ()))
@@ -98,10 +96,6 @@ class ReplaySuite(Suite):
 def _named_calls(
     files: tuple[Stamped, ...], framework: str, dtype: DType, max_calls: int | None
 ) -> dict[str, dict[str, Call]]:
-    from opgate.traces.cache import trace_at
-    from opgate.traces.selection import calls_for
-    from opgate.traces.signature import call_name
-
     calls = [call for file in files for call in trace_at(file, framework).calls]
     chosen = calls_for(calls, dtype, max_calls)
     return {op: {call_name(call): call for call in of_op} for op, of_op in chosen.items()}

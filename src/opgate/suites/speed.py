@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Literal
 from opgate.model import Cell, DType, Job, matches
 from opgate.model.folders import Folders
 from opgate.model.speed import OtherBuild
+from opgate.model.trace import Call
 from opgate.suites.base import Problem, Suite, WorkerSetup
 from opgate.suites.unrecorded import UNRECORDED, report_unrecorded, with_unrecorded
+from opgate.traces.cache import stamped, trace_at
+from opgate.traces.signature import call_name
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so these are imported where they are used
     from opgate.model.protocol import Listed, TimedKernels
-    from opgate.model.trace import Call
     from opgate.suites.context import JobContext, SuiteContext
 
 # Whether an output gets fresh pages depends on all that a process did before, and can double a kernel's time.
@@ -88,9 +90,6 @@ class SpeedSuite(Suite):
 
     def _heaviest_calls(self, context: SuiteContext, dtypes: Sequence[DType]) -> dict[Cell, dict[str, Call]]:
         """Return the calls that stand for each cell of the traces. A call on floats is timed in every float."""
-        from opgate.traces.cache import stamped, trace_at
-        from opgate.traces.signature import call_name
-
         by_cell: dict[Cell, list[Call]] = defaultdict(list)
         for file in self.traces:
             for call in trace_at(stamped(context.folders.locate(file)), context.framework).calls:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from opgate.model import Evidence, Job, Outcome, Result
 from opgate.suites.cases import remaining_tests
+from opgate.traces.cache import stamped, trace_at
 
 if TYPE_CHECKING:
     from opgate.model.protocol import Listed
@@ -32,8 +33,6 @@ def report_unrecorded(context: JobContext, traces: Sequence[str]) -> None:
 
 
 def _gaps(context: SuiteContext, traces: Sequence[str]) -> list[str]:
-    from opgate.traces.cache import stamped, trace_at  # reading a pipeline must stay quick
-
     gaps = []
     for file in traces:
         header = trace_at(stamped(context.folders.locate(file)), context.framework).header

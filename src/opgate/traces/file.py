@@ -1,7 +1,5 @@
 """A trace on disk: a zip archive of two JSON files. docs/traces.md describes the format."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 import zlib

@@ -1,30 +1,28 @@
-"""The kernels that a backend claims in a run: those of its claims file, or else those of its build."""
+"""A claims file, which takes the place of the build's own claims, and the globs that select among claims."""
 
 from collections.abc import Iterable, Mapping
 
-from opgate.claims.declared import load_claims
+from opgate.document.reader import Document
+from opgate.document.types import Name
 from opgate.model import DType, UsageError, matches, unknown
-from opgate.model.protocol import Described
 from opgate.pipeline.pipeline import Pipeline
 
 Claims = dict[str, tuple[DType, ...]]
 
 
 def declared_claims(pipeline: Pipeline, backend: str) -> Claims | None:
-    """Return the claims in a backend's claims file, or None if it has no such file."""
+    """Return the `op: [dtypes]` lines of a backend's claims file, sorted, or None if it has no such file."""
     file = pipeline.backend(backend).claims
-    return load_claims(pipeline.resolve(file)) if file else None
-
-
-def build_claims(pipeline: Pipeline, backend: str, described: Described, required: bool) -> Claims:
-    """Return the claims that a build lists. If they are `required`, a build that cannot list them is an error."""
-    if described.claims is None and required:
-        fix = f"give {backend} a `claims` file of `op: [dtypes]` lines"
-        raise UsageError(f"{pipeline.path}: {described.build.framework} cannot list its kernels; {fix}")
-    claims: Claims = {}
-    for op, dtype in described.claims or ():
-        claims[op] = (*claims.get(op, ()), dtype)
-    return claims
+    if not file:
+        return None
+    document = Document(pipeline.resolve(file))
+    claims = document.read(dict[Name, tuple[DType, ...]])
+    if not claims:
+        document.fail((), "this file claims nothing; add lines such as `add: [fp32, bf16]`")
+    for op, dtypes in claims.items():
+        if not dtypes or not all(part.isidentifier() for part in op.split("::", 1)):
+            document.fail((op,), f"write one op and its dtypes, such as `add: [fp32, bf16]`, in place of {op!r}")
+    return {op: tuple(sorted(set(claims[op]))) for op in sorted(claims)}
 
 
 def require_claimed(pipeline: Pipeline, owner: str, patterns: Iterable[str], claims: Mapping[str, object]) -> None:

@@ -1,13 +1,13 @@
-"""The controller's side of probing, by which claims get their dtypes where the framework lists none."""
+"""The trial calls with which a backend's sessions begin. They find the dtypes of claims, and check the witness."""
 
 import contextlib
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from opgate.model import DType, protocol
+from opgate.model import Cell, DType, protocol
 from opgate.results import files
 from opgate.run.backend.claims import Claims
+from opgate.run.builds.file_stamps import digest
 from opgate.run.cards.leases import Lease
 from opgate.run.workers.process import UnfitError
 from opgate.run.workers.worker import Worker
@@ -23,7 +23,7 @@ class _Probed:
 
 def remembered(circumstances: object, probe: Callable[[], Claims]) -> Claims:
     """Return what probing gave in the same circumstances, or else probe. That takes seconds for a whole build."""
-    file = files.home() / "claims" / f"probed-{hashlib.sha256(ascii(circumstances).encode()).hexdigest()[:24]}.json"
+    file = files.home() / "claims" / f"probed-{digest(circumstances)[:24]}.json"
     with contextlib.suppress(files.DamagedError):
         return files.read_json(file, _Probed).claims
     claims = probe()
@@ -48,3 +48,25 @@ def probe_dtypes(worker: Worker, lease: Lease, ops: Sequence[str], modules: tupl
                 raise UnfitError(f"the process that probes dtypes {process.ending()}: {process.last_line()}")
         probed.setdefault(remaining[0], tuple(DType))
     return {op: probed[op] for op in ops}
+
+
+def witness_fault(worker: Worker, lease: Lease, claimed: frozenset[Cell], dtypes: tuple[DType, ...]) -> str:
+    """Return why the witness cannot be trusted, or nothing. A kernel that crashes says nothing of the witness."""
+    tried: set[str] = set()
+    faults = []
+    while True:
+        running = None
+        request = protocol.CheckWitness(claimed, dtypes, frozenset(tried))
+        with worker.fork(protocol.Assignment(request, len(lease.devices)), lease.locks) as process:
+            for event in process.events(OP_SECONDS):
+                if isinstance(event, protocol.TestStarted):
+                    running = event.test
+                    tried.add(running)
+                elif isinstance(event, protocol.WitnessChecked):
+                    running = None
+                    if event.passed:
+                        return ""
+                    if event.fault:
+                        faults.append(event.fault)
+        if running is None:
+            return faults[0] if faults else ""

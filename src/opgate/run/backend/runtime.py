@@ -9,21 +9,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from opgate.document.types import Name
-from opgate.model import Build, Cell, Device, matches
+from opgate.model import Build, Cell, Device, UsageError, matches
 from opgate.model.protocol import Assignment, Describe, Described, Done, Request, TryBuild, WorkerSettings
 from opgate.model.secrets import redact
 from opgate.model.speed import OtherBuild
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, EvidenceLevel
-from opgate.plugin import RunnerRef, loader
+from opgate.plugin import Install, RunnerRef, loader
 from opgate.results.files import home
-from opgate.run.backend.claims import Claims, build_claims, declared_claims, require_claimed
-from opgate.run.backend.probing import probe_dtypes, remembered
-from opgate.run.backend.witness_check import witness_fault
+from opgate.run.backend.claims import Claims, declared_claims, require_claimed
+from opgate.run.backend.probing import probe_dtypes, remembered, witness_fault
+from opgate.run.builds.environment import is_framework, provision
 from opgate.run.builds.file_stamps import Stamps, stamps_of
-from opgate.run.builds.interpreter import import_paths, installed_interpreter, named_interpreter
+from opgate.run.builds.interpreter import import_paths, named_interpreter
 from opgate.run.builds.other_build import withheld_variables
+from opgate.run.builds.requirements import read_entries
 from opgate.run.builds.variables import steering_variables
 from opgate.run.cards.hardware import Hardware
 from opgate.run.workers.worker import Launch, Worker, WorkerPool, lent_packages
@@ -68,17 +68,23 @@ class BackendRuntime:
 
     @cached_property
     def python(self) -> Path:
-        """Return the interpreter that holds the framework."""
+        """Return the interpreter that holds the framework, and install the backend's build if need be."""
         named = named_interpreter(self.pipeline, self.config, self._python_flag)
         if named and not self._wheels:
             return named
+        framework = self.pipeline.config.framework
+        default = loader.load(self.name).install(framework, self.hardware.devices[0]) or Install(())
+        packages = list(self.config.install or default.packages)
+        if self._wheels:  # they take the place of the pipeline's framework
+            packages = [word for entry in read_entries(self._wheels, Path.cwd()) for word in entry.words]
+            packages += [package for package in self.config.install if not is_framework(package)]
+        if not packages:
+            raise UsageError(f"backend {self.name} has no default build of {framework}; give it `install` or `python`")
         extras: set[str] = set()
         for suite in self._suites.values():
             extras.update(suite.packages)
-        device = self.hardware.devices[0]
-        return installed_interpreter(
-            self.pipeline, self.name, self.config, device, wheels=self._wheels, extras=sorted(extras), base=named
-        )
+        install = Install((*packages, *sorted(extras)), default.index)
+        return provision(install, framework, self.pipeline.resolve("."), base=named)
 
     @cached_property
     def runner(self) -> RunnerRef:
@@ -108,7 +114,13 @@ class BackendRuntime:
             return self._declared_claims
         if self.described.registered:
             return remembered(self._all_that_decides_dtypes(), self._probe_dtypes)
-        return build_claims(self.pipeline, self.name, self.described, required=self._witness)
+        if self.described.claims is None and self._witness:
+            fix = f"give {self.name} a `claims` file of `op: [dtypes]` lines"
+            raise UsageError(f"{self.pipeline.path}: {self.described.build.framework} cannot list its kernels; {fix}")
+        claims: Claims = {}
+        for op, dtype in self.described.claims or ():
+            claims[op] = (*claims.get(op, ()), dtype)
+        return claims
 
     def _probe_dtypes(self) -> Claims:
         with self.hardware.lease(1) as lease:
@@ -174,8 +186,7 @@ class BackendRuntime:
         """Return the same backend with another build of the framework. It is closed with this one."""
         if repr(build) not in self._other_builds:
             config = replace(self.config, install=build.install, python=build.python, env=self.config.env | build.env)
-            backends = {**self.pipeline.config.backends, Name(self.name): config}
-            pipeline = replace(self.pipeline, config=replace(self.pipeline.config, backends=backends))
+            pipeline = self.pipeline.with_backend(self.name, config)
             self._other_builds[repr(build)] = BackendRuntime(pipeline, self.name, withheld=withheld_variables(build))
         return self._other_builds[repr(build)]
 

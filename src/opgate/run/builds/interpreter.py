@@ -3,15 +3,11 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
-from opgate.model import Device, UsageError
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig
-from opgate.plugin import Install, loader
-from opgate.run.builds.environment import is_framework, provision
-from opgate.run.builds.requirements import read_entries
 
 # A framework that is installed for development may be found by a hook, outside every folder of the path.
 _PRINT_PATHS = """
@@ -31,31 +27,6 @@ def named_interpreter(pipeline: Pipeline, config: BackendConfig, flag: str | Non
         return None
     on_path = None if "/" in config.python else shutil.which(config.python)
     return Path(on_path or pipeline.resolve(config.python))
-
-
-def installed_interpreter(
-    pipeline: Pipeline,
-    backend: str,
-    config: BackendConfig,
-    device: Device,
-    *,
-    wheels: Sequence[str],
-    extras: Sequence[str],
-    base: Path | None,
-) -> Path:
-    """Return an environment's interpreter, and install the backend's build there if need be.
-
-    `wheels` take the place of the pipeline's framework. `extras` are what the suites need beside it.
-    """
-    framework = pipeline.config.framework
-    default = loader.load(backend).install(framework, device) or Install(())
-    packages = list(config.install or default.packages)
-    if wheels:
-        packages = [word for entry in read_entries(wheels, Path.cwd()) for word in entry.words]
-        packages += [package for package in config.install if not is_framework(package)]
-    if not packages:
-        raise UsageError(f"backend {backend} has no default build of {framework}; give it `install` or `python`")
-    return provision(Install((*packages, *extras), default.index), framework, pipeline.resolve("."), base)
 
 
 def import_paths(python: Path, framework: str, env: Mapping[str, str | None]) -> list[Path]:

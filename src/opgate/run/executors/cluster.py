@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from opgate.model import UsageError
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Cluster:
     """How to reach a scheduler."""
 

@@ -1,1 +1,1 @@
-"""Runs one job: its tests to their end, their proof, and their scripts."""
+"""Runs one job: its tests to their end, and their proof."""

@@ -3,7 +3,7 @@
 import datetime
 import logging
 import shlex
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +14,7 @@ from opgate.model.protocol import Assignment, DoNotRun, ProofPlan, Request, RunC
 from opgate.model.speed import OtherBuild
 from opgate.pipeline.schema import EvidenceLevel
 from opgate.plan.devices import host_of
+from opgate.plugin import loader
 from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest, SessionSpec
 from opgate.run.backend.runtime import BackendRuntime
@@ -22,7 +23,6 @@ from opgate.run.jobs.isolation import IsolatedTests
 from opgate.run.jobs.recorder import JobRecorder
 from opgate.run.jobs.shrinking import shrink
 from opgate.run.jobs.speed import compare_speed
-from opgate.run.jobs.tolerances import widest_tolerance
 from opgate.run.jobs.turns import Sides
 from opgate.run.workers.process import UnfitError
 from opgate.suites.base import UnfinishedJobError
@@ -81,25 +81,17 @@ class RunningJob(SuiteInSession):
         self.do_not_run = _do_not_run(runtime, manifest, job)
         self.variables = {**runtime.config.env, **self.suite.variables(), **runtime.hardware.variant_env(job.variant)}
         self.recorder = JobRecorder(job, journal, host_of(runtime.config, self.variables).env)
+        self.planned = self.recorder.planned
+        self.results = self.recorder.results
+        self.collect = self.recorder.collect
+        self.redact = self.recorder.redact
         self._manifest = manifest
         self._avoid = avoid
         self._access_log = AccessLog(access_log, job.id) if access_log else None
         self._card = ""
 
-    def planned(self) -> dict[str, Cell | None]:
-        return self.recorder.planned()
-
-    def results(self) -> dict[str, Result]:
-        return self.recorder.results()
-
-    def collect(self, tests: Mapping[str, Cell | None]) -> None:
-        self.recorder.collect(tests)
-
     def record(self, result: Result) -> None:
         self.recorder.record(result, self._card)
-
-    def redact(self, text: str) -> str:
-        return self.recorder.redact(text)
 
     def tolerances(self) -> dict[str, Tolerance]:
         spec = self._manifest.spec
@@ -108,9 +100,13 @@ class RunningJob(SuiteInSession):
         for aim in set(filter(None, self.job.tests.values())):
             # In a rehearsal the aim is the CPU's cell, and the tolerance is that of the absent card.
             cell = Cell(spec.backend, aim.op, spec.dtype or aim.dtype)
-            tolerance = widest_tolerance(self._runtime.pipeline, cell, device)
-            if tolerance:
-                tolerances[aim.op] = tolerance
+            vendors = loader.load(spec.backend).tolerance(cell, device, self.framework)
+            given = [vendors] if vendors else []
+            for entry in self._runtime.pipeline.backend(spec.backend).tolerances:
+                if Filter(entry.op, entry.dtype).selects("", cell):
+                    given.append(Tolerance(entry.relative, entry.reason))
+            if given:
+                tolerances[aim.op] = max(given, key=lambda tolerance: tolerance.relative)
         return tolerances
 
     def run_tests(self, request: Callable[[ProofPlan | None], Request]) -> None:
