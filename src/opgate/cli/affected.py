@@ -15,15 +15,7 @@ def main(arguments: Namespace) -> int:
     sessions = [session.name for session in found.sessions]
     left_out = [name for name in pipeline.sessions if name not in sessions]
     if arguments.json:
-        _print_json(found, sessions, left_out)
-    else:
-        _show(found, sessions, left_out)
-    return 1 if any(entry.blocking for entry in found.drift) else 0
-
-
-def _print_json(found: Affected, sessions: list[str], left_out: list[str]) -> None:
-    print_json(
-        {
+        answer = {
             "everything": found.everything,
             "cells": [cell._asdict() | {"added": cell in found.added} for cell in sorted(found.cells)],
             "jobs": sorted(found.jobs),
@@ -33,7 +25,10 @@ def _print_json(found: Affected, sessions: list[str], left_out: list[str]) -> No
             "reasons": found.reasons,
             "findings": found.drift,
         }
-    )
+        print_json(answer)
+    else:
+        _show(found, sessions, left_out)
+    return 1 if any(entry.blocking for entry in found.drift) else 0
 
 
 def _show(found: Affected, sessions: list[str], left_out: list[str]) -> None:

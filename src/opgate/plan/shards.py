@@ -41,21 +41,14 @@ def shard_of(pipeline: Pipeline, manifest: Manifest) -> Manifest:
     spec = manifest.spec
     if spec.shard is None:
         return manifest
-    seconds = _shared_timings(pipeline, spec.session)
+    seconds: Mapping[str, float] = {}
+    if pipeline.config.timings and (shared := pipeline.resolve(pipeline.config.timings)).exists():
+        seconds = files.read_json(shared, Timings).seconds.get(spec.session, {})
     # Each session starts at a shard of its own, or all their longest jobs would meet in the first.
     first = zlib.crc32(spec.session.encode())
     shards = split(manifest.jobs, seconds, spec.shard.count, first)
     shard = Shard(spec.shard.index, spec.shard.count, _digest(shards))
     return replace(manifest, spec=replace(spec, shard=shard), jobs=tuple(shards[shard.index - 1]))
-
-
-def _shared_timings(pipeline: Pipeline, session: str) -> Mapping[str, float]:
-    if not pipeline.config.timings:
-        return {}
-    path = pipeline.resolve(pipeline.config.timings)
-    if not path.exists():
-        return {}
-    return files.read_json(path, Timings).seconds.get(session, {})
 
 
 def _digest(shards: list[list[Job]]) -> str:

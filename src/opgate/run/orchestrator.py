@@ -160,6 +160,13 @@ class Orchestrator:
         return selections
 
     def _plan(self, session: Session, selection: Selection | None, source: Origin) -> Manifest:
+        options = self._options
+        last = None
+        if options.resume or options.last_failed:
+            last = resume.last_spec(options.out / folder_name(session.name, options.shard))
+        repeat = options.repeat
+        if last and options.resume and repeat == 1:  # a resumed run goes on with its rounds
+            repeat = last.repeat
         spec = SessionSpec(
             session=session.name,
             backend=session.backend,
@@ -170,8 +177,8 @@ class Orchestrator:
             shard=self._options.shard,
             python=self._options.python,
             rehearsal=self._options.rehearse,
-            seed=self._seed(session),
-            repeat=self._repeat(session),
+            seed=self._seed(session, last),
+            repeat=repeat,
         )
         manifest = not_started(spec, SessionStatus.UNAFFECTED) if selection is None else self._executor.plan(spec)
         progress = replace(manifest.progress, started=timestamp())
@@ -182,24 +189,14 @@ class Orchestrator:
         jobs = self._known.narrowed(manifest)
         return replace(manifest, progress=progress, jobs=repeated(jobs, self.planner.new_jobs, spec.repeat))
 
-    def _repeat(self, session: Session) -> int:
-        """Return how often a session's tests run. A resumed run goes on with its rounds."""
-        options = self._options
-        if options.resume and options.repeat == 1:
-            return resume.last_repeat(options.out / folder_name(session.name, options.shard))
-        return options.repeat
-
-    def _seed(self, session: Session) -> int | None:
+    def _seed(self, session: Session, last: SessionSpec | None) -> int | None:
         """Return the seed of a session that needs one. The date lets shards on several hosts agree."""
-        options = self._options
         if not any(self._pipeline.suite(name).is_random() for name in session.suites):
             return None
-        if options.seed is not None:
-            return options.seed
-        if options.resume or options.last_failed:
-            last = resume.last_seed(options.out / folder_name(session.name, options.shard))
-            if last is not None:
-                return last
+        if self._options.seed is not None:
+            return self._options.seed
+        if last and last.seed is not None:
+            return last.seed
         return int(self._started.strftime("%Y%m%d"))
 
     def _prepare_folder(self, planned: Manifest, written: Collection[str]) -> Manifest:

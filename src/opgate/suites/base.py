@@ -60,6 +60,8 @@ class Suite(ABC):
     """Whether jobs run in the framework's interpreter."""
     packages: ClassVar[tuple[str, ...]] = ()
     """What must be installed beside the framework."""
+    default_env: ClassVar[Mapping[str, str]] = {}
+    """The variables that the suite's worker gets unless the pipeline or the plugin sets them."""
     can_rehearse: ClassVar[bool] = False
     runs_alone: ClassVar[bool] = False
     """Whether the suite's sessions run one job at a time."""
@@ -88,7 +90,7 @@ class Suite(ABC):
 
     def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
         """Return how the suite's worker starts, given the variables that the pipeline and the plugin set."""
-        return WorkerSetup(env)
+        return WorkerSetup({**self.default_env, **env})
 
     def limits(self, job: Job) -> Limits:
         """Return the timeout and the cards of one job."""

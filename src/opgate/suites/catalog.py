@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from opgate.document.types import ADDED_KEY, Count, SampleCount
 from opgate.model import DType, Failure, Job
 from opgate.model.folders import Folders
-from opgate.suites.base import Suite, WorkerSetup
+from opgate.suites.base import Suite
 from opgate.suites.cases import DEFAULT_ENV, case_script, run_cases
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so the protocol is imported where it is used
@@ -29,12 +29,10 @@ class CatalogSuite(Suite):
     retries: Count = 0
 
     can_rehearse = True
+    default_env = DEFAULT_ENV
 
     def session_dtypes(self) -> Collection[DType]:
         return tuple(DType)
-
-    def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
-        return WorkerSetup({**DEFAULT_ENV, **env})
 
     def is_random(self) -> bool:
         return self.fuzz > 0

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from opgate.model import Attempt, Failure, Outcome, Result
@@ -24,15 +24,6 @@ _RETRIES = re.compile(r"--repeat[ =](until-pass|after-timeout)")
 _FAILED = "Failed"
 
 
-@dataclass(frozen=True)
-class _Try:
-    """One run of a test."""
-
-    name: str
-    cause: str
-    """CTest's word for how the run failed. Empty if it did not."""
-
-
 def log_patterns(words: Sequence[str], folder: Path) -> list[str]:
     """Return globs for the log of a CTest that a command may start, in the folders that it names or just below."""
     named = [folder / word.rpartition("=")[2] for word in words]
@@ -43,13 +34,12 @@ def log_patterns(words: Sequence[str], folder: Path) -> list[str]:
 def with_ctest_facts(results: Sequence[Result], output: str, logs: Sequence[Path]) -> Iterator[Result]:
     """Yield results whose ids are CTest's names, each with its cause and its failed tries. `logs` are fresh ones."""
     causes = dict(_PRINTED_CAUSE.findall(output))
-    tries = list(_printed_tries(output))
+    tries = list(_printed_failures(output))
     if _BEGINNING not in output:  # CTest was quiet, or printed more than is kept. Other runs may share the log.
-        tries += _logged_tries(logs)
+        tries += _logged_failures(logs)
     failed_tries: dict[str, str] = {}
-    for attempt in tries:
-        if attempt.cause:
-            failed_tries.setdefault(attempt.name, attempt.cause)
+    for name, cause in tries:
+        failed_tries.setdefault(name, cause)
     still_failing = {_name(result) for result in results if result.failed}  # two tests may share a name
 
     for result in results:
@@ -88,18 +78,20 @@ def _as_flaky(result: Result, cause: str) -> Result:
     return replace(result, evidence=evidence, attempts=(attempt,))
 
 
-def _printed_tries(output: str) -> Iterator[_Try]:
+def _printed_failures(output: str) -> Iterator[tuple[str, str]]:
+    """Yield the test of each failed try, with CTest's word for how the try failed."""
     for end in _PRINTED_END.finditer(output):
         cause = end["signal"] or end["cause"] or ""
-        yield _Try(end["name"], "" if cause in ("Skipped", "Not") else cause)
+        if cause not in ("", "Skipped", "Not"):
+            yield end["name"], cause
 
 
-def _logged_tries(logs: Iterable[Path]) -> Iterator[_Try]:
+def _logged_failures(logs: Iterable[Path]) -> Iterator[tuple[str, str]]:
     for log in logs:
         cause = ""
         with log.open(errors="replace") as lines:
             for line in lines:
                 if verdict := _LOGGED_VERDICT.match(line):
                     cause = _FAILED if verdict[1] == "Fail" else ""
-                elif end := _LOGGED_END.match(line):
-                    yield _Try(end[1], cause)
+                elif cause and (end := _LOGGED_END.match(line)):
+                    yield end[1], cause

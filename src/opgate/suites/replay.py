@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Literal
 
 from opgate.document.types import Count, Positive
 from opgate.model import DType, Failure, Job
-from opgate.model.folders import Folders
 from opgate.model.trace import Call, Demand
 from opgate.results.files import home
-from opgate.suites.base import Problem, Suite, WorkerSetup
+from opgate.suites.base import Problem, Suite
 from opgate.suites.cases import DEFAULT_ENV, case_script, run_cases
 from opgate.suites.unrecorded import UNRECORDED, report_unrecorded, with_unrecorded
 from opgate.traces.cache import Stamped, stamped, trace_at
@@ -38,6 +37,7 @@ class ReplaySuite(Suite):
     retries: Count = 0
 
     can_rehearse = True
+    default_env = DEFAULT_ENV
 
     def problems(self, dtypes: Collection[DType]) -> Iterator[Problem]:
         if not self.traces:
@@ -45,9 +45,6 @@ class ReplaySuite(Suite):
 
     def session_dtypes(self) -> Collection[DType]:
         return tuple(DType)
-
-    def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
-        return WorkerSetup({**DEFAULT_ENV, **env})
 
     def max_retries(self) -> int:
         return self.retries

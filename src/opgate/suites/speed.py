@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -12,7 +12,7 @@ from opgate.model import Cell, DType, Job, matches
 from opgate.model.folders import Folders
 from opgate.model.speed import OtherBuild
 from opgate.model.trace import Call
-from opgate.suites.base import Problem, Suite, WorkerSetup
+from opgate.suites.base import Problem, Suite
 from opgate.suites.unrecorded import UNRECORDED, report_unrecorded, with_unrecorded
 from opgate.traces.cache import stamped, trace_at
 from opgate.traces.signature import call_name
@@ -39,6 +39,7 @@ class SpeedSuite(Suite):
     threshold: float = 0.1
 
     runs_alone = True
+    default_env = DEFAULT_ENV
 
     def problems(self, dtypes: Collection[DType]) -> Iterator[Problem]:
         if not self.ops and not self.traces:
@@ -50,9 +51,6 @@ class SpeedSuite(Suite):
         for dtype in self.dtypes:
             if dtype not in dtypes:
                 yield Problem(("dtypes",), f"no backend of this suite has {dtype}; add it to that backend's `dtypes`")
-
-    def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
-        return WorkerSetup({**DEFAULT_ENV, **env})
 
     def op_modules(self, folders: Folders) -> tuple[str, ...]:
         return tuple(str(folders.resolve(module)) for module in self.modules)

@@ -22,7 +22,7 @@ from opgate.run.backend.probing import probe_dtypes, remembered, witness_fault
 from opgate.run.builds.environment import is_framework, provision
 from opgate.run.builds.file_stamps import Stamps, stamps_of
 from opgate.run.builds.interpreter import import_paths, named_interpreter
-from opgate.run.builds.other_build import withheld_variables
+from opgate.run.builds.other_build import LOADING_VARIABLES
 from opgate.run.builds.requirements import read_entries
 from opgate.run.builds.variables import steering_variables
 from opgate.run.cards.hardware import Hardware
@@ -187,7 +187,8 @@ class BackendRuntime:
         if repr(build) not in self._other_builds:
             config = replace(self.config, install=build.install, python=build.python, env=self.config.env | build.env)
             pipeline = self.pipeline.with_backend(self.name, config)
-            self._other_builds[repr(build)] = BackendRuntime(pipeline, self.name, withheld=withheld_variables(build))
+            withheld = [name for name in LOADING_VARIABLES if name not in build.env]
+            self._other_builds[repr(build)] = BackendRuntime(pipeline, self.name, withheld=withheld)
         return self._other_builds[repr(build)]
 
     def ask(self, request: Request, answer: type[E], suite: Suite | None = None) -> E:

@@ -19,11 +19,6 @@ LOADING_VARIABLES = (
 _SETTING_PREFIXES = ("FLAGS_", "PADDLE_", "TORCH", "PYTORCH_", "ATEN_", "OMP_", "MKL_")
 
 
-def withheld_variables(other: OtherBuild) -> list[str]:
-    """Return the variables that the other build does not get from the caller or the backend."""
-    return [name for name in LOADING_VARIABLES if name not in other.env]
-
-
 def compares_settings(other: OtherBuild, backend: str, own_env: Mapping[str, str]) -> bool:
     """Return whether the other side has another setting of the framework or the backend. One build may then serve."""
     prefixes = (*_SETTING_PREFIXES, f"{backend.upper()}_")

@@ -20,7 +20,7 @@ class JobRecorder:
         """`env` is the job's environment, whose secrets are kept out of the results."""
         self._job = job
         self._journal = journal
-        self._secrets = secrets_in(env)
+        self.redact = secrets_in(env).redact
 
     @property
     def should_stop(self) -> bool:
@@ -76,10 +76,6 @@ class JobRecorder:
             time=result.time or timestamp(),
         )
         self._journal.add(ResultRecorded(self._job.id, clean))
-
-    def redact(self, text: str) -> str:
-        """Return text without the secrets of the job's environment."""
-        return self._secrets.redact(text)
 
     def _redact_failure(self, failure: Failure | None) -> Failure | None:
         return failure and replace(failure, signature=self.redact(failure.signature))

@@ -15,7 +15,7 @@ from opgate.model.access import Access, AccessKind
 from opgate.model.secrets import redact
 from opgate.results import files
 from opgate.results.journal import Journal, ResultRecorded
-from opgate.results.manifest import Manifest, Remark, SessionStatus
+from opgate.results.manifest import Manifest, Remark, SessionSpec, SessionStatus
 from opgate.run.resuming.accesses import append_accesses, observed_jobs, own_logs, read_accesses
 from opgate.run.resuming.changed_inputs import changed_plan, changed_read
 
@@ -30,10 +30,10 @@ def failed_tests(folder: Path) -> tuple[str, ...]:
     return tuple(previous.manifest.pattern(result.test) for result in previous.results() if result.fault)
 
 
-def last_seed(folder: Path) -> int | None:
-    """Return the seed of the last run, if it had one."""
+def last_spec(folder: Path) -> SessionSpec | None:
+    """Return what the last run was asked for, such as its seed, if it left results."""
     previous = _open(folder)
-    return previous.manifest.spec.seed if previous else None
+    return previous.manifest.spec if previous else None
 
 
 def failures_in_open_jobs(folder: Path) -> list[ResultRecorded]:
@@ -88,12 +88,6 @@ def resumable(folder: Path, planned: Manifest, written: Collection[str]) -> Mani
     if dropped:
         log.info("%s runs %d job(s) again, because they start programs whose files opgate cannot see", session, dropped)
     return _noted(planned)
-
-
-def last_repeat(folder: Path) -> int:
-    """Return the --repeat of the run whose results are in a session's folder."""
-    previous = _open(folder)
-    return previous.manifest.spec.repeat if previous else 1
 
 
 def _open(folder: Path) -> SessionFolder | None:
