@@ -32,7 +32,6 @@ class CudaPaddleRunner(CudaRunner, PaddleRunner):
     def configure(self, module: Any) -> None:
         module.base.core.set_cublas_switch(self._tf32.cublas)
         module.base.core.set_cudnn_switch(self._tf32.cudnn)
-        super().configure(module)
 
     def flags(self) -> dict[str, Any]:
         """Return the TF32 flags that this build has. Newer builds read those, and older ones the switches."""

@@ -35,7 +35,6 @@ class OneDnnRunner(PaddleRunner):
         # Paddle turns oneDNN's errors into a bare `std::exception`, so oneDNN must print the cause itself. It is set
         # here, so that existing tests print what they always do.
         os.environ.setdefault("ONEDNN_VERBOSE", "error,check")
-        super().configure(module)
 
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         if op.name == "matmul_add" and dtype is DType.FP32:

@@ -136,10 +136,11 @@ class PaddleRunner(Runner):
         names = list(self.flags())
         return _PlainCpu("cpu", {"flags": paddle.get_flags(names) if names else {}})
 
-    def configure(self, module: Any) -> None:
+    def _set_up(self, call: Call, module: Any) -> None:
         module.set_device(self.device)
         # At the default level, an error's message begins with opgate's own stack.
         module.set_flags({"FLAGS_call_stack_level": 0, **self.flags()})
+        super()._set_up(call, module)
 
     def script_head(self) -> str:
         libraries = os.environ.get("CUSTOM_DEVICE_ROOT")
