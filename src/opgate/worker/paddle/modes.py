@@ -9,6 +9,7 @@ A mode takes `call`, which applies the op, and NumPy arrays, in which bf16 is ui
 from __future__ import annotations
 
 import contextlib
+import gc
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -72,6 +73,8 @@ def to_static(call: OpFunction, inputs: Arrays, wanted: list[int], cotangents: d
             return [paddle.assign(output) for output in outputs]
         return outputs
 
+    # An earlier trace leaves Python objects for ops that are gone. Paddle crashes if a new op gets such an address.
+    gc.collect()
     # Traced as it is: rewriting its source, which is for Python control flow, takes 0.3 s and changes no op.
     traced = paddle.jit.to_static(paddle.jit.not_to_static(function), full_graph=True, backend=None)
     return eager(lambda *tensors: traced(list(tensors)), inputs, wanted, cotangents)
