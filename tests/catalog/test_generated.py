@@ -167,7 +167,8 @@ def test_each_input_and_each_output_has_a_gradient_case_alone():
     whole = Case(op, sample("pair", tensor(3), tensor(3)), DType.FP64)
     alone = {case.name: case for case in whole.alone()}
     assert list(alone) == ["pair-input0_alone", "pair-input1_alone", "pair-output0_alone", "pair-output1_alone"]
-    assert alone["pair-input1_alone"].arrays(True)["wanted"] == [1]
+    assert alone["pair-input1_alone"].differentiated == [1]
+    assert (alone["pair-input1_alone"].expected_gradients[0].values == whole.expected_gradients[1].values).all()
     from_sum = alone["pair-output1_alone"]
     assert math.isclose(from_sum.expected_gradients[0].values[0], from_sum.cotangents[1].values[0], rel_tol=1e-6)
 

@@ -73,7 +73,7 @@ def test_uncommenting_a_yaml_entry_runs_its_op_in_each_mode_and_dtype(project, t
     ran = project.opgate("ci", "--changed", "HEAD", "--json")
     assert ran.code == 0
     assert ran.states == {f"onednn/fc/{dtype}": "proven" for dtype in ("fp32", "int8", "uint8")}
-    assert {each.evidence.mode for each in project.results().values()} == {"old_ir", "inference"}
+    assert {name.rpartition("-")[2] for name in project.results()} == {"old_ir]", "inference]"}
     assert project.opgate("gate").code == 0
 
 

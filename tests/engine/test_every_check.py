@@ -129,7 +129,7 @@ PLANTS = {
     "updated": on_torch("Updated", "catalog::own_step[fp32-small_step-eager]", "is an input, left as it was"),
     "statistics": on_torch("Statistics", "catalog::uniform[fp32-shifted-eager]", "the mean is"),
     "input of an entry": on_torch("InputsUnchanged", "catalog::cos[fp32-matrix-eager]", "changed input 0"),
-    "input of a user's entry": on_torch("InputsUnchanged", "catalog::own_hypot[*-eager]", "changed input 1"),
+    "input of a user's entry": on_torch("InputsUnchanged", "catalog::own_hypot[fp32-matrix-eager]", "changed input 1"),
     "input of a replay": on_torch("InputsUnchanged", "model::cos[*]", "changed input 0"),
     "incoming gradient": on_torch("InputsUnchanged", "catalog::sigmoid_grad[fp32-matrix-eager]", "changed input 1"),
     "optimiser": Plant("InputsUnchanged", "paddle", "cpu_fp32", "model::sgd[*]", "changed input 2", "changed input 2"),
@@ -201,7 +201,7 @@ def test_a_replay_obeys_the_users_entry(runs):
 def test_a_custom_op_may_not_work_in_place_against_its_schema(runs):
     project, _, _ = runs["torch"]
     entries = project.write("pipelines/entries.py", ENTRIES + CUSTOM_OP)
-    project.opgate("run", "cpu_fp32", "--test=catalog::twice[*]", "--out", "custom")
+    project.opgate("run", "cpu_fp32", "--test=catalog::twice[fp32-row-eager]", "--out", "custom")
     entries.write_text(ENTRIES.lstrip())
     [result] = Report(project.path / "custom/junit.xml")
     assert "changed input 0" in result.message

@@ -65,7 +65,8 @@ class Absent(importlib.abc.Loader):
 sys.meta_path.append(Absent())
 site = pathlib.Path(sysconfig.get_path("purelib"))
 for path in sorted(site.glob("opgate*/**/*.py")):
-    if path.stem not in ("__main__", "runner_extension"):  # the second is installed beside a library that it loads
+    # The second is installed beside a library that it loads, and the third works only under its own name.
+    if path.stem not in ("__main__", "runner_extension", "sitecustomize"):
         name = ".".join(path.relative_to(site).with_suffix("").parts).removesuffix(".__init__")
         print(importlib.import_module(name).__name__)
 """

@@ -147,6 +147,6 @@ def test_a_wrong_in_place_or_out_form_fails_the_cell_and_its_script_shows_that(p
 
     script = project.opgate("explain", "cpu", "cos", "fp32", "--script").out
     assert project.run(torch, project.write("sound.py", script)).code == 0
-    planted = script.replace("torch.manual_seed", "import planted\ntorch.manual_seed")
+    planted = script.replace("import torch\n", "import torch\nimport planted\n")
     paths = os.pathsep.join([str(ROOT / "src"), "pipelines"])
     assert "result 0 is wrong" in project.run(torch, project.write("wrong.py", planted), PYTHONPATH=paths).err

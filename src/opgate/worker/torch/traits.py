@@ -10,8 +10,8 @@ TRAITS = {
     r"_linalg_eigh|linalg_lstsq|mode": Traits(unique_outputs=(0,)),
     r"_linalg_svd": Traits(unique_outputs=(1,)),
 }
-WRITTEN_UNMARKED = ("running_mean", "running_var")
-"""Batch norms update the arguments of these names, which their schemas do not say."""
+WRITTEN_UNMARKED = ("running_mean", "running_var", "workspace", "reserve", "reserveSpace")
+"""Batch norms and the gradients of RNNs write to the arguments of these names, which their schemas do not say."""
 FP32_EVERYWHERE = ("logsumexp", "norms", "saved_norms", "state_steps", "inv_scale", "found_inf", "grad_scale")
 FP32_ON_CARDS = ("mean", "rstd", "save_mean", "save_invstd")
 
