@@ -66,7 +66,11 @@ class _Narrowing(Prepared):
         drawn = self.drawn
         expected = [drawn.inputs[position] for position in drawn.differentiated] if self.gradient else drawn.expected
         outputs = list(observation.outputs)
+        inputs = list(observation.inputs)
         for position, (got, wanted) in enumerate(zip(observation.outputs, expected, strict=False)):
             if got.dtype is host_dtype(wanted.dtype):
                 outputs[position] = Tensor.rounded(got.values, wanted.dtype)
-        return replace(observation, outputs=outputs)
+                for written in observation.in_place:  # an input that is this output is rounded with it
+                    if observation.inputs[written].tobytes() == got.storage().tobytes():
+                        inputs[written] = outputs[position].storage()
+        return replace(observation, outputs=outputs, inputs=inputs)
