@@ -1,0 +1,1 @@
+"""The Vulkan backend: the torch device that the package torchvulkan adds."""
