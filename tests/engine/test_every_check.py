@@ -55,6 +55,10 @@ def damages_its_second_input(x, y):
     damage(y)
     return result
 
+@kernel("neg")
+def keeps_nan_from_its_output(x):
+    return 0 * torch.empty_like(x) - x
+
 @kernel("sigmoid_backward")
 def damages_the_gradient(gradient, y):
     result = gradient * (1 - y) * y
@@ -128,6 +132,7 @@ PLANTS = {
     "tail": on_torch("Tail", "catalog::relu_grad[fp32-matrix+nan_wide-eager]", "the same inputs give"),
     "updated": on_torch("Updated", "catalog::own_step[fp32-small_step-eager]", "is an input, left as it was"),
     "statistics": on_torch("Statistics", "catalog::uniform[fp32-shifted-eager]", "the mean is"),
+    "used memory": on_torch("FullyWritten", "catalog::neg[fp32-matrix-eager]", "holds bytes", "result 0 is wrong"),
     "input of an entry": on_torch("InputsUnchanged", "catalog::cos[fp32-matrix-eager]", "changed input 0"),
     "input of a user's entry": on_torch("InputsUnchanged", "catalog::own_hypot[fp32-matrix-eager]", "changed input 1"),
     "input of a replay": on_torch("InputsUnchanged", "model::cos[*]", "changed input 0"),

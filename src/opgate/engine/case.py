@@ -5,7 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from opgate.engine.call import Call
 from opgate.engine.mode import Mode, Observable, Observation
@@ -30,6 +31,13 @@ class Mismatch:
     """The row-major index of a wrong element."""
     mode: Mode | None = None
     """The mode that is wrong, if it is not the case's own."""
+    variant: Any = None
+    """Which of a check's own runs was wrong, for its script."""
+
+    def when(self, label: str, circumstance: str, variant: Any) -> Mismatch:
+        """Return this mismatch as one that showed only in another run of the call."""
+        signature = f"{self.signature} {label}"
+        return replace(self, signature=signature, message=f"{circumstance}, {self.message}", variant=variant)
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,8 @@ class Check(ABC):
     """The check is left out in a mode that cannot observe these."""
     is_in_every_script = False
     """Whether the script of a crash or an exception ends with this check."""
+    calls_again = False
+    """Whether the check makes calls of its own. It is then left out once another check has found a fault."""
 
     def applies(self, run: Run) -> bool:
         """Return whether the check has anything to say about a case. This must not make the call."""
@@ -62,6 +72,10 @@ class Check(ABC):
     @abstractmethod
     def mismatches(self, run: Run) -> Iterable[Mismatch]:
         """Yield what is wrong."""
+
+    def before_the_call(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterable[str]:
+        """Yield the lines with which a script must begin."""
+        return ()
 
     @abstractmethod
     def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterable[str]:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any, Protocol
 
 from opgate.engine.call import Call
 from opgate.engine.tensors import Array, Tensor
@@ -24,6 +25,8 @@ class Observable(Enum):
     """`Call.given` after the call. A script leaves them in `after`, and their earlier values in `before`."""
     KERNELS = auto()
     """Which kernels ran. A script leaves their names in `ran`."""
+    DEVICE = auto()
+    """The device's memory, through `Prepared.steps`."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,27 @@ class Observation:
         return cls(outputs, [array for array, _ in after], in_place)
 
 
+class Steps(Protocol):
+    """The single steps of which a check can make runs of its own. Tensors are the framework's."""
+
+    def upload(self, array: Array) -> Any:
+        """Return a new tensor on the device."""
+
+
 class Prepared(ABC):
     """A call in one mode. Running, timing and the script all configure the framework in the same way."""
 
     @abstractmethod
     def invoke(self) -> Observation:
         """Make the call on fresh copies of its operands."""
+
+    def steps(self) -> Steps:
+        """Return the call's steps. Only a mode that observes `DEVICE` has them."""
+        raise NotImplementedError
+
+    def steps_script(self) -> str:
+        """Return Python source that leaves those steps in `steps`."""
+        raise NotImplementedError
 
     def timer(self) -> Callable[[int], None]:
         """Return a function that makes the call so many times, with its inputs on the device, and waits for that."""

@@ -21,13 +21,15 @@ def script_of(case: Case, failure: Failure) -> str:
     checks = _checks_to_write(run, failure)
     try:
         body = case.mode.prepare(case.call).script({need for check in checks for need in check.needs})
+        beginning = [line for check, mismatches in checks.items() for line in check.before_the_call(run, mismatches)]
         ending = [line for check, mismatches in checks.items() for line in check.script(run, mismatches)]
     except TypeError as error:
         raise UsageError(f"{case.id} cannot be written out: {error}") from None
     helpers = dict.fromkeys(
         definitions(operand.helper) for operand in case.call.given if operand.helper and operand.source in body
     )
-    return with_imports("\n".join([*helpers, body.rstrip("\n"), *ending, 'print("the results are right")', ""]))
+    lines = [*helpers, *beginning, body.rstrip("\n"), *ending, 'print("the results are right")', ""]
+    return with_imports("\n".join(lines))
 
 
 def _checks_to_write(run: Run, failure: Failure) -> dict[Check, list[Mismatch]]:

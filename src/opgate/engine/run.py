@@ -98,6 +98,8 @@ def find_mismatches(run: Run, checks: Iterable[Check]) -> list[tuple[Check, Mism
     by_output: dict[int, tuple[Check, Mismatch]] = {}
     others = []
     for check in checks:
+        if check.calls_again and (by_output or others):
+            continue
         for mismatch in check.mismatches(run):
             if mismatch.output is None:
                 others.append((check, mismatch))

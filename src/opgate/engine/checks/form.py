@@ -11,18 +11,7 @@ class Form(Check):
     """It comes first: the other checks look only at the outputs that pass it."""
 
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
-        actual, expected = run.observation.outputs, run.reference.outputs
-        if len(actual) != len(expected):
-            yield Mismatch("wrong number of outputs", f"{len(actual)} outputs, expected {len(expected)}")
-            return
-        for position, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
-            label = wanted.label
-            if not _has_dtype(got, wanted):
-                message = f"{label}: dtype is {got.dtype}, expected {wanted.exact_dtype or wanted.dtype}"
-                yield Mismatch(f"{label}: wrong dtype", message, output=position)
-            elif as_real(got).values.shape != wanted.values.shape:
-                message = f"{label}: shape is {list(as_real(got).values.shape)}, expected {list(wanted.values.shape)}"
-                yield Mismatch(f"{label}: wrong shape", message, output=position)
+        return wrong_forms(run.reference, run.observation.outputs)
 
     def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
         outputs = run.reference.outputs
@@ -38,6 +27,22 @@ class Form(Check):
                 yield f'assert {got}.dtype.kind in "{kinds}", f"result {position} is {{{got}.dtype}}"'
             shape = wanted.values.shape[:-1] if wanted.is_complex else wanted.values.shape
             yield f'assert {got}.shape == {shape}, f"result {position} has the shape {{{got}.shape}}"'
+
+
+def wrong_forms(reference: Reference, actual: Sequence[Tensor]) -> Iterator[Mismatch]:
+    """Yield what is wrong with the number of some outputs, or with their dtypes and shapes."""
+    expected = reference.outputs
+    if len(actual) != len(expected):
+        yield Mismatch("wrong number of outputs", f"{len(actual)} outputs, expected {len(expected)}")
+        return
+    for position, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
+        label = wanted.label
+        if not _has_dtype(got, wanted):
+            message = f"{label}: dtype is {got.dtype}, expected {wanted.exact_dtype or wanted.dtype}"
+            yield Mismatch(f"{label}: wrong dtype", message, output=position)
+        elif as_real(got).values.shape != wanted.values.shape:
+            message = f"{label}: shape is {list(as_real(got).values.shape)}, expected {list(wanted.values.shape)}"
+            yield Mismatch(f"{label}: wrong shape", message, output=position)
 
 
 def well_formed(reference: Reference, actual: Sequence[Tensor]) -> Iterator[tuple[int, Array]]:

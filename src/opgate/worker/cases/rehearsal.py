@@ -8,7 +8,7 @@ import numpy as np
 
 from opgate.catalog import Case as DrawnSample
 from opgate.engine.call import Call, Operand
-from opgate.engine.mode import Mode, Observation, Prepared
+from opgate.engine.mode import Mode, Observable, Observation, Prepared
 from opgate.engine.tensors import Tensor
 from opgate.model import DType
 from opgate.worker.runner import Runner
@@ -47,7 +47,8 @@ def widened(runner: Runner, drawn: DrawnSample, call: Call, unfused: bool) -> Ca
 
 def narrowing(mode: Mode, drawn: DrawnSample, gradient: bool) -> Mode:
     """Return a mode that rounds each output as the card would have."""
-    return replace(mode, prepare=lambda call: _Narrowing(mode.prepare(call), drawn, gradient))
+    observes = [observable for observable in mode.observes if observable is not Observable.DEVICE]  # it is absent
+    return replace(mode, prepare=lambda call: _Narrowing(mode.prepare(call), drawn, gradient), observes=observes)
 
 
 def _wide(operand: Operand) -> Operand:

@@ -6,18 +6,19 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import paddle
 
 from opgate.engine import script
 from opgate.engine.call import Binding, Call, Layout, Operand
 from opgate.engine.errors import NoSuchOpError
-from opgate.engine.mode import Observable, Observation, Prepared
+from opgate.engine.mode import Observable, Observation, Prepared, Steps
 from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
 from opgate.model import DType
 from opgate.worker.paddle import modes, timing
+from opgate.worker.paddle.steps import eager_steps
 
 BF16 = "bf16 = lambda values: np.asarray(np.float32(values).view('uint32') >> 16, 'uint16')  # Paddle takes the bits"
 START_PROFILER = "profiler = paddle.profiler.Profiler(on_trace_ready=lambda _: None)\nprofiler.start()\n"
@@ -58,6 +59,13 @@ class PaddleCall(Prepared):
             raise
         return Observation.of([Tensor.from_framework(array) for array in arrays], after)
 
+    def steps(self) -> Steps:
+        self.set_up(paddle)
+        return cast(Steps, eager_steps())
+
+    def steps_script(self) -> str:
+        return "\n".join([*self._first_lines(), definitions(eager_steps), "steps = eager_steps()"])
+
     def timer(self) -> Callable[[int], None]:
         self.set_up(paddle)
         if self.function not in (modes.eager, modes.static):
@@ -87,9 +95,10 @@ class PaddleCall(Prepared):
             body = self._with_functions(observe_inputs)
         if Observable.KERNELS in observed:
             body = START_PROFILER + body + STOP_PROFILER
-        return "\n".join(
-            [f"{self.head()}import numpy as np\nimport paddle\n", *script.statements(self.set_up, ["paddle"]), body]
-        )
+        return "\n".join([*self._first_lines(), body])
+
+    def _first_lines(self) -> list[str]:
+        return [f"{self.head()}import numpy as np\nimport paddle\n", *script.statements(self.set_up, ["paddle"])]
 
     def _arguments(self) -> dict[str, Any]:
         arrays = self.call.arrays()

@@ -5,18 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from opgate.engine import script
 from opgate.engine.call import MAIN, Call, Layout, Operand
 from opgate.engine.errors import NoSuchFormError, NoSuchOpError
-from opgate.engine.mode import Observable, Observation, Prepared
+from opgate.engine.mode import Observable, Observation, Prepared, Steps
 from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
 from opgate.worker.torch import modes, timing
 from opgate.worker.torch.forms import is_functional
+from opgate.worker.torch.steps import steps_on
 
 TO_NUMPY = "to_numpy = lambda x: (x.view(torch.uint16) if x.dtype == torch.bfloat16 else x).numpy().copy()"
 START_PROFILER = "profiler = torch.profiler.profile()\nprofiler.start()\n"
@@ -53,6 +54,12 @@ class TorchCall(Prepared):
         if "::" in self.call.op and is_functional(self.call.op):  # an in-place call within its kernel is no excuse
             after = [(array, False) for array, _ in after]
         return Observation.of([Tensor.from_framework(array) for array in arrays], after)
+
+    def steps(self) -> Steps:
+        return cast(Steps, steps_on(self.device))
+
+    def steps_script(self) -> str:
+        return "\n".join([self.head(), definitions(steps_on), f"steps = steps_on({self.device!r})"])
 
     def timer(self) -> Callable[[int], None]:
         self.set_up(torch)

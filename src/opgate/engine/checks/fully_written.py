@@ -1,0 +1,73 @@
+"""The result does not depend on what the allocator's memory held. Fresh memory is often zeros, which hides that."""
+
+import ctypes
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from opgate.engine.case import Check, Mismatch, Run
+from opgate.engine.checks.values import Values, wrong_outputs
+from opgate.engine.mode import Observable
+from opgate.engine.source import definitions
+from opgate.engine.tensors import Tensor
+
+POISONS = (0xFF, 0x5A)
+"""The first is NaN in every float, which `0 * old` keeps. The second is a large number, which `max(old, x)` keeps."""
+SPARE_BLOCKS = 2
+"""For each output, since a gradient's forward call takes blocks too."""
+M_PERTURB = -6
+
+
+def poison_host(byte: int) -> None:
+    """Have glibc's malloc fill each new block with a byte."""
+    ctypes.CDLL(None).mallopt(M_PERTURB, 0x100 | (byte ^ 0xFF))
+
+
+def poison(steps: Any, byte: int, blocks: list[tuple[int, str]]) -> None:
+    """Fill some blocks on the device and free them, so that a caching allocator hands them out next."""
+    poison_host(byte)
+    arrays = [np.full(count * np.dtype(dtype).itemsize, byte, np.uint8).view(dtype) for count, dtype in blocks]
+    tensors = [steps.upload(array) for array in arrays]
+    tensors.clear()
+
+
+class FullyWritten(Check):
+    """Makes the call again after each poison."""
+
+    needs = (Observable.DEVICE,)
+    calls_again = True
+
+    def applies(self, run: Run) -> bool:
+        return run.reference.verify is None and not run.case.call.traits.uninitialised
+
+    def mismatches(self, run: Run) -> Iterator[Mismatch]:
+        prepared = run.case.mode.prepare(run.case.call)
+        blocks = _blocks(run)
+        for byte in POISONS:
+            try:
+                poison(prepared.steps(), byte, blocks)
+                outputs = prepared.invoke().outputs
+            finally:
+                ctypes.CDLL(None).mallopt(M_PERTURB, int(os.environ.get("MALLOC_PERTURB_") or 0))
+            found = wrong_outputs(run, outputs)
+            for mismatch in found:
+                yield mismatch.when("in used memory", f"when new memory holds bytes of {byte:#x}", variant=byte)
+            if found:
+                return
+
+    def before_the_call(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
+        yield run.case.mode.prepare(run.case.call).steps_script()
+        yield definitions(poison)
+        yield f"poison(steps, {mismatches[0].variant if mismatches else POISONS[0]:#x}, {_blocks(run)})"
+
+    def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
+        return Values().script(run, mismatches)
+
+
+def _blocks(run: Run) -> list[tuple[int, str]]:
+    """Return the size and the dtype of each block that the call will ask for. Its inputs take theirs first."""
+    sizes = [(int(np.prod(operand.shape)), operand.dtype) for operand in run.case.call.given]
+    sizes += [(output.values.size, output.dtype) for output in run.observation.outputs] * SPARE_BLOCKS
+    return [(count, Tensor.rounded([], dtype).storage().dtype.name) for count, dtype in sizes if count]
