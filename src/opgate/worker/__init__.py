@@ -4,7 +4,7 @@ from opgate.engine.errors import NoSuchOpError
 from opgate.engine.witness import Fusion, Route, Sighting, Witness
 from opgate.model import Build, Cell, DType
 from opgate.model.proof import Corruption, Output
-from opgate.worker.native import compile_for_paddle, compile_for_torch
+from opgate.worker.native import compile_for_paddle, compile_for_torch, load_library
 from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError
 
 __all__ = [
@@ -23,4 +23,5 @@ __all__ = [
     "Witness",
     "compile_for_paddle",
     "compile_for_torch",
+    "load_library",
 ]

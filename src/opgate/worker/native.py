@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import fcntl
 import hashlib
 import importlib.util
@@ -23,6 +24,9 @@ _IN_SOURCE = re.compile(r":\d+: (fatal )?error")
 _MISSING_HEADER = re.compile(r"No such file|file not found")
 # It names the standard, or lacks a standard header. Those have neither a folder nor a suffix.
 _OLD_COMPILER = re.compile(r"error.*(-std=|[cC]\+\+ ?\d\d)|error: '?\w+('|:) (No such file|file not found)")
+_STANDARD = re.compile(r"-std=(c\+\+\d\d)")
+_NEW_ABI_SYMBOL = re.compile(rb"_ZNK?3c10\w+B5cxx11")
+_DAMAGED_LIBRARY = re.compile(r"file too short|invalid ELF header|ELF load command")
 
 
 @dataclass(frozen=True)
@@ -55,13 +59,50 @@ def compile_for_paddle(source: Path, cache: Path, flags: Sequence[str] = ()) -> 
 def compile_for_torch(source: Path, cache: Path, flags: Sequence[str] = ()) -> Path:
     """Do for torch what `compile_for_paddle` does. Import torch before you load the library."""
     torch = _folder_of("torch")
+    c10 = torch / "lib" / "libc10.so"
+    includes = [torch / "include"]
+    if not (torch / "include" / "ATen").exists():
+        includes.append(c10.resolve().parents[1] / "include")  # conda-forge keeps both in the environment
+    # Without the first macro, some classes have another layout than the wheel's.
+    macros = ["-DNDEBUG", f"-D_GLIBCXX_USE_CXX11_ABI={int(_has_new_abi(c10))}"]
     toolchain = _Toolchain(
-        "c++20",
-        ["-DNDEBUG", f"-I{torch / 'include'}"],  # without the macro, some classes have another layout than the wheel's
-        [torch / "lib" / name for name in ("libc10.so", "libtorch_cpu.so")],
+        _torch_standard(torch),
+        [f"-I{folder}" for folder in includes],
+        [c10, c10.with_name("libtorch_cpu.so")],
         torch / "version.py",
     )
-    return _compile_once(source, cache, flags, toolchain)
+    return _compile_once(source, cache, [*macros, *flags], toolchain)
+
+
+def load_library(library: Path) -> ctypes.CDLL:
+    """Load what `compile_for_paddle` or `compile_for_torch` gave, or raise a `NoWitnessError` that names the fix."""
+    try:
+        return ctypes.CDLL(str(library))
+    except OSError as error:
+        fix = _fix_for_loading(str(error), library.parent)
+        raise NoWitnessError(f"{library.name} does not load ({error}); {fix}") from error
+
+
+def _fix_for_loading(cause: str, folder: Path) -> str:
+    if _DAMAGED_LIBRARY.search(cause):
+        return f"delete {folder} and run again"
+    if "failed to map segment" in cause:
+        return "set OPGATE_HOME to a folder that is not mounted `noexec`"
+    if re.search(r"version `\w+_[\d.]+' not found", cause):
+        return f"its compiler is newer than this interpreter's libraries: set CXX to an older one, and delete {folder}"
+    return "opgate does not support this build's libraries; use another build, or set `gate.evidence: none`"
+
+
+def _torch_standard(torch: Path) -> str:
+    """Return the C++ standard with which this build compiles its own extensions. It asks more only for SYCL."""
+    builder = torch / "utils" / "cpp_extension.py"
+    named: list[str] = _STANDARD.findall(builder.read_text(encoding="utf-8")) if builder.exists() else []
+    return max(min(named, default=""), "c++17")
+
+
+def _has_new_abi(c10: Path) -> bool:
+    """Tell whether torch was built with libstdc++'s C++11 ABI, which marks the functions that return a string."""
+    return not c10.exists() or bool(_NEW_ABI_SYMBOL.search(c10.read_bytes()))
 
 
 def _folder_of(package: str) -> Path:

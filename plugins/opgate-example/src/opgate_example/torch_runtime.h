@@ -10,6 +10,9 @@
 #include <c10/core/DeviceGuard.h>
 #include <torch/library.h>
 
+#include <algorithm>
+#include <cstring>
+
 namespace example {
 
 constexpr auto kExample = c10::DeviceType::PrivateUse1;
@@ -37,11 +40,11 @@ struct Cards : c10::impl::DeviceGuardImplInterface {
   c10::DeviceIndex deviceCount() const noexcept override {
     const char* mask = std::getenv("EXAMPLE_VISIBLE_DEVICES");
     if (!mask) return 1;
-    return *mask ? 1 + std::ranges::count(std::string_view(mask), ',') : 0;
+    return *mask ? 1 + std::count(mask, mask + std::strlen(mask), ',') : 0;
   }
 
-  c10::Stream getStream(c10::Device card) const override { return c10::Stream(c10::Stream::DEFAULT, card); }
-  c10::Stream exchangeStream(c10::Stream stream) const override { return stream; }
+  c10::Stream getStream(c10::Device card) const noexcept override { return c10::Stream(c10::Stream::DEFAULT, card); }
+  c10::Stream exchangeStream(c10::Stream stream) const noexcept override { return stream; }
   void record(void**, const c10::Stream&, c10::DeviceIndex, c10::EventFlag) const override {}
   void block(void*, const c10::Stream&) const override {}
   bool queryEvent(void*) const override { return true; }

@@ -1,12 +1,11 @@
 """Compiles collector.cc, and has oneDNN report to it."""
 
 import contextlib
-import ctypes
 import os
 from pathlib import Path
 from typing import Any
 
-from opgate.worker import NoWitnessError, compile_for_torch
+from opgate.worker import NoWitnessError, compile_for_torch, load_library
 
 SOURCE = Path(__file__).with_name("collector.cc")
 
@@ -21,7 +20,4 @@ def prepare(cache: Path) -> None:
 
 def primitive_counter(cache: Path) -> Any:
     """Return the C function that counts the primitives that oneDNN has executed in the calling thread."""
-    try:
-        return ctypes.CDLL(str(compile_for_torch(SOURCE, cache))).opgate_onednn_executed
-    except OSError as error:
-        raise NoWitnessError(f"the collector does not load ({error}); delete {cache} and run again") from error
+    return load_library(compile_for_torch(SOURCE, cache)).opgate_onednn_executed

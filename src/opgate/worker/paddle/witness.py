@@ -13,7 +13,7 @@ import numpy as np
 from opgate.engine.witness import Sighting, Witness
 from opgate.model import Cell
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
-from opgate.worker.native import compile_for_paddle
+from opgate.worker.native import compile_for_paddle, load_library
 from opgate.worker.paddle.traits import checked_positions
 from opgate.worker.runner import NoWitnessError
 
@@ -122,10 +122,7 @@ class PaddleWitness(Witness):
 
 
 def _load(cache: Path) -> ctypes.CDLL:
-    try:
-        library = ctypes.CDLL(str(compile_for_paddle(SOURCE, cache, ["-fno-access-control", "-O1"])))
-    except OSError as error:
-        raise NoWitnessError(f"the witness does not load ({error}); delete {cache} and run again") from error
+    library = load_library(compile_for_paddle(SOURCE, cache, ["-fno-access-control", "-O1"]))
     library.opgate_name.restype = ctypes.c_char_p
     library.opgate_last_kernel.restype = ctypes.c_char_p
     library.opgate_entered.restype = ctypes.POINTER(ctypes.c_ubyte)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opgate.model import kept
 from opgate.model.spool import Spool
-from opgate.worker.native import compile_for_paddle, compile_for_torch
+from opgate.worker.native import compile_for_paddle, compile_for_torch, load_library
 from opgate.worker.recording.after_import import after_import
 from opgate.worker.runner import NoWitnessError
 
@@ -75,7 +75,7 @@ class Recorder:
     def _start(self, framework: str) -> None:
         source = Path(__file__).parents[1] / framework / "recorder.cc"
         try:
-            library = ctypes.CDLL(str(COMPILERS[framework](source, self.spool.cache, ["-O1", "-fno-access-control"])))
+            library = load_library(COMPILERS[framework](source, self.spool.cache, ["-O1", "-fno-access-control"]))
         except (NoWitnessError, OSError) as error:
             self.spool.report_problem(f"nothing can be recorded: {error}")
             os._exit(1)

@@ -1,7 +1,5 @@
 // Follows one call from its start to its end, and decides who did its work. Included by witness.cc.
 #pragma once
-#include <bit>
-
 #include "overloads.h"
 
 namespace {
@@ -40,7 +38,7 @@ struct Inside {
   std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> uploads;
 
   bool WasUploaded(const c10::StorageImpl* storage) const {
-    return std::ranges::any_of(uploads, [&](const auto& upload) { return upload._unsafe_get_target() == storage; });
+    return AnyOf(uploads, [&](const auto& upload) { return upload._unsafe_get_target() == storage; });
   }
 
   void Add(Inside&& other) {
@@ -101,7 +99,7 @@ Registration RegistrationOf(const Overload& overload) {
   }
   if (backend.own_sources.empty() || !overload.is_aten) return Registration::kOwn;
   const auto is_source = [&](const std::string& part) { return kernel->debug.find(part) != std::string::npos; };
-  return std::ranges::any_of(backend.own_sources, is_source) ? Registration::kOwn : Registration::kStock;
+  return AnyOf(backend.own_sources, is_source) ? Registration::kOwn : Registration::kStock;
 }
 
 void Begin(Call& call, c10::ArrayRef<const c10::IValue> arguments) {
@@ -132,18 +130,18 @@ void Begin(Call& call, c10::ArrayRef<const c10::IValue> arguments) {
       call.largest_input = std::max(call.largest_input, tensor.numel());
     });
   }
-  if ((keys - local.excluded_).raw_repr() & kIntercepting.raw_repr()) call.is_plain = false;
-  call.is_autocast = (keys - local.excluded_).raw_repr() & c10::autocast_dispatch_keyset.raw_repr();
+  if (Overlap(keys - local.excluded_, kIntercepting)) call.is_plain = false;
+  call.is_autocast = Overlap(keys - local.excluded_, c10::autocast_dispatch_keyset);
   call.registration = RegistrationOf(overload);
   call.exceptions_before = std::uncaught_exceptions();
   if (backend.work_counter) call.work_before = backend.work_counter();
 }
 
 c10::ScalarType Promoted(uint64_t dtypes) {
-  auto promoted = static_cast<c10::ScalarType>(std::countr_zero(dtypes));
+  auto promoted = static_cast<c10::ScalarType>(__builtin_ctzll(dtypes));
   for (dtypes &= dtypes - 1; dtypes; dtypes &= dtypes - 1) {
     try {
-      promoted = c10::promoteTypes(promoted, static_cast<c10::ScalarType>(std::countr_zero(dtypes)));
+      promoted = c10::promoteTypes(promoted, static_cast<c10::ScalarType>(__builtin_ctzll(dtypes)));
     } catch (const c10::Error&) {  // fp8 promotes to nothing
     }
   }

@@ -8,6 +8,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "portable.h"
+
 namespace {
 
 enum class Role {
@@ -42,7 +44,7 @@ std::unordered_map<std::string, int> op_numbers;
 std::atomic<int> generation;  // grows when an op is removed, whose schema's address may then be used again
 
 int OpNumber(std::string name) {
-  if (name.ends_with("_") && !name.ends_with("__")) name.pop_back();
+  if (EndsWith(name, "_") && !EndsWith(name, "__")) name.pop_back();
   return op_numbers.emplace(name, op_numbers.size()).first->second;
 }
 
@@ -88,22 +90,22 @@ int TensorsIn(const c10::Argument& argument) {
 Overload Describe(const c10::OperatorHandle& handle) {
   const auto& schema = handle.schema();
   Overload overload{handle, c10::toString(handle.operator_name()), OpNumber(schema.name()), RoleOf(schema)};
-  overload.is_aten = schema.name().starts_with("aten::");
+  overload.is_aten = StartsWith(schema.name(), "aten::");
   overload.is_pointwise = handle.hasTag(at::Tag::pointwise);
   const std::set<std::string> filling = {"aten::zero_", "aten::zeros", "aten::zeros_like", "aten::new_zeros"};
-  overload.only_fills = filling.contains(schema.name());
+  overload.only_fills = filling.count(schema.name());
   overload.source = schema.name() == "aten::copy_" ? 1 : 0;
   if (handle.hasTag(at::Tag::inplace_view) && overload.role == Role::kCompute) overload.role = Role::kView;
   for (const auto& result : schema.returns()) {
     // _copy_from returns its destination, and its schema does not say so.
-    overload.in_place.push_back(IsWritten(result) || schema.name().starts_with("aten::_copy_from"));
+    overload.in_place.push_back(IsWritten(result) || StartsWith(schema.name(), "aten::_copy_from"));
     overload.tensor_outputs += TensorsIn(result);
   }
   for (const auto& argument : schema.arguments()) {
     const auto returns_it = [&](const c10::Argument& result) {
       return IsWritten(result) && result.alias_info()->beforeSets() == argument.alias_info()->beforeSets();
     };
-    if (IsWritten(argument) && std::ranges::none_of(schema.returns(), returns_it)) {
+    if (IsWritten(argument) && !AnyOf(schema.returns(), returns_it)) {
       overload.written.push_back(overload.is_out.size());
       overload.tensor_outputs += TensorsIn(argument);
     }

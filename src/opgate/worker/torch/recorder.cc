@@ -35,7 +35,7 @@ const Traits& TraitsOf(const Overload& overload) {
   if (const auto found = known.find(&overload); found != known.end()) return found->second;
   std::string op = overload.handle.schema().name();
   if (overload.is_aten) op.erase(0, std::strlen("aten::"));
-  if (op.ends_with("_") && !op.ends_with("__")) op.pop_back();
+  if (EndsWith(op, "_") && !EndsWith(op, "__")) op.pop_back();
   const bool only_moves = overload.role != Role::kCompute && overload.role != Role::kFrontDoor;
   const Keep keep = only_moves || std::regex_match(op, keeps_none) ? Keep::kNone : Keep::kUsual;
   return known[&overload] = {op, keep, std::regex_match(op, kOnlyForCpu)};
@@ -45,8 +45,6 @@ const Overload* OverloadOf(const at::RecordFunction& function) {
   const auto* schema = std::get_if<at::RecordFunction::schema_ref_t>(&function.fn_);
   return schema ? OverloadOf(schema->get()) : nullptr;  // a mere label has no schema
 }
-
-std::string NameOf(c10::ScalarType dtype) { return std::string(c10::getDtypeNames(dtype).first); }
 
 bool IsPlain(const at::Tensor& tensor) {
   const auto keys = tensor.key_set();
@@ -100,7 +98,7 @@ bool IsDtype(const c10::Argument& argument) {
 
 // Also an optional Scalar, and a list of them.
 bool IsScalar(const c10::TypePtr& type) {
-  return type->kind() == c10::TypeKind::NumberType || std::ranges::any_of(type->containedTypes(), IsScalar);
+  return type->kind() == c10::TypeKind::NumberType || AnyOf(type->containedTypes(), IsScalar);
 }
 
 void DescribeArguments(Draft& draft, const Overload& overload, c10::ArrayRef<const c10::IValue> values) {

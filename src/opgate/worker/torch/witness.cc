@@ -36,8 +36,6 @@ const Overload* OverloadOf(const at::RecordFunction& function) {
   return schema ? OverloadOf(schema->get()) : nullptr;  // a mere label has no schema
 }
 
-std::string NameOf(c10::ScalarType dtype) { return std::string(c10::getDtypeNames(dtype).first); }
-
 std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function) {
   const Overload* overload = OverloadOf(function);
   if (!overload) return nullptr;
@@ -57,7 +55,7 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
 
 // Whether a kernel of the same cell made this call, as one overload calls another. Only the outer call then counts.
 bool IsPartOfSameCell(const Call& call) {
-  return std::ranges::any_of(calls, [&](const Call& outer) {
+  return AnyOf(calls, [&](const Call& outer) {
     return outer.overload->op == call.overload->op && outer.registration == Registration::kOwn && outer.is_plain &&
            outer.device == call.device && (outer.dtypes & call.dtypes) == call.dtypes &&
            outer.is_autocast == call.is_autocast;

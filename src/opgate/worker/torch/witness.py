@@ -11,7 +11,7 @@ from typing import Any
 from opgate.engine.witness import Route, Sighting, Witness, cells_by
 from opgate.model import Cell, DType, UsageError
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
-from opgate.worker.native import compile_for_torch
+from opgate.worker.native import compile_for_torch, load_library
 from opgate.worker.runner import NoWitnessError
 from opgate.worker.torch.kernels import kernels_of
 from opgate.worker.torch.names import Spelling, label_of, op_of, qualified
@@ -42,10 +42,7 @@ class TorchWitness(Witness):
         self._spelling = spelling
         self._scratch = scratch
         self._sightings_by_line: dict[tuple[str, tuple[str, ...]], list[Sighting]] = {}
-        try:
-            self._library = ctypes.CDLL(str(compile_for_torch(SOURCE, cache, ["-O1", "-fno-access-control"])))
-        except OSError as error:
-            raise NoWitnessError(f"the witness does not load ({error}); delete {cache} and run again") from error
+        self._library = load_library(compile_for_torch(SOURCE, cache, ["-O1", "-fno-access-control"]))
         self._library.opgate_install.restype = ctypes.c_bool
         self._library.opgate_look.restype = ctypes.c_char_p
         self._library.opgate_registered_at.restype = ctypes.c_char_p
