@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,41 @@ def unwatched() -> Iterator[None]:
         yield
     finally:
         torch.autograd._enable_record_function(True)
+
+
+@functools.cache
+def device_positions(function: Any) -> list[int]:
+    """Return the position of the argument `device` in each overload of a function's op that has one."""
+    if hasattr(function, "_schema"):
+        schemas = [function._schema]
+    else:
+        name = getattr(function, "_qualified_op_name", None) or f"aten::{getattr(function, '__name__', '')}"
+        schemas = torch._C._jit_get_schemas_for_operator(name)
+    names = [[argument.name for argument in schema.arguments] for schema in schemas]
+    return [arguments.index("device") for arguments in names if "device" in arguments]
+
+
+@contextlib.contextmanager
+def creating_on(device: str) -> Iterator[None]:
+    """Send every op that takes a device and no tensor to `device`.
+
+    `torch.device` alone knows only a list of functions, without `torch.normal` or anything in `torch.ops`.
+    """
+
+    class Placing(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            kwargs = kwargs or {}
+            has_tensor = any(isinstance(value, torch.Tensor) for value in (*args, *kwargs.values()))
+            if not has_tensor and kwargs.get("device") is None and device_positions(function):
+                position = max(device_positions(function))
+                if position >= len(args) or isinstance(args[position], int):  # as in `zeros(2, 3, 4, 5)`
+                    kwargs = {**kwargs, "device": torch.device(device)}
+                elif args[position] is None:
+                    args = (*args[:position], torch.device(device), *args[position + 1 :])
+            return function(*args, **kwargs)
+
+    with torch.device(device), Placing():
+        yield
 
 
 def to_device(array: Any, device: str) -> Any:
@@ -59,7 +95,7 @@ def eager(
     if inputs:
         outputs = call(torch, *tensors)
     else:
-        with torch.device(device):  # only an op without inputs must be told where to run
+        with creating_on(device):  # only an op without inputs must be told where to run
             outputs = call(torch)
     if not isinstance(outputs, tuple | list):
         outputs = [outputs]

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from opgate.worker.torch.modes import to_device, unwatched
+from opgate.worker.torch.modes import creating_on, to_device, unwatched
 
 
 def eager(call: Callable[..., Any], inputs: list[Any], wanted: list[int], device: str) -> Callable[[int], None]:
@@ -28,7 +28,7 @@ def eager(call: Callable[..., Any], inputs: list[Any], wanted: list[int], device
     wait = getattr(module, "synchronize", marker.cpu)  # reading a value back waits too
 
     def run(count: int) -> None:
-        with torch.device(device) if not inputs else contextlib.nullcontext():
+        with creating_on(device) if not inputs else contextlib.nullcontext():
             for _ in range(count):
                 once()
         wait()
