@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from opgate.engine.witness import Fusion, Witness
 from opgate.model import Build, DType, UsageError
+from opgate.worker.process.device_files import holds_device_file
 
 if TYPE_CHECKING:  # these need NumPy, and a missing framework must be reported before a missing NumPy
     from opgate.catalog import Case, Op
@@ -80,6 +81,13 @@ class Runner(ABC):
         count = self.device_count()
         if count is not None and count != cards:
             raise UnfitBuildError(f"{self.build()} sees {count} {self.backend} device(s) where it was given {cards}")
+
+    def has_started_device(self) -> bool:
+        """Return whether this process has started the device's driver, which a forked process then cannot use."""
+        return holds_device_file()
+
+    def wait(self) -> None:  # noqa: B027
+        """Wait until the cards have done all their work, and raise any fault that they report only now."""
 
     def add(self, left: float, right: float) -> float:
         """Return the sum of two numbers, as the device's fp32 kernel computes it. Only `unfit_advice` needs this."""

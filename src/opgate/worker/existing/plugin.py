@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain, zip_longest
@@ -37,6 +37,7 @@ class OpgatePlugin:
         device: str,
         watch: Watch,
         reporter: Reporter,
+        wait: Callable[[], None],
     ) -> None:
         self.finished = False
         """Whether the loop reached its end."""
@@ -45,6 +46,7 @@ class OpgatePlugin:
         self._device = device
         self._watch = watch
         self._reporter = reporter
+        self._wait = wait
         self._items: dict[str, Any] = {}
         self._aims: dict[str, Cell | None] = {}
         self._phases = Phases()
@@ -140,7 +142,7 @@ class OpgatePlugin:
         self._select(collected)
         if self._request.proof:
             self._prove(self._request.proof)
-        self._reporter.check_output(self._request.file_id)  # what was printed while the file was imported
+        self._check_device()  # for what the file's import did
         self._reporter.channel.send(protocol.Collected(self._aims))
         tests = self._tests_to_run()
         self._tests = {self._items[test]: test for test in tests + self._tests_to_repeat(session)}
@@ -240,7 +242,7 @@ class OpgatePlugin:
         expected = chain(self._swallowed.take_expected(), self._caught.expected_device_errors)
         if test in self._request.done:
             # It has its result already. But the last test's teardown is also the file's and the session's.
-            self._reporter.check_output(self._request.file_id)
+            self._check_device()
             teardown = self._phases.teardown()
             if is_last and teardown.failed():
                 self._send(teardown.result(self._request.file_id, self._reporter.log))
@@ -252,7 +254,21 @@ class OpgatePlugin:
         if earlier and (earlier.fault or (earlier.evidence.flaky and not result.fault)):
             result = earlier
         self._results[test] = result
-        self._reporter.finish(result, texts, expected)
+        self._reporter.finish(result, texts, expected, self.late_fault())
+
+    def _check_device(self) -> None:
+        """Fail the file, and end the process, if the device has reported an error outside any test."""
+        self._reporter.check_output(self._request.file_id, self.late_fault())
+
+    def late_fault(self) -> str:
+        """Wait for the device, and return the error of any kernel whose result nobody has read."""
+        try:
+            self._wait()
+        except NotImplementedError:  # a device that does its work at once need not have a way to wait
+            return ""
+        except Exception as error:
+            return message_of(error)
+        return ""
 
     def _prove(self, plan: protocol.ProofPlan) -> NoReturn:
         """Prove, and end the process before the session's last hooks could write over the reports of the real run."""

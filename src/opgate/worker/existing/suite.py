@@ -64,8 +64,8 @@ class PytestFiles:
             pytest.main([folder, "--capture=no", *ARGUMENTS, *request.args], plugins=[Reader()])
         return names
 
-    def run(self, request: protocol.RunPytest, reporter: Reporter) -> None:
-        """Run one file's tests, and send their results."""
+    def run(self, request: protocol.RunPytest, reporter: Reporter, wait: Callable[[], None]) -> None:
+        """Run one file's tests, and send their results. `wait` is the runner's."""
         import pytest
 
         from opgate.worker.existing.capture import NoCapture
@@ -73,11 +73,14 @@ class PytestFiles:
         from opgate.worker.existing.plugin import DefaultLoop, OpgatePlugin
 
         reporter.start(request.file_id)  # a crash while the file is imported is the file's
-        plugin = OpgatePlugin(request, self._settings, self._device, self._watch, reporter)
+        plugin = OpgatePlugin(request, self._settings, self._device, self._watch, reporter, wait)
         ending = Ending([*request.args, *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))])
 
         @functools.cache  # an exit handler may leave with the status that has been reported already
         def report_ending(status: int) -> None:
+            late_fault = plugin.late_fault()  # of the session's last hooks
+            if late_fault:
+                reporter.check_output(request.file_id, late_fault)
             result = ending.result(request.file_id, status, reporter.log)
             is_filtered_out = not ending.has_tests and not request.selection.selects(request.file_id, None)
             if result and not is_filtered_out:

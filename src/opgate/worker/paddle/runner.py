@@ -47,6 +47,11 @@ class PaddleRunner(Runner):
             return int(paddle.base.core.get_cuda_device_count())
         return int(paddle.base.core.get_custom_device_count(self.device))
 
+    def wait(self) -> None:
+        kind, _, _ = self.device.partition(":")
+        for index in range(self.device_count() or 0):
+            paddle.device.synchronize(f"{kind}:{index}")
+
     def add(self, left: float, right: float) -> float:
         operands = [paddle.to_tensor([number], dtype="float32", place=self.device) for number in (left, right)]
         return float(paddle.add(*operands).item())

@@ -7,12 +7,15 @@ import select
 import signal
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NoReturn
 
 # Options of prctl(2).
 _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
 
 _POLL_MILLISECONDS = 50
+_START_AGAIN = 75
+"""The exit status with which a server asks for another in its place."""
 
 
 def adopt_orphans() -> None:
@@ -20,21 +23,40 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def supervise(control: int) -> None:
-    """Go on in a child. The parent stays behind, to kill all that is left when the child or the controller has gone."""
+def supervise(control: int) -> bool:
+    """Go on in a child, and return whether it takes the place of one that called `start_again`.
+
+    The parent stays behind, to kill all that is left when the child or the controller has gone.
+    """
     adopt_orphans()
-    server = os.fork()
-    if server == 0:
-        return
+    for is_second in (False, True):
+        server = os.fork()
+        if server == 0:
+            return is_second
+        status = _exit_status(server, control)
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                kill_children(spared=())
+                os.wait()
+        if status != _START_AGAIN:
+            break
+    os._exit(0)
+
+
+def start_again() -> NoReturn:
+    """End this process with all that it has loaded, and let `supervise` return once more."""
+    os._exit(_START_AGAIN)
+
+
+def _exit_status(server: int, control: int) -> int | None:
+    """Wait for the server, and return its exit status, or None if the controller goes first."""
     hang_up = select.poll()
     hang_up.register(control, select.POLLRDHUP)
-    while not hang_up.poll(_POLL_MILLISECONDS) and os.waitpid(server, os.WNOHANG)[0] == 0:
-        pass
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            kill_children(spared=())
-            os.wait()
-    os._exit(0)
+    while not hang_up.poll(_POLL_MILLISECONDS):
+        ended, status = os.waitpid(server, os.WNOHANG)
+        if ended:
+            return os.waitstatus_to_exitcode(status)
+    return None
 
 
 def be_expendable() -> None:

@@ -30,22 +30,25 @@ class Reporter:
         """Send the result of something that has not touched the device."""
         self.channel.send(protocol.TestFinished(result))
 
-    def check_output(self, test: str) -> None:
-        """Fail a test that has no result of its own, and end the process, if the output holds a device error."""
-        if self._device_errors and self._device_error(output_in_pieces(self.log.descriptor)):
-            self.finish(Result(test, Outcome.PASSED))
+    def check_output(self, test: str, late_fault: str = "") -> None:
+        """Fail a test that has no result of its own, and end the process, if the device has reported an error."""
+        if late_fault or (self._device_errors and self._device_error(output_in_pieces(self.log.descriptor))):
+            self.finish(Result(test, Outcome.PASSED), late_fault=late_fault)
 
-    def finish(self, result: Result, texts: Iterable[str] = (), expected: Iterable[str] = ()) -> None:
+    def finish(
+        self, result: Result, texts: Iterable[str] = (), expected: Iterable[str] = (), late_fault: str = ""
+    ) -> None:
         """Send the result of a test that ran.
 
         A device error in the result, the output or `texts` fails the test and ends the process. One that the test
-        `expected` only ends the process.
+        `expected` only ends the process. A `late_fault`, which waiting for the device raised, is one whatever it says.
         """
-        if not self._device_errors:
+        if not self._device_errors and not late_fault:
             self.send(result)
             return
         output = output_in_pieces(self.log.descriptor)
-        line = self._device_error(chain([result.message], texts, output, [result.detail]))
+        line = self._device_error(chain([result.message], texts, output, [result.detail, late_fault]))
+        line = line or find_device_error([r"\S"], [late_fault])
         is_expected = self._device_error(expected) is not None
         if is_expected and (line is None or not result.failed):
             self._end(result)

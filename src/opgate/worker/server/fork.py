@@ -17,6 +17,7 @@ import time
 import traceback
 import weakref
 from collections.abc import Collection
+from dataclasses import replace
 from typing import NoReturn
 
 from opgate.model.protocol import Exited, ProcessStarted, RunPytest, WorkerSettings
@@ -36,7 +37,9 @@ def serve(control_descriptor: int, settings: WorkerSettings) -> NoReturn:
     """Fork a process for each request, until the controller closes the control socket."""
     control = socket.socket(fileno=control_descriptor)
     control.set_inheritable(False)
-    orphans.supervise(control_descriptor)
+    has_started_again = orphans.supervise(control_descriptor)
+    if has_started_again:
+        settings = replace(settings, fork=False)
     own_secrets()  # now, before a test changes the environment
     watcher = AccessWatcher(settings.cache)
     framework = Framework(settings)
@@ -44,6 +47,8 @@ def serve(control_descriptor: int, settings: WorkerSettings) -> NoReturn:
         gc.disable()  # an import makes many objects and little garbage
         with contextlib.suppress(Exception):  # each request meets the error again, and reports it
             framework.preload()
+            if framework.runner.has_started_device():
+                orphans.start_again()  # no forked process could use the device, so each must import for itself
     gc.freeze()  # or the collector would touch, and so copy, every page in every child
     gc.enable()
     orphans.adopt_orphans()

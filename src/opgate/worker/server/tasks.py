@@ -61,7 +61,7 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
         case protocol.FindFileNames():
             channel.send(protocol.FileNames(framework.pytest_files.file_names(request)))
         case protocol.RunPytest():
-            framework.pytest_files.run(request, reporter)
+            framework.pytest_files.run(request, reporter, runner.wait)
         case protocol.ListCases() | protocol.RunCases() | protocol.WriteScript() | protocol.ShrinkCase():
             _about_cases(framework, request, reporter)
         case protocol.ListTimings():

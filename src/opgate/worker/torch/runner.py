@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import importlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
@@ -59,6 +60,37 @@ class TorchRunner(Runner):
         if self.device == "cpu":
             return None
         return int(getattr(torch, self.device).device_count())
+
+    def has_started_device(self) -> bool:
+        return self._poisons_forks() or super().has_started_device()
+
+    def _poisons_forks(self) -> bool:
+        """Return whether torch would refuse the device to a forked process. Only such a process can tell."""
+        if self.device == "cpu":
+            return False
+        child = os.fork()
+        if child == 0:
+            is_bad_fork = False
+            try:
+                is_bad_fork = bool(getattr(torch, self.device)._is_in_bad_fork())
+            finally:
+                os._exit(is_bad_fork)
+        return os.waitpid(child, 0)[1] != 0
+
+    def wait(self) -> None:
+        module: Any = getattr(torch, self.device, None)
+        if self.device == "cpu" or not hasattr(module, "synchronize"):
+            return
+        # A card that no test has used is left alone: a test may fork, or check that the card has no context.
+        if hasattr(module, "is_initialized") and not module.is_initialized():
+            return
+        has_context = getattr(torch._C, f"_{self.device}_hasPrimaryContext", lambda _: True)
+        count = module.device_count()
+        for index in filter(has_context, range(count)):
+            if count == 1:
+                module.synchronize()  # for a device with one card, it may take no index
+            else:
+                module.synchronize(index)
 
     def add(self, left: float, right: float) -> float:
         operands = [torch.tensor([number], dtype=torch.float32, device=self.device) for number in (left, right)]
