@@ -36,10 +36,11 @@ suites:
     preload: [op_test]
     setup: paddle_setup:before_file
     retries: 1
-    overrides:
-      "test_collective_*": {devices: 2, timeout: 300}
-      "test_dist_*": {devices: 2, timeout: 300}
-      "test_parallel_*": {devices: all, timeout: 300}
+    overrides:   # these drop or replace the lease's mask in their children, which then take the host's first cards
+      "test_collective_*": &every_card {devices: all, timeout: 300}
+      "test_dist_*": *every_card
+      "test_fleet_*": *every_card
+      "test_parallel_*": *every_card
   legacy:
     <<: *on_cards
     backends: [dcu, cuda]
