@@ -41,8 +41,11 @@ if framework == "paddle":
 else:
     torch = module.torch
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    def state(): return matmul.allow_tf32, cudnn.allow_tf32
-    def spoil(): matmul.allow_tf32, cudnn.allow_tf32 = True, vendor == "dcu"
+    narrow = [f"allow_{dtype}_reduced_precision_reduction" for dtype in ("fp16", "bf16")]
+    def state(): return matmul.allow_tf32, cudnn.allow_tf32, any(getattr(matmul, name) for name in narrow)
+    def spoil():
+        matmul.allow_tf32, cudnn.allow_tf32 = True, vendor == "dcu"
+        for name in narrow: setattr(matmul, name, True)
     torch.version.cuda, torch.version.hip = "13.0", "6" * (vendor == "dcu")
     module._is_hygons_wheel = lambda: True
     runner = getattr(module, f"{vendor.title()}TorchRunner")(vendor, {})
@@ -58,9 +61,9 @@ for run in (prepared.invoke, prepared.timer, lambda: exec(prepared.script(()), {
 
 @pytest.mark.parametrize(
     ("vendor", "framework", "switches"),
-    [("cuda", "paddle", "False True"), ("cuda", "torch", "False True"), ("dcu", "torch", "False False")],
+    [("cuda", "paddle", "False True"), ("cuda", "torch", "False True False"), ("dcu", "torch", "False False False")],
 )
-def test_a_case_its_timing_and_its_script_set_tf32_whatever_the_build_had(
+def test_a_case_its_timing_and_its_script_set_the_precision_whatever_the_build_had(
     project, request, vendor, framework, switches
 ):
     ran = project.run(request.getfixturevalue(framework), "-c", TF32, vendor, framework, PYTHONPATH=PATH)

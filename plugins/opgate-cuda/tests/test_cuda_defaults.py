@@ -24,6 +24,27 @@ def test_only_fp32_convolutions_are_widened_by_default():
     assert list(filter(tolerance, widened + tight)) == widened
 
 
+def test_every_order_of_gradient_is_widened_with_its_kernel():
+    kernels = ["conv2d_double_grad", "conv3d_double_grad", "depthwise_conv2d_double_grad", "_cudnn_rnn_backward"]
+    assert [op for op in kernels if not tolerance(f"{op}/fp32")] == []
+    assert tolerance("depthwise_conv2d_grad/fp32") is None
+
+
+def test_with_tf32_in_cublas_all_that_is_made_of_products_is_widened_and_nothing_else():
+    widened = ["baddbmm", "_addmm_activation", "einsum_grad", "bilinear", "multi_dot", "matmul_triple_grad", "qr_grad"]
+    widened += ["aten::addbmm", "_slow_conv2d_backward", "conv2d"]
+    tight = ["bilinear_interp", "upsample_trilinear3d", "qr", "mv", "multiply_grad", "acme::mm"]
+    device = card("sm_80", FLAGS_cublas_allow_tf32="1", FLAGS_cudnn_allow_tf32="0")
+    cells = [Cell("cuda", op, DType.FP32) for op in widened + tight]
+    assert [cell.op for cell in cells if loader.load("cuda").tolerance(cell, device, "paddle")] == widened
+
+
+def test_a_job_on_several_cards_gets_whole_ones_if_there_are_enough():
+    devices = [card("sm_90", mig_parent="GPU-a"), card("sm_80"), card("sm_86")]
+    assert loader.load("cuda").groups(devices, 2) == [devices[1:]]
+    assert loader.load("cuda").groups(devices, 3) == [devices]
+
+
 def test_only_cards_that_have_tf32_are_widened():
     assert [arch for arch in ("sm_75", "sm_120", "unknown", "") if tolerance("conv2d/fp32", arch)] == ["sm_120"]
 

@@ -128,6 +128,14 @@ def test_torch_runs_on_cuda_under_the_xpu_mask(project, fake_host):
     assert selectors(build.calls[0]) == {"XPU_VISIBLE_DEVICES": "1"}
 
 
+def test_a_torch_that_counts_cards_by_cudas_variable_is_pinned_with_that(project, fake_host):
+    stock = 'cuda = ns(device_count=lambda: len(os.environ.get("CUDA_VISIBLE_DEVICES", "0,1").split(",")))'
+    build = Scripted(project, fake_host, "xpu", TORCH + stock, "torch")
+    project.write("scripted/torch_xmlir/__init__.py", "")
+    project.opgate("run", "xpu_fp32", "--test", "*::tril[*", XPU_VISIBLE_DEVICES="1")
+    assert selectors(build.calls[0]) == {"CUDA_VISIBLE_DEVICES": "1"}
+
+
 def test_another_torch_xmlir_is_another_build(project, fake_host):
     Scripted(project, fake_host, "xpu", TORCH, "torch")
     project.write("scripted/torch_xmlir/__init__.py", "")

@@ -48,6 +48,12 @@ def test_kl2_which_has_no_tf32_does_not_admit_it():
     assert failing_samples("kl2", fraction_bits=10)
 
 
+def test_all_that_is_made_of_products_is_widened_at_every_order_and_nothing_else():
+    widened = ["einsum", "einsum_grad", "matmul_double_grad", "conv2d_transpose_double_grad", "flash_attn", "rnn_grad"]
+    cells = [Cell("xpu", op, DType.FP32) for op in [*widened, "bilinear_interp", "multiply_grad"]]
+    assert [cell.op for cell in cells if XPU.tolerance(cell, Device(0, "", "kl3", None, ()), "paddle")] == widened
+
+
 @pytest.mark.parametrize(
     ("variables", "widened"),
     [

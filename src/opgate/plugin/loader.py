@@ -74,6 +74,11 @@ class Backend:
         """Return the environment that confines a job to `devices`. None as a value unsets the variable."""
         return self._call("opgate_pin", dict, devices=devices) or {}
 
+    def groups(self, devices: Sequence[Device], count: int) -> list[list[Device]]:
+        """Return the groups of `devices` from one of which a job must get all of its `count` cards."""
+        groups = self._call("opgate_groups", list, devices=devices, count=count) if count > 1 else None
+        return [list(devices)] if groups is None else groups
+
     def install(self, framework: str, device: Device) -> Install | None:
         """Return the vendor's build of `framework`, or None if the plugin names no build."""
         return self._call("opgate_install", Install, framework=framework, device=device)

@@ -85,6 +85,10 @@ class BackendSpec:
         """Give the environment that confines a job to these cards. None as a value unsets the variable."""
 
     @hookspec(firstresult=True)
+    def opgate_groups(self, devices: Sequence[Device], count: int) -> list[list[Device]] | None:
+        """Split the cards into groups, in each of which any `count` work together. None if any of the cards do."""
+
+    @hookspec(firstresult=True)
     def opgate_install(self, framework: str, device: Device) -> Install | None:
         """Name the vendor's build, for a pipeline that gives neither `install` nor `python`."""
 

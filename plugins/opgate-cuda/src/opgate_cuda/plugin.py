@@ -114,6 +114,13 @@ def opgate_pin(devices: Sequence[Device]) -> dict[str, str | None]:
 
 
 @hookimpl
+def opgate_groups(devices: Sequence[Device], count: int) -> list[list[Device]] | None:
+    # CUDA may show a process only one MIG instance, and no whole card beside it.
+    whole_cards = [device for device in devices if "mig_parent" not in device.capabilities]
+    return [whole_cards] if len(whole_cards) >= count else None
+
+
+@hookimpl
 def opgate_health(host: Host, device: Device) -> Health:
     card_uuid = str(device.capabilities.get("mig_parent", device.id))
     is_mig_instance = card_uuid != device.id

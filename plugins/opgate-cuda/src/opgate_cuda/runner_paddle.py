@@ -34,8 +34,12 @@ class CudaPaddleRunner(CudaRunner, PaddleRunner):
         module.base.core.set_cudnn_switch(self._tf32.cudnn)
 
     def flags(self) -> dict[str, Any]:
-        """Return the TF32 flags that this build has. Newer builds read those, and older ones the switches."""
-        wanted = {PADDLE_CUBLAS: self._tf32.cublas, PADDLE_CUDNN: self._tf32.cudnn}
+        """Return the flags of precision that this build has. For TF32, older builds read the switches instead."""
+        wanted = {
+            PADDLE_CUBLAS: self._tf32.cublas,
+            PADDLE_CUDNN: self._tf32.cudnn,
+            "FLAGS_gemm_use_half_precision_compute_type": False,  # the tolerances are for sums in fp32
+        }
         known = paddle.base.core.globals()
         return {name: value for name, value in wanted.items() if name in known}
 

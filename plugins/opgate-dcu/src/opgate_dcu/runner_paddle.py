@@ -23,3 +23,6 @@ class DcuPaddleRunner(PaddleRunner):
         runtime = hip_runtime()
         if runtime and not is_dtk(runtime):
             raise UnfitBuildError(f"{self.build()} runs on {runtime}, which is not DTK's; source DTK's env.sh")
+
+    def flags(self) -> dict[str, Any]:
+        return {"FLAGS_gemm_use_half_precision_compute_type": False}  # the tolerances are for sums in fp32

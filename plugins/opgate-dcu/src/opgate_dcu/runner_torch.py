@@ -37,3 +37,6 @@ class DcuTorchRunner(TorchRunner):
         # The tolerances are fp32's. torch allows TF32 in convolutions by default, and the newer DCUs have it.
         module.backends.cuda.matmul.allow_tf32 = False
         module.backends.cudnn.allow_tf32 = False
+        # The tolerances are for sums in fp32. By default torch lets a product add its parts up in fp16 or bf16.
+        module.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+        module.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False

@@ -1,5 +1,6 @@
 """The hooks of the Kunlunxin XPU backend."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ from opgate_xpu.errors import DEVICE_ERRORS
 from opgate_xpu.generations import Generation
 
 RUNNERS = {"paddle": "opgate_xpu.runner_paddle:XpuPaddleRunner", "torch": "opgate_xpu.runner_torch:XpuTorchRunner"}
+QUAD = 4
+"""Four P800s work together only if they are the host's first four or its last four."""
 PADDLE_INDEXES = {
     "kl2": "https://www.paddlepaddle.org.cn/packages/nightly/xpu/",
     "kl3": "https://www.paddlepaddle.org.cn/packages/stable/xpu-p800/",
@@ -74,6 +77,8 @@ def opgate_detect(host: Host, hooks: Any) -> Detection:
             notes.append(f"the model {row.model!r} is unknown; describe it with the hook opgate_xpu_generation")
             continue
         capabilities = {"max_ptr_size": generation.max_ptr_size, "paddle_version": generation.paddle_version}
+        if generation.arch == "kl3":
+            capabilities["quad"] = row.number // QUAD
         capabilities.update(products.capabilities(host.env))
         device = Device(index, row.model, generation.arch, row.memory_mib, generation.dtypes, capabilities, row.id)
         devices.append(device)
@@ -94,6 +99,17 @@ def opgate_runner(framework: str, device: Device) -> RunnerRef | None:
 @hookimpl
 def opgate_pin(devices: Sequence[Device]) -> dict[str, str | None]:
     return visibility.pin([device.index for device in devices])
+
+
+@hookimpl
+def opgate_groups(devices: Sequence[Device], count: int) -> list[list[Device]] | None:
+    quads = defaultdict(list)
+    for device in devices:
+        quads[device.capabilities.get("quad")].append(device)
+    # Nothing is published of two or three cards, so those stay within a quad wherever one has enough.
+    if count == QUAD or any(len(quad) >= count for quad in quads.values()):
+        return list(quads.values())
+    return None
 
 
 @hookimpl

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,14 @@ class XpuTorchRunner(TorchRunner):
         except ImportError as error:
             raise UnfitBuildError(f"torch {torch.__version__} is not Kunlunxin's build: {error}") from None
         super().__init__(backend, options)
+
+    def attach(self, cards: int) -> None:
+        if (self.device_count() or 0) > cards and "XPU_VISIBLE_DEVICES" in os.environ:
+            # This build counts cards as stock torch does, by CUDA's variable. The runtime obeys that one too.
+            # Only one is kept, since nobody says whether the second would number the cards that the first leaves.
+            os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.pop("XPU_VISIBLE_DEVICES")
+            torch.cuda._cached_device_count = None
+        super().attach(cards)
 
     def build(self) -> Build:
         """Return torch's build, with an id that also covers torch_xmlir, where the kernels are."""
