@@ -21,6 +21,7 @@ MAY_NAME = {
     "worker/paddle/modes.py": ONEDNN,
     "worker/paddle/runner.py": {"cuda", *ONEDNN},  # Paddle's own functions and switches
     # The rest hold names of the frameworks' own ops.
+    "catalog/ops/vendor_kernels.py": {"cudnn", "miopen"},
     "worker/*/recorder.cc": ONEDNN,
     "worker/*/traits.py": {"cudnn", "miopen", *ONEDNN},
     "worker/torch/registry.py": ONEDNN,

@@ -11,8 +11,10 @@ from opgate.catalog import ops
 from opgate.catalog.entry import Op
 from opgate.model import DType, UsageError
 
-NOTHING_TO_CHECK = dict.fromkeys(["empty", "empty_like", "empty_strided"], "any values are right for its output")
-"""Kernels that are left out of a backend's claims, with the reason."""
+NOTHING_TO_CHECK = dict.fromkeys(
+    ["empty", "empty_like", "empty_strided", "_make_dep_token"], "any values are right for its output"
+)
+"""Kernels that are never replayed. Unless an entry checks their layout, they are left out of a backend's claims."""
 
 
 @cache

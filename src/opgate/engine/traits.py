@@ -19,6 +19,8 @@ class Traits:
     """If given, only these outputs can be compared. The others have signs, orders or pivots of the library's choice."""
     random: bool = False
     uninitialised: bool = False
+    indirect: bool = False
+    """The entry returns what it saw of the kernel's work, such as a view's strides, and not the kernel's output."""
     reads_workspace: bool = False
     """The op reads memory that only its forward call can fill, so a drawn input gives no result to compare."""
     ties: bool = False

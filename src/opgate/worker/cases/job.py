@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from opgate.catalog.load import NOTHING_TO_CHECK
+from opgate.catalog.load import NOTHING_TO_CHECK, built_in
 from opgate.engine.case import Case, CaseSource
 from opgate.engine.reproduce import script_of
 from opgate.engine.run import Bench, run_case
@@ -31,7 +31,9 @@ def list_jobs(runner: Runner, request: protocol.ListCases) -> protocol.Listed:
         if case.id in planned:
             raise UsageError(f"two catalog cases are both {case.id}; rename one of the samples")
         planned[case.id] = case.target
-    return protocol.Listed(list(jobs.values()), NOTHING_TO_CHECK, source.own_entries())
+    with_entry = {runner.kernel(op, False) for op in built_in() if op.name in NOTHING_TO_CHECK}
+    uncheckable = {op: reason for op, reason in NOTHING_TO_CHECK.items() if op not in with_entry}
+    return protocol.Listed(list(jobs.values()), uncheckable, source.own_entries())
 
 
 def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCases, reporter: Reporter) -> None:

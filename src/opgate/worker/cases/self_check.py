@@ -48,7 +48,7 @@ def _candidates(runner: Runner, request: protocol.CheckWitness) -> Iterator[tupl
     """Yield an entry's name, its cell and a call for each claimed kernel that the catalog knows."""
     for op in sorted(built_in(), key=lambda op: op.name not in SIMPLE_OPS):
         kernel = runner.kernel(op, False)
-        if kernel is None or op.pattern or op.verify:
+        if kernel is None or op.pattern or op.verify or op.traits.indirect:
             continue
         for dtype in request.dtypes:
             aim = Cell(runner.backend, kernel, dtype)

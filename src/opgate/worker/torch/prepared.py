@@ -19,6 +19,8 @@ from opgate.worker.torch import modes, timing
 from opgate.worker.torch.forms import is_functional
 from opgate.worker.torch.steps import steps_on
 
+NO_SUCH_FORM = re.compile(r"Could not run '.*' with arguments from|The underlying op of '.*' has no overload name")
+"""The device lacks an overload, or this version of torch does."""
 TO_NUMPY = "to_numpy = lambda x: (x.view(torch.uint16) if x.dtype == torch.bfloat16 else x).numpy().copy()"
 START_PROFILER = "profiler = torch.profiler.profile()\nprofiler.start()\n"
 STOP_PROFILER = (
@@ -44,9 +46,9 @@ class TorchCall(Prepared):
         after: list[tuple[Any, bool]] = []
         try:
             arrays = function(self.call.bindings[MAIN], **arguments, after=after)
-        except NotImplementedError as error:
+        except (NotImplementedError, AttributeError) as error:
             is_form = self.forms is not None or self.call.form
-            if is_form and re.match(r"Could not run '.*' with arguments from", str(error)):
+            if is_form and NO_SUCH_FORM.match(str(error)):
                 raise NoSuchFormError(str(error)) from None
             raise
         if self.forms is not None and not arrays:
