@@ -8,11 +8,12 @@ import os
 import sys
 from pathlib import Path
 
-from opgate.model import kept
+from opgate.model import UsageError, kept
 from opgate.model.spool import Spool
 from opgate.worker.native import compile_for_paddle, compile_for_torch, load_library
 from opgate.worker.recording.after_import import after_import
 from opgate.worker.runner import NoWitnessError
+from opgate.worker.versions import require_supported
 
 COMPILERS = {"paddle": compile_for_paddle, "torch": compile_for_torch}
 STARTUP = Path(__file__).with_name("startup")
@@ -75,8 +76,9 @@ class Recorder:
     def _start(self, framework: str) -> None:
         source = Path(__file__).parents[1] / framework / "recorder.cc"
         try:
+            require_supported(framework)
             library = load_library(COMPILERS[framework](source, self.spool.cache, ["-O1", "-fno-access-control"]))
-        except (NoWitnessError, OSError) as error:
+        except (NoWitnessError, OSError, UsageError) as error:
             self.spool.report_problem(f"nothing can be recorded: {error}")
             os._exit(1)
         library.opgate_write_calls.restype = ctypes.c_bool

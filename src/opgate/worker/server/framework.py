@@ -14,6 +14,7 @@ from opgate.model import UsageError
 from opgate.model.protocol import WorkerSettings
 from opgate.worker.existing.suite import PytestFiles
 from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError
+from opgate.worker.versions import require_supported
 
 
 class Watching(NamedTuple):
@@ -34,6 +35,7 @@ class Framework:
     def runner(self) -> Runner:
         """Return the backend's runner, once the framework is imported."""
         settings = self._settings
+        require_supported(settings.framework)
         try:
             if settings.prepare and importlib.util.find_spec(settings.framework):
                 pkgutil.resolve_name(settings.prepare)(Path(settings.cache))
