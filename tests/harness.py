@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import warm
 from opgate.junit.read import Report
 from opgate.plugin import Install
 from opgate.run.builds.environment import provision
@@ -20,6 +21,7 @@ from opgate.run.builds.environment import provision
 ROOT = Path(__file__).parents[1]
 PADDLE = "paddlepaddle==3.3.1"
 TORCH = "torch==2.13.0"
+COMMAND_SECONDS = 600
 
 
 def framework_with(framework, *packages):
@@ -100,15 +102,20 @@ class Project:
         self.write(f"site/{name}-1.dist-info/entry_points.txt", f"[{group}]\n{name} = {name}_plugin\n")
         self.env["PYTHONPATH"] = str(self.path / "site")
 
+    def environment(self, env):
+        return {name: str(value) for name, value in {**os.environ, **self.env, **env}.items()}
+
     def start(self, *command, **env):
-        merged = {**os.environ, **self.env, **{name: str(value) for name, value in env.items()}}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(list(map(str, command)), cwd=self.path, env=merged, **pipes)
+        return subprocess.Popen(list(map(str, command)), cwd=self.path, env=self.environment(env), **pipes)
 
     def run(self, *command, **env):
         return finish(self.start(*command, **env))
 
     def opgate(self, *arguments, **env):
+        variables = self.environment(env)
+        if warm.can_run(self.path, variables):
+            return Ran(*warm.run(list(map(str, arguments)), self.path, variables, COMMAND_SECONDS))
         return self.run(sys.executable, "-m", "opgate", *arguments, **env)
 
     def background(self, *arguments, **env):
@@ -138,7 +145,7 @@ class Project:
 
 def finish(process):
     try:
-        out, err = process.communicate(timeout=600)
+        out, err = process.communicate(timeout=COMMAND_SECONDS)
     finally:
         process.kill()
     return Ran(process.returncode, out, err)

@@ -152,6 +152,7 @@ def test_a_filter_must_match_in_one_session_and_need_not_in_each(project, paddle
     project.pipeline({"cpu": {"dtypes": ["fp32"], "python": paddle_with_pytest}}, suites=suites)
     project.write("pipelines/tests/test_one.py", "def test_one(): pass")
     project.write("tox.ini", "[tox]\n")
+    project.env["VIRTUALENV_NO_SEED"] = "true"  # tox's environments need no pip
     assert project.run(sys.executable, "-m", tool, "--", "--op", "tril").code == 0
     both = ["-s", "cpu_fp32", "cpu_unit"] if tool == "nox" else []
     assert project.run(sys.executable, "-m", tool, *both, "--", "--test", "*::test_none").code == 1

@@ -109,7 +109,7 @@ def test_without_a_compiler_nothing_is_proven(plant, tmp_path):
 
 
 def test_two_runs_that_race_compile_the_witness_once(project, paddle, tmp_path):
-    compiler = project.write("c++", f'#!/bin/sh\necho call >> {tmp_path}/calls\nexec c++ "$@"\n')
+    compiler = project.write("c++", f'#!/bin/sh\necho call >> {tmp_path}/calls\nexec c++ "$@" -O0\n')
     compiler.chmod(0o755)
     project.pipeline({"cpu": {"dtypes": ["fp32"], "python": paddle}})
     project.env = {"OPGATE_HOME": str(tmp_path / "home"), "CXX": str(compiler)}
