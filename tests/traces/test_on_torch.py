@@ -3,6 +3,7 @@
 import pytest
 
 from opgate.traces.file import read_trace
+from opgate.traces.routes import detours
 
 MODEL = """
 import torch
@@ -121,6 +122,12 @@ def test_a_composite_op_is_never_missing(replayed, shared_project):
     needs = shared_project.opgate("needs", "pipelines/model.trace", "cpu", "--json")
     assert "missing" not in {kernel["status"] for kernel in needs.json["kernels"]}
     assert "t" in {kernel["op"] for kernel in needs.json["optional"]}
+
+
+def test_a_trace_shows_where_a_card_would_take_another_route(trace):
+    claimed = ["_foreach_addcmul", "_foreach_sigmoid", "native_dropout_backward", "_cudnn_rnn", "_thnn_fused_gru_cell"]
+    kernels = {detour.demand.op for detour in detours(trace.calls, claimed)}
+    assert kernels == {"_foreach_addcmul", "native_dropout", "native_dropout_backward", "_cudnn_rnn"}
 
 
 def test_one_wrong_element_of_a_large_call_and_a_step_that_is_not_made_are_found(trace, shared_project, torch):

@@ -81,7 +81,7 @@ class Call:
     optional: bool = False
     """Only the way in which the CPU does its work led to this call, so another device need not have the kernel."""
     only_for_cpu: bool = False
-    """Another device does this work with a kernel of another name."""
+    """Another device does this work with a kernel of another name. Unless `optional`, it is an optimiser's step."""
     problem: str = ""
     """Why the arguments were not recorded. The call still shows that the kernel is needed."""
     forward: Call | None = None

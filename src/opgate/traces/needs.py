@@ -1,12 +1,13 @@
 """Which kernels a workload needs on a backend, and how each of them stands there."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opgate.model import DType
 from opgate.model.trace import Call, Demand, Need
 from opgate.traces.file import Trace
+from opgate.traces.routes import Detour
 from opgate.traces.signature import call_name
 
 MISSING = "missing"
@@ -47,6 +48,13 @@ def demands_of(calls: Iterable[Call], dtype: DType | None = None) -> list[Demand
         if not call.optional:
             required.add(kernel)
     return [Demand(*kernel, counts[kernel], kernel not in required) for kernel in sorted(counts)]
+
+
+def with_detours(demands: Sequence[Demand], detours: Iterable[Detour]) -> list[Demand]:
+    """Return the recorded kernels, and then the others that a card may run for them."""
+    recorded = {(demand.op, demand.dtype) for demand in demands}
+    others = (detour.demand for detour in detours)
+    return [*demands, *(demand for demand in others if (demand.op, demand.dtype) not in recorded)]
 
 
 def needs_of(demands: Iterable[Demand], standing: Standing) -> list[Need]:
@@ -94,10 +102,26 @@ def untested(trace: Trace, standing: Standing, dtype: DType | None) -> list[str]
     return remarks
 
 
-def blind_spots(trace: Trace, standing: Standing) -> list[str]:
+def untested_detours(detours: Iterable[Detour], standing: Standing) -> list[str]:
+    """Return a sentence for each part of a workload that a card does with other kernels, if no test has checked one."""
+    kernels_by_ops = defaultdict(list)
+    for detour in detours:
+        for need in needs_of([detour.demand], standing):
+            if need.status in UNTESTED:
+                kernels_by_ops[detour.recorded].append(f"{need.op}/{need.dtype}")
+    remarks = []
+    for ops, kernels in kernels_by_ops.items():
+        route = f"for {', '.join(ops)}, this backend may run {', '.join(kernels)}"
+        remarks.append(f"Not known: {route}, which no test has checked. The catalog has cases for such kernels.")
+    return remarks
+
+
+def blind_spots(trace: Trace, standing: Standing, detours: Iterable[Detour] = ()) -> list[str]:
     """Return a sentence for each part of a workload whose needs the trace cannot name."""
     remarks = [f"Not known: the trace is incomplete, since {gap}." for gap in trace.header.gaps]
-    for op in sorted({call.op for call in trace.calls if call.only_for_cpu and call.op not in standing.claims}):
+    cpu_ops = {call.op for call in trace.calls if call.only_for_cpu and call.optional}
+    explained = {op for detour in detours if needs_of([detour.demand], standing) for op in detour.recorded}
+    for op in sorted(cpu_ops.difference(standing.claims, explained)):
         remarks.append(f"Not known: the CPU ran {op}, whose work this backend does in another way, or not at all.")
     for op in trace.header.without_cell:
         remarks.append(f"Not known: {op} was called in a dtype that opgate has no name for.")

@@ -55,7 +55,12 @@ def _merged(calls: Iterable[Call]) -> list[Call]:
         key = signature(call) + call.problem.encode()
         if key in distinct:
             first = distinct[key]
-            call = replace(first, count=first.count + call.count, optional=first.optional and call.optional)
+            call = replace(
+                first,
+                count=first.count + call.count,
+                optional=first.optional and call.optional,
+                only_for_cpu=first.only_for_cpu or call.only_for_cpu,
+            )
         distinct[key] = call
     return [distinct[key] for key in sorted(distinct)]
 

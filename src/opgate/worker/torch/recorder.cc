@@ -1,5 +1,6 @@
 // Records the calls of torch's kernels, in every thread. It is a RecordFunction callback, as witness.cc is.
 #include <ATen/record_function.h>
+#include <c10/core/GradMode.h>
 
 #include <regex>
 
@@ -13,6 +14,8 @@ using opgate::Keep;
 
 // A device has other kernels for the work of these.
 const std::regex kOnlyForCpu(".*(mkldnn|_for_cpu|_slow_conv|slow_conv|thnn|nnpack).*");
+// Composites that choose their kernels by the device. On the CPU, the calls within do not show that choice.
+const std::regex kChooses("aten::(dropout|rms_norm|scaled_dot_product_attention|(lstm|gru)(_cell)?|rnn_(tanh|relu))");
 std::regex keeps_none;
 
 // What the name of an overload decides.
@@ -20,6 +23,7 @@ struct Traits {
   std::string op;
   Keep keep;
   bool is_only_for_cpu;
+  bool chooses;
 };
 
 struct Running {
@@ -29,6 +33,7 @@ struct Running {
 };
 
 thread_local std::vector<Running> running;
+thread_local int open_optimizer_steps = 0;
 
 const Traits& TraitsOf(const Overload& overload) {
   thread_local std::unordered_map<const Overload*, Traits> known;
@@ -38,7 +43,8 @@ const Traits& TraitsOf(const Overload& overload) {
   if (EndsWith(op, "_") && !EndsWith(op, "__")) op.pop_back();
   const bool only_moves = overload.role != Role::kCompute && overload.role != Role::kFrontDoor;
   const Keep keep = only_moves || std::regex_match(op, keeps_none) ? Keep::kNone : Keep::kUsual;
-  return known[&overload] = {op, keep, std::regex_match(op, kOnlyForCpu)};
+  const bool chooses = std::regex_match(overload.handle.schema().name(), kChooses);
+  return known[&overload] = {op, keep, std::regex_match(op, kOnlyForCpu), chooses};
 }
 
 const Overload* OverloadOf(const at::RecordFunction& function) {
@@ -133,11 +139,13 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
     const Call& call = now.call;
     const bool is_implicit = call.registration == Registration::kImplicitComposite;
     const bool is_odd = !call.is_plain && HasOddTensor(function.inputs());
-    if ((call.is_plain || is_odd) && !is_implicit && call.device != c10::kMeta) {
-      const Traits& traits = TraitsOf(*overload);
+    const Traits& traits = TraitsOf(*overload);
+    if ((call.is_plain || is_odd) && (!is_implicit || traits.chooses) && call.device != c10::kMeta) {
       const bool is_kernel = call.registration == Registration::kOwn || overload->role == Role::kFrontDoor;
       Draft draft(traits.op, overload->name, is_hidden || !is_kernel || is_odd || traits.is_only_for_cpu);
-      if (traits.is_only_for_cpu && !is_hidden) draft.MarkOnlyForCpu();
+      // On a card, an optimiser steps all of its tensors at once. With gradients on, it is running its closure.
+      const bool is_step = open_optimizer_steps && is_kernel && !c10::GradMode::is_enabled();
+      if ((traits.is_only_for_cpu || is_step) && !is_hidden) draft.MarkOnlyForCpu();
       DescribeArguments(draft, *overload, function.inputs());
       now.ticket = opgate::Recording::Instance().Begin(draft);
       // Autocast and a custom op call other ops on every device.
@@ -189,6 +197,17 @@ void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
   opgate::Recording::Instance().End(ended.ticket, NameOf(dtype), [&] { return ViewsOf(outputs); });
 }
 
+bool IsOptimizerStep(const at::RecordFunction& label) { return StartsWith(label.name(), "Optimizer.step#"); }
+
+std::unique_ptr<at::ObserverContext> OnLabelStart(const at::RecordFunction& label) {
+  open_optimizer_steps += IsOptimizerStep(label);
+  return nullptr;
+}
+
+void OnLabelEnd(const at::RecordFunction& label, at::ObserverContext*) {
+  open_optimizer_steps -= IsOptimizerStep(label);
+}
+
 }  // namespace
 
 // The pattern names the ops that ignore their inputs' elements.
@@ -200,5 +219,6 @@ API bool opgate_start_recording(const char* meaningless) {
   pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   at::addGlobalCallback(
       at::RecordFunctionCallback(OnStart, OnEnd).needsInputs(true).needsOutputs(true).scopes({at::RecordScope::FUNCTION}));
+  at::addGlobalCallback(at::RecordFunctionCallback(OnLabelStart, OnLabelEnd).scopes({at::RecordScope::USER_SCOPE}));
   return true;
 }
