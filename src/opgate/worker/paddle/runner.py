@@ -24,6 +24,9 @@ from opgate.worker.paddle.witness import PaddleWitness, owner_of
 from opgate.worker.replayer import Replayer
 from opgate.worker.runner import SEED, Runner, bind
 
+CALLED_DIRECTLY = ("contiguous", "strided_copy")
+"""Paddle looks these kernels up only for a custom device. On its own devices, the witness cannot see them run."""
+
 
 class PaddleRunner(Runner):
     """Runs ops on Paddle. Without a subclass, this serves the CPU, a `gpu` place, and any custom device.
@@ -113,6 +116,8 @@ class PaddleRunner(Runner):
         return bindings
 
     def modes(self, call: Call, every: bool) -> Sequence[str]:
+        if call.kernel in CALLED_DIRECTLY and self.device not in paddle.device.get_all_custom_device_type():
+            return []
         if call.layout is Layout.EVERY_OTHER:
             return ["eager"] if MAIN in call.bindings else []
         chosen = ["eager", "static"] if MAIN in call.bindings else []
