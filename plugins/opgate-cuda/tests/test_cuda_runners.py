@@ -83,6 +83,24 @@ def test_a_build_that_is_not_nvidias_leaves_the_run_incomplete(project, fake_hos
     assert any(words in finding["message"] for finding in ran.json["findings"])
 
 
+DRIVER = """
+static int started;
+extern "C" int cuInit(unsigned) { started = 1; return 0; }
+extern "C" int cuDeviceGetCount(int*) { return started ? 0 : 3; }
+"""
+
+
+@pytest.mark.parametrize(("use", "forked"), [("", True), (".cuInit(0)", False)])
+def test_torch_is_not_forked_once_a_library_has_started_the_driver(project, fake_host, use, forked):
+    driver = project.path / "libcuda.so.1"
+    project.run("c++", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", driver, project.write("fake.cc", DRIVER))
+    # The open file stands for NVML's, which does a fork no harm.
+    imports = f"import ctypes\nnvml = open('/dev/full')\nctypes.CDLL({str(driver)!r}){use}\n"
+    scripted = script(project, fake_host, "torch", imports)
+    project.opgate("run", "cuda_fp32", "--op", "tril")
+    assert {call["forked"] for call in scripted.calls if "forked" in call} == {forked}
+
+
 @pytest.mark.parametrize(("seen", "code"), [(1, 0), (0, 3)])
 def test_one_mig_instance_in_sight_is_enough_and_none_is_not(project, fake_host, seen, code):
     instances = "".join(f"  MIG 1g.5gb Device {n}: (UUID: MIG-{n})\n" for n in range(2))

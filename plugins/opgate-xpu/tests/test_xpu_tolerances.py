@@ -8,7 +8,7 @@ from opgate.catalog import Case, Tensor
 from opgate.catalog.load import built_in
 from opgate.catalog.reference import reference_for
 from opgate.plugin import Cell, Device, DType, loader
-from opgate_xpu.products import CONVOLUTIONS, PRODUCTS
+from opgate_xpu.products import ATTENTION, CONVOLUTIONS, PRODUCTS
 
 from .xpu_hosts import equip
 
@@ -24,7 +24,7 @@ def failing_samples(arch, fraction_bits):
     """Return the catalog's samples that fail if the two operands keep only so many bits."""
     failing = []
     for op in built_in():
-        if op.name not in PRODUCTS | CONVOLUTIONS:
+        if op.name not in PRODUCTS | CONVOLUTIONS | ATTENTION:
             continue
         floor = XPU.tolerance(Cell("xpu", op.name, DType.FP32), Device(0, "", arch, None, ()), "paddle").relative
         for sample in op.samples_for(DType.FP32):
