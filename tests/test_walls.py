@@ -24,6 +24,7 @@ MAY_NAME = {
     "catalog/ops/vendor_kernels.py": {"cudnn", "miopen"},
     "worker/*/recorder.cc": ONEDNN,
     "worker/*/traits.py": {"cudnn", "miopen", *ONEDNN},
+    "worker/torch/guesses.py": {"cudnn", "miopen", "hip", *ONEDNN},
     "worker/torch/registry.py": ONEDNN,
 }
 LENT = [

@@ -134,12 +134,12 @@ def _find(judgement: Judgement, wanted: Cell) -> CellReport:
             return cell
     report = judgement.backends.get(wanted.backend)
     claims = {name.lower(): dtypes for name, dtypes in report.claims.items()} if report else {}
-    if claims and op not in claims:
-        raise UsageError(f"{wanted.backend} claims no such op: {unknown('op', wanted.op, sorted(claims))}")
     if report and wanted.dtype in report.refused.get(op, ()):
-        raise UsageError(
-            f"{wanted.backend} refuses {op} in {wanted.dtype}, and claims it only in {', '.join(claims[op])}"
-        )
-    if claims and wanted.dtype not in claims[op]:
+        others = f"only in {', '.join(claims[op])}" if op in claims else "in no dtype"
+        raise UsageError(f"{wanted.backend} refuses {op} in {wanted.dtype}, and claims it {others}")
+    ops = {*claims, *(name.lower() for name in report.unprobed)} if report else set()
+    if ops and op not in ops:
+        raise UsageError(f"{wanted.backend} claims no such op: {unknown('op', wanted.op, sorted(ops))}")
+    if op in claims and wanted.dtype not in claims[op]:
         raise UsageError(f"{wanted.backend} does not claim {op} in {wanted.dtype}, only in {', '.join(claims[op])}")
     raise UsageError(f"there are no current results for it; run `opgate run {wanted.backend}_{wanted.dtype}`")

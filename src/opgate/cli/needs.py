@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -88,7 +88,10 @@ def _standing(arguments: Namespace, trace: Trace, dtype: DType | None) -> tuple[
         for finding in judgement.findings
         if finding.kind is FindingKind.UNCHECKED and finding.session.startswith(f"{name}_")
     ]
-    standing = Standing(report.claims, states, notes, has_results=True, unchecked=unchecked)
+    claims: Mapping[str, Collection[DType]] = report.claims
+    if not {call.op for call in trace.calls}.isdisjoint(report.unprobed):
+        claims = {**_of_build(pipeline, arguments)[0].claims, **claims}
+    standing = Standing(claims, states, notes, has_results=True, unchecked=unchecked)
     passed, claimed = replayed_calls(trace, standing, dtype, _passed_tests(judgement, name))
     replays = f"Of the trace's {claimed} distinct calls of claimed kernels, {passed} passed a replay there."
     return standing, [f"This is by the results in {out}, of {report.build}.", replays]

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 
 from opgate.gate.cell_tally import MAX_TESTS, CellTally
 from opgate.gate.scope import Scope
@@ -38,13 +40,14 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
     manifests = [manifest for manifest in scope.of_backend(name) if manifest.platform.build]
     if not manifests or manifests[0].spec.rehearsal:
         return BackendReport(), []
+    platform = reduce(Platform.completed_by, [manifest.platform for manifest in manifests])
+    manifests[0] = replace(manifests[0], platform=platform)
     cells = _cell_reports(pipeline, name, manifests, scope, tally)
-    platform = manifests[0].platform
     counts = Counter(cell.state for cell in cells)
     claimed = len(cells) - counts[State.UNSUPPORTED]
     had_witness = not any(manifest.platform.no_witness for manifest in manifests)
     report = BackendReport(
-        claimed=claimed if platform.claims else None,
+        claimed=claimed if platform.ops else None,
         **{state.value: counts[state] for state in State},
         excluded=sum(len(dtypes) for dtypes in platform.claims.values()) - len(cells),
         waived=sum(cell.waived for cell in cells),
@@ -56,6 +59,7 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
         build=platform.build,
         devices=platform.devices,
         claims=platform.claims,
+        unprobed=platform.unprobed,
         corruptions=platform.corruptions,
         refused=_refused(pipeline, name, manifests, scope),
     )

@@ -204,7 +204,9 @@ class BackendReport:
     build: Build | None = None
     devices: tuple[Device, ...] = ()
     claims: dict[str, tuple[DType, ...]] = field(default_factory=dict)
-    """All the claims, before the pipeline or a filter narrows them."""
+    """All the claims, before the pipeline or a filter narrows them, apart from the `unprobed` ops."""
+    unprobed: tuple[str, ...] = ()
+    """The ops that have a kernel, and whose dtypes no session had a need to find."""
     corruptions: tuple[Corruption, ...] | None = None
     """Those that the witness knows. None in format 1, where zeros made a proof."""
     refused: dict[str, tuple[DType, ...]] = field(default_factory=dict)

@@ -50,7 +50,7 @@ class SessionPlanner:
 
     def check_rules(self, manifests: Sequence[Manifest]) -> None:
         """Refuse an op of `changes` that no backend claims, once all backends or the CPU have said what they claim."""
-        claims = {each.spec.backend: each.platform.claims for each in manifests if each.platform.claims}
+        claims = {each.spec.backend: each.platform.ops for each in manifests if each.platform.ops}
         if self._affected and ("cpu" in claims or claims.keys() == self._pipeline.config.backends.keys()):
             ops = {op for of_backend in claims.values() for op in of_backend}
             for pattern in sorted(self._affected.rule_ops):

@@ -83,6 +83,8 @@ def figures(report: BackendReport) -> str:
     if report.ordinary or report.edge:
         text += f"; faulty cells: {report.ordinary} on ordinary input, {report.edge} only at an edge"
     text += f"; {report.waived} waived, {report.unsupported} unsupported, {report.excluded} excluded"
+    if report.unprobed:
+        text += f", {plural(len(report.unprobed), 'op')} not probed"
     return f"{text}, {_refused(report)}" if report.refused else text
 
 

@@ -1,6 +1,6 @@
 """manifest.json: what a session was asked to do, what it ran on, and how it ended."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -95,7 +95,9 @@ class Platform:
     build: Build | None = None
     devices: tuple[Device, ...] = ()
     claims: dict[str, tuple[DType, ...]] = field(default_factory=dict)
-    """All that the backend claims, before the pipeline narrows the claims."""
+    """All that the backend claims, before the pipeline narrows the claims, apart from the `unprobed` ops."""
+    unprobed: tuple[str, ...] = ()
+    """The ops that have a kernel, and whose dtypes the session had no need to find."""
     refused: dict[str, tuple[DType, ...]] = field(default_factory=dict)
     """By op, the pipeline's dtypes that are not claimed because the kernel refused a trial call."""
     declared: bool = False
@@ -112,6 +114,21 @@ class Platform:
     """The kernels that each trace of the session calls."""
     lacking: tuple[str, ...] = ()
     """The ops of the claims file that the build did not have before any test was imported."""
+
+    @property
+    def ops(self) -> set[str]:
+        """Return the ops that the backend is known to have a kernel for."""
+        return {*self.claims, *self.refused, *self.unprobed}
+
+    def completed_by(self, other: "Platform") -> "Platform":
+        """Return the platform with the claims that only another session of the backend has probed."""
+        probed = set(self.unprobed).difference(other.unprobed)
+        return replace(
+            self,
+            claims=self.claims | {op: dtypes for op, dtypes in other.claims.items() if op in probed},
+            refused=self.refused | {op: dtypes for op, dtypes in other.refused.items() if op in probed},
+            unprobed=tuple(op for op in self.unprobed if op not in probed),
+        )
 
     @property
     def version(self) -> str:

@@ -129,7 +129,7 @@ class Orchestrator:
             return
         claimed_ops: set[str] = set()
         for manifest in ran:
-            claimed_ops.update(manifest.platform.claims)
+            claimed_ops.update(manifest.platform.ops)
         by_baseline = any(manifest.spec.selection.by_baseline and manifest.jobs for manifest in ran)
         require_matches(self._options.selection, _jobs_of(ran), claimed_ops, by_baseline)
 

@@ -11,7 +11,7 @@ from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.pipeline.schema import Variant
 from opgate.plan.selection import keep, narrow, with_claimed_cells
 from opgate.results.manifest import Manifest, Platform, Progress, Remark, SessionSpec, SessionStatus
-from opgate.run.backend.claims import declared_claims, require_claimed
+from opgate.run.backend.claims import Claims, declared_claims, require_claimed
 from opgate.run.backend.runtime import BackendRuntime
 from opgate.run.jobs.context import SuiteInSession
 from opgate.run.resuming.fingerprint import fingerprint
@@ -33,35 +33,39 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
         platform = Platform(
             build=runtime.described.build,
             devices=detection.devices,
-            claims=runtime.claims,
             declared=bool(runtime.config.claims),
             no_witness=runtime.no_witness,
             corruptions=() if runtime.no_witness else runtime.described.corruptions,
             implementations=runtime.described.implementations,
-            refused=_refused(runtime),
             lacking=runtime.described.lacking,
         )
         unsupported = _unsupported(detection.devices, session)
         if unsupported:
+            platform = _with_claims(runtime, platform, _needed_ops(runtime, spec, []))
             return replace(not_started(spec, SessionStatus.UNSUPPORTED, unsupported), platform=platform)
         listed = _list_jobs(runtime, spec, session.suites)
+        require_claimed(runtime.pipeline, runtime.name, runtime.config.ops, runtime.ops)
+        variant_jobs, variant_remarks = _variants(runtime, session, listed.jobs)
+        jobs = listed.jobs + variant_jobs
+        workloads: dict[str, list[Demand]] = {}
+        for name in session.suites:
+            workloads |= runtime.pipeline.suite(name).workloads(SuiteInSession(runtime, spec, name))
+        needed = _needed_ops(runtime, spec, jobs)
+        for demands in workloads.values():
+            needed.update(demand.op for demand in demands)
+        platform = _with_claims(runtime, platform, needed)
     except UnfitError as error:
         status = SessionStatus.NOT_BUILT if error.may_lack else SessionStatus.UNUSABLE
         return not_started(spec, status, str(error))
 
-    jobs = _claimed_jobs(runtime, listed.jobs)
-    variant_jobs, variant_remarks = _variants(runtime, session, jobs)
     remarks = (*_unused_entries(runtime, listed.own_entries), *variant_remarks)
     excluded = {}
     for op, reason in listed.uncheckable.items():
-        if op in runtime.claims and matches(op, runtime.config.ops):
+        if op in runtime.ops and matches(op, runtime.config.ops):
             excluded[op] = reason
-    spec = replace(spec, selection=with_claimed_cells(spec.selection, runtime.claims))
-    selected = _selected(runtime.pipeline, jobs + variant_jobs, spec)
+    spec = replace(spec, selection=with_claimed_cells(spec.selection, platform.claims))
+    selected = _selected(runtime.pipeline, _claimed_jobs(runtime, platform.claims, jobs), spec)
     inputs = _inputs(runtime, spec, listed.jobs)
-    workloads: dict[str, list[Demand]] = {}
-    for name in session.suites:
-        workloads |= runtime.pipeline.suite(name).workloads(SuiteInSession(runtime, spec, name))
     platform = replace(platform, excluded=excluded, workloads=workloads)
     return Manifest(spec, platform, Progress(remarks=remarks), selected, fingerprint(runtime, inputs))
 
@@ -87,12 +91,37 @@ def plan_rehearsal(cpu: BackendRuntime, spec: SessionSpec) -> Manifest:
     return Manifest(spec, platform, jobs=selected, fingerprint=fingerprint(cpu, _inputs(cpu, spec, jobs)))
 
 
-def _refused(runtime: BackendRuntime) -> dict[str, tuple[DType, ...]]:
-    """Return the pipeline's dtypes that each op does not claim, where the claims come from trial calls."""
-    if runtime.config.claims or not runtime.described.registered:
-        return {}
+def _needed_ops(runtime: BackendRuntime, spec: SessionSpec, jobs: list[Job]) -> set[str]:
+    """Return the ops of which a session can test or judge a cell."""
+    ops = {op for op in runtime.ops if matches(op, runtime.config.ops)}
+    selection = spec.selection
+    # A change may add or lose any claim, and a baseline tells of existing tests only while the claims are the same.
+    if spec.change or (selection.by_baseline and any(job.open for job in jobs)):
+        return ops
+    if selection.ops:
+        ops = {op for op in ops if matches(op, selection.ops)}
+    if selection.tests:
+        selected = _selected(runtime.pipeline, jobs, spec)
+        if not any(job.open for job in selected):
+            ops &= {aim.op for job in selected for aim in job.tests.values() if aim}
+    return ops
+
+
+def _with_claims(runtime: BackendRuntime, platform: Platform, needed: set[str]) -> Platform:
+    """Return a platform with its claims. They follow from what is `needed`, and not from what other runs probed."""
+    known = runtime.dtypes_of(needed)
+    return replace(
+        platform,
+        claims={op: dtypes for op, dtypes in known.items() if dtypes},
+        refused=_refused(runtime, known) if runtime.is_probed else {},
+        unprobed=tuple(op for op in runtime.ops if op not in known),
+    )
+
+
+def _refused(runtime: BackendRuntime, probed: Claims) -> dict[str, tuple[DType, ...]]:
+    """Return the pipeline's dtypes that each op does not claim."""
     refused = {}
-    for op, accepted in runtime.claims.items():
+    for op, accepted in probed.items():
         dtypes = tuple(dtype for dtype in runtime.config.dtypes if dtype not in accepted)
         if dtypes:
             refused[op] = dtypes
@@ -119,10 +148,10 @@ def _inputs(runtime: BackendRuntime, spec: SessionSpec, jobs: Sequence[Job]) -> 
             yield from context.installed()
 
 
-def _claimed_jobs(runtime: BackendRuntime, jobs: list[Job]) -> list[Job]:
+def _claimed_jobs(runtime: BackendRuntime, claims: Claims, jobs: list[Job]) -> list[Job]:
     """Return the jobs without the tests that aim at a cell which the backend does not claim."""
-    if runtime.claims or runtime.described.claims is not None:
-        claimed = runtime.claimed_cells
+    if runtime.ops or runtime.described.claims is not None:
+        claimed = runtime.cells_in(claims)
         return keep(jobs, lambda aim: aim in claimed)
     return keep(jobs, lambda aim: matches(aim.op, runtime.config.ops))
 
@@ -132,8 +161,8 @@ def _unused_entries(runtime: BackendRuntime, entries: Mapping[str, str | None]) 
         if kernel is None:
             message = f"the entry {name} does not run: it has no binding for this framework"
             yield Remark(FindingKind.UNUSED_ENTRY, message)
-        elif runtime.claims and kernel not in runtime.claims:
-            message = f"the entry {name} does not run on {runtime.name}: {unknown('kernel', kernel, runtime.claims)}"
+        elif runtime.ops and kernel not in runtime.ops:
+            message = f"the entry {name} does not run on {runtime.name}: {unknown('kernel', kernel, runtime.ops)}"
             yield Remark(FindingKind.UNUSED_ENTRY, message)
 
 
@@ -154,7 +183,7 @@ def _variants(runtime: BackendRuntime, session: Session, jobs: list[Job]) -> tup
     variant_jobs: list[Job] = []
     remarks = []
     for name, variant in runtime.config.variants.items():
-        require_claimed(runtime.pipeline, f"the variant {name}", variant.ops, runtime.claims)
+        require_claimed(runtime.pipeline, f"the variant {name}", variant.ops, runtime.ops)
         if variant.dtypes and session.dtype and session.dtype not in variant.dtypes:
             continue
         # A cap on the instruction set may take a dtype away.

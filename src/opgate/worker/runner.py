@@ -22,6 +22,9 @@ if TYPE_CHECKING:  # these need NumPy, and a missing framework must be reported 
 SEED = 2024
 """For the framework's generator, before a random op."""
 
+MakeCall = Callable[[DType, Callable[[], object]], "Exception | None"]
+"""Makes a call that tries a dtype, and returns what it raised. A crash or a device error is survived."""
+
 
 class UnfitBuildError(Exception):
     """Raised by a runner's constructor or by `attach`: this build cannot serve the backend.
@@ -105,9 +108,12 @@ class Runner(ABC):
         """Return the ops that have a kernel, if `claims` cannot tell their dtypes. `probe` is then asked for those."""
         return ()
 
-    def probe(self, op: str) -> Sequence[DType]:
-        """Try a `registered` op on the device, and return the dtypes that it does not refuse. A crash is survived."""
+    def probe(self, op: str, entries: Sequence[Op], make_call: MakeCall) -> Sequence[DType]:
+        """Return the dtypes that a `registered` op does not refuse. The `entries` may have valid arguments for it."""
         return tuple(DType)
+
+    def touch_device(self) -> None:  # noqa: B027
+        """Move a number to the device and back. After a fatal device error, that raises."""
 
     def implementations(self) -> Mapping[str, Sequence[str]]:
         """Return the names of the kernels or overloads that share a cell, by `OP/DTYPE`, or by `OP` for all dtypes."""

@@ -53,9 +53,15 @@ def new_claims(facts: Facts) -> Iterator[Finding]:
         return
     added = []
     for name in _backends_with_claims_on_both_sides(facts, facts.baseline):
-        before = facts.baseline.backends[name].claims
-        for op, dtypes in facts.backends[name].claims.items():
-            added += [Cell(name, op, dtype) for dtype in dtypes if dtype not in before.get(op, ())]
+        before = facts.baseline.backends[name]
+        now = facts.backends[name]
+        for op, dtypes in now.claims.items():
+            if op not in before.unprobed:
+                added += [Cell(name, op, dtype) for dtype in dtypes if dtype not in before.claims.get(op, ())]
+        for op in sorted(set(now.unprobed).difference(before.claims, before.refused, before.unprobed)):
+            if not matches(op, facts.pipeline.backend(name).ops):
+                message = f"{name}/{op} is a new kernel that the pipeline's `ops` exclude"
+                yield advisory(FindingKind.EXCLUDED_CLAIM, message)
     yield from judge_new_claims(facts, added)
 
 
@@ -116,7 +122,7 @@ def _lost_to_the_stricter_rule(facts: Facts, now: CellReport | None) -> bool:
 def _backends_with_claims_on_both_sides(facts: Facts, baseline: Judgement) -> set[str]:
     names = set()
     for name, report in facts.backends.items():
-        if report.claims and baseline.backends.get(name, BackendReport()).claims:
+        if (report.claims or report.refused or report.unprobed) and baseline.backends.get(name, BackendReport()).claims:
             names.add(name)
     return names
 
@@ -136,7 +142,8 @@ def _baseline_cells(facts: Facts) -> Iterator[CellReport]:
 def _why_dropped(facts: Facts, cell: Cell) -> str | None:
     if cell.backend not in facts.pipeline.config.backends:
         return "is of a backend that the pipeline has dropped"
-    if cell.dtype not in facts.backends[cell.backend].claims.get(cell.op, ()):
+    report = facts.backends[cell.backend]
+    if cell.dtype not in report.claims.get(cell.op, ()) and cell.op not in report.unprobed:
         return "is claimed in the baseline, and not now"
     if is_excluded(cell, facts.pipeline):
         return "counts in the baseline, and the pipeline's `ops` or `dtypes` now exclude it"

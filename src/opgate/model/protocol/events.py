@@ -41,9 +41,12 @@ class Described:
 
 @dataclass(frozen=True)
 class ProbedDtypes:
-    """The dtypes that the running op does not refuse."""
+    """The dtypes that an op does not refuse."""
 
+    op: str
     dtypes: tuple[DType, ...]
+    is_sure: bool
+    """Every call could be made, on a device that works. Only such an answer is kept for later runs."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +150,11 @@ class Done:
 
 
 @dataclass(frozen=True)
+class Waiting:
+    """After `Done`, the process waits for another assignment, because a new process would be slow to start."""
+
+
+@dataclass(frozen=True)
 class Unfit:
     """The build cannot serve the backend."""
 
@@ -183,6 +191,7 @@ Event = (
     | ProbesFinished
     | Timed
     | Done
+    | Waiting
     | Unfit
     | Refused
     | Exited

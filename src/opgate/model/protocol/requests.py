@@ -121,10 +121,12 @@ class TryBuild:
 
 @dataclass(frozen=True)
 class ProbeDtypes:
-    """Asks for the `ProbedDtypes` of each of these ops."""
+    """Asks for the `ProbedDtypes` of each of these ops. Each op is announced as a test, and each call as `OP/DTYPE`."""
 
     modules: tuple[str, ...]
     ops: tuple[str, ...]
+    fatal: frozenset[str]
+    """The ops and the calls that have ended a process. They are not tried again, and their dtypes are claimed."""
 
 
 @dataclass(frozen=True)
@@ -282,3 +284,5 @@ class Assignment:
     request: Request
     cards: int
     access_log: AccessLog | None = None
+    may_stay: bool = False
+    """The process may answer with `Waiting`, and take another assignment."""

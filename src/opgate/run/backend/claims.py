@@ -1,6 +1,6 @@
 """A claims file, which takes the place of the build's own claims, and the globs that select among claims."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 from opgate.document.reader import Document
 from opgate.document.types import Name
@@ -25,7 +25,7 @@ def declared_claims(pipeline: Pipeline, backend: str) -> Claims | None:
     return {op: tuple(sorted(set(claims[op]))) for op in sorted(claims)}
 
 
-def require_claimed(pipeline: Pipeline, owner: str, patterns: Iterable[str], claims: Mapping[str, object]) -> None:
+def require_claimed(pipeline: Pipeline, owner: str, patterns: Iterable[str], claims: Collection[str]) -> None:
     """Refuse an `ops` glob that matches no claim. `owner` is the backend or the variant that has the glob."""
     for pattern in patterns:
         if claims and not any(matches(op, [pattern]) for op in claims):

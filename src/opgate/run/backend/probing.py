@@ -1,18 +1,25 @@
-"""The trial calls with which a backend's sessions begin. They find the dtypes of claims, and check the witness."""
+"""Finds the dtypes of a backend's ops by trial calls, where the build does not list them."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from opgate.model import Cell, DType, protocol
+from opgate.model import Device, protocol
 from opgate.results import files
 from opgate.run.backend.claims import Claims
 from opgate.run.builds.file_stamps import digest
-from opgate.run.cards.leases import Lease
+from opgate.run.cards.hardware import Hardware
+from opgate.run.cards.leases import NoCardError
 from opgate.run.workers.process import UnfitError
 from opgate.run.workers.worker import Worker
 
 OP_SECONDS = 60
+PROGRESS_SECONDS = 5
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -21,52 +28,76 @@ class _Probed:
     format: int = files.FORMAT
 
 
-def remembered(circumstances: object, probe: Callable[[], Claims]) -> Claims:
-    """Return what probing gave in the same circumstances, or else probe. That takes seconds for a whole build."""
-    file = files.home() / "claims" / f"probed-{digest(circumstances)[:24]}.json"
-    with contextlib.suppress(files.DamagedError):
-        return files.read_json(file, _Probed).claims
-    claims = probe()
-    files.write_json(file, _Probed(claims))
-    return claims
+class Prober:
+    """Probes each op once in a run, and keeps the answers for later runs in the same `circumstances`."""
 
+    def __init__(
+        self,
+        backend: str,
+        hardware: Hardware,
+        worker: Callable[[Sequence[Device]], Worker],
+        modules: tuple[str, ...],
+        circumstances: object,
+    ) -> None:
+        self._backend = backend
+        self._hardware = hardware
+        self._worker = worker
+        self._modules = modules
+        self._file = files.home() / "claims" / f"probed-{digest(circumstances)[:24]}.json"
+        self._known = self._stored()
+        self._lock = threading.Lock()
 
-def probe_dtypes(worker: Worker, lease: Lease, ops: Sequence[str], modules: tuple[str, ...]) -> Claims:
-    """Return the dtypes of each op. One that ends a process of its own has refused nothing, and gets all."""
-    probed: Claims = {}
-    while len(probed) < len(ops):
-        remaining = tuple(op for op in ops if op not in probed)
-        request = protocol.ProbeDtypes(modules, remaining)
-        running = None
-        with worker.fork(protocol.Assignment(request, len(lease.devices)), lease.locks) as process:
-            for event in process.events(OP_SECONDS):
-                if isinstance(event, protocol.TestStarted):
-                    running = event.test
-                elif isinstance(event, protocol.ProbedDtypes) and running:
-                    probed[running] = event.dtypes
-            if running is None:
-                raise UnfitError(f"the process that probes dtypes {process.ending()}: {process.last_line()}")
-        probed.setdefault(remaining[0], tuple(DType))
-    return {op: probed[op] for op in ops}
+    def dtypes(self, ops: Sequence[str]) -> Claims:
+        """Return the dtypes of some ops. An op that is only a stub has none."""
+        with self._lock:
+            unknown = [op for op in ops if op not in self._known]
+            if unknown:
+                self._probe(unknown)
+            return {op: self._known[op] for op in ops}
 
+    def _stored(self) -> Claims:
+        with contextlib.suppress(files.DamagedError):
+            return files.read_json(self._file, _Probed).claims
+        return {}
 
-def witness_fault(worker: Worker, lease: Lease, claimed: frozenset[Cell], dtypes: tuple[DType, ...]) -> str:
-    """Return why the witness cannot be trusted, or nothing. A kernel that crashes says nothing of the witness."""
-    tried: set[str] = set()
-    faults = []
-    while True:
-        running = None
-        request = protocol.CheckWitness(claimed, dtypes, frozenset(tried))
-        with worker.fork(protocol.Assignment(request, len(lease.devices)), lease.locks) as process:
-            for event in process.events(OP_SECONDS):
-                if isinstance(event, protocol.TestStarted):
-                    running = event.test
-                    tried.add(running)
-                elif isinstance(event, protocol.WitnessChecked):
-                    running = None
-                    if event.passed:
-                        return ""
-                    if event.fault:
-                        faults.append(event.fault)
-        if running is None:
-            return faults[0] if faults else ""
+    def _probe(self, ops: Sequence[str]) -> None:
+        log.info("finding the dtypes of %d op(s) on %s", len(ops), self._backend)
+        sure: Claims = {}
+        last_shown = time.monotonic()
+        try:
+            for count, answer in enumerate(self._answers(ops), 1):
+                self._known[answer.op] = answer.dtypes
+                if answer.is_sure:
+                    sure[answer.op] = answer.dtypes
+                if time.monotonic() - last_shown > PROGRESS_SECONDS:
+                    log.info("the dtypes of %d of %d ops on %s are known", count, len(ops), self._backend)
+                    last_shown = time.monotonic()
+        except NoCardError as error:
+            raise UnfitError(f"probing dtypes cannot go on: {error}") from None
+        finally:  # an interrupted run keeps what it has found, beside what another run has found meanwhile
+            files.write_json(self._file, _Probed(self._stored() | sure))
+
+    def _answers(self, ops: Sequence[str]) -> Iterator[protocol.ProbedDtypes]:
+        """Yield the answer for each op. After a crash, a hang or a device error, a new process goes on."""
+        remaining = list(ops)
+        fatal: set[str] = set()
+        while remaining:
+            request = protocol.ProbeDtypes(self._modules, tuple(remaining), frozenset(fatal))
+            running = None
+            with self._hardware.lease(1) as lease:
+                assignment = protocol.Assignment(request, len(lease.devices))
+                with self._worker(lease.devices).fork(assignment, lease.locks) as process:
+                    for event in process.events(OP_SECONDS):
+                        if isinstance(event, protocol.TestStarted):
+                            running = event.test
+                        elif isinstance(event, protocol.ProbedDtypes):
+                            remaining.remove(event.op)
+                            yield event
+                    if running is None:
+                        raise UnfitError(f"the process that probes dtypes {process.ending()}: {process.last_line()}")
+                if not remaining or self._hardware.drain_unfit(lease, process.stuck):
+                    continue
+            log.debug("the process that probes dtypes ended at %s", running)
+            # An op that was not the first of its process may have met the damage of an earlier one.
+            if len(remaining) == len(request.ops):
+                fatal.add(running if process.timed_out is None else remaining[0])

@@ -3,9 +3,9 @@
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,8 +17,9 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, EvidenceLevel
 from opgate.plugin import Install, RunnerRef, loader
 from opgate.results.files import home
-from opgate.run.backend.claims import Claims, declared_claims, require_claimed
-from opgate.run.backend.probing import probe_dtypes, remembered, witness_fault
+from opgate.run.backend.claims import Claims, declared_claims
+from opgate.run.backend.probing import Prober
+from opgate.run.backend.witness_check import witness_fault
 from opgate.run.builds.environment import is_framework, provision
 from opgate.run.builds.file_stamps import Stamps, stamps_of
 from opgate.run.builds.interpreter import import_paths, named_interpreter
@@ -61,6 +62,7 @@ class BackendRuntime:
         self._import_paths: dict[str, list[Path]] = {}
         self._stamps: dict[Path, Stamps] = {}
         self._stamps_lock = threading.Lock()
+        self._prober_lock = threading.Lock()
         self._suites: dict[str, Suite] = {}
         for session in pipeline.sessions.values():
             if session.backend == name:
@@ -107,13 +109,33 @@ class BackendRuntime:
                 self.worker(None, lease.devices).ask(Assignment(TryBuild(), len(lease.devices)), Done)
         return described
 
+    @property
+    def is_probed(self) -> bool:
+        """Return whether the dtypes of the backend's claims come from trial calls."""
+        return not self._declared_claims and bool(self.described.registered)
+
     @cached_property
+    def ops(self) -> Collection[str]:
+        """Return the ops that the backend has a kernel for."""
+        return dict.fromkeys(self.described.registered) if self.is_probed else self._listed_claims
+
+    @property
     def claims(self) -> Claims:
-        """Return all the dtypes that the backend claims for each op."""
+        """Return all the dtypes that the backend claims for each op. That may mean to probe every op."""
+        return {op: dtypes for op, dtypes in self.dtypes_of(self.ops).items() if dtypes}
+
+    def dtypes_of(self, needed: Collection[str]) -> Claims:
+        """Return the dtypes of the `needed` ops, and of all others if that takes no trial call."""
+        if not self.is_probed:
+            return self._listed_claims
+        with self._prober_lock:  # sessions are planned side by side
+            prober = self._prober
+        return prober.dtypes([op for op in self.ops if op in needed])
+
+    @cached_property
+    def _listed_claims(self) -> Claims:
         if self._declared_claims:
             return self._declared_claims
-        if self.described.registered:
-            return remembered(self._all_that_decides_dtypes(), self._probe_dtypes)
         if self.described.claims is None and self._witness:
             fix = f"give {self.name} a `claims` file of `op: [dtypes]` lines"
             raise UsageError(f"{self.pipeline.path}: {self.described.build.framework} cannot list its kernels; {fix}")
@@ -122,9 +144,10 @@ class BackendRuntime:
             claims[op] = (*claims.get(op, ()), dtype)
         return claims
 
-    def _probe_dtypes(self) -> Claims:
-        with self.hardware.lease(1) as lease:
-            return probe_dtypes(self.worker(None, lease.devices), lease, self.described.registered, self.op_modules)
+    @cached_property
+    def _prober(self) -> Prober:
+        worker = partial(self.worker, None)
+        return Prober(self.name, self.hardware, worker, self.op_modules, self._all_that_decides_dtypes())
 
     def _all_that_decides_dtypes(self) -> object:
         """Return the build, the kind of device, the variables and the stamps of all code that a worker may load."""
@@ -147,12 +170,10 @@ class BackendRuntime:
     def _declared_claims(self) -> Claims | None:
         return declared_claims(self.pipeline, self.name) if self.config.claims else None
 
-    @cached_property
-    def claimed_cells(self) -> frozenset[Cell]:
-        """Return the claims that the pipeline's `ops` leave."""
-        require_claimed(self.pipeline, self.name, self.config.ops, self.claims)
+    def cells_in(self, claims: Claims) -> frozenset[Cell]:
+        """Return those of some claims that the pipeline's `ops` leave."""
         cells = []
-        for op, dtypes in self.claims.items():
+        for op, dtypes in claims.items():
             if matches(op, self.config.ops):
                 cells += [Cell(self.name, op, dtype) for dtype in dtypes]
         return frozenset(cells)
@@ -163,7 +184,9 @@ class BackendRuntime:
         if self.described.no_witness:
             return self.described.no_witness
         dtypes = tuple(dtype for dtype in self.config.dtypes if dtype in self.hardware.devices[0].dtypes)
-        claimed = frozenset(Cell(self.name, op, dtype) for op in self.claims for dtype in self.claims[op])
+        # Probing would cost more than passing over the kernels that refuse a dtype.
+        claims = dict.fromkeys(self.ops, dtypes) if self.is_probed else self.claims
+        claimed = frozenset(Cell(self.name, op, dtype) for op in claims for dtype in claims[op])
         with self.hardware.lease(1) as lease:
             fault = witness_fault(self.worker(None, lease.devices), lease, claimed, dtypes)
         return " ".join(redact(fault).split())[:MAX_REASON]

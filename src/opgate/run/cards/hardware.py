@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from contextlib import AbstractContextManager
 from functools import cached_property
 
@@ -66,11 +66,13 @@ class Hardware:
             self._under_variant[variant] = loader.detect(self._backend, host).devices
         return self._under_variant[variant]
 
-    def lease(self, wanted: Devices, avoid: Collection[str] = ()) -> AbstractContextManager[Lease]:
+    def lease(
+        self, wanted: Devices, avoid: Collection[str] = (), kind: Hashable = None
+    ) -> AbstractContextManager[Lease]:
         """Wait for cards, and hold them until the block ends. `avoid` has names of leases whose cards come last."""
         can_confine = loader.load(self._backend).pin(self.devices)
         # Without a way to confine a job to its cards, the job could touch any.
-        return self.cards.lease(wanted if can_confine else "all", self._named(avoid))
+        return self.cards.lease(wanted if can_confine else "all", self._named(avoid), kind)
 
     def note_answer(self, lease: Lease) -> None:
         """Note that a test or a command has ended by itself on some cards."""

@@ -13,18 +13,21 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from opgate.document.types import Devices
 from opgate.model import Device
+from opgate.run.cards.residents import Resident, Residents
 
 # Not the temporary folder that the environment names: CI gives each job its own.
 DEFAULT_FOLDER = "/tmp/opgate-leases"
 POLL_SECONDS = 0.02
 PATIENCE_SECONDS = 10
+STAY_SECONDS = 5
+"""For a process to wait on a card for its next job."""
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,8 @@ class Lease:
     devices: tuple[Device, ...]
     locks: tuple[int, ...] = ()
     """Whoever holds these descriptors keeps the lease."""
+    resident: Resident | None = None
+    """A process that an earlier job has left on the cards. The job must end it, or have it kept again."""
 
     @property
     def name(self) -> str:
@@ -80,13 +85,10 @@ class _Ticket:
     path: Path
     cards: set[str]
 
-    def is_first(self) -> bool:
-        """Return whether no earlier ticket is waiting for any of this ticket's cards."""
-        for other in self.path.parent.iterdir():
-            is_earlier = other.name < self.path.name
-            if is_earlier and self._competes_with(other):
-                return False
-        return True
+    def ahead(self) -> list[Path]:
+        """Return the earlier tickets that are waiting for any of this ticket's cards."""
+        earlier = [other for other in self.path.parent.iterdir() if other.name < self.path.name]
+        return list(filter(self._competes_with, earlier))
 
     def _competes_with(self, other: Path) -> bool:
         with contextlib.suppress(FileNotFoundError, PermissionError):
@@ -100,14 +102,14 @@ class _Ticket:
 
 
 @contextlib.contextmanager
-def _queued(lease_folder: Path, cards: set[str]) -> Iterator[_Ticket]:
+def _queued(lease_folder: Path, cards: set[str], owner: str) -> Iterator[_Ticket]:
     """Hold a place in the host's queue for the named cards until the block ends."""
     queue = lease_folder / "queue"
     for folder in (lease_folder, queue):
         with contextlib.suppress(FileExistsError):
             folder.mkdir()
             folder.chmod(0o1777)
-    path = queue / f"{time.time_ns():020}-{uuid.uuid4().hex}"
+    path = queue / f"{time.time_ns():020}-{uuid.uuid4().hex}-{owner}"
     # A draft's name sorts after every ticket's, so no waiter sees the ticket before it is locked and filled in.
     draft = queue / f"draft-{path.name}"
     with draft.open("w") as file:
@@ -134,27 +136,53 @@ class Cards:
         self._load: Counter[Device] = Counter()
         self._changed = threading.Condition()
         self._closed = False
+        self._id = uuid.uuid4().hex
+        self._residents = Residents()
 
     @contextlib.contextmanager
-    def lease(self, wanted: Devices, avoid: Collection[Device] = ()) -> Iterator[Lease]:
-        """Wait for cards, and hold them until the block ends. Those in `avoid` serve only if the rest are too few."""
+    def lease(self, wanted: Devices, avoid: Collection[Device] = (), kind: Hashable = None) -> Iterator[Lease]:
+        """Wait for cards, and hold them until the block ends. Those in `avoid` serve only if the rest are too few.
+
+        The lease comes with a process that was kept on its cards for this `kind` of job, if there is one.
+        """
         if self._devices[0].shared:
-            yield Lease(self._devices)
+            yield Lease(self._devices, resident=self._take_resident(self._devices, kind))
             return
         weight = 1 if wanted == 1 else self._jobs_each  # a job on several cards has them to itself
         devices = self._acquire(wanted, weight, avoid)
         try:
-            yield Lease(devices, tuple(self._locks[device] for device in devices))
+            yield Lease(devices, tuple(self._locks[device] for device in devices), self._take_resident(devices, kind))
         finally:
             self._release(devices, weight)
+
+    def keep(self, lease: Lease, kind: Hashable, resident: Resident) -> None:
+        """Let a process wait on leased cards for another job of its kind, until anything else wants the cards."""
+        timer = threading.Timer(STAY_SECONDS, self._end_residents, [lease.devices])
+        timer.daemon = True
+        with self._changed:
+            self._residents.add(resident, lease.devices, kind, timer)
+        if self._closed:
+            self._end_residents(lease.devices)
+        elif lease.locks:
+            timer.start()
 
     def close(self) -> None:
         """Make every job that is waiting for cards, or asks for cards later, raise InterruptedError."""
         self._closed = True
+        self._end_residents(self._devices)
+
+    def _take_resident(self, devices: tuple[Device, ...], kind: Hashable) -> Resident | None:
+        with self._changed:
+            return self._residents.take(devices, kind)
+
+    def _end_residents(self, devices: Collection[Device]) -> None:
+        with self._changed:
+            self._residents.end(devices)
+            self._drop_idle_locks()
 
     def _acquire(self, wanted: Devices, weight: int, avoid: Collection[Device]) -> tuple[Device, ...]:
         cards = {self._lock_name(device) for device in self._devices}
-        with _queued(self._folder, cards) as ticket, self._changed:
+        with _queued(self._folder, cards, self._id) as ticket, self._changed:
             started = time.monotonic()
             has_told_user = False
             while True:
@@ -181,7 +209,10 @@ class Cards:
         if len(others) >= count:
             fit = others
 
-        if ticket.is_first():
+        ahead = ticket.ahead()
+        if any(not other.name.endswith(self._id) for other in ahead):  # it is another run's turn
+            self._residents.end(self._devices)
+        if not ahead:
             taken: list[Device] = []
             least_loaded_first = sorted(fit, key=lambda device: self._load[device])
             for device in least_loaded_first:
@@ -210,7 +241,7 @@ class Cards:
             self._changed.notify_all()
 
     def _drop_idle_locks(self) -> None:
-        idle = [device for device in self._locks if not self._load[device]]
+        idle = [device for device in self._locks if not self._load[device] and not self._residents.is_on(device)]
         for device in idle:
             # Closed and never unlocked: a job's process that is still dying must keep its card.
             os.close(self._locks.pop(device))

@@ -111,9 +111,9 @@ class RunningJob(SuiteInSession):
 
     def run_tests(self, request: Callable[[ProofPlan | None], Request]) -> None:
         tests = IsolatedTests(
-            self._runtime, self._manifest.platform, self.job, self.recorder, request, self._avoid, self._access_log
+            self._runtime, self._manifest, self.job, self.recorder, request, self._avoid, self._access_log
         )
-        tests.run()
+        tests.run(may_share=not self.job.open and not self.only)
         tests.prove(self._cells_to_prove())
 
     def shrink(self, request: ShrinkCase) -> tuple[int, ...]:
@@ -184,7 +184,8 @@ class RunningJob(SuiteInSession):
         wants_proof = self._runtime.pipeline.config.gate.evidence is EvidenceLevel.PROVEN
         if not wants_proof or not self.job.open or is_spare_round:
             return frozenset()
-        return frozenset(cell for cell in self._runtime.claimed_cells if cell.dtype in self._runtime.config.dtypes)
+        claimed = self._runtime.cells_in(self._manifest.platform.claims)
+        return frozenset(cell for cell in claimed if cell.dtype in self._runtime.config.dtypes)
 
 
 def _do_not_run(runtime: BackendRuntime, manifest: Manifest, job: Job) -> DoNotRun:

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 
 from opgate.model import Cell, Job, Outcome, Result, protocol
@@ -13,12 +13,14 @@ from opgate.model.evidence import NO_EVIDENCE
 from opgate.model.failure import TIMED_OUT
 from opgate.model.protocol import ProofPlan
 from opgate.model.result import timestamp
-from opgate.results.manifest import Platform
+from opgate.results.manifest import Manifest
 from opgate.run.backend.runtime import BackendRuntime
 from opgate.run.cards.leases import Lease, NoCardError
+from opgate.run.jobs.damage import Doubt
 from opgate.run.jobs.failure_limit import STOPPED
 from opgate.run.jobs.proof import ProofState
 from opgate.run.jobs.recorder import JobRecorder
+from opgate.run.jobs.reuse import MAX_JOBS, Step, UsedProcess
 from opgate.run.workers.crash_report import innermost_last, last_kernel
 from opgate.run.workers.process import JobProcess, UnfitError
 from opgate.suites.base import UnfinishedJobError
@@ -32,7 +34,7 @@ class IsolatedTests:
     def __init__(
         self,
         runtime: BackendRuntime,
-        platform: Platform,
+        manifest: Manifest,
         job: Job,
         recorder: JobRecorder,
         request: Callable[[ProofPlan | None], protocol.Request],
@@ -41,7 +43,9 @@ class IsolatedTests:
     ) -> None:
         """`avoid` names the cards that the job should not run on if there are others."""
         self._runtime = runtime
-        self._platform = platform
+        self._platform = manifest.platform
+        self._kind = (manifest.spec.session, job.suite, job.variant)
+        """Jobs of one kind may share a process."""
         self._job = job
         self._recorder = recorder
         self._request = request
@@ -55,15 +59,30 @@ class IsolatedTests:
         self._ended = False
         self._trouble = ""
         """Why the last process ended outside any test."""
+        self._doubt: Doubt | None = None
 
-    def run(self) -> None:
-        """Record each result as it comes. Raise `UnfinishedJobError` if a process gets no further than the last."""
+    def run(self, may_share: bool) -> None:
+        """Record each result as it comes. Raise `UnfinishedJobError` if a process gets no further than the last.
+
+        With `may_share`, the job may begin in a process that other jobs have used, and may leave its own to them.
+        """
+        self._run_to_end(may_share)
+        if self._doubt:
+            self._doubt.settle(self._recorder, self._fork_again, self._limits.timeout)
+
+    def _run_to_end(self, may_share: bool) -> None:
         hardware = self._runtime.hardware
+        kind = self._kind if may_share else None
         while not self._ended:
             done_before = len(self._done)
             try:
-                with hardware.lease(self._limits.devices, self._avoid) as lease:
-                    fault, is_stuck = self._run_process(lease)
+                with hardware.lease(self._limits.devices, self._avoid, kind) as lease:
+                    kind = None  # any further process of the job is a new one
+                    fault, is_stuck = self._run_process(lease, may_share)
+                    if lease.resident and self._doubt:
+                        if not hardware.drain_unfit(lease, is_stuck):
+                            continue
+                        self._doubt = None  # the card explains it
                     blames_card = (fault or not self._ended) and self._blames_card(lease, fault, is_stuck)
             except NoCardError:
                 self._record_first_tries()
@@ -83,7 +102,8 @@ class IsolatedTests:
         hardware = self._runtime.hardware
         proof = ProofState(self._recorder, cells, self._platform.corruptions or ())
         while plan := proof.plan():
-            with hardware.lease(self._limits.devices, self._avoid) as lease, self._fork(lease, plan) as process:
+            request = self._request(plan)
+            with hardware.lease(self._limits.devices, self._avoid) as lease, self._fork(lease, request) as process:
                 try:
                     if not proof.follow(process, self._limits.timeout):
                         return
@@ -109,23 +129,54 @@ class IsolatedTests:
         for test in self._first_tries.keys() - self._done:
             self._finish(self._first_tries.pop(test))
 
-    def _fork(self, lease: Lease, plan: ProofPlan | None = None) -> AbstractContextManager[JobProcess]:
+    def _fork(
+        self, lease: Lease, request: protocol.Request, may_stay: bool = False
+    ) -> AbstractContextManager[JobProcess]:
         worker = self._runtime.worker(self._suite, lease.devices, self._job.variant, not self._platform.no_witness)
         log.debug("a process for %s starts on %s", self._job.id, lease.name or "the shared device")
-        return worker.fork(protocol.Assignment(self._request(plan), len(lease.devices), self._access_log), lease.locks)
+        return worker.fork(protocol.Assignment(request, len(lease.devices), self._access_log, may_stay), lease.locks)
 
-    def _run_process(self, lease: Lease) -> tuple[Result | None, bool]:
+    @contextmanager
+    def _fork_again(self, request: protocol.Request) -> Iterator[JobProcess]:
+        """Provide a new process for cases that have their results."""
+        hardware = self._runtime.hardware
+        with hardware.lease(self._limits.devices, self._avoid) as lease, self._fork(lease, request, True) as process:
+            yield process
+            process.end()
+
+    def _run_process(self, lease: Lease, may_share: bool) -> tuple[Result | None, bool]:
         """Run what remains in one process. Return the fault that stopped it, and whether it cannot be killed."""
-        with self._fork(lease) as process:
+        request = self._request(None)
+        if isinstance(lease.resident, UsedProcess):
+            used = lease.resident
+            used.process.assign(request, self._access_log)
+        else:
+            used = UsedProcess(self._fork(lease, request, may_share))
+        process = used.process
+        with ExitStack() as ending:
+            ending.callback(used.end)
             try:
                 fault = self._follow(process, lease)
             except UnfitError as error:
                 self._trouble = f"cannot run: {error}"
                 fault = None
-        if fault:
-            log.debug("%s stopped the process of %s: %s", fault.test, self._job.id, fault.fault)
-            fault = replace(fault, card=lease.name, time=timestamp())
+            if fault:
+                log.debug("%s stopped the process of %s: %s", fault.test, self._job.id, fault.fault)
+                fault = replace(fault, card=lease.name, time=timestamp())
+            if isinstance(request, protocol.RunCases):
+                step = Step(self._job, request)
+                if used.steps and (fault or not self._ended):
+                    self._doubt = Doubt(fault or self._fault_outside_tests(process), step, used.steps)
+                elif process.is_waiting and len(used.steps) + 1 < MAX_JOBS:
+                    used.steps.append(step)
+                    ending.pop_all()
+                    self._runtime.hardware.cards.keep(lease, self._kind, used)
+                    return None, False
         return fault, process.stuck
+
+    def _fault_outside_tests(self, process: JobProcess) -> Result:
+        message = f"the process {self._trouble}"
+        return Result(self._job.stand_in, Outcome.ERROR, message=message, failure=process.failure())
 
     def _follow(self, process: JobProcess, lease: Lease) -> Result | None:
         running: str | None = None
@@ -147,7 +198,7 @@ class IsolatedTests:
                     has_run_tests = True
                     self._recorder.collect(tests)
                 case protocol.TestFinished(result, device_error):
-                    if device_error:
+                    if device_error or (result.failed and lease.resident):  # it may be an earlier job's damage
                         return result
                     if result.test == running and not self._ended:
                         running = None
@@ -157,7 +208,7 @@ class IsolatedTests:
                     self._ended = True
                     is_done = True
 
-        if is_done and process.code == 0:
+        if is_done and (process.code == 0 or process.is_waiting):
             return self._device_error_at_exit(process) if self._job.open else None
         if running is not None and is_preparing:
             message = f"it has no reference: on the CPU, the process {process.ending()}"

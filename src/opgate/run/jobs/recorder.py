@@ -20,7 +20,12 @@ class JobRecorder:
         """`env` is the job's environment, whose secrets are kept out of the results."""
         self._job = job
         self._journal = journal
+        self._env = env
         self.redact = secrets_in(env).redact
+
+    def for_job(self, job: Job) -> "JobRecorder":
+        """Return the recorder of another job of the session, which has the same environment."""
+        return JobRecorder(job, self._journal, self._env)
 
     @property
     def should_stop(self) -> bool:

@@ -8,12 +8,14 @@ import signal
 import socket
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from tempfile import TemporaryFile
 from typing import IO, get_args
 
 import msgspec
 
 from opgate.model import Failure, FailureKind, UsageError, protocol
+from opgate.model.access import AccessLog
 from opgate.model.device_errors import find_device_error, output_in_pieces
 from opgate.model.failure import TIMED_OUT
 
@@ -54,7 +56,7 @@ def decode_event(line: bytes) -> protocol.Event:
 
 
 class JobProcess:
-    """A process that a worker has forked for one assignment."""
+    """A process that a worker has forked for an assignment."""
 
     def __init__(
         self,
@@ -72,6 +74,8 @@ class JobProcess:
         """What was wrong with an event that could not be read. Nothing that the process says after that counts."""
         self.is_lost = False
         """The channel closed before the server said how the process ended."""
+        self.is_waiting = False
+        """The process has carried out its assignment, and can take another."""
         self._channel = channel
         self._log = log
         self._server_log = server_log
@@ -82,11 +86,11 @@ class JobProcess:
         self._pending = b""
 
     def events(self, test_seconds: float) -> Iterator[protocol.Event]:
-        """Yield the process's events until it ends. A process whose test takes longer than `test_seconds` is killed."""
+        """Yield the process's events until it ends or waits. It is killed if a test takes over `test_seconds`."""
         limit: float = START_SECONDS
         last_heard = time.monotonic()
         self._channel.settimeout(POLL_SECONDS)
-        while self.code is None:
+        while self.code is None and not self.is_waiting:
             lines = self._receive()
             if lines is None:
                 self.is_lost = True
@@ -107,6 +111,19 @@ class JobProcess:
                 self._kill_with_stack()
                 limit = KILL_SECONDS
                 last_heard = time.monotonic()
+
+    def assign(self, request: protocol.Request, access_log: AccessLog | None = None) -> None:
+        """Give a waiting process its next request."""
+        self.is_waiting = False
+        self._assignment = replace(self._assignment, request=request, access_log=access_log)
+        self.send(self._assignment)
+
+    def end(self) -> None:
+        """Kill the process, and wait a while for it to end."""
+        self.kill()
+        deadline = time.monotonic() + KILL_SECONDS
+        while self.code is None and time.monotonic() < deadline and (lines := self._receive()) is not None:
+            list(self._handle(lines))
 
     def kill(self) -> None:
         """Kill the process and its process group, unless the process has ended."""
@@ -209,6 +226,8 @@ class JobProcess:
             elif isinstance(event, protocol.ProcessStarted):
                 self.pid = event.pid
                 self.send(self._assignment)
+            elif isinstance(event, protocol.Waiting):
+                self.is_waiting = not self.unreadable
             elif isinstance(event, protocol.Refused):
                 raise UsageError(event.message)
             elif isinstance(event, protocol.Unfit):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from opgate.catalog.load import NOTHING_TO_CHECK
 from opgate.engine.case import Case, CaseSource
@@ -34,7 +34,7 @@ class ReplaySource(CaseSource):
         self, runner: Runner, suite: RecordedCalls, tolerances: Mapping[str, Tolerance], witness: Witness | None
     ) -> None:
         self._runner = runner
-        self._host = runner.on_host()
+        self._host = _on_host(runner)
         self._suite = suite
         self._tolerances = tolerances
         self._witness = witness
@@ -114,6 +114,12 @@ class ReplaySource(CaseSource):
         except Exception as error:
             return raised(case.id, error).failure == result.failure
         return False
+
+
+@cache
+def _on_host(runner: Runner) -> Runner:
+    """Return the plain CPU's runner. It is made before any op has run, so once in a process."""
+    return runner.on_host()
 
 
 def _stand_in(op: str, dtype: DType, traits: Traits, host_claims: set[tuple[str, DType]]) -> DType | None:

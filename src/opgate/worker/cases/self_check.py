@@ -36,10 +36,12 @@ def check_witness(runner: Runner, witness: Witness, request: protocol.CheckWitne
             continue
         if len(tried) >= MAX_KERNELS:
             return
-        tried.add(op)
         reporter.start(op)
         checked = _check(witness, aim, prepared)
-        reporter.channel.send(checked)
+        reporter.channel.send(checked or protocol.WitnessChecked())
+        if checked is None:
+            continue
+        tried.add(op)
         if checked.passed:
             return
 
@@ -58,12 +60,13 @@ def _candidates(runner: Runner, request: protocol.CheckWitness) -> Iterator[tupl
                     yield op.name, aim, runner.mode(mode).prepare(call)
 
 
-def _check(witness: Witness, aim: Cell, prepared: Prepared) -> protocol.WitnessChecked:
+def _check(witness: Witness, aim: Cell, prepared: Prepared) -> protocol.WitnessChecked | None:
+    """Return how the witness does on one call, or None if the kernel raises, as for a dtype that it does not take."""
     witness.look()
     try:
         right = prepared.invoke().outputs
     except Exception:
-        return protocol.WitnessChecked()  # the kernel's own cases will say what is wrong
+        return None
     seen = witness.look()
     if not seen:
         return protocol.WitnessChecked(fault=f"the witness saw nothing while {aim} ran")

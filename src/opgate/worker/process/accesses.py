@@ -49,6 +49,8 @@ class AccessWatcher:
     def log_to(self, log: AccessLog) -> None:
         """In a job's process, log all that was seen so far, and from now on each access as it happens."""
         self._busy.add(threading.get_ident())
+        if self._job:  # the process has run another job
+            os.close(self._descriptor)
         self._job = log.job
         self._descriptor = os.open(log.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         self._inode = fstat(self._descriptor).st_ino

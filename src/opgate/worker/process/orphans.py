@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import os
 import select
 import signal
@@ -23,16 +24,16 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def supervise(control: int) -> bool:
-    """Go on in a child, and return whether it takes the place of one that called `start_again`.
+def supervise(control: int) -> int:
+    """Go on in a child, and return how many before it have called `start_again`.
 
     The parent stays behind, to kill all that is left when the child or the controller has gone.
     """
     adopt_orphans()
-    for is_second in (False, True):
+    for restarts in itertools.count():
         server = os.fork()
         if server == 0:
-            return is_second
+            return restarts
         status = _exit_status(server, control)
         with contextlib.suppress(ChildProcessError):
             while True:

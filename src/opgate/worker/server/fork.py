@@ -17,38 +17,41 @@ import time
 import traceback
 import weakref
 from collections.abc import Collection
-from dataclasses import replace
+from enum import Enum, auto
 from typing import NoReturn
 
-from opgate.model.protocol import Exited, ProcessStarted, RunPytest, WorkerSettings
+from opgate.model.protocol import Assignment, Exited, ProcessStarted, RunCommand, RunPytest, Waiting, WorkerSettings
 from opgate.model.secrets import own_secrets
 from opgate.worker.process import orphans
 from opgate.worker.process.accesses import AccessWatcher
 from opgate.worker.process.channel import Channel
 from opgate.worker.process.log import Log
 from opgate.worker.process.reporter import Reporter
+from opgate.worker.server import bare_torch
 from opgate.worker.server.framework import Framework
 from opgate.worker.server.tasks import perform
 
 MAX_DESCRIPTORS = 250
 
 
+class Loaded(Enum):
+    """What the server has loaded for the processes that it forks."""
+
+    ALL = auto()
+    BARE_TORCH = auto()
+    NOTHING = auto()
+
+
 def serve(control_descriptor: int, settings: WorkerSettings) -> NoReturn:
     """Fork a process for each request, until the controller closes the control socket."""
     control = socket.socket(fileno=control_descriptor)
     control.set_inheritable(False)
-    has_started_again = orphans.supervise(control_descriptor)
-    if has_started_again:
-        settings = replace(settings, fork=False)
+    restarts = orphans.supervise(control_descriptor)
     own_secrets()  # now, before a test changes the environment
     watcher = AccessWatcher(settings.cache)
     framework = Framework(settings)
-    if settings.fork:
-        gc.disable()  # an import makes many objects and little garbage
-        with contextlib.suppress(Exception):  # each request meets the error again, and reports it
-            framework.preload()
-            if framework.runner.has_started_device():
-                orphans.start_again()  # no forked process could use the device, so each must import for itself
+    gc.disable()  # an import makes many objects and little garbage
+    loaded = _load(framework, settings, restarts)
     gc.freeze()  # or the collector would touch, and so copy, every page in every child
     gc.enable()
     orphans.adopt_orphans()
@@ -72,10 +75,31 @@ def serve(control_descriptor: int, settings: WorkerSettings) -> NoReturn:
         pid = os.fork()
         if pid == 0:
             _leave_server([control, child_ended, signal_writer], running)
-            _child(framework, watcher, Reporter(Channel(descriptors[0]), Log(descriptors[1]), settings.device_errors))
+            reporter = Reporter(Channel(descriptors[0]), Log(descriptors[1]), settings.device_errors)
+            _child(framework, loaded, watcher, reporter)
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)  # the child does this too; whichever comes first, a kill finds the group
         running[pid] = descriptors
+
+
+def _load(framework: Framework, settings: WorkerSettings, restarts: int) -> Loaded:
+    """Load as much as can be forked. A server that has loaded more starts again, and the next one loads less."""
+    choices = [Loaded.ALL] if settings.fork else []
+    if bare_torch.has_device_apart(settings):
+        choices.append(Loaded.BARE_TORCH)
+    if restarts >= len(choices):
+        return Loaded.NOTHING
+    loaded = choices[restarts]
+    can_fork = loaded is Loaded.ALL
+    with contextlib.suppress(Exception):  # each request meets the error again, and reports it
+        if loaded is Loaded.ALL:
+            framework.preload()
+            can_fork = not framework.runner.has_started_device()
+        else:
+            can_fork = bare_torch.import_without_device(settings)
+    if not can_fork:
+        orphans.start_again()
+    return loaded
 
 
 def _leave_server(sockets: list[socket.socket], running: dict[int, list[int]]) -> None:
@@ -127,7 +151,7 @@ def _kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def _child(framework: Framework, watcher: AccessWatcher, reporter: Reporter) -> NoReturn:
+def _child(framework: Framework, loaded: Loaded, watcher: AccessWatcher, reporter: Reporter) -> NoReturn:
     code = 1
     exit_in_full = False
     try:
@@ -138,11 +162,14 @@ def _child(framework: Framework, watcher: AccessWatcher, reporter: Reporter) -> 
         faulthandler.register(signal.SIGUSR1, reporter.log.descriptor)
         _leave_cleaning_to_server()
         reporter.channel.send(ProcessStarted(os.getpid()))
-        with open(reporter.channel.descriptor, "rb", closefd=False) as requests:
-            assignment = pickle.load(requests)
-        if assignment.access_log:
-            watcher.log_to(assignment.access_log)
-        perform(framework, assignment, reporter)
+        assignment = _next_assignment(watcher, reporter)
+        if loaded is Loaded.BARE_TORCH and not isinstance(assignment.request, RunCommand):
+            bare_torch.load_devices()
+        is_done = perform(framework, assignment, reporter)
+        while is_done and assignment.may_stay and loaded is not Loaded.ALL:
+            reporter.channel.send(Waiting())
+            assignment = _next_assignment(watcher, reporter)
+            is_done = perform(framework, assignment, reporter, is_first=False)
         code = 0
         exit_in_full = isinstance(assignment.request, RunPytest) and assignment.request.proof is None
     except BaseException:
@@ -155,6 +182,14 @@ def _child(framework: Framework, watcher: AccessWatcher, reporter: Reporter) -> 
             os._exit(code)
     # As under plain pytest, threads are joined, and exit handlers and destructors run. Any of them may fail the file.
     sys.exit(code)
+
+
+def _next_assignment(watcher: AccessWatcher, reporter: Reporter) -> Assignment:
+    with open(reporter.channel.descriptor, "rb", closefd=False) as requests:
+        assignment: Assignment = pickle.load(requests)
+    if assignment.access_log:
+        watcher.log_to(assignment.access_log)
+    return assignment
 
 
 def _leave_cleaning_to_server() -> None:

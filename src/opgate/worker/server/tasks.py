@@ -18,23 +18,26 @@ from opgate.worker.runner import UnfitBuildError
 from opgate.worker.server.framework import Framework
 
 
-def perform(framework: Framework, assignment: protocol.Assignment, reporter: Reporter) -> None:
-    """Carry out an assignment, and tell the controller how that went."""
+def perform(framework: Framework, assignment: protocol.Assignment, reporter: Reporter, is_first: bool = True) -> bool:
+    """Carry out an assignment, tell the controller how that went, and return whether it is `Done`."""
     channel = reporter.channel
     request = assignment.request
     if isinstance(request, protocol.RunCommand):
         _exec(request, channel)
     try:
-        runner = framework.runner
-        runs_tests = isinstance(request, protocol.RunCases | protocol.RunPytest)
-        _restore_crash_signals(framework.watching.witness if runs_tests else None)
-        runner.attach(assignment.cards)
+        if is_first:
+            runner = framework.runner
+            runs_tests = isinstance(request, protocol.RunCases | protocol.RunPytest)
+            _restore_crash_signals(framework.watching.witness if runs_tests else None)
+            runner.attach(assignment.cards)
         _dispatch(framework, request, reporter)
         channel.send(protocol.Done())
+        return True
     except UnfitBuildError as error:
         channel.send(protocol.Unfit(str(error), error.may_lack))
     except UsageError as error:
         channel.send(protocol.Refused(str(error)))
+    return False
 
 
 def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporter) -> None:
@@ -49,10 +52,10 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
 
             try_build(runner)
         case protocol.ProbeDtypes():
+            from opgate.worker.cases.dtypes import probe_dtypes
+
             framework.define_ops(request.modules)
-            for op in request.ops:
-                reporter.start(op)
-                channel.send(protocol.ProbedDtypes(tuple(runner.probe(op))))
+            probe_dtypes(runner, request, reporter)
         case protocol.CheckWitness():
             from opgate.worker.cases.self_check import check_witness
 

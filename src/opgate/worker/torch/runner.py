@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import importlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -14,17 +14,17 @@ from typing import Any
 
 import torch
 
-from opgate.catalog import Aten, Case, Op
-from opgate.catalog.load import built_in
+from opgate.catalog import Aten, Op
 from opgate.engine import script
 from opgate.engine.call import MAIN, Call
 from opgate.engine.mode import IN_PLACE, OUT, Mode, Observable
 from opgate.engine.witness import Witness
 from opgate.model import Build, DType
 from opgate.worker.replayer import Replayer
-from opgate.worker.runner import SEED, Runner, UnfitBuildError, bind
+from opgate.worker.runner import SEED, MakeCall, Runner, UnfitBuildError, bind
 from opgate.worker.torch import probing
 from opgate.worker.torch.forms import forms_of, has_own_kernel
+from opgate.worker.torch.guesses import attempts_by_schema
 from opgate.worker.torch.names import Spelling, label_of
 from opgate.worker.torch.prepared import TorchCall
 from opgate.worker.torch.registry import registered_overloads
@@ -109,9 +109,13 @@ class TorchRunner(Runner):
     def registered(self) -> Sequence[str]:
         return sorted(self._overloads)
 
-    def probe(self, op: str) -> Sequence[DType]:
-        guessed = probing.attempts_by_schema(self._overloads.get(op, ()), self.device)
-        return probing.accepted_dtypes(chain(self._attempts_by_catalog(op), guessed))
+    def probe(self, op: str, entries: Sequence[Op], make_call: MakeCall) -> Sequence[DType]:
+        sampled = probing.attempts_by_catalog(self, op, entries, self.device)
+        guessed = attempts_by_schema(self._overloads.get(op, ()), self.device)
+        return probing.accepted_dtypes(chain(sampled, guessed), make_call)
+
+    def touch_device(self) -> None:
+        torch.ones(1).to(self.device).cpu()
 
     def implementations(self) -> Mapping[str, Sequence[str]]:
         labels = {}
@@ -212,17 +216,3 @@ class TorchRunner(Runner):
         has_own_op = not call.wanted or call.kernel != call.op
         op = self._spelling.meant_by(call.kernel) if has_own_op else None
         return forms_of(op, form, self._dispatch_key) if op else {}
-
-    def _attempts_by_catalog(self, kernel: str) -> Iterator[probing.Attempt]:
-        """Yield a call with valid arguments, if the catalog has the kernel."""
-        for op in built_in():
-            aten = _aten(op)
-            if aten and kernel in (aten.kernel, aten.grad) and not op.pattern:
-                yield partial(self._run_first_sample, op, kernel != aten.kernel)
-                return
-
-    def _run_first_sample(self, op: Op, gradient: bool, dtype: DType) -> None:
-        if dtype in (DType.COMPLEX64, DType.COMPLEX128) or (gradient and not dtype.is_float):
-            raise probing.CannotTryError
-        samples = op.samples_for(dtype) or op.samples_for(op.dtypes[0])
-        self.mode("eager").prepare(self.call(Case(op, samples[0], dtype), gradient)).invoke()

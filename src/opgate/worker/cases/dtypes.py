@@ -1,0 +1,48 @@
+"""Makes the trial calls that find an op's dtypes, and ends the process once its device cannot be trusted."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+from opgate.catalog.load import built_in, own_entries
+from opgate.model import DType, Outcome, Result, protocol
+from opgate.worker.process.reporter import Reporter
+from opgate.worker.runner import Runner
+
+
+class NotTriedError(Exception):
+    """Takes the place of what a call would give, if that call has ended a process."""
+
+
+def probe_dtypes(runner: Runner, request: protocol.ProbeDtypes, reporter: Reporter) -> None:
+    """Send the dtypes of each op of a request."""
+    entries = [*own_entries(request.modules), *built_in()]
+    # Without a way to the device and back, each error could be the device's, and none shows that it is fatal.
+    has_device = _error_of(runner.touch_device) is None
+
+    def make_call(op: str, dtype: DType, call: Callable[[], object]) -> Exception | None:
+        test = f"{op}/{dtype}"
+        if test in request.fatal:
+            return NotTriedError()
+        reporter.start(test)
+        error = _error_of(call)
+        late_fault = (_error_of(runner.wait) or _error_of(runner.touch_device)) if has_device else None
+        result = Result(test, Outcome.PASSED, message=str(error or ""))
+        reporter.finish(result, late_fault=repr(late_fault) if late_fault else "")
+        return error
+
+    troubled = {test.partition("/")[0] for test in request.fatal}
+    for op in request.ops:
+        reporter.start(op)
+        dtypes = tuple(DType) if op in request.fatal else runner.probe(op, entries, partial(make_call, op))
+        reporter.channel.send(protocol.ProbedDtypes(op, tuple(dtypes), has_device and op not in troubled))
+
+
+def _error_of(call: Callable[[], object]) -> Exception | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            call()
+    except Exception as error:
+        return error
+    return None
