@@ -103,3 +103,27 @@
   error: any
   reason: A step of the gradient overflows in fp16, where the gradient itself does not.
   build: 2.13.0*
+
+- backend: cpu
+  op: [special_airy_ai, special_bessel_j0, special_bessel_j1, special_bessel_y0, special_bessel_y1]
+  dtype: fp64
+  fails: 'mismatch: output 0: wrong value'
+  error: 0.000005
+  reason: Above 5 for the Bessel functions, and below -2.09 for Airy's, an fp64 result has only six or seven digits.
+  build: 2.13.0*
+
+- backend: cpu
+  op: special_shifted_chebyshev_polynomial_u
+  test: '*+tiny*'
+  fails: 'mismatch: output 0: wrong value'
+  error: 0.0001
+  reason: Near the end of its range, a high degree is a quotient of two sines that have both lost digits.
+  build: 2.13.0*
+
+- backend: cpu
+  op: [std_mean, var_mean]
+  test: ['*+infinite*', '*+minus_infinite*']
+  fails: 'mismatch: output 1: wrong value'
+  error: 1
+  reason: The mean of values that hold an infinity is NaN here, where mean itself gives that infinity.
+  build: 2.13.0*

@@ -19,3 +19,31 @@
   error: 0.02
   reason: Without oneDNN, conv3d sums dx in bf16, and so rounds at each position of the filter.
   build: 2.13.0*
+
+# Smallest input: half of the 2x2 identity
+- backend: cpu
+  op: linalg_matrix_exp
+  dtype: [fp16, bf16]
+  fails: "mismatch: output 0: wrong value"
+  error: any
+  reason: In 16 bits, matrix_exp neither computes a result nor refuses the dtype, and returns garbage.
+  build: 2.13.0*
+
+# Smallest input: an image of ones, which gives up to 1.047 in bf16
+- backend: cpu
+  op: grid_sampler_2d
+  dtype: bf16
+  test: ["*-cubic-*", "*-cubic+*"]
+  fails: "mismatch: output 0: wrong value"
+  error: 0.05
+  reason: The bicubic weights are computed in 16 bits, where their terms cancel, so they do not add up to 1.
+  build: 2.13.0*
+
+- backend: cpu
+  op: grid_sampler_2d_backward
+  dtype: [fp16, bf16]
+  test: ["*-cubic-*", "*-cubic+*"]
+  fails: ["mismatch: gradient of input 0: wrong value", "mismatch: gradient of input 1: wrong value"]
+  error: 0.05
+  reason: The bicubic weights are computed in 16 bits, where their terms cancel, so they do not add up to 1.
+  build: 2.13.0*

@@ -1,0 +1,180 @@
+"""Elementwise ops that only torch has, and the steps of its gradient scaler."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opgate.catalog import INTS, NUMBERS, REALS, Array, Domain, DType, Op, Sample, Traits, sample, tensor
+from opgate.catalog.aten import aten_op, giving
+from opgate.catalog.generate.elementwise import DIGITS
+from opgate.catalog.ops.special_functions import WIDE
+from opgate.catalog.ops.unary import SIGN
+from opgate.catalog.ranges import EXACT, RELATIVE
+from opgate.catalog.samples import OFF_WIDTH, SPECIALS
+
+elementwise = partial(aten_op, pointwise=True)
+SHAPE = (2, OFF_WIDTH)
+FINITE = Domain(special=False)
+MODERATE = Domain(values=[(-100, 100)] * 3)
+"""Kernels multiply in different orders, so an inner product may overflow in one and not in another."""
+
+
+def operands(*ranges: tuple[float, float], **attrs: Any) -> list[Sample]:
+    """One input for each range: of one shape, not contiguous, and with the last one broadcast."""
+    inputs = [tensor(*SHAPE, low=low, high=high) for low, high in ranges]
+    first = sample("matrix", *inputs, **attrs)
+    column = tensor(2, 1, low=ranges[-1][0], high=ranges[-1][1])
+    return [first, first.strided(), *[sample("broadcast", *inputs[:-1], column, **attrs).edge()] * (len(ranges) > 1)]
+
+
+def mixed(dtype: DType, **attrs: Any) -> list[Sample]:
+    """Numbers of both signs, and in a float NaN and the infinities."""
+    values = tensor(*SHAPE, values=np.resize(SPECIALS, SHAPE)) if dtype.is_float else tensor(*SHAPE)
+    return [sample("mixed", values, **attrs)]
+
+
+def replacements(dtype: DType) -> list[Sample]:
+    return mixed(dtype, nan=0.5, posinf=3.0, neginf=-4.0)
+
+
+def neighbours(dtype: DType) -> list[Sample]:
+    """A tolerance would swallow one step, so the binding measures the step in units of the last place."""
+    return [
+        sample("matrix", tensor(*SHAPE, low=1.25, high=1.75), tensor(*SHAPE, high=4), unit=2.0 ** DIGITS[dtype] / 2)
+    ]
+
+
+def with_number(name: str, function: Callable[..., Any], number: int, *ranges: Any, **options: Any) -> list[Op]:
+    """The overloads that take a second tensor, and a number in its place."""
+    scalar = f"{name}.{options.pop('scalar', 'Scalar')}"
+    return [
+        elementwise(f"{name}.Tensor", function, operands(*ranges), **options),
+        elementwise(scalar, lambda x, other: function(x, other), operands(ranges[0], other=number)[:1], **options),
+    ]
+
+
+def shift(name: str, function: np.ufunc) -> list[Op]:
+    """The first operand is never broadcast, because some of these ops work in place."""
+    domain = Domain(values=[(0, math.inf), (0, 7)], where=lambda case: case.shapes[0] == case.expected[0].values.shape)
+    return with_number(name, function, 2, (0, 15), (0, 3), dtypes=INTS, domain=domain)
+
+
+def scaled(name: str, function: Callable[..., Any], *ranges: Any, **options: Any) -> Op:
+    """An op whose factor is a keyword, `alpha` or `value`. It is 2 here."""
+    keyword = {"alpha" if len(ranges) == 2 else "value": 2}
+    packet = name.partition(".")[0]
+    return elementwise(
+        name, function, operands(*ranges), lambda t, *inputs: getattr(t, packet)(*inputs, **keyword), **options
+    )
+
+
+def pairs(name: str, function: Callable[..., Any], dtypes: Sequence[DType], *ranges: Any) -> Op:
+    """An op that gives complex numbers, which are compared as pairs of floats."""
+    return aten_op(
+        name,
+        lambda *inputs: np.stack([function(*inputs).real, function(*inputs).imag], -1),
+        operands(*ranges),
+        lambda t, *inputs: t.view_as_real(getattr(t, name)(*inputs)),
+        dtypes=dtypes,
+        domain=FINITE,
+    )
+
+
+def unscale(t: Any, x: Any, y: Any, found: Any, inverse: Any) -> Any:
+    t._amp_foreach_non_finite_check_and_unscale_([x, y], found, inverse)
+    return x, y, found
+
+
+def unscalings(_: DType) -> list[Sample]:
+    state = tensor(1, values=[0], dtype=DType.FP32), tensor(1, values=[0.25], dtype=DType.FP32)
+    overflowed = tensor(values=[1, 2, np.inf])
+    return [
+        sample("finite", tensor(*SHAPE), tensor(3), *state),
+        sample("overflowed", tensor(*SHAPE), overflowed, *state),
+    ]
+
+
+def next_scale(scale: Array, steps: Array, found: Array, growth: float, backoff: float, interval: int) -> Any:
+    """`steps` counts the steps since the scale last changed."""
+    if found.any():
+        return scale * backoff, steps * 0
+    return (scale * growth, steps * 0) if steps + 1 == interval else (scale, steps + 1)
+
+
+def update_scale(t: Any, scale: Any, steps: Any, found: Any, **attrs: Any) -> Any:
+    t._amp_update_scale_(scale, steps, found, *attrs.values())
+    return scale, steps
+
+
+def scaling(name: str, steps: int, found: int) -> Sample:
+    inputs = tensor(values=[8]), tensor(values=[steps], dtype=DType.INT32), tensor(values=[found])
+    return sample(name, *inputs, growth=3.0, backoff=0.25, interval=4)
+
+
+ANY, POSITIVE = (-4, 4), (1, 4)
+
+OPS = [
+    elementwise("frac", lambda x: x - np.trunc(x), operands(ANY), domain=EXACT),
+    elementwise("sgn", np.sign, operands(ANY), dtypes=NUMBERS, domain=SIGN),
+    elementwise("signbit", np.signbit, operands(ANY), dtypes=NUMBERS, domain=FINITE),
+    elementwise("isposinf", np.isposinf, mixed, dtypes=NUMBERS),
+    elementwise("isneginf", np.isneginf, mixed, dtypes=NUMBERS),
+    elementwise("nan_to_num", np.nan_to_num, replacements, dtypes=NUMBERS, domain=EXACT),
+    elementwise("zero", np.zeros_like, mixed, lambda _, x: x.zero_(), dtypes=REALS, domain=None),
+    elementwise("frexp", np.frexp, operands(ANY), out=giving(None, DType.INT32), domain=Domain(special=False)),
+    elementwise(
+        "conj_physical.out",
+        np.copy,
+        operands(ANY),
+        lambda t, x: t.conj_physical(x, out=t.empty_like(x)),
+        dtypes=NUMBERS,
+        domain=EXACT,
+    ),
+    elementwise(
+        "nextafter",
+        lambda x, y, unit: np.sign(y - x),
+        neighbours,
+        lambda t, x, y, unit: (t.nextafter(x, y) - x) / (1 / unit),
+        domain=None,
+    ),
+    elementwise("hypot", np.hypot, operands(ANY, ANY), domain=RELATIVE),
+    elementwise("logaddexp", np.logaddexp, operands(ANY, ANY)),
+    elementwise("logaddexp2", np.logaddexp2, operands(ANY, ANY)),
+    elementwise("gcd", np.gcd, operands((-24, 24), (-24, 24)), dtypes=INTS),
+    elementwise("lcm", np.lcm, operands((-10, 10), (-10, 10)), dtypes=INTS, domain=None),
+    *with_number("clamp_min", np.maximum, 1, ANY, ANY, scalar="default", dtypes=NUMBERS, domain=EXACT),
+    *with_number("clamp_max", np.minimum, 1, ANY, ANY, scalar="default", dtypes=NUMBERS, domain=EXACT),
+    *shift("__lshift__", np.left_shift),
+    *shift("__rshift__", np.right_shift),
+    *shift("__ilshift__", np.left_shift),
+    *shift("__irshift__", np.right_shift),
+    scaled("rsub.Tensor", lambda x, y: y - 2 * x, ANY, (8, 12), dtypes=NUMBERS, domain=MODERATE),
+    elementwise("rsub.Scalar", lambda x, other: other - x, operands(ANY, other=5)[:1], dtypes=NUMBERS),
+    scaled("_add_relu.Tensor", lambda x, y: np.maximum(x + 2 * y, 0), ANY, ANY, dtypes=NUMBERS, domain=FINITE),
+    scaled("addcmul", lambda x, y, z: x + 2 * y * z, ANY, ANY, ANY, dtypes=NUMBERS, domain=MODERATE),
+    scaled("addcdiv", lambda x, y, z: x + 2 * y / z, ANY, ANY, POSITIVE, domain=MODERATE),
+    pairs("complex", lambda x, y: x + 1j * y, (*WIDE, DType.FP16), ANY, ANY),
+    pairs("polar", lambda size, angle: size * np.exp(1j * angle), WIDE, POSITIVE, ANY),
+    aten_op(
+        "_amp_foreach_non_finite_check_and_unscale",
+        lambda x, y, found, inverse: (x * inverse, y * inverse, found + (not np.isfinite([*x.flat, *y]).all())),
+        unscalings,
+        unscale,
+        out=giving(None, None, DType.FP32),
+        traits=Traits(writes=[0, 1, 2]),
+        domain=None,
+    ),
+    aten_op(
+        "_amp_update_scale",
+        next_scale,
+        [scaling("grows", 3, 0), scaling("backs_off", 2, 1), scaling("waits", 1, 0)],
+        update_scale,
+        dtypes=[DType.FP32],
+        out=giving(None, DType.INT32),
+        traits=Traits(writes=[0, 1]),
+        domain=None,
+    ),
+]
