@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from opgate.plugin import Cell, Device, DType, hookimpl, loader
 from opgate.plugin.kit import Conformance
+from opgate.run.cards.leases import Cards, NoCardError
 from opgate_xpu import generations, plugin
 
 from .xpu_hosts import address, equip, grant, row
@@ -230,3 +232,38 @@ def test_intels_tool_gives_no_device(fake_host, samples):
     found = fake_host.detect("xpu")
     assert found.status == "unusable"
     assert "xpu-smi listed no device" in found.reason
+
+
+@pytest.fixture
+def eight_cards(fake_host, monkeypatch, tmp_path):
+    """Give the leases of a run on eight P800s, under some variables."""
+    equip(fake_host, ["P800 OAM"] * 8)
+    monkeypatch.setenv("OPGATE_LEASES", str(tmp_path / "leases"))
+
+    def cards(**env):
+        devices = fake_host.detect("xpu", **env).devices
+        return Cards("xpu", devices, 1, partial(XPU.groups, devices))
+
+    return cards
+
+
+def indices(lease):
+    return [device.index for device in lease.devices]
+
+
+def test_four_cards_are_one_half_of_the_host_and_the_rest_stay_free(eight_cards):
+    with eight_cards().lease(1), eight_cards().lease(4) as four, eight_cards().lease(3) as three:
+        assert indices(four) == [4, 5, 6, 7]
+        assert indices(three) == [1, 2, 3]
+
+
+def test_four_cards_that_do_not_work_together_are_not_leased(eight_cards):
+    cards = eight_cards(XPU_VISIBLE_DEVICES="2,3,4,5")
+    with pytest.raises(NoCardError, match="work together"), cards.lease(4):
+        pass
+
+
+@pytest.mark.parametrize(("mask", "wanted"), [("3,4", 2), ("2,3,4,5", "all"), ("0,1,2,3,4,5,6,7", 8)])
+def test_other_sets_may_span_both_halves(eight_cards, mask, wanted):
+    with eight_cards(XPU_VISIBLE_DEVICES=mask).lease(wanted) as lease:
+        assert ",".join(map(str, indices(lease))) == mask

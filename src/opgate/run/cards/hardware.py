@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Hashable
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from opgate.document.types import Devices, Name
 from opgate.model import Detection, Device, Health
@@ -50,7 +50,8 @@ class Hardware:
         """Return this run's view of the cards."""
         with self._lock:  # two threads must not each make their own
             if self._cards is None:
-                self._cards = Cards(self._backend, self.devices, self._config.jobs_per_device)
+                groups = cache(partial(loader.load(self._backend).groups, self.devices))
+                self._cards = Cards(self._backend, self.devices, self._config.jobs_per_device, groups)
             return self._cards
 
     def variant_env(self, variant: str) -> dict[str, str]:

@@ -13,7 +13,7 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -28,6 +28,9 @@ POLL_SECONDS = 0.02
 PATIENCE_SECONDS = 10
 STAY_SECONDS = 5
 """For a process to wait on a card for its next job."""
+
+Groups = Callable[[int], Sequence[Sequence[Device]]]
+"""Gives the groups of cards in each of which so many work together."""
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +129,8 @@ def _queued(lease_folder: Path, cards: set[str], owner: str) -> Iterator[_Ticket
 class Cards:
     """One run's view of one backend's cards."""
 
-    def __init__(self, backend: str, devices: Sequence[Device], jobs_each: int) -> None:
+    def __init__(self, backend: str, devices: Sequence[Device], jobs_each: int, groups: Groups | None = None) -> None:
+        self._groups = groups
         self.drained: dict[Device, str] = {}
         self._backend = backend
         self._devices = tuple(devices)
@@ -205,23 +209,40 @@ class Cards:
         count = max(len(fit), 1) if wanted == "all" else wanted
         if count > len(fit):
             raise NoCardError(f"it needs {count} {self._backend} card(s), and {len(fit)} here are fit")
-        others = [device for device in fit if device not in avoid]
-        if len(others) >= count:
-            fit = others
+        groups = [fit] if wanted == "all" else self._fit_groups(count)
+        if not groups:
+            raise NoCardError(f"it needs {count} {self._backend} cards that work together, and no such set here is fit")
+        narrowed = [[device for device in group if device not in avoid] for group in groups]
+        groups = [group for group in narrowed if len(group) >= count] or groups
 
         ahead = ticket.ahead()
         if any(not other.name.endswith(self._id) for other in ahead):  # it is another run's turn
             self._residents.end(self._devices)
         if not ahead:
-            taken: list[Device] = []
-            least_loaded_first = sorted(fit, key=lambda device: self._load[device])
-            for device in least_loaded_first:
-                if self._lock_card(device) and self._load[device] + weight <= self._jobs_each:
-                    taken.append(device)
-                if len(taken) == count:
+            for group in groups:
+                taken = self._free_cards(group, count, weight)
+                if taken:
                     self._load.update(dict.fromkeys(taken, weight))
-                    return tuple(sorted(taken, key=fit.index))
+                    self._drop_idle_locks()  # those of a group that had too few
+                    return taken
         self._drop_idle_locks()
+        return ()
+
+    def _fit_groups(self, count: int) -> list[list[Device]]:
+        """Return the fit cards of each group that still has enough of them."""
+        groups = self._groups(count) if self._groups else [self._devices]
+        fit_groups = [[device for device in group if device not in self.drained] for group in groups]
+        return [group for group in fit_groups if len(group) >= count]
+
+    def _free_cards(self, group: list[Device], count: int, weight: int) -> tuple[Device, ...]:
+        """Lock and return `count` cards of a group that have room for a job, or none."""
+        taken: list[Device] = []
+        least_loaded_first = sorted(group, key=lambda device: self._load[device])
+        for device in least_loaded_first:
+            if self._lock_card(device) and self._load[device] + weight <= self._jobs_each:
+                taken.append(device)
+            if len(taken) == count:
+                return tuple(sorted(taken, key=group.index))
         return ()
 
     def _lock_card(self, device: Device) -> bool:
