@@ -26,7 +26,18 @@ from opgate.results.packed import unpack
 from opgate.run.backend.runtime import BackendRuntime
 from opgate.run.workers.process import UnfitError
 from opgate.traces.file import Trace, read_trace
-from opgate.traces.needs import BLOCKING, Standing, blind_spots, demands_of, needs_of, replayed_calls, untested
+from opgate.traces.needs import (
+    BLOCKING,
+    Standing,
+    blind_spots,
+    demands_of,
+    needs_of,
+    replayed_calls,
+    untested,
+    untested_detours,
+    with_detours,
+)
+from opgate.traces.routes import Detour, detours
 
 
 def main(arguments: Namespace) -> int:
@@ -42,9 +53,11 @@ def main(arguments: Namespace) -> int:
     except UnfitError as error:
         say(f"opgate: the claims of {arguments.backend} cannot be read here: {error}; --source reads a checkout")
         return 3
+    others = _detours(arguments.backend, trace, standing.claims, dtype)
     demands = demands_of(trace.calls, dtype)
-    needs = needs_of(demands, standing)
-    unknown = blind_spots(trace, standing) + untested(trace, standing, dtype)
+    needs = needs_of(with_detours(demands, others), standing)
+    unknown = blind_spots(trace, standing, others) + untested(trace, standing, dtype)
+    unknown += untested_detours(others, standing)
     remarks += unknown
     if arguments.json:
         listed = {(need.op, need.dtype) for need in needs}
@@ -55,6 +68,12 @@ def main(arguments: Namespace) -> int:
     if any(need.status in BLOCKING for need in needs):
         return 1
     return 3 if unknown else 0
+
+
+def _detours(backend: str, trace: Trace, claimed: Collection[str], dtype: DType | None) -> list[Detour]:
+    # Results can be read without their plugin. A backend that has none here is a vendor's.
+    runs_on_host = backend in loader.installed() and loader.load(backend).runs_on_host(trace.header.framework)
+    return [] if runs_on_host else detours(trace.calls, claimed, dtype)
 
 
 def _standing(arguments: Namespace, trace: Trace, dtype: DType | None) -> tuple[Standing, list[str]]:
@@ -89,7 +108,9 @@ def _standing(arguments: Namespace, trace: Trace, dtype: DType | None) -> tuple[
         if finding.kind is FindingKind.UNCHECKED and finding.session.startswith(f"{name}_")
     ]
     claims: Mapping[str, Collection[DType]] = report.claims
-    if not {call.op for call in trace.calls}.isdisjoint(report.unprobed):
+    ops = {call.op for call in trace.calls}
+    ops.update(detour.demand.op for detour in _detours(name, trace, report.unprobed, dtype))
+    if not ops.isdisjoint(report.unprobed):
         claims = {**_of_build(pipeline, arguments)[0].claims, **claims}
     standing = Standing(claims, states, notes, has_results=True, unchecked=unchecked)
     passed, claimed = replayed_calls(trace, standing, dtype, _passed_tests(judgement, name))

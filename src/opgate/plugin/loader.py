@@ -70,6 +70,14 @@ class Backend:
             return runner
         raise UsageError(f"backend {self.name} has no runner for {framework}; take it out of this pipeline")
 
+    def runs_on_host(self, framework: str) -> bool:
+        """Return whether the backend's kernels are those of the framework's CPU device. This needs no card."""
+        any_device = Device(0, "", "", None, ())
+        try:
+            return bool(self.runner(framework, any_device).options.get("device", "cpu") == "cpu")
+        except UsageError:  # it must know more of its card
+            return False
+
     def pin(self, devices: Sequence[Device]) -> dict[str, str | None]:
         """Return the environment that confines a job to `devices`. None as a value unsets the variable."""
         return self._call("opgate_pin", dict, devices=devices) or {}

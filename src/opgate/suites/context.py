@@ -1,6 +1,6 @@
 """What a suite may ask of the run around it. `opgate.run` implements these."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -41,6 +41,9 @@ class SuiteContext(Protocol):
 
     def ask(self, request: Request, answer: type[E]) -> E:
         """Send the suite's worker a request that runs no kernel, and return the answer."""
+
+    def card_ops(self) -> Collection[str] | None:
+        """Return the ops that the backend has kernels for, or None if it runs on the framework's CPU device."""
 
     def python(self) -> Path:
         """Return the backend's interpreter, installing the framework if need be."""

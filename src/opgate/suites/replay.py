@@ -17,7 +17,8 @@ from opgate.suites.base import Problem, Suite
 from opgate.suites.cases import DEFAULT_ENV, case_script, run_cases
 from opgate.suites.unrecorded import UNRECORDED, report_unrecorded, with_unrecorded
 from opgate.traces.cache import Stamped, stamped, trace_at
-from opgate.traces.needs import demands_of
+from opgate.traces.needs import demands_of, with_detours
+from opgate.traces.routes import detours
 from opgate.traces.selection import calls_for
 from opgate.traces.signature import call_name
 
@@ -64,8 +65,12 @@ class ReplaySuite(Suite):
         return [context.folders.locate(trace) for trace in self.traces]
 
     def workloads(self, context: SuiteContext) -> dict[str, list[Demand]]:
-        traces = {file: trace_at(stamped(context.folders.locate(file)), context.framework) for file in self.traces}
-        return {file: demands_of(trace.calls) for file, trace in traces.items()}
+        card_ops = context.card_ops()
+        workloads = {}
+        for file in self.traces:
+            calls = trace_at(stamped(context.folders.locate(file)), context.framework).calls
+            workloads[file] = with_detours(demands_of(calls), [] if card_ops is None else detours(calls, card_ops))
+        return workloads
 
     def script(self, context: JobContext, test: str, failure: Failure) -> str:
         return case_script(context, self._calls(context, context.job.target), test, failure)

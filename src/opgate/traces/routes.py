@@ -37,7 +37,7 @@ def _is_transposed(call: Call) -> bool:
 
 
 def _has_groups(call: Call) -> bool:
-    return _argument(call, 8) != 1
+    return bool(_argument(call, 8) != 1)
 
 
 _LIBRARY = r"(?!native|quantized)[a-z]+"

@@ -52,6 +52,9 @@ class SuiteInSession:
     def ask(self, request: Request, answer: type[E]) -> E:
         return self._runtime.ask(request, answer, self.suite)
 
+    def card_ops(self) -> Collection[str] | None:
+        return None if loader.load(self.backend).runs_on_host(self.framework) else self._runtime.ops
+
     def python(self) -> Path:
         return self._runtime.python
 
