@@ -1,7 +1,5 @@
 """A build that is too old is refused, and a sample that came after a build is not held against it."""
 
-import sys
-
 import pytest
 
 from opgate.model.release import is_before

@@ -15,8 +15,10 @@ from typing import Any
 
 import torch
 
+from opgate.engine.mode import OUT
 from opgate.model import DType
-from opgate.worker.torch.names import find
+from opgate.worker.torch.forms import forms_of
+from opgate.worker.torch.names import find, op_of
 from opgate.worker.torch.probing import DTYPES, Attempt
 
 SHAPES = ((2, 2), (2,), (2, 2, 2), (2, 2, 2, 2), (2, 2, 2, 2, 2))
@@ -37,7 +39,8 @@ _HAS_LIBRARY: dict[str, Callable[[], object]] = {
 
 def attempts_by_schema(overloads: Sequence[str], device: str) -> Iterator[Attempt]:
     """Yield calls in which all tensors have one small shape, and hold ones."""
-    found = sorted(map(find, overloads), key=lambda overload: overload._schema.is_mutable)
+    plain = dict.fromkeys(_without_out(find(overload)) for overload in overloads)
+    found = sorted(plain, key=lambda overload: overload._schema.is_mutable)
     if found and _lacks_library(found[0].name()):  # a stub reads no argument, and these hold nothing to read
         yield _attempt(found[0], NO_ELEMENTS, device)
         return
@@ -46,6 +49,14 @@ def attempts_by_schema(overloads: Sequence[str], device: str) -> Iterator[Attemp
         for shape in SHAPES:
             if not is_vetted or _cpu_accepts(overload, shape):
                 yield _attempt(overload, shape, device)
+
+
+def _without_out(overload: Any) -> Any:
+    """Return the plain overload that calls an `out=` kernel, if there is one. It knows the output's dtype and size."""
+    for plain, out in forms_of(op_of(overload.name()), OUT, "CPU").items():
+        if out == str(overload) and overload.namespace == "aten":
+            return find(plain.replace(".", "::", 1))
+    return overload
 
 
 def _attempt(overload: Any, shape: tuple[int, ...], device: str) -> Attempt:
