@@ -111,8 +111,8 @@ def untested_detours(detours: Iterable[Detour], standing: Standing) -> list[str]
                 kernels_by_ops[detour.recorded].append(f"{need.op}/{need.dtype}")
     remarks = []
     for ops, kernels in kernels_by_ops.items():
-        route = f"for {', '.join(ops)}, this backend may run {', '.join(kernels)}"
-        remarks.append(f"Not known: {route}, which no test has checked. The catalog has cases for such kernels.")
+        route = f"{', '.join(kernels)}, which this backend may run where the CPU ran {', '.join(ops)}"
+        remarks.append(f"Not known: no test has checked {route}. Run a suite of `kind: catalog`, or your own tests.")
     return remarks
 
 
