@@ -125,3 +125,8 @@ def test_a_commands_old_exit_status_excuses_only_itself(project, ending, code):
         return [*PROVEN, own]
 
     assert compare(project, ended("exited with status 8"), ended(ending)).code == code
+
+
+def test_an_op_that_a_run_did_not_probe_is_no_lost_claim(project):
+    fields = {"claims": {"relu": ("fp32",)}, "unprobed": ("add",)}
+    assert not compare(project, PROVEN, PROVEN[1:], fields=fields).findings("lost_claim")

@@ -22,7 +22,7 @@ class RunnerRef:
     options: dict[str, Any] = field(default_factory=dict)
     """Plain JSON data, handed to the runner."""
     fork: bool = False
-    """Whether the framework may be forked after import. If not, each job imports it afresh."""
+    """Whether the framework may be forked after import. If not, jobs of cases share a process."""
     prepare: str | None = None
     """`module:function`, called in the worker with a cache folder, before the framework is imported."""
     device_errors: tuple[str, ...] = ()

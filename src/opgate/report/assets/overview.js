@@ -47,7 +47,8 @@ function showBackend([backend, report]) {
       link("ordinary", report.ordinary, "faulty on ordinary input"),
       link("edge", report.edge, "faulty only at an edge"),
       ["fallback", "not_run", "reached", "untested", "unsupported"].map((each) => link(each, report[each], STATES[each].name)),
-      report.excluded && make("span", { className: "soft" }, `${number(report.excluded)} left out by the pipeline or a filter`)),
+      report.excluded && make("span", { className: "soft" }, `${number(report.excluded)} left out by the pipeline or a filter`),
+      report.unprobed?.length > 0 && make("span", { className: "soft" }, `${plural(report.unprobed.length, "op")} not probed`)),
     softLine(aboutBackends[backend])));
 }
 

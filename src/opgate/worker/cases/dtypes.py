@@ -19,6 +19,7 @@ def probe_dtypes(runner: Runner, request: protocol.ProbeDtypes, reporter: Report
     entries = [*own_entries(request.modules), *built_in()]
     # Without a way to the device and back, each error could be the device's, and none shows that it is fatal.
     has_device = _error_of(runner.touch_device) is None
+    health_checks = [check for check in (runner.wait, runner.touch_device) if has_device and not _error_of(check)]
 
     def make_call(op: str, dtype: DType, call: Callable[[], object]) -> Exception | None:
         test = f"{op}/{dtype}"
@@ -26,7 +27,7 @@ def probe_dtypes(runner: Runner, request: protocol.ProbeDtypes, reporter: Report
             return NotTriedError()
         reporter.start(test)
         error = _error_of(call)
-        late_fault = (_error_of(runner.wait) or _error_of(runner.touch_device)) if has_device else None
+        late_fault = next(filter(None, map(_error_of, health_checks)), None)
         result = Result(test, Outcome.PASSED, message=str(error or ""))
         reporter.finish(result, late_fault=repr(late_fault) if late_fault else "")
         return error

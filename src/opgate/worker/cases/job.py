@@ -52,7 +52,7 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
                 if result.outcome is Outcome.ERROR:
                     result = _explained(result, reporter.log, witness)
                 result = replace(source.review(case, result), seconds=time.perf_counter() - started)
-        reporter.finish(result)
+        reporter.finish(result, _late_errors(runner))
 
 
 def write_script(runner: Runner, request: protocol.WriteScript) -> protocol.Script:
@@ -104,6 +104,14 @@ def _after(runner: Runner, request: protocol.RunCases, steps: tuple[int, ...]) -
     for step in steps:
         case = next(islice(case.simpler(case), step, None))
     return case
+
+
+def _late_errors(runner: Runner) -> Iterator[str]:
+    """Yield what waiting for the device raises. Work that a case left running must not fail the next case."""
+    try:
+        runner.wait()
+    except Exception as error:
+        yield str(error)
 
 
 def _explained(result: Result, log: Log, witness: Witness | None) -> Result:
