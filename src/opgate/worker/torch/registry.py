@@ -33,6 +33,8 @@ def registered_overloads(dispatch_key: str, own_sources: Sequence[str]) -> dict[
     for overload in torch._C._dispatch_get_registrations_for_dispatch_key("CompositeExplicitAutograd"):
         if not overload.startswith("aten::") or not overloads.isdisjoint(FRONT_DOORS.get(overload, ())):
             overloads.add(overload)
+    if "aten::empty_strided" in overloads and "aten::_copy_from" not in overloads:
+        overloads.add("aten::copy_")  # the copies of a device in torch's own tree have no other name
     by_op = defaultdict(list)
     for overload in sorted(overloads):
         if not TORCH_NAMESPACES.match(overload):
