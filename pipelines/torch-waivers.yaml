@@ -47,3 +47,12 @@
   error: 0.05
   reason: The bicubic weights are computed in 16 bits, where their terms cancel, so they do not add up to 1.
   build: 2.13.0*
+
+# Smallest input: 32 ones in bf16, which `SGD(fused=True).step()` leaves as they were
+- backend: cpu
+  op: _fused_sgd
+  dtype: [fp16, bf16]
+  fails: ["mismatch: output 1: wrong value", "mismatch: output 7: wrong value"]
+  error: any
+  reason: In 16 bits, the vector loop updates neither the parameter nor its momentum. Only the tail is right.
+  build: 2.*
