@@ -1,4 +1,4 @@
-"""Elementwise ops that only torch has, and the steps of its gradient scaler."""
+"""Elementwise ops that only torch has."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import INTS, NUMBERS, REALS, Array, Domain, DType, Op, Sample, Traits, sample, tensor
+from opgate.catalog import INTS, NUMBERS, Domain, DType, Op, Sample, Traits, sample, tensor
 from opgate.catalog.aten import aten_op, giving
 from opgate.catalog.generate.elementwise import DIGITS
 from opgate.catalog.ops.special_functions import WIDE
@@ -83,37 +83,6 @@ def pairs(name: str, function: Callable[..., Any], dtypes: Sequence[DType], *ran
     )
 
 
-def unscale(t: Any, x: Any, y: Any, found: Any, inverse: Any) -> Any:
-    t._amp_foreach_non_finite_check_and_unscale_([x, y], found, inverse)
-    return x, y, found
-
-
-def unscalings(_: DType) -> list[Sample]:
-    state = tensor(1, values=[0], dtype=DType.FP32), tensor(1, values=[0.25], dtype=DType.FP32)
-    overflowed = tensor(values=[1, 2, np.inf])
-    return [
-        sample("finite", tensor(*SHAPE), tensor(3), *state),
-        sample("overflowed", tensor(*SHAPE), overflowed, *state),
-    ]
-
-
-def next_scale(scale: Array, steps: Array, found: Array, growth: float, backoff: float, interval: int) -> Any:
-    """`steps` counts the steps since the scale last changed."""
-    if found.any():
-        return scale * backoff, steps * 0
-    return (scale * growth, steps * 0) if steps + 1 == interval else (scale, steps + 1)
-
-
-def update_scale(t: Any, scale: Any, steps: Any, found: Any, **attrs: Any) -> Any:
-    t._amp_update_scale_(scale, steps, found, *attrs.values())
-    return scale, steps
-
-
-def scaling(name: str, steps: int, found: int) -> Sample:
-    inputs = tensor(values=[8]), tensor(values=[steps], dtype=DType.INT32), tensor(values=[found])
-    return sample(name, *inputs, growth=3.0, backoff=0.25, interval=4)
-
-
 ANY, POSITIVE = (-4, 4), (1, 4)
 
 OPS = [
@@ -123,7 +92,6 @@ OPS = [
     elementwise("isposinf", np.isposinf, mixed, dtypes=NUMBERS),
     elementwise("isneginf", np.isneginf, mixed, dtypes=NUMBERS),
     elementwise("nan_to_num", np.nan_to_num, replacements, dtypes=NUMBERS, domain=EXACT),
-    elementwise("zero", np.zeros_like, mixed, lambda _, x: x.zero_(), dtypes=REALS, domain=None),
     elementwise("frexp", np.frexp, operands(ANY), out=giving(None, DType.INT32), domain=Domain(special=False)),
     elementwise(
         "conj_physical.out",
@@ -139,6 +107,7 @@ OPS = [
         neighbours,
         lambda t, x, y, unit: (t.nextafter(x, y) - x) / (1 / unit),
         domain=None,
+        traits=Traits(indirect=True),
     ),
     elementwise("hypot", np.hypot, operands(ANY, ANY), domain=RELATIVE),
     elementwise("logaddexp", np.logaddexp, operands(ANY, ANY)),
@@ -158,23 +127,4 @@ OPS = [
     scaled("addcdiv", lambda x, y, z: x + 2 * y / z, ANY, ANY, POSITIVE, domain=MODERATE),
     pairs("complex", lambda x, y: x + 1j * y, (*WIDE, DType.FP16), ANY, ANY),
     pairs("polar", lambda size, angle: size * np.exp(1j * angle), WIDE, POSITIVE, ANY),
-    aten_op(
-        "_amp_foreach_non_finite_check_and_unscale",
-        lambda x, y, found, inverse: (x * inverse, y * inverse, found + (not np.isfinite([*x.flat, *y]).all())),
-        unscalings,
-        unscale,
-        out=giving(None, None, DType.FP32),
-        traits=Traits(writes=[0, 1, 2]),
-        domain=None,
-    ),
-    aten_op(
-        "_amp_update_scale",
-        next_scale,
-        [scaling("grows", 3, 0), scaling("backs_off", 2, 1), scaling("waits", 1, 0)],
-        update_scale,
-        dtypes=[DType.FP32],
-        out=giving(None, DType.INT32),
-        traits=Traits(writes=[0, 1]),
-        domain=None,
-    ),
 ]

@@ -63,7 +63,6 @@ RENORMED = tensor(values=np.array([[3, -4, 0], [0.5, 0.25, -0.5], [4, 2, 4], [1,
 
 OPS = [
     moves("take", np.take, [taken := sample("matrix", tensor(3, 4), at([[11, 0], [-2, 5]])), taken.strided()]),
-    moves("narrow_copy", lambda x, **_: x[:, 1:4], sample("columns", tensor(3, 5), axis=1, start=1, length=3)),
     moves(
         "masked_scatter",
         lambda x, mask, source: written(x, mask, source[: mask.sum()]),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import FLOATS, Array, Domain, DType, Op, sample, tensor
+from opgate.catalog import FLOATS, Array, Domain, DType, Op, Traits, sample, tensor
 from opgate.catalog.aten import aten_op, giving
 from opgate.catalog.ops.indexing import at
 from opgate.catalog.ops.linear_algebra import POSITIVE_DEFINITE, SCALED, SQUARES, TALL, TRIANGLE, cholesky_solve
@@ -18,6 +18,7 @@ solver = partial(aten_op, dtypes=WIDE, domain=SCALED, slack=4)
 """A factorisation rounds at each of its steps."""
 fixed = partial(solver, domain=None)
 """The input is a packed factor, or has a form that generated values would spoil."""
+eigen = partial(fixed, traits=Traits(indirect=True))
 
 
 def lu_factor(x: Array) -> tuple[Array, Array]:
@@ -190,11 +191,11 @@ OPS: list[Op] = [
     fixed("geqrf", lambda x: [part.T for part in np.linalg.qr(x, "raw")], sample("tall", TALL)),
     fixed("linalg_householder_product", lambda *packed: reflections(*packed)[:, :3], REFLECTORS),
     fixed("ormqr", lambda packed, factors, x: reflections(packed, factors) @ x, REFLECTORS.given(tensor(4, 2))),
-    fixed("linalg_eig", eig, ROTATING, torch_eig),
-    fixed(
+    eigen("linalg_eig", eig, ROTATING, torch_eig),
+    eigen(
         "_linalg_eigvals", lambda x: eig(x)[0], ROTATING, lambda t, x: sorted_parts(t, t.ops.aten._linalg_eigvals(x))
     ),
-    fixed(
+    eigen(
         "linalg_eigvals.out",
         lambda x: eig(x)[0],
         ROTATING,

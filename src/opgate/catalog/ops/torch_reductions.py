@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import NUMBERS, REALS, Array, Domain, DType, Op, Sample, sample, tensor
+from opgate.catalog import NUMBERS, REALS, Array, Domain, DType, Op, Sample, Traits, sample, tensor
 from opgate.catalog.aten import aten_op, giving
 from opgate.catalog.ops.indexing import at
 from opgate.catalog.ops.reduction import OVER_AXES, OVER_ONE_AXIS, RANKING, along, arg_samples
@@ -131,6 +131,15 @@ OPS = [
         lambda t, x, order, axis, keepdim: t.ops.aten.norm(x, order, [axis], keepdim, dtype=x.dtype),
     ),
     aten_op(
+        "hash_tensor",
+        lambda x: np.bitwise_xor.reduce(np.ascontiguousarray(x).view(np.int64), 1),
+        sample("rows", tensor(3, 5)),
+        lambda t, x: t.hash_tensor(x, [1]).view(t.int64),
+        dtypes=NUMBERS,
+        out=giving(INDEX),
+        domain=None,
+    ),
+    aten_op(
         "trace",
         np.trace,
         [sample("wide", tensor(3, 5, low=1)), sample("tall", tensor(4, 3, low=1)).strided()],
@@ -213,6 +222,7 @@ OPS = [
         [sample("same", STEPS, STEPS), sample("last_differs", STEPS, tensor(values=[1, 3, 4, 0]))],
         lambda t, x, y: t.tensor(t.equal(x, y)),
         dtypes=REALS,
+        traits=Traits(indirect=True),
     ),
     unique("_unique", unique_rows, REPEATING.inputs[0], 2, sorted=True, inverse=True),
     unique("_unique2", unique_rows, REPEATING.inputs[0], sorted=True, inverse=True, counts=True),
