@@ -11,16 +11,19 @@ from opgate.gate.inputs import gather
 from opgate.gate.judge import judge
 from opgate.gate.verdict import CellReport, Finding, Judgement, Severity, State
 from opgate.model import Cell, FindingKind, UsageError, matches, unknown
+from opgate.model.failure import FELL_BACK
 from opgate.model.proof import CORRUPTIONS, Corruption
+from opgate.report.faults import held_up_by
 from opgate.report.terminal import show_failure
 from opgate.report.text import Printer, print_json
 from opgate.results.files import DEFAULT_OUT
 
 MEANINGS = {
     State.UNSUPPORTED: "the device lacks this dtype",
-    State.FAILED: "a test aimed at it failed",
+    State.FAILED: "a test failed through its fault",
     State.NOT_RUN: "a planned test has no result",
-    State.FALLBACK: "a test passed without entering it",
+    State.FALLBACK: "a test passed, and another kernel or the host did this kernel's work",
+    State.HELD_UP: "its tests meet the fault of another kernel, so it is neither proven nor known to be wrong",
     State.PROVEN: "passing tests entered this kernel, and notice each corruption of each of its outputs",
     State.REACHED: "a passing test entered this kernel, and not every wrong output was shown to be noticed",
     State.UNTESTED: "no passing test entered this kernel; add a catalog entry or a test for it",
@@ -36,7 +39,11 @@ def main(arguments: Namespace) -> int:
         raise UsageError(unknown("backend", wanted.backend, pipeline.config.backends))
     inputs = gather([arguments.out or DEFAULT_OUT])
     judgement = judge(pipeline, inputs, full=False, program=program())
-    cell = _find(judgement, wanted)
+    charged = [finding for finding in judgement.findings if finding.cell == str(wanted) and finding.failure]
+    if charged and all(cell.cell != wanted for cell in judgement.cells):
+        cell = _uncounted(wanted, charged)
+    else:
+        cell = _find(judgement, wanted)
     wanted = cell.cell
     findings = [finding for finding in judgement.findings if _is_about(finding, cell)]
     if arguments.script:
@@ -61,7 +68,16 @@ def main(arguments: Namespace) -> int:
 
 def _is_about(finding: Finding, cell: CellReport) -> bool:
     name = str(cell.cell)
-    return finding.cell == name or (finding.test in cell.failing and name in (finding.kernels or ()))
+    if name in (finding.cell, *finding.holds_up, *finding.holds_up_gradients):
+        return True
+    return finding.test in cell.failing and name in (finding.kernels or ())
+
+
+def _uncounted(cell: Cell, findings: list[Finding]) -> CellReport:
+    """Return the report of a kernel that the run does not count, and that is at fault in the tests of others."""
+    has_failed = any(finding.failure != FELL_BACK for finding in findings)
+    state = State.FAILED if has_failed else State.FALLBACK
+    return CellReport(*cell, state, all(finding.waiver for finding in findings), tests=[], reproduce="")
 
 
 def _meaning(cell: CellReport) -> str:
@@ -93,6 +109,8 @@ def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
     for finding in findings:
         out.line()
         show_failure(out, finding)
+        if held_up := held_up_by([finding]):
+            out.line(f"  it holds up: {', '.join(held_up)}")
     if not findings and cell.tests:
         for test in cell.tests:
             out.line(f"  {test}")
@@ -101,6 +119,9 @@ def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
 
 def _shortfalls(cell: CellReport) -> Iterator[str]:
     """Yield what stands between a cell and the proof of all its forms."""
+    if cell.held_by:
+        tests = "it is" if cell.state is State.HELD_UP else "some of its tests are"
+        yield f"{tests} held up by {', '.join(cell.held_by)}"
     if cell.survives:
         yield cell.unnoticed
     if cell.tighten:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from opgate.gate.inputs import Inputs
 from opgate.model import Cell, Job, Result, Status, UsageError, matches
 from opgate.model.comments import heading
+from opgate.model.samples import class_of
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest
@@ -64,7 +65,7 @@ def _failures(inputs: Inputs, cell: Cell) -> Iterator[_Failed]:
         manifest = folder.whole_manifest()
         jobs = {test: job for job in manifest.jobs for test in job.tests}
         for result in folder.results():
-            if result.failed and result.aim == cell and result.test in jobs:
+            if result.failed and cell in (result.aim, *result.evidence.culprits) and result.test in jobs:
                 yield _Failed(result, manifest, jobs[result.test])
 
 
@@ -74,7 +75,7 @@ def _distinct(failures: Sequence[_Failed]) -> list[_Failed]:
     firsts: dict[object, _Failed] = {}
     for each in sorted(failures, key=_preference):
         fault = each.result.fault
-        firsts.setdefault((fault, "" if fault in ordinary else _class_of(each.result.evidence.sample)), each)
+        firsts.setdefault((fault, "" if fault in ordinary else class_of(each.result.evidence.sample)), each)
     return list(firsts.values())
 
 
@@ -82,9 +83,3 @@ def _preference(failed: _Failed) -> tuple[bool, ...]:
     """Put catalog cases first, then ordinary ones, then the modes that have the plainest scripts."""
     evidence = failed.result.evidence
     return failed.job.open, evidence.edge, evidence.mode != "eager", evidence.mode != "static"
-
-
-def _class_of(sample: str) -> str:
-    """Return `nan` for `matrix+nan_short0`, and a sample's own name if it is not generated."""
-    _, is_generated, generated = sample.partition("+")
-    return re.split(r"[_\d+]", generated)[0] if is_generated else sample

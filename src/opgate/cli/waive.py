@@ -4,7 +4,8 @@ import datetime
 import re
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ import yaml
 
 from opgate.cli.common import history_path, pipeline_to_judge
 from opgate.document.nodes import read_bytes
+from opgate.gate.blame import Blame, Blamed
 from opgate.gate.inputs import gather
 from opgate.gate.random_samples import RandomSamples, likely_rate, sample_of
 from opgate.gate.waivers import WaiverLookup
 from opgate.history.database import opened
 from opgate.history.flakes import flaky_tests
+from opgate.junit.session import SessionFolder
 from opgate.model import Cell, Failure, FindingKind, Result, UsageError
 from opgate.model.cause import cause_of
 from opgate.model.error_size import ANY_FINITE, NOT_FINITE, rounded_down
@@ -95,28 +98,50 @@ def _failures(pipeline: Pipeline, out: Path) -> Iterator[dict[str, Any]]:
         spec = folder.manifest.spec
         for job in folder.jobs() if spec.seed is not None else ():
             random_samples.plan(job.tests)
-        for result in folder.results():
-            failure = result.fault
-            if result.aim and result.evidence.unchecked:
-                failure = result.failure  # of a replay's reference
-                if not failure and not waivers.for_finding(UNCHECKED, Subject.of(result, folder.manifest)).waiver:
-                    groups[spec.backend, "", result.aim.op, UNCHECKED.value, ""][result.name] = 0
-            if failure is None or waivers.for_failure(result, failure, folder.manifest).waiver:
-                continue
-            if spec.seed is not None and result.aim and sample_of(result.test):
-                random_samples.add_failure(result, failure)
-                continue
-            op_or_file = result.aim.op if result.aim else result.test.split("::")[1]
-            session = _session_to_name(pipeline, spec, result)
-            for fails, size in _fails_and_sizes(result, failure):
-                sizes = groups[spec.backend, session, op_or_file, fails, cause_of(result)]
-                sizes[result.name] = max(size, sizes.get(result.name, 0))
+    of_holders: dict[tuple[Cell, str, str], float] = defaultdict(float)
+    for result, manifest, holders in _blamed(sessions):
+        spec = manifest.spec
+        failure = result.fault
+        if result.aim and result.evidence.unchecked:
+            failure = result.failure  # of a replay's reference
+            if not failure and not waivers.for_finding(UNCHECKED, Subject.of(result, manifest)).waiver:
+                groups[spec.backend, "", result.aim.op, UNCHECKED.value, ""][result.name] = 0
+        if failure is None or waivers.for_failure(result, failure, manifest).waiver:
+            continue
+        for holder in holders:  # the waiver for a holder's own test serves the tests that it holds up
+            if not holder.test and not waivers.for_failure(replace(result, aim=holder.cell), failure, manifest).waiver:
+                for fails, size in _fails_and_sizes(result, failure):
+                    key = (holder.cell, fails, cause_of(result))
+                    of_holders[key] = max(size, of_holders[key])
+        if holders:
+            continue
+        if spec.seed is not None and result.aim and sample_of(result.test):
+            random_samples.add_failure(result, failure)
+            continue
+        op_or_file = result.aim.op if result.aim else result.test.split("::")[1]
+        session = _session_to_name(pipeline, spec, result)
+        for fails, size in _fails_and_sizes(result, failure):
+            sizes = groups[spec.backend, session, op_or_file, fails, cause_of(result)]
+            sizes[result.name] = max(size, sizes.get(result.name, 0))
 
     for (backend, session, _, fails, cause), sizes in sorted(groups.items()):
         for size, tests in _by_size(sizes).items():
             selector = {"backend": backend, "session": session, "test": sorted(tests), "fails": fails}
             yield selector | {"cause": cause, "error": _error_key(size), "exact": True}
+    for (cell, fails, cause), size in sorted(of_holders.items()):
+        selector = {"backend": cell.backend, "op": cell.op, "dtype": cell.dtype.value, "fails": fails}
+        yield selector | {"cause": cause, "error": _error_key(rounded_down(size)), "exact": True}
     yield from _random_faults(random_samples)
+
+
+def _blamed(sessions: Sequence[SessionFolder]) -> Iterator[Blamed]:
+    """Yield every result, each with the other kernels that are at fault in it."""
+    blame = Blame()
+    for folder in sessions:
+        for result in folder.results():
+            if not (result.fault and blame.waits(result, folder.manifest)):
+                yield Blamed(result, folder.manifest, [])
+    yield from blame.settle()
 
 
 def _fails_and_sizes(result: Result, failure: Failure) -> list[tuple[str, float]]:

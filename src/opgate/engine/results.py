@@ -58,6 +58,7 @@ def with_sightings(
         entered=seen.entered,
         composite=seen.composite,
         on_cpu=seen.on_cpu,
+        helpers_on_cpu=seen.helpers_on_cpu,
         implementations=seen.implementations,
         trials=tuple(trials.values()),
         proves=cells_proven_by(tuple(trials.values())),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from opgate.engine.blame import Blamer
 from opgate.engine.call import Call
 from opgate.engine.case import Case, Check, Mismatch, Run
 from opgate.engine.errors import NoReferenceError, NoSuchFormError, SkipCaseError
@@ -21,7 +22,8 @@ from opgate.model.proof import Corruption, Trial
 class Bench:
     """What the cases of one job share: the witness, the proof so far, and the runs of the latest call."""
 
-    def __init__(self, witness: Witness | None = None) -> None:
+    def __init__(self, witness: Witness | None = None, blamer: Blamer | None = None) -> None:
+        self.blamer = blamer
         self.prover = CaseProver(witness) if witness else None
         self.seen: set[Sighting] = set()
         """What the witness has seen of the running case."""
@@ -60,6 +62,7 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
     bench.begin(case)
     evidence = case.evidence
     trials: Sequence[Trial] = ()
+    run = None
     try:
         run = Run(case, case.reference(), partial(bench.observe, case.call))
         evidence = _with_reference(evidence, run.reference)
@@ -68,6 +71,8 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
         mismatches = [mismatch for _, mismatch in find_mismatches(run, checks_for(run))]
         if mismatches:
             result = mismatched(case.id, mismatches)
+            if bench.blamer:
+                evidence = bench.blamer.for_mismatch(case, run.reference, evidence)
         elif run.reference.unchecked:
             return unchecked(case, run.reference.unchecked)
         else:
@@ -82,6 +87,8 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
         result = Result(case.id, Outcome.SKIPPED, message=str(error))
     except Exception as error:
         result = raised(case.id, error)
+        if bench.blamer and run and result.failed:
+            evidence = bench.blamer.for_error(case, run.reference, evidence, error, bench.seen)
     if case.form and _ran_without_form(case, bench.seen):
         return _lacks_form(case, evidence, bench)
     return _finished(case, result, evidence, bench, trials)

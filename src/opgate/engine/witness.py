@@ -9,6 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from opgate.model import Cell, Evidence
+from opgate.model.blame import Frame
 from opgate.model.proof import CORRUPTIONS, Corruption, Output, Trial
 
 
@@ -38,6 +39,8 @@ class Sighting(NamedTuple):
     """Which of the cell's kernels ran, if it has several. It is the `implementation` of each output."""
     siblings: tuple[str, ...] = ()
     """The cell's other kernels. The cell is not proven without them."""
+    helper: Cell | None = None
+    """If the CPU did a part of the work only because this call made another one that fell back, that other one."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,10 @@ class Witness(ABC):
         """Return the framework's name for the kernel that was entered last, if that is known."""
         return ""
 
+    def stopped_in(self, error: Exception | None, target: Cell) -> Sequence[Frame]:
+        """Return and forget the calls that an exception has ended in a test of `target`, the outermost first."""
+        return ()
+
     def name_crashes(self, log: int) -> None:  # noqa: B027
         """From now on, have a crash write the line `opgate: last kernel: NAME` to a file descriptor."""
 
@@ -96,7 +103,9 @@ def cells_by(sightings: Collection[Sighting], *routes: Route) -> set[Cell]:
 def evidence_of(sightings: Collection[Sighting], backend: str) -> Evidence:
     """Return what the calls of one test show, before anything is corrupted."""
     own = [sighting for sighting in sightings if sighting.cell.backend == backend]
-    on_cpu = cells_by(own, Route.FALLBACK, Route.UNREGISTERED)
+    on_cpu = cells_by([sighting for sighting in own if not sighting.helper], Route.FALLBACK, Route.UNREGISTERED)
+    held_up = {(sighting.cell, sighting.helper) for sighting in own if sighting.helper}
+    not_composite = cells_by(own, Route.NATIVE, Route.FALLBACK, Route.UNREGISTERED)
     trials: set[Trial] = set()
     implementations = set()
     siblings: set[str] = set()
@@ -111,8 +120,9 @@ def evidence_of(sightings: Collection[Sighting], backend: str) -> Evidence:
     return Evidence(
         entered=tuple(sorted(cells_by(sightings, Route.NATIVE))),
         trials=tuple(sorted(trials)),
-        composite=tuple(sorted(cells_by(own, Route.COMPOSITE) - cells_by(own, Route.NATIVE) - on_cpu)),
+        composite=tuple(sorted(cells_by(own, Route.COMPOSITE) - not_composite)),
         on_cpu=tuple(sorted(on_cpu)),
+        helpers_on_cpu=tuple(sorted(f"{caller}@{helper}" for caller, helper in held_up)),
         implementations=tuple(sorted(implementations)),
         siblings=tuple(sorted(siblings)),
     )

@@ -41,6 +41,7 @@ class CellTally:
     severity: Severity | None = None
     unregistered: set[str] = field(default_factory=set)
     """The forms of the op for which the device has no kernel."""
+    held_by: set[Cell] = field(default_factory=set)
     unproven_references: set[Cell] = field(default_factory=set)
     kernels: set[str] = field(default_factory=set)
     """Those that the witness named as the siblings of another, each as its overloads with commas between."""

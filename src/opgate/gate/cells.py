@@ -50,6 +50,7 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
         claimed=claimed if platform.ops else None,
         **{state.value: counts[state] for state in State},
         excluded=sum(len(dtypes) for dtypes in platform.claims.values()) - len(cells),
+        left_out=sum({manifest.spec.session: manifest.platform.left_out for manifest in manifests}.values()),
         waived=sum(cell.waived for cell in cells),
         ordinary=sum(cell.severity is Severity.ORDINARY for cell in cells),
         edge=sum(cell.severity is Severity.EDGE for cell in cells),
@@ -112,6 +113,7 @@ def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally)
         unregistered=sorted(cell_tally.unregistered),
         relies_on=sorted(map(str, cell_tally.unproven_references)) if is_reached else [],
         passing=_passing(cell_tally) if state in (State.FAILED, State.FALLBACK) else [],
+        held_by=sorted(map(str, cell_tally.held_by)),
         severity=cell_tally.severity,
         cases=cell_tally.cases,
     )

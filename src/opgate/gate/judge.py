@@ -68,6 +68,7 @@ def judge(
     for folder in consistent.sessions:
         if folder.manifest.progress.status.ran:
             sessions.append(_read_session(folder, tally, merger))
+    tally.settle_blame()
     tally.credits.credit_replays()
     backends, cells = _judge_backends(pipeline, scope, tally)
     cells = with_failing_tests(cells, tally.findings(), scope.manifests)

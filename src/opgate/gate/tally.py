@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import msgspec
 
+from opgate.gate.blame import Blame, Holder
 from opgate.gate.credits import KernelCredits
 from opgate.gate.old_failures import OldFailures, failure_key
 from opgate.gate.outcomes import FOREIGN, Outcomes
@@ -15,7 +17,8 @@ from opgate.gate.tolerances import UsedTolerances
 from opgate.gate.verdict import Finding, Repeat, SpeedReport, State, Verdict
 from opgate.gate.waivers import WaiverLookup
 from opgate.junit.counting import Totals
-from opgate.model import Failure, FindingKind, Outcome, Result
+from opgate.model import Cell, Failure, FailureKind, FindingKind, Outcome, Result
+from opgate.model.blame import is_about_gradient_only
 from opgate.model.error_size import spell
 from opgate.model.secrets import redact
 from opgate.model.speed import Speed
@@ -58,6 +61,9 @@ class Tally:
         self._report_names = report_names
         self._findings: list[Finding] = []
         self._counts: Counter[tuple[FindingKind, bool]] = Counter()
+        self._blame = Blame()
+        self._positions: dict[tuple[object, ...], int] = {}
+        """Where the listed failures of cells stand in `_findings`: by session and test, or by a holder's fault."""
 
     def add(self, result: Result, manifest: Manifest | None = None, report: str = "") -> bool:
         """Take one result of a session, or of another tool's `report`. Return whether it counts as a result."""
@@ -72,7 +78,8 @@ class Tally:
             self._add_speed(result, result.evidence.speed, manifest)
             return True
         if failure:
-            self._add_failure(result, failure, manifest, report)
+            if not (manifest and self._blame.waits(result, manifest)):
+                self._add_failure(result, manifest, report)
         elif result.evidence.flaky and self._flaky_fails:
             self._add_flake(result, manifest, report)
         elif result.outcome is Outcome.PASSED:
@@ -84,7 +91,7 @@ class Tally:
         if manifest:
             self.entered[manifest.spec.session].add(result)
             self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)
-            if result.aim and (failure or result.outcome is Outcome.PASSED):
+            if result.aim and not failure and result.outcome is Outcome.PASSED:
                 self.cells[result.aim].count(result)
             if failure or result.evidence.flaky:
                 self.credits.add_failure(result, manifest)
@@ -93,6 +100,16 @@ class Tally:
             elif result.evidence.unregistered and result.aim:
                 self.cells[result.aim].unregistered.add(result.evidence.unregistered)
         return True
+
+    def settle_blame(self) -> None:
+        """Take the failures in which another kernel may be at fault. Call this after the last result."""
+        for result, manifest, holders in self._blame.settle():
+            if not holders:
+                self._add_failure(result, manifest)
+                continue
+            finding, waiver = self._judged(result, manifest)
+            for holder in holders:
+                self._hold_up(result, manifest, holder, finding, waiver)
 
     def findings(self) -> Iterator[Finding]:
         """Yield the findings about tests, and the number that were not listed of each kind."""
@@ -149,8 +166,64 @@ class Tally:
                     finding = msgspec.structs.replace(finding, failure=first.failure, card=first.card)
                 self._findings.append(finding)
 
-    def _add_failure(self, result: Result, failure: Failure, manifest: Manifest | None, report: str) -> None:
-        """Take a test that failed or fell back. It blocks unless a waiver or the baseline has that very failure."""
+    def _add_failure(self, result: Result, manifest: Manifest | None, report: str = "") -> None:
+        """Take a test that failed or fell back through the fault of its own cell, if it has one."""
+        finding, waiver = self._judged(result, manifest, report)
+        if manifest and result.aim:
+            self._charge(result.aim, result, manifest, waiver)
+        if self._has_room(finding.kind, finding.blocking):
+            if manifest and result.aim:
+                self._positions[manifest.spec.session, result.test] = len(self._findings)
+            self._findings.append(self._with_test(finding, result, manifest, waiver))
+
+    def _charge(self, cell: Cell, result: Result, manifest: Manifest, waiver: Waiver | None) -> None:
+        self.cells[cell].add(State.FAILED if result.failed else State.FALLBACK, result.test, manifest)
+        self.cells[cell].has_unwaived_fault |= waiver is None
+        self.cells[cell].count(result)
+
+    def _hold_up(
+        self, result: Result, manifest: Manifest, holder: Holder, finding: Finding, waiver: Waiver | None
+    ) -> None:
+        """List a test's cell in the finding of the kernel at fault. `finding` and `waiver` are the test's own."""
+        assert result.aim
+        self.cells[result.aim].held_by.add(holder.cell)
+        is_gradient = is_about_gradient_only(result)
+        if not is_gradient:
+            self.cells[result.aim].add(State.HELD_UP, result.test, manifest)
+        position = self._positions.get((holder.session, holder.test))
+        # A baseline that has the holder's fault does not excuse a test that has only now begun to fail.
+        if position is None or (finding.blocking and self._findings[position].kind is FindingKind.OLD_FAILURE):
+            position = self._accuse(result, manifest, holder, finding, waiver)
+        if position is not None:
+            field = "holds_up_gradients" if is_gradient else "holds_up"
+            cells = tuple(sorted({*getattr(self._findings[position], field), str(result.aim)}))
+            self._findings[position] = msgspec.structs.replace(self._findings[position], **{field: cells})
+
+    def _accuse(
+        self, result: Result, manifest: Manifest, holder: Holder, finding: Finding, waiver: Waiver | None
+    ) -> int | None:
+        """Charge a holder with another cell's test. Return the position of the one finding for all such tests."""
+        assert finding.failure
+        as_its_own = replace(result, aim=holder.cell)
+        waiver = self._waivers.for_failure(as_its_own, finding.failure, manifest).waiver or waiver
+        blocking = finding.blocking and waiver is None
+        if holder.cell.backend == manifest.spec.backend and not holder.test:
+            self._charge(holder.cell, result, manifest, waiver)
+        fault = FailureKind.MISMATCH if finding.failure.kind is FailureKind.MISMATCH else finding.failure
+        key = (holder.cell, fault, finding.kind, blocking, id(waiver))
+        if key not in self._positions and self._has_room(finding.kind, blocking):
+            message = f"the CPU did the work of {holder.cell}, which {result.aim} calls"
+            if result.failed:
+                message = f"a test of {result.aim} needs {holder.cell}, which fails:\n{finding.message}"
+            finding = msgspec.structs.replace(finding, blocking=blocking, message=message)
+            self._positions[key] = len(self._findings)
+            self._findings.append(self._with_test(finding, as_its_own, manifest, waiver))
+        return self._positions.get(key)
+
+    def _judged(self, result: Result, manifest: Manifest | None, report: str = "") -> tuple[Finding, Waiver | None]:
+        """Return a failure's finding and waiver. It blocks unless a waiver or the baseline has that very failure."""
+        failure = result.fault
+        assert failure
         kind = FindingKind.EXIT_STATUS if result.is_exit_status else FindingKind.FAILURE
         message = result.message or "the test failed"
         if not result.failed:
@@ -179,16 +252,11 @@ class Tally:
                 expected.append(f"the baseline has {old.before}")
         if waiver and result.aim:
             self.random_samples.accept(result.test, KnownRate(result.aim, waived_rate(waiver, result), waiver))
-        if manifest and result.aim:
-            self.cells[result.aim].add(State.FAILED if result.failed else State.FALLBACK, result.test, manifest)
-            self.cells[result.aim].has_unwaived_fault |= waiver is None
         error = max((result.error_size(part) or 0 for part in failure.parts()), default=0) or None
         if blocking and expected:
             size = f" and {spell(error)}" if error else ""
             message = f"it fails with '{failure}'{size}, and {', and '.join(expected)}\n{message}"
-        if self._has_room(kind, blocking):
-            finding = Finding(kind, blocking, message, report=report, failure=failure, card=result.card, error=error)
-            self._findings.append(self._with_test(finding, result, manifest, waiver))
+        return Finding(kind, blocking, message, report=report, failure=failure, card=result.card, error=error), waiver
 
     def _add_flake(self, result: Result, manifest: Manifest | None, report: str) -> None:
         """Take a flaky test under `flaky: fail`. It blocks unless a waiver is for flakes, or for its failures."""

@@ -35,6 +35,7 @@ class State(StrEnum):
     FAILED = "failed"
     NOT_RUN = "not_run"
     FALLBACK = "fallback"
+    HELD_UP = "held_up"
     PROVEN = "proven"
     REACHED = "reached"
     UNTESTED = "untested"
@@ -97,6 +98,10 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     """The `<testsuite>` of another tool's test."""
     error: float | None = None
     """The size of the failure's largest numeric error."""
+    holds_up: tuple[str, ...] = ()
+    """The other cells that cannot be judged, because their tests meet this fault."""
+    holds_up_gradients: tuple[str, ...] = ()
+    """Those of which only the gradient meets it. That is made of other ops, so these cells keep their states."""
 
     @property
     def name(self) -> str:
@@ -165,6 +170,8 @@ class CellReport(msgspec.Struct, frozen=True):
     """For a cell that fails or falls back, the first few tests that entered it and passed."""
     failing: list[str] = []
     """For an untested cell, the first few tests without an aim that entered it and failed."""
+    held_by: list[str] = []
+    """The kernels whose faults some of this cell's tests have met."""
     severity: Severity | None = None
     cases: Cases = msgspec.field(default_factory=Cases)
 
@@ -189,10 +196,13 @@ class BackendReport:
     reached: int = 0
     failed: int = 0
     fallback: int = 0
+    held_up: int = 0
     not_run: int = 0
     untested: int = 0
     unsupported: int = 0
     excluded: int = 0
+    left_out: int = 0
+    """The cases that the backend's `modes` and `gradients` keep from running."""
     waived: int = 0
     ordinary: int = 0
     """With `edge`, the cells that fail or fall back, by severity."""

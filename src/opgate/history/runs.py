@@ -7,7 +7,7 @@ from opgate.gate.verdict import State
 from opgate.model import Cell, UsageError, unknown
 
 FAULTY = (State.FAILED, State.FALLBACK)
-SILENT = (State.NOT_RUN, State.UNSUPPORTED, State.UNTESTED)
+SILENT = (State.NOT_RUN, State.HELD_UP, State.UNSUPPORTED, State.UNTESTED)
 """These neither end a fault nor prolong it."""
 
 

@@ -29,6 +29,12 @@ class Evidence:
     """The ops that ran, and only passed their work on to other kernels of the backend."""
     on_cpu: tuple[Cell, ...] = ()
     """The ops that were called on the backend, and whose work the CPU did."""
+    helpers_on_cpu: tuple[str, ...] = ()
+    """The ops that did not fall back themselves and called one that did, each as `CALLER@HELPER`."""
+    culprits: tuple[Cell, ...] = ()
+    """The kernels other than its aim that are known to have failed a case."""
+    suspects: tuple[Cell, ...] = ()
+    """The other kernels in which a case raised or crashed, innermost first. Their arguments may have been wrong."""
     implementations: tuple[str, ...] = ()
     """The named kernels and overloads behind `entered`, each as `CELL@NAME`."""
     siblings: tuple[str, ...] = ()
@@ -37,6 +43,8 @@ class Evidence:
     """The form of the op for which the device has no kernel, so that a catalog case was skipped."""
     mode: str = ""
     sample: str = ""
+    gradient_of: str = ""
+    """For a case of a gradient, the forward kernel."""
     edge: bool = False
     """The sample is an edge or a generated one, so a failure is less severe than one on ordinary input."""
     tolerance: float | None = None

@@ -72,7 +72,7 @@ def _check_backend(document: Document, pipeline: Pipeline, name: str, installed:
         document.fail(where, f"{unknown('backend', name, installed)} (or install its plugin)")
     if not backend.dtypes or len(set(backend.dtypes)) < len(backend.dtypes):
         document.fail((*where, "dtypes"), "list each dtype once, and at least one")
-    document.refuse_empty(where, backend, "ops")
+    document.refuse_empty(where, backend, "ops", "modes")
     for position, tolerance in enumerate(backend.tolerances):
         document.refuse_empty((*where, "tolerances", position), tolerance, "op", "dtype")
     if backend.install and backend.python:

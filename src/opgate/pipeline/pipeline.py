@@ -120,10 +120,11 @@ class Pipeline:
         what_runs = msgspec.to_builtins(config, order="deterministic")
         what_runs["waivers"] = None
         del what_runs["history"], what_runs["changes"]
-        for name, suite in self.config.suites.items():
-            for key in fields(suite):
-                if key.metadata == ADDED_KEY and getattr(suite, key.name) == key.default:
-                    del what_runs["suites"][name][key.name]
+        for section in ("backends", "suites"):
+            for name, entry in getattr(self.config, section).items():
+                for key in fields(entry):
+                    if key.metadata == ADDED_KEY and getattr(entry, key.name) == key.default:
+                        del what_runs[section][name][key.name]
         return hashlib.sha256(msgspec.json.encode(what_runs)).hexdigest()
 
     @cached_property

@@ -6,7 +6,7 @@ Stored results hold that digest, so a new key must not change the digest of a fi
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from opgate.document.types import ByKind, Name, Positive
+from opgate.document.types import ADDED_KEY, ByKind, Name, Positive
 from opgate.model import DType
 from opgate.model.enums import StrEnum
 from opgate.suites import KINDS
@@ -55,6 +55,8 @@ class BackendConfig:
 
     dtypes: tuple[DType, ...]
     ops: tuple[str, ...] = ("*",)
+    modes: tuple[Name, ...] = field(default=(), metadata=ADDED_KEY)
+    gradients: bool = field(default=True, metadata=ADDED_KEY)
     install: tuple[str, ...] = ()
     python: str | None = None
     arch: Name | None = None

@@ -21,6 +21,8 @@ class Fault:
     """The worst first."""
     cells: list[str]
     since: Since | None
+    holds_up: list[str]
+    """The other cells whose tests meet the fault, in words."""
 
 
 def is_failure(finding: Finding) -> bool:
@@ -58,4 +60,15 @@ def _fault(findings: list[Finding]) -> Fault:
         findings=findings,
         cells=list(dict.fromkeys(finding.cell for finding in findings if finding.cell)),
         since=min((each.since for each in findings if each.since), key=lambda since: since.time, default=None),
+        holds_up=held_up_by(findings),
     )
+
+
+def held_up_by(findings: Iterable[Finding]) -> list[str]:
+    """Return the cells that some findings hold up, and then those of which they hold up only the gradient."""
+    cells: set[str] = set()
+    gradients: set[str] = set()
+    for finding in findings:
+        cells.update(finding.holds_up)
+        gradients.update(finding.holds_up_gradients)
+    return [*sorted(cells), *(f"the gradient of {cell}" for cell in sorted(gradients - cells))]

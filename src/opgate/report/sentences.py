@@ -1,6 +1,7 @@
 """The sentences that the terminal, the summary and the page share."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from opgate.gate.verdict import BackendReport, Finding, Judgement, State, Verdict
 from opgate.model import DType, FindingKind
@@ -9,6 +10,7 @@ from opgate.report.text import counts, percent, plural
 
 MAX_CLAUSE = 200
 SHOWN_REFUSALS = 3
+SHOWN_HELD_UP = 12
 
 
 def why(judgement: Judgement) -> str:
@@ -68,6 +70,12 @@ def tests(judgement: Judgement) -> str:
     return text
 
 
+def held_up(cells: Sequence[str], shows_all: bool = False) -> str:
+    """Return the first few of the cells that a fault holds up, and the number of the others."""
+    shown = cells if shows_all else cells[:SHOWN_HELD_UP]
+    return ", ".join(shown) + (f", and {len(cells) - len(shown)} more" if len(cells) > len(shown) else "")
+
+
 def figures(report: BackendReport) -> str:
     """Return a backend's coverage, and the number of cells in each state, as one line."""
     text = f"{report.proven} of {report.claimed}"
@@ -85,6 +93,8 @@ def figures(report: BackendReport) -> str:
     text += f"; {report.waived} waived, {report.unsupported} unsupported, {report.excluded} excluded"
     if report.unprobed:
         text += f", {plural(len(report.unprobed), 'op')} not probed"
+    if report.left_out:
+        text += f", {plural(report.left_out, 'case')} left out by `modes` or `gradients`"
     return f"{text}, {_refused(report)}" if report.refused else text
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from opgate.gate.verdict import Finding, Judgement
 from opgate.model import FindingKind
 from opgate.report.faults import faults_of, is_failure
-from opgate.report.sentences import figures, tests, why, why_no_figures
+from opgate.report.sentences import figures, held_up, tests, why, why_no_figures
 from opgate.report.text import defuse
 
 SHOWN = 8
@@ -134,7 +134,10 @@ def _group_lines(title: str, findings: list[Finding]) -> list[str]:
     entries = []
     for fault in faults_of(findings):
         first, *others = fault.findings
-        entries.append(_describe(first) + (f", and {len(others)} more like it" if others else ""))
+        entry = _describe(first) + (f", and {len(others)} more like it" if others else "")
+        if fault.holds_up:
+            entry += f"; {code(first.cell)} holds up {len(fault.holds_up)}: {code(held_up(fault.holds_up))}"
+        entries.append(entry)
     entries += [_describe(finding) for finding in findings if not is_failure(finding)]
     lines += [f"  - {entry}" for entry in entries[:SHOWN]]
     if len(entries) > SHOWN:

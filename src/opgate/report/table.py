@@ -13,6 +13,7 @@ MARKS = {
     State.REACHED: ("~", "yellow"),
     State.FAILED: ("FAIL", "red"),
     State.FALLBACK: ("BACK", "red"),
+    State.HELD_UP: ("held", "yellow"),
     State.NOT_RUN: ("?", "red"),
     State.UNTESTED: (".", "dim"),
     State.UNSUPPORTED: ("n/a", "dim"),

@@ -76,6 +76,8 @@ def _show_blocking_faults(out: Printer, faults: Sequence[Fault], verbose: bool, 
         first, *others = fault.findings
         out.line()
         show_failure(out, first)
+        if fault.holds_up:
+            out.line(f"  it holds up: {sentences.held_up(fault.holds_up, verbose)}")
         if others and first.cell:
             dtypes = ", ".join(cell.rpartition("/")[2] for cell in fault.cells)
             out.line(
@@ -134,6 +136,8 @@ def _described(fault: Fault) -> str:
     facts = [plural(len(fault.findings), "test")]
     if fault.cells and fault.findings[0].waiver:
         facts.append(fault.cells[0] + (f" and {len(fault.cells) - 1} more" if len(fault.cells) > 1 else ""))
+    if fault.holds_up:
+        facts.append(f"holds up {plural(len(fault.holds_up), 'cell')}")
     if fault.severity is Severity.EDGE:
         facts.append("only at an edge")
     return f"{_short(fault.title)} ({'; '.join(facts)})"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from opgate.model import Cell, Outcome, Result, UsageError
+from opgate.model.blame import helpers_on_cpu
 from opgate.model.failure import FailureKind
 from opgate.results.packed import MAX_UNPACKED, PackedIds
 
@@ -60,6 +61,8 @@ class EnteredWriter:
         key: tuple[Cell | None, ...] = ()
         if evidence.entered is not None and has_ended and not evidence.ran_process:
             key = (result.aim, *evidence.entered, *evidence.shared, *evidence.on_cpu, *evidence.composite)
+            if evidence.helpers_on_cpu or evidence.culprits or evidence.suspects:
+                key += (*(caller for caller, _ in helpers_on_cpu(evidence)), *evidence.culprits, *evidence.suspects)
         position = self._positions.setdefault(key, len(self._positions))
         self._tests.add(f"{position} {result.test}")
         if result.card and result.outcome is Outcome.PASSED and not result.fault:

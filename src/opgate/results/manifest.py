@@ -104,6 +104,8 @@ class Platform:
     """The claims come from a file, and not from the build."""
     excluded: dict[str, str] = field(default_factory=dict)
     """The claimed ops that have nothing to check, each with the reason."""
+    left_out: int = 0
+    """How many cases the session would have had, but for the backend's `modes` and `gradients`."""
     no_witness: str = ""
     """Why the session had no witness, if it had none."""
     corruptions: tuple[Corruption, ...] | None = None

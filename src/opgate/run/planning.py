@@ -47,10 +47,11 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
         require_claimed(runtime.pipeline, runtime.name, runtime.config.ops, runtime.ops)
         variant_jobs, variant_remarks = _variants(runtime, session, listed.jobs)
         jobs = listed.jobs + variant_jobs
+        left_out = listed.left_out + _variants(runtime, session, listed.left_out)[0]
         workloads: dict[str, list[Demand]] = {}
         for name in session.suites:
             workloads |= runtime.pipeline.suite(name).workloads(SuiteInSession(runtime, spec, name))
-        needed = _needed_ops(runtime, spec, jobs)
+        needed = _needed_ops(runtime, spec, jobs + left_out)
         for demands in workloads.values():
             needed.update(demand.op for demand in demands)
         platform = _with_claims(runtime, platform, needed)
@@ -66,7 +67,9 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
     spec = replace(spec, selection=with_claimed_cells(spec.selection, platform.claims))
     selected = _selected(runtime.pipeline, _claimed_jobs(runtime, platform.claims, jobs), spec)
     inputs = _inputs(runtime, spec, listed.jobs)
-    platform = replace(platform, excluded=excluded, workloads=workloads)
+    would_run = _selected(runtime.pipeline, _claimed_jobs(runtime, platform.claims, left_out), spec)
+    count = sum(len(job.tests) for job in would_run)
+    platform = replace(platform, excluded=excluded, left_out=count, workloads=workloads)
     return Manifest(spec, platform, Progress(remarks=remarks), selected, fingerprint(runtime, inputs))
 
 
@@ -134,6 +137,7 @@ def _list_jobs(runtime: BackendRuntime, spec: SessionSpec, suites: Sequence[str]
         context = SuiteInSession(runtime, spec, name)
         listed = context.suite.list_jobs(context)
         together.jobs.extend(listed.jobs)
+        together.left_out.extend(listed.left_out)
         together.uncheckable.update(listed.uncheckable)
         together.own_entries.update(listed.own_entries)
     return together

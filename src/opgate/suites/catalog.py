@@ -70,4 +70,5 @@ class CatalogSuite(Suite):
             fuzz=self.fuzz,
             seed=context.seed or 0,
             rehearse=context.rehearsal,
+            narrowing=context.narrowing,
         )

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from opgate.model import Cell, DType, Failure, Filter, Job, Result, Tolerance
 from opgate.model.folders import Folders
+from opgate.model.narrowing import Narrowing
 from opgate.model.protocol import DoNotRun, ProofPlan, Request, ShrinkCase, TimeKernels
 from opgate.model.speed import OtherBuild
 
@@ -33,6 +34,7 @@ class SuiteContext(Protocol):
     dtype: DType | None
     backend_dtypes: tuple[DType, ...]
     framework: str
+    narrowing: Narrowing
     rehearsal: bool
     seed: int | None
     folders: Folders

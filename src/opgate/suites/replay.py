@@ -90,6 +90,7 @@ class ReplaySuite(Suite):
             calls=calls,
             modules=context.op_modules,
             rehearse=context.rehearsal,
+            narrowing=context.narrowing,
             lock=str(home() / "huge-call.lock"),
         )
 

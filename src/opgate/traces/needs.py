@@ -13,7 +13,7 @@ from opgate.traces.signature import call_name
 MISSING = "missing"
 CLAIMED = "claimed"
 BLOCKING = (MISSING, "unsupported", "fallback", "failed")
-UNTESTED = ("not_run", "untested", CLAIMED)
+UNTESTED = ("held_up", "not_run", "untested", CLAIMED)
 WORST_FIRST = (*BLOCKING, *UNTESTED, "reached", "proven")
 
 Kernel = tuple[str, DType]

@@ -65,6 +65,8 @@ class Runner(ABC):
 
     unfit_advice = ""
     """What to do about a build that cannot run on the card. With it, the backend's sessions begin by trying `add`."""
+    mode_names: Sequence[str] = ()
+    """All that a backend's `modes` may list, besides those of the cases at hand."""
     declared: Sequence[str] = ()
     """The ops of the backend's claims file, if it has one. opgate sets this after the constructor."""
 
@@ -166,6 +168,10 @@ class Runner(ABC):
         This is the one place for that: it is called before each run and each timing, and written out in each script.
         So use only `module`, which is the framework's module or stands in for it.
         """
+
+    def copy_kernel(self) -> str:
+        """Return the op to blame if tensors do not get to the device and back. Nothing, if the runner cannot tell."""
+        return ""
 
     def script_head(self) -> str:
         """Return what a stand-alone script must do before it imports the framework."""

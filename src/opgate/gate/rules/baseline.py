@@ -75,6 +75,7 @@ def lost_claims(facts: Facts) -> Iterator[Finding]:
 
 def lost_proofs(facts: Facts) -> Iterator[Finding]:
     """Fail on a cell that was proven in the baseline, and is proven no more."""
+    faulty_before = {str(before.cell) for before in _baseline_cells(facts) if before.state in FAULTY}
     for before in _baseline_cells(facts):
         cell = before.cell
         if before.state is not State.PROVEN or _why_dropped(facts, cell):
@@ -87,7 +88,11 @@ def lost_proofs(facts: Facts) -> Iterator[Finding]:
         message = f"{cell} was proven by {before.tests[0]}, and is {state}"
         if now and now.unentered:
             message += f" (nothing enters {', '.join(now.unentered)})"
-        if now and now.flaky:  # `gate.flaky` decides whether that blocks
+        if now and state is State.HELD_UP:
+            # A new fault has its own finding. One that the baseline has too cannot be why this cell's tests now fail.
+            if all(holder in faulty_before for holder in now.held_by):
+                yield facts.waivable(FindingKind.LOST_PROOF, f"{message} by {', '.join(now.held_by)}", cell)
+        elif now and now.flaky:  # `gate.flaky` decides whether that blocks
             yield Finding(FindingKind.LOST_PROOF, False, f"{message}, because its test was flaky", cell=str(cell))
         elif shows_nothing and _lost_to_the_stricter_rule(facts, now):
             message += ", only because the baseline's rule of proof was weaker; make the baseline again"

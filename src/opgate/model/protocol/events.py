@@ -66,6 +66,8 @@ class Listed:
     """The ops that have nothing to check, each with the reason."""
     own_entries: dict[str, str | None] = field(default_factory=dict)
     """The kernel of each entry of the pipeline's own op modules, or None if it has no binding for this framework."""
+    left_out: list[Job] = field(default_factory=list)
+    """The cases that the backend's `modes` and `gradients` leave out."""
 
 
 @dataclass(frozen=True)

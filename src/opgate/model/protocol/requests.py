@@ -6,6 +6,7 @@ from typing import Any
 from opgate.model.access import AccessLog
 from opgate.model.cell import Cell, DType, Tolerance
 from opgate.model.failure import Failure
+from opgate.model.narrowing import Narrowing
 from opgate.model.patterns import Filter
 from opgate.model.proof import Corruption, Output
 from opgate.model.result import Outcome, Result
@@ -66,6 +67,7 @@ class CatalogCases:
     fuzz: int
     seed: int
     rehearse: bool
+    narrowing: Narrowing = field(default_factory=Narrowing)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +82,7 @@ class RecordedCalls:
     rehearse: bool
     lock: str
     """The file that a host's jobs lock while they replay a huge call."""
+    narrowing: Narrowing = field(default_factory=Narrowing)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ function showFinding(finding, withWaiver = true) {
 
 function showFault(fault, open = false) {
   const facts = [fault.cells.length && plural(fault.cells.length, "cell"), plural(fault.findings.length, "test")];
+  if (fault.holds_up.length) facts.push(`holds up ${plural(fault.holds_up.length, "cell")}`);
   if (fault.since) facts.push(age(fault.since));
   const [worst] = fault.findings;
   const kind = worst.failure ? worst.failure.kind : worst.kind;
@@ -41,6 +42,7 @@ function showFault(fault, open = false) {
   const waivers = new Set(fault.findings.map((finding) => finding.waiver_position));
   return folded(summary, () => present([
     cutList(fault.cells, cellLink, 12, "links"),
+    fault.holds_up.length && softLine(`It holds up: ${fault.holds_up.join(", ")}`),
     [...waivers].map(waiverLine),
     cutList(fault.findings, (finding) => showFinding(finding, false), 1),
   ]), open);

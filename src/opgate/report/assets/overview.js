@@ -46,8 +46,9 @@ function showBackend([backend, report]) {
     make("div", { className: "links" },
       link("ordinary", report.ordinary, "faulty on ordinary input"),
       link("edge", report.edge, "faulty only at an edge"),
-      ["fallback", "not_run", "reached", "untested", "unsupported"].map((each) => link(each, report[each], STATES[each].name)),
+      ["fallback", "held_up", "not_run", "reached", "untested", "unsupported"].map((each) => link(each, report[each], STATES[each].name)),
       report.excluded && make("span", { className: "soft" }, `${number(report.excluded)} left out by the pipeline or a filter`),
+      report.left_out && make("span", { className: "soft" }, `${plural(report.left_out, "case")} left out by modes or gradients`),
       report.unprobed?.length > 0 && make("span", { className: "soft" }, `${plural(report.unprobed.length, "op")} not probed`)),
     softLine(aboutBackends[backend])));
 }

@@ -4,6 +4,7 @@ const TEST_TITLES = {
   proven: "Tests that notice a wrong output",
   reached: "Tests that entered it",
   not_run: "Tests without a result",
+  held_up: "Tests that meet the other kernel's fault",
 };
 const findingsByCell = groupBy([...faults.flatMap((fault) => fault.findings), ...gate.findings], (each) => each.cell);
 
@@ -27,6 +28,12 @@ function whyUntested(cell) {
   return line("Add a catalog entry, a recorded call or a test for it.");
 }
 
+function whoHoldsUp(cell) {
+  const title = cell.state === "held_up" ? "Held up by: " : "Some of its tests are held up by: ";
+  const name = (holder) => (cellsByName.has(holder) ? cellLink(holder) : make("code", {}, holder));
+  return line(bold(title), cell.held_by.flatMap((holder) => [name(holder), " "]));
+}
+
 function testList(title, tests) {
   if (!tests.length) return null;
   const cut = tests.length >= LISTED_TESTS ? ` (the first ${LISTED_TESTS})` : "";
@@ -43,6 +50,7 @@ function cellFacts(cell) {
     cases && line(bold(`${number(cell.cases.failed)} of ${plural(cases, "case")} failed.`)),
     cell.state === "reached" && whyOnlyReached(cell),
     cell.state === "untested" && whyUntested(cell),
+    cell.held_by.length && whoHoldsUp(cell),
     testList("Tests that entered it and failed", cell.failing),
     implementations.length && softLine(`Its implementations: ${implementations.join(", ")}`),
     cell.unregistered.length && softLine(`Forms that the device lacks: ${cell.unregistered.join(", ")}`),

@@ -5,6 +5,7 @@ const dtypeRank = (dtype) => (DTYPES.includes(dtype) ? DTYPES.indexOf(dtype) : D
 const STATES = {
   failed: { mark: "✗", name: "failing", meaning: "a test aimed at the cell failed, crashed or hung" },
   fallback: { mark: "↩", name: "fallback", meaning: "another kernel did its work, such as the CPU's" },
+  held_up: { mark: "‖", name: "held up", meaning: "its tests meet another kernel's fault, so it cannot be judged" },
   not_run: { mark: "?", name: "not run", meaning: "a planned test has no result" },
   proven: { mark: "✓", name: "proven", meaning: "tests ran it, and notice each wrong output that was tried" },
   reached: { mark: "~", name: "reached", meaning: "tests ran it, and may miss a wrong output" },

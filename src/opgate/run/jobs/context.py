@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from opgate.model import Cell, Device, Filter, Job, Result, Tolerance, UsageError
 from opgate.model.access import AccessLog
+from opgate.model.narrowing import Narrowing
 from opgate.model.protocol import Assignment, DoNotRun, ProofPlan, Request, RunCommand, ShrinkCase, TimeKernels
 from opgate.model.speed import OtherBuild
 from opgate.pipeline.schema import EvidenceLevel
@@ -42,6 +43,8 @@ class SuiteInSession:
         self.dtype = spec.dtype
         self.backend_dtypes = runtime.config.dtypes
         self.framework: str = runtime.pipeline.config.framework
+        config = runtime.pipeline.backend(spec.backend)  # in a rehearsal, the runtime is the CPU's
+        self.narrowing = Narrowing(config.modes, config.gradients)
         self.rehearsal = spec.rehearsal
         self.seed = spec.seed
         self.folders = runtime.pipeline.folders

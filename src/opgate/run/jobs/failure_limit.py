@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Collection, Mapping
 
+from opgate.model import Cell, Result
+from opgate.model.blame import culprits, suspects
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.waiver_index import Subject, WaiverIndex, covering
 from opgate.results.journal import Entry, ResultRecorded
@@ -23,6 +25,7 @@ class FailureLimit:
         self._waivers = WaiverIndex(pipeline.waivers if limit else ())
         self._old_failures = old_failures
         self._failed: set[tuple[str, str]] = set()
+        self._waived: set[Cell | None] = set()
 
     def count(self, entry: Entry, manifest: Manifest) -> None:
         """Take one entry of a session's journal."""
@@ -32,7 +35,16 @@ class FailureLimit:
         session = manifest.spec.session
         if result.fault is None or str(result.fault) in self._old_failures.get(session, {}).get(result.name, ()):
             return
-        if not covering(self._waivers.selecting(Subject.of(result, manifest)), result.fault, result):
-            self._failed.add((session, result.test))
+        subject = Subject.of(result, manifest)
+        others = [*culprits(result), *suspects(result)]
+        if covering(self._waivers.selecting(subject), result.fault, result):
+            self._waived.add(result.aim)
+        elif self._waived.isdisjoint(others) and not any(self._may_waive(subject, cell, result) for cell in others):
+            self._failed.add((session, " ".join(map(str, culprits(result))) or result.test))
         if len(self._failed) >= self._limit:
             self.reached.set()
+
+    def _may_waive(self, subject: Subject, cell: Cell, result: Result) -> bool:
+        """Return whether a failure is waived if it is another kernel's. Only the gate can tell whether it is."""
+        assert result.fault
+        return bool(covering(self._waivers.selecting(subject._replace(aim=cell)), result.fault, result))

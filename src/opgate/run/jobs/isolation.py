@@ -21,7 +21,7 @@ from opgate.run.jobs.failure_limit import STOPPED
 from opgate.run.jobs.proof import ProofState
 from opgate.run.jobs.recorder import JobRecorder
 from opgate.run.jobs.reuse import MAX_JOBS, Step, UsedProcess
-from opgate.run.workers.crash_report import innermost_last, last_kernel
+from opgate.run.workers.crash_report import blamed, innermost_last, last_kernel
 from opgate.run.workers.process import JobProcess, UnfitError
 from opgate.suites.base import UnfinishedJobError
 
@@ -220,14 +220,15 @@ class IsolatedTests:
             subject = "after its last test, the file's process" if self._ended else "the test's process"
             output = process.output()
             kernel = last_kernel(output)
+            aim = self._recorder.planned().get(running)
             return Result(
                 running,
                 Outcome.ERROR,
                 seconds=time.monotonic() - started,
                 message=f"{subject} {process.ending()}" + (f", in or after the kernel {kernel}" if kernel else ""),
                 detail=innermost_last(output),
-                evidence=evidence,
-                aim=self._recorder.planned().get(running),
+                evidence=blamed(evidence, aim, output),
+                aim=aim,
                 failure=process.failure(),
             )
         if process.unreadable:  # it may have been a result, so going on could lose a failure

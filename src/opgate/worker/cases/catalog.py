@@ -121,6 +121,7 @@ class CatalogSource(CaseSource):
             evidence=Evidence(
                 method="reference",
                 sample=drawn.sample.name,
+                gradient_of=call.op if gradient else "",
                 edge=drawn.sample.is_edge,
                 tolerance_reason=widened.reason if widened else "",
             ),

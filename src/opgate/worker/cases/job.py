@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 
 from opgate.catalog.load import NOTHING_TO_CHECK, built_in
+from opgate.engine.blame import Blamer
 from opgate.engine.case import Case, CaseSource
 from opgate.engine.reproduce import script_of
 from opgate.engine.run import Bench, run_case
@@ -14,6 +15,7 @@ from opgate.engine.witness import Witness
 from opgate.model import Job, Outcome, Result, Tolerance, UsageError, protocol
 from opgate.model.secrets import redact
 from opgate.worker.cases.catalog import CatalogSource
+from opgate.worker.cases.narrowing import check_modes, narrowed
 from opgate.worker.cases.replays import ReplaySource
 from opgate.worker.process.log import SHOWN, Log
 from opgate.worker.process.reporter import Reporter
@@ -26,22 +28,28 @@ def list_jobs(runner: Runner, request: protocol.ListCases) -> protocol.Listed:
     """Return a job for each op that has cases."""
     source = _source(runner, request.cases, {})
     jobs: dict[str, Job] = {}
+    left_out: dict[str, Job] = {}
+    modes = dict.fromkeys(runner.mode_names)
     for case in source.cases():
-        planned = jobs.setdefault(case.job, Job(request.cases.suite, case.job, {})).tests
+        modes[case.mode.name] = None
+        by_name = jobs if narrowed(case, request.cases.narrowing) else left_out
+        planned = by_name.setdefault(case.job, Job(request.cases.suite, case.job, {})).tests
         if case.id in planned:
             raise UsageError(f"two catalog cases are both {case.id}; rename one of the samples")
         planned[case.id] = case.target
+    check_modes(request.cases.narrowing, modes, runner.backend)
     with_entry = {runner.kernel(op, False) for op in built_in() if op.name in NOTHING_TO_CHECK}
     uncheckable = {op: reason for op, reason in NOTHING_TO_CHECK.items() if op not in with_entry}
-    return protocol.Listed(list(jobs.values()), uncheckable, source.own_entries())
+    return protocol.Listed(list(jobs.values()), uncheckable, source.own_entries(), list(left_out.values()))
 
 
 def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCases, reporter: Reporter) -> None:
     """Run each case that a request names, and send its result."""
     source = _source(runner, request.cases, request.tolerances, witness)
-    bench = Bench(witness)
+    blamer = Blamer(witness, runner.copy_kernel(), runner.mode)
+    bench = Bench(witness, blamer)
     for case in _named(source, request):
-        announce = partial(reporter.start, case.id, case.evidence, source.runs_kernels_for_reference)
+        announce = partial(reporter.start, case.id, blamer.begin(case), source.runs_kernels_for_reference)
         announce()
         result = request.do_not_run.skip(case.id, case.target)
         if result is None:
@@ -89,7 +97,8 @@ def _named(source: CaseSource, request: protocol.RunCases) -> Iterator[Case]:
     # All are listed before any runs, so that no case is charged with a fault in listing. Each is let go after its run.
     cases = [case for case in source.cases(request.op) if case.id in wanted][::-1]
     while cases:
-        case = cases.pop()
+        case = narrowed(cases.pop(), request.cases.narrowing)
+        assert case, "only the cases that are not left out are planned"
         without_mode = case.id.rpartition("-")[0]
         if case.other_modes and any(failed.startswith(f"{without_mode}-") for failed in request.failed):
             case = replace(case, skip="a mode has crashed or failed")

@@ -140,11 +140,12 @@ def inference(call: OpFunction, inputs: Arrays, configure: Callable[[Any], None]
         with new_program() as feed:
             variables = [data(feed, array) for array in inputs]
             outputs = listed(call(*variables))
-            # 3.0.0 cannot load a model without parameters.
-            outputs.append(paddle.create_parameter([1], "float32", unique_name()))
-            executor = paddle.static.Executor()
-            executor.run(paddle.static.default_startup_program())
-            paddle.static.save_inference_model(f"{folder}/model", variables, outputs, executor)
+            # 3.0.0 cannot load a model without parameters. This one is filled from the host, so no kernel runs for it.
+            name = unique_name()
+            never_run = paddle.nn.initializer.Constant()
+            outputs.append(paddle.create_parameter([1], "float32", name, default_initializer=never_run))
+            paddle.static.global_scope().var(name).get_tensor().set(np.zeros(1, "float32"), paddle.CPUPlace())
+            paddle.static.save_inference_model(f"{folder}/model", variables, outputs, paddle.static.Executor())
         config = paddle.inference.Config(f"{folder}/model.json", f"{folder}/model.pdiparams")
         config.disable_glog_info()
         configure(config)

@@ -34,6 +34,7 @@ class PaddleRunner(Runner):
     The options are `device`, as `paddle.set_device` takes it, and `keys`, the backend's names in kernel keys.
     """
 
+    mode_names = ("eager", "static", "to_static", "inference", "old_ir")
     copies_traced_results = False
     """Whether a function under `to_static` returns copies of the op's outputs."""
 
@@ -138,6 +139,9 @@ class PaddleRunner(Runner):
         if self.device == "cpu" and op.name == "matmul_add" and dtype in (DType.FP32, DType.FP64):
             return Fusion("static", must=["fc"], never=["matmul", "add"], passes=["matmul_add_act_fuse_pass"])
         return None
+
+    def copy_kernel(self) -> str:
+        return "memcpy"
 
     def replayer(self) -> Replayer:
         return PaddleReplayer()

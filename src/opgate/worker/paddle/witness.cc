@@ -5,6 +5,7 @@
 // entry points of every registered kernel: `fn_`, which the executors call, and `variadic_fn_`, which
 // eager mode calls. Both are private, hence -fno-access-control.
 #include <atomic>
+#include <exception>
 #include <sstream>
 #include <string>
 #include <utility>
@@ -37,6 +38,29 @@ std::atomic<Positions> given[MAX_KERNELS];
 opgate::Corruption corruption;
 std::atomic<bool> changed;
 
+std::atomic<int> stopped_in = -1;  // the first kernel that an exception has ended
+
+// A kernel's call, for as long as it runs.
+struct Running {
+  static inline thread_local const Running* innermost;
+  const size_t n;
+  const Running* const outer = std::exchange(innermost, this);
+  const int exceptions_before = std::uncaught_exceptions();
+
+  ~Running() {
+    innermost = outer;
+    // A kernel that calls another through the registry answers for the arguments.
+    int none = -1;
+    if (!outer && std::uncaught_exceptions() > exceptions_before) stopped_in.compare_exchange_strong(none, n);
+  }
+};
+
+void WriteFramesTo(const Running* running) {
+  if (!running) return;
+  WriteFramesTo(running->outer);
+  opgate::WriteFrame({kernels[running->n].name.c_str()});
+}
+
 Positions Only(size_t position) { return position < kMaxOutputs ? Positions(1) << position : 0; }
 
 bool HasValues(const phi::DenseTensor& tensor) { return tensor.initialized() && tensor.numel() > 0; }
@@ -54,27 +78,24 @@ void AfterCall(size_t n, const phi::DeviceContext& device, const Outputs& output
   opgate_flags[n] = 1;  // another thread may have cleared the flag while the kernel ran
 }
 
+bool NeedsOutputs(size_t n) { return kernels[n].is_followed || kernels[n].corrupted; }
+
 template <size_t>
 using Slot = void*;
 
 template <size_t... N>
 void Diverted(REGISTER_PARAMETERS, FLOAT_PARAMETERS, size_t n, void* /* caller */, Slot<N>... stack) {
   void* const slots[] = {REGISTERS, stack...};
-  const Outputs outputs = OutputsOf(kernels[n].eager_slots->outputs, slots);
+  const Running running{n};
+  const Outputs outputs = NeedsOutputs(n) ? OutputsOf(kernels[n].eager_slots->outputs, slots) : Outputs();
   using Entry = void (*)(REGISTER_PARAMETERS, FLOAT_PARAMETERS, Slot<N>...);
   reinterpret_cast<Entry>(kernels[n].eager_entry)(REGISTERS, FLOATS, stack...);
-  AfterCall(n, *static_cast<const phi::DeviceContext*>(r0), outputs);
+  if (NeedsOutputs(n)) AfterCall(n, *static_cast<const phi::DeviceContext*>(r0), outputs);
 }
 
 template <size_t... N>
 void* AddressOfDiverted(std::index_sequence<N...>) {
   return reinterpret_cast<void*>(&Diverted<N...>);
-}
-
-bool NeedsOutputs(size_t n) { return kernels[n].is_followed || kernels[n].corrupted; }
-
-void SetEagerTarget(size_t n) {
-  opgate_targets[n] = NeedsOutputs(n) && kernels[n].eager_slots ? opgate_divert : kernels[n].eager_entry;
 }
 
 void Wrap(const std::string& name, phi::Kernel* kernel) {
@@ -84,12 +105,13 @@ void Wrap(const std::string& name, phi::Kernel* kernel) {
     kernel->fn_ = [n, inner = kernel->fn_](phi::KernelContext* context) {
       opgate_flags[n] = 1;
       opgate_last = n;
+      const Running running{n};
       inner(context);
       if (NeedsOutputs(n)) AfterCall(n, *context->dev_ctx_, OutputsOf(context));
     };
   }
   if (kernel->variadic_fn_) {
-    SetEagerTarget(n);
+    opgate_targets[n] = kernels[n].eager_slots ? opgate_divert : kernels[n].eager_entry;
     kernel->variadic_fn_ = opgate_stubs + n * STUB_BYTES;
   }
 }
@@ -97,6 +119,8 @@ void Wrap(const std::string& name, phi::Kernel* kernel) {
 }  // namespace
 
 const char* opgate::LastKernel() { return opgate_last < 0 ? "" : kernels[opgate_last].name.c_str(); }
+
+void opgate::WriteFrames() { WriteFramesTo(Running::innermost); }
 
 // Wraps every kernel. Returns their number, or -1 if there are more than there are stubs.
 API int opgate_install() {
@@ -129,10 +153,7 @@ API bool opgate_gives_list(int n) {
 API unsigned char* opgate_entered() { return opgate_flags; }
 
 // From now on, records which outputs kernel N gives.
-API void opgate_follow(int n) {
-  kernels[n].is_followed = true;
-  SetEagerTarget(n);
-}
+API void opgate_follow(int n) { kernels[n].is_followed = true; }
 
 // The outputs that a followed kernel has given since the last call. Where that cannot be told, it is all of them.
 API Positions opgate_given(int n) {
@@ -144,11 +165,13 @@ API Positions opgate_given(int n) {
 API void opgate_corrupt(int n, Positions positions, int way) {
   corruption = static_cast<opgate::Corruption>(way);
   kernels[n].corrupted = positions;
-  SetEagerTarget(n);
 }
 
 // Whether an output has been corrupted since the last call.
 API bool opgate_changed() { return changed.exchange(false); }
+
+// The kernel that an exception has ended since the last call, or -1.
+API int opgate_stopped_in() { return stopped_in.exchange(-1); }
 
 API const char* opgate_last_kernel() { return opgate::LastKernel(); }
 

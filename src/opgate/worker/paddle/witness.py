@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -11,13 +13,18 @@ from typing import NamedTuple
 import numpy as np
 
 from opgate.engine.witness import Sighting, Witness
-from opgate.model import Cell
+from opgate.model import Cell, DType, UsageError
+from opgate.model.blame import Code, Frame
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
 from opgate.worker.native import compile_for_paddle, load_library
 from opgate.worker.paddle.traits import checked_positions
 from opgate.worker.runner import NoWitnessError
 
 SOURCE = Path(__file__).with_name("witness.cc")
+NO_KERNEL = (
+    re.compile(r"(?:with key \(.*, (?P<dtype>\w+)\) of )?kernel `(?P<op>\w+)` is not registered"),
+    re.compile(r"Check data type error for op: (?P<op>\w+), .*?\.dtype: (?P<dtype>\w+)"),  # while a program is built
+)
 
 
 def owner_of(key: str) -> str:
@@ -87,6 +94,15 @@ class PaddleWitness(Witness):
 
     def last_kernel(self) -> str:
         return bytes(self._library.opgate_last_kernel()).decode()
+
+    def stopped_in(self, error: Exception | None, target: Cell) -> list[Frame]:
+        kernel = self._kernels.get(self._library.opgate_stopped_in())
+        frames = [Frame(kernel.cell)] if kernel else []
+        for found in filter(None, (pattern.search(str(error)) for pattern in NO_KERNEL)):
+            with contextlib.suppress(UsageError):  # a dtype that opgate lacks
+                dtype = DType.parse(found["dtype"]) if found["dtype"] else target.dtype
+                frames.append(Frame(Cell(target.backend, found["op"], dtype), Code.MISSING))
+        return frames
 
     def name_crashes(self, log: int) -> None:
         self._library.opgate_name_crashes(log)

@@ -69,7 +69,8 @@ class Reporter:
             failure = result.failure
         elif result.failure:
             failure = Failure.combined([result.failure, failure])
-        self._end(replace(result, failure=failure))
+        # A device reports an error in whichever call comes next, so that call is not to blame.
+        self._end(replace(result, failure=failure, evidence=replace(result.evidence, culprits=(), suspects=())))
 
     def _end(self, result: Result) -> NoReturn:
         self.channel.send(protocol.TestFinished(result, device_error=True))

@@ -22,11 +22,14 @@ enum class Route {
   kUnseen,   // no kernel for plain tensors ran at this level, so only the calls within count
 };
 
+bool IsOnCpu(Route route) { return route == Route::kFallback || route == Route::kUnregistered; }
+
 enum class Registration { kOwn, kStock, kExplicitComposite, kImplicitComposite, kNone };
 
 // What the calls within a call have done. Sizes are numbers of elements.
 struct Inside {
   bool fell_back = false;
+  std::set<std::pair<const Overload*, c10::ScalarType>> helpers_on_cpu;  // other ops that fell back
   bool has_computing_part = false;
   bool cpu_ran_same_op = false;
   int64_t cpu_read = 0;    // the largest input of a computation on the CPU
@@ -43,6 +46,7 @@ struct Inside {
 
   void Add(Inside&& other) {
     fell_back |= other.fell_back;
+    helpers_on_cpu.merge(other.helpers_on_cpu);
     has_computing_part |= other.has_computing_part;
     cpu_read = std::max(cpu_read, other.cpu_read);
     cpu_made = std::max(cpu_made, other.cpu_made);
@@ -62,6 +66,7 @@ struct Call {
   int64_t source_size = 0;
   bool is_plain = true;
   bool is_autocast = false;  // for some ops, autocast casts the inputs and calls the op again
+  bool used_cpu_fallback = false;  // at::native::cpu_fallback, whose call of the CPU's kernel no callback sees
   Registration registration = Registration::kNone;
   uint64_t dtypes = 0;        // a bit for the dtype of each input
   uint64_t shaped_dtypes = 0;  // the same without 0-d inputs
@@ -208,6 +213,24 @@ Route RouteByWork(const Call& call) {
   return WorkOf(call) > call.inside.work ? Route::kNative : Route::kComposite;
 }
 
+// Whether the CPU did a part of the work only because other ops fell back. Those are then at fault.
+bool OnlyHelpersFellBack(const Call& call, const at::Tensor* output) {
+  if (call.inside.helpers_on_cpu.empty() || call.inside.fell_back) return false;
+  if (call.registration == Registration::kImplicitComposite) return true;
+  return call.registration != Registration::kNone && !CpuMadeOutput(call, output);
+}
+
+// Whose code a call runs. Only a kernel can be at fault: a composite is the framework's.
+const char* OwnerOf(const Call& call) {
+  const Overload& overload = *call.overload;
+  const bool is_composite = call.registration == Registration::kExplicitComposite ||
+                            call.registration == Registration::kImplicitComposite;
+  if (!call.is_plain || (is_composite && overload.is_aten && overload.role != Role::kFrontDoor)) return "composite";
+  const bool is_foreign = call.device != backend.device || call.registration == Registration::kStock;
+  if (is_foreign || call.used_cpu_fallback || backend.work_counter) return "cpu";
+  return call.registration == Registration::kNone ? "none" : "own";
+}
+
 Route RouteOf(const Call& call, const at::Tensor* output) {
   if (!call.is_plain || call.overload->role == Role::kToCpu) return Route::kUnseen;
   if (call.device != backend.device || call.registration == Registration::kStock) {
@@ -215,10 +238,11 @@ Route RouteOf(const Call& call, const at::Tensor* output) {
   }
   if (backend.work_counter) return RouteByWork(call);
   if (call.registration == Registration::kNone) return Route::kUnregistered;
+  const bool fell_back = call.inside.fell_back || !call.inside.helpers_on_cpu.empty();
   if (call.registration == Registration::kOwn) {
-    return call.inside.fell_back || CpuMadeOutput(call, output) ? Route::kFallback : Route::kNative;
+    return fell_back || CpuMadeOutput(call, output) ? Route::kFallback : Route::kNative;
   }
-  if (call.inside.fell_back) return Route::kUnregistered;
+  if (fell_back) return Route::kUnregistered;
   // `to` is one of these. Whether its upload was a result or a table is for the kernel that called it to say.
   if (call.registration == Registration::kImplicitComposite) return Route::kComposite;
   return CpuMadeOutput(call, output) ? Route::kUnregistered : RouteOfComposite(call);
@@ -230,7 +254,11 @@ void PassUp(Call& call, Route route, const at::Tensor* output, Call& outer) {
   const bool computes = role == Role::kCompute || role == Role::kFrontDoor;
   Inside& inside = outer.inside;
   if (role == Role::kScalarRead || call.device == c10::kMeta) return;
-  if (role == Role::kToCpu) inside.fell_back |= call.device == backend.device && call.device != c10::kCPU;
+  if (role == Role::kToCpu && call.device == backend.device && call.device != c10::kCPU) {
+    inside.fell_back = outer.used_cpu_fallback = true;
+  }
+  const bool is_other_op = call.overload->op != outer.overload->op;
+  const bool fell_back = IsOnCpu(route) && !OnlyHelpersFellBack(call, output);
   if (outer.is_autocast && !call.is_autocast && call.overload == outer.overload) outer.is_plain = false;
   // A copy of an upload is still the host's work. One number that fills a tensor is not.
   const bool copies_all = role == Role::kCopy && output && output->has_storage() && output->numel() == call.source_size;
@@ -241,6 +269,7 @@ void PassUp(Call& call, Route route, const at::Tensor* output, Call& outer) {
     inside.uploaded += output->numel();
     if (output->has_storage()) inside.uploads.emplace_back(output->storage().getWeakStorageImpl());
     inside.fell_back |= call.inside.fell_back;
+    inside.helpers_on_cpu.merge(call.inside.helpers_on_cpu);
   } else if (IsDownload(call, output)) {
     inside.downloaded += output->numel();
   } else if (route == Route::kForeign && computes) {
@@ -249,11 +278,12 @@ void PassUp(Call& call, Route route, const at::Tensor* output, Call& outer) {
     inside.cpu_read = std::max(inside.cpu_read, call.largest_input);
     int64_t& made = output && output->scalar_type() == at::kBool ? inside.cpu_masked : inside.cpu_made;
     made = std::max(made, output ? output->numel() : 0);
+  } else if (fell_back && is_other_op) {  // its trips to the host are not the caller's
+    inside.helpers_on_cpu.emplace(call.overload, DtypeOf(call, output));
   } else {
-    inside.fell_back |= route == Route::kFallback || route == Route::kUnregistered;
+    inside.fell_back |= fell_back;
     inside.has_computing_part |= route == Route::kNative && computes;
     inside.cpu_ran_same_op |= call.inside.cpu_ran_same_op && call.overload->op == outer.overload->op;
-    const bool is_other_op = call.overload->op != outer.overload->op;
     if (backend.work_counter && route == Route::kNative && is_other_op) call.inside.work = WorkOf(call);
     inside.Add(std::move(call.inside));
   }

@@ -2,6 +2,7 @@
 #pragma once
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <cstring>
 #include <deque>
 #include <mutex>
 #include <set>
@@ -36,6 +37,7 @@ struct Overload {
   std::vector<size_t> written;  // the arguments that are written to and not returned; they follow the returns
   int tensor_outputs;           // a list counts as two
   std::optional<size_t> layout;  // the argument that may ask for a sparse result
+  std::string op_name;           // as in a cell: add
 };
 
 std::mutex mutex;  // guards all that threads share
@@ -43,10 +45,12 @@ std::deque<Overload> overloads;
 std::unordered_map<std::string, int> op_numbers;
 std::atomic<int> generation;  // grows when an op is removed, whose schema's address may then be used again
 
-int OpNumber(std::string name) {
+std::string OpName(std::string name) {
   if (EndsWith(name, "_") && !EndsWith(name, "__")) name.pop_back();
-  return op_numbers.emplace(name, op_numbers.size()).first->second;
+  return StartsWith(name, "aten::") ? name.substr(strlen("aten::")) : name;
 }
+
+int OpNumber(const std::string& name) { return op_numbers.emplace(OpName(name), op_numbers.size()).first->second; }
 
 Role RoleOf(const c10::FunctionSchema& schema) {
   static const std::unordered_map<std::string, Role> known = {
@@ -91,6 +95,7 @@ Overload Describe(const c10::OperatorHandle& handle) {
   const auto& schema = handle.schema();
   Overload overload{handle, c10::toString(handle.operator_name()), OpNumber(schema.name()), RoleOf(schema)};
   overload.is_aten = StartsWith(schema.name(), "aten::");
+  overload.op_name = OpName(schema.name());
   overload.is_pointwise = handle.hasTag(at::Tag::pointwise);
   const std::set<std::string> filling = {"aten::zero_", "aten::zeros", "aten::zeros_like", "aten::new_zeros"};
   overload.only_fills = filling.count(schema.name());

@@ -45,6 +45,8 @@ class TorchRunner(Runner):
     registered in such a file. `scratch` gives the positions of the outputs that need no proof, by custom op.
     """
 
+    mode_names = ("eager", OUT, IN_PLACE)
+
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
         self.device: str = options.get("device", "cpu")
@@ -174,6 +176,11 @@ class TorchRunner(Runner):
 
     def mode(self, name: str, passes: Sequence[str] = ()) -> Mode:
         return Mode(name, partial(self._prepare, name), tuple(Observable))
+
+    def copy_kernel(self) -> str:
+        if self.device == "cpu":
+            return ""
+        return self._as_claimed("copy" if has_own_kernel("aten.copy_.default", self._dispatch_key) else "_copy_from")
 
     def replayer(self) -> Replayer:
         return TorchReplayer(self.device, self._scratch, self._as_claimed)

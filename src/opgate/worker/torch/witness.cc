@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include <tuple>
+#include <utility>
 
 #include "calls.h"
 #include "corruption.h"
@@ -26,8 +27,12 @@ std::atomic<int> target_op = -1;
 std::atomic<bool> changed;
 std::atomic<const Overload*> last_running;
 
-// The last number has a bit for each output that the call gave.
-std::set<std::tuple<const Overload*, c10::DeviceType, c10::ScalarType, Route, uint64_t>> sightings;
+// The number has a bit for each output that the call gave. Last is another op through which alone it fell back.
+using Helper = std::pair<const Overload*, c10::ScalarType>;
+std::set<std::tuple<const Overload*, c10::DeviceType, c10::ScalarType, Route, uint64_t, Helper>> sightings;
+
+std::string stopped_in;  // a line for each call that the latest exception has ended, the outermost first
+std::atomic<bool> has_stopped;
 
 thread_local std::vector<Call> calls;  // those that have begun and not ended
 
@@ -36,9 +41,24 @@ const Overload* OverloadOf(const at::RecordFunction& function) {
   return schema ? OverloadOf(schema->get()) : nullptr;  // a mere label has no schema
 }
 
+// An exception that was caught has stopped nothing.
+void ForgetCaughtException() {
+  if (!has_stopped.load(std::memory_order_relaxed) || std::uncaught_exceptions()) return;
+  std::lock_guard lock(mutex);
+  stopped_in.clear();
+  has_stopped = false;
+}
+
+void NoteException(const Call& call) {
+  std::lock_guard lock(mutex);
+  stopped_in.insert(0, call.overload->op_name + ' ' + OwnerOf(call) + ' ' + NameOf(DtypeOf(call, nullptr)) + '\n');
+  has_stopped = true;
+}
+
 std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function) {
   const Overload* overload = OverloadOf(function);
   if (!overload) return nullptr;
+  ForgetCaughtException();
   Call call{overload};
   try {
     Begin(call, function.inputs());
@@ -100,13 +120,22 @@ void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
 
   Route route = RouteOf(call, first);
   if (raised && route != Route::kUnregistered) route = Route::kUnseen;
-  if (!calls.empty()) PassUp(call, route, first, calls.back());
+  raised ? NoteException(call) : ForgetCaughtException();
+  std::set<Helper> helpers;
+  if (IsOnCpu(route) && OnlyHelpersFellBack(call, first)) helpers = call.inside.helpers_on_cpu;
+  // A call that raised has done no work, on the CPU or elsewhere.
+  if (!calls.empty()) PassUp(call, raised ? Route::kUnseen : route, first, calls.back());
   const auto dtype = DtypeOf(call, first);
   if (route == Route::kUnseen || dtype == c10::ScalarType::Undefined) return;
   if (route == Route::kNative && IsPartOfSameCell(call)) route = Route::kComposite;
   if (route == Route::kNative) CorruptIfAsked(call, dtype, outputs);
   std::lock_guard lock(mutex);
-  sightings.insert({&overload, call.device, dtype, route, given});
+  if (helpers.empty()) sightings.insert({&overload, call.device, dtype, route, given, Helper()});
+  for (const Helper& helper : helpers) sightings.insert({&overload, call.device, dtype, route, given, helper});
+  const bool is_unregistered_factory = call.registration == Registration::kNone && !call.dtypes;  // it leaves no mark
+  if (IsOnCpu(route) && !raised && (call.used_cpu_fallback || is_unregistered_factory)) {
+    sightings.insert({&overload, c10::kCPU, dtype, Route::kForeign, given, Helper()});
+  }
 }
 
 }  // namespace
@@ -114,6 +143,13 @@ void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
 const char* opgate::LastKernel() {
   const Overload* overload = last_running;
   return overload ? overload->name.c_str() : "";
+}
+
+void opgate::WriteFrames() {
+  for (const Call& call : calls) {
+    const std::string dtype = NameOf(DtypeOf(call, nullptr));  // too short for the heap, which may be damaged
+    WriteFrame({call.overload->op_name.c_str(), " (", OwnerOf(call), ", ", dtype.c_str(), ")"});
+  }
 }
 
 // `own_sources` has a line for each. Returns false for a device that torch does not know.
@@ -135,16 +171,26 @@ API bool opgate_install(const char* device, const char* own_sources, uint64_t (*
 }
 
 // The calls since the last look, a line each: overload, device, dtype, route, the outputs' bits, how many it may have.
+// If the call fell back only through a helper, that op and its dtype follow.
 API const char* opgate_look() {
   thread_local std::string text;
   std::ostringstream lines;
   std::lock_guard lock(mutex);
-  for (const auto& [overload, device, dtype, route, given] : sightings) {
+  for (const auto& [overload, device, dtype, route, given, helper] : sightings) {
     lines << overload->name << ' ' << c10::DeviceTypeName(device, true) << ' ' << NameOf(dtype) << ' ' << int(route)
-          << ' ' << given << ' ' << overload->tensor_outputs << '\n';
+          << ' ' << given << ' ' << overload->tensor_outputs;
+    if (helper.first) lines << ' ' << helper.first->op_name << ' ' << NameOf(helper.second);
+    lines << '\n';
   }
   sightings.clear();
   return (text = lines.str()).c_str();
+}
+
+// The calls that an exception has ended since this was last asked, a line each: op, owner, dtype.
+API const char* opgate_stopped_in() {
+  thread_local std::string text;
+  std::lock_guard lock(mutex);
+  return (text = std::exchange(stopped_in, "")).c_str();
 }
 
 // Where the backend's own kernel for an overload was registered, or null if it has none.

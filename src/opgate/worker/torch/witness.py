@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from opgate.engine.witness import Route, Sighting, Witness, cells_by
 from opgate.model import Cell, DType, UsageError
+from opgate.model.blame import Code, Frame
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
 from opgate.worker.native import compile_for_torch, load_library
 from opgate.worker.runner import NoWitnessError
@@ -19,6 +21,7 @@ from opgate.worker.torch.names import Spelling, label_of, op_of, qualified
 SOURCE = Path(__file__).with_name("witness.cc")
 ROUTES = list(Route)
 """By their numbers in calls.h. A higher number there is a kernel that is not the backend's."""
+NO_KERNEL = re.compile(r"Could not run '(?P<overload>[^']+)' with arguments from the '(?P<key>\w+)' backend")
 
 
 class TorchWitness(Witness):
@@ -39,6 +42,7 @@ class TorchWitness(Witness):
     ) -> None:
         """`TorchRunner` explains the last three arguments."""
         self._backend = backend
+        self._device = device
         self._spelling = spelling
         self._scratch = scratch
         self._sightings_by_line: dict[tuple[str, tuple[str, ...]], list[Sighting]] = {}
@@ -47,6 +51,7 @@ class TorchWitness(Witness):
         self._library.opgate_look.restype = ctypes.c_char_p
         self._library.opgate_registered_at.restype = ctypes.c_char_p
         self._library.opgate_last_kernel.restype = ctypes.c_char_p
+        self._library.opgate_stopped_in.restype = ctypes.c_char_p
         self._library.opgate_changed.restype = ctypes.c_bool
         if not self._library.opgate_install(device.encode(), "\n".join(own_sources).encode(), work_counter):
             raise NoWitnessError(f"torch has no device {device!r}; name its extension in the runner's option `imports`")
@@ -82,6 +87,23 @@ class TorchWitness(Witness):
     def last_kernel(self) -> str:
         return bytes(self._library.opgate_last_kernel()).decode()
 
+    def stopped_in(self, error: Exception | None, target: Cell) -> list[Frame]:
+        is_refusal = isinstance(error, NotImplementedError)
+        frames = []
+        for line in self._library.opgate_stopped_in().decode().splitlines():
+            op, owner, dtype_name = line.split()
+            backend = self._foreign("cpu") if owner == "cpu" else self._backend
+            cell = Cell(backend, self._spelling.as_claimed(op), _dtype_of(dtype_name) or target.dtype)
+            code = Code.COMPOSITE if owner == "composite" else Code.KERNEL
+            frames.append(Frame(cell, Code.MISSING if is_refusal and owner == "none" else code))
+        # The dispatcher may refuse an op before any callback sees it. Another key means a misplaced tensor.
+        found = NO_KERNEL.match(str(error)) if is_refusal else None
+        if found and found["key"].lower() in (self._device, "privateuse1"):
+            op = self._spelling.as_claimed(op_of(found["overload"]))
+            dtype = frames[-1].cell.dtype if frames else target.dtype
+            frames.append(Frame(Cell(self._backend, op, dtype), Code.MISSING))
+        return frames
+
     def name_crashes(self, log: int) -> None:
         self._library.opgate_name_crashes(log)
 
@@ -92,7 +114,7 @@ class TorchWitness(Witness):
 
     def _read(self, line: str, kernels: tuple[str, ...]) -> list[Sighting]:
         """Return what one line of `opgate_look` says. `kernels` are those of its op."""
-        overload, device, dtype_name, route_number, given, possible = line.split()
+        overload, device, dtype_name, route_number, given, possible, *helper = line.split()
         dtype = _dtype_of(dtype_name)
         if dtype is None:
             return []
@@ -110,10 +132,10 @@ class TorchWitness(Witness):
             positions = [position for position in range(int(given).bit_length()) if int(given) >> position & 1]
             scratch = self._scratch.get(op, ())
             outputs = tuple(Output(position, kernel) for position in positions if position not in scratch)
-        sightings = [Sighting(cell, route, label, outputs, kernel, siblings)]
-        if route in (Route.FALLBACK, Route.UNREGISTERED):
-            sightings.append(Sighting(cell._replace(backend=self._foreign("cpu"))))
-        return sightings
+        helper_cell = None
+        if helper:
+            helper_cell = Cell(self._backend, self._spelling.as_claimed(helper[0]), _dtype_of(helper[1]) or dtype)
+        return [Sighting(cell, route, label, outputs, kernel, siblings, helper_cell)]
 
     def _foreign(self, device: str) -> str:
         """Return the backend to name for a kernel that is not this backend's own."""

@@ -1,0 +1,119 @@
+"""Decides whose fault each failed test is. That needs all results: a suspect is at fault only if its own tests fail."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from opgate.model import Cell, Failure, FailureKind, Result
+from opgate.model.blame import culprits, is_about_gradient_only, suspects
+from opgate.model.samples import class_of
+from opgate.results.manifest import Manifest
+
+MAX_GROWTH = 100
+"""A slightly wrong kernel does not explain an error that is more than this many times its own."""
+GROSS_ERROR = 0.01
+"""An error from which anything may follow, such as a NaN."""
+
+
+class Holder(NamedTuple):
+    """The kernel at fault in a test that aims at another."""
+
+    cell: Cell
+    session: str = ""
+    test: str = ""
+    """With `session`, a test of its own that shows the fault, if the run has one."""
+
+
+class Blamed(NamedTuple):
+    """A failed test. With no holders, the fault is that of the cell at which it aims."""
+
+    result: Result
+    manifest: Manifest
+    holders: list[Holder]
+
+
+class _Symptom(NamedTuple):
+    """What two failures have in common if one explains the other."""
+
+    cell: Cell
+    failure: Failure | None
+    """None for wrong values, which show in other outputs further on."""
+
+
+class _Fault(NamedTuple):
+    """The largest error that one symptom has on one class of input."""
+
+    error: float
+    test: str
+    session: str
+
+
+class Blame:
+    """The failures of one run."""
+
+    def __init__(self) -> None:
+        self._waiting: list[tuple[Result, Manifest]] = []
+        self._faults: dict[_Symptom, dict[str, _Fault]] = defaultdict(dict)
+        """By the class of an edge sample, or by an empty text for ordinary input."""
+
+    def waits(self, result: Result, manifest: Manifest) -> bool:
+        """Take a failed test. Return whether another kernel may be at fault, so that it comes back from `settle`."""
+        if result.aim and (culprits(result) or suspects(result)):
+            self._waiting.append((result, manifest))
+            return True
+        self._add_own_fault(result, manifest)
+        return False
+
+    def settle(self) -> Iterator[Blamed]:
+        """Yield the tests that have waited: first those whose own cells are at fault, and then the others."""
+        held = []
+        for result, manifest in sorted(self._waiting, key=_callers_last):
+            is_known = result.aim and self._holder(result.aim, result)
+            found = [] if is_known else [cell for cell in suspects(result) if self._holder(cell, result)]
+            cells = found[:1] or culprits(result)
+            for cell in cells:
+                self._faults[_symptom(cell, result)].setdefault(_input_of(result), _Fault(_error(result), "", ""))
+            if cells:
+                held.append((result, manifest, cells))
+            else:
+                self._add_own_fault(result, manifest)
+                yield Blamed(result, manifest, [])
+        for result, manifest, cells in held:
+            yield Blamed(result, manifest, [self._holder(cell, result) or Holder(cell) for cell in cells])
+
+    def _add_own_fault(self, result: Result, manifest: Manifest) -> None:
+        if result.aim is None or is_about_gradient_only(result):
+            return
+        faults = self._faults[_symptom(result.aim, result)]
+        fault = _Fault(_error(result), result.test, manifest.spec.session)
+        known = faults.get(_input_of(result))
+        if known is None or not known.test or (-fault.error, fault.test) < (-known.error, known.test):
+            faults[_input_of(result)] = fault
+
+    def _holder(self, cell: Cell, result: Result) -> Holder | None:
+        """Return a cell as a holder, if a known fault of it explains a failure. One at an edge explains only that."""
+        faults = self._faults.get(_symptom(cell, result), {})
+        explaining = []
+        for fault in filter(None, (faults.get(""), faults.get(_input_of(result)))):
+            if not 0 < fault.error < GROSS_ERROR or _error(result) <= MAX_GROWTH * fault.error:
+                explaining.append(Holder(cell, fault.session, fault.test))
+        return max(explaining, key=lambda holder: bool(holder.test), default=None)
+
+
+def _callers_last(waiting: tuple[Result, Manifest]) -> tuple[bool, bool, int, str]:
+    """Order tests so that a kernel's own come before those of its callers, which have it as one more suspect."""
+    result, _ = waiting
+    return result.evidence.edge, bool(result.evidence.gradient_of), len(suspects(result)), result.test
+
+
+def _symptom(cell: Cell, result: Result) -> _Symptom:
+    failure = result.fault
+    return _Symptom(cell, None if failure and failure.kind is FailureKind.MISMATCH else failure)
+
+
+def _input_of(result: Result) -> str:
+    return class_of(result.evidence.sample) if result.evidence.edge else ""
+
+
+def _error(result: Result) -> float:
+    return max(result.errors.values(), default=0)
