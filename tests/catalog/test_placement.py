@@ -23,10 +23,11 @@ runner = TorchRunner("card", {"device": "meta"})
 places = set()
 modes.to_host = lambda tensor: places.add(tensor.device.type) or torch.zeros(1).numpy()
 for op in [*built_in(), *own]:
-    for drawn in op.samples_for(op.dtypes[0])[:1] if op.torch else ():
+    dtype = DType.INT64 if DType.INT64 in op.dtypes else op.dtypes[0]  # some make only indices
+    for drawn in op.samples_for(dtype)[:1] if op.torch else ():
         if not drawn.inputs:
             places.clear()
-            runner.mode("eager").prepare(runner.call(Case(op, drawn, op.dtypes[0]), False)).invoke()
+            runner.mode("eager").prepare(runner.call(Case(op, drawn, dtype), False)).invoke()
             print(op.name, *places)
 """
 

@@ -32,7 +32,7 @@ def test_every_order_of_gradient_is_widened_with_its_kernel():
 
 def test_with_tf32_in_cublas_all_that_is_made_of_products_is_widened_and_nothing_else():
     widened = ["baddbmm", "_addmm_activation", "einsum_grad", "bilinear", "multi_dot", "matmul_triple_grad", "qr_grad"]
-    widened += ["aten::addbmm", "_slow_conv2d_backward", "conv2d"]
+    widened += ["aten::addbmm", "_slow_conv2d_backward", "_cdist_forward", "conv2d"]
     tight = ["bilinear_interp", "upsample_trilinear3d", "qr", "mv", "multiply_grad", "acme::mm"]
     device = card("sm_80", FLAGS_cublas_allow_tf32="1", FLAGS_cudnn_allow_tf32="0")
     cells = [Cell("cuda", op, DType.FP32) for op in widened + tight]

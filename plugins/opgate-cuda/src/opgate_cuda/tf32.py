@@ -15,7 +15,8 @@ PRODUCTS = {
     *("deformable_conv", "sequence_conv", "spectral_norm", "affine_grid", "gru", "gru_unit", "lstm"),
     # torch's
     *("mm", "bmm", "addmm", "addbmm", "baddbmm", "addmm_activation", "foreach_mm", "grouped_mm", "linear", "trilinear"),
-    *("euclidean_dist", "affine_grid_generator", "native_multi_head_attention", "transformer_encoder_layer_fwd"),
+    *("cdist", "euclidean_dist", "affine_grid_generator"),
+    *("native_multi_head_attention", "transformer_encoder_layer_fwd"),
     *("conv_tbc", "slow_conv2d", "slow_conv_dilated2d", "slow_conv_dilated3d"),
     *("slow_conv_transpose2d", "slow_conv_transpose3d"),
 }
