@@ -37,6 +37,8 @@ class Aten:
     grad: str | None = None
     """The aten op that computes its gradient, if it has one of its own. Otherwise a gradient case aims at `kernel`,
     which it can fail and cannot prove."""
+    since: str = "2.0"
+    """The first release of torch in which the op takes these arguments."""
 
 
 @dataclass(frozen=True)

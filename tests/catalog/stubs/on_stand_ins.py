@@ -44,6 +44,8 @@ PLANTS = {
 
 def stand_in(name, function):
     """Register a function that takes the overload, and then all of its arguments by name."""
+    if not hasattr(aten, name.partition(".")[0]):  # an older torch
+        return
     overload = find(f"aten::{name}")
     names = [argument.name for argument in overload._schema.arguments]
     defaults = {argument.name: argument.default_value for argument in overload._schema.arguments}

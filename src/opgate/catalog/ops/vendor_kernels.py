@@ -52,7 +52,7 @@ def attention_op(kernel: str, middle: Callable[..., Sequence[Any]], dtypes: Sequ
         attention,
         [*ATTENTION_SAMPLES, *more],
         dtypes=dtypes,
-        torch=Aten(kernel, partial(attend, kernel, middle), grad=grad),
+        torch=Aten(kernel, partial(attend, kernel, middle), grad=grad, since="2.5" if "cudnn" in kernel else "2.4"),
         grad=True,
         slack=3,  # as for `flash_attn`
         domain=Domain(values=[(-4, 4)] * 3, special=False),

@@ -20,6 +20,7 @@ from opgate.engine.call import MAIN, Call
 from opgate.engine.mode import IN_PLACE, OUT, Mode, Observable
 from opgate.engine.witness import Witness
 from opgate.model import Build, DType
+from opgate.model.release import is_before
 from opgate.worker.replayer import Replayer
 from opgate.worker.runner import SEED, MakeCall, Runner, UnfitBuildError, bind
 from opgate.worker.torch import probing
@@ -148,7 +149,7 @@ class TorchRunner(Runner):
 
     def kernel(self, op: Op, gradient: bool) -> str | None:
         aten = _aten(op)
-        if aten is None:
+        if aten is None or is_before(str(torch.__version__), aten.since):
             return None
         return self._as_claimed(aten.grad if gradient and aten.grad else aten.kernel)
 
