@@ -8,7 +8,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 2e-8
   reason: In a static graph, clip and scale round their fp64 constants to fp32.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: fp64 pow([3.], 0.3)
 - backend: cpu
@@ -18,7 +18,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 7e-9
   reason: pow rounds an fp64 exponent to fp32.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: fp64 pow([-inf] * 4, 3.0)
 - backend: cpu
@@ -28,7 +28,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 1
   reason: Vectorised fp64 pow gives +inf for -inf cubed.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [nan, 1.25, -1.25]
 - backend: cpu
@@ -37,7 +37,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 1
   reason: relu turns NaN into 0.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: fp32 [-100.]
 - backend: cpu
@@ -47,7 +47,7 @@
   fails: "mismatch: gradient of input 0: wrong value"
   error: any
   reason: silu_grad gives NaN where exp(-x) overflows.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: shape [2, 0]; [0, 3, 2] for prelu_grad
 - backend: onednn
@@ -55,7 +55,7 @@
   test: "*-empty-*"
   fails: "error: RuntimeError: std::exception"
   reason: These oneDNN kernels raise on an empty input.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [nan]
 - backend: onednn
@@ -64,7 +64,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 1
   reason: oneDNN clip turns NaN into the lower bound, and exp turns it into infinity.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [nan]
 - backend: onednn
@@ -73,7 +73,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 1
   reason: oneDNN relu and relu6 turn NaN into 0.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any input, alpha=-0.5
 - backend: onednn
@@ -81,7 +81,7 @@
   test: "*-negative_alpha-*"
   fails: "error: RuntimeError: std::exception"
   reason: oneDNN elu_grad raises for a negative alpha.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x [1, 2, 4, 3], weight [3], NHWC
 - backend: onednn
@@ -89,7 +89,7 @@
   test: "*-channels_last-*"
   fails: "error: ValueError: InvalidArgumentError: For mode #, size of weight Alpha must be equal to the number*"
   reason: oneDNN prelu takes axis 1 for the channels of an NHWC input, and raises.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: bf16 x [1, 2], weight [1]
 - backend: onednn
@@ -97,7 +97,7 @@
   dtype: bf16
   fails: "error: ValueError: InvalidArgumentError: The type of data we are trying to retrieve (float32) does not*"
   reason: oneDNN prelu reads its bf16 weight as fp32, and raises.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: bf16 [1.]
 - backend: onednn
@@ -106,7 +106,7 @@
   fails: "mismatch: output 0: wrong value"
   error: any
   reason: oneDNN softplus reads half of the fp32 beta as a bf16, so its output ignores the input.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [1.1], beta=2, threshold=2
 - backend: onednn
@@ -116,7 +116,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 0.03
   reason: oneDNN softplus ignores its threshold.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: shapes [2, 3, 4] and [3], axis=1
 - backend: cpu
@@ -124,7 +124,7 @@
   test: ["*-middle_axis-*", "*-first_axes-*", "*-broadcast_left-*"]
   fails: "error: ValueError: (InvalidArgument) Broadcast dimension mismatch*"
   reason: The old IR's comparisons infer their shape without axis, and raise unless it names the last dimensions.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: shapes [2, 3, 4] and [3], axis=1
 - backend: cpu
@@ -132,7 +132,7 @@
   test: "*-middle_axis-*"
   fails: "error: ValueError: (InvalidArgument) Broadcast dimension mismatch*"
   reason: The fused elementwise ops infer their shape without axis, and raise unless it names the last dimensions.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: shapes [2, 3, 4] and [3], axis=1
 - backend: onednn
@@ -140,7 +140,7 @@
   test: "*-middle_axis-*"
   fails: "error: ValueError: (InvalidArgument) Broadcast dimension mismatch*"
   reason: The fused elementwise ops infer their shape without axis, and raise unless it names the last dimensions.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any, with fuse_activation="relu"
 - backend: cpu
@@ -149,7 +149,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 6
   reason: The CPU's fused elementwise kernels silently ignore the activation and the output scale.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x = [1, inf]
 - backend: cpu
@@ -158,7 +158,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 1
   reason: logsumexp gives NaN where the largest element is infinite.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x = [2, 0, 3]
 - backend: cpu
@@ -167,7 +167,7 @@
   fails: "mismatch: gradient of input 0: wrong value"
   error: any
   reason: prod_grad gives NaN for an element that is zero.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any in fp16
 - backend: cpu
@@ -175,7 +175,7 @@
   dtype: fp16
   fails: "error: ValueError: InvalidArgumentError: float16 can only be used on GPU or NPU or XPU place*"
   reason: The old IR's reduce_sum refuses fp16 on the CPU, although the kernel is registered.
-  build: 3.3.1
+  build: 3.3.*
 
 # Smallest input: any in bf16
 - backend: cpu
@@ -185,7 +185,7 @@
     - "error: RuntimeError: (NotFound) The kernel with key * of kernel `remainder` is not registered*"
     - "error: TypeError: *Check data type error for op: remainder*"
   reason: remainder_grad is registered in bf16 and remainder is not, so the forward call raises.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: 3 ** 39 in int64
 - backend: cpu
@@ -195,7 +195,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 3e-19
   reason: int64 pow goes through a float64 and loses the last digits.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: two inputs of shape [] or [2, 0]
 - backend: onednn
@@ -203,7 +203,7 @@
   test: ["*-scalars-*", "*-empty-*"]
   fails: "error: RuntimeError: std::exception"
   reason: oneDNN add_n raises for 0-d and empty inputs.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x = [1], y = [2]
 # Smallest input: x with fewer elements than y
@@ -213,14 +213,14 @@
   fails: "mismatch: gradient of input 1: wrong value"
   error: 10
   reason: oneDNN subtract_grad and divide_grad give dy the wrong sign.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: onednn
   op: [subtract_grad, divide_grad]
   test: ["*-broadcast_left-*", "*-broadcast_both-*"]
   fails: "mismatch: gradient of input 0: wrong value"
   reason: When x has fewer elements than y, oneDNN subtract_grad and divide_grad give a wrong dx.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: shapes [3, 1] and [1, 4]
 - backend: onednn
@@ -228,7 +228,7 @@
   test: ["*-broadcast_both-*", "*-broadcast_outer-*"]
   fails: "error: RuntimeError: std::exception"
   reason: oneDNN multiply_grad and divide_grad raise when both operands are broadcast.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: shapes [8] and [2, 3, 8]
 - backend: onednn
@@ -236,7 +236,7 @@
   test: ["*-broadcast_left-*", "*-broadcast_both-*"]
   fails: "mismatch: output 0: wrong value"
   reason: oneDNN division gives y / x when x has fewer elements than y.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x = [nan, 1, 2]
 - backend: onednn
@@ -245,7 +245,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 1
   reason: oneDNN max and min skip NaN, which the CPU kernels return.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any in int8 or uint8, with scale_out=3.0
 - backend: onednn
@@ -254,7 +254,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 0.2
   reason: oneDNN fused_elementwise_sub does not apply scale_out to y.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: fp64 [2], value 0.1, static
 - backend: cpu
@@ -264,7 +264,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 2e-9
   reason: In a static graph, pad rounds an fp64 fill value to fp32.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: fp64 [1, 3, 1, 2], group 1
 - backend: cpu
@@ -274,7 +274,7 @@
   fails: ["mismatch: gradient of input 0: wrong value", "mismatch: output 0: wrong value"]
   error: any
   reason: shuffle_channel and its gradient copy four bytes for each element, so half of an fp64 result is uninitialised.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [1, 12, 1, 1], group 4
 - backend: cpu
@@ -284,7 +284,7 @@
   fails: "mismatch: gradient of input 0: wrong value"
   error: 0.9
   reason: shuffle_channel_grad does not invert the shuffle.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any fp16 input, static or old IR
 - backend: cpu
@@ -295,7 +295,7 @@
     - "error: RuntimeError: (PreconditionNotMet) op * kernel output args*"
     - "error: NotImplementedError: UnimplementedError: There are no kernels which are registered*"
   reason: In fp16, flatten, unsqueeze and strided_slice_grad have only a strided kernel, so a static graph raises.
-  build: 3.3.1
+  build: 3.3.*
 
 # Smallest input: any uint8 inputs, static
 - backend: onednn
@@ -304,7 +304,7 @@
   test: "*-static]"
   fails: "error: TypeError: The data type of # in concat must be #, but received uint8."
   reason: In a static graph, paddle.concat rejects uint8, which its list of dtypes spells unit8.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 0] and [1, 0], axis 0
 - backend: onednn
@@ -312,7 +312,7 @@
   test: "*-empty-*"
   fails: "crash: killed by SIGSEGV"
   reason: oneDNN concat crashes when all its inputs are empty.
-  build: [3.2.2, 3.3.1]
+  build: [3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 3], [0, 3] and [1, 3], axis 0
 - backend: onednn
@@ -320,7 +320,7 @@
   test: "*-empty_part-*"
   fails: "error: ValueError: the framework gave no value"
   reason: oneDNN concat_grad gives no gradient for an empty input.
-  build: [3.2.2, 3.3.1]
+  build: [3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 0], or any shape with a 0
 - backend: onednn
@@ -329,7 +329,7 @@
   test: ["*-empty-*", "*-constant_empty-*", "*-to_empty-*"]
   fails: "error: RuntimeError: std::exception"
   reason: These oneDNN kernels raise on an empty tensor.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: 0-d
 - backend: onednn
@@ -337,7 +337,7 @@
   test: "*-scalar-*"
   fails: "error: RuntimeError: std::exception"
   reason: oneDNN flatten raises on a 0-d input.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 3, 2], old IR
 - backend: onednn
@@ -345,7 +345,7 @@
   test: "*flatten_with_xshape_grad*"
   fails: "fallback: the kernel was not entered"
   reason: In the old IR, the gradient of oneDNN flatten silently runs the plain CPU kernel.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [3, 4] to [2, -1, 2], old IR
 - backend: onednn
@@ -353,7 +353,7 @@
   test: "*reshape_with_xshape_grad*"
   fails: "error: RuntimeError: could not reshape a memory descriptor"
   reason: In the old IR, oneDNN reshape_grad takes XShape, with its leading 0, for the input's shape and raises.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [1, 1], axes 0 and 1
 - backend: onednn
@@ -362,7 +362,7 @@
   fails: ["error: RuntimeError: std::exception", "mismatch: gradient of input 0: wrong shape"]
   reason: Outside the old IR, oneDNN squeeze_grad takes the input for XShape and drops its first axis, so it raises
     or gives a wrong shape.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [3, 1] to [2, -1, 2]
 - backend: onednn
@@ -370,7 +370,7 @@
   test: "*-kept-*"
   fails: "error: ValueError: InvalidArgumentError: The value # of the non-singleton dimension does not match the*"
   reason: oneDNN expand reads a -1 from the wrong axis when the rank grows.
-  build: [3.2.2, 3.3.1]
+  build: [3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [3] to [1, 3]
 - backend: onednn
@@ -378,7 +378,7 @@
   test: "*-leading_one-*"
   fails: "error: RuntimeError: std::exception"
   reason: oneDNN expand_grad raises when expand only adds axes of size 1.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [3, 4], widths [1, 2, 0, 3]
 - backend: onednn
@@ -387,7 +387,7 @@
   fails: [crash, mismatch, error]
   error: any
   reason: oneDNN pad assumes two axes and writes past its output, which can crash the cases after it too.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any fp16 input, on a CPU with avx512_core_fp16
 - backend: onednn
@@ -395,7 +395,7 @@
   dtype: fp16
   fails: error
   reason: Paddle's change to oneDNN's layout does not know fp16, and raises before the kernel is entered.
-  build: 3.3.1
+  build: 3.3.*
 
 # Smallest input: [3, 4], start -1000
 - backend: onednn
@@ -403,7 +403,7 @@
   test: "*-clamped-*"
   fails: "error: RuntimeError: std::exception"
   reason: oneDNN slice raises on a start before the beginning of the axis, which the CPU kernel clamps.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 1, 2, 1, 3, 1, 2]
 - backend: onednn
@@ -411,7 +411,7 @@
   test: "*-7d-*"
   fails: "error: RuntimeError: std::exception"
   reason: oneDNN transpose raises on a 7-D input.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 3, 2], perm [-1, 0, -2]
 - backend: onednn
@@ -419,7 +419,7 @@
   test: "*-from_end-*"
   fails: [timeout, crash]
   reason: oneDNN transpose indexes out of bounds with a negative axis, and may then spin for a minute.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
   run: false
 
 # Smallest input: [5], scale 2
@@ -429,7 +429,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 0.3
   reason: oneDNN fused_transpose ignores its scale for a 1-D input.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any, fp64 or fp16
 - backend: cpu
@@ -438,7 +438,7 @@
   fails: ["mismatch: gradient of input 0: wrong value", crash]
   error: any
   reason: 'The gradient is cleared as if it were fp32: too little in fp64, and out of bounds in fp16.'
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: fill(x, nan)
 - backend: cpu
@@ -446,7 +446,7 @@
   test: "*-nan-*"
   fails: "error: ValueError: (InvalidArgument) fill value should not be #, but received #*"
   reason: NaN is refused as a value.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: fp64 0.1 in a static graph; int64 2⁵³ + 1
 - backend: cpu
@@ -456,7 +456,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 7e-9
   reason: The value is rounded through a narrower float.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: like [0, 4], shape [2, 5]
 - backend: cpu
@@ -464,7 +464,7 @@
   test: "*-empty-*"
   fails: "mismatch: output 0: wrong shape"
   reason: An empty input gives the input's shape.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x[1:3] = 2.5 in a static graph
 - backend: cpu
@@ -473,7 +473,7 @@
   fails: "mismatch: gradient of input 0: wrong value"
   error: 5
   reason: The gradient flows into the overwritten elements too.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x[2:2] = y
 - backend: cpu
@@ -481,7 +481,7 @@
   test: "*-empty_slice-*"
   fails: "error: ValueError: (InvalidArgument) The value # of the non-singleton dimension does not match the*"
   reason: An empty slice raises.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: bool, in a static graph
 - backend: cpu
@@ -490,7 +490,7 @@
   test: "*-static]"
   fails: "error: TypeError: The data type of # in paddle.tensor.search.mask_select must be #, but received bool."
   reason: The API's type check refuses a dtype that the kernel has.
-  build: 3.3.1
+  build: 3.3.*
 
 # Smallest input: rescale_grad=0.25
 - backend: cpu
@@ -499,7 +499,7 @@
   fails: ["mismatch: output 0: wrong value", "mismatch: output 1: wrong value"]
   error: 1
   reason: The dense kernel ignores rescale_grad.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: beta=0.1, fp64
 - backend: cpu
@@ -509,7 +509,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 3e-8
   reason: alpha and beta are rounded to fp32.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 2, 0] × [2, 0, 3]
 - backend: cpu
@@ -518,7 +518,7 @@
   fails: "mismatch: output 0: wrong value"
   error: any
   reason: An empty sum gives uninitialised memory, not zeros.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 0] × [0, 3]
 - backend: [cpu, onednn]
@@ -526,7 +526,7 @@
   test: "*-empty_dim1-*"
   fails: "error: ValueError: InvalidArgumentError: Unsatisfied mkl acceleration library requirements: The number*"
   reason: An empty inner dimension raises.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [3, 2, 4] × [2, 1, 4, 2]
 - backend: [cpu, onednn]
@@ -539,7 +539,7 @@
     - "mismatch: output 0: wrong shape"
   reason: Broadcasting between ranks infers a wrong shape, so the gradient raises and integer products write out of
     bounds.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 4] × [4, 0]
 - backend: [cpu, onednn]
@@ -547,7 +547,7 @@
   test: ["*-empty_dim1-*", "*-empty_dim2-*"]
   fails: "error: RuntimeError: (PreconditionNotMet) The Input variable Y has not been initialized*"
   reason: An empty second operand is taken for an uninitialised one.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x [3, 8], y [8], fp32
 - backend: onednn
@@ -556,7 +556,7 @@
   fails: "mismatch: gradient of input 0: wrong value"
   error: any
   reason: With a second operand of one column, dx is uninitialised memory.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 0] × [0, 3]
 - backend: onednn
@@ -568,7 +568,7 @@
     - "mismatch: output 0: wrong value"
   error: any
   reason: An empty sum gives uninitialised memory, not zeros.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [3, 4] × [4] with transpose_y; [0, 2, 3] × [1, 3, 4]
 - backend: onednn
@@ -576,7 +576,7 @@
   test: ["*-vector_transposed-*", "*-empty_broadcast-*"]
   fails: "error: RuntimeError: std::exception"
   reason: A transposed vector, or a batch of 1 against an empty one, raises.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [5] × [5]
 - backend: onednn
@@ -584,7 +584,7 @@
   test: "*-vectors-*"
   fails: "mismatch: output 0: wrong shape"
   reason: The product of two vectors has the shape [1], not [].
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [2, 0]
 - backend: onednn
@@ -592,7 +592,7 @@
   test: "*-empty-*"
   fails: "crash: killed by SIGSEGV"
   reason: An empty parameter crashes the process.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: int8, one scale for each column
 - backend: onednn
@@ -602,7 +602,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 0.7
   reason: Every column gets the first scale.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: Shift_in=200, Shift_out=64
 - backend: onednn
@@ -612,7 +612,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 2
   reason: A combined shift below 0 is clipped to 0.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: a 0-d input
 - backend: onednn
@@ -620,7 +620,7 @@
   test: "*-scalar-*"
   fails: "error: RuntimeError: could not create a primitive descriptor for a reorder primitive"
   reason: A 0-d input raises.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: width 4 to 6, fp64
 - backend: cpu
@@ -630,7 +630,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 3e-7
   reason: Interpolation computes its weights in fp32, so an fp64 result is off by 1e-7.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: 3x4 to 1x1, align_corners=False
 - backend: cpu
@@ -640,7 +640,7 @@
   fails: ["mismatch: gradient of input 0: wrong value", "mismatch: output 0: wrong value"]
   error: 20
   reason: Resizing to a length of 1 takes the first pixel instead of the centre.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any, outside the old IR
 - backend: onednn
@@ -649,21 +649,21 @@
   fails: "error: NotImplementedError: *not support [pir::ArrayAttribute<pir::DoubleAttribute>]*"
   reason: oneDNN interpolation raises in the new IR, whose executor cannot convert the scale attribute, a list of
     doubles.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: onednn
   op: [bilinear_interp, nearest_interp]
   test: ["*corners-static]", "*shrunk-static]", "*-thirds-static]", "*_one_pixel-static]"]
   fails: "mismatch: output 0: wrong value"
   reason: In a static graph, oneDNN interpolation picks the same wrong pixels as in the old IR.
-  build: 3.2.2
+  build: [3.0.*, 3.1.*, 3.2.*]
 
 - backend: onednn
   op: [bilinear_interp, nearest_interp]
   test: "*-empty_batch-static]"
   fails: "error: RuntimeError: std::exception"
   reason: oneDNN interpolation raises for an empty batch.
-  build: 3.2.2
+  build: [3.1.*, 3.2.*]
 
 # Smallest input: 2x3 to 5x5, align_corners=True
 - backend: onednn
@@ -672,7 +672,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 0.4
   reason: oneDNN bilinear interpolation ignores align_corners.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: width 4 to 6
 - backend: onednn
@@ -682,7 +682,7 @@
   error: 2
   reason: Unless it enlarges by a whole factor, oneDNN nearest interpolation picks other pixels than the documented
     ones.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: [1, 2, 1, 1] to 2x4
 - backend: onednn
@@ -691,7 +691,7 @@
   fails: ["mismatch: output 0: wrong value", crash]
   error: any
   reason: oneDNN interpolation of a 1x1 image with several channels returns garbage or aborts.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any with channels last
 - backend: onednn
@@ -700,7 +700,7 @@
   fails: ["mismatch: gradient of input 1: wrong shape", "mismatch: gradient of input 1: wrong value"]
   error: 3
   reason: With channels last, the oneDNN filter gradient comes back transposed.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: batch of 0
 - backend: onednn
@@ -708,7 +708,7 @@
   test: "*-empty_batch-static]"
   fails: "error: ValueError: InvalidArgumentError: The input tensor's layout should be ONEDNN, but got NCHW*"
   reason: oneDNN convolution raises a layout error for an empty batch.
-  build: [3.2.2, 3.3.1]
+  build: [3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any, bf16
 - backend: onednn
@@ -717,7 +717,7 @@
   test: ["*static]", "*-parity]"]
   fails: "mismatch: output 0: wrong dtype"
   reason: In the new IR, oneDNN convolution returns fp32 for bf16 inputs.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any, bf16, under to_static
 - backend: onednn
@@ -726,7 +726,7 @@
   test: ["*-to_static]", "*-parity]"]
   fails: "error: ValueError: InvalidArgumentError: The type of data we are trying to retrieve (bfloat16) does not*"
   reason: Under to_static, the oneDNN gradient of a bf16 convolution raises a layout error.
-  build: 3.3.1
+  build: 3.3.*
 
 # Smallest input: any, in a static graph
 - backend: onednn
@@ -734,7 +734,7 @@
   test: ["*static]", "*-parity]"]
   fails: "error: ValueError: InvalidArgumentError: ConvTransposeOneDNN works only for inference*"
   reason: A static graph picks oneDNN conv2d_transpose, which then raises because it is only for inference.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any max pool under to_static
 - backend: onednn
@@ -743,7 +743,7 @@
   fails: "mismatch: gradient of input 0: wrong value"
   error: 0.9
   reason: Under to_static, the oneDNN gradient of max pooling is zero where it should flow.
-  build: [3.2.2, 3.3.1]
+  build: [3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: batch of 0
 - backend: onednn
@@ -751,7 +751,7 @@
   test: "*_empty_batch-*"
   fails: "crash: killed by SIGABRT"
   reason: oneDNN pooling aborts the process for an empty batch.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: 4x4, window 3, stride 2, padding 1, ceil_mode, not exclusive
 - backend: onednn
@@ -760,7 +760,7 @@
   fails: ["mismatch: gradient of input 0: wrong value", "mismatch: output 0: wrong value"]
   error: 0.3
   reason: oneDNN average pooling counts the overhang of ceil_mode as padding.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x = [0, -100]
 - backend: cpu
@@ -770,23 +770,23 @@
   error: 1
   reason: log_softmax and the loss clip each logit to 64 below the largest, so a far smaller or masked one gives about
     -64.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x of shape [8]
 - backend: cpu
   op: [layer_norm, layer_norm_grad]
   test: "*-vector-*"
-  fails: "error: ValueError: (InvalidArgument) # in Op(LayerNorm) should be greater than zero*"
+  fails: "error: ValueError: (InvalidArgument) # in Op(LayerNorm) should be*greater than zero*"
   reason: layer_norm raises for a 1-D input, which its Python function accepts.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x of shape [8]
 - backend: onednn
   op: layer_norm
   test: "*-vector-*"
-  fails: "error: ValueError: (InvalidArgument) # in Op(LayerNorm) should be greater than zero*"
+  fails: "error: ValueError: (InvalidArgument) # in Op(LayerNorm) should be*greater than zero*"
   reason: layer_norm raises for a 1-D input, which its Python function accepts.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x of shape [2, 0, 2, 2]
 - backend: cpu
@@ -794,7 +794,7 @@
   test: "*-empty_dim1-*"
   fails: "crash: killed by SIGSEGV"
   reason: lrn crashes for an input without channels.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any, with origin_mode=True
 - backend: cpu
@@ -803,7 +803,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 0.9
   reason: fusion_gru ignores origin_mode, which the oneDNN kernel obeys.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x of shape [0, 3]
 - backend: onednn
@@ -811,7 +811,7 @@
   test: ["*-empty-*", "*-empty_batch-*"]
   fails: "error: RuntimeError: std::exception"
   reason: These oneDNN kernels raise for an empty input, which the CPU kernels take.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x = [0.5, nan, 1]
 - backend: onednn
@@ -820,7 +820,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 1
   reason: In a row that holds NaN, oneDNN softmax gives about 0 and log_softmax gives -inf in place of NaN.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any, with bias=None
 - backend: onednn
@@ -829,7 +829,7 @@
   fails: "mismatch: output 0: wrong value"
   error: 2
   reason: oneDNN layer_norm silently ignores a scale that comes without a bias.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x of shape [2, 3, 4], normalized_shape=[3, 4]
 - backend: onednn
@@ -837,7 +837,7 @@
   test: "*-two_axes-*"
   fails: "error: ValueError: InvalidArgumentError: MKL-DNN Layer Norm supports only last logical axis:# as*"
   reason: oneDNN layer_norm is chosen for a normalisation over several axes, and raises.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: bf16 x, scale and bias
 - backend: onednn
@@ -846,7 +846,7 @@
   test: "*-narrow_weights-*"
   fails: "error: ValueError: InvalidArgumentError: The type of data we are trying to retrieve (float32) does not*"
   reason: oneDNN layer_norm raises unless its scale and bias are fp32.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any, with weight=None, bias=None
 - backend: onednn
@@ -854,7 +854,7 @@
   test: "*-plain-*"
   fails: "crash: killed by SIGSEGV"
   reason: oneDNN batch_norm dereferences a null pointer when it has no scale and bias.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: x = [2, 4], one channel, training=True
 - backend: onednn
@@ -862,7 +862,7 @@
   test: ["*-statistics-*", "*-returned_statistics-*"]
   fails: ["mismatch: output 0: wrong value", "mismatch: output 1: wrong value"]
   reason: Under oneDNN, a training step of batch_norm leaves the running mean and variance as they were.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any, with training=False
 - backend: onednn
@@ -870,7 +870,7 @@
   test: "*-frozen_gradient-*"
   fails: "error: RuntimeError: PreconditionNotMetError: Tensor holds no memory*"
   reason: With frozen statistics, oneDNN batch_norm_grad asks for the batch's, which were never computed, and raises.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any, reading Cell
 - backend: onednn
@@ -878,7 +878,7 @@
   test: "*-cell-*"
   fails: "error: RuntimeError: PreconditionNotMetError: Tensor holds no memory*"
   reason: oneDNN fusion_lstm never writes its Cell output.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: any uint8, with use_peepholes=True
 - backend: onednn
@@ -887,7 +887,7 @@
   test: "*-peepholes-*"
   fails: "error: RuntimeError: could not create a primitive descriptor for an LSTM forward propagation primitive"
   reason: In uint8, oneDNN fusion_lstm raises with peepholes, which are the op's default.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 # Smallest input: one uint8 sequence of several steps
 - backend: onednn
@@ -897,7 +897,7 @@
   fails: "error: RuntimeError: could not create a primitive descriptor for a GRU forward propagation primitive"
   reason: In uint8, multi_gru raises for more than one step, because oneDNN rejects the batch-major layout that it
     asks for.
-  build: [3.2.2, 3.3.1]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
   op: isinf
@@ -905,7 +905,7 @@
   test: "*-mixed*"
   fails: "mismatch: output 0: wrong value"
   reason: In bf16, isinf takes NaN for an infinity.
-  build: 3.2.2
+  build: [3.0.*, 3.1.*, 3.2.*]
 
 - backend: cpu
   op: leaky_relu
@@ -913,42 +913,42 @@
   test: "*-no_float32-*"
   fails: "mismatch: output 0: wrong value"
   reason: leaky_relu rounds an fp64 slope to fp32.
-  build: 3.2.2
+  build: [3.0.*, 3.1.*, 3.2.*]
 
 - backend: cpu
   op: [addmm_grad, broadcast_tensors_grad, cholesky_solve_grad, cross_grad, prelu_grad, solve_grad]
   test: '*_alone-*'
   fails: 'crash: killed by SIGSEGV'
   reason: These gradient kernels crash unless the gradient of every input is wanted.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: onednn
   op: [legacy_matmul_grad, matmul_grad, prelu_grad]
   test: '*_alone-*'
   fails: 'crash: killed by SIGSEGV'
   reason: These oneDNN gradient kernels crash when only one input's gradient is wanted, as in a model's first linear layer.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: cpu
   op: [meshgrid_grad, qr_grad, unstack_grad]
   test: '*_alone-*'
   fails: 'crash: killed by SIGSEGV'
   reason: These gradients crash when only one of several outputs has a gradient, or only one input wants one.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: cpu
   op: batch_norm_grad
   test: '*_alone-*'
   fails: 'error: ValueError: the framework gave no value'
   reason: batch_norm_grad gives no gradient, or raises, unless those of the input, the scale and the bias are wanted together.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: onednn
   op: batch_norm_grad
   test: '*_alone-*'
   fails: 'error: ValueError: InvalidArgumentError: Required tensor shall not be nullptr, but received nullptr. [Hint: tensor should not be null.] (at'
   reason: batch_norm_grad gives no gradient, or raises, unless those of the input, the scale and the bias are wanted together.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: cpu
   op: [instance_norm_grad, legacy_matmul_grad, multi_dot_grad, pow_double_grad]
@@ -960,7 +960,7 @@
     - 'error: ValueError: InvalidArgumentError: Required tensor shall not be nullptr, but received nullptr. [Hint: tensor should not be null.] (at'
     - 'error: ValueError: InvalidArgumentError: The X@GRAD in InstanceNormGradInferMeta can''t be nullptr. [Hint: Expected x_grad != nullptr, but r'
   reason: These gradient kernels raise on a null tensor when only some gradients are wanted.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: cpu
   op: layer_norm_grad
@@ -968,7 +968,7 @@
   fails: 'mismatch: gradient of input 0: wrong value'
   error: 1
   reason: layer_norm_grad leaves the scale out of dx when the scale's own gradient is not wanted.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: cpu
   op: triangular_solve_grad
@@ -976,7 +976,7 @@
   fails: 'mismatch: gradient of input 0: wrong value'
   error: any
   reason: triangular_solve_grad gives uninitialised memory for the matrix when the right side's gradient is not wanted.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: onednn
   op: concat_grad
@@ -984,7 +984,7 @@
   fails: ['mismatch: gradient of input 1: wrong value', 'mismatch: gradient of input 2: wrong value']
   error: 0.7
   reason: In the old IR, oneDNN concat_grad takes an input's gradient from the wrong place when an earlier input wants none.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: cpu
   op: tensor_unfold_grad
@@ -992,14 +992,14 @@
   fails: 'mismatch: gradient of input 0: wrong value'
   error: 0.5
   reason: tensor_unfold_grad overwrites where windows overlap, and does not add.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: cpu
   op: slogdet_grad
   test: '*-batched-*'
-  fails: 'error: ValueError: The shape of grad_output# paddle.Size(#) should be the same as the shape of output# paddle.Size(#)'
+  fails: 'error: ValueError: The shape of grad_output#* should be the same as the shape of output#*'
   reason: In a static graph, slogdet's output is given the input's shape, so its gradient cannot be built.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: cpu
   op: [diagonal, diagonal_grad]
@@ -1009,7 +1009,7 @@
     - 'error: RuntimeError: (PreconditionNotMet) op [pd_op.diagonal] kernel output args # defs should equal op outputs # [Hint: Expected op_item->nu'
     - 'error: RuntimeError: RuntimeError: (PreconditionNotMet) op [pd_op.diagonal] kernel output args # defs should equal op outputs # [Hint: Expect'
   reason: In bf16, diagonal has only a strided kernel, so a static graph raises.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
 
 - backend: cpu
   op: [dist, p_norm]
@@ -1018,4 +1018,173 @@
   fails: 'mismatch: output 0: wrong value'
   error: 2e-8
   reason: In fp64, these norms take their root with an fp32 exponent.
-  build: 3.3.1
+  build: [3.0.*, 3.1.*, 3.3.*]
+
+# Faults that were mended by 3.2.
+
+# Smallest input: any, on a CPU without AVX-512
+- backend: cpu
+  op: rms_norm
+  dtype: fp32
+  fails: "crash: killed by SIGILL"
+  reason: rms_norm uses AVX-512 without asking whether the CPU has it.
+  build: [3.0.*, 3.1.*]
+
+# Smallest input: [1, 3, 1, 1] to 3x3
+- backend: onednn
+  op: [bilinear_interp, nearest_interp]
+  test: "*-from_one_pixel-static]"
+  fails: ["mismatch: output 0: wrong value", crash]
+  error: any
+  reason: In a static graph too, oneDNN interpolation of a 1x1 image with several channels returns garbage or aborts.
+  build: [3.0.*, 3.1.*]
+
+# Smallest input: shapes [3] and [4, 3], both transposed
+- backend: cpu
+  op: matmul_grad
+  test: "*-vector_transposed-*"
+  fails: "error: RuntimeError: (PreconditionNotMet) Tensor's dimension is out of bound*"
+  reason: matmul_grad transposes a vector, which matmul does not, and raises.
+  build: [3.0.*, 3.1.0]
+
+# Smallest input: x [0, 3]
+- backend: cpu
+  op: layer_norm_grad
+  test: "*-empty_batch-*"
+  fails: ["mismatch: gradient of input 1: wrong value", "mismatch: gradient of input 2: wrong value"]
+  error: any
+  reason: For an empty batch, the gradients of the scale and the bias are uninitialised memory.
+  build: [3.0.*, 3.1.0]
+
+# Smallest input: [2, 0], axis 1
+- backend: cpu
+  op: prod
+  test: "*-empty_reduced-*"
+  fails: "mismatch: output 0: wrong value"
+  error: any
+  reason: An empty product is not 1.
+  build: 3.1.0
+
+# Smallest input: shapes [2, 0] and [0, 3]
+- backend: cpu
+  op: [matmul, matmul_grad, legacy_matmul_grad, mv, mv_grad]
+  test: ["*-empty_dim0-*", "*-empty_dim1-*", "*-empty_dim2-*"]
+  fails:
+    - "mismatch: gradient of input 0: wrong value"
+    - "mismatch: gradient of input 1: wrong value"
+    - "mismatch: output 0: wrong value"
+  error: any
+  reason: An empty sum gives uninitialised memory, not zeros.
+  build: 3.0.*
+
+# Smallest input: shapes [0, 2, 3] and [0, 3, 4]
+- backend: [cpu, onednn]
+  op: [matmul, matmul_grad]
+  test: ["*-empty_batch-*", "*-empty_broadcast-*"]
+  fails:
+    - "error: ValueError: an output has another shape than its gradient"
+    - "error: ValueError: The shape of grad_output*"
+    - "mismatch: output 0: wrong shape"
+  reason: The product of empty batches has a wrong shape.
+  build: 3.0.*
+
+# Smallest input: shapes [2, 0, 3] and [2, 3, 4]
+- backend: cpu
+  op: bmm_grad
+  test: "*-empty_dim?-*"
+  fails:
+    - "error: RuntimeError: (PreconditionNotMet) Tensor's dimension is out of bound*"
+    - "error: ValueError: (InvalidArgument) Pointer ? should not be null*"
+  reason: bmm_grad raises for the empty inputs that bmm takes.
+  build: 3.0.*
+
+# Smallest input: [1, 0] to [3, 0]
+- backend: cpu
+  op: expand_grad
+  test: "*-empty-*"
+  fails: "crash: killed by SIGFPE"
+  reason: expand_grad divides by the size of an empty axis.
+  build: 3.0.*
+
+# Smallest input: x [1, 4, 2, 2], with a gradient for the scale only
+- backend: cpu
+  op: group_norm_grad
+  test: "*_alone-*"
+  fails: "error: ValueError: *Required tensor shall not be nullptr*"
+  reason: group_norm_grad raises when the input's own gradient is not wanted.
+  build: 3.0.*
+
+# Smallest input: x [2, 3, 1], index [2, 0], axis 1
+- backend: cpu
+  op: gather_grad
+  test: ["*-middle_axis-*", "*-negative_axis-*"]
+  fails: "mismatch: gradient of input 0: wrong value"
+  error: 0.6
+  reason: Along a later axis, gather_grad gives every slice the gradient of the first.
+  build: 3.0.*
+
+# Smallest input: [2, 1], axis 1
+- backend: cpu
+  op: [amax_grad, amin_grad]
+  test: "*-one_reduced-*"
+  fails: "mismatch: gradient of input 0: wrong value"
+  error: any
+  reason: Over an axis of size 1, these gradients are not written.
+  build: 3.0.*
+
+# Smallest input: x = [nan], y = [1]
+- backend: cpu
+  op: [maximum, minimum]
+  test: "*-special-*"
+  fails: "mismatch: output 0: wrong value"
+  error: 1
+  reason: maximum and minimum lose a NaN in their first operand.
+  build: 3.0.*
+
+# Smallest input: x = [-1], y = [[2], [3]]
+- backend: cpu
+  op: heaviside
+  test: "*-broadcast_left-*"
+  fails: "mismatch: output 0: wrong value"
+  error: 1
+  reason: heaviside swaps its operands when x has fewer axes than y.
+  build: 3.0.*
+
+# Smallest input: fp64 1 and 1 + 1e-12
+- backend: cpu
+  op: [equal, not_equal]
+  dtype: fp64
+  test: "*-neighbours-*"
+  fails: "mismatch: output 0: wrong value"
+  error: 3
+  reason: equal and not_equal take floats that differ by less than 1e-8 for the same.
+  build: 3.0.*
+
+# Smallest input: the gradient of tanh under to_static
+- backend: onednn
+  op: ["*_grad", cast, scale]
+  test: ["*_grad[*-to_static]", "*_grad[*-parity]"]
+  fails:
+    - "error: RuntimeError: (NotFound) The output tensor Fake_var is not in RunProgram(Grad)Op's internal scope*"
+    - "crash: killed by SIGSEGV"
+  reason: With oneDNN, to_static loses the outputs of a backward program, and raises or crashes.
+  build: 3.0.*
+
+# Smallest input: shape [2, 0]
+- backend: onednn
+  op: [abs, abs_grad, add, add_grad, divide, divide_grad, elu, elu_grad, exp, exp_grad, expand, expand_grad, gelu,
+    gelu_grad, hardswish, hardswish_grad, leaky_relu, leaky_relu_grad, mish, mish_grad, multiply, multiply_grad, prelu,
+    relu, relu_grad, relu6, relu6_grad, round, sigmoid, sigmoid_grad, sqrt, sqrt_grad, subtract, subtract_grad, sum,
+    sum_grad, swish, swish_grad, tanh, tanh_grad]
+  test: ["*-empty-*", "*-empty_broadcast-*", "*-empty_kept-*", "*-empty_reduced-*"]
+  fails: "error: RuntimeError: std::exception"
+  reason: These oneDNN kernels raise on an empty input.
+  build: 3.0.*
+
+# Smallest input: [3, 1] to [2, -1, 2]
+- backend: onednn
+  op: [expand, expand_grad]
+  test: ["*-kept-*", "*-to_empty-*"]
+  fails: ["error: RuntimeError: std::exception", "mismatch: output 0: wrong shape"]
+  reason: oneDNN expand misreads a size of -1 or 0.
+  build: 3.0.*

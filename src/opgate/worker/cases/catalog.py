@@ -10,6 +10,7 @@ from opgate.catalog import Op, Sample
 from opgate.catalog.generate import deep_samples, fuzz_samples
 from opgate.catalog.load import built_in, own_entries
 from opgate.catalog.reference import reference_for
+from opgate.catalog.releases import why_too_old
 from opgate.catalog.shrink import simpler
 from opgate.engine.call import Call
 from opgate.engine.case import Case, CaseSource
@@ -33,7 +34,11 @@ class CatalogSource(CaseSource):
         # A pipeline's own case keeps its id when the catalog gains one of the same name.
         own = list(self._of_entries(own_entries(self._suite.modules), job))
         own_ids = {case.id for case in own}
-        yield from (case for case in self._of_entries(built_in(), job) if case.id not in own_ids)
+        build = self._runner.build()
+        for case in self._of_entries(built_in(), job):
+            if case.id not in own_ids:
+                too_old = why_too_old(build, case)
+                yield replace(case, skip=too_old) if too_old else case
         yield from own
 
     def own_entries(self) -> dict[str, str | None]:
