@@ -27,7 +27,7 @@
   fails: "mismatch: output 0: wrong value"
   error: any
   reason: In 16 bits, matrix_exp neither computes a result nor refuses the dtype, and returns garbage.
-  build: 2.13.0*
+  build: 2.*
 
 # Smallest input: an image of ones, which gives up to 1.047 in bf16
 - backend: cpu

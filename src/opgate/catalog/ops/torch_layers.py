@@ -12,9 +12,11 @@ from opgate.catalog.ops.indexing import at
 from opgate.catalog.ops.normalisation import (
     EPSILON,
     MOMENTUM,
+    RMS_SAMPLES,
     UPDATES_STATISTICS,
     batch_inputs,
     batch_norm,
+    rms_norm,
     running_statistics,
     softmax,
 )
@@ -162,6 +164,15 @@ OPS = [
         CLASS_WEIGHTS,
         call=lambda t, x, label, weight, reduction: t.ops.aten.nll_loss2d_forward(x, label, weight, reduction, 1)[0],
     ),
+    aten_op(
+        "binary_cross_entropy_with_logits",
+        lambda x, target, weight, positive: (
+            weight * (positive * target * np.logaddexp(0, -x) + (1 - target) * np.logaddexp(0, x))
+        ),
+        sample("weighted", tensor(3, 4), tensor(3, 4, low=0, high=1), CLASS_WEIGHTS, CLASS_WEIGHTS),
+        lambda t, *inputs: t.binary_cross_entropy_with_logits(*inputs, REDUCTIONS["none"]),
+        domain=FINITE,
+    ),
     ctc_op("default"),
     ctc_op("Tensor", *map(at, CTC_LENGTHS)),
     batch_norm_op("_native_batch_norm_legit.default", 3, training=True),
@@ -173,6 +184,14 @@ OPS = [
         sample("images", tensor(2, 3, 2, 3), tensor(3), tensor(3, low=0.25)),
         update_statistics,
         traits=UPDATES_STATISTICS,
+    ),
+    aten_op(
+        "_fused_rms_norm",
+        rms_norm,
+        RMS_SAMPLES,
+        lambda t, x, scale: t.ops.aten._fused_rms_norm(x, x.shape[-1:], scale, EPSILON)[0],
+        grad="_fused_rms_norm_backward",
+        domain=Domain(shapes="sizes"),
     ),
     aten_op(
         "_weight_norm_interface",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import FLOATS, NUMBERS, REALS, Array, Aten, DType, Op, Sample, sample, tensor
+from opgate.catalog.aten import aten_op
 from opgate.catalog.ops.comparison import COMPARISONS
 
 SHAPE = (5, 16)
@@ -28,11 +29,7 @@ def overload(
     **options: Any,
 ) -> Op:
     """Return an entry for an overload such as `eq.Scalar`."""
-    kernel = name.partition(".")[0].removesuffix("_")
-    binding = Aten(kernel, call)
-    return Op(
-        name.replace(".", "_"), reference, samples, dtypes=dtypes, torch=binding, form=name, domain=None, **options
-    )
+    return aten_op(name, reference, samples, call, dtypes=dtypes, domain=None, **options)
 
 
 def comparison(kernel: str, function: Callable[..., Any]) -> Op:
