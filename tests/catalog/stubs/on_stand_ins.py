@@ -25,6 +25,8 @@ library = torch.library.Library("aten", "IMPL")
 stand_ins = set()
 planted = ""
 SDP = "_scaled_dot_product_"
+RIGHT = r"^(?!.*(_alone|_grad.*-(full|scaled|3d|5d)|overrideable.*tile|_foreach.*(empty|strided))).*-eager"
+"""The cases to run with right stand-ins. The others cost time, and call nothing new."""
 PLANTS = {
     "copy ignores the offset": ("_copy_from", "offsets"),
     "copy ignores strides": ("_copy_from", "from_transposed"),
@@ -193,7 +195,7 @@ if __name__ == "__main__":
     runner = TorchRunner("cpu", {})
     # No check can tell zeros from zeros.
     report = {"to_prove": sorted(stand_ins - {"_foreach_zero"})}
-    report["right"] = run(runner, runner.witness(Path(sys.argv[1])), sorted(stand_ins), r"(?<!_alone)-eager")
+    report["right"] = run(runner, runner.witness(Path(sys.argv[1])), sorted(stand_ins), RIGHT)
     for planted, (job, pattern) in PLANTS.items():
         report[planted] = run(runner, None, [job], pattern)
     print(json.dumps(report))

@@ -125,13 +125,9 @@ def _with_xshape(name: str, kind: str, reference: Callable[..., Array], samples:
 size_op = partial(Op, samples=SIZE_SAMPLES, dtypes=REALS, out=lambda _: DType.INT64, domain=None)
 
 OPS = [
-    moving(
-        "reshape",
-        _reshape,
-        RESHAPE_SAMPLES,
-        paddle="reshape",
-        torch=Aten("view", lambda t, x, shape: x.view(shape)),
-    ),
+    moving("reshape", _reshape, RESHAPE_SAMPLES, paddle="reshape"),
+    # `views` has the strided sample, and checks it without a strided copy.
+    moving("reshape", _reshape, RESHAPE_SAMPLES[:-1], torch=Aten("view", lambda t, x, shape: x.view(shape))),
     moving(
         "flatten",
         _flatten,

@@ -109,7 +109,7 @@ def torch_to_copy(t: Any, x: Any, view: View, route: str) -> Any:
 
 
 FLAT: View = ([SIZE], [1], 0)
-REGROUPED = {"dense": (SHIFTED, ([2, 6], [6, 1], 5)), "gaps": (GAPS, ([3, 2, 2], [11, 4, 2], 3))}
+REGROUPED = {"dense": (SHIFTED, ([2, 6], [6, 1], 5)), "regroup_strided": (GAPS, ([3, 2, 2], [11, 4, 2], 3))}
 SWAPPED = {"gaps": (GAPS, ([4, 3], [2, 11], 3))}
 CHANNELS_LAST = EDGE_LAYOUTS["channels_last"][1]
 NARROWED = [
