@@ -12,6 +12,7 @@ __version__ = "3.3.1"
 version = ns(commit="scripted")
 core = ns()
 base = ns(core=core)
+device = ns(synchronize=lambda *place: None, get_all_custom_device_type=list)
 def set_flags(flags): pass
 def set_device(name): record(device=name)
 """
@@ -22,7 +23,8 @@ __version__ = "2.13.0"
 version = ns(git_version="scripted", hip=None, cuda=None)
 autograd = ns(_enable_record_function=lambda enabled: None)
 ops = ns(aten=ns())
-_C = ns(_dispatch_get_all_op_names=list)
+_C = ns(_dispatch_get_all_op_names=list, _dispatch_key_for_device=str)
+_C._dispatch_has_kernel_for_dispatch_key = lambda name, key: False
 """
 CARD_KERNEL = """
 float32 = "float32"
