@@ -35,7 +35,7 @@ PADDLE += CARD_KERNEL
 PREDICTOR = """
 from unittest.mock import MagicMock
 static = MagicMock()
-enable_static = disable_static = create_parameter = multiply = _C_ops = MagicMock()
+enable_static = disable_static = create_parameter = multiply = nn = CPUPlace = _C_ops = MagicMock()
 config = MagicMock()
 def create_predictor(config):
     record(predictor=[str(call) for call in config.method_calls])
@@ -87,7 +87,7 @@ def test_paddle_claims_from_the_list_of_the_cards_generation(project, fake_host)
 def test_paddle_and_its_predictor_run_on_the_one_card_that_the_mask_leaves(project, fake_host):
     build = Scripted(project, fake_host, "xpu", PADDLE + PREDICTOR)
     project.opgate("run", "xpu_fp32", "--op", "multiply", "--test", "*-inference]", **SELECTED)
-    place, predictor = build.calls
+    place, predictor, *_ = build.calls  # after the failure, the mode is tried alone
     assert place["device"] == "xpu:0"
     assert selectors(place) == {"XPU_VISIBLE_DEVICES": "1"}
     assert predictor["predictor"][-2:] == ["call.enable_xpu()", "call.set_xpu_device_id(0)"]
