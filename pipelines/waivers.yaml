@@ -649,7 +649,7 @@
   fails: "error: NotImplementedError: *not support [pir::ArrayAttribute<pir::DoubleAttribute>]*"
   reason: oneDNN interpolation raises in the new IR, whose executor cannot convert the scale attribute, a list of
     doubles.
-  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+  build: [3.2.*, 3.3.*]
 
 - backend: onednn
   op: [bilinear_interp, nearest_interp]
