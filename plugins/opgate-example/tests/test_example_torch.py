@@ -10,6 +10,7 @@ NATIVE = {"add", "relu", "threshold_backward", "silu", "masked_select", "tanh"}
 VIEWS_AND_COPIES = {
     *("view", "as_strided", "expand", "permute", "transpose", "t", "squeeze", "unsqueeze", "slice", "select"),
     *("split", "split_with_sizes", "unbind", "diagonal", "clone", "copy", "_to_copy"),
+    *("_copy_from", "_copy_from_and_resize", "_reshape_alias", "empty", "empty_strided", "resize"),
 }
 
 # A second extension of the vendor's, with two forms that are wrong.
@@ -84,7 +85,8 @@ def ran_claiming_all(new_project):
         if op.torch and DType.FP32 in op.dtypes:
             aten = Aten(op.torch) if isinstance(op.torch, str) else op.torch
             kernels.update({aten.kernel, aten.grad or aten.kernel})
-    return new_project(kernels).opgate("run", "example", "--json")
+    alike = {kernel for kernel in kernels if kernel.startswith("_foreach_")} - {"_foreach_add"}
+    return new_project(kernels - alike).opgate("run", "example", "--json")
 
 
 def ops_in(ran, state):

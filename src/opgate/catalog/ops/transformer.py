@@ -21,8 +21,14 @@ def multi_head(q: Array, k: Array, v: Array, *parameters: Array) -> tuple[Array,
 
 def encoder_layer(x: Array, *parameters: Array, norm_first: bool) -> Array:
     w1, b1, w2, b2 = parameters[8:]
-    blocks = (lambda x: multi_head(x, x, x, *parameters[:4])[0], lambda x: np.maximum(x @ w1.T + b1, 0) @ w2.T + b2)
-    for block, norm in zip(blocks, (parameters[4:6], parameters[6:8]), strict=True):
+
+    def attend(x: Array) -> Array:
+        return multi_head(x, x, x, *parameters[:4])[0]
+
+    def feed_forward(x: Array) -> Array:
+        return np.asarray(np.maximum(x @ w1.T + b1, 0) @ w2.T + b2)
+
+    for block, norm in ((attend, parameters[4:6]), (feed_forward, parameters[6:8])):
         x = x + block(normalised(x, *norm)) if norm_first else normalised(x + block(x), *norm)
     return x
 

@@ -26,8 +26,8 @@ def attention(q: Array, k: Array, v: Array, bias: Any = 0, causal: bool = False,
 
 def attend(kernel: str, middle: Callable[..., Sequence[Any]], t: Any, *inputs: Any, **attrs: Any) -> Any:
     """`middle` gives the arguments that follow the queries, keys and values."""
-    q, k, v, bias = [*inputs, None][:4]
-    arguments = middle(bias, attrs.get("causal", False), q.shape[1], k.shape[1])
+    q, k, v, *bias = inputs
+    arguments = middle(bias[0] if bias else None, attrs.get("causal", False), q.shape[1], k.shape[1])
     function = partial(getattr(t.ops.aten, kernel), scale=attrs.get("scale"))
     if not kernel.startswith(SDP):
         return function(q, k, v, *arguments)[0]

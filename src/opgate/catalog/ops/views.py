@@ -43,7 +43,7 @@ def layout_dtypes(dtype: DType, **_: Any) -> list[DType]:
     return [dtype, *[DType.INT64] * 3]
 
 
-def view_op(kernel: str, make: Callable[..., Any], form: str = "", **views: tuple[View, View]) -> Op:
+def view_op(kernel: str, make: Callable[..., Any], form: str = "", /, **views: tuple[View, View]) -> Op:
     """`make` takes a view of a buffer, and the view that it must give. `views` are such pairs."""
 
     def call(t: Any, buffer: Any, later: Any, start: View, end: View) -> Any:
