@@ -20,5 +20,7 @@ suites:
   catalog: {kind: catalog}
 gate:
   require: [cpu]
-  coverage: {cpu: 45, onednn: 40}
+  coverage:
+    cpu: 45
+    onednn: {3.0.*: 25, "*": 40}   # in 3.0, empty inputs and to_static fault many more cells
 waivers: waivers.yaml

@@ -21,6 +21,16 @@ def test_coverage_is_held_against_its_floor(project, floor, expected):
     assert verdict(results, full=False) == ("pass", set())
 
 
+@pytest.mark.parametrize(
+    ("floors", "expected"),
+    [({"3.*": 50, "*": 90}, "pass"), ({"2.*": 50, "*": 90}, "fail"), ({"2.*": 50, "1.*": 90}, "fail")],
+)
+def test_a_floor_for_a_build_holds_for_no_other(project, floors, expected):
+    results = Results(project, gate={"coverage": {"cpu": floors}})
+    results.session("cpu_fp32", result("proven"), result("reached", "cpu/relu/fp32"))
+    assert verdict(results)[0] == expected
+
+
 def test_a_floor_is_not_judged_in_an_incomplete_run(project):
     results = Results(project, gate={"coverage": 100})
     results.session("cpu_fp32", result("proven"), result("not_run", "cpu/relu/fp32"))

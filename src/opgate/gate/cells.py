@@ -46,6 +46,7 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
     counts = Counter(cell.state for cell in cells)
     claimed = len(cells) - counts[State.UNSUPPORTED]
     had_witness = not any(manifest.platform.no_witness for manifest in manifests)
+    version = platform.build.version if platform.build else ""
     report = BackendReport(
         claimed=claimed if platform.ops else None,
         **{state.value: counts[state] for state in State},
@@ -55,7 +56,7 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
         ordinary=sum(cell.severity is Severity.ORDINARY for cell in cells),
         edge=sum(cell.severity is Severity.EDGE for cell in cells),
         coverage=100 * counts[State.PROVEN] / claimed if claimed and had_witness else None,
-        floor=pipeline.config.gate.floor(name) if scope.full else 0,
+        floor=pipeline.config.gate.floor(name, version) if scope.full else 0,
         declared=platform.declared,
         build=platform.build,
         devices=platform.devices,

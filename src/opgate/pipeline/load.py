@@ -136,5 +136,7 @@ def _check_gate(document: Document, pipeline: Pipeline) -> None:
         for name in gate.coverage:
             if name not in backends:
                 document.fail(("gate", "coverage", name), unknown("backend", name, backends))
-    if not all(0 <= gate.floor(name) <= 100 for name in backends):
-        document.fail(("gate", "coverage"), "coverage is a percentage; give a number from 0 to 100")
+    for name in backends:
+        floors = gate.floors(name).values()
+        if not floors or not all(0 <= floor <= 100 for floor in floors):
+            document.fail(("gate", "coverage"), "coverage is a percentage; give a number from 0 to 100")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from opgate.document.types import ADDED_KEY, ByKind, Name, Positive
-from opgate.model import DType
+from opgate.model import DType, matches
 from opgate.model.enums import StrEnum
 from opgate.suites import KINDS
 from opgate.suites.base import Suite
@@ -97,16 +97,23 @@ class GateConfig:
     """The `gate` section."""
 
     require: tuple[Name, ...] = ()
-    coverage: float | dict[Name, float] = 0
+    coverage: float | dict[Name, float | dict[str, float]] = 0
     evidence: EvidenceLevel = EvidenceLevel.PROVEN
     flaky: Literal["warn", "fail"] = "warn"
     changed_lines: ChangedLines | None = None
 
-    def floor(self, backend: str) -> float:
-        """Return the percentage of its claims that a backend must prove."""
-        if isinstance(self.coverage, dict):
-            return self.coverage.get(Name(backend), 0)
-        return self.coverage
+    def floors(self, backend: str) -> dict[str, float]:
+        """Return the percentages of its claims that a backend must prove, by globs of the framework's version."""
+        given = self.coverage.get(Name(backend), 0) if isinstance(self.coverage, dict) else self.coverage
+        return given if isinstance(given, dict) else {"*": given}
+
+    def floor(self, backend: str, version: str) -> float:
+        """Return a backend's first floor for a version. A version that no glob names gets the highest."""
+        floors = self.floors(backend)
+        for build, floor in floors.items():
+            if matches(version, [build]):
+                return floor
+        return max(floors.values())
 
 
 @dataclass(frozen=True, kw_only=True)
