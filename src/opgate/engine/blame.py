@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import traceback
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from opgate.engine.call import Layout, Operand
+from opgate.engine.call import MAIN, Layout, Operand
 from opgate.engine.case import Case
 from opgate.engine.mode import Mode
 from opgate.engine.reference import Reference
@@ -34,6 +35,13 @@ class Blamer:
         if self._witness:
             self._witness.stopped_in(None, case.target)
         return replace(case.evidence, suspects=self._copies(case))
+
+    def try_copies(self, case: Case, on_start: Callable[[Evidence], None]) -> None:
+        """Send a case's inputs to the device and back. Do this first: after a crash, it is too late to try."""
+        if self._copies(case):
+            on_start(replace(case.evidence, culprits=self._copies(case)))
+            with contextlib.suppress(Exception):  # the case will raise it again
+                self._without_op(case, self._mode(EAGER), case.call.operands, Layout.CONTIGUOUS)
 
     def for_mismatch(self, case: Case, reference: Reference, evidence: Evidence) -> Evidence:
         """Return evidence that blames the copies if the case's tensors change on a trip with no op."""
@@ -87,7 +95,7 @@ class Blamer:
         """Send tensors through a mode in a call that only returns them."""
         call = replace(
             case.call,
-            bindings=dict.fromkeys(case.call.bindings, lambda _, *inputs: list(inputs)),
+            bindings=dict.fromkeys([MAIN, *case.call.bindings], lambda _, *inputs: list(inputs)),
             shapes=[operand.shape for operand in operands],
             draw_operands=lambda: operands,
             layout=layout,

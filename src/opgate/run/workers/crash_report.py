@@ -1,7 +1,6 @@
 """Reads what a process printed as it crashed or hung."""
 
 import re
-from dataclasses import replace
 
 from opgate.model import Cell, DType, Evidence, UsageError
 from opgate.model.blame import Code, Frame, with_blame
@@ -20,11 +19,11 @@ def last_kernel(output: str) -> str:
 
 def blamed(evidence: Evidence, aim: Cell | None, output: str) -> Evidence:
     """Return a crashed case's evidence with the other kernels that were running, as the witness has named them."""
-    frames = [_frame(aim, *found) for found in _FRAME.findall(output)] if aim else []
     if aim is None or not evidence.method:
         return evidence
-    if not frames:  # a case that hangs may be in any kernel
-        return evidence if last_kernel(output) else replace(evidence, suspects=())
+    frames = [_frame(aim, *found) for found in _FRAME.findall(output)]
+    if not frames:
+        return evidence
     # The kernel under test has not given its results yet, or it is the forward kernel, which other cases check.
     is_trusted = frames[0].cell.op in (aim.op, evidence.gradient_of) or evidence.gradient_of == aim.op
     return with_blame(evidence, aim, frames, may_have_misled=not is_trusted)

@@ -48,10 +48,14 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
     source = _source(runner, request.cases, request.tolerances, witness)
     blamer = Blamer(witness, runner.copy_kernel(), runner.mode)
     bench = Bench(witness, blamer)
+    has_tried_copies = source.runs_kernels_for_reference  # a replay's tensors may be huge
     for case in _named(source, request):
+        result = request.do_not_run.skip(case.id, case.target)
+        if not (has_tried_copies or result or case.skip):
+            blamer.try_copies(case, partial(reporter.start, case.id))
+            has_tried_copies = True
         announce = partial(reporter.start, case.id, blamer.begin(case), source.runs_kernels_for_reference)
         announce()
-        result = request.do_not_run.skip(case.id, case.target)
         if result is None:
             with source.room_for(case, announce):
                 started = time.perf_counter()

@@ -95,7 +95,9 @@ class TorchWitness(Witness):
             backend = self._foreign("cpu") if owner == "cpu" else self._backend
             cell = Cell(backend, self._spelling.as_claimed(op), _dtype_of(dtype_name) or target.dtype)
             code = Code.COMPOSITE if owner == "composite" else Code.KERNEL
-            frames.append(Frame(cell, Code.MISSING if is_refusal and owner == "none" else code))
+            # torch has a stub that raises for each op that it leaves to other devices to override.
+            has_no_kernel = owner == "none" or (owner == "composite" and "_overrideable" in op)
+            frames.append(Frame(cell, Code.MISSING if is_refusal and has_no_kernel else code))
         # The dispatcher may refuse an op before any callback sees it. Another key means a misplaced tensor.
         found = NO_KERNEL.match(str(error)) if is_refusal else None
         if found and found["key"].lower() in (self._device, "privateuse1"):

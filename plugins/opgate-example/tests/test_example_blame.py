@@ -1,0 +1,71 @@
+"""Whose fault it is on a torch device, when a helper falls back or a copy crashes."""
+
+import pytest
+
+from harness import Project
+
+PLANTS = """
+import os
+import numpy as np
+import torch
+from opgate.catalog import Op, sample, tensor
+
+def arange(start, end, step=1, *, out):
+    values = torch.arange(start, end, step, dtype=out.dtype, device="cpu")
+    return out.resize_(values.shape).copy_(values)
+
+def neg(x):
+    torch.arange(x.numel(), device=x.device)
+    return torch.add(x, x, alpha=-2)
+
+def abs_by_hand(x):
+    torch.arange(x.numel(), device=x.device)
+    return x.cpu().abs().to(x.device)
+
+torch.kept = aten = torch.library.Library("aten", "IMPL")
+aten.impl("arange.start_out", arange, "PrivateUse1")
+aten.impl("neg", neg, "PrivateUse1")
+aten.impl("abs", abs_by_hand, "PrivateUse1")
+
+if os.environ.get("CRASH"):
+    aten.impl("_copy_from", lambda *_: os.abort(), "PrivateUse1")
+OPS = [Op("neg", np.negative, [sample("mine", tensor(3))], torch="neg")]
+"""
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory, torch):
+    """One run, with a variant in which every copy crashes."""
+    folder = tmp_path_factory.mktemp("blame")
+    project = Project(folder / "project")
+    project.env["OPGATE_LEASES"] = str(folder / "leases")
+    project.write("pipelines/planted.py", PLANTS)
+    project.write("pipelines/claims.yaml", {op: ["fp32"] for op in ("neg", "abs", "silu")})
+    backend = {"dtypes": ["fp32"], "python": torch, "claims": "claims.yaml", "env": {"OPGATE_EXAMPLE_CARDS": "1"}}
+    backend["variants"] = {"crashing": {"env": {"CRASH": "1"}, "ops": ["silu"]}}
+    suite = {"kind": "catalog", "modules": ["planted.py"]}
+    project.pipeline({"example": backend}, framework="torch", suites={"catalog": suite})
+    tests = [word for op in ("neg", "abs", "silu") for word in ("--test", f"*::{op}[fp32-matrix-eager]*")]
+    return project.opgate("run", "example", *tests, "--json")
+
+
+def finding_of(ran, cell):
+    [finding] = [each for each in ran.json["findings"] if each.get("cell") == cell]
+    return finding
+
+
+def test_an_index_helper_that_falls_back_holds_up_its_caller(ran):
+    assert ran.states["example/neg/fp32"] == "held_up"
+    assert finding_of(ran, "example/arange/int64")["holds_up"] == ["example/neg/fp32"]
+
+
+def test_no_kernel_is_said_to_have_run_that_did_not(ran):
+    assert "cpu/neg/fp32" not in finding_of(ran, "example/arange/int64")["kernels"]
+
+
+def test_a_fallback_by_hand_does_not_hide_behind_a_helper(ran):
+    assert ran.states["example/abs/fp32"] == "fallback"
+
+
+def test_a_copy_that_crashes_holds_up_the_kernel_under_test(ran):
+    assert finding_of(ran, "example/_copy_from/fp32")["holds_up"] == ["example/silu/fp32"]
