@@ -106,7 +106,7 @@ ROTATING = sample("matrix", tensor(values=[[1, -2, 0.5], [2, 1.5, 0], [0.25, 1, 
 PACKED = sample("packed", POSITIVE_DEFINITE, at([2, 3, 3], DType.INT32))
 REFLECTORS = sample("tall", tensor(4, 3, low=-1, high=1), tensor(3, low=1, high=1.5))
 RIGHT = tensor(3, 2)
-BYTES = partial(tensor, low=-128, high=127, dtype=DType.INT8)
+BYTES = partial(tensor, low=-128, high=127)
 WITH_PIVOTS = giving(None, DType.INT32)
 
 OPS: list[Op] = [
@@ -142,7 +142,7 @@ OPS: list[Op] = [
     aten_op(
         "_weight_int8pack_mm",
         lambda x, weight, scales: x @ weight.T * scales,
-        sample("matrices", tensor(3, 32), BYTES(8, 32), tensor(8, low=0.01, high=0.05)),
+        sample("matrices", tensor(3, 32), BYTES(8, 32, dtype=DType.INT8), tensor(8, low=0.01, high=0.05)),
     ),
     solver("_linalg_slogdet", lambda x: tuple(np.linalg.slogdet(x)), sample("batched", SQUARES), first(2, "slogdet")),
     solver("linalg_pinv", np.linalg.pinv, sample("tall", TALL), "linalg.pinv"),
