@@ -1,5 +1,7 @@
 """A build that is too old is refused, and a sample that came after a build is not held against it."""
 
+import sys
+
 import pytest
 
 from opgate.catalog.releases import SINCE
