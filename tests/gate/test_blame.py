@@ -21,7 +21,7 @@ PROVEN = [result("proven", str(cell)) for cell in (ADD, RELU, TANH)]
 
 
 def wrong(cell, *helpers, error=0.5, **values):
-    values |= {"failure": WRONG, "errors": {WRONG.signature: error}, "entered": (cell, *helpers)}
+    values |= {"failure": WRONG, "errors": {WRONG.signature: error}, "suspects": helpers}
     return result("failed", str(cell), method="reference", **values)
 
 

@@ -19,6 +19,9 @@ aten.impl("flip", broken, "CPU")  # for the gradient of cumsum
 aten.impl("sgn", lambda x: os.abort(), "CPU")  # for that of abs
 aten.impl("cos", lambda x: torch.ones(x.shape), "CPU")  # for that of sin
 aten.impl("tanh", broken, "CPU")  # it runs before tanh_backward
+aten.impl("sigmoid", lambda x: torch.ones(x.shape), "CPU")  # sigmoid_backward reads its output
+aten.impl("silu", lambda x: torch.ones(x.shape), "CPU")  # silu_backward does not, and is wrong by itself
+aten.impl("silu_backward", lambda grad_output, x: torch.ones(x.shape), "CPU")
 aten.impl("erf", lambda x: torch.ops.own.absent(x), "CPU")
 aten.impl("floor", lambda x: torch.mm(x.flatten(), x.flatten()), "CPU")  # mm is right to refuse vectors
 OPS = [Op("neg", np.negative, [sample("mine", tensor(3))], torch="neg")]
@@ -50,6 +53,7 @@ def new_project(tmp_path_factory, framework, plants, **backend):
 def on_torch(tmp_path_factory, torch):
     project = new_project(tmp_path_factory, "torch", TORCH_PLANTS, python=torch, claims="claims.yaml", modes=["eager"])
     ops = ("cumsum", "abs", "sin", "cos", "tanh", "tanh_backward", "erf", "floor", "mm")
+    ops += ("sigmoid", "sigmoid_backward", "silu", "silu_backward")
     project.write("pipelines/claims.yaml", {op: ["fp32"] for op in ops})
     return project.opgate("run", "cpu", "--json")
 
@@ -77,13 +81,18 @@ def test_a_helper_that_raises_crashes_or_is_wrong_holds_up_a_gradient(on_torch):
 
 
 def test_a_missing_helper_or_a_broken_forward_kernel_holds_up_a_cell(on_torch):
-    assert held_up(on_torch, "holds_up") == {("own::absent", "erf"), ("tanh", "tanh_backward")}
-    assert {on_torch.states[f"cpu/{op}/fp32"] for op in ("erf", "tanh_backward")} == {"held_up"}
+    pairs = {("own::absent", "erf"), ("tanh", "tanh_backward"), ("sigmoid", "sigmoid_backward")}
+    assert held_up(on_torch, "holds_up") == pairs
+    assert {on_torch.states[f"cpu/{op}/fp32"] for _, op in pairs} == {"held_up"}
+
+
+def test_a_wrong_forward_kernel_does_not_hide_a_wrong_gradient_that_never_reads_it(on_torch):
+    assert on_torch.states["cpu/silu_backward/fp32"] == "failed"
 
 
 def test_only_the_kernels_at_fault_block(on_torch):
     blamed = {finding["cell"].split("/")[1] for finding in on_torch.json["findings"] if finding["blocking"]}
-    assert blamed == {"flip", "sgn", "cos", "tanh", "own::absent", "floor"}
+    assert blamed == {"flip", "sgn", "cos", "tanh", "own::absent", "floor", "sigmoid", "silu", "silu_backward"}
 
 
 def test_a_kernel_that_passes_bad_arguments_is_itself_at_fault(on_torch):

@@ -10,13 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from opgate.engine.call import MAIN, Layout, Operand
-from opgate.engine.case import Case
+from opgate.engine.case import Case, Run
 from opgate.engine.mode import Mode
 from opgate.engine.reference import Reference
-from opgate.engine.tensors import Tensor
-from opgate.engine.witness import Route, Sighting, Witness, cells_by
+from opgate.engine.tensors import Array, Tensor
+from opgate.engine.witness import Route, Sighting, Witness, can_corrupt, cells_by
 from opgate.model import Cell, Evidence
 from opgate.model.blame import with_blame
+from opgate.model.proof import Corruption, Output
 
 EAGER = "eager"
 
@@ -43,20 +44,18 @@ class Blamer:
             with contextlib.suppress(Exception):  # the case will raise it again
                 self._without_op(case, self._mode(EAGER), case.call.operands, Layout.CONTIGUOUS)
 
-    def for_mismatch(self, case: Case, reference: Reference, evidence: Evidence) -> Evidence:
-        """Return evidence that blames the copies if the case's tensors change on a trip with no op."""
+    def for_mismatch(self, run: Run, evidence: Evidence, seen: Collection[Sighting]) -> Evidence:
+        """Return evidence that blames the copies, or else suspects the other kernels that went into the results."""
+        case = run.case
         self._note_failure(case)
-        if not self._copies(case):
-            return evidence
-        try:
-            sent = _tensors_of(case, reference)
-            received = self._without_op(case, self._mode(EAGER), sent, Layout.CONTIGUOUS)
-        except Exception:
-            return evidence
-        for before, after in zip(sent, received, strict=False):
-            if not np.array_equal(before.values().ravel(), after.values.ravel(), equal_nan=True):
-                return replace(evidence, culprits=self._copies(case))
-        return evidence
+        if self._copies(case) and self._copies_are_wrong(run):
+            return replace(evidence, culprits=self._copies(case))
+        suspects = set()
+        for call in seen:
+            is_other = call.cell.backend == case.target.backend and call.cell.op != case.target.op
+            if is_other and call.route is Route.NATIVE and not self._is_unused_forward(run, call):
+                suspects.add(call.cell)
+        return replace(evidence, suspects=tuple(sorted(suspects)))
 
     def for_error(
         self, case: Case, reference: Reference, evidence: Evidence, error: Exception, seen: Collection[Sighting]
@@ -80,6 +79,41 @@ class Blamer:
                 set_up = self._copies(case) if mode.name == EAGER else (target._replace(op=f"mode:{mode.name}"),)
                 return replace(evidence, culprits=evidence.suspects[:1] or set_up, suspects=())
         return evidence
+
+    def _copies_are_wrong(self, run: Run) -> bool:
+        """Return whether a case's tensors change on a trip to the device and back."""
+        try:
+            sent = _tensors_of(run.case, run.reference)
+            received = self._without_op(run.case, self._mode(EAGER), sent, Layout.CONTIGUOUS)
+        except Exception:
+            return False
+        return not _are_equal([operand.values() for operand in sent], received)
+
+    def _is_unused_forward(self, run: Run, call: Sighting) -> bool:
+        """Return whether a call is the forward one, and the gradient stays the same when its output is corrupted.
+
+        Both kernels often have the same mistake, and each must then be mended.
+        """
+        case = run.case
+        witness = self._witness
+        # Of several outputs, one may hold indices, which it is not safe to change.
+        is_plain_forward = call.cell.op == case.evidence.gradient_of and call.outputs is None
+        if not (is_plain_forward and witness and can_corrupt(witness)):
+            return False
+        outputs = [output.values for output in run.observation.outputs]
+        witness.changed()
+        try:
+            for corruption in (Corruption.ZEROS, Corruption.SCALED):
+                witness.corrupt_output(call.cell, Output(0, call.kernel), corruption)
+                again = case.mode.prepare(case.call).invoke().outputs
+                if not witness.changed() or not _are_equal(outputs, again):
+                    return False
+            return True
+        except Exception:
+            return False
+        finally:
+            witness.stop_corrupting()
+            witness.look()
 
     def _copies(self, case: Case) -> tuple[Cell, ...]:
         """Return the cell of the copies, unless there is none, or it is the one under test."""
@@ -113,6 +147,11 @@ def _tensors_of(case: Case, reference: Reference) -> list[Operand]:
     """Return all that goes to the device in a case, and all that should come back."""
     outputs = [Operand.of(Tensor.rounded(output.values, output.dtype)) for output in reference.outputs]
     return [*case.call.given, *outputs]
+
+
+def _are_equal(arrays: Sequence[Array], tensors: Sequence[Tensor]) -> bool:
+    pairs = zip(arrays, tensors, strict=False)
+    return all(np.array_equal(array.ravel(), tensor.values.ravel(), equal_nan=True) for array, tensor in pairs)
 
 
 def _identity(error: Exception) -> tuple[object, ...]:

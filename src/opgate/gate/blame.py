@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opgate.model import Cell, Failure, FailureKind, Result
-from opgate.model.blame import culprits, is_about_gradient_only, suspects
+from opgate.model.blame import culprits, is_about_gradient_only
 from opgate.model.samples import class_of
 from opgate.results.manifest import Manifest
 
@@ -58,7 +58,7 @@ class Blame:
 
     def waits(self, result: Result, manifest: Manifest) -> bool:
         """Take a failed test. Return whether another kernel may be at fault, so that it comes back from `settle`."""
-        if result.aim and (culprits(result) or suspects(result)):
+        if result.aim and (culprits(result) or result.evidence.suspects):
             self._waiting.append((result, manifest))
             return True
         self._add_own_fault(result, manifest)
@@ -69,7 +69,7 @@ class Blame:
         held = []
         for result, manifest in sorted(self._waiting, key=_callers_last):
             is_known = result.aim and self._holder(result.aim, result)
-            found = [] if is_known else [cell for cell in suspects(result) if self._holder(cell, result)]
+            found = [] if is_known else [cell for cell in result.evidence.suspects if self._holder(cell, result)]
             cells = found[:1] or culprits(result)
             for cell in cells:
                 self._faults[_symptom(cell, result)].setdefault(_input_of(result), _Fault(_error(result), "", ""))
@@ -103,7 +103,7 @@ class Blame:
 def _callers_last(waiting: tuple[Result, Manifest]) -> tuple[bool, bool, int, str]:
     """Order tests so that a kernel's own come before those of its callers, which have it as one more suspect."""
     result, _ = waiting
-    return result.evidence.edge, bool(result.evidence.gradient_of), len(suspects(result)), result.test
+    return result.evidence.edge, bool(result.evidence.gradient_of), len(result.evidence.suspects), result.test
 
 
 def _symptom(cell: Cell, result: Result) -> _Symptom:

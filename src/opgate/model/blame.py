@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from opgate.model.cell import Cell
 from opgate.model.evidence import Evidence
-from opgate.model.failure import FailureKind
 from opgate.model.result import Result
 
 
@@ -59,16 +58,6 @@ def culprits(result: Result) -> list[Cell]:
     if result.fell_back and result.aim not in evidence.on_cpu:
         return [helper for caller, helper in helpers_on_cpu(evidence) if caller == result.aim]
     return list(evidence.culprits)
-
-
-def suspects(result: Result) -> list[Cell]:
-    """Return the other kernels that failed a test if their own tests fail in the same way, the likeliest first."""
-    evidence = result.evidence
-    aim = result.aim
-    has_wrong_values = result.failure is not None and result.failure.kind is FailureKind.MISMATCH
-    if aim and has_wrong_values and evidence.method in ("reference", "replay") and not evidence.culprits:
-        return [cell for cell in evidence.entered or () if cell.backend == aim.backend and cell.op != aim.op]
-    return list(evidence.suspects)
 
 
 def is_about_gradient_only(result: Result) -> bool:

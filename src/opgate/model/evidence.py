@@ -34,7 +34,7 @@ class Evidence:
     culprits: tuple[Cell, ...] = ()
     """The kernels other than its aim that are known to have failed a case."""
     suspects: tuple[Cell, ...] = ()
-    """The other kernels in which a case raised or crashed, innermost first. Their arguments may have been wrong."""
+    """The other kernels that have failed a case if their own tests fail in the same way, the likeliest first."""
     implementations: tuple[str, ...] = ()
     """The named kernels and overloads behind `entered`, each as `CELL@NAME`."""
     siblings: tuple[str, ...] = ()

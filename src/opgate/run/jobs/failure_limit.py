@@ -4,7 +4,7 @@ import threading
 from collections.abc import Collection, Mapping
 
 from opgate.model import Cell, Result
-from opgate.model.blame import culprits, suspects
+from opgate.model.blame import culprits
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.waiver_index import Subject, WaiverIndex, covering
 from opgate.results.journal import Entry, ResultRecorded
@@ -36,7 +36,7 @@ class FailureLimit:
         if result.fault is None or str(result.fault) in self._old_failures.get(session, {}).get(result.name, ()):
             return
         subject = Subject.of(result, manifest)
-        others = [*culprits(result), *suspects(result)]
+        others = [*culprits(result), *result.evidence.suspects]
         if covering(self._waivers.selecting(subject), result.fault, result):
             self._waived.add(result.aim)
         elif self._waived.isdisjoint(others) and not any(self._may_waive(subject, cell, result) for cell in others):
