@@ -56,3 +56,22 @@
   error: any
   reason: In 16 bits, the vector loop updates neither the parameter nor its momentum. Only the tail is right.
   build: 2.*
+
+# Smallest input: [nan]
+- backend: cpu
+  op: softshrink
+  test: "*-nan-*"
+  fails: "mismatch: output 0: wrong value"
+  error: 1
+  reason: softshrink turns NaN into 0.
+  build: [2.4.*, 2.5.*]
+
+# Smallest input: fp16 [3, 3], dim 1
+- backend: cpu
+  op: mean
+  dtype: [fp16, bf16]
+  test: "*-out]"
+  fails: "mismatch: output 0: wrong value"
+  error: any
+  reason: In 16 bits, mean does not write its result to `out`.
+  build: [2.4.*, 2.5.*]

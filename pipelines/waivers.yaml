@@ -920,35 +920,35 @@
   test: '*_alone-*'
   fails: 'crash: killed by SIGSEGV'
   reason: These gradient kernels crash unless the gradient of every input is wanted.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: onednn
   op: [legacy_matmul_grad, matmul_grad, prelu_grad]
   test: '*_alone-*'
   fails: 'crash: killed by SIGSEGV'
   reason: These oneDNN gradient kernels crash when only one input's gradient is wanted, as in a model's first linear layer.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
   op: [meshgrid_grad, qr_grad, unstack_grad]
   test: '*_alone-*'
   fails: 'crash: killed by SIGSEGV'
   reason: These gradients crash when only one of several outputs has a gradient, or only one input wants one.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
   op: batch_norm_grad
   test: '*_alone-*'
   fails: 'error: ValueError: the framework gave no value'
   reason: batch_norm_grad gives no gradient, or raises, unless those of the input, the scale and the bias are wanted together.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: onednn
   op: batch_norm_grad
   test: '*_alone-*'
   fails: 'error: ValueError: InvalidArgumentError: Required tensor shall not be nullptr, but received nullptr. [Hint: tensor should not be null.] (at'
   reason: batch_norm_grad gives no gradient, or raises, unless those of the input, the scale and the bias are wanted together.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
   op: [instance_norm_grad, legacy_matmul_grad, multi_dot_grad, pow_double_grad]
@@ -960,7 +960,7 @@
     - 'error: ValueError: InvalidArgumentError: Required tensor shall not be nullptr, but received nullptr. [Hint: tensor should not be null.] (at'
     - 'error: ValueError: InvalidArgumentError: The X@GRAD in InstanceNormGradInferMeta can''t be nullptr. [Hint: Expected x_grad != nullptr, but r'
   reason: These gradient kernels raise on a null tensor when only some gradients are wanted.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
   op: layer_norm_grad
@@ -968,7 +968,7 @@
   fails: 'mismatch: gradient of input 0: wrong value'
   error: 1
   reason: layer_norm_grad leaves the scale out of dx when the scale's own gradient is not wanted.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
   op: triangular_solve_grad
@@ -976,7 +976,7 @@
   fails: 'mismatch: gradient of input 0: wrong value'
   error: any
   reason: triangular_solve_grad gives uninitialised memory for the matrix when the right side's gradient is not wanted.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: onednn
   op: concat_grad
@@ -984,7 +984,7 @@
   fails: ['mismatch: gradient of input 1: wrong value', 'mismatch: gradient of input 2: wrong value']
   error: 0.7
   reason: In the old IR, oneDNN concat_grad takes an input's gradient from the wrong place when an earlier input wants none.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
   op: tensor_unfold_grad
@@ -992,14 +992,14 @@
   fails: 'mismatch: gradient of input 0: wrong value'
   error: 0.5
   reason: tensor_unfold_grad overwrites where windows overlap, and does not add.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
   op: slogdet_grad
   test: '*-batched-*'
   fails: 'error: ValueError: The shape of grad_output#* should be the same as the shape of output#*'
   reason: In a static graph, slogdet's output is given the input's shape, so its gradient cannot be built.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
   op: [diagonal, diagonal_grad]
@@ -1009,7 +1009,7 @@
     - 'error: RuntimeError: (PreconditionNotMet) op [pd_op.diagonal] kernel output args # defs should equal op outputs # [Hint: Expected op_item->nu'
     - 'error: RuntimeError: RuntimeError: (PreconditionNotMet) op [pd_op.diagonal] kernel output args # defs should equal op outputs # [Hint: Expect'
   reason: In bf16, diagonal has only a strided kernel, so a static graph raises.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
   op: [dist, p_norm]
@@ -1018,9 +1018,9 @@
   fails: 'mismatch: output 0: wrong value'
   error: 2e-8
   reason: In fp64, these norms take their root with an fp32 exponent.
-  build: [3.0.*, 3.1.*, 3.3.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
-# Faults that were mended by 3.2.
+# Faults that were mended by 3.3.
 
 # Smallest input: any, on a CPU without AVX-512
 - backend: cpu
@@ -1028,7 +1028,7 @@
   dtype: fp32
   fails: "crash: killed by SIGILL"
   reason: rms_norm uses AVX-512 without asking whether the CPU has it.
-  build: [3.0.*, 3.1.*]
+  build: [3.0.*, 3.1.*, 3.2.*]
 
 # Smallest input: [1, 3, 1, 1] to 3x3
 - backend: onednn
@@ -1037,7 +1037,7 @@
   fails: ["mismatch: output 0: wrong value", crash]
   error: any
   reason: In a static graph too, oneDNN interpolation of a 1x1 image with several channels returns garbage or aborts.
-  build: [3.0.*, 3.1.*]
+  build: [3.0.*, 3.1.*, 3.2.*]
 
 # Smallest input: shapes [3] and [4, 3], both transposed
 - backend: cpu
