@@ -9,3 +9,4 @@ suites:
   catalog: {kind: catalog}
 gate:
   require: [vulkan]
+waivers: vulkan-waivers.yaml

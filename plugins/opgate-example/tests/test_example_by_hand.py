@@ -15,6 +15,12 @@ def makes_a_table_there(x):
     torch.tensor(list(x.shape), device=x.device)
     return x.relu()
 
+def reads_lengths(x):
+    lengths = torch.tensor([3, 2]).to(x.device).cpu().tolist()
+    torch.tensor(lengths * 3).to(x.device)
+    return x.relu()
+
+def uses_one_row(x): return torch.from_numpy(np.tile(x[0].cpu().numpy(), (2, 1))).to(x.device).relu()
 def sends_a_number(x): return x + torch.tensor(2.0).to(x.device)
 def uses_numpy(x): return torch.from_numpy(np.abs(x.cpu().numpy())).to(x.device)
 def uses_lists(x): return torch.tensor(x.tolist(), device=x.device)
@@ -33,10 +39,11 @@ def test_call(name):
     own.impl(name, globals()[name], "PrivateUse1")
     getattr(torch.ops.own, name)(torch.rand(2, 3).to("example"))
 """
-NATIVE = ["sends_a_table", "makes_a_table_there", "sends_a_number"]
+NATIVE = ["sends_a_table", "makes_a_table_there", "reads_lengths", "sends_a_number"]
 ON_THE_HOST = [
     "uses_numpy",
     "uses_lists",
+    "uses_one_row",
     "copies_back",
     "finishes_on_the_card",
     "reduces_on_the_host",

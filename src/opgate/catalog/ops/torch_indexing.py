@@ -27,6 +27,17 @@ def embedding_bag(table: Array, ids: Array, offsets: Array, *weights: Array, how
     return np.stack([getattr(np, how)(rows[bag], 0) if bag.size else np.zeros(table.shape[1]) for bag in bags])
 
 
+def bag_gradient(grad_output: Array, ids: Array, bag_of_id: Array, sizes: Array, largest: Array, how: str) -> Array:
+    """`largest` has the row of each bag's largest value, for each column."""
+    table = np.zeros((5, 4))
+    if how == "max":
+        np.add.at(table, (largest, np.arange(4)), grad_output)
+        return table
+    per_id = grad_output / sizes[:, None] if how == "mean" else grad_output
+    np.add.at(table, ids, per_id[bag_of_id])
+    return table
+
+
 def bag_op(name: str, samples: list[Sample], grad: str | None = None) -> Op:
     def call(t: Any, table: Any, ids: Any, offsets: Any, weights: Any = None, *, how: str, padding: int = -1) -> Any:
         return getattr(t, name)(table, ids, offsets, False, BAG_MODES[how], False, weights, False, padding)[0]
@@ -58,6 +69,13 @@ def triangle_indices(name: str) -> Op:
 FILLED = sample("columns", tensor(3, 5), at([4, 0, -3]))
 SOURCES = tensor(3, 2, low=1, high=3), at([2, 0, 2]), tensor(3, 2, low=1, high=3)
 REDUCTIONS = {"prod": "mul", "amax": "amax", "amin": "amin"}
+BAG_GRADIENT_INPUTS = (
+    tensor(2, 4, low=1, high=3),
+    at([4, 0, 4, 2, 1, 0]),
+    at([0, 0, 0, 0, 1, 1]),
+    at([4, 2]),
+    at([[4, 0, 2, 4], [1, 0, 0, 1]]),
+)
 MASK = flags(3, 4)
 RENORMED = tensor(values=np.array([[3, -4, 0], [0.5, 0.25, -0.5], [4, 2, 4], [1, 2, -2]]))
 
@@ -132,8 +150,19 @@ OPS = [
         lambda x, order, axis, limit: embedding_renorm(x.T, np.arange(3), limit, order).T,
         sample("columns", RENORMED, order=3.0, axis=1, limit=4.25),
     ),
-    bag_op("_embedding_bag", [bags("sum"), bags("mean", padding=4), bags("max")], "_embedding_bag_dense_backward"),
-    bag_op("_embedding_bag", [bags("sum", "padded", padding=0)], "_embedding_bag_backward"),
+    bag_op(
+        "_embedding_bag",
+        [bags("sum"), bags("sum", "padded", padding=0), bags("mean", padding=4), bags("max")],
+        "_embedding_bag_backward",
+    ),
+    # It is called directly, since a device's own `_embedding_bag_backward` need not call it.
+    aten_op(
+        "_embedding_bag_dense_backward",
+        bag_gradient,
+        [sample(how, *BAG_GRADIENT_INPUTS, how=how) for how in BAG_MODES],
+        lambda t, *inputs, how: t.ops.aten._embedding_bag_dense_backward(*inputs, 5, False, BAG_MODES[how], None),
+        domain=None,
+    ),
     bag_op(
         "_embedding_bag",
         [sample("weighted", tensor(5, 4, grad=False), *bags("sum").inputs[1:], tensor(6), how="sum")],

@@ -38,6 +38,17 @@ def comparison(kernel: str, function: Callable[..., Any]) -> Op:
     return overload(f"{kernel}.Scalar", lambda x, other: function(x, other), cases, dtypes=REALS)
 
 
+def arithmetic(kernel: str, function: Callable[..., Any], dtypes: Sequence[DType] = NUMBERS) -> Op:
+    """Python's operators make a tensor of the number, so only a direct call reaches this overload."""
+    return overload(
+        f"{kernel}.Scalar",
+        lambda x, other: function(x, other),
+        sample("matrix", tensor(*SHAPE, low=4, high=9), other=3),
+        dtypes=dtypes,
+        call=lambda t, x, other: getattr(t.ops.aten, kernel).Scalar(x, other),
+    )
+
+
 def truth(kernel: str, function: Callable[..., Any]) -> list[Op]:
     """One answer cannot be both too high and too low, so there are samples with either."""
     whole = [sample("zeros", tensor(values=[0, 0, 0])), sample("ones", tensor(values=[1, 1, 1]))]
@@ -62,6 +73,12 @@ def lower_middle(x: Array) -> Array:
 
 OPS = [
     *(comparison(kernel, function) for _, function, kernel in COMPARISONS),
+    arithmetic("add", np.add),
+    arithmetic("sub", np.subtract),
+    arithmetic("mul", np.multiply),
+    arithmetic("div", np.divide, FLOATS),
+    overload("sum.default", np.sum, sample("matrix", POSITIVE), dtypes=(*FLOATS, DType.INT64)),
+    overload("mean.default", np.mean, sample("matrix", POSITIVE), dtypes=FLOATS),
     *truth("all", np.all),
     *truth("any", np.any),
     overload("clamp.Tensor", np.clip, sample("matrix", MATRIX, SMALL, POSITIVE)),

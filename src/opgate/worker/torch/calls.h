@@ -37,6 +37,7 @@ struct Inside {
   int64_t cpu_masked = 0;  // its largest bool result
   int64_t downloaded = 0;
   int64_t uploaded = 0;
+  bool moved_floats = false;  // in either direction
   uint64_t work = 0;  // as much of the backend's `work_counter` as other ops have earned
   std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> uploads;
 
@@ -53,6 +54,7 @@ struct Inside {
     cpu_masked = std::max(cpu_masked, other.cpu_masked);
     downloaded += other.downloaded;
     uploaded += other.uploaded;
+    moved_floats |= other.moved_floats;
     work += other.work;
     for (auto& storage : other.uploads) uploads.push_back(std::move(storage));
   }
@@ -189,7 +191,9 @@ bool CpuMadeOutput(const Call& call, const at::Tensor* output) {
   if (!size) return false;
   if (inside.cpu_read >= whole_input && (size == 1 || made >= size)) return true;
   if (inside.downloaded >= whole_input && (size == 1 || inside.uploaded)) return true;
-  if (inside.downloaded > 1 && inside.uploaded >= size) return true;
+  // A kernel may read its lengths back and send tables of integers over. Those are not a result of floats.
+  const bool moved_only_tables = output && output->is_floating_point() && !inside.moved_floats;
+  if (inside.downloaded > 1 && inside.uploaded >= size && !moved_only_tables) return true;
   return output && output->has_storage() && inside.WasUploaded(output->storage().unsafeGetStorageImpl());
 }
 
@@ -264,6 +268,9 @@ void PassUp(Call& call, Route route, const at::Tensor* output, Call& outer) {
   const bool copies_all = role == Role::kCopy && output && output->has_storage() && output->numel() == call.source_size;
   if (copies_all && call.source_size > 1 && inside.WasUploaded(call.source_storage)) {
     inside.uploads.emplace_back(output->storage().getWeakStorageImpl());
+  }
+  if (IsUpload(call, output) || IsDownload(call, output)) {
+    inside.moved_floats |= !c10::isIntegralType(output->scalar_type(), /*includeBool=*/true);
   }
   if (IsUpload(call, output)) {
     inside.uploaded += output->numel();

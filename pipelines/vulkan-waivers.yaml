@@ -1,0 +1,57 @@
+# Faults of torchvulkan 0.2.1 on lavapipe. Each was repeated with a plain torch script, without opgate.
+# `build` is the version of torch, so look at these again when torchvulkan's version changes.
+
+# Smallest input: asin(0.46)
+- backend: vulkan
+  op: [asin, acos]
+  fails: "mismatch: output 0: wrong value"
+  error: 0.00005
+  reason: asin and acos are off by up to 6e-5, where the CPU's are off by 1e-7.
+  build: 2.13.0*
+
+# Smallest input: degree 10, between -1 and 1
+- backend: vulkan
+  op: ["special_chebyshev_polynomial_?", "special_shifted_chebyshev_polynomial_?"]
+  fails: "mismatch: output 0: wrong value"
+  error: 0.0004
+  reason: A Chebyshev polynomial of a high degree is off by up to 1e-3.
+  build: 2.13.0*
+
+# Smallest input: elu(3, alpha=-1), which gives -16.09
+- backend: vulkan
+  op: elu
+  test: "*-negative_alpha-*"
+  fails: "mismatch: output 0: wrong value"
+  error: 5
+  reason: With a negative alpha, elu is wrong on both sides of zero.
+  build: 2.13.0*
+
+# Smallest input: pow(-inf, 0.5)
+- backend: vulkan
+  op: pow
+  test: "*-special-*"
+  fails: "mismatch: output 0: wrong value"
+  error: any
+  reason: pow gives NaN for -inf to a fractional power, which is inf or 0.
+  build: 2.13.0*
+
+- backend: vulkan
+  op: mode
+  test: "*-out]"
+  fails: "error: RuntimeError: mode only supports CPU, CUDA and XPU device type*"
+  reason: mode has no kernel for its out form, and torch's own refuses the device.
+  build: 2.13.0*
+
+# These have no dtype, because many other kernels call them for their indices.
+- backend: vulkan
+  op: [arange, range, linspace, logspace, eye, triu_indices]
+  fails: fallback
+  reason: Ranges and patterns are made on the host, and then copied to the device.
+  build: 2.13.0*
+
+- backend: vulkan
+  op: [argmax, argmin]
+  test: "*-empty_kept-*"
+  fails: fallback
+  reason: An empty input is sent to the CPU's kernel.
+  build: 2.13.0*
