@@ -34,11 +34,11 @@ def fail(_):
     raise RuntimeError("broken")
 
 
-def culprits(kernel=np.negative, upload=np.copy, download=np.copy, mode="eager"):
+def culprits(kernel=np.negative, upload=np.copy, download=np.copy, mode="eager", given=GIVEN):
     def make(name):
         return Mode(name, lambda call: OnDevice(call, upload, download))
 
-    call = replace(NO_CALL, bindings={MAIN: lambda _, x: [kernel(x)]}, draw_operands=lambda: [Operand.of(GIVEN)])
+    call = replace(NO_CALL, bindings={MAIN: lambda _, x: [kernel(x)]}, draw_operands=lambda: [Operand.of(given)])
     reference = plain_reference(Tensor(-GIVEN.values, DType.FP32))
     keys = {"call": call, "mode": make(mode), "reference": lambda: reference, "checks": CHECKS, "evidence": Evidence()}
     case = Case(id="own", job="own", target=Cell("card", "own", DType.FP32), **keys)
@@ -56,6 +56,23 @@ def test_a_broken_copy_is_blamed(direction, copy):
 @pytest.mark.parametrize("kernel", [fail, np.zeros_like])
 def test_a_broken_kernel_is_not_excused_by_sound_copies(kernel):
     assert culprits(kernel) == []
+
+
+def slightly_wrong(array):
+    return array * np.float32(1.001)
+
+
+def test_a_slightly_wrong_copy_explains_a_small_error():
+    assert culprits(upload=slightly_wrong) == ["copy"]
+
+
+def test_a_slightly_wrong_copy_does_not_hide_a_broken_kernel():
+    assert culprits(np.zeros_like, upload=slightly_wrong) == []
+
+
+@pytest.mark.parametrize(("upload", "blamed"), [(np.flip, ["copy"]), (np.copy, [])])
+def test_an_error_is_blamed_on_the_copies_only_if_they_change_the_indices(upload, blamed):
+    assert culprits(fail, upload, given=Tensor.rounded([1, 2], DType.INT64)) == blamed
 
 
 def test_a_mode_that_raises_with_no_op_is_blamed():

@@ -4,7 +4,9 @@ import pytest
 
 from harness import Project
 
+OPS = ("neg", "abs", "silu", "tanh", "relu")
 PLANTS = """
+import ctypes
 import os
 import numpy as np
 import torch
@@ -29,28 +31,57 @@ aten.impl("abs", abs_by_hand, "PrivateUse1")
 
 if os.environ.get("CRASH"):
     aten.impl("_copy_from", lambda *_: os.abort(), "PrivateUse1")
+
+def mapped(x):
+    if x.is_cpu:
+        return x
+    memory = (ctypes.c_char * x.untyped_storage().nbytes()).from_address(x.untyped_storage().data_ptr())
+    return torch.frombuffer(memory, dtype=x.dtype).as_strided(x.shape, x.stride(), x.storage_offset())
+
+def copy_only_dense(source, target, non_blocking=False):
+    mapped(target).copy_(mapped(source) * source.is_contiguous())
+    return target
+
+def by_columns(x):
+    return torch.empty_strided(x.shape, [1, len(x)], device=x.device)
+
+def sound_tanh(x):
+    out = by_columns(x)
+    mapped(out).numpy()[...] = np.tanh(mapped(x).numpy())
+    return out
+
+def wrong_relu(x):
+    out = by_columns(x)
+    mapped(out).numpy()[...] = 1
+    return out
+
+if os.environ.get("STRIDES"):
+    aten.impl("_copy_from", copy_only_dense, "PrivateUse1")
+    aten.impl("tanh", sound_tanh, "PrivateUse1")
+    aten.impl("relu", wrong_relu, "PrivateUse1")
 OPS = [Op("neg", np.negative, [sample("mine", tensor(3))], torch="neg")]
 """
 
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory, torch):
-    """One run, with a variant in which every copy crashes."""
+    """One run, with a variant in which every copy crashes, and one in which strided copies are wrong."""
     folder = tmp_path_factory.mktemp("blame")
     project = Project(folder / "project")
     project.env["OPGATE_LEASES"] = str(folder / "leases")
     project.write("pipelines/planted.py", PLANTS)
-    project.write("pipelines/claims.yaml", {op: ["fp32"] for op in ("neg", "abs", "silu")})
+    project.write("pipelines/claims.yaml", {op: ["fp32"] for op in OPS})
     backend = {"dtypes": ["fp32"], "python": torch, "claims": "claims.yaml", "env": {"OPGATE_EXAMPLE_CARDS": "1"}}
     backend["variants"] = {"crashing": {"env": {"CRASH": "1"}, "ops": ["silu"]}}
+    backend["variants"]["strides"] = {"env": {"STRIDES": "1"}, "ops": ["tanh", "relu"]}
     suite = {"kind": "catalog", "modules": ["planted.py"]}
     project.pipeline({"example": backend}, framework="torch", suites={"catalog": suite})
-    tests = [word for op in ("neg", "abs", "silu") for word in ("--test", f"*::{op}[fp32-matrix-eager]*")]
+    tests = [word for op in OPS for word in ("--test", f"*::{op}[fp32-matrix-eager]*")]
     return project.opgate("run", "example", *tests, "--json")
 
 
-def finding_of(ran, cell):
-    [finding] = [each for each in ran.json["findings"] if each.get("cell") == cell]
+def finding_of(ran, cell, variant=""):
+    [finding] = [each for each in ran.json["findings"] if each.get("cell") == cell and variant in each["test"]]
     return finding
 
 
@@ -68,4 +99,12 @@ def test_a_fallback_by_hand_does_not_hide_behind_a_helper(ran):
 
 
 def test_a_copy_that_crashes_holds_up_the_kernel_under_test(ran):
-    assert finding_of(ran, "example/_copy_from/fp32")["holds_up"] == ["example/silu/fp32"]
+    assert finding_of(ran, "example/_copy_from/fp32", "crashing")["holds_up"] == ["example/silu/fp32"]
+
+
+def test_a_wrong_download_of_a_strided_output_holds_up_a_sound_kernel(ran):
+    assert finding_of(ran, "example/_copy_from/fp32", "strides")["holds_up"] == ["example/tanh/fp32"]
+
+
+def test_a_wrong_kernel_does_not_hide_behind_that_download(ran):
+    assert ran.states["example/relu/fp32"] == "failed"

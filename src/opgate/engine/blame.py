@@ -10,13 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from opgate.engine.call import MAIN, Layout, Operand
-from opgate.engine.case import Case, Run
+from opgate.engine.case import Case, Mismatch, Run
+from opgate.engine.checks.form import wrong_forms
 from opgate.engine.mode import Mode
 from opgate.engine.reference import Reference
 from opgate.engine.tensors import Array, Tensor
 from opgate.engine.witness import Route, Sighting, Witness, can_corrupt, cells_by
 from opgate.model import Cell, Evidence
-from opgate.model.blame import with_blame
+from opgate.model.blame import GROSS_ERROR, MAX_GROWTH, with_blame
 from opgate.model.proof import Corruption, Output
 
 EAGER = "eager"
@@ -44,11 +45,13 @@ class Blamer:
             with contextlib.suppress(Exception):  # the case will raise it again
                 self._without_op(case, self._mode(EAGER), case.call.operands, Layout.CONTIGUOUS)
 
-    def for_mismatch(self, run: Run, evidence: Evidence, seen: Collection[Sighting]) -> Evidence:
+    def for_mismatch(
+        self, run: Run, mismatches: Sequence[Mismatch], evidence: Evidence, seen: Collection[Sighting]
+    ) -> Evidence:
         """Return evidence that blames the copies, or else suspects the other kernels that went into the results."""
         case = run.case
         self._note_failure(case)
-        if self._copies(case) and self._copies_are_wrong(run):
+        if self._copies(case) and self._copies_explain(run, mismatches):
             return replace(evidence, culprits=self._copies(case))
         suspects = set()
         for call in seen:
@@ -69,7 +72,12 @@ class Blamer:
         frames = self._witness.stopped_in(error, target) if self._witness else ()
         evidence = with_blame(evidence, target, frames, may_have_misled)
         is_in_target = any(frame.cell.op == target.op for frame in frames)
-        if is_in_target or evidence.culprits or not self._copies(case):
+        if evidence.culprits or not self._copies(case):
+            return evidence
+        indices_and_masks = [operand for operand in case.call.given if operand.block.values.dtype.kind in "ib"]
+        if indices_and_masks and self._change_on_trip(case, indices_and_masks):
+            return replace(evidence, culprits=self._copies(case), suspects=())
+        if is_in_target:
             return evidence
         mode = self._mode(EAGER) if case.form else case.mode
         try:
@@ -78,16 +86,43 @@ class Blamer:
             if _identity(again) == _identity(error):
                 set_up = self._copies(case) if mode.name == EAGER else (target._replace(op=f"mode:{mode.name}"),)
                 return replace(evidence, culprits=evidence.suspects[:1] or set_up, suspects=())
+        if self._is_right_on_device(case, reference):
+            return replace(evidence, culprits=self._copies(case), suspects=())
         return evidence
 
-    def _copies_are_wrong(self, run: Run) -> bool:
-        """Return whether a case's tensors change on a trip to the device and back."""
+    def _copies_explain(self, run: Run, mismatches: Sequence[Mismatch]) -> bool:
+        """Return whether the copies are wrong enough to cause some mismatches."""
+        sent = _tensors_of(run.case, run.reference)
+        change = self._change_on_trip(run.case, sent)
+        if not change:
+            are_of_outputs = all(mismatch.output is not None for mismatch in mismatches)
+            return are_of_outputs and self._is_right_on_device(run.case, run.reference)
+        blocks = [operand.block.values for operand in sent]
+        magnitude = max(float(np.abs(block[np.isfinite(block)]).max(initial=0)) for block in blocks)
+        error = max(mismatch.error or 0 for mismatch in mismatches)
+        return change >= GROSS_ERROR or error <= MAX_GROWTH * change * magnitude
+
+    def _change_on_trip(self, case: Case, sent: Sequence[Operand]) -> float:
+        """Return the largest relative change of an element on a trip to the device and back."""
         try:
-            sent = _tensors_of(run.case, run.reference)
-            received = self._without_op(run.case, self._mode(EAGER), sent, Layout.CONTIGUOUS)
+            received = self._without_op(case, self._mode(EAGER), sent, Layout.CONTIGUOUS)
+        except Exception:
+            return 0
+        pairs = zip(sent, received, strict=False)
+        return max((_relative_change(operand.values(), tensor.values) for operand, tensor in pairs), default=0)
+
+    def _is_right_on_device(self, case: Case, reference: Reference) -> bool:
+        """Return whether a case's outputs are right, and only their download is at fault."""
+        try:
+            outputs = case.mode.prepare(case.call).outputs_past_faulty_download()
         except Exception:
             return False
-        return not _are_equal([operand.values() for operand in sent], received)
+        finally:
+            if self._witness:
+                self._witness.look()
+        if outputs is None or any(wrong_forms(reference, outputs)):
+            return False
+        return reference.accepts(reference.last_parts(outputs))
 
     def _is_unused_forward(self, run: Run, call: Sighting) -> bool:
         """Return whether a call is the forward one, and the gradient stays the same when its output is corrupted.
@@ -147,6 +182,19 @@ def _tensors_of(case: Case, reference: Reference) -> list[Operand]:
     """Return all that goes to the device in a case, and all that should come back."""
     outputs = [Operand.of(Tensor.rounded(output.values, output.dtype)) for output in reference.outputs]
     return [*case.call.given, *outputs]
+
+
+def _relative_change(sent: Array, received: Array) -> float:
+    """Return the largest relative change of an element. That of a NaN, an infinity, a zero or an integer is 1."""
+    sent, received = sent.ravel(), received.ravel()
+    if np.array_equal(sent, received, equal_nan=True):
+        return 0
+    if sent.shape != received.shape or sent.dtype.kind in "ib":
+        return 1
+    is_changed = (sent != received) & ~(np.isnan(sent) & np.isnan(received))
+    with np.errstate(all="ignore"):
+        changes = np.abs((received - sent) / sent)[is_changed]
+    return float(np.nan_to_num(changes, nan=1, posinf=1).max())
 
 
 def _are_equal(arrays: Sequence[Array], tensors: Sequence[Tensor]) -> bool:

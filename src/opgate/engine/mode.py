@@ -63,6 +63,10 @@ class Prepared(ABC):
     def invoke(self) -> Observation:
         """Make the call on fresh copies of its operands."""
 
+    def outputs_past_faulty_download(self) -> Sequence[Tensor] | None:
+        """Make the call again. If a strided output's download raises or is not what its buffer holds, return that."""
+        return None
+
     def steps(self) -> Steps:
         """Return the call's steps. Only a mode that observes `DEVICE` has them."""
         raise NotImplementedError

@@ -72,7 +72,7 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
         if mismatches:
             result = mismatched(case.id, mismatches)
             if bench.blamer:
-                evidence = bench.blamer.for_mismatch(run, evidence, bench.seen)
+                evidence = bench.blamer.for_mismatch(run, mismatches, evidence, bench.seen)
         elif run.reference.unchecked:
             return unchecked(case, run.reference.unchecked)
         else:

@@ -5,14 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opgate.model import Cell, Failure, FailureKind, Result
-from opgate.model.blame import culprits, is_about_gradient_only
+from opgate.model.blame import GROSS_ERROR, MAX_GROWTH, culprits, is_about_gradient_only
 from opgate.model.samples import class_of
 from opgate.results.manifest import Manifest
-
-MAX_GROWTH = 100
-"""A slightly wrong kernel does not explain an error that is more than this many times its own."""
-GROSS_ERROR = 0.01
-"""An error from which anything may follow, such as a NaN."""
 
 
 class Holder(NamedTuple):

@@ -9,6 +9,11 @@ from opgate.model.cell import Cell
 from opgate.model.evidence import Evidence
 from opgate.model.result import Result
 
+MAX_GROWTH = 100
+"""A slightly wrong kernel does not explain an error that is more than this many times its own."""
+GROSS_ERROR = 0.01
+"""An error from which anything may follow, such as a NaN."""
+
 
 class Code(Enum):
     """Whose code a call runs."""

@@ -13,6 +13,8 @@ from opgate.catalog.ops.sampling import ROUNDING, SIGMAS, first, off, repetition
 DRAWS = 16411
 TAIL = 1e-12
 """A draw is wrong if the chance to be so far out is less than this."""
+SURE = 1 - 2.0**-24
+"""The chance nearest to 1 that fp32 holds. `geometric_` refuses 1 itself."""
 Cumulative = Callable[..., float]
 """Takes a value and the parameters, and gives the chance of a draw that is at most that value."""
 
@@ -111,6 +113,22 @@ def poisson(x: float, rate: float) -> float:
     return 1 - gamma(rate, math.floor(x) + 1) if x >= 0 else 0
 
 
+def exponential(x: float, rate: float) -> float:
+    return -math.expm1(-rate * x) if x > 0 else 0
+
+
+def is_exponential(outputs: list[Array], *inputs: Array, rate: float) -> str | None:
+    """The mean shows a wrong scale that the shares do not."""
+    allowed = (SIGMAS / math.sqrt(outputs[0].size) + ROUNDING) / rate
+    shares = law(exponential, has_tensors=False, has_spread=True)(outputs, *inputs, rate=rate)
+    return shares or off("the mean", outputs[0].mean(), 1 / rate, allowed)
+
+
+def geometric(x: float, p: float) -> float:
+    """Under `SURE`, a second trial counts as impossible. A sound generator needs one once in 2**24 draws."""
+    return 1 - (0.0 if p == SURE else 1 - p) ** max(math.floor(x), 0)
+
+
 def whole_numbers(x: float, low: int = 0, high: int = 0) -> float:
     return min(max((math.floor(x) + 1 - low) / (high - low), 0), 1)
 
@@ -147,6 +165,7 @@ NARROW = 2.0**-10
 RRELU = {"lower": 0.125, "upper": 0.5}
 RRELU_INPUTS = tensor(values=np.resize([-1.5, 0.75, -0.5], DRAWS)), tensor(DRAWS)
 SHIFTED, FAR = {"mean": 1.5, "std": 3.0}, {"mean": 20.0, "std": NARROW}
+FOR_THE_MEAN = sample("more", tensor(1, 8 * DRAWS), rate=0.75)
 CHANCES = by_row([[0.25, 0.875]], [[1, 0]])
 
 OPS = [
@@ -156,11 +175,14 @@ OPS = [
     drawing("binomial.default", binomial, by_row([[5, 60], [0.25, 0.625]], [[7, 7], [1, 0]])),
     drawing("poisson.default", poisson, by_row([[1.5, 30]], [[0]])),
     drawing("_standard_gamma.default", gamma, by_row([[0.5, 3, 50]], [[200]])),
-    drawing("exponential_.default", lambda x, rate: -math.expm1(-rate * max(x, 0)), filled({"rate": 2.5})),
+    replace(
+        drawing("exponential_.default", exponential, [*filled({"rate": 2.5}, {"rate": math.inf}), FOR_THE_MEAN]),
+        verify=is_exponential,
+    ),
     drawing(
         "geometric_.default",
-        lambda x, p: 1 - (1 - p) ** max(math.floor(x), 0),
-        filled({"p": 0.375}),
+        geometric,
+        [*filled({"p": 0.375}), sample("sure", tensor(1, 1), p=SURE)],
         dtypes=NUMBERS,
     ),
     drawing(

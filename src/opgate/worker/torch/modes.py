@@ -71,6 +71,15 @@ def to_host(tensor: Any) -> Any:
     return host.numpy()
 
 
+def to_host_by_buffer(tensor: Any) -> Any:
+    """Do as `to_host` does with only a dense download: that of the tensor's buffer, which the host then indexes."""
+    if not tensor.numel():
+        return to_host(tensor)
+    shape, strides, offset = tensor.shape, tensor.stride(), tensor.storage_offset()
+    end = offset + 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return to_host(tensor.detach().as_strided([end], [1], 0).cpu().as_strided(shape, strides, offset))
+
+
 def eager(
     call: Callable[..., Any],
     inputs: list[Any],
@@ -79,11 +88,13 @@ def eager(
     device: str,
     strided: bool,
     after: list[Any] | None = None,
+    on_device: list[Any] | None = None,
 ) -> list[Any]:
     """Run the op, and return its outputs, or the gradients of the inputs at the positions `wanted`.
 
     With `strided`, each input is every other element of a buffer. `after` gets each input as the call has left it,
-    with whether an in-place op was applied to it, and then each cotangent.
+    with whether an in-place op was applied to it, and then each cotangent. `on_device` gets the results before their
+    download.
     """
     with unwatched():
         buffers = [
@@ -103,6 +114,8 @@ def eager(
         targets = [outputs[position] for position in cotangents]
         sources = [tensors[position] for position in wanted]
         outputs = torch.autograd.grad(targets, sources, output_gradients)
+    if on_device is not None:
+        on_device += outputs
     with unwatched():
         if after is not None:
             for tensor, buffer, version in zip(tensors, buffers, versions, strict=True):

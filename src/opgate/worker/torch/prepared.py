@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -56,6 +56,21 @@ class TorchCall(Prepared):
         if "::" in self.call.op and is_functional(self.call.op):  # an in-place call within its kernel is no excuse
             after = [(array, False) for array, _ in after]
         return Observation.of([Tensor.from_framework(array) for array in arrays], after)
+
+    def outputs_past_faulty_download(self) -> Sequence[Tensor] | None:
+        self.set_up(torch)
+        function, arguments = self._function()
+        on_device: list[Any] = []
+        try:
+            downloaded = function(self.call.bindings[MAIN], **arguments, on_device=on_device)
+        except Exception:
+            downloaded = []
+        if all(output.is_contiguous() and not output.storage_offset() for output in on_device):
+            return None
+        held = [modes.to_host_by_buffer(output) for output in on_device]
+        if [array.tobytes() for array in held] == [array.tobytes() for array in downloaded]:
+            return None
+        return [Tensor.from_framework(array) for array in held]
 
     def steps(self) -> Steps:
         return cast(Steps, steps_on(self.device))
