@@ -225,3 +225,11 @@ def test_the_other_colours_are_accessible_too(runs, name, dark):
         assert page.serious_violations() == []
     finally:
         page.driver.quit()
+
+
+def test_a_held_up_cell_names_the_kernel_at_fault_and_that_fault_lists_it(page, project):
+    gate(project, result("failed", "cpu/op030/fp32", culprits=(Cell.parse("cpu/op031/fp32"),)), sessions=["fp32"])
+    page.open(project.out, "#cell=cpu/op030/fp32")
+    assert "Held up by: cpu/op031/fp32" in page.text("#detail")
+    assert "It holds up: cpu/op030/fp32" in page.text("#blocking")
+    assert "1 held up" in page.text("#backends")
