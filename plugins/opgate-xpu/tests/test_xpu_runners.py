@@ -87,7 +87,8 @@ def test_paddle_claims_from_the_list_of_the_cards_generation(project, fake_host)
 def test_paddle_and_its_predictor_run_on_the_one_card_that_the_mask_leaves(project, fake_host):
     build = Scripted(project, fake_host, "xpu", PADDLE + PREDICTOR)
     project.opgate("run", "xpu_fp32", "--op", "multiply", "--test", "*-inference]", **SELECTED)
-    place, predictor, *_ = build.calls  # after the failure, the mode is tried alone
+    place = build.calls[0]
+    predictor = next(call for call in build.calls if "predictor" in call)  # the device is set more than once
     assert place["device"] == "xpu:0"
     assert selectors(place) == {"XPU_VISIBLE_DEVICES": "1"}
     assert predictor["predictor"][-2:] == ["call.enable_xpu()", "call.set_xpu_device_id(0)"]
