@@ -103,7 +103,7 @@ def checks_for(run: Run) -> list[Check]:
 def find_mismatches(run: Run, checks: Iterable[Check]) -> list[tuple[Check, Mismatch]]:
     """Make the checks. Return each mismatch with its check: first one for each wrong output, and then the others."""
     by_output: dict[int, tuple[Check, Mismatch]] = {}
-    others = []
+    others: list[tuple[Check, Mismatch]] = []
     for check in checks:
         if check.calls_again and (by_output or others):
             continue
