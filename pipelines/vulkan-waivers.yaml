@@ -4,6 +4,7 @@
 # Smallest input: asin(0.46)
 - backend: vulkan
   op: [asin, acos]
+  dtype: fp32
   fails: "mismatch: output 0: wrong value"
   error: 0.00005
   reason: asin and acos are off by up to 6e-5, where the CPU's are off by 1e-7.
@@ -35,6 +36,59 @@
   reason: pow gives NaN for -inf to a fractional power, which is inf or 0.
   build: 2.13.0*
 
+# Smallest input: layer_norm(x, [8]).backward(), with x in fp16
+- backend: vulkan
+  op: native_layer_norm_backward
+  dtype: fp16
+  test: ["*-plain-*", "*-near_epsilon-*"]
+  fails: "error: RuntimeError: tensor does not have a device"
+  reason: In fp16, the gradient of a layer norm without a scale raises.
+  build: 2.13.0*
+
+- backend: vulkan
+  op: native_layer_norm_backward
+  dtype: fp16
+  fails: "mismatch: gradient of input 1: wrong value"
+  error: 0.0003
+  reason: With an fp16 input and an fp32 scale, layer norm's gradient of the scale has only fp16's precision.
+  build: 2.13.0*
+
+- backend: vulkan
+  op: [batch_norm_backward, native_batch_norm_backward]
+  dtype: fp16
+  fails: "mismatch: gradient of input 3: wrong value"
+  error: 0.003
+  reason: With an fp16 input and an fp32 scale, batch norm's gradient of the scale has only fp16's precision.
+  build: 2.13.0*
+
+- backend: vulkan
+  op: gelu_backward
+  dtype: fp16
+  test: "*-tanh-*"
+  fails: "mismatch: gradient of input 0: wrong value"
+  error: 0.008
+  reason: In fp16, the gradient of gelu's tanh form has six times the CPU's error.
+  build: 2.13.0*
+
+# The backward kernel is right when it is given the CPU's forward result.
+- backend: vulkan
+  op: _softmax_backward_data
+  dtype: fp16
+  test: ["*-matrix-*", "*-off_width-*"]
+  fails: "mismatch: gradient of input 0: wrong value"
+  error: 0.006
+  reason: The forward softmax rounds each step to fp16. It stays within its tolerance, and its gradient does not.
+  build: 2.13.0*
+
+- backend: vulkan
+  op: _log_softmax_backward_data
+  dtype: fp16
+  test: "*-matrix-*"
+  fails: "mismatch: gradient of input 0: wrong value"
+  error: 0.006
+  reason: In fp16, the gradient of log_softmax has one and a half times the CPU's error, just beyond the tolerance.
+  build: 2.13.0*
+
 - backend: vulkan
   op: mode
   test: "*-out]"
@@ -44,7 +98,7 @@
 
 # These have no dtype, because many other kernels call them for their indices.
 - backend: vulkan
-  op: [arange, range, linspace, logspace, eye, triu_indices]
+  op: [arange, range, linspace, logspace, eye, tril_indices, triu_indices]
   fails: fallback
   reason: Ranges and patterns are made on the host, and then copied to the device.
   build: 2.13.0*
