@@ -126,7 +126,7 @@ def clone(tmp_path_factory):
         succeed(clone, "pip uninstall --yes opgate opgate-onednn")
         succeed(clone, install)
         assert set(succeed(clone, "opgate detect --json").json["backends"]) == {"cpu", "onednn"}
-    succeed(clone, "pip install plugins/opgate-{cuda,dcu,example,xpu}")
+    succeed(clone, "pip install plugins/opgate-{cuda,dcu,example,vulkan,xpu}")
     # The README's first example shows a run without them.
     clone.write("pipelines/waivers.yaml", [])
     return clone
