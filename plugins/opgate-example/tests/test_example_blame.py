@@ -4,7 +4,7 @@ import pytest
 
 from harness import Project
 
-OPS = ("neg", "abs", "silu", "tanh", "relu")
+OPS = ("neg", "abs", "silu", "tanh", "relu", "sin", "cos", "exp")
 PLANTS = """
 import ctypes
 import os
@@ -55,6 +55,15 @@ def wrong_relu(x):
     mapped(out).numpy()[...] = 1
     return out
 
+def by_numpy(function, x):
+    out = torch.empty(x.shape, device=x.device)
+    mapped(out).numpy()[...] = function(mapped(x).numpy())
+    return out
+
+aten.impl("sin", lambda x: by_numpy(np.ones_like, x), "PrivateUse1")
+aten.impl("cos", lambda x: torch.sin(by_numpy(lambda values: values + np.pi / 2, x)), "PrivateUse1")
+aten.impl("exp", torch.sin, "PrivateUse1")
+
 if os.environ.get("STRIDES"):
     aten.impl("_copy_from", copy_only_dense, "PrivateUse1")
     aten.impl("tanh", sound_tanh, "PrivateUse1")
@@ -104,6 +113,14 @@ def test_a_copy_that_crashes_holds_up_the_kernel_under_test(ran):
 
 def test_a_wrong_download_of_a_strided_output_holds_up_a_sound_kernel(ran):
     assert finding_of(ran, "example/_copy_from/fp32", "strides")["holds_up"] == ["example/tanh/fp32"]
+
+
+def test_a_wrong_helper_holds_up_a_sound_caller(ran):
+    assert finding_of(ran, "example/sin/fp32")["holds_up"] == ["example/cos/fp32"]
+
+
+def test_a_wrong_caller_does_not_hide_behind_a_wrong_helper(ran):
+    assert ran.states["example/exp/fp32"] == "failed"
 
 
 def test_a_wrong_kernel_does_not_hide_behind_that_download(ran):

@@ -58,7 +58,8 @@ class Blamer:
             is_other = call.cell.backend == case.target.backend and call.cell.op != case.target.op
             if is_other and call.route is Route.NATIVE and not self._is_unused_forward(run, call):
                 suspects.add(call.cell)
-        return replace(evidence, suspects=tuple(sorted(suspects)))
+        cleared = self._not_the_cause(run, {cell.op for cell in suspects})
+        return replace(evidence, suspects=tuple(sorted(cell for cell in suspects if cell.op not in cleared)))
 
     def for_error(
         self, case: Case, reference: Reference, evidence: Evidence, error: Exception, seen: Collection[Sighting]
@@ -89,6 +90,24 @@ class Blamer:
         if self._is_right_on_device(case, reference):
             return replace(evidence, culprits=self._copies(case), suspects=())
         return evidence
+
+    def _not_the_cause(self, run: Run, helpers: Collection[str]) -> Collection[str]:
+        """Return the helpers without which a case is still wrong. Their own faults must not hide that of the case."""
+        case = run.case
+        # What a forward kernel saves for its gradient may be in the device's own format.
+        ops = [op for op in helpers if op != case.evidence.gradient_of]
+        if not ops:
+            return ()
+        try:
+            outputs, replaced = case.mode.prepare(case.call).invoke_with_host_doing(ops)
+        except Exception:
+            return ()
+        finally:
+            if self._witness:
+                self._witness.look()
+        if not replaced or any(wrong_forms(run.reference, outputs)):
+            return ()
+        return () if run.reference.accepts(run.reference.last_parts(outputs)) else replaced
 
     def _copies_explain(self, run: Run, mismatches: Sequence[Mismatch]) -> bool:
         """Return whether the copies are wrong enough to cause some mismatches."""

@@ -67,6 +67,10 @@ class Prepared(ABC):
         """Make the call again. If a strided output's download raises or is not what its buffer holds, return that."""
         return None
 
+    def invoke_with_host_doing(self, ops: Collection[str]) -> tuple[Sequence[Tensor], Collection[str]]:
+        """Make the call again, with the CPU in place of some ops. Return the outputs, and the ops that it replaced."""
+        return (), ()
+
     def steps(self) -> Steps:
         """Return the call's steps. Only a mode that observes `DEVICE` has them."""
         raise NotImplementedError

@@ -71,13 +71,15 @@ def to_host(tensor: Any) -> Any:
     return host.numpy()
 
 
+def buffer_of(tensor: Any) -> Any:
+    """Return a tensor's memory as a dense vector, from its start to the tensor's last element."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.detach().as_strided([tensor.storage_offset() + last + 1 if tensor.numel() else 0], [1], 0)
+
+
 def to_host_by_buffer(tensor: Any) -> Any:
     """Do as `to_host` does with only a dense download: that of the tensor's buffer, which the host then indexes."""
-    if not tensor.numel():
-        return to_host(tensor)
-    shape, strides, offset = tensor.shape, tensor.stride(), tensor.storage_offset()
-    end = offset + 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    return to_host(tensor.detach().as_strided([end], [1], 0).cpu().as_strided(shape, strides, offset))
+    return to_host(buffer_of(tensor).cpu().as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()))
 
 
 def eager(

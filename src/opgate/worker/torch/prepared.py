@@ -17,6 +17,8 @@ from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
 from opgate.worker.torch import modes, timing
 from opgate.worker.torch.forms import is_functional
+from opgate.worker.torch.helpers_on_host import HelpersOnHost
+from opgate.worker.torch.names import op_of
 from opgate.worker.torch.steps import steps_on
 
 NO_SUCH_FORM = re.compile(r"Could not run '.*' with arguments from|The underlying op of '.*' has no overload name")
@@ -71,6 +73,13 @@ class TorchCall(Prepared):
         if [array.tobytes() for array in held] == [array.tobytes() for array in downloaded]:
             return None
         return [Tensor.from_framework(array) for array in held]
+
+    def invoke_with_host_doing(self, ops: Collection[str]) -> tuple[Sequence[Tensor], Collection[str]]:
+        if self.device == "cpu":
+            return (), ()
+        with HelpersOnHost({op_of(op) for op in ops}, self.device) as helpers:
+            outputs = self.invoke().outputs
+        return outputs, [op for op in ops if op_of(op) in helpers.replaced()]
 
     def steps(self) -> Steps:
         return cast(Steps, steps_on(self.device))
