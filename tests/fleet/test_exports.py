@@ -39,7 +39,7 @@ def test_the_examples_pass_their_published_schemas(project, schema, file):
 def test_the_pipelines_schema_takes_the_shipped_files_and_refuses_a_misspelt_key(project):
     schema = ("--schemafile", ROOT / "pipelines/pipeline.schema.json")
     shipped = [path for path in ROOT.glob("pipelines/*.yaml") if "\nframework:" in path.read_text()]
-    assert len(shipped) == 8
+    assert len(shipped) == 9
     assert check_schema(project, *schema, *shipped).code == 0
     assert check_schema(project, *schema, project.pipeline({"cpu": {"dtypes": ["fp32"], "opps": []}})).code == 1
 
