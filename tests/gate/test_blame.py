@@ -69,6 +69,12 @@ def test_a_helper_excuses_no_wrong_value_that_its_own_fault_does_not_explain(pro
     assert states(judged(project, wrong(RELU, ADD), *helpers_own))[str(RELU)] == "failed"
 
 
+@pytest.mark.parametrize(("sample", "state"), [("batched", "held_up"), ("matrix", "failed")])
+def test_a_forward_kernel_explains_a_gradient_only_on_a_sample_that_it_fails(project, sample, state):
+    gradient = wrong(RELU, ADD, gradient_of="add", sample=sample)
+    assert states(judged(project, gradient, wrong(ADD, sample="batched")))[str(RELU)] == state
+
+
 def test_two_wrong_kernels_that_call_each_other_do_not_excuse_each_other(project):
     assert blocking(judged(project, wrong(RELU, ADD), wrong(ADD, RELU))) == {"failure"}
 

@@ -126,3 +126,9 @@ def test_modes_and_gradients_narrow_the_cases_and_not_the_claims(on_paddle, padd
 def test_an_unknown_mode_is_refused_with_the_valid_names(tmp_path_factory, paddle):
     project = new_project(tmp_path_factory, "paddle", PADDLE_PLANTS, python=paddle, modes=["eagre"])
     assert "'eagre'; use any of eager, static, to_static, inference, old_ir" in project.opgate("run", "cpu").error
+
+
+def test_explain_says_that_a_narrowing_may_have_left_a_kernel_untested(paddle_project):
+    paddle_project.opgate("run", "cpu", "--op", "tanh*", "--out", "narrowed")
+    explained = paddle_project.opgate("explain", "cpu", "tanh_grad", "fp32", "--out", "narrowed")
+    assert "`gradients` leave out" in explained.out

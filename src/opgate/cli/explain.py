@@ -61,6 +61,8 @@ def main(arguments: Namespace) -> int:
     _show(out, cell, findings)
     if cell.state is State.PROVEN:
         out.line(f"  {_reach_of_proof(judgement.backends[cell.backend].corruptions)}")
+    if cell.state is State.UNTESTED and judgement.backends[cell.backend].left_out:
+        out.line("  the backend's `modes` or `gradients` leave out some cases, which may be those of this kernel")
     if cell.state is State.FAILED:
         out.line("\nWith --script, this prints a stand-alone script for each distinct fault of a catalog case.")
     return 0

@@ -50,9 +50,13 @@ class Blame:
         self._waiting: list[tuple[Result, Manifest]] = []
         self._faults: dict[_Symptom, dict[str, _Fault]] = defaultdict(dict)
         """By the class of an edge sample, or by an empty text for ordinary input."""
+        self._failed_samples: set[tuple[Cell | None, str]] = set()
+        """Of forward cases."""
 
     def waits(self, result: Result, manifest: Manifest) -> bool:
         """Take a failed test. Return whether another kernel may be at fault, so that it comes back from `settle`."""
+        if not result.evidence.gradient_of:
+            self._failed_samples.add((result.aim, result.evidence.sample))
         if result.aim and (culprits(result) or result.evidence.suspects):
             self._waiting.append((result, manifest))
             return True
@@ -90,9 +94,18 @@ class Blame:
         faults = self._faults.get(_symptom(cell, result), {})
         explaining = []
         for fault in filter(None, (faults.get(""), faults.get(_input_of(result)))):
-            if not 0 < fault.error < GROSS_ERROR or _error(result) <= MAX_GROWTH * fault.error:
+            if 0 < fault.error < GROSS_ERROR:  # it may be within the tolerance of its other tests
+                explains = _error(result) <= MAX_GROWTH * fault.error
+            else:
+                explains = not (fault.test and self._is_sound_forward(cell, result))
+            if explains:
                 explaining.append(Holder(cell, fault.session, fault.test))
         return max(explaining, key=lambda holder: bool(holder.test), default=None)
+
+    def _is_sound_forward(self, cell: Cell, result: Result) -> bool:
+        """Return whether a cell is a gradient's forward kernel, and has not failed on the gradient's sample."""
+        is_forward = cell.op == result.evidence.gradient_of and cell != result.aim
+        return is_forward and (cell, result.evidence.sample) not in self._failed_samples
 
 
 def _callers_last(waiting: tuple[Result, Manifest]) -> tuple[bool, bool, int, str]:
