@@ -1036,8 +1036,10 @@
   test: "*-from_one_pixel-static]"
   fails: ["mismatch: output 0: wrong value", crash]
   error: any
-  reason: In a static graph too, oneDNN interpolation of a 1x1 image with several channels returns garbage or aborts.
+  reason: In a static graph too, oneDNN interpolation of a 1x1 image with several channels damages the heap, which can
+    crash the cases after it.
   build: [3.0.*, 3.1.*, 3.2.*]
+  run: false
 
 # Smallest input: shapes [3] and [4, 3], both transposed
 - backend: cpu
