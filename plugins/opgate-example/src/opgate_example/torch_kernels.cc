@@ -146,6 +146,12 @@ TORCH_LIBRARY(example, library) {
   library.impl("squared_relu.scaled", c10::DispatchKey::PrivateUse1, ScaledSquaredRelu);
 }
 
+// These have no gradient. Older versions of torch refuse a device's custom op that says nothing of autograd.
+TORCH_LIBRARY_IMPL(example, AutogradPrivateUse1, library) {
+  library.impl("squared_relu", torch::CppFunction::makeFallthrough());
+  library.impl("squared_relu.scaled", torch::CppFunction::makeFallthrough());
+}
+
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library) { library.fallback(torch::CppFunction::makeFromBoxedFunction<FallBack>()); }
 
 }  // namespace example
