@@ -14,7 +14,7 @@ MAX_WINDOW = 3
 """In a tensor of images or filters, so short an axis stays as it is."""
 
 
-def enlarged(case: Case) -> Case:
+def enlarged(case: Case, elements: int = ELEMENTS) -> Case:
     """Return a case with all those sizes multiplied alike that its reference shows to be free."""
     shapes = [shape_of(spec) for spec in case.sample.inputs]
     windows = {size for shape in shapes if len(shape) >= 4 for size in shape[1:] if size <= MAX_WINDOW}
@@ -29,7 +29,7 @@ def enlarged(case: Case) -> Case:
     for small, large in zip([*case.inputs, *case.expected], [*doubled.inputs, *doubled.expected], strict=False):
         if large.values.size > small.values.size > 0:
             free_axes = math.log2(large.values.size / small.values.size)
-            factors.append((ELEMENTS / small.values.size) ** (1 / free_axes))
+            factors.append((elements / small.values.size) ** (1 / free_axes))
     factor = max(math.ceil(min(factors, default=1)), 1)
     return _scaled(case, free, factor // 8 * 8 if factor > 16 else factor)  # models have round sizes
 

@@ -106,6 +106,12 @@ class Case:
     """Why the case cannot run here."""
     simpler: Callable[[Case], Iterable[Case]] = lambda _: ()
     """Takes the case, and gives smaller and plainer forms of it, the boldest first, always in the same order."""
+    with_other_values: Callable[[], Case | None] = lambda: None
+    """Gives the same call with other values, if its source can."""
+    enlarged: Callable[[], Call | None] = lambda: None
+    """Gives the call with inputs that are large enough to be split among threads, if its own are not."""
+    follows: str = ""
+    """The id of the plain case whose call this one makes again. It is skipped if that one has failed."""
 
 
 class CaseSource(ABC):

@@ -53,7 +53,25 @@ class Steps(Protocol):
     """The single steps of which a check can make runs of its own. Tensors are the framework's."""
 
     def upload(self, array: Array) -> Any:
-        """Return a new tensor on the device."""
+        """Return a new tensor on the device. It may share the array's memory."""
+
+    def download(self, tensor: Any) -> Array:
+        """Return a tensor's values. They may share its memory."""
+
+    def view(self, buffer: Any, shape: list[int], strides: list[int], offset: int) -> Any:
+        """Return a view of a vector. The strides and the offset count elements."""
+
+    def placement(self, tensor: Any) -> object:
+        """Return where a tensor's elements lie, for comparing."""
+
+    def overwrite(self, tensor: Any, array: Array) -> None:
+        """Put other values into a tensor's memory."""
+
+    def apply(self, tensors: list[Any], place: Callable[[Any, list[Any]], Any] = ...) -> list[Any]:
+        """Return the call's results for `Call.given`. `place` takes a form's target and arguments, and may move it."""
+
+    def seed(self, number: int) -> object:
+        """Seed the framework's generator."""
 
 
 class Prepared(ABC):

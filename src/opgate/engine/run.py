@@ -41,17 +41,18 @@ class Bench:
     def observe(self, call: Call, mode: Mode) -> Observation:
         """Return what a call shows in a mode."""
         if mode.name not in self._observations:
-            self._look()
+            self.look()
             try:
                 observation = mode.prepare(call).invoke()
             finally:
-                sightings = self._look()
+                sightings = self.look()
                 self.seen |= sightings
             self._observations[mode.name] = replace(observation, sightings=sightings)
         self.seen.update(self._observations[mode.name].sightings)
         return self._observations[mode.name]
 
-    def _look(self) -> set[Sighting]:
+    def look(self) -> set[Sighting]:
+        """Return what the witness has seen since the last look."""
         return self._witness.look() if self._witness else set()
 
 
@@ -71,6 +72,8 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
         mismatches = [mismatch for _, mismatch in find_mismatches(run, checks_for(run))]
         if mismatches:
             result = mismatched(case.id, mismatches)
+            if case.follows:
+                bench.seen |= bench.look()  # a helper of the check's own runs may be at fault
             if bench.blamer:
                 evidence = bench.blamer.for_mismatch(run, mismatches, evidence, bench.seen)
         elif run.reference.unchecked:
@@ -108,7 +111,7 @@ def find_mismatches(run: Run, checks: Iterable[Check]) -> list[tuple[Check, Mism
         if check.calls_again and (by_output or others):
             continue
         for mismatch in check.mismatches(run):
-            if mismatch.output is None:
+            if mismatch.output is None or mismatch.variant is not None:
                 others.append((check, mismatch))
             else:
                 by_output.setdefault(mismatch.output, (check, mismatch))

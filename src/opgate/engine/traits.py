@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 
@@ -21,6 +21,10 @@ class Traits:
     uninitialised: bool = False
     indirect: bool = False
     """The entry returns what it saw of the kernel's work, such as a view's strides, and not the kernel's output."""
+    about_layout: bool = False
+    """The op's result depends on its inputs' strides or offsets, by design."""
+    dense: Container[int] = ()
+    """The positions of the inputs that the op's callers always make dense. They are tried only at an offset."""
     reads_workspace: bool = False
     """The op reads memory that only its forward call can fill, so a drawn input gives no result to compare."""
     ties: bool = False

@@ -99,7 +99,7 @@ def copy_op(kernel: str, copy: Callable[..., Any]) -> Op:
         out=lambda dtype, then=None, **_: then or dtype,
         skip_modes=ONLY_PLAIN,
         domain=None,
-        traits=Traits(writes=[1]),
+        traits=Traits(writes=[1], about_layout=True),
     )
 
 
@@ -162,7 +162,7 @@ OPS = [
         VIEW_SAMPLES,
         torch=Aten("zero", torch_zero),
         skip_modes=ONLY_PLAIN,
-        traits=Traits(writes=[0], indirect=True),
+        traits=Traits(writes=[0], indirect=True, about_layout=True),
     ),
     moving(
         "_local_scalar_dense",
@@ -172,7 +172,7 @@ OPS = [
             "_local_scalar_dense",
             lambda t, x, view: t.tensor(t.ops.aten._local_scalar_dense(x.as_strided(*view)), dtype=x.dtype),
         ),
-        traits=Traits(indirect=True),
+        traits=Traits(indirect=True, about_layout=True),
     ),
     moving(
         "_efficientzerotensor",
@@ -198,6 +198,6 @@ OPS = [
         copied,
         [sample(name, tensor(SIZE), tensor(SIZE), views=LAYOUTS[name]) for name in ("to_gaps", "to_transposed")],
         paddle=paddle_strided_copy,
-        traits=Traits(writes=[1]),
+        traits=Traits(writes=[1], about_layout=True),
     ),
 ]

@@ -28,7 +28,9 @@ from opgate.catalog.ops.transfers import (
     viewed,
 )
 
-described = partial(Op, dtypes=REALS, domain=None, skip_modes=ONLY_PLAIN, traits=Traits(writes=[0], indirect=True))
+described = partial(
+    Op, dtypes=REALS, domain=None, skip_modes=ONLY_PLAIN, traits=Traits(writes=[0], indirect=True, about_layout=True)
+)
 
 
 def layout(t: Any, x: Any) -> list[Any]:

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opgate.engine.case import Check, Mismatch, Run
+from opgate.engine.checks.again import right_outputs
 from opgate.engine.checks.form import positions_to_check, well_formed
 from opgate.engine.checks.values import wrong_values
-from opgate.engine.errors import SkipCaseError
-from opgate.engine.mode import Mode
 from opgate.engine.script import output_values, tolerance_literal
-from opgate.engine.tensors import Array
 
 
 class Parity(Check):
@@ -18,7 +16,8 @@ class Parity(Check):
     is_in_every_script = True
 
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
-        first, *others = (_right_outputs(run, mode) for mode in (run.case.mode, *run.case.other_modes))
+        modes = (run.case.mode, *run.case.other_modes)
+        first, *others = (dict(well_formed(run.reference, right_outputs(run, mode))) for mode in modes)
         outputs = [replace(expected, values=first[position]) for position, expected in enumerate(run.reference.outputs)]
         against_first = replace(run.reference, outputs=outputs)
         for mode, actual in zip(run.case.other_modes, others, strict=True):
@@ -43,15 +42,3 @@ class Parity(Check):
                 options = f"rtol=0, atol={tolerance_literal(run.reference.allowed(position))}, equal_nan=True"
                 message = f"result {position} differs between {case.mode.name} and {mode.name} mode"
                 yield f"assert np.allclose({actual}, first{position}, {options}), {message!r}"
-
-
-def _right_outputs(run: Run, mode: Mode) -> dict[int, Array]:
-    """Return the outputs in one mode, or skip the case if they differ from the reference."""
-    try:
-        outputs = dict(well_formed(run.reference, run.observe(mode).outputs))
-    except Exception as error:
-        raise SkipCaseError(f"a mode raises {type(error).__name__}, which its own case reports") from None
-    is_wrong = any(wrong_values(run.reference, position, values) for position, values in outputs.items())
-    if is_wrong or len(outputs) != len(run.reference.outputs):
-        raise SkipCaseError("a mode differs from the reference, which its own case reports")
-    return outputs

@@ -7,7 +7,9 @@ from typing import Any
 
 from opgate.catalog import Case as DrawnSample
 from opgate.catalog import Op, Sample
+from opgate.catalog.enlarge import enlarged
 from opgate.catalog.generate import deep_samples, fuzz_samples
+from opgate.catalog.generate.redraw import redrawn
 from opgate.catalog.load import built_in, own_entries
 from opgate.catalog.reference import reference_for
 from opgate.catalog.releases import why_too_old
@@ -15,11 +17,15 @@ from opgate.catalog.shrink import simpler
 from opgate.engine.call import Call
 from opgate.engine.case import Case, CaseSource
 from opgate.engine.checks import CHECKS, PARITY
+from opgate.engine.follow_ups import follow_ups
 from opgate.engine.mode import IN_PLACE, Mode
 from opgate.model import Cell, DType, Evidence, Tolerance, UsageError
 from opgate.model.protocol import CatalogCases
 from opgate.worker.cases import rehearsal
 from opgate.worker.runner import Runner
+
+RACE_ELEMENTS = 1 << 16
+"""Twice the least that torch gives a thread."""
 
 
 class CatalogSource(CaseSource):
@@ -93,14 +99,21 @@ class CatalogSource(CaseSource):
         first = self._case(drawn, call, kernel, modes[0])
         if self._suite.rehearse:
             modes = [rehearsal.narrowing(mode, drawn, gradient) for mode in modes]
+        follow = partial(self._follow_ups, is_first and not op.pattern)
         for mode in modes:
-            yield _labelled(first, mode.name, [mode], fusion=fusion)
+            yield from follow(_labelled(first, mode.name, [mode], fusion=fusion))
         if is_first and len(modes) > 1 and not op.verify:
             yield _labelled(first, "parity", modes, checks=PARITY, proves=False)
         if (is_first or not gradient) and not (op.pattern or self._suite.rehearse or drawn.sample.is_edge):
             for form in usable(runner.forms(call)):
                 if form != IN_PLACE or _fits_in_place(drawn):
-                    yield _labelled(first, form, [runner.mode(form)], form=form)
+                    yield from follow(_labelled(first, form, [runner.mode(form)], form=form))
+
+    def _follow_ups(self, is_first: bool, case: Case) -> Iterator[Case]:
+        """Yield a case, and for an entry's first sample the cases that follow it."""
+        yield case
+        if is_first and self._suite.samples != "ordinary":
+            yield from follow_ups(case, self._suite.samples == "deep")
 
     def _case(self, drawn: DrawnSample, call: Call, kernel: str, mode: Mode) -> Case:
         """Return a sample's case, with an id that lacks its mode."""
@@ -135,13 +148,26 @@ class CatalogSource(CaseSource):
             form=op.form,
             skip=skip,
             simpler=partial(self._simpler, drawn),
+            with_other_values=partial(self._with_other_values, drawn, gradient, kernel, mode),
+            enlarged=partial(self._enlarged, drawn, gradient),
         )
+
+    def _with_other_values(self, drawn: DrawnSample, gradient: bool, kernel: str, mode: Mode) -> Case | None:
+        other = redrawn(drawn)
+        return other and self._case(other, self._runner.call(other, gradient), kernel, mode)
+
+    def _enlarged(self, drawn: DrawnSample, gradient: bool) -> Call | None:
+        has_indices = any(spec.dtype and not spec.dtype.is_float for spec in drawn.sample.inputs)
+        if has_indices and not drawn.op.pointwise:  # more indices would collide, and any of their values may then win
+            return None
+        return self._runner.call(enlarged(drawn, RACE_ELEMENTS), gradient)
 
     def _simpler(self, drawn: DrawnSample, case: Case) -> Iterator[Case]:
         for smaller in simpler(drawn):
             call = self._runner.call(smaller, bool(case.call.wanted))
             plain = self._case(smaller, call, case.target.op, case.mode)
-            yield replace(case, call=call, reference=plain.reference, simpler=plain.simpler)
+            keys = ("reference", "simpler", "with_other_values", "enlarged")
+            yield replace(case, call=call, **{key: getattr(plain, key) for key in keys})
 
     @cached_property
     def _host_claims(self) -> set[tuple[str, DType]]:

@@ -106,6 +106,8 @@ def _named(source: CaseSource, request: protocol.RunCases) -> Iterator[Case]:
         without_mode = case.id.rpartition("-")[0]
         if case.other_modes and any(failed.startswith(f"{without_mode}-") for failed in request.failed):
             case = replace(case, skip="a mode has crashed or failed")
+        if case.follows in request.failed:
+            case = replace(case, skip="the plain call has crashed or failed")
         yield case
 
 

@@ -11,6 +11,7 @@ from opgate.catalog.load import NOTHING_TO_CHECK
 from opgate.engine.case import Case, CaseSource
 from opgate.engine.checks import CHECKS
 from opgate.engine.errors import NoReferenceError
+from opgate.engine.follow_ups import follow_ups
 from opgate.engine.reference import Reference
 from opgate.engine.results import raised, unchecked
 from opgate.engine.traits import Traits
@@ -21,7 +22,7 @@ from opgate.worker.cases.rehearsal import host_dtype
 from opgate.worker.replay.call import Replay, traits_for
 from opgate.worker.replay.expectations import reference_from
 from opgate.worker.replay.reference import run_on_host
-from opgate.worker.replay.size import alone_if_huge, fitted
+from opgate.worker.replay.size import alone_if_huge, fitted, weight_of
 from opgate.worker.runner import Runner
 
 
@@ -45,17 +46,24 @@ class ReplaySource(CaseSource):
         suite = self._suite
         host_claims = set(self._runner.claims() or ()) if suite.rehearse else set()
         for op, calls in suite.calls.items():
+            followed = min(calls, key=lambda name: (weight_of(calls[name]), name), default="")
             for name, recorded in calls.items() if op not in NOTHING_TO_CHECK else ():
                 traits = traits_for(recorded, self._runner.replayer(), suite.modules)
                 dtype = _stand_in(op, suite.dtype, traits, host_claims) if suite.rehearse else suite.dtype
-                if dtype:
-                    yield from self._case(recorded, name, traits, dtype)
+                for case in self._case(recorded, name, traits, dtype) if dtype else ():
+                    yield case
+                    if name == followed and not (suite.rehearse or recorded.is_plumbing or recorded.problem):
+                        for later in follow_ups(case, deep=False):
+                            self._replays[later.id] = self._replays[case.id]
+                            yield later
 
     def room_for(self, case: Case, keep_alive: Callable[[], None]) -> AbstractContextManager[None]:
         return alone_if_huge(self._replays[case.id].recorded, self._suite.lock, keep_alive)
 
     def review(self, case: Case, result: Result) -> Result:
         replay = self._replays.pop(case.id)
+        if case.follows and result.outcome is Outcome.SKIPPED:  # the plain case says what is missing
+            return replace(result, evidence=replace(result.evidence, unchecked=""))
         if result.outcome is Outcome.SKIPPED:
             return self._not_checked(case, replay, result.message)
         if result.outcome is Outcome.ERROR and self._cpu_refuses_too(case, replay, result):
@@ -76,17 +84,23 @@ class ReplaySource(CaseSource):
             test = f"{suite.suite}::{recorded.op}[{suite.dtype}-{replay.name}-{mode}]"
             self._replays[test] = replay
             reason = widened.reason if widened else ""
-            yield Case(
+            floor = widened.relative if widened else 0
+            reference = partial(self._reference, floor=floor, knows_dtypes=dtype is suite.dtype)
+            case = Case(
                 id=test,
                 job=recorded.op,
                 target=Cell(runner.backend, call.kernel, dtype),
                 call=call,
                 mode=runner.mode(mode),
-                reference=partial(self._reference, replay, widened.relative if widened else 0, dtype is suite.dtype),
+                reference=partial(reference, replay),
                 checks=CHECKS,
                 evidence=Evidence(method="replay", mode=mode, sample=replay.name, tolerance_reason=reason),
                 proves=not suite.rehearse,
             )
+            # A replay's name seeds its values.
+            other = Replay(runner.replayer(), fitting, f"{replay.name} again", suite.dtype, traits)
+            other_case = replace(case, call=other.call(runner.replayer(), dtype), reference=partial(reference, other))
+            yield replace(case, with_other_values=partial(replace, other_case))
 
     def _reference(self, replay: Replay, floor: float, knows_dtypes: bool) -> Reference:
         reason = replay.recorded.problem or replay.why_not()

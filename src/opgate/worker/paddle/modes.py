@@ -29,6 +29,17 @@ def listed(outputs: Any) -> list[Any]:
     return [outputs]
 
 
+def applied(call: OpFunction, tensors: list[Any], wanted: list[int], gradients: dict[int, Any]) -> list[Any]:
+    """Return the op's outputs, or the `wanted` inputs' gradients when `gradients` flow into the outputs."""
+    outputs = listed(call(*tensors))
+    if not wanted:
+        return outputs
+    targets = [outputs[position] for position in gradients]
+    if [target.shape for target in targets] != [gradient.shape for gradient in gradients.values()]:
+        raise ValueError("an output has another shape than its gradient")  # Paddle would read out of bounds
+    return list(paddle.grad(targets, [tensors[position] for position in wanted], list(gradients.values())))
+
+
 def eager(
     call: OpFunction,
     inputs: Arrays,
@@ -47,13 +58,7 @@ def eager(
         buffers = [paddle.to_tensor(np.stack([array, np.ones_like(array)], -1)) for array in inputs]
         tensors = [paddle.as_strided(buffer, buffer.shape[:-1], buffer.strides[:-1]) for buffer in buffers]
     output_gradients = [paddle.to_tensor(array) for array in cotangents.values()]
-    outputs = listed(call(*tensors))
-    if wanted:
-        targets = [outputs[position] for position in cotangents]
-        if [each.shape for each in targets] != [each.shape for each in output_gradients]:
-            raise ValueError("an output has another shape than its gradient")  # Paddle would read out of bounds
-        sources = [tensors[position] for position in wanted]
-        outputs = paddle.grad(targets, sources, output_gradients)
+    outputs = applied(call, tensors, wanted, dict(zip(cotangents, output_gradients, strict=True)))
     results = [np.array(output) for output in outputs]
     if after is not None:
         for tensor, buffer in zip(tensors, buffers, strict=True):

@@ -61,10 +61,13 @@ class PaddleCall(Prepared):
 
     def steps(self) -> Steps:
         self.set_up(paddle)
-        return cast(Steps, eager_steps())
+        return cast(Steps, eager_steps(self.binding, [*self.call.wanted], [*self.call.grad_outputs]))
 
     def steps_script(self) -> str:
-        return "\n".join([*self._first_lines(), definitions(eager_steps), "steps = eager_steps()"])
+        call = self.call
+        binding = script.traced("call", self.binding, ["paddle"], call.operands)
+        last = f"steps = eager_steps(call, {[*call.wanted]}, {[*call.grad_outputs]})"
+        return "\n".join([*self._first_lines(), definitions(eager_steps), binding, last])
 
     def timer(self) -> Callable[[int], None]:
         self.set_up(paddle)

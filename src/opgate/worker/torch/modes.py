@@ -82,6 +82,24 @@ def to_host_by_buffer(tensor: Any) -> Any:
     return to_host(buffer_of(tensor).cpu().as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()))
 
 
+def applied(
+    call: Callable[..., Any], tensors: list[Any], wanted: list[int], gradients: dict[int, Any], device: str
+) -> list[Any]:
+    """Return the op's outputs, or the `wanted` inputs' gradients when `gradients` flow into the outputs."""
+    if tensors:
+        outputs = call(torch, *tensors)
+    else:
+        with creating_on(device):  # only an op without inputs must be told where to run
+            outputs = call(torch)
+    if not isinstance(outputs, tuple | list):
+        outputs = [outputs]
+    if wanted:
+        targets = [outputs[position] for position in gradients]
+        sources = [tensors[position] for position in wanted]
+        outputs = torch.autograd.grad(targets, sources, list(gradients.values()))
+    return list(outputs)
+
+
 def eager(
     call: Callable[..., Any],
     inputs: list[Any],
@@ -105,17 +123,7 @@ def eager(
         tensors = [buffer[..., 0] if strided else buffer for buffer in buffers]
         versions = [tensor.requires_grad_(position in wanted)._version for position, tensor in enumerate(tensors)]
         output_gradients = [to_device(array, device) for array in cotangents.values()]
-    if inputs:
-        outputs = call(torch, *tensors)
-    else:
-        with creating_on(device):  # only an op without inputs must be told where to run
-            outputs = call(torch)
-    if not isinstance(outputs, tuple | list):
-        outputs = [outputs]
-    if wanted:
-        targets = [outputs[position] for position in cotangents]
-        sources = [tensors[position] for position in wanted]
-        outputs = torch.autograd.grad(targets, sources, output_gradients)
+    outputs = applied(call, tensors, wanted, dict(zip(cotangents, output_gradients, strict=True)), device)
     if on_device is not None:
         on_device += outputs
     with unwatched():
@@ -128,7 +136,15 @@ def eager(
 
 def in_form(call: Callable[..., Any], forms: dict[str, str], device: str, **arguments: Any) -> list[Any]:
     """Run the op as `eager` does, with some overloads replaced by others that work in place or take `out`."""
-    replaced = []
+    with replacing(forms, device) as replaced:
+        outputs = eager(call, device=device, **arguments)
+    return outputs if replaced else []
+
+
+@contextlib.contextmanager
+def replacing(forms: dict[str, str], device: str, place: Any = None) -> Iterator[list[Any]]:
+    """Replace some overloads with their forms, and list those calls. `place` may put each target elsewhere."""
+    replaced: list[Any] = []
 
     class Replacing(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[misc]
         _should_skip_dynamo = classmethod(lambda _: False)  # or it would import dynamo, for a second
@@ -139,14 +155,13 @@ def in_form(call: Callable[..., Any], forms: dict[str, str], device: str, **argu
             replaced.append(overload)
             namespace, packet, name = forms[str(overload)].split(".")
             form = getattr(getattr(getattr(torch.ops, namespace), packet), name)
-            return written_by(form, overload, device, args, kwargs or {})
+            return written_by(form, overload, device, args, kwargs or {}, place)
 
     with Replacing():
-        outputs = eager(call, device=device, **arguments)
-    return outputs if replaced else []
+        yield replaced
 
 
-def written_by(form: Any, overload: Any, device: str, args: Any, kwargs: dict[str, Any]) -> Any:
+def written_by(form: Any, overload: Any, device: str, args: Any, kwargs: dict[str, Any], place: Any) -> Any:
     """Return the tensors that a form of an overload was to write to, whatever it returns."""
     names = [argument.name for argument in form._schema.arguments if argument.is_out]
     with unwatched():
@@ -157,6 +172,9 @@ def written_by(form: Any, overload: Any, device: str, args: Any, kwargs: dict[st
             targets = [torch.full(each.shape, 77, dtype=each.dtype, device="cpu").to(device) for each in like]
         else:
             targets = copies[:1]
+    if place:
+        args = list(args)
+        targets = [place(target, args) for target in targets]
     if names:
         taken = {argument.name for argument in form._schema.arguments}
         options = {name: value for name, value in kwargs.items() if name in taken}

@@ -82,10 +82,17 @@ class TorchCall(Prepared):
         return outputs, [op for op in ops if op_of(op) in helpers.replaced()]
 
     def steps(self) -> Steps:
-        return cast(Steps, steps_on(self.device))
+        self.set_up(torch)
+        call = self.call
+        forms = dict(self.forms or {})
+        return cast(Steps, steps_on(self.device, call.bindings[MAIN], [*call.wanted], [*call.grad_outputs], forms))
 
     def steps_script(self) -> str:
-        return "\n".join([self.head(), definitions(steps_on), f"steps = steps_on({self.device!r})"])
+        call = self.call
+        arguments = f"{self.device!r}, call, {[*call.wanted]}, {[*call.grad_outputs]}, {dict(self.forms or {})}"
+        binding = script.traced("call", call.bindings[MAIN], ["torch"], call.operands)
+        lines = [definitions(steps_on), binding, *script.statements(self.set_up, ["torch"])]
+        return "\n".join([self.head(), *lines, f"steps = steps_on({arguments})"])
 
     def timer(self) -> Callable[[int], None]:
         self.set_up(torch)

@@ -52,6 +52,8 @@ class TorchReplayer(Replayer):
             random=is_seeded and self.attributes(call).get("dropout_p") != 0,
             on_bits=call.overload.endswith("view.dtype"),
             fp32_arguments=in_fp32,
+            # All but the incoming gradient were saved by a forward call, which chose their layout.
+            dense=known.dense or (range(1, len(call.tensors)) if "backward" in call.op else ()),
         )
 
     def why_not(self, call: Call) -> str:

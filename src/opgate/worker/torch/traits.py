@@ -2,7 +2,14 @@
 
 from opgate.engine.traits import Traits
 
+BEHIND_A_COPY = (
+    r"_embedding_bag.*|_fused_(adamw?|adagrad|sgd)|_masked_softmax.*|_slow_conv2d.*|_weight_(norm|int).*|rrelu_.*"
+    r"|_(scaled_dot_product|flash_attention|efficient_attention|cudnn|thnn)_.*|(cudnn|miopen|mkldnn)_.*"
+)
+"""The private kernels whose public callers check or copy their inputs first."""
+DENSE_INPUTS = Traits(dense=range(1000))
 TRAITS = {
+    BEHIND_A_COPY: DENSE_INPUTS,
     r"from_file|save|_print|_?(functional_)?assert.*|_cufft_.*|_?pin_memory|manual_seed": Traits(has_effects=True),
     r"(new_|_)?empty.*|_?resize.*": Traits(uninitialised=True),
     r"mkldnn_rnn_layer_backward": Traits(reads_workspace=True),

@@ -1,0 +1,89 @@
+"""A few hundred calls agree, on an input that is large enough to be split among threads."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from opgate.engine.call import Call
+from opgate.engine.case import Check, Mismatch, Run
+from opgate.engine.checks.again import agreeing_with, first_wrong, right_outputs
+from opgate.engine.errors import SkipCaseError
+from opgate.engine.mode import Observable
+from opgate.engine.script import operand_literal, output_values
+from opgate.engine.source import definitions
+from opgate.engine.tensors import Array, Tensor
+
+CALLS = 256
+MIN_CALLS = 16
+CPU_SECONDS = 0.5
+"""A slow kernel stops after `MIN_CALLS` once it has taken so long."""
+
+
+def unlike_the_first(steps: Any, arrays: list[Any], may_reuse: bool, seconds: float) -> Iterator[list[Any]]:
+    """Make the call many times. Yield the first outputs, and then all that have other bits."""
+    deadline = time.process_time() + seconds
+    tensors = first = None
+    for number in range(CALLS):
+        if number >= MIN_CALLS and time.process_time() > deadline:
+            return
+        if tensors is None or not may_reuse:
+            tensors = [steps.upload(array.copy()) for array in arrays]
+        outputs = [steps.download(output) for output in steps.apply(tensors)]
+        bits = [output.tobytes() for output in outputs]
+        if bits != first:
+            yield [np.array(output) for output in outputs]
+        first = bits if first is None else first
+
+
+class Races(Check):
+    """Atomic sums add up in any order, so the calls are held to the tolerance and not to equal bits."""
+
+    needs = (Observable.DEVICE,)
+    is_in_every_script = True
+
+    def applies(self, run: Run) -> bool:
+        return not run.case.call.traits.random
+
+    def mismatches(self, run: Run) -> Iterator[Mismatch]:
+        right_outputs(run, run.case.mode)
+        call = _large_call(run)
+        arrays = [operand.storage() for operand in call.given]
+        results = unlike_the_first(run.case.mode.prepare(call).steps(), arrays, _may_reuse(run), CPU_SECONDS)
+        try:
+            first = _tensors(next(results))
+        except Exception as error:
+            raise SkipCaseError(f"the larger input is refused with {type(error).__name__}") from None
+        for later in results:
+            mismatch = first_wrong(run, agreeing_with(run, first), _tensors(later))
+            if mismatch:
+                yield mismatch.when("in some calls", "of many equal calls, one differs from the first", None)
+                return
+
+    def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
+        call = _large_call(run)
+        yield run.case.mode.prepare(call).steps_script()
+        yield definitions(unlike_the_first)
+        yield f"arrays = [{', '.join(operand_literal(operand, stored=True) for operand in call.given)}]"
+        yield f"first, *others = unlike_the_first(steps, arrays, {_may_reuse(run)}, 600)"
+        yield "for other in others:"
+        for position in [mismatch.output or 0 for mismatch in mismatches] or [0]:
+            expected = run.reference.outputs[position]
+            values = output_values(position, expected)
+            relative = run.reference.tolerance.relative(expected.dtype)
+            yield f"    right, actual = (np.asarray({values}, float) for got in (first, other))"
+            options = f"rtol={relative:.2g}, atol={relative:.2g} * np.nanmean(np.abs(right)), equal_nan=True"
+            yield f'    assert np.allclose(actual, right, {options}), "result {position} differs from call to call"'
+
+
+def _large_call(run: Run) -> Call:
+    return run.case.enlarged() or run.case.call
+
+
+def _may_reuse(run: Run) -> bool:
+    return not run.observation.in_place and not run.case.call.traits.writes
+
+
+def _tensors(arrays: Sequence[Array]) -> list[Tensor]:
+    return [Tensor.from_framework(array) for array in arrays]

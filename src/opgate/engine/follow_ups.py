@@ -1,0 +1,45 @@
+"""The cases that make a right call again in other ways. Each is a test of its own, so that a waiver can be narrow."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from opgate.engine.call import Layout
+from opgate.engine.case import Case, Check
+from opgate.engine.checks import GENERATOR, LAYOUTS, RACES, REPEATS, TARGETS
+from opgate.engine.mode import IN_PLACE, OUT, Observable
+
+MAX_ELEMENTS = 1 << 20
+"""Of all of a call's inputs. A larger call would be copied too often."""
+
+
+def follow_ups(case: Case, deep: bool) -> Iterator[Case]:
+    """Yield the cases that follow a plain one, whose id ends in its mode."""
+    call = case.call
+    is_too_large = sum(map(math.prod, call.shapes)) > MAX_ELEMENTS
+    if Observable.DEVICE not in case.mode.observes or call.traits.uninitialised or is_too_large:
+        return
+    takes_layouts = call.layout is Layout.CONTIGUOUS and not call.traits.about_layout
+    if case.mode.name in (OUT, IN_PLACE):
+        if takes_layouts:
+            yield _following(case, f"{case.mode.name}_targets", TARGETS)
+        return
+    if call.shapes and takes_layouts:
+        yield _following(case, "layouts", LAYOUTS)
+    if call.traits.random and not call.wanted:
+        yield _following(case, "generator", GENERATOR)
+    if not call.traits.random and not call.traits.about_layout:
+        yield _following(case, "repeats", REPEATS)
+        if deep and call.dtype.is_float:
+            yield _following(case, "races", RACES)
+
+
+def _following(case: Case, label: str, check: Check) -> Case:
+    return replace(
+        case,
+        id=f"{case.id.rpartition('-')[0]}-{label}]",
+        checks=(check,),
+        evidence=replace(case.evidence, sample=f"{case.evidence.sample}+{label}", edge=True),
+        proves=False,
+        follows=case.id,
+    )
