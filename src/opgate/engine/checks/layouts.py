@@ -21,15 +21,11 @@ from opgate.engine.script import literal
 from opgate.engine.source import definitions
 from opgate.engine.tensors import Array, Tensor
 
-SHARED = "the same tensor as the first"
-
 
 def call_with(steps: Any, arrays: list[Any], position: int, layout: str) -> tuple[list[Any], list[str]]:
     """Make the call with one tensor in a layout. Return the outputs, and what happened to that tensor's memory."""
     tensors = [steps.upload(array.copy()) for array in arrays]
     tensors[position], changes = laid_out(steps, arrays[position], layout)
-    if layout == SHARED:
-        tensors[position] = tensors[0]
     return [steps.download(output) for output in steps.apply(tensors)], changes()
 
 
@@ -91,9 +87,9 @@ def _variants(run: Run, plain: Sequence[Tensor]) -> Iterator[Variant]:
     for position, layout in _tried(run):
         if layout in LAYOUTS:
             yield Variant(position, layout, given, run.reference, plain)
-        elif _is_read_only(run, position) and _is_read_only(run, 0):
+        elif _is_read_only(run, position):
             arrays = list(given)
-            arrays[position] = given[0] if layout == SHARED else expanded(given[position], layout)
+            arrays[position] = expanded(given[position], layout)
             steps = run.case.mode.prepare(run.case.call).steps()
             with suppress(Exception):  # the op is not defined on these values
                 dense = [Tensor.from_framework(array) for array in call_with(steps, arrays, position, "dense")[0]]
@@ -115,10 +111,6 @@ def _tried(run: Run) -> list[tuple[int, str]]:
         if may_repeat and run.reference.verify is None:
             layouts += [EXPANDED, CONSTANT] if is_gradient else [EXPANDED]
         tried += [(position, layout) for layout in layouts if strides_in(layout, operand.shape) is not None]
-        first = call.given[0]
-        is_like_first = position > 0 and (operand.shape, operand.dtype) == (first.shape, first.dtype)
-        if is_like_first and call.traits.pointwise and operand.dtype.is_float and not call.wanted:
-            tried.append((position, SHARED))
     return tried
 
 

@@ -20,7 +20,7 @@ def eager_steps(call: Callable[..., Any], wanted: list[int], flowing_into: list[
         return None  # Paddle may replace a strided input with a dense copy
 
     def overwrite(tensor: Any, array: Any) -> None:
-        tensor.get_tensor().set(array, tensor.place)
+        tensor.detach().copy_(paddle.to_tensor(array), True)
 
     def apply(tensors: list[Any]) -> list[Any]:
         count = len(tensors) - len(flowing_into)
