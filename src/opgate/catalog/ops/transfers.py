@@ -139,7 +139,7 @@ def paddle_strided_copy(p: Any, source: Any, target: Any, views: tuple[View, Vie
 VIEWS = {"offset": SHIFTED, "transposed": TRANSPOSED, "gaps": GAPS}
 VIEW_SAMPLES = [sample(name, tensor(SIZE), view=view) for name, view in VIEWS.items()]
 moving = partial(Op, dtypes=REALS, domain=Domain(accuracy="exact"))
-in_eager = partial(moving, skip_modes=GRAPH_MODES)
+in_eager = partial(moving, skip_modes=GRAPH_MODES, traits=Traits(about_layout=True))
 """A graph has no views, and places its own copies."""
 WHOLE_TENSORS = [usual for usual in shapes(sample("matrix", tensor(5, 16))) if not usual.is_strided]
 
