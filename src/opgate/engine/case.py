@@ -11,7 +11,7 @@ from typing import Any
 from opgate.engine.call import Call
 from opgate.engine.mode import Mode, Observable, Observation
 from opgate.engine.reference import Reference
-from opgate.engine.witness import Fusion
+from opgate.engine.witness import Fusion, Witness
 from opgate.model import Cell, Evidence, Result
 
 
@@ -48,6 +48,7 @@ class Run:
     reference: Reference
     observe: Callable[[Mode], Observation]
     """Makes the case's call in a mode. Each mode runs once, however many checks ask."""
+    witness: Witness | None = None
 
     @property
     def observation(self) -> Observation:

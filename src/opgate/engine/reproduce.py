@@ -9,13 +9,14 @@ from opgate.engine.errors import NoReferenceError
 from opgate.engine.run import Bench, checks_for, find_mismatches
 from opgate.engine.script import with_imports
 from opgate.engine.source import definitions
+from opgate.engine.witness import Witness
 from opgate.model import Failure, FailureKind, UsageError
 
 
-def script_of(case: Case, failure: Failure) -> str:
+def script_of(case: Case, failure: Failure, witness: Witness | None = None) -> str:
     """Return a script that fails while the fault is there. Each check that finds the fault writes its own lines."""
     try:
-        run = Run(case, case.reference(), partial(Bench().observe, case.call))
+        run = Run(case, case.reference(), partial(Bench().observe, case.call), witness)
     except NoReferenceError as error:
         raise UsageError(f"{case.id} has no reference here ({error}); ask with the build that ran it") from None
     checks = _checks_to_write(run, failure)

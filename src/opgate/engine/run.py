@@ -27,7 +27,7 @@ class Bench:
         self.prover = CaseProver(witness) if witness else None
         self.seen: set[Sighting] = set()
         """What the witness has seen of the running case."""
-        self._witness = witness
+        self.witness = witness
         self._call: Call | None = None
         self._observations: dict[str, Observation] = {}
 
@@ -53,7 +53,7 @@ class Bench:
 
     def look(self) -> set[Sighting]:
         """Return what the witness has seen since the last look."""
-        return self._witness.look() if self._witness else set()
+        return self.witness.look() if self.witness else set()
 
 
 def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | None = None) -> Result:
@@ -65,7 +65,7 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
     trials: Sequence[Trial] = ()
     run = None
     try:
-        run = Run(case, case.reference(), partial(bench.observe, case.call))
+        run = Run(case, case.reference(), partial(bench.observe, case.call), bench.witness)
         evidence = _with_reference(evidence, run.reference)
         if on_start:
             on_start(evidence)

@@ -67,19 +67,19 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
         reporter.finish(result, _late_errors(runner))
 
 
-def write_script(runner: Runner, request: protocol.WriteScript) -> protocol.Script:
+def write_script(runner: Runner, witness: Witness | None, request: protocol.WriteScript) -> protocol.Script:
     """Return the stand-alone script of a case, after some steps of shrinking."""
-    return protocol.Script(script_of(_after(runner, request.run, request.steps), request.failure))
+    return protocol.Script(script_of(_after(runner, request.run, request.steps), request.failure, witness))
 
 
-def shrink(runner: Runner, request: protocol.ShrinkCase, reporter: Reporter) -> None:
+def shrink(runner: Runner, witness: Witness | None, request: protocol.ShrinkCase, reporter: Reporter) -> None:
     """Take each step that keeps the failure, until there is none. A crash ends the process, so each is announced."""
     case = _after(runner, request.run, request.steps)
     candidates = islice(enumerate(case.simpler(case)), request.first_try, None)
     while candidate := next(candidates, None):
         step, case = candidate
         reporter.start(str(step))
-        result = run_case(case, Bench())
+        result = run_case(case, Bench(witness))
         reporter.finish(result)
         if result.failure == request.failure:
             candidates = islice(enumerate(case.simpler(case)), None)

@@ -88,9 +88,9 @@ def _about_cases(framework: Framework, request: protocol.Request, reporter: Repo
         case protocol.RunCases():
             job.run_cases(framework.runner, framework.watching.witness, request, reporter)
         case protocol.WriteScript():
-            reporter.channel.send(job.write_script(framework.runner, request))
+            reporter.channel.send(job.write_script(framework.runner, framework.watching.witness, request))
         case protocol.ShrinkCase():
-            job.shrink(framework.runner, request, reporter)
+            job.shrink(framework.runner, framework.watching.witness, request, reporter)
 
 
 def _describe(framework: Framework, request: protocol.Describe) -> protocol.Described:
