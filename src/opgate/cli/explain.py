@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from opgate.cli.common import named_cell, pipeline_to_judge
 from opgate.cli.scripts import scripts
 from opgate.driver.gate import program
-from opgate.gate.inputs import gather
+from opgate.gate.inputs import Inputs, gather
 from opgate.gate.judge import judge
 from opgate.gate.verdict import CellReport, Finding, Judgement, Severity, State
 from opgate.model import Cell, FindingKind, UsageError, matches, unknown
+from opgate.model.arguments import unvaried
 from opgate.model.failure import FELL_BACK
 from opgate.model.proof import CORRUPTIONS, Corruption
 from opgate.report.faults import held_up_by
@@ -54,11 +55,14 @@ def main(arguments: Namespace) -> int:
         findings = [finding for finding in findings if matches(finding.test, arguments.test)]
         if not findings:
             raise UsageError(f"no finding about {wanted} matches {' or '.join(arguments.test)}; drop --test to see all")
+    fixed_arguments = unvaried(_arguments(inputs, wanted))
     if arguments.json:
-        print_json({"cell": cell, "meaning": _meaning(cell), "findings": findings})
+        print_json({"cell": cell, "meaning": _meaning(cell), "findings": findings, "unvaried": fixed_arguments})
         return 0
     out = Printer(sys.stdout)
     _show(out, cell, findings)
+    if fixed_arguments:
+        out.line(f"  no case varied these arguments: {', '.join(fixed_arguments)}")
     if cell.state is State.PROVEN:
         out.line(f"  {_reach_of_proof(judgement.backends[cell.backend].corruptions)}")
     if cell.state is State.UNTESTED and judgement.backends[cell.backend].left_out:
@@ -66,6 +70,14 @@ def main(arguments: Namespace) -> int:
     if cell.state is State.FAILED:
         out.line("\nWith --script, this prints a stand-alone script for each distinct fault of a catalog case.")
     return 0
+
+
+def _arguments(inputs: Inputs, cell: Cell) -> Iterator[str]:
+    for folder in inputs.sessions:
+        if folder.manifest.spec.backend == cell.backend and folder.manifest.spec.dtype in (None, cell.dtype):
+            for result in folder.results():
+                if result.aim == cell:
+                    yield from result.evidence.arguments
 
 
 def _is_about(finding: Finding, cell: CellReport) -> bool:

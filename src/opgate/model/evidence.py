@@ -43,6 +43,8 @@ class Evidence:
     """The form of the op for which the device has no kernel, so that a catalog case was skipped."""
     mode: str = ""
     sample: str = ""
+    arguments: tuple[str, ...] = ()
+    """What the case gave its kernel, spelt as in `opgate.model.arguments`. Cases that add nothing leave it out."""
     gradient_of: str = ""
     """For a case of a gradient, the forward kernel."""
     edge: bool = False

@@ -54,6 +54,7 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "unregistered": str,
     "mode": str,
     "sample": str,
+    "arguments": _words,
     "gradient_of": str,
     "edge": lambda text: text == "true",
     "tolerance": float,

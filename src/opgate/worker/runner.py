@@ -149,6 +149,10 @@ class Runner(ABC):
     def modes(self, call: Call, every: bool) -> Sequence[str]:
         """Return the modes that must reach this backend's kernel: all with `every`, or else the main modes."""
 
+    def arguments(self, call: Call) -> Iterable[tuple[str, object]]:
+        """Return the name of each argument that the framework lists for a call's op, with the value that it gets."""
+        return ()
+
     def forms(self, call: Call) -> Sequence[str]:
         """Return more modes, each for another form of the op, which a device need not have."""
         return ()

@@ -14,6 +14,7 @@ from opgate.engine.run import Bench, run_case
 from opgate.engine.witness import Witness
 from opgate.model import Job, Outcome, Result, Tolerance, UsageError, protocol
 from opgate.model.secrets import redact
+from opgate.worker.cases.arguments import ArgumentNotes
 from opgate.worker.cases.catalog import CatalogSource
 from opgate.worker.cases.narrowing import check_modes, narrowed
 from opgate.worker.cases.replays import ReplaySource
@@ -48,6 +49,7 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
     source = _source(runner, request.cases, request.tolerances, witness)
     blamer = Blamer(witness, runner.copy_kernel(), runner.mode)
     bench = Bench(witness, blamer)
+    argument_notes = ArgumentNotes(runner)
     has_tried_copies = source.runs_kernels_for_reference  # a replay's tensors may be huge
     for case in _named(source, request):
         result = request.do_not_run.skip(case.id, case.target)
@@ -63,6 +65,7 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
                 result = run_case(case, bench, on_start)
                 if result.outcome is Outcome.ERROR:
                     result = _explained(result, reporter.log, witness)
+                result = argument_notes.added(case, result)
                 result = replace(source.review(case, result), seconds=time.perf_counter() - started)
         reporter.finish(result, _late_errors(runner))
 

@@ -18,6 +18,7 @@ from opgate.engine.mode import Mode, Observable
 from opgate.engine.witness import Fusion, Witness
 from opgate.model import Build, Cell, DType, UsageError
 from opgate.worker.paddle import modes
+from opgate.worker.paddle.arguments import passed_by
 from opgate.worker.paddle.prepared import PaddleCall
 from opgate.worker.paddle.replay import PaddleReplayer
 from opgate.worker.paddle.witness import PaddleWitness, owner_of
@@ -130,6 +131,9 @@ class PaddleRunner(Runner):
         if "old_ir" in call.bindings:
             chosen.append("old_ir")
         return chosen
+
+    def arguments(self, call: Call) -> Iterable[tuple[str, object]]:
+        return passed_by(call)
 
     def mode(self, name: str, passes: Sequence[str] = ()) -> Mode:
         observes = tuple(Observable) if name == "eager" else (Observable.KERNELS,)

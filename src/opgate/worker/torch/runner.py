@@ -24,6 +24,7 @@ from opgate.model.release import is_before
 from opgate.worker.replayer import Replayer
 from opgate.worker.runner import SEED, MakeCall, Runner, UnfitBuildError, bind
 from opgate.worker.torch import probing
+from opgate.worker.torch.arguments import passed_to
 from opgate.worker.torch.forms import forms_of, has_own_kernel
 from opgate.worker.torch.guesses import attempts_by_schema
 from opgate.worker.torch.names import Spelling, label_of
@@ -165,6 +166,9 @@ class TorchRunner(Runner):
 
     def modes(self, call: Call, every: bool) -> Sequence[str]:
         return ["eager"]
+
+    def arguments(self, call: Call) -> Iterable[tuple[str, object]]:
+        return passed_to(self._spelling.meant_by(call.kernel) or call.kernel, self._prepare("eager", call).invoke)
 
     def forms(self, call: Call) -> Sequence[str]:
         if not call.wanted:
