@@ -33,6 +33,8 @@ class Domain:
     """Says whether a generated `Case` is valid. One on which the reference raises never is."""
     negative_indices: Sequence[str] = ()
     """The frameworks in which the op's integer inputs may count from the end of an axis."""
+    promotes: bool = False
+    """Whether its operands may have different dtypes in torch, which promotes them. aten's arithmetic always may."""
     accuracy: Literal["absolute", "relative", "exact"] = "absolute"
     """With `absolute`, a result below 1 may be as far off as 1 may. With `relative`, small results keep their digits,
     as in `sin`. With `exact`, nothing is rounded, as in `floor`."""

@@ -4,12 +4,21 @@ from collections.abc import Iterator
 
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Op, Sample
-from opgate.catalog.generate import attributes, elementwise, indices, shapes, values
+from opgate.catalog.generate import attributes, elementwise, indices, operands, shapes, values
 from opgate.catalog.generate.base import is_valid
 from opgate.catalog.generate.fuzz import random_sample
 from opgate.model import DType
 
 MAX_BASES = 4
+
+
+def operand_cases(op: Op, dtype: DType, framework: str) -> Iterator[Case]:
+    """Yield the cases with ties, mixed dtypes and Python's numbers. Paddle casts the last two before any kernel."""
+    for base in _bases(op, dtype)[:1]:
+        candidates = list(operands.ties(base))
+        if framework == "torch":
+            candidates += [*operands.mixed_dtypes(base), *operands.python_numbers(base)]
+        yield from filter(is_valid, candidates)
 
 
 def deep_samples(op: Op, dtype: DType, framework: str) -> Iterator[Sample]:

@@ -114,7 +114,7 @@ OPS = [
         paddle=lambda p, *xs, axis: p.concat(list(xs), axis),
         torch=Aten("cat", lambda t, *xs, axis: t.cat(xs, axis)),
         old_ir=lambda add, *xs, axis: add("concat", X=list(xs), axis=axis),
-        domain=Domain(accuracy="exact", shapes="sizes"),
+        domain=Domain(accuracy="exact", shapes="sizes", promotes=True),
     ),
     moving(
         "stack",

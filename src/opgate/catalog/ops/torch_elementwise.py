@@ -18,7 +18,7 @@ from opgate.catalog.samples import OFF_WIDTH, SPECIALS
 elementwise = partial(aten_op, pointwise=True)
 SHAPE = (2, OFF_WIDTH)
 FINITE = Domain(special=False)
-MODERATE = Domain(values=[(-100, 100)] * 3)
+MODERATE = Domain(values=[(-100, 100)] * 3, promotes=True)
 """Kernels multiply in different orders, so an inner product may overflow in one and not in another."""
 
 
