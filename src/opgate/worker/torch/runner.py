@@ -6,7 +6,9 @@ import contextlib
 import hashlib
 import importlib
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -14,7 +16,7 @@ from typing import Any
 
 import torch
 
-from opgate.catalog import Aten, Op
+from opgate.catalog import Aten, Case, Op
 from opgate.engine import script
 from opgate.engine.call import MAIN, Call
 from opgate.engine.mode import IN_PLACE, OUT, Mode, Observable
@@ -31,7 +33,7 @@ from opgate.worker.torch.names import Spelling, label_of
 from opgate.worker.torch.prepared import TorchCall
 from opgate.worker.torch.registry import registered_overloads
 from opgate.worker.torch.replay import TorchReplayer
-from opgate.worker.torch.traits import SCRATCH
+from opgate.worker.torch.traits import BEHIND_A_COPY, DENSE_INPUTS, SCRATCH
 from opgate.worker.torch.witness import TorchWitness
 
 
@@ -163,6 +165,10 @@ class TorchRunner(Runner):
             return getattr(getattr(module.ops, namespace or "aten"), name)(*inputs, *attrs.values())
 
         return {MAIN: bind(aten.call or call_op, attrs, lambda module, dtype: getattr(module, dtype.long_name))}
+
+    def call(self, drawn: Case, gradient: bool) -> Call:
+        call = super().call(drawn, gradient)
+        return replace(call, traits=call.traits | DENSE_INPUTS) if re.fullmatch(BEHIND_A_COPY, call.op) else call
 
     def modes(self, call: Call, every: bool) -> Sequence[str]:
         return ["eager"]
