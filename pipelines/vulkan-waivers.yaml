@@ -36,11 +36,20 @@
   reason: pow gives NaN for -inf to a fractional power, which is inf or 0.
   build: 2.13.0*
 
+# Smallest input: tensor([False, True]) + tensor([-2., 3.]), which gives [0, 3]
+- backend: vulkan
+  op: add
+  test: "*+bool_input0-*"
+  fails: "mismatch: output 0: wrong value"
+  error: any
+  reason: With a mask as its first operand, add gives the product.
+  build: 2.13.0*
+
 # Smallest input: layer_norm(x, [8]).backward(), with x in fp16
 - backend: vulkan
   op: native_layer_norm_backward
   dtype: fp16
-  test: ["*-plain-*", "*-near_epsilon-*"]
+  test: ["*-plain-*", "*-near_epsilon-*", "*-with_small_eps-*", "*-with_large_eps-*"]
   fails: "error: RuntimeError: tensor does not have a device"
   reason: In fp16, the gradient of a layer norm without a scale raises.
   build: 2.13.0*
