@@ -1020,7 +1020,7 @@
   reason: In fp64, these norms take their root with an fp32 exponent.
   build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
-# Faults that were mended by 3.3.
+# Faults that were mended by 3.3.1.
 
 # Smallest input: any, on a CPU without AVX-512
 - backend: cpu
@@ -1028,7 +1028,7 @@
   dtype: fp32
   fails: "crash: killed by SIGILL"
   reason: rms_norm uses AVX-512 without asking whether the CPU has it.
-  build: [3.0.*, 3.1.*, 3.2.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.0]
 
 # Smallest input: [1, 3, 1, 1] to 3x3
 - backend: onednn

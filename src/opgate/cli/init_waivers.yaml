@@ -84,7 +84,7 @@
   op: rms_norm
   fails: "crash: killed by SIGILL"
   reason: It uses AVX-512 without asking whether the CPU has it.
-  build: [3.0.*, 3.1.*, 3.2.*]
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.0]
 
 - backend: cpu
   op: gather_grad
