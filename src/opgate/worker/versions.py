@@ -1,8 +1,8 @@
 """Refuses a build of Paddle or torch that is too old, without importing it."""
 
-import importlib.util
 import re
 import sys
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from opgate.model import UsageError
@@ -24,7 +24,7 @@ def require_supported(framework: str) -> None:
 
 
 def _installed_version(framework: str) -> str:
-    spec = importlib.util.find_spec(framework)
+    spec = PathFinder.find_spec(framework)  # `find_spec` would use up an import hook that fires only once
     if spec is None or not spec.submodule_search_locations:
         return ""
     for name in _FILES:

@@ -2,9 +2,9 @@
 
 import contextlib
 import importlib
-import importlib.util
 import os
 import sys
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from opgate.model.protocol import WorkerSettings
@@ -15,7 +15,7 @@ AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 
 def has_device_apart(settings: WorkerSettings) -> bool:
     """Return whether the backend's runtime comes with a package other than torch, as far as its settings show."""
-    spec = importlib.util.find_spec("torch") if settings.framework == "torch" and settings.runner else None
+    spec = PathFinder.find_spec("torch") if settings.framework == "torch" and settings.runner else None
     if spec is None or spec.origin is None or settings.prepare:
         return False
     device = settings.options.get("device", "cpu")
