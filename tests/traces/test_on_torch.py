@@ -111,7 +111,8 @@ def test_a_training_step_replays_on_the_stock_cpu_with_no_false_alarm(replayed):
 
 def test_random_outputs_and_signs_earn_no_proof(replayed):
     _, results = replayed
-    weak = {result.aim.op: result.evidence.weak for result in results if result.evidence.weak}
+    in_fp32 = [result for result in results if result.aim.dtype == "fp32"]  # in fp16, small gradients round to zero
+    weak = {result.aim.op: result.evidence.weak for result in in_fp32 if result.evidence.weak}
     assert weak["bernoulli"].endswith("it is random")
     assert weak["_linalg_svd"].endswith("it is not unique")
     assert "workspace" in weak["mkldnn_rnn_layer_backward"]
