@@ -150,6 +150,8 @@ class Blamer:
         """
         case = run.case
         witness = self._witness
+        if case.follows and case.form:  # the forward call was as in the plain case, which has passed
+            return call.cell.op == case.evidence.gradient_of
         # Of several outputs, one may hold indices, which it is not safe to change.
         is_plain_forward = call.cell.op == case.evidence.gradient_of and call.outputs is None
         if not (is_plain_forward and witness and can_corrupt(witness)):

@@ -174,7 +174,9 @@ def written_by(form: Any, overload: Any, device: str, args: Any, kwargs: dict[st
             targets = copies[:1]
     if place:
         args = list(args)
-        targets = [place(target, args) for target in targets]
+        for position, target in enumerate(targets):
+            is_scratch = names[position : position + 1] == ["buffer"]  # its layout is the kernel's choice
+            targets[position] = target if is_scratch else place(target, args)
     if names:
         taken = {argument.name for argument in form._schema.arguments}
         options = {name: value for name, value in kwargs.items() if name in taken}
