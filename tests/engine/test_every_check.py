@@ -35,6 +35,11 @@ def other_answer_in_the_tail(gradient, x, threshold):
     result.view(-1)[-8:] = torch.where(x > threshold, gradient, 0).view(-1)[-8:]
     return result
 
+@kernel("sinh")
+def truncates(x):
+    exact = (x.double().expm1() - x.double().mul(-1).expm1()).div(2).float()
+    return (exact.view(torch.int32) & ~0xFFFF).view(torch.float32).to(x.dtype)
+
 @kernel("lerp.Scalar")
 def no_step(start, end, weight):
     return start.clone()
@@ -131,6 +136,7 @@ PLANTS = {
     "values": on_torch("Values", "catalog::tanh[fp32-matrix-eager]", "elements are wrong", "result 0 is wrong"),
     "tail": on_torch("Tail", "catalog::relu_grad[fp32-matrix+nan_wide-eager]", "the same inputs give"),
     "updated": on_torch("Updated", "catalog::own_step[fp32-small_step-eager]", "is an input, left as it was"),
+    "accuracy": Plant("Accuracy", "torch", "cpu_bf16", "catalog::sinh[bf16-*accuracy-eager]", "truncated", "truncated"),
     "statistics": on_torch("Statistics", "catalog::uniform[fp32-shifted-eager]", "the mean is"),
     "used memory": on_torch("FullyWritten", "catalog::neg[fp32-matrix-eager]", "holds bytes", "result 0 is wrong"),
     "input of an entry": on_torch("InputsUnchanged", "catalog::cos[fp32-matrix-eager]", "changed input 0"),
@@ -162,7 +168,7 @@ def runs(tmp_path_factory, torch, paddle):
         command = ["run", *sessions, *(f"--test={plant.test}" for plant in plants), "--json"]
         ran = {}
         for name, env in (("sound", {}), ("faulty", {"PYTHONPATH": "faults"})):
-            backend = {"dtypes": ["fp32"], "python": python, "env": env}
+            backend = {"dtypes": ["fp32", "bf16"], "python": python, "env": env}
             project.pipeline({each.split("_")[0]: backend for each in sessions}, framework=framework, suites=suites)
             ran[name] = project.opgate(*command)
         projects[framework] = project, python, ran

@@ -124,7 +124,7 @@ def test_writers_at_the_same_time_and_one_that_is_killed_lose_nothing(project, n
     assert len(ask(project, "runs", "--db", "new.db")["runs"]) == 3
 
 
-@pytest.mark.parametrize(("damage", "words"), [("PRAGMA user_version = 3", "upgrade opgate"), ("", "cannot be used")])
+@pytest.mark.parametrize(("damage", "words"), [("PRAGMA user_version = 4", "upgrade opgate"), ("", "cannot be used")])
 def test_a_newer_or_damaged_history_is_refused_and_left_alone(project, night, damage, words):
     night("proven")
     path = project.path / "pipelines/history.db"

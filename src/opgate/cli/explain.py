@@ -117,6 +117,12 @@ def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
     if cell.severity:
         where = "on ordinary input" if cell.severity is Severity.ORDINARY else "only at an edge"
         out.line(f"  {cell.cases.failed} of {cell.cases.failed + cell.cases.passed} cases failed; it fails {where}")
+    if cell.checks.passed:
+        out.line(f"  checks passed: {', '.join(cell.checks.passed)}")
+    if cell.checks.unchecked:
+        out.line(f"  checks that could not be made: {', '.join(cell.checks.unchecked)}")
+    if cell.accuracy is not None:
+        out.line(f"  accuracy: its RMS error is {cell.accuracy:.2f} times that of a rightly rounded result")
     for line in _shortfalls(cell):
         out.line(f"  {line}")
     findings = [finding for finding in findings if finding.kind is not FindingKind.SURVIVES_CORRUPTION]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opgate.engine.call import Call
@@ -13,6 +13,7 @@ from opgate.engine.mode import Mode, Observable, Observation
 from opgate.engine.reference import Reference
 from opgate.engine.witness import Fusion, Witness
 from opgate.model import Cell, Evidence, Result
+from opgate.model.check_verdicts import CheckVerdicts
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Run:
     reference: Reference
     observe: Callable[[Mode], Observation]
     """Makes the case's call in a mode. Each mode runs once, however many checks ask."""
+    verdicts: CheckVerdicts = field(default_factory=CheckVerdicts, kw_only=True)
+    """How the checks have ended so far."""
     witness: Witness | None = None
 
     @property
@@ -65,6 +68,19 @@ class Check(ABC):
     """Whether the script of a crash or an exception ends with this check."""
     calls_again = False
     """Whether the check makes calls of its own. It is then left out once another check has found a fault."""
+
+    @property
+    def name(self) -> str:
+        """Return the name under which a cell lists the check, which is that of its module."""
+        return type(self).__module__.rpartition(".")[2]
+
+    def is_conclusive(self, run: Run) -> bool:
+        """Return whether the check would have seen a fault. It is asked after the check has found none."""
+        return True
+
+    def with_measures(self, run: Run, evidence: Evidence) -> Evidence:
+        """Return a case's evidence with what the check has measured."""
+        return evidence
 
     def applies(self, run: Run) -> bool:
         """Return whether the check has anything to say about a case. This must not make the call."""

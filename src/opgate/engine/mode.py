@@ -55,6 +55,9 @@ class Steps(Protocol):
     def upload(self, array: Array) -> Any:
         """Return a new tensor on the device. It may share the array's memory."""
 
+    def unwritten(self, count: int) -> Array:
+        """Return what a new fp32 vector on the device holds before anything is written to it."""
+
     def download(self, tensor: Any) -> Array:
         """Return a tensor's values. They may share its memory."""
 

@@ -9,13 +9,14 @@ from functools import partial
 from opgate.engine.blame import Blamer
 from opgate.engine.call import Call
 from opgate.engine.case import Case, Check, Mismatch, Run
-from opgate.engine.errors import NoReferenceError, NoSuchFormError, SkipCaseError
+from opgate.engine.errors import NoReferenceError, NoSuchFormError, NoSuchOpError, SkipCaseError
 from opgate.engine.mode import Mode, Observation
 from opgate.engine.proof import CaseProver
 from opgate.engine.reference import Reference
 from opgate.engine.results import mismatched, raised, unchecked, with_sightings
 from opgate.engine.witness import Route, Sighting, Witness, cells_by
 from opgate.model import Evidence, Outcome, Result
+from opgate.model.check_verdicts import CheckVerdicts
 from opgate.model.proof import Corruption, Trial
 
 
@@ -68,8 +69,13 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
         run = Run(case, case.reference(), partial(bench.observe, case.call), bench.witness)
         evidence = _with_reference(evidence, run.reference)
         if on_start:
-            on_start(evidence)
-        mismatches = [mismatch for _, mismatch in find_mismatches(run, checks_for(run))]
+            on_start(if_it_crashes(case, evidence))
+        checks = checks_for(run)
+        if not checks:
+            raise SkipCaseError(f"none of its checks can be made in {case.mode.name} mode")
+        mismatches = [mismatch for _, mismatch in find_mismatches(run, checks)]
+        for check in checks:
+            evidence = check.with_measures(run, evidence)
         if mismatches:
             result = mismatched(case.id, mismatches)
             if case.follows:
@@ -94,6 +100,8 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
             evidence = bench.blamer.for_error(case, run.reference, evidence, error, bench.seen)
     if case.form and _ran_without_form(case, bench.seen):
         return _lacks_form(case, evidence, bench)
+    if run:
+        evidence = replace(evidence, verdicts=str(_verdicts(run, result)))
     return _finished(case, result, evidence, bench, trials)
 
 
@@ -103,6 +111,47 @@ def checks_for(run: Run) -> list[Check]:
     return [check for check in run.case.checks if all(need in observes for need in check.needs) and check.applies(run)]
 
 
+def if_it_crashes(case: Case, evidence: Evidence) -> Evidence:
+    """Return the evidence that stands if the case never ends."""
+    return replace(evidence, verdicts=str(CheckVerdicts(failed=_main_checks(case))))
+
+
+def _main_checks(case: Case) -> set[str]:
+    """Return the checks that a call fails if it gives no result."""
+    return {check.name for check in case.checks if check.is_in_every_script or len(case.checks) == 1}
+
+
+def _verdicts(run: Run, result: Result) -> CheckVerdicts:
+    verdicts = run.verdicts
+    for check in run.case.checks:
+        if any(need not in run.case.mode.observes for need in check.needs) and check.applies(run):
+            verdicts.unchecked.add(check.name)
+    if result.outcome is Outcome.ERROR or "form" in verdicts.failed:  # the other checks had nothing to look at
+        verdicts.failed |= _main_checks(run.case)
+        verdicts.passed.clear()
+    return verdicts
+
+
+def _made(run: Run, check: Check) -> list[Mismatch]:
+    """Make one check, and note how it ended."""
+    verdicts = run.verdicts
+    try:
+        mismatches = list(check.mismatches(run))
+    except (SkipCaseError, NoSuchOpError):
+        verdicts.unchecked.add(check.name)
+        raise
+    except Exception:
+        verdicts.failed.add(check.name)
+        raise
+    if mismatches:
+        verdicts.failed.add(check.name)
+    elif check.is_conclusive(run):
+        verdicts.passed.add(check.name)
+    else:
+        verdicts.unchecked.add(check.name)
+    return mismatches
+
+
 def find_mismatches(run: Run, checks: Iterable[Check]) -> list[tuple[Check, Mismatch]]:
     """Make the checks. Return each mismatch with its check: first one for each wrong output, and then the others."""
     by_output: dict[int, tuple[Check, Mismatch]] = {}
@@ -110,7 +159,7 @@ def find_mismatches(run: Run, checks: Iterable[Check]) -> list[tuple[Check, Mism
     for check in checks:
         if check.calls_again and (by_output or others):
             continue
-        for mismatch in check.mismatches(run):
+        for mismatch in _made(run, check):
             if mismatch.output is None or mismatch.variant is not None:
                 others.append((check, mismatch))
             else:

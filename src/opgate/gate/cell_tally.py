@@ -5,8 +5,9 @@ import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from opgate.gate.verdict import Cases, Severity, State
+from opgate.gate.verdict import Cases, CellChecks, Severity, State
 from opgate.model import Cell, Result
+from opgate.model.check_verdicts import CheckVerdicts
 from opgate.model.proof import Corruption, Output, Proof, Trial, required_of
 from opgate.results.manifest import Manifest
 
@@ -48,6 +49,10 @@ class CellTally:
     entered: set[str] = field(default_factory=set)
     """The implementations and overloads that were entered by a test whose trials count."""
     proof: Proof = field(default_factory=Proof)
+    accuracies: dict[str, float] = field(default_factory=dict)
+    """By test."""
+    _verdicts: set[tuple[str, bool]] = field(default_factory=set)
+    """Each distinct text of verdicts, with whether its passes count."""
     _noticing: list[SessionTest] = field(default_factory=list)
     _on_cpu: list[SessionTest] = field(default_factory=list)
     _flaky: list[tuple[SessionTest, Trial]] = field(default_factory=list)
@@ -65,6 +70,27 @@ class CellTally:
                 self.severity = Severity.EDGE if result.evidence.edge else Severity.ORDINARY
         else:
             self.cases.passed += 1
+
+    def add_checks(self, result: Result) -> None:
+        """Note how the checks of a case ended. A pass says nothing if it was flaky, or if another kernel ran."""
+        evidence = result.evidence
+        counts = not (result.fell_back or evidence.flaky)
+        self._verdicts.add((evidence.verdicts, counts))
+        # The gradient of an op that has no kernel for it is made of other ops.
+        if evidence.accuracy is not None and counts and result.aim and evidence.gradient_of != result.aim.op:
+            self.accuracies[result.name] = max(evidence.accuracy, self.accuracies.get(result.name, 0))
+
+    @property
+    def checks(self) -> CellChecks:
+        """Return the checks that the cell's cases passed, and those that none could make."""
+        total = CheckVerdicts()
+        for text, counts in self._verdicts:
+            verdicts = CheckVerdicts.parse(text)
+            total.failed |= verdicts.failed
+            total.unchecked |= verdicts.unchecked
+            if counts:
+                total.passed |= verdicts.passed
+        return CellChecks(sorted(total.passed - total.failed), sorted(total.unchecked - total.passed - total.failed))
 
     def add_trial(self, trial: Trial, aim: Cell | None, test: str, manifest: Manifest) -> None:
         """Note what a passing test showed of one output."""

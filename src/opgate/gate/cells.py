@@ -95,6 +95,7 @@ def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally)
     state = cell_tally.state
     tests = cell_tally.tests.get(state, [])
     proof = cell_tally.proof
+    accuracies = cell_tally.accuracies
     is_reached = state is State.REACHED
     return CellReport(
         *cell,
@@ -117,6 +118,9 @@ def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally)
         held_by=sorted(map(str, cell_tally.held_by)),
         severity=cell_tally.severity,
         cases=cell_tally.cases,
+        checks=cell_tally.checks,
+        accuracy=max(accuracies.values(), default=None),
+        least_accurate=max(sorted(accuracies), key=accuracies.__getitem__, default=""),
     )
 
 

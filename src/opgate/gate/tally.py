@@ -93,6 +93,8 @@ class Tally:
             self.tolerances.add(result, manifest.spec.backend, manifest.spec.session)
             if result.aim and not failure and result.outcome is Outcome.PASSED:
                 self.cells[result.aim].count(result)
+            if result.aim and result.evidence.verdicts:
+                self.cells[result.aim].add_checks(result)
             if failure or result.evidence.flaky:
                 self.credits.add_failure(result, manifest)
             if result.outcome is Outcome.PASSED:

@@ -56,6 +56,14 @@ class Cases(msgspec.Struct):
     failed: int = 0
 
 
+class CellChecks(msgspec.Struct, frozen=True):
+    """The engine's checks of a cell, by name. One that any of its cases failed is in neither list."""
+
+    passed: list[str] = []
+    unchecked: list[str] = []
+    """Those that no case of the cell could make."""
+
+
 class Since(msgspec.Struct, frozen=True):
     """The first run of those in which a test has failed without a break."""
 
@@ -174,6 +182,11 @@ class CellReport(msgspec.Struct, frozen=True):
     """The kernels whose faults some of this cell's tests have met."""
     severity: Severity | None = None
     cases: Cases = msgspec.field(default_factory=Cases)
+    checks: CellChecks = msgspec.field(default_factory=CellChecks)
+    accuracy: float | None = None
+    """The RMS error of its least accurate case, over that of a rightly rounded result."""
+    least_accurate: str = ""
+    """That case."""
 
     @property
     def cell(self) -> Cell:

@@ -8,7 +8,7 @@ from pathlib import Path
 from opgate.model import UsageError
 from opgate.model.secrets import redact
 
-VERSION = 2
+VERSION = 3
 APPLICATION_ID = int.from_bytes(b"opgt", "big")
 WAIT_SECONDS = 120
 SCHEMA_1 = """
@@ -51,7 +51,8 @@ UPDATE tests SET name = redact(name) || ' (' || number || ')' WHERE name != reda
 UPDATE OR IGNORE faults SET failure = redact(failure) WHERE failure != redact(failure);
 UPDATE faults SET failure = redact(failure) || ' (' || number || ')' WHERE failure != redact(failure)
 """
-STEPS = (SCHEMA_1, TO_SCHEMA_2)
+TO_SCHEMA_3 = "ALTER TABLE states ADD accuracy REAL"
+STEPS = (SCHEMA_1, TO_SCHEMA_2, TO_SCHEMA_3)
 """Each leads from the version of its position to the next. An empty file has version 0."""
 
 
@@ -70,7 +71,7 @@ def opened(path: Path, writing: bool = False) -> Iterator[sqlite3.Connection]:
                 _migrate(database, version)
                 yield database
                 database.execute("COMMIT")
-                if 0 < version < VERSION:
+                if version == 1:
                     database.execute("VACUUM")  # or the free pages would keep what was masked
             else:  # a reader leaves the file as it is
                 with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:

@@ -46,6 +46,7 @@ class CellState:
     commit: str
     version: str
     build: str
+    accuracy: float | None
 
 
 @dataclass(frozen=True)
@@ -87,16 +88,17 @@ def history_of(database: sqlite3.Connection, cell: Cell) -> CellHistory:
     """Return a cell's states and speed ratios."""
     number, cell = _find(database, cell)
     runs = runs_of(database)
-    by_run = dict(database.execute("SELECT run, state FROM states WHERE cell = ?", (number,)))
+    rows = database.execute("SELECT run, state, accuracy FROM states WHERE cell = ?", (number,))
+    by_run = {run_number: (state, accuracy) for run_number, state, accuracy in rows}
     states = []
     first_bad = None
     last_good = None
     for run_number, run in runs.items():
-        state = by_run.get(run_number)
+        state, accuracy = by_run.get(run_number, (None, None))
         if state is None:
             continue
         backend = run.backends[cell.backend]
-        states.append(CellState(run.id, state, run.time, run.commit, backend.version, backend.build))
+        states.append(CellState(run.id, state, run.time, run.commit, backend.version, backend.build, accuracy))
         if state in FAULTY:
             first_bad = first_bad or run.id
         elif state not in SILENT:

@@ -94,8 +94,8 @@ def _add_cells(database: sqlite3.Connection, run: int, judgement: Judgement) -> 
     names = [str(cell.cell) for cell in judgement.cells] + [speed.cell for speed in judgement.speed]
     database.executemany("INSERT OR IGNORE INTO cells VALUES (NULL, ?)", zip(names))
     numbers = dict(database.execute("SELECT name, number FROM cells"))
-    states = [(numbers[str(cell.cell)], run, cell.state) for cell in judgement.cells]
-    database.executemany("INSERT OR IGNORE INTO states VALUES (?, ?, ?)", states)
+    states = [(numbers[str(cell.cell)], run, cell.state, cell.accuracy) for cell in judgement.cells]
+    database.executemany("INSERT OR IGNORE INTO states VALUES (?, ?, ?, ?)", states)
     for speed in judgement.speed:
         row = (numbers[speed.cell], redact(speed.test), run, speed.ratio, speed.low, speed.high, redact(speed.against))
         database.execute("INSERT OR IGNORE INTO speeds VALUES (?, ?, ?, ?, ?, ?, ?)", row)

@@ -59,6 +59,10 @@ class Evidence:
     """With `atol`, what the test passed to comparison helpers, spelt as in `opgate.model.tolerances`."""
     checks: str = ""
     """The test's checks of every form, spelt as in `opgate.model.checks`. Empty when they were not watched."""
+    verdicts: str = ""
+    """How the engine's checks of a case ended, spelt as in `opgate.model.check_verdicts`."""
+    accuracy: float | None = None
+    """The RMS error of a case's worst output, over that of a rightly rounded result."""
     weak: str = ""
     """Why the check of a catalog case proves nothing."""
     unchecked: str = ""

@@ -70,6 +70,7 @@ class FindingKind(StrEnum):
     OLD_FAILURE = "old_failure"
     LOST_PROOF = "lost_proof"
     LOST_CLAIM = "lost_claim"
+    LOST_ACCURACY = "lost_accuracy"
     LOST_TEST = "lost_test"
     UNPROVEN_CLAIM = "unproven_claim"
     EXCLUDED_CLAIM = "excluded_claim"

@@ -62,6 +62,9 @@ def show_cell(cell: Cell, history: CellHistory) -> None:
             if history.last_good
             else "it was never good"
         )
+    accuracies = [f"{state.accuracy:.2f}" for state in history.states if state.accuracy is not None]
+    if accuracies:
+        out.line(f"its RMS error over that of a rightly rounded result, oldest first: {' '.join(accuracies[-30:])}")
     for test in dict.fromkeys(each.test for each in history.speed):
         ratios = [f"{each.ratio:.2f}" for each in history.speed if each.test == test]
         out.line(f"{test}, in times the other build's time, oldest first: {' '.join(ratios[-30:])}")

@@ -16,6 +16,7 @@ OF_THE_CHANGE = {
     FindingKind.FREQUENT_FAILURE: "Known faults that have become frequent",
     FindingKind.LOST_PROOF: "Lost proofs",
     FindingKind.UNPROVEN_CLAIM: "New claims without proof",
+    FindingKind.LOST_ACCURACY: "Lost accuracy",
     FindingKind.LOST_CLAIM: "Lost claims",
     FindingKind.LOOSENED_TOLERANCE: "Loosened tolerances",
     FindingKind.LOST_TEST: "Tests that passed, and are gone or skipped",

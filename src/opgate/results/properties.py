@@ -63,6 +63,8 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "atol": str,
     "rtol": str,
     "checks": str,
+    "verdicts": str,
+    "accuracy": float,
     "weak": str,
     "unchecked": str,
     "speed": Speed.parse,

@@ -1,5 +1,6 @@
 """The checks that every case gets, in order. Each is one file, and writes the lines of its own script."""
 
+from opgate.engine.checks.accuracy import Accuracy
 from opgate.engine.checks.form import Form
 from opgate.engine.checks.fully_written import FullyWritten
 from opgate.engine.checks.fusion import Fused
@@ -15,7 +16,7 @@ from opgate.engine.checks.targets import Targets
 from opgate.engine.checks.updated import Updated
 from opgate.engine.checks.values import Values
 
-CHECKS = (Form(), Values(), Tail(), Updated(), Statistics(), Fused(), InputsUnchanged(), FullyWritten())
+CHECKS = (Form(), Values(), Tail(), Updated(), Statistics(), Fused(), InputsUnchanged(), FullyWritten(), Accuracy())
 PARITY = (Parity(),)
 """For the case that compares an op's modes. Each mode has a case of its own with the other checks."""
 FOLLOW_UPS = LAYOUTS, TARGETS, REPEATS, GENERATOR, RACES = Layouts(), Targets(), Repeats(), Generator(), Races()

@@ -9,7 +9,7 @@ import numpy as np
 
 from opgate.engine.case import Check, Mismatch, Run
 from opgate.engine.checks.values import Values, wrong_outputs
-from opgate.engine.mode import Observable
+from opgate.engine.mode import Observable, Steps
 from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
 
@@ -18,6 +18,7 @@ POISONS = (0xFF, 0x5A)
 SPARE_BLOCKS = 2
 """For each output, since a gradient's forward call takes blocks too."""
 M_PERTURB = -6
+PROBED_ELEMENTS = 256
 
 
 def poison_host(byte: int) -> None:
@@ -39,6 +40,16 @@ class FullyWritten(Check):
     needs = (Observable.DEVICE,)
     calls_again = True
 
+    def __init__(self) -> None:
+        self._takes_poison: dict[str, bool] = {}
+        """By backend."""
+
+    def is_conclusive(self, run: Run) -> bool:
+        case = run.case
+        if case.target.backend not in self._takes_poison:
+            self._takes_poison[case.target.backend] = _takes_poison(case.mode.prepare(case.call).steps())
+        return self._takes_poison[case.target.backend]
+
     def applies(self, run: Run) -> bool:
         return run.reference.verify is None and not run.case.call.traits.uninitialised
 
@@ -50,7 +61,7 @@ class FullyWritten(Check):
                 poison(prepared.steps(), byte, blocks)
                 outputs = prepared.invoke().outputs
             finally:
-                ctypes.CDLL(None).mallopt(M_PERTURB, int(os.environ.get("MALLOC_PERTURB_") or 0))
+                _restore_host()
             found = wrong_outputs(run, outputs)
             for mismatch in found:
                 yield mismatch.when("in used memory", f"when new memory holds bytes of {byte:#x}", variant=byte)
@@ -64,6 +75,22 @@ class FullyWritten(Check):
 
     def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
         return Values().script(run, mismatches)
+
+
+def _takes_poison(steps: Steps) -> bool:
+    """Return whether the device's next new tensor holds the poison. An allocator may clear it, or never reuse it."""
+    try:
+        poison(steps, POISONS[0], [(PROBED_ELEMENTS, "float32")] * SPARE_BLOCKS)
+        # An allocator may keep its own notes in the first bytes of a free block.
+        return bool(np.isnan(steps.unwritten(PROBED_ELEMENTS)).mean() > 0.5)
+    except Exception:
+        return False
+    finally:
+        _restore_host()
+
+
+def _restore_host() -> None:
+    ctypes.CDLL(None).mallopt(M_PERTURB, int(os.environ.get("MALLOC_PERTURB_") or 0))
 
 
 def _blocks(run: Run) -> list[tuple[int, str]]:

@@ -25,6 +25,9 @@ class Values(Check):
     def applies(self, run: Run) -> bool:
         return run.reference.verify is None
 
+    def is_conclusive(self, run: Run) -> bool:
+        return any(expected.is_comparable for expected in run.reference.outputs)
+
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
         for position, actual in well_formed(run.reference, run.observation.outputs):
             mismatch = wrong_values(run.reference, position, actual)

@@ -64,6 +64,7 @@ RULES: list[Rule] = [
     baseline.lost_claims,
     proof.refused_dtypes,
     baseline.lost_proofs,
+    baseline.lost_accuracy,
     baseline.fixed_cells,
     lost_tests.lost_tests,
     waivers.frequent_failures,

@@ -6,11 +6,16 @@ from opgate.gate.facts import Facts
 from opgate.gate.old_failures import FORMAT_WITH_SIZES, arches
 from opgate.gate.rules.change import is_excluded, judge_new_claims
 from opgate.gate.verdict import BackendReport, CellReport, Finding, Judgement, State, advisory
-from opgate.model import Cell, FindingKind, matches
+from opgate.model import Cell, DType, FindingKind, matches
 from opgate.model.proof import CORRUPTIONS, Corruption
 from opgate.results.manifest import Manifest
+from opgate.results.packed import unpack
 
 FAULTY = (State.FAILED, State.FALLBACK)
+CLEARLY_WORSE = {DType.FP16: 1.5, DType.BF16: 1.5}
+"""By so much may a cell's `accuracy` grow."""
+CLEARLY_WORSE_IN_WIDER_TYPES = 3
+"""There a sum is added up in the result's own dtype, so that its order alone can double the error."""
 
 
 def other_baseline(facts: Facts) -> Iterator[Finding]:
@@ -102,6 +107,31 @@ def lost_proofs(facts: Facts) -> Iterator[Finding]:
             yield facts.waivers.applied(finding, waiver)
         elif state in FAULTY or shows_nothing:
             yield facts.waivable(FindingKind.LOST_PROOF, message, cell)
+
+
+def lost_accuracy(facts: Facts) -> Iterator[Finding]:
+    """Fail on a cell whose error is clearly larger than in the baseline, on a test that passes in both."""
+    baseline = facts.baseline
+    if baseline is None:
+        return
+    for before in _baseline_cells(facts):
+        now = facts.cells.get(before.cell)
+        if now is None or now.accuracy is None or before.accuracy is None:
+            continue
+        if now.accuracy <= before.accuracy * CLEARLY_WORSE.get(now.dtype, CLEARLY_WORSE_IN_WIDER_TYPES):
+            continue
+        if arches(baseline.backends[now.backend].devices) != arches(facts.backends[now.backend].devices):
+            continue
+        test = now.least_accurate
+        sessions = {manifest.spec.session for manifest in facts.scope.of_backend(now.backend)}
+        passed_before = any(test in unpack(baseline.passed.get(session, b"")) for session in sessions)
+        fails_now = any(test in facts.outcomes.signatures.get(session, ()) for session in sessions)
+        if passed_before and not fails_now:
+            message = (
+                f"the RMS error of {now.cell} is {now.accuracy:.2f} times that of a rightly rounded result, "
+                f"in {test}, and was at most {before.accuracy:.2f} times"
+            )
+            yield facts.waivable(FindingKind.LOST_ACCURACY, message, now.cell)
 
 
 def fixed_cells(facts: Facts) -> Iterator[Finding]:

@@ -48,6 +48,9 @@ function cellFacts(cell) {
   return [
     line(tag(classOf(cell), stateInWords(cell)), ` That means: ${STATES[cell.state].meaning}.`),
     cases && line(bold(`${number(cell.cases.failed)} of ${plural(cases, "case")} failed.`)),
+    cell.checks.passed.length && line(bold("Checks passed: "), cell.checks.passed.join(", ")),
+    cell.checks.unchecked.length && line(bold("Checks that could not be made: "), cell.checks.unchecked.join(", ")),
+    cell.accuracy !== null && line(bold("Accuracy: "), `its RMS error is ${cell.accuracy.toFixed(2)} times that of a rightly rounded result.`),
     cell.state === "reached" && whyOnlyReached(cell),
     cell.state === "untested" && whyUntested(cell),
     cell.held_by.length && whoHoldsUp(cell),

@@ -7,6 +7,7 @@ from typing import Any
 
 from opgate.catalog import Case as DrawnSample
 from opgate.catalog import Op, Sample
+from opgate.catalog.accuracy_sample import for_accuracy
 from opgate.catalog.enlarge import enlarged
 from opgate.catalog.generate import deep_samples, fuzz_samples
 from opgate.catalog.generate.redraw import redrawn
@@ -17,6 +18,7 @@ from opgate.catalog.shrink import simpler
 from opgate.engine.call import Call
 from opgate.engine.case import Case, CaseSource
 from opgate.engine.checks import CHECKS, PARITY
+from opgate.engine.checks.accuracy import Accuracy
 from opgate.engine.follow_ups import follow_ups
 from opgate.engine.mode import IN_PLACE, Mode
 from opgate.model import Cell, DType, Evidence, Tolerance, UsageError
@@ -58,6 +60,8 @@ class CatalogSource(CaseSource):
                 drawn = DrawnSample(op, sample, self._suite.dtype)
                 is_first = position == 0 and not sample.generated
                 yield from self._in_each_mode(drawn, False, is_first)
+                if is_first and not self._suite.rehearse:
+                    yield from self._for_accuracy(drawn)
                 if op.grad and drawn.dtype.is_float and sample.has_gradient and drawn.differentiated:
                     yield from self._in_each_mode(drawn, True, is_first)
                     if not sample.is_edge or (self._suite.samples == "deep" and not sample.generated):
@@ -114,6 +118,20 @@ class CatalogSource(CaseSource):
         yield case
         if is_first and self._suite.samples != "ordinary":
             yield from follow_ups(case, self._suite.samples == "deep")
+
+    def _for_accuracy(self, first: DrawnSample) -> Iterator[Case]:
+        """Yield the cases of an op's enlarged sample. Only a pointwise op's gradient has a cheap reference."""
+        large = for_accuracy(first)
+        if large is None:
+            return
+        op = large.op
+        checks = [Accuracy(is_valid_call=op.pointwise or bool(op.domain and op.domain.shapes != "fixed"))]
+        has_gradient = op.grad and op.pointwise and large.sample.has_gradient and large.differentiated
+        for gradient in (False, True) if has_gradient else (False,):
+            call = self._runner.call(large, gradient)
+            for name in self._runner.without_skipped(self._runner.modes(call, False), call, self._suite.framework)[:1]:
+                case = self._case(large, call, call.kernel, self._runner.mode(name))
+                yield _labelled(case, name, [case.mode], checks=checks, proves=False)
 
     def _case(self, drawn: DrawnSample, call: Call, kernel: str, mode: Mode) -> Case:
         """Return a sample's case, with an id that lacks its mode."""

@@ -10,7 +10,7 @@ from opgate.catalog.load import NOTHING_TO_CHECK, built_in
 from opgate.engine.blame import Blamer
 from opgate.engine.case import Case, CaseSource
 from opgate.engine.reproduce import script_of
-from opgate.engine.run import Bench, run_case
+from opgate.engine.run import Bench, if_it_crashes, run_case
 from opgate.engine.witness import Witness
 from opgate.model import Job, Outcome, Result, Tolerance, UsageError, protocol
 from opgate.model.secrets import redact
@@ -56,7 +56,8 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
         if not (has_tried_copies or result or case.skip):
             blamer.try_copies(case, partial(reporter.start, case.id))
             has_tried_copies = True
-        announce = partial(reporter.start, case.id, blamer.begin(case), source.runs_kernels_for_reference)
+        evidence = if_it_crashes(case, blamer.begin(case) or case.evidence)
+        announce = partial(reporter.start, case.id, evidence, source.runs_kernels_for_reference)
         announce()
         if result is None:
             with source.room_for(case, announce):

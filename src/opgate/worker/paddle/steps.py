@@ -13,6 +13,9 @@ from opgate.worker.paddle.modes import applied
 def eager_steps(call: Callable[..., Any], wanted: list[int], flowing_into: list[int]) -> SimpleNamespace:
     """Return the steps of a call on the current device. `flowing_into` are the outputs that get a gradient."""
 
+    def unwritten(count: int) -> Any:
+        return np.array(paddle.empty([count], "float32"))
+
     def view(buffer: Any, shape: list[int], strides: list[int], offset: int) -> Any:
         return paddle.as_strided(buffer, shape, strides, offset * buffer.element_size())
 
@@ -31,6 +34,7 @@ def eager_steps(call: Callable[..., Any], wanted: list[int], flowing_into: list[
 
     return SimpleNamespace(
         upload=paddle.to_tensor,
+        unwritten=unwritten,
         download=np.array,
         view=view,
         placement=placement,

@@ -19,6 +19,10 @@ def steps_on(
         with unwatched():
             return to_device(array, device)
 
+    def unwritten(count: int) -> Any:
+        with unwatched():
+            return to_host(torch.empty(count, dtype=torch.float32, device=device))
+
     def download(tensor: Any) -> Any:
         with unwatched():
             return to_host(tensor)
@@ -44,6 +48,7 @@ def steps_on(
 
     return SimpleNamespace(
         upload=upload,
+        unwritten=unwritten,
         download=download,
         view=view,
         placement=placement,
