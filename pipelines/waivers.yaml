@@ -1190,3 +1190,21 @@
   fails: ["error: RuntimeError: std::exception", "mismatch: output 0: wrong shape"]
   reason: oneDNN expand misreads a size of -1 or 0.
   build: 3.0.*
+
+# Smallest input: running statistics that are a column of a matrix
+- backend: cpu
+  op: batch_norm
+  test: "*-statistics-layouts]"
+  fails: "mismatch: output ?: wrong value with input ? strided"
+  error: 1
+  reason: Training updates a dense copy of strided running statistics, and leaves them as they were.
+  build: "3.*"
+
+# Smallest input: a transposed 2x3 gradient
+- backend: cpu
+  op: check_finite_and_unscale
+  test: "*-layouts]"
+  fails: "mismatch: output ?: wrong value with input *"
+  error: any
+  reason: The unscaled values of a gradient that is not contiguous are written back as if it were.
+  build: "3.*"

@@ -74,6 +74,11 @@ def agreeing_with(run: Run, outputs: Sequence[Tensor]) -> Reference:
     return Reference(expectations, reference.tolerance)
 
 
+def on_another_path(reference: Reference) -> Reference:
+    """Return the reference for a run in another layout, which may take other code and round at other steps."""
+    return replace(reference, tolerance=replace(reference.tolerance, slack=2 * reference.tolerance.slack))
+
+
 def unless_refused(error: Exception) -> Iterator[Mismatch]:
     """Yield the mismatch for the exception that is being handled. A clear refusal of a layout is no wrong answer."""
     if not _REFUSAL.search(str(error)):

@@ -9,6 +9,7 @@ from opgate.engine.checks.again import (
     agreeing_with,
     arrays_given,
     assertions,
+    on_another_path,
     right_outputs,
     unless_refused,
     wrong_again,
@@ -86,7 +87,7 @@ def _variants(run: Run, plain: Sequence[Tensor]) -> Iterator[Variant]:
     given = arrays_given(run)
     for position, layout in _tried(run):
         if layout in LAYOUTS:
-            yield Variant(position, layout, given, run.reference, plain)
+            yield Variant(position, layout, given, on_another_path(run.reference), plain)
         elif _is_read_only(run, position):
             arrays = list(given)
             arrays[position] = expanded(given[position], layout)

@@ -4,7 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from opgate.engine.case import Check, Mismatch, Run
-from opgate.engine.checks.again import arrays_given, assertions, right_outputs, unless_refused, wrong_again
+from opgate.engine.checks.again import (
+    arrays_given,
+    assertions,
+    on_another_path,
+    right_outputs,
+    unless_refused,
+    wrong_again,
+)
 from opgate.engine.errors import SkipCaseError
 from opgate.engine.layout import CHANGED, LAYOUTS, laid_out, strides_in
 from opgate.engine.mode import OUT, Observable
@@ -52,7 +59,7 @@ class Targets(Check):
                 found = list(unless_refused(error))
             else:
                 has_answered = True
-                found = list(filter(None, [wrong_again(run, run.reference, got, plain)]))
+                found = list(filter(None, [wrong_again(run, on_another_path(run.reference), got, plain)]))
                 found += [Mismatch(change, f"it was {change}") for change in harm]
             label = f"with input {layout} as the target" if isinstance(layout, int) else f"with the target {layout}"
             for mismatch in found[:1]:
@@ -67,7 +74,7 @@ class Targets(Check):
         yield f"arrays = {literal(arrays_given(run))}"
         for layout in [mismatch.variant for mismatch in mismatches[:1]] or _tried(run):
             yield f"got, harm = call_into(steps, arrays, {layout!r})"
-            yield from assertions(run, run.reference, mismatches[:1])
+            yield from assertions(run, on_another_path(run.reference), mismatches[:1])
             yield 'assert not harm, f"the target was {harm}"'
 
 
