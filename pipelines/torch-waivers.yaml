@@ -84,3 +84,52 @@
   error: any
   reason: In 16 bits, mean does not write its result to `out`.
   build: [2.4.*, 2.5.*]
+
+# Smallest input: out=torch.zeros(*shape, 2)[..., 0]
+- backend: cpu
+  op: [_softmax, _softmax_backward_data, _log_softmax, _log_softmax_backward_data, gelu, narrow_copy, im2col, col2im,
+       avg_pool3d, avg_pool3d_backward, "adaptive_max_pool3d*", "max_pool3d_with_indices*", "fractional_max_pool?d*",
+       max_unpool2d,
+       "reflection_pad2d*", "reflection_pad3d*", "replication_pad2d*", "replication_pad3d*", upsample_bicubic2d_backward,
+       "slow_conv_transpose?d", _slow_conv2d_forward]
+  test: "*-out_targets]"
+  fails: "mismatch: * with the target *"
+  error: any
+  reason: These kernels write to an `out=` tensor as if it were contiguous.
+  build: 2.13.0*
+
+# Smallest input: a contiguous image, and an `out=` tensor that is channels last or transposed
+- backend: cpu
+  op: [native_batch_norm, _native_batch_norm_legit, "_upsample_*2d_aa"]
+  test: "*-out_targets]"
+  fails: ["mismatch: output 0: wrong value with the target channels last", "mismatch: output 0: wrong value with the target transposed"]
+  error: 10
+  reason: These kernels fill a dense `out=` tensor in the order of their input.
+  build: 2.13.0*
+
+# Smallest input: grad_input=torch.empty(1, 2, 2, 4, 2).mT
+- backend: cpu
+  op: adaptive_avg_pool3d_backward
+  test: "*-layouts]"
+  fails: "mismatch: output 0: wrong value with input 1 *"
+  error: 10
+  reason: It writes to `grad_input`, which has the input's layout, as if that were contiguous.
+  build: 2.13.0*
+
+# Smallest input: a transposed bf16 image, with an fp32 bias
+- backend: cpu
+  op: native_batch_norm_backward
+  dtype: [fp16, bf16]
+  test: "*-layouts]"
+  fails: "mismatch: gradient of input 4: wrong value with *"
+  error: 0.002
+  reason: For a 16-bit input that is not contiguous, the bias's fp32 gradient has only the input's precision.
+  build: 2.13.0*
+
+# Smallest input: torch.randn(97).bfloat16()[1:].view(3, 32)
+- backend: cpu
+  op: _weight_int8pack_mm
+  test: "*-layouts]"
+  fails: "crash: killed by SIGSEGV"
+  reason: The vector loop assumes that its operands are aligned.
+  build: 2.13.0*

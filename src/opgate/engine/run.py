@@ -9,8 +9,9 @@ from functools import partial
 from opgate.engine.blame import Blamer
 from opgate.engine.call import Call
 from opgate.engine.case import Case, Check, Mismatch, Run
+from opgate.engine.checks import LAYOUTS, REPEATS
 from opgate.engine.errors import NoReferenceError, NoSuchFormError, NoSuchOpError, SkipCaseError
-from opgate.engine.mode import Mode, Observation
+from opgate.engine.mode import Mode, Observable, Observation
 from opgate.engine.proof import CaseProver
 from opgate.engine.reference import Reference
 from opgate.engine.results import mismatched, raised, unchecked, with_sightings
@@ -126,6 +127,8 @@ def _verdicts(run: Run, result: Result) -> CheckVerdicts:
     for check in run.case.checks:
         if any(need not in run.case.mode.observes for need in check.needs) and check.applies(run):
             verdicts.unchecked.add(check.name)
+    if Observable.DEVICE not in run.case.mode.observes:  # so no case follows this one
+        verdicts.unchecked |= {LAYOUTS.name, REPEATS.name}
     if result.outcome is Outcome.ERROR or "form" in verdicts.failed:  # the other checks had nothing to look at
         verdicts.failed |= _main_checks(run.case)
         verdicts.passed.clear()

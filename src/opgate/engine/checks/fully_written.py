@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opgate.engine.case import Check, Mismatch, Run
-from opgate.engine.checks.values import Values, wrong_outputs
+from opgate.engine.checks.again import are_identical, assertions, first_wrong
 from opgate.engine.mode import Observable, Steps
 from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
@@ -51,7 +51,7 @@ class FullyWritten(Check):
         return self._takes_poison[case.target.backend]
 
     def applies(self, run: Run) -> bool:
-        return run.reference.verify is None and not run.case.call.traits.uninitialised
+        return not run.case.call.traits.uninitialised
 
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
         prepared = run.case.mode.prepare(run.case.call)
@@ -62,10 +62,10 @@ class FullyWritten(Check):
                 outputs = prepared.invoke().outputs
             finally:
                 _restore_host()
-            found = wrong_outputs(run, outputs)
-            for mismatch in found:
+            is_same = are_identical(outputs, run.observation.outputs)
+            mismatch = None if is_same else first_wrong(run, run.reference, outputs)
+            if mismatch:
                 yield mismatch.when("in used memory", f"when new memory holds bytes of {byte:#x}", variant=byte)
-            if found:
                 return
 
     def before_the_call(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
@@ -74,7 +74,7 @@ class FullyWritten(Check):
         yield f"poison(steps, {mismatches[0].variant if mismatches else POISONS[0]:#x}, {_blocks(run)})"
 
     def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
-        return Values().script(run, mismatches)
+        return assertions(run, run.reference, mismatches)
 
 
 def _takes_poison(steps: Steps) -> bool:

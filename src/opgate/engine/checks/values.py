@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from opgate.engine.case import Check, Mismatch, Run
-from opgate.engine.checks.form import positions_to_check, well_formed, wrong_forms
+from opgate.engine.checks.form import positions_to_check, well_formed
 from opgate.engine.reference import Reference
 from opgate.engine.script import array_literal, output_values, tolerance_literal
-from opgate.engine.tensors import Array, Part, Tensor, cut, parts_of, spelt
+from opgate.engine.tensors import Array, Part, cut, parts_of, spelt
 from opgate.engine.tolerance import distance, error_size
 from opgate.model.comments import comment
 
@@ -49,21 +49,6 @@ class Values(Check):
             right = " | ".join(_ways_to_be_right(run.reference, position, part))
             message = f'f"result {position} is wrong: got {{actual}}, expected {{expected}}"'
             yield f"assert actual.shape == expected.shape and ({right}).all(), {message}"
-
-
-def wrong_outputs(run: Run, outputs: Sequence[Tensor]) -> list[Mismatch]:
-    """Return what is wrong with the outputs of another run of a call whose first run was right."""
-    first = run.observation.outputs
-    if len(outputs) == len(first) and all(map(_is_identical, outputs, first)):
-        return []
-    values = dict(well_formed(run.reference, outputs))
-    found = [wrong_values(run.reference, position, actual) for position, actual in values.items()]
-    return [*wrong_forms(run.reference, outputs), *filter(None, found)]
-
-
-def _is_identical(left: Tensor, right: Tensor) -> bool:
-    has_same_form = (left.dtype, left.values.shape) == (right.dtype, right.values.shape)
-    return has_same_form and left.values.tobytes() == right.values.tobytes()
 
 
 def wrong_values(reference: Reference, position: int, actual: Array) -> Mismatch | None:
