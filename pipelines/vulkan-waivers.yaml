@@ -118,3 +118,19 @@
   fails: fallback
   reason: An empty input is sent to the CPU's kernel.
   build: 2.13.0*
+
+- backend: vulkan
+  op: [arange, linspace, logspace, eye, bernoulli, normal, multinomial, randperm]
+  test: "*-out_targets]"
+  fails: "mismatch: moved to other memory with the target *"
+  reason: These kernels make an `out=` tensor contiguous, and so overwrite the elements between its own.
+  build: 2.13.0*
+
+- backend: vulkan
+  op: [asinh, atan]
+  dtype: fp32
+  test: "*-repeats]"
+  fails: "mismatch: output 0: wrong value with other values"
+  error: 3e-5
+  reason: Near zero, the result has only four or five digits.
+  build: 2.13.0*
