@@ -6,10 +6,10 @@ from functools import cached_property, partial
 from typing import Any
 
 from opgate.catalog import Case as DrawnSample
-from opgate.catalog import Op, Sample
+from opgate.catalog import Op
 from opgate.catalog.accuracy_sample import for_accuracy
 from opgate.catalog.enlarge import enlarged
-from opgate.catalog.generate import deep_samples, fuzz_samples
+from opgate.catalog.generate import deep_samples, fuzz_samples, operand_cases
 from opgate.catalog.generate.redraw import redrawn
 from opgate.catalog.load import built_in, own_entries
 from opgate.catalog.reference import reference_for
@@ -56,9 +56,10 @@ class CatalogSource(CaseSource):
         for op in ops:
             if job not in (None, op.name) or self._runner.kernel(op, False) is None:
                 continue
-            for position, sample in enumerate(self._samples(op)):
-                drawn = DrawnSample(op, sample, self._suite.dtype)
-                is_first = position == 0 and not sample.generated
+            for position, drawn in enumerate(self._samples(op)):
+                sample = drawn.sample
+                only_varies_another_entry = sample.is_edge and op.domain is None
+                is_first = position == 0 and not sample.generated and not only_varies_another_entry
                 yield from self._in_each_mode(drawn, False, is_first)
                 if is_first and not self._suite.rehearse:
                     yield from self._for_accuracy(drawn)
@@ -68,15 +69,18 @@ class CatalogSource(CaseSource):
                         for alone in drawn.alone():
                             yield from self._in_each_mode(alone, True, False)
 
-    def _samples(self, op: Op) -> Iterator[Sample]:
+    def _samples(self, op: Op) -> Iterator[DrawnSample]:
         suite = self._suite
+        draw = partial(DrawnSample, op, dtype=suite.dtype)
         for sample in op.samples_for(suite.dtype):
             if suite.samples != "ordinary" or not sample.is_edge:
-                yield sample
+                yield draw(sample)
         try:
+            if suite.samples != "ordinary":
+                yield from operand_cases(op, suite.dtype, suite.framework)
             if suite.samples == "deep":
-                yield from deep_samples(op, suite.dtype, suite.framework)
-            yield from fuzz_samples(op, suite.dtype, suite.fuzz, suite.seed)
+                yield from map(draw, deep_samples(op, suite.dtype, suite.framework))
+            yield from map(draw, fuzz_samples(op, suite.dtype, suite.fuzz, suite.seed))
         except Exception as error:
             fix = "correct its reference or its domain, or give it `domain=None`"
             raise UsageError(f"no samples can be generated for {op.name} in {suite.dtype} ({error!r}); {fix}") from None
@@ -172,7 +176,7 @@ class CatalogSource(CaseSource):
 
     def _with_other_values(self, drawn: DrawnSample, gradient: bool, kernel: str, mode: Mode) -> Case | None:
         other = redrawn(drawn)
-        return other and self._case(other, self._runner.call(other, gradient), kernel, mode)
+        return self._case(other, self._runner.call(other, gradient), kernel, mode) if other else None
 
     def _enlarged(self, drawn: DrawnSample, gradient: bool) -> Call | None:
         has_indices = any(spec.dtype and not spec.dtype.is_float for spec in drawn.sample.inputs)
