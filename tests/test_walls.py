@@ -19,6 +19,7 @@ MAY_NAME = {
     "catalog/ops/*.py": ONEDNN,  # the modes and samples that oneDNN's kernels decline
     "worker/paddle/*.h": ONEDNN,  # Paddle's tensors can be in oneDNN's layout
     "worker/paddle/modes.py": ONEDNN,
+    "worker/paddle/arguments.py": {"cudnn", *ONEDNN},  # the attributes of its ops
     "worker/paddle/runner.py": {"cuda", *ONEDNN},  # Paddle's own functions and switches
     # The rest hold names of the frameworks' own ops.
     "catalog/ops/vendor_kernels.py": {"cudnn", "miopen"},
