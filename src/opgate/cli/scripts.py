@@ -9,6 +9,7 @@ from opgate.gate.inputs import Inputs
 from opgate.model import Cell, Job, Result, Status, UsageError, matches
 from opgate.model.comments import heading
 from opgate.model.samples import class_of
+from opgate.model.stray_writes import is_stray_write
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest
@@ -35,7 +36,8 @@ def scripts(pipeline: Pipeline, inputs: Inputs, cell: Cell, tests: Sequence[str]
     texts: dict[str, str] = {}
     distinct = _distinct(failures)
     python = python or distinct[0].manifest.spec.python
-    with closing(BackendRuntime(pipeline, cell.backend, python, witness=False)) as runtime:
+    needs_witness = any(is_stray_write(failed.result.fault) for failed in distinct)
+    with closing(BackendRuntime(pipeline, cell.backend, python, witness=needs_witness)) as runtime:
         for failed in distinct:
             text = _script(runtime, failed.manifest, failed.job, failed.result)
             texts.setdefault(re.sub(r"(?m)^#.*", "", text), text)  # two samples may shrink to the same

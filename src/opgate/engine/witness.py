@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from opgate.model import Cell, Evidence
 from opgate.model.blame import Frame
 from opgate.model.proof import CORRUPTIONS, Corruption, Output, Trial
+from opgate.model.stray_writes import StrayWrite
 
 
 class Route(Enum):
@@ -54,6 +55,16 @@ class Fusion:
     """Graph passes to apply first."""
 
 
+@dataclass(frozen=True)
+class MemoryReport:
+    """What a witness found while it watched memory."""
+
+    writes: Mapping[StrayWrite, Sequence[str]]
+    """Each with the lines in which the witness's library reports it, for a script."""
+    checked: Collection[Cell]
+    """The kernels of which it could check every input and every output."""
+
+
 class Witness(ABC):
     """Records which kernels a framework really enters, and makes their outputs wrong on request."""
 
@@ -77,6 +88,18 @@ class Witness(ABC):
     def changed(self) -> bool:
         """Return whether an output has really been changed since the last call."""
         return False
+
+    def watch_memory(self) -> bool:
+        """From now on, check each kernel's inputs and the memory round its outputs. Return False if that cannot be."""
+        return False
+
+    def stop_watching_memory(self) -> MemoryReport:
+        """Return what was found since `watch_memory`."""
+        return MemoryReport({}, ())
+
+    def script_to_watch_memory(self) -> str:
+        """Return Python source that does what `watch_memory` does, and leaves the library in `witness`."""
+        raise NotImplementedError
 
     def last_kernel(self) -> str:
         """Return the framework's name for the kernel that was entered last, if that is known."""

@@ -9,6 +9,7 @@ from opgate.model.job import Build, Job
 from opgate.model.proof import Corruption
 from opgate.model.protocol.requests import Probe
 from opgate.model.result import Result
+from opgate.model.stray_writes import StrayWrite
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,14 @@ class ProbesFinished:
 
 
 @dataclass(frozen=True)
+class KernelsWrote:
+    """In a run of a test with nothing corrupted, kernels wrote where they must not. The process then ends."""
+
+    test: str
+    writes: list[StrayWrite]
+
+
+@dataclass(frozen=True)
 class Timed:
     """How long one run of a test takes, or else the result that says why it cannot be timed."""
 
@@ -191,6 +200,7 @@ Event = (
     | TestFinished
     | ProbeStarted
     | ProbesFinished
+    | KernelsWrote
     | Timed
     | Done
     | Waiting

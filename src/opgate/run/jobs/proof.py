@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from opgate.model import Cell, Evidence, Outcome, Result
+from opgate.model import Cell, Evidence, Failure, FailureKind, Outcome, Result
 from opgate.model.proof import CORRUPTIONS, Corruption, Output, Trial, cells_proven_by
-from opgate.model.protocol import Probe, ProbeOutcome, ProbesFinished, ProbeStarted, ProofPlan
+from opgate.model.protocol import KernelsWrote, Probe, ProbeOutcome, ProbesFinished, ProbeStarted, ProofPlan
+from opgate.model.stray_writes import StrayWrite
 from opgate.run.jobs.recorder import JobRecorder
 from opgate.run.workers.process import JobProcess
 
@@ -49,6 +50,7 @@ class ProofState:
     def follow(self, process: JobProcess, test_seconds: float) -> bool:
         """Take in what a proving process shows. Return whether another process may be worth starting."""
         probe = None
+        has_failed_a_test = False
         for event in process.events(test_seconds):
             if isinstance(event, ProbeStarted):
                 probe = event.probe
@@ -56,7 +58,10 @@ class ProofState:
                 self._finish(event.outcomes)
                 self._has_tried_all = False  # after an import's probe, other tests are asked again
                 probe = None
-        if self._is_trying_import:
+            elif isinstance(event, KernelsWrote):
+                self._recorder.record(_failed_by(self._recorder.result(event.test), event.writes))
+                has_failed_a_test = True
+        if self._is_trying_import or has_failed_a_test:
             return True
         self._has_tried_all = probe is None
         if probe:  # a corrupted run is never a result, however it ends
@@ -106,6 +111,21 @@ class ProofState:
             self._fragile.add(probe.test)
         else:
             self._finish([(probe, ProbeOutcome.INCONCLUSIVE)])
+
+
+def _failed_by(result: Result, writes: Sequence[StrayWrite]) -> Result:
+    """Return a passed test as a failure of the kernels that wrote. A test with no aim gets the first of them."""
+    cells = list(dict.fromkeys(write.cell for write in writes))
+    aim = result.aim or cells[0]
+    evidence = replace(result.evidence, proves=(), culprits=() if aim in cells else tuple(cells))
+    return replace(
+        result,
+        outcome=Outcome.FAILED,
+        message="\n".join([*map(str, writes), "the test itself passes; the witness saw this when the test ran again"]),
+        failure=Failure.combined(Failure(FailureKind.MISMATCH, write.signature) for write in writes),
+        aim=aim,
+        evidence=evidence,
+    )
 
 
 def _with_trial(evidence: Evidence, probe: Probe, outcome: ProbeOutcome, aim: Cell | None) -> Evidence:

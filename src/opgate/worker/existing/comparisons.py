@@ -11,6 +11,7 @@ from resource import RUSAGE_CHILDREN, getrusage
 from opgate.engine.witness import Sighting, Witness, evidence_of
 from opgate.model import Cell, Evidence
 from opgate.model.protocol import Probe
+from opgate.model.stray_writes import StrayWrite
 from opgate.model.tolerances import spell
 from opgate.worker.existing.caught import CaughtErrors
 from opgate.worker.existing.checks.helpers import Helpers
@@ -112,6 +113,18 @@ class Watch:
             self._seen |= self._witness.look() if self._witness else set()
             self._shared.update(sighting.cell for sighting in self._seen)
             self._seen |= before
+
+    @contextlib.contextmanager
+    def watching_memory(self) -> Iterator[list[StrayWrite]]:
+        """Yield a list that gets the stray writes of the backend's kernels when the block has ended."""
+        writes: list[StrayWrite] = []
+        if self._witness:
+            self._witness.watch_memory()
+        try:
+            yield writes
+        finally:
+            found = self._witness.stop_watching_memory().writes if self._witness else {}
+            writes += [write for write in found if write.cell.backend == self._backend]
 
     def changed(self) -> bool:
         """Return whether an output was corrupted in the last run."""

@@ -280,10 +280,15 @@ class OpgatePlugin:
 
     def _rerun(self, test: str, probe: protocol.Probe | None) -> tuple[Phases, bool]:
         self._begin(test, probe)
-        for report in runtestprotocol(self._items[test], log=False, nextitem=None):
-            self._phases.log(report)
+        # A corrupted index may lead a sound kernel astray, so memory is watched only in the other runs.
+        with nullcontext([]) if probe else self._watch.watching_memory() as writes:
+            for report in runtestprotocol(self._items[test], log=False, nextitem=None):
+                self._phases.log(report)
         self._reporter.log.attach()
         self._watch.end()
+        if writes and self._phases.passed():
+            self._reporter.channel.send(protocol.KernelsWrote(test, writes))
+            os._exit(0)  # the write may have damaged what other tests share; the controller starts another process
         return self._phases, self._watch.changed()
 
 

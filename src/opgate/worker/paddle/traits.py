@@ -1,6 +1,8 @@
 """What is known of Paddle's kernels, by their names."""
 
-from opgate.engine.traits import Traits
+import re
+
+from opgate.engine.traits import Traits, look_up
 
 _RANDOM = (
     r"(?!(grid|index)_sample$).*(dropout|random|gaussian|uniform|sampl|shuffle_batch).*|rand(int|perm)|bernoulli|binomial"
@@ -29,6 +31,14 @@ TRAITS = {
     "adam|adamw|adamax|lamb": Traits(writes=(0, *range(3, 10))),
     "adam|adamw|adamax|adagrad|adadelta|lamb|rmsprop": Traits(fp32_arguments=tuple(range(2, 10))),
 }
+
+WRITTEN_UNMARKED = {
+    r"(sync_)?batch_norm_grad": (7,),
+    r"fused_batch_norm_act_grad|fused_bn_add_activation_grad": (6,),
+    r"rnn_grad": (6,),
+    r"cudnn_lstm_grad": (6,),
+}
+"""The positions of the workspaces that kernels take as constant inputs."""
 
 _BATCH_NORM = "y running_mean running_variance _mean _variance _reserve"
 _FLASH_ATTENTION = "out softmax _lse _seed"
@@ -91,6 +101,12 @@ OUTPUTS = {
     "warprnnt": ["loss _gradient"],
     "yolo_loss": ["loss _objectness_mask _match_mask"],
 }
+
+
+def may_write(op: str, position: int) -> bool:
+    """Return whether a kernel changes an input on purpose, even if no output of the call lies in that input."""
+    is_workspace = any(re.fullmatch(ops, op) and position in places for ops, places in WRITTEN_UNMARKED.items())
+    return is_workspace or position in look_up(TRAITS, op).writes
 
 
 def checked_positions(op: str, output_count: int) -> list[int]:

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "corruption.h"
+#include "memory_check.h"
 #include "opgate/crash.h"
 #include "outputs.h"
 #include "stubs.h"
@@ -29,6 +30,7 @@ struct Kernel {
   size_t output_count = 0;
   void* eager_entry = nullptr;
   std::optional<Slots> eager_slots;
+  phi::KernelArgsDef description;
   bool is_followed = false;
   Positions corrupted = 0;
 };
@@ -87,10 +89,16 @@ template <size_t... N>
 void Diverted(REGISTER_PARAMETERS, FLOAT_PARAMETERS, size_t n, void* /* caller */, Slot<N>... stack) {
   void* const slots[] = {REGISTERS, stack...};
   const Running running{n};
-  const Outputs outputs = NeedsOutputs(n) ? OutputsOf(kernels[n].eager_slots->outputs, slots) : Outputs();
+  const auto& device = *static_cast<const phi::DeviceContext*>(r0);
+  const Slots& located = *kernels[n].eager_slots;
+  const bool watches_memory = memory_watch.is_on;
+  const Outputs outputs = NeedsOutputs(n) || watches_memory ? OutputsOf(located.outputs, slots) : Outputs();
+  std::optional<MemoryCheck> check;
+  if (watches_memory) check.emplace(kernels[n].name, device, InputsOf(kernels[n].description, located, slots), outputs);
   using Entry = void (*)(REGISTER_PARAMETERS, FLOAT_PARAMETERS, Slot<N>...);
   reinterpret_cast<Entry>(kernels[n].eager_entry)(REGISTERS, FLOATS, stack...);
-  if (NeedsOutputs(n)) AfterCall(n, *static_cast<const phi::DeviceContext*>(r0), outputs);
+  if (check) check->Finish();
+  if (NeedsOutputs(n)) AfterCall(n, device, outputs);
 }
 
 template <size_t... N>
@@ -100,13 +108,21 @@ void* AddressOfDiverted(std::index_sequence<N...>) {
 
 void Wrap(const std::string& name, phi::Kernel* kernel) {
   const size_t n = kernels.size();
-  kernels.push_back({name, kernel->args_def().output_defs().size(), kernel->variadic_fn_, Locate(kernel->args_def())});
+  const auto& description = kernel->args_def();
+  kernels.push_back({name, description.output_defs().size(), kernel->variadic_fn_, Locate(description), description});
   if (kernel->fn_) {
-    kernel->fn_ = [n, inner = kernel->fn_](phi::KernelContext* context) {
+    // The other kind, which only the old IR has, gets a context that holds neither its device nor its tensors.
+    const bool is_function = kernel->GetKernelRegisteredType() == phi::KernelRegisteredType::FUNCTION;
+    kernel->fn_ = [n, is_function, inner = kernel->fn_](phi::KernelContext* context) {
       opgate_flags[n] = 1;
       opgate_last = n;
       const Running running{n};
+      std::optional<MemoryCheck> check;
+      if (memory_watch.is_on && is_function) {
+        check.emplace(kernels[n].name, *context->dev_ctx_, InputsOf(*context), OutputsOf(context));
+      }
       inner(context);
+      if (check) check->Finish();
       if (NeedsOutputs(n)) AfterCall(n, *context->dev_ctx_, OutputsOf(context));
     };
   }
@@ -172,6 +188,12 @@ API bool opgate_changed() { return changed.exchange(false); }
 
 // The kernel that an exception has ended since the last call, or -1.
 API int opgate_stopped_in() { return stopped_in.exchange(-1); }
+
+// From now on, checks the memory of each call.
+API void opgate_watch_memory() { memory_watch.is_on = true; }
+
+// Stops that, and gives what was found. A kernel is spelt as `opgate_name` gives it.
+API const char* opgate_stray_writes() { return memory_watch.Stop(); }
 
 API const char* opgate_last_kernel() { return opgate::LastKernel(); }
 

@@ -7,17 +7,20 @@ import ctypes
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from opgate.engine.witness import Sighting, Witness
+from opgate.engine.witness import MemoryReport, Sighting, Witness
 from opgate.model import Cell, DType, UsageError
 from opgate.model.blame import Code, Frame
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
+from opgate.model.stray_writes import Place
+from opgate.worker.memory_reports import loading_script, stop_watching
 from opgate.worker.native import compile_for_paddle, load_library
-from opgate.worker.paddle.traits import checked_positions
+from opgate.worker.paddle.traits import checked_positions, may_write
 from opgate.worker.runner import NoWitnessError
 
 SOURCE = Path(__file__).with_name("witness.cc")
@@ -53,13 +56,16 @@ class PaddleWitness(Witness):
             raise NoWitnessError("this build has more kernels than the witness can wrap; raise MAX_KERNELS")
         self._entered = np.ctypeslib.as_array(self._library.opgate_entered(), (count,))
         self._kernels: dict[int, _Kernel] = {}
+        self._cells: dict[str, Cell] = {}
         self._by_cell: dict[Cell, list[_Kernel]] = defaultdict(list)
         for number in range(count):
-            op, key = bytes(self._library.opgate_name(number)).decode().split(" ", 1)
+            name = bytes(self._library.opgate_name(number)).decode()
+            op, key = name.split(" ", 1)
             parsed = cell(op, key)
             if parsed:
                 kernel = _Kernel(number, parsed, owner_of(key), self._library.opgate_output_count(number))
                 self._kernels[number] = kernel
+                self._cells[name] = parsed
                 self._by_cell[parsed].append(kernel)
 
         self._corrupted: list[_Kernel] = []
@@ -91,6 +97,21 @@ class PaddleWitness(Witness):
 
     def changed(self) -> bool:
         return bool(self._library.opgate_changed())
+
+    def watch_memory(self) -> bool:
+        self._library.opgate_watch_memory()
+        return True
+
+    def stop_watching_memory(self) -> MemoryReport:
+        report = stop_watching(self._library, self._cells.get)
+        writes = {}
+        for write, lines in report.writes.items():
+            if write.place is not Place.INPUT or not may_write(write.cell.op, write.position):
+                writes[write] = lines
+        return replace(report, writes=writes)
+
+    def script_to_watch_memory(self) -> str:
+        return f"{loading_script(self._library)}\nwitness.opgate_install()\nwitness.opgate_watch_memory()"
 
     def last_kernel(self) -> str:
         return bytes(self._library.opgate_last_kernel()).decode()

@@ -60,6 +60,8 @@ struct Inside {
   }
 };
 
+struct MemoryCheck;
+
 struct Call {
   const Overload* overload;
   c10::DeviceType device = c10::kCPU;
@@ -78,6 +80,7 @@ struct Call {
   uint64_t work_before = 0;
   int exceptions_before = 0;
   Inside inside;
+  std::shared_ptr<MemoryCheck> memory;  // only while memory is watched
   std::vector<c10::IValue> arguments;  // kept only where they are needed: a reference may change what a kernel does
 };
 

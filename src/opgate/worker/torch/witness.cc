@@ -11,6 +11,7 @@
 
 #include "calls.h"
 #include "corruption.h"
+#include "memory_check.h"
 #include "opgate/crash.h"
 
 #define API extern "C" __attribute__((visibility("default")))
@@ -68,6 +69,7 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
   if (!overload->written.empty() || overload->op == target_op) {
     call.arguments.assign(function.inputs().begin(), function.inputs().end());
   }
+  StartMemoryCheck(call, function.inputs(), calls);
   calls.push_back(std::move(call));
   last_running.store(overload, std::memory_order_relaxed);
   return nullptr;
@@ -127,6 +129,9 @@ void OnEnd(const at::RecordFunction& function, at::ObserverContext*) {
   if (!calls.empty()) PassUp(call, raised ? Route::kUnseen : route, first, calls.back());
   const auto dtype = DtypeOf(call, first);
   if (route == Route::kUnseen || dtype == c10::ScalarType::Undefined) return;
+  GuardIfNew(call, first);
+  const bool ran_own_kernel = route == Route::kNative || route == Route::kFallback;
+  if (call.memory && ran_own_kernel) FinishMemoryCheck(call, dtype, outputs, calls);
   if (route == Route::kNative && IsPartOfSameCell(call)) route = Route::kComposite;
   if (route == Route::kNative) CorruptIfAsked(call, dtype, outputs);
   std::lock_guard lock(mutex);
@@ -212,6 +217,21 @@ API void opgate_corrupt(const char* op, const char* dtype, const char* overloads
 
 // Whether an output has been corrupted since the last call.
 API bool opgate_changed() { return changed.exchange(false); }
+
+// From now on, checks the memory of each call. `exempt` has names of arguments, each between commas.
+API void opgate_watch_memory(const char* exempt) {
+  written_unmarked = exempt;
+  if (backend.device == c10::kCPU) GuardingAllocator::Install();
+  memory_watch.is_on = true;
+}
+
+// Stops that, and gives what was found. A kernel is an overload and a dtype.
+API const char* opgate_stray_writes() {
+  std::unique_lock lock(mutex);
+  device_blocks.clear();
+  lock.unlock();
+  return memory_watch.Stop();
+}
 
 API const char* opgate_last_kernel() { return opgate::LastKernel(); }
 

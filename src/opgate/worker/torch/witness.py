@@ -9,18 +9,22 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from opgate.engine.witness import Route, Sighting, Witness, cells_by
+from opgate.engine.witness import MemoryReport, Route, Sighting, Witness, cells_by
 from opgate.model import Cell, DType, UsageError
 from opgate.model.blame import Code, Frame
 from opgate.model.proof import CORRUPTIONS, Corruption, Output
+from opgate.worker.memory_reports import loading_script, stop_watching
 from opgate.worker.native import compile_for_torch, load_library
 from opgate.worker.runner import NoWitnessError
 from opgate.worker.torch.kernels import kernels_of
 from opgate.worker.torch.names import Spelling, label_of, op_of, qualified
+from opgate.worker.torch.traits import WRITTEN_UNMARKED
 
 SOURCE = Path(__file__).with_name("witness.cc")
 ROUTES = list(Route)
 """By their numbers in calls.h. A higher number there is a kernel that is not the backend's."""
+MAY_BE_WRITTEN = f",{','.join(WRITTEN_UNMARKED)},noise,".encode()
+"""Older schemas of `rrelu_with_noise` do not mark the last."""
 NO_KERNEL = re.compile(r"Could not run '(?P<overload>[^']+)' with arguments from the '(?P<key>\w+)' backend")
 
 
@@ -84,6 +88,17 @@ class TorchWitness(Witness):
     def changed(self) -> bool:
         return bool(self._library.opgate_changed())
 
+    def watch_memory(self) -> bool:
+        self._library.opgate_watch_memory(MAY_BE_WRITTEN)
+        return True
+
+    def stop_watching_memory(self) -> MemoryReport:
+        return stop_watching(self._library, self._cell_of)
+
+    def script_to_watch_memory(self) -> str:
+        install = f"witness.opgate_install({self._device.encode()!r}, b'', None)"
+        return f"{loading_script(self._library)}\n{install}\nwitness.opgate_watch_memory({MAY_BE_WRITTEN!r})"
+
     def last_kernel(self) -> str:
         return bytes(self._library.opgate_last_kernel()).decode()
 
@@ -108,6 +123,11 @@ class TorchWitness(Witness):
 
     def name_crashes(self, log: int) -> None:
         self._library.opgate_name_crashes(log)
+
+    def _cell_of(self, kernel: str) -> Cell | None:
+        overload, dtype_name = kernel.split()
+        dtype = _dtype_of(dtype_name)
+        return Cell(self._backend, self._spelling.as_claimed(op_of(overload)), dtype) if dtype else None
 
     def _registered_at(self, overload: str) -> str | None:
         name, _, suffix = overload.partition(".")

@@ -1,0 +1,61 @@
+"""No kernel of the call writes to its own inputs, or outside an output that it allocates. The witness sees both."""
+
+from collections.abc import Iterator, Sequence
+
+from opgate.engine.case import Check, Mismatch, Run
+from opgate.engine.mode import Observable
+from opgate.model.stray_writes import Place, StrayWrite
+
+
+class StrayWrites(Check):
+    """Makes the call again while the witness watches memory, which changes where blocks lie and when a device waits."""
+
+    calls_again = True
+
+    def __init__(self) -> None:
+        self._saw_all_of = ""
+        """The id of the latest case, if the witness could check all memory of its target."""
+
+    def applies(self, run: Run) -> bool:
+        return not run.case.evidence.edge
+
+    def is_conclusive(self, run: Run) -> bool:
+        return self._saw_all_of == run.case.id
+
+    def mismatches(self, run: Run) -> Iterator[Mismatch]:
+        case = run.case
+        self._saw_all_of = ""
+        if run.witness is None or not run.witness.watch_memory():
+            return
+        try:
+            case.mode.prepare(case.call).invoke()
+        except Exception:  # the plain call has passed, so it is the watching that the device cannot bear
+            return
+        finally:
+            report = run.witness.stop_watching_memory()
+        if case.target in report.checked:
+            self._saw_all_of = case.id
+        for write, lines in report.writes.items():
+            if write.cell.backend == case.target.backend and not _is_on_purpose(run, write):
+                yield Mismatch(write.signature, str(write), variant=lines)
+
+    def before_the_call(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
+        if mismatches and run.witness:
+            yield run.case.mode.prepare(run.case.call).steps_script()
+            yield "# No API shows this fault, so the script loads the witness that was compiled for this build."
+            yield run.witness.script_to_watch_memory()
+
+    def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
+        if mismatches:
+            yield "witness.opgate_stray_writes.restype = ctypes.c_char_p"
+            yield "reports = witness.opgate_stray_writes().decode().splitlines()"
+        for mismatch in mismatches:
+            yield f"assert set(reports).isdisjoint({mismatch.variant!r}), {mismatch.message!r}"
+
+
+def _is_on_purpose(run: Run, write: StrayWrite) -> bool:
+    """An entry counts its inputs in its own way. Where `InputsUnchanged` runs, that check decides which may change."""
+    written = run.case.call.traits.writes
+    if write.place is not Place.INPUT or not written:
+        return False
+    return Observable.INPUTS in run.case.mode.observes or write.position in written
