@@ -94,7 +94,9 @@ def test_static_programs_on_onednn(tmp_path, paddle):
     project.write("faults/sitecustomize.py", PADDLE_FAULTS.format(library=library))
     backend = {"dtypes": ["fp32"], "python": paddle, "env": {"PYTHONPATH": "faults"}}
     project.pipeline({"onednn": backend}, suites={"catalog": {"kind": "catalog"}})
-    project.opgate("run", "onednn_fp32", *(f"--test=catalog::{op}[fp32-matrix-static]" for op in ("tanh", "exp", "abs")))
+    project.opgate(
+        "run", "onednn_fp32", *(f"--test=catalog::{op}[fp32-matrix-static]" for op in ("tanh", "exp", "abs"))
+    )
     results = Report(project.out / "junit.xml")
     assert {result.aim.op: result.failure and result.failure.signature for result in results} == {
         "tanh": "tanh wrote to its input 0",

@@ -10,7 +10,7 @@ namespace {
 using opgate::kBandBytes;
 using opgate::memory_watch;
 
-// Once set, it stays: oneDNN frees a block through whichever allocator is set at that time.
+// Once set, it stays: some libraries free a block through whichever allocator is set by then.
 struct GuardingAllocator : c10::Allocator {
   static inline c10::Allocator* inner;
 

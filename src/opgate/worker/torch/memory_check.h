@@ -7,7 +7,8 @@ namespace {
 std::string written_unmarked;  // the names of arguments that are written to against their schema, each between commas
 
 bool HasMemory(const at::Tensor& tensor) {
-  return tensor.device().type() == backend.device && tensor.has_storage() && tensor.numel() && tensor.storage().nbytes();
+  if (tensor.device().type() != backend.device || !tensor.has_storage()) return false;
+  return tensor.numel() && tensor.storage().nbytes();
 }
 
 size_t ChecksumOf(const at::Tensor& tensor) {
