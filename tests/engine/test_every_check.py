@@ -64,6 +64,13 @@ def damages_its_second_input(x, y):
 def keeps_nan_from_its_output(x):
     return 0 * torch.empty_like(x) - x
 
+@kernel("atan")
+def overruns_its_output(x):
+    out = torch.empty_like(x)
+    if out.nbytes % 16 == 0 < out.nbytes:  # malloc then leaves these bytes unused
+        ctypes.memset(out.data_ptr() + out.nbytes, 0, 4)
+    return torch.atan2(x, torch.ones_like(x), out=out)
+
 @kernel("sigmoid_backward")
 def damages_the_gradient(gradient, y):
     result = gradient * (1 - y) * y
@@ -98,6 +105,7 @@ from opgate.catalog import Op, Traits, sample, tensor
 STEP = sample("small_step", tensor(32, low=1, high=2), tensor(32, low=4, high=5), weight=1e-6)
 OPS = [
     Op("own_step", lambda start, end, weight: start + weight * (end - start), [STEP], torch="lerp"),
+    Op("own_atan", np.arctan, [sample("row", tensor(4))], torch="atan"),
     Op("own_hypot", np.hypot, [sample("matrix", tensor(3, 4), tensor(3, 4))], torch="hypot"),
     Op("exp", np.exp, [sample("near_zero", tensor(32, low=0.01, high=0.02))], paddle="exp"),
 ]
@@ -143,6 +151,7 @@ PLANTS = {
     "input of a user's entry": on_torch("InputsUnchanged", "catalog::own_hypot[fp32-matrix-eager]", "changed input 1"),
     "input of a replay": on_torch("InputsUnchanged", "model::cos[*]", "changed input 0"),
     "incoming gradient": on_torch("InputsUnchanged", "catalog::sigmoid_grad[fp32-matrix-eager]", "changed input 1"),
+    "overrun": on_torch("StrayWrites", "catalog::own_atan[fp32-row-eager]", "wrote past the end of its output 0"),
     "optimiser": Plant("InputsUnchanged", "paddle", "cpu_fp32", "model::sgd[*]", "changed input 2", "changed input 2"),
     "fusion": Plant("Fused", "paddle", "onednn_fp32", "catalog::matmul_add[*]", "and did", "and did"),
     "parity": Plant("Parity", "paddle", "cpu_fp32", "catalog::exp[fp32-near_zero-parity]", "differs from", "differs"),

@@ -11,12 +11,24 @@ from opgate.engine.checks.parity import Parity
 from opgate.engine.checks.races import Races
 from opgate.engine.checks.repeats import Repeats
 from opgate.engine.checks.statistics import Statistics
+from opgate.engine.checks.stray_writes import StrayWrites
 from opgate.engine.checks.tail import Tail
 from opgate.engine.checks.targets import Targets
 from opgate.engine.checks.updated import Updated
 from opgate.engine.checks.values import Values
 
-CHECKS = (Form(), Values(), Tail(), Updated(), Statistics(), Fused(), InputsUnchanged(), FullyWritten(), Accuracy())
+CHECKS = (
+    Form(),
+    Values(),
+    Tail(),
+    Updated(),
+    Statistics(),
+    Fused(),
+    InputsUnchanged(),
+    StrayWrites(),
+    FullyWritten(),
+    Accuracy(),
+)
 PARITY = (Parity(),)
 """For the case that compares an op's modes. Each mode has a case of its own with the other checks."""
 FOLLOW_UPS = LAYOUTS, TARGETS, REPEATS, GENERATOR, RACES = Layouts(), Targets(), Repeats(), Generator(), Races()

@@ -118,7 +118,7 @@ class Watch:
     def watching_memory(self) -> Iterator[list[StrayWrite]]:
         """Yield a list that gets the stray writes of the backend's kernels when the block has ended."""
         writes: list[StrayWrite] = []
-        if self._witness:
+        if self._witness and not self._probe:  # a corrupted index may lead a sound kernel astray
             self._witness.watch_memory()
         try:
             yield writes

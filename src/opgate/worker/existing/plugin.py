@@ -280,8 +280,7 @@ class OpgatePlugin:
 
     def _rerun(self, test: str, probe: protocol.Probe | None) -> tuple[Phases, bool]:
         self._begin(test, probe)
-        # A corrupted index may lead a sound kernel astray, so memory is watched only in the other runs.
-        with nullcontext([]) if probe else self._watch.watching_memory() as writes:
+        with self._watch.watching_memory() as writes:
             for report in runtestprotocol(self._items[test], log=False, nextitem=None):
                 self._phases.log(report)
         self._reporter.log.attach()

@@ -68,8 +68,29 @@ bool IsIntact(const phi::Place& place, const char* band) {
   return opgate::IsIntact(bytes);
 }
 
-// Puts bands round the blocks of a context's allocator. Paddle casts an allocation down to its own classes, so each
-// stays the same object, and only shows a smaller range until it is freed.
+using AllocationPtr = phi::Allocator::AllocationPtr;
+
+// Takes a block with room for two bands. Paddle casts an allocation down to its own classes, so the block stays the
+// same object, and only shows a smaller range until it is freed.
+AllocationPtr WithBands(AllocationPtr block, size_t size) {
+  char* const start = static_cast<char*>(block->ptr_);
+  const phi::Place place = block->place();
+  if (!IsOnHost(place)) phi::DeviceContextPool::Instance().Get(place)->Wait();  // for the block's last user
+  FillBand(place, start);
+  FillBand(place, start + kBandBytes + size);
+  if (!IsIntact(place, start) || !IsIntact(place, start + kBandBytes + size)) return block;
+  const auto restore = [start, whole = block->size_, free = block.get_deleter()](phi::Allocation* allocation) {
+    memory_watch.RemoveBlock(start + kBandBytes);
+    allocation->ptr_ = start;
+    allocation->size_ = whole;
+    free(allocation);
+  };
+  block->ptr_ = start + kBandBytes;
+  block->size_ = size;
+  memory_watch.AddBlock(block->ptr_, size);
+  return AllocationPtr(block.release(), restore);
+}
+
 struct GuardingAllocator : phi::Allocator {
   phi::Allocator* inner;
 
@@ -77,25 +98,19 @@ struct GuardingAllocator : phi::Allocator {
 
   AllocationPtr Allocate(size_t size) override {
     if (!memory_watch.is_on || !size) return inner->Allocate(size);
-    AllocationPtr block = inner->Allocate(size + 2 * kBandBytes);
-    char* const start = static_cast<char*>(block->ptr_);
-    const phi::Place place = block->place();
-    if (!IsOnHost(place)) phi::DeviceContextPool::Instance().Get(place)->Wait();  // for the block's last user
-    FillBand(place, start);
-    FillBand(place, start + kBandBytes + size);
-    if (!IsIntact(place, start) || !IsIntact(place, start + kBandBytes + size)) return block;
-    const auto restore = [start, whole = block->size_, free = block.get_deleter()](phi::Allocation* allocation) {
-      memory_watch.RemoveBlock(start + kBandBytes);
-      allocation->ptr_ = start;
-      allocation->size_ = whole;
-      free(allocation);
-    };
-    block->ptr_ = start + kBandBytes;
-    block->size_ = size;
-    memory_watch.AddBlock(block->ptr_, size);
-    return AllocationPtr(block.release(), restore);
+    return WithBands(inner->Allocate(size + 2 * kBandBytes), size);
   }
 };
+
+// oneDNN's kernels allocate with `mutable_data`, which comes here and not to their context.
+void GuardSharedBlocks() {
+  static auto& functions = *phi::MemoryUtils::Instance().memory_method_;
+  static const auto inner = functions.alloc_shared;
+  functions.alloc_shared = [](const phi::Place& place, size_t size) -> std::shared_ptr<phi::Allocation> {
+    if (!memory_watch.is_on || !size || !IsOnHost(place)) return inner(place, size);
+    return WithBands(functions.alloc(place, size + 2 * kBandBytes), size);
+  };
+}
 
 void GuardAllocator(const phi::DeviceContext& device) {
   static std::mutex mutex;

@@ -190,7 +190,10 @@ API bool opgate_changed() { return changed.exchange(false); }
 API int opgate_stopped_in() { return stopped_in.exchange(-1); }
 
 // From now on, checks the memory of each call.
-API void opgate_watch_memory() { memory_watch.is_on = true; }
+API void opgate_watch_memory() {
+  GuardSharedBlocks();
+  memory_watch.is_on = true;
+}
 
 // Stops that, and gives what was found. A kernel is spelt as `opgate_name` gives it.
 API const char* opgate_stray_writes() { return memory_watch.Stop(); }
