@@ -57,15 +57,6 @@
   reason: In 16 bits, the vector loop updates neither the parameter nor its momentum. Only the tail is right.
   build: 2.*
 
-- backend: cpu
-  op: _fused_sgd
-  dtype: [fp16, bf16]
-  test: "*+accuracy-*"
-  fails: ["mismatch: output 0: wrong value", "mismatch: output 1: wrong value", "mismatch: output 6: wrong value", "mismatch: output 7: wrong value"]
-  error: 2
-  reason: The same fault of the vector loop, which the first parameter also enters once it is enlarged.
-  build: 2.*
-
 # Smallest input: [nan]
 - backend: cpu
   op: softshrink
