@@ -90,8 +90,8 @@ class Accuracy(Check):
                 yield Mismatch(f"{label}: {fault[0]}", f"{label}: {fault[1]}", size, position, variant=elements)
 
     def is_conclusive(self, run: Run) -> bool:
-        """Return whether some output has enough elements, or all are exact."""
-        outputs = self._measured(run)
+        """Return whether some 16-bit output has enough elements, or all are exact. fp32 is only measured."""
+        outputs = [elements for elements in self._measured(run) if elements.dtype in JUDGED]
         is_exact = all(np.array_equal(elements.got, elements.right) for elements in outputs)
         return bool(outputs) and (is_exact or any(elements.indices.size >= MIN_FOR_RATIO for elements in outputs))
 

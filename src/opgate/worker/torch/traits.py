@@ -4,6 +4,7 @@ from opgate.engine.traits import Traits
 
 BEHIND_A_COPY = (
     r"_embedding_bag.*|_fused_(adamw?|adagrad|sgd)|_masked_softmax.*|_slow_conv2d.*|_weight_(norm|int).*|rrelu_.*"
+    r"|native_group_norm.*"
     r"|_(scaled_dot_product|flash_attention|efficient_attention|cudnn|thnn)_.*|(cudnn|miopen|mkldnn)_.*"
 )
 """The private kernels whose public callers check or copy their inputs first."""
