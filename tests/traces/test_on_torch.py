@@ -138,7 +138,8 @@ def test_one_wrong_element_of_a_large_call_and_a_step_that_is_not_made_are_found
     suites = {"model": {"kind": "replay", "traces": ["model.trace"]}}
     shared_project.pipeline({"cpu": backend}, framework="torch", suites=suites)
     ran = shared_project.opgate("run", "cpu", "--out", "faulty", "--json")
-    no_step, one_element = sorted(ran.findings("failure"), key=lambda finding: finding["cell"])
+    plain = [finding for finding in ran.findings("failure") if finding["test"].endswith("-eager]")]
+    no_step, one_element = sorted(plain, key=lambda finding: finding["cell"])
     assert "left as it was" in no_step["message"]
     assert "700x700" in one_element["test"]
     needs = shared_project.opgate("needs", "pipelines/model.trace", "cpu", "--out", "faulty")

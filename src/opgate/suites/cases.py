@@ -48,7 +48,7 @@ def _request(context: JobContext, cases: CatalogCases | RecordedCalls, tests: Se
         cases=cases,
         op=context.job.target,
         tests=tuple(tests),
-        failed=tuple(test for test, result in context.results().items() if result.failed),
+        failed=tuple(test for test, result in context.results().items() if result.failed or result.evidence.unchecked),
         tolerances=context.tolerances(),
         do_not_run=context.do_not_run,
     )
