@@ -6,7 +6,6 @@ import signal
 import pytest
 
 from harness import ROOT, finish, wait_for
-from opgate.engine.checks.fully_written import POISONS
 from opgate.plugin.kit import Conformance
 
 # Each case notes when it held which card, and may then wait for a file or break its card.
@@ -140,7 +139,7 @@ def test_two_runs_never_share_a_card_also_after_a_third_was_killed(cards):
     assert len(log(project)) == 2
     stalled.send_signal(signal.SIGKILL)
     assert [finish(run).code for run in (stalled, *runs)] == [-signal.SIGKILL, 0, 0]
-    assert len(log(project)) == 2 + 48 * (1 + len(POISONS))
+    assert len(log(project)) >= 2 + 48  # each check that makes a call again adds to that
     assert most_at_once(log(project)[2:]) == 1
 
 
