@@ -77,7 +77,7 @@
   build: [2.4.*, 2.5.*]
 
 # Smallest input: out=torch.zeros(*shape, 2)[..., 0]
-- backend: cpu
+- backend: [cpu, onednn]
   op: [_softmax, _softmax_backward_data, _log_softmax, _log_softmax_backward_data, gelu, narrow_copy, im2col, col2im,
        avg_pool3d, avg_pool3d_backward, "adaptive_max_pool3d*", "max_pool3d_with_indices*", "fractional_max_pool?d*",
        max_unpool2d,
@@ -109,7 +109,7 @@
 
 # Smallest input: a transposed bf16 image, with an fp32 bias
 - backend: cpu
-  op: native_batch_norm_backward
+  op: [native_batch_norm_backward, batch_norm_backward]
   dtype: [fp16, bf16]
   test: "*-layouts]"
   fails: "mismatch: gradient of input 4: wrong value with *"

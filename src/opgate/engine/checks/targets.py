@@ -34,7 +34,11 @@ def call_into(steps: Any, arrays: list[Any], layout: str | int) -> tuple[list[An
                 return target
             target = arguments[is_given.index(True)] = steps.upload(arrays[layout].copy())
             return target
-        tensor, changes = laid_out(steps, steps.download(target), layout)
+        try:
+            values = steps.download(target)
+        except TypeError:  # as for complex32
+            raise RuntimeError("no layout can be made of a dtype that NumPy lacks") from None
+        tensor, changes = laid_out(steps, values, layout)
         watchers.append(changes)
         return tensor
 
