@@ -17,7 +17,6 @@ from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
 from opgate.worker.torch import modes, timing
 from opgate.worker.torch.forms import is_functional
-from opgate.worker.torch.helpers_on_host import HelpersOnHost
 from opgate.worker.torch.names import op_of
 from opgate.worker.torch.steps import steps_on
 
@@ -77,6 +76,8 @@ class TorchCall(Prepared):
     def invoke_with_host_doing(self, ops: Collection[str]) -> tuple[Sequence[Tensor], Collection[str]]:
         if self.device == "cpu":
             return (), ()
+        from opgate.worker.torch.helpers_on_host import HelpersOnHost  # only a failure needs torch's private modules
+
         with HelpersOnHost({op_of(op) for op in ops}, self.device) as helpers:
             outputs = self.invoke().outputs
         return outputs, [op for op in ops if op_of(op) in helpers.replaced()]
