@@ -149,10 +149,10 @@ PLANTS = {
     "used memory": on_torch("FullyWritten", "catalog::neg[fp32-matrix-eager]", "holds bytes", "result 0 is wrong"),
     "input of an entry": on_torch("InputsUnchanged", "catalog::cos[fp32-matrix-eager]", "changed input 0"),
     "input of a user's entry": on_torch("InputsUnchanged", "catalog::own_hypot[fp32-matrix-eager]", "changed input 1"),
-    "input of a replay": on_torch("InputsUnchanged", "model::cos[*]", "changed input 0"),
+    "input of a replay": on_torch("InputsUnchanged", "model::cos[*-eager]", "changed input 0"),
     "incoming gradient": on_torch("InputsUnchanged", "catalog::sigmoid_grad[fp32-matrix-eager]", "changed input 1"),
     "overrun": on_torch("StrayWrites", "catalog::own_atan[fp32-row-eager]", "wrote past the end of its output 0"),
-    "optimiser": Plant("InputsUnchanged", "paddle", "cpu_fp32", "model::sgd[*]", "changed input 2", "changed input 2"),
+    "optimiser": Plant("InputsUnchanged", "paddle", "cpu_fp32", "model::sgd[*-eager]", "changed input 2", "changed input 2"),
     "fusion": Plant("Fused", "paddle", "onednn_fp32", "catalog::matmul_add[*]", "and did", "and did"),
     "parity": Plant("Parity", "paddle", "cpu_fp32", "catalog::exp[fp32-near_zero-parity]", "differs from", "differs"),
 }
@@ -213,7 +213,7 @@ def test_a_replay_obeys_the_users_entry(runs):
     project, _, _ = runs["torch"]
     entry = 'OPS += [Op("own_cos", np.cos, [sample("row", tensor(4))], torch="cos", traits=Traits(writes=[0]))]\n'
     entries = project.write("pipelines/entries.py", ENTRIES + entry)
-    ran = project.opgate("run", "cpu_fp32", "--test=model::cos[*]", "--out", "own", "--json")
+    ran = project.opgate("run", "cpu_fp32", "--test=model::cos[*-eager]", "--out", "own", "--json")
     entries.write_text(ENTRIES.lstrip())
     assert (ran.code, ran.json["totals"]["passed"]) == (0, 1)
 

@@ -51,7 +51,10 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
     bench = Bench(witness, blamer)
     argument_notes = ArgumentNotes(runner)
     has_tried_copies = source.runs_kernels_for_reference  # a replay's tensors may be huge
+    failed = set(request.failed)
     for case in _named(source, request):
+        if case.follows in failed:
+            case = replace(case, skip="the plain call has crashed or failed")
         result = request.do_not_run.skip(case.id, case.target)
         if not (has_tried_copies or result or case.skip):
             blamer.try_copies(case, partial(reporter.start, case.id))
@@ -68,6 +71,8 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
                     result = _explained(result, reporter.log, witness)
                 result = argument_notes.added(case, result)
                 result = replace(source.review(case, result), seconds=time.perf_counter() - started)
+        if result.failed:
+            failed.add(case.id)
         reporter.finish(result, _late_errors(runner))
 
 
@@ -110,8 +115,6 @@ def _named(source: CaseSource, request: protocol.RunCases) -> Iterator[Case]:
         without_mode = case.id.rpartition("-")[0]
         if case.other_modes and any(failed.startswith(f"{without_mode}-") for failed in request.failed):
             case = replace(case, skip="a mode has crashed or failed")
-        if case.follows in request.failed:
-            case = replace(case, skip="the plain call has crashed or failed")
         yield case
 
 
