@@ -134,3 +134,21 @@
   error: 3e-5
   reason: Near zero, the result has only four or five digits.
   build: 2.13.0*
+
+- backend: vulkan
+  op: [asinh, atanh, sinh]
+  dtype: fp16
+  test: "*-repeats]"
+  fails: "mismatch: output 0: wrong value with other values"
+  error: 0.13
+  reason: Near zero, the formula cancels in fp16, and the result is off by up to a tenth.
+  build: 2.13.0*
+
+- backend: vulkan
+  op: _softmax
+  dtype: fp16
+  test: "*+accuracy-*"
+  fails: "mismatch: output 0: inaccurate"
+  error: 0.002
+  reason: The error is 7 to 12 times that of one rounding, and grows with the length of a row.
+  build: 2.13.0*
