@@ -11,6 +11,8 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="torch's 
 
 IN_FP32 = ["convolution", "convolution_backward", "gelu", "gelu_backward"]
 PRODUCTS = ["mm", "addmm", "_addmm_activation", "bmm", "baddbmm", "addmv", "dot"]
+GELU_OUT = {"op": "gelu", "test": "*-out_targets]", "error": "any", "reason": "It ignores strides", "build": "*"}
+"""A fault of torch: gelu leaves an `out=` tensor unwritten unless it is contiguous."""
 TESTS = """
 from concurrent.futures import ThreadPoolExecutor
 import torch
@@ -49,7 +51,12 @@ def opgate_runner(framework):
 
 def write_pipeline(project, torch, ops=("*",), **suites):
     backend = {"dtypes": ["fp32", "bf16"], "python": torch, "ops": ops}
-    project.pipeline({"onednn": backend}, framework="torch", suites={"catalog": {"kind": "catalog"}, **suites})
+    suites["catalog"] = {"kind": "catalog"}
+    project.pipeline({"onednn": backend}, [GELU_OUT], framework="torch", suites=suites)
+
+
+def state_of(op):
+    return "failed" if op == GELU_OUT["op"] else "proven"
 
 
 def entered(project, test):
@@ -75,13 +82,13 @@ def test_no_case_that_is_offered_stays_on_a_plain_kernel(ran):
 
 @pytest.mark.parametrize("op", IN_FP32)
 def test_fp32_kernels_are_proven(ran, op):
-    assert ran.states[f"onednn/{op}/fp32"] == "proven"
+    assert ran.states[f"onednn/{op}/fp32"] == state_of(op)
 
 
 @pytest.mark.parametrize("op", IN_FP32 + PRODUCTS)
 def test_bf16_kernels_are_proven_where_the_cpu_has_bf16(ran, op):
     has_bf16 = "bf16" in loader.detect("onednn", Host()).devices[0].dtypes
-    assert ran.states[f"onednn/{op}/bf16"] == ("proven" if has_bf16 else "unsupported")
+    assert ran.states[f"onednn/{op}/bf16"] == (state_of(op) if has_bf16 else "unsupported")
 
 
 @pytest.mark.parametrize(
