@@ -149,7 +149,7 @@ PLANTS = {
     "used memory": on_torch("FullyWritten", "catalog::neg[fp32-matrix-eager]", "holds bytes", "result 0 is wrong"),
     "input of an entry": on_torch("InputsUnchanged", "catalog::cos[fp32-matrix-eager]", "changed input 0"),
     "input of a user's entry": on_torch("InputsUnchanged", "catalog::own_hypot[fp32-matrix-eager]", "changed input 1"),
-    "input of a replay": on_torch("InputsUnchanged", "model::cos[*-eager]", "changed input 0"),
+    "input of a replay": on_torch("InputsUnchanged", "model::cos[fp32-*-eager]", "changed input 0"),
     "incoming gradient": on_torch("InputsUnchanged", "catalog::sigmoid_grad[fp32-matrix-eager]", "changed input 1"),
     "overrun": on_torch("StrayWrites", "catalog::own_atan[fp32-row-eager]", "wrote past the end of its output 0"),
     "optimiser": Plant("InputsUnchanged", "paddle", "cpu_fp32", "model::sgd[*-eager]", "changed input 2", "changed input 2"),
