@@ -152,7 +152,9 @@ PLANTS = {
     "input of a replay": on_torch("InputsUnchanged", "model::cos[fp32-*-eager]", "changed input 0"),
     "incoming gradient": on_torch("InputsUnchanged", "catalog::sigmoid_grad[fp32-matrix-eager]", "changed input 1"),
     "overrun": on_torch("StrayWrites", "catalog::own_atan[fp32-row-eager]", "wrote past the end of its output 0"),
-    "optimiser": Plant("InputsUnchanged", "paddle", "cpu_fp32", "model::sgd[*-eager]", "changed input 2", "changed input 2"),
+    "optimiser": Plant(
+        "InputsUnchanged", "paddle", "cpu_fp32", "model::sgd[*-eager]", "changed input 2", "changed input 2"
+    ),
     "fusion": Plant("Fused", "paddle", "onednn_fp32", "catalog::matmul_add[*]", "and did", "and did"),
     "parity": Plant("Parity", "paddle", "cpu_fp32", "catalog::exp[fp32-near_zero-parity]", "differs from", "differs"),
 }
