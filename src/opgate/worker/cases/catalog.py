@@ -182,6 +182,8 @@ class CatalogSource(CaseSource):
         has_indices = any(spec.dtype and not spec.dtype.is_float for spec in drawn.sample.inputs)
         if has_indices and not drawn.op.pointwise:  # more indices would collide, and any of their values may then win
             return None
+        if drawn.op.reference_error and not drawn.op.pointwise:  # a reference by differences is called for each element
+            return None
         return self._runner.call(enlarged(drawn, RACE_ELEMENTS), gradient)
 
     def _simpler(self, drawn: DrawnSample, case: Case) -> Iterator[Case]:
