@@ -459,7 +459,7 @@
   fails: 'mismatch: gradient of input 0: wrong value'
   rate: 0.85
   reason: Resizing to a length of 1 takes the first pixel instead of the centre.
-  build: 3.0.*
+  build: [3.0.*, 3.1.*, 3.2.*]
 
 - backend: cpu
   op: [equal, not_equal]
