@@ -44,7 +44,7 @@ def first_wrong(run: Run, reference: Reference, outputs: Sequence[Tensor]) -> Mi
 
 def wrong_again(run: Run, reference: Reference, arrays: Sequence[Array], right: Sequence[Tensor]) -> Mismatch | None:
     """Do as `first_wrong` does, and save the work if some arrays have the bits of outputs that are known as right."""
-    outputs = [Tensor.from_framework(array) for array in arrays]
+    outputs = as_tensors(arrays)
     return None if are_identical(outputs, right) else first_wrong(run, reference, outputs)
 
 
@@ -91,6 +91,16 @@ def assertions(run: Run, reference: Reference, mismatches: Sequence[Mismatch]) -
     for check in OUTPUT_CHECKS:
         if check.applies(other):
             yield from check.script(other, mismatches)
+
+
+def as_tensors(arrays: Sequence[Array]) -> list[Tensor]:
+    """Return the outputs that some steps have downloaded."""
+    return [Tensor.from_framework(array) for array in arrays]
+
+
+def may_reuse_inputs(run: Run) -> bool:
+    """Return whether a call's input tensors can serve another call. An in-place op may change even their shapes."""
+    return not run.observation.in_place and not run.case.call.traits.writes
 
 
 def arrays_given(run: Run) -> list[Array]:

@@ -8,6 +8,7 @@ from opgate.engine.case import Check, Mismatch, Run
 from opgate.engine.checks.again import (
     agreeing_with,
     arrays_given,
+    as_tensors,
     assertions,
     on_another_path,
     right_outputs,
@@ -93,7 +94,7 @@ def _variants(run: Run, plain: Sequence[Tensor]) -> Iterator[Variant]:
             arrays[position] = expanded(given[position], layout)
             steps = run.case.mode.prepare(run.case.call).steps()
             with suppress(Exception):  # the op is not defined on these values
-                dense = [Tensor.from_framework(array) for array in call_with(steps, arrays, position, "dense")[0]]
+                dense = as_tensors(call_with(steps, arrays, position, "dense")[0])
                 yield Variant(position, layout, arrays, agreeing_with(run, dense), dense)
 
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from opgate.engine.call import Call
 from opgate.engine.case import Check, Mismatch, Run
-from opgate.engine.checks.again import agreeing_with, first_wrong, right_outputs
+from opgate.engine.checks.again import agreeing_with, as_tensors, first_wrong, may_reuse_inputs, right_outputs
 from opgate.engine.errors import SkipCaseError
 from opgate.engine.mode import Observable
 from opgate.engine.script import operand_literal, output_values
 from opgate.engine.source import definitions
-from opgate.engine.tensors import Array, Tensor
 
 CALLS = 256
 MIN_CALLS = 16
@@ -50,13 +49,13 @@ class Races(Check):
         right_outputs(run, run.case.mode)
         call = _large_call(run)
         arrays = [operand.storage() for operand in call.given]
-        results = unlike_the_first(run.case.mode.prepare(call).steps(), arrays, _may_reuse(run), CPU_SECONDS)
+        results = unlike_the_first(run.case.mode.prepare(call).steps(), arrays, may_reuse_inputs(run), CPU_SECONDS)
         try:
-            first = _tensors(next(results))
+            first = as_tensors(next(results))
         except Exception as error:
             raise SkipCaseError(f"the larger input is refused with {type(error).__name__}") from None
         for later in results:
-            mismatch = first_wrong(run, agreeing_with(run, first), _tensors(later))
+            mismatch = first_wrong(run, agreeing_with(run, first), as_tensors(later))
             if mismatch:
                 yield mismatch.when("in some calls", "of many equal calls, one differs from the first", None)
                 return
@@ -66,7 +65,7 @@ class Races(Check):
         yield run.case.mode.prepare(call).steps_script()
         yield definitions(unlike_the_first)
         yield f"arrays = [{', '.join(operand_literal(operand, stored=True) for operand in call.given)}]"
-        yield f"first, *others = unlike_the_first(steps, arrays, {_may_reuse(run)}, 600)"
+        yield f"first, *others = unlike_the_first(steps, arrays, {may_reuse_inputs(run)}, 600)"
         yield "for other in others:"
         for position in [mismatch.output or 0 for mismatch in mismatches] or [0]:
             expected = run.reference.outputs[position]
@@ -79,11 +78,3 @@ class Races(Check):
 
 def _large_call(run: Run) -> Call:
     return run.case.enlarged() or run.case.call
-
-
-def _may_reuse(run: Run) -> bool:
-    return not run.observation.in_place and not run.case.call.traits.writes
-
-
-def _tensors(arrays: Sequence[Array]) -> list[Tensor]:
-    return [Tensor.from_framework(array) for array in arrays]

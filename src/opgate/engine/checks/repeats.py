@@ -7,12 +7,19 @@ from typing import Any
 import numpy as np
 
 from opgate.engine.case import Check, Mismatch, Run
-from opgate.engine.checks.again import are_identical, arrays_given, assertions, right_outputs, wrong_again
+from opgate.engine.checks.again import (
+    are_identical,
+    arrays_given,
+    as_tensors,
+    assertions,
+    may_reuse_inputs,
+    right_outputs,
+    wrong_again,
+)
 from opgate.engine.errors import NoReferenceError
 from opgate.engine.mode import Observable
 from opgate.engine.script import literal
 from opgate.engine.source import definitions
-from opgate.engine.tensors import Tensor
 
 OTHER = "with other values"
 REFILLED = "with other values in the same buffers"
@@ -54,14 +61,14 @@ class Repeats(Check):
         plain = right_outputs(run, run.case.mode)
         other = _with_other_values(run)
         steps = run.case.mode.prepare(run.case.call).steps()
-        rounds = call_in_turn(steps, arrays_given(run), arrays_given(other), _may_refill(run))
+        rounds = call_in_turn(steps, arrays_given(run), arrays_given(other), may_reuse_inputs(run))
         # The reference of a gradient is costly, so the round in new buffers serves if the values made a difference.
-        trusted = [Tensor.from_framework(array) for array in rounds[OTHER]]
+        trusted = as_tensors(rounds[OTHER])
         is_trusted = bool(run.case.call.wanted) and not are_identical(trusted, plain)
         for name, got in rounds.items():
             if name in (LATER, RESTORED):
                 mismatch = wrong_again(run, run.reference, got, plain)
-            elif is_trusted and are_identical([Tensor.from_framework(array) for array in got], trusted):
+            elif is_trusted and are_identical(as_tensors(got), trusted):
                 continue
             else:
                 try:
@@ -77,7 +84,7 @@ class Repeats(Check):
         yield run.case.mode.prepare(run.case.call).steps_script()
         yield definitions(call_in_turn)
         yield f"first = {literal(arrays_given(run))}\nother = {literal(arrays_given(other))}"
-        yield f"rounds = call_in_turn(steps, first, other, {_may_refill(run) if mismatches else False})"
+        yield f"rounds = call_in_turn(steps, first, other, {may_reuse_inputs(run) if mismatches else False})"
         for mismatch in mismatches:
             yield f"got = rounds[{mismatch.variant!r}]"
             reference = run.reference if mismatch.variant in (LATER, RESTORED) else other.case.reference()
@@ -90,8 +97,3 @@ def _with_other_values(run: Run) -> Run:
     if other is None or [each.shape for each in other.call.given] != [each.shape for each in run.case.call.given]:
         return run
     return replace(run, case=other)
-
-
-def _may_refill(run: Run) -> bool:
-    """Return whether the call leaves its inputs' shapes alone, which an in-place op need not."""
-    return not run.observation.in_place and not run.case.call.traits.writes
