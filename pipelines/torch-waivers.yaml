@@ -124,3 +124,11 @@
   fails: "crash: killed by SIGSEGV"
   reason: The vector loop assumes that its operands are aligned.
   build: 2.13.0*
+
+# Smallest input: x of shape [3, 8], a weight of shape [8], and a 0-d `out`
+- backend: cpu
+  op: binary_cross_entropy
+  test: "*-with_reduction_*-out]"
+  fails: "error: RuntimeError: output with shape # doesn't match the broadcast shape #"
+  reason: With a weight, the out form of a mean or a sum raises for an `out` that has the result's shape.
+  build: 2.13.0*

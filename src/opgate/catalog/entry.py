@@ -97,6 +97,9 @@ class Sample:
     has_gradient: bool = True
     is_strided: bool = False
     in_main_modes: bool = True
+    varies_arguments: bool = False
+    """It runs in torch's `out=` and in-place forms too, which are other kernels that may ignore an argument."""
+    only_deep: bool = False
     generated: Generated | None = None
     tail: int = 0
     """This many elements at the end repeat the first ones, so that a vector loop and its tail get the same work."""

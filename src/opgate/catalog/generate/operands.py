@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opgate.catalog.aten import giving
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Aten, Generated, Input
 from opgate.catalog.generate.base import as_drawn, derived, domain_of, holding, is_valid
@@ -15,7 +16,8 @@ from opgate.model import DType
 _ARITHMETIC = ("add", "sub", "mul", "div", "floor_divide", "remainder", "fmod", "pow", "copysign", "xlogy")
 _SELECTING = ("maximum", "minimum", "fmax", "fmin", "clamp_min", "clamp_max", "where")
 _OTHERS = ("logical_and", "logical_or", "logical_xor", "atan2", "hypot", "logaddexp", "logaddexp2", "gcd")
-TAKE_A_NUMBER = (*_ARITHMETIC, "eq", "ne", "ge", "gt", "le", "lt", "bitwise_and", "bitwise_or", "bitwise_xor")
+_COMPARISONS = ("eq", "ne", "ge", "gt", "le", "lt")
+TAKE_A_NUMBER = (*_ARITHMETIC, *_COMPARISONS, "bitwise_and", "bitwise_or", "bitwise_xor")
 PROMOTE = (*TAKE_A_NUMBER, *_SELECTING, *_OTHERS)
 TAKE_A_MASK = ("add", "mul")
 LOWER = {
@@ -46,10 +48,17 @@ def mixed_dtypes(base: Case) -> Iterator[Case]:
                 inputs[other] = holding(inputs[other], _with_more_digits(base, other))
             inputs[position] = replace(holding(inputs[position], _held_by(lower, base.values[position])), dtype=lower)
             yield _with_inputs(base, f"{lower}_input{position}", inputs)
+    if kernel in PROMOTE and base.dtype in (DType.FP16, DType.BF16) and base.values[-1].size:
+        *others, last = as_drawn(base)  # a 0-d tensor does not promote the others
+        wider = replace(holding(last, np.asarray(base.values[-1].flat[0])), dtype=DType.FP32)
+        yield _with_inputs(base, "fp32_scalar", [*others, wider])
 
 
 def python_numbers(base: Case) -> Iterator[Case]:
-    """Yield cases whose second operand is a number: one that the tensor held, a whole one, and a large one."""
+    """Yield cases whose second operand is a number: one that the tensor held, a whole one, and a large one.
+
+    Integers also get a fraction, which makes the result fp32.
+    """
     kernel = _plain_kernel(base)
     if kernel not in TAKE_A_NUMBER or len(base.inputs) != 2 or base.dtype not in LOWER or not base.values[1].size:
         return
@@ -66,6 +75,11 @@ def python_numbers(base: Case) -> Iterator[Case]:
     op = replace(base.op, reference=reference, torch=binding, form=form, domain=domain)
     for name, number in numbers.items():
         sample = derived(base, name, Generated.LAYOUT, as_drawn(base)[:1], {"other": number})
+        yield Case(op, replace(sample.forward_only(), varies_arguments=True), base.dtype)
+    if not base.dtype.is_float and kernel in (*_ARITHMETIC, *_COMPARISONS):
+        out = DType.BOOL if kernel in _COMPARISONS else DType.FP32
+        op = replace(op, reference=lambda x, other: reference(x.astype(np.float64), other), out=giving(out))
+        sample = derived(base, "fraction", Generated.LAYOUT, as_drawn(base)[:1], {"other": 2.5})
         yield Case(op, sample.forward_only(), base.dtype)
 
 
@@ -116,4 +130,5 @@ def _with_more_digits(base: Case, position: int) -> Array:
 
 
 def _with_inputs(base: Case, name: str, inputs: list[Input]) -> Case:
-    return replace(base, sample=derived(base, name, Generated.LAYOUT, inputs).forward_only())
+    sample = derived(base, name, Generated.LAYOUT, inputs).forward_only()
+    return replace(base, sample=replace(sample, varies_arguments=True))

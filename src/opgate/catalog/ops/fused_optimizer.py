@@ -17,31 +17,32 @@ STEPS = [tensor(values=step, dtype=DType.FP32) for step in (3, 1, 6)]
 single = partial(tensor, 1, dtype=DType.FP32)
 
 
-def adam(param: Array, grad: Array, *state: Array, decoupled: bool, weight_decay: float, **_: Any) -> list[Array]:
+def adam(param: Array, grad: Array, *state: Array, decoupled: bool, lr: float, **settings: float) -> list[Array]:
     mean, squares, *largest, step = state
+    beta1, beta2 = settings["beta1"], settings["beta2"]
     if decoupled:
-        param = param * (1 - RATE * weight_decay)
+        param = param * (1 - lr * settings["weight_decay"])
     else:
-        grad = grad + weight_decay * param
-    mean = BETA1 * mean + (1 - BETA1) * grad
-    squares = BETA2 * squares + (1 - BETA2) * grad * grad
+        grad = grad + settings["weight_decay"] * param
+    mean = beta1 * mean + (1 - beta1) * grad
+    squares = beta2 * squares + (1 - beta2) * grad * grad
     second_moments = [squares, *(np.maximum(before, squares) for before in largest)]
-    divisor = np.sqrt(second_moments[-1] / (1 - BETA2**step)) + EPSILON
-    return [param - RATE * mean / (1 - BETA1**step) / divisor, mean, *second_moments, step]
+    divisor = np.sqrt(second_moments[-1] / (1 - beta2**step)) + settings["eps"]
+    return [param - lr * mean / (1 - beta1**step) / divisor, mean, *second_moments, step]
 
 
-def sgd(param: Array, grad: Array, *velocity: Array, weight_decay: float, **settings: float) -> list[Array]:
-    grad = grad + weight_decay * param
+def sgd(param: Array, grad: Array, *velocity: Array, lr: float, momentum: float, **settings: float) -> list[Array]:
+    grad = grad + settings["weight_decay"] * param
     if not velocity:
-        return [param - RATE * grad]
-    moved = grad if settings["is_first_step"] else MU * velocity[0] + (1 - settings["dampening"]) * grad
-    return [param - RATE * (grad + MU * moved if settings["nesterov"] else moved), moved]
+        return [param - lr * grad]
+    moved = grad if settings["is_first_step"] else momentum * velocity[0] + (1 - settings["dampening"]) * grad
+    return [param - lr * (grad + momentum * moved if settings["nesterov"] else moved), moved]
 
 
-def adagrad(param: Array, grad: Array, *state: Array, weight_decay: float, lr_decay: float, **_: Any) -> list[Array]:
-    grad = grad + weight_decay * param
+def adagrad(param: Array, grad: Array, *state: Array, lr: float, lr_decay: float, **settings: float) -> list[Array]:
+    grad = grad + settings["weight_decay"] * param
     squares, step = state[0] + grad * grad, state[1]
-    return [param - RATE / (1 + (step - 1) * lr_decay) * grad / (np.sqrt(squares) + EPSILON), squares, step]
+    return [param - lr / (1 + (step - 1) * lr_decay) * grad / (np.sqrt(squares) + settings["eps"]), squares, step]
 
 
 def stepped(rule: Callable[..., list[Array]], *inputs: Array, states: int, maximize: bool, **settings: Any) -> Any:
@@ -61,7 +62,6 @@ def take_step(form: str, t: Any, *inputs: Any, states: int, **settings: Any) -> 
     lists = in_lists(inputs, LENGTH)
     if settings.get("amsgrad") is False or not states:  # a list of state that this step does without
         lists.insert(2 + states, [])
-    settings["lr"] = RATE
     for key in ("grad_scale", "found_inf", "lr" if overload == "tensor_lr" else ""):
         if key in settings:
             settings[key] = t.tensor(settings[key], dtype=t.float32).to(inputs[0].device)
@@ -74,7 +74,7 @@ def optimiser(kernel: str, rule: Any, usual: dict[str, Any], **variants: dict[st
     steps = [] if rule is sgd else STEPS
 
     def step(name: str, shapes: list[Shape] = SHAPES, **changes: Any) -> Sample:
-        settings = {"weight_decay": 0.25, "maximize": False, **usual, **changes}
+        settings = {"lr": RATE, "weight_decay": 0.25, "maximize": False, **usual, **changes}
         lowest = [None, None, *[0.25] * settings["states"]]
         return sample(name, *(tensor(*shape, low=low) for low in lowest for shape in shapes), *steps, **settings)
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from opgate.catalog import Case as DrawnSample
-from opgate.catalog import Op
+from opgate.catalog import Op, Sample
 from opgate.catalog.accuracy_sample import for_accuracy
 from opgate.catalog.enlarge import enlarged
 from opgate.catalog.generate import deep_samples, fuzz_samples, operand_cases
@@ -73,7 +73,7 @@ class CatalogSource(CaseSource):
         suite = self._suite
         draw = partial(DrawnSample, op, dtype=suite.dtype)
         for sample in op.samples_for(suite.dtype):
-            if suite.samples != "ordinary" or not sample.is_edge:
+            if not sample.is_edge or suite.samples == "deep" or (suite.samples != "ordinary" and not sample.only_deep):
                 yield draw(sample)
         try:
             if suite.samples != "ordinary":
@@ -112,10 +112,17 @@ class CatalogSource(CaseSource):
             yield from follow(_labelled(first, mode.name, [mode], fusion=fusion))
         if is_first and len(modes) > 1 and not op.verify:
             yield _labelled(first, "parity", modes, checks=PARITY, proves=False)
-        if (is_first or not gradient) and not (op.pattern or self._suite.rehearse or drawn.sample.is_edge):
+        if self._runs_in_other_forms(drawn.sample, gradient, is_first) and not op.pattern:
             for form in usable(runner.forms(call)):
                 if form != IN_PLACE or _fits_in_place(drawn):
                     yield from follow(_labelled(first, form, [runner.mode(form)], form=form))
+
+    def _runs_in_other_forms(self, sample: Sample, gradient: bool, is_first: bool) -> bool:
+        if self._suite.rehearse:
+            return False
+        if sample.varies_arguments:
+            return self._suite.samples == "deep" or not (gradient or sample.generated)
+        return not sample.is_edge and (is_first or not gradient)
 
     def _follow_ups(self, is_first: bool, case: Case) -> Iterator[Case]:
         """Yield a case, and for an entry's first sample the cases that follow it."""
