@@ -11,6 +11,7 @@ import numpy as np
 
 from opgate.engine.call import MAIN, Layout, Operand
 from opgate.engine.case import Case, Mismatch, Run
+from opgate.engine.checks.again import are_identical
 from opgate.engine.checks.form import wrong_forms
 from opgate.engine.mode import Mode
 from opgate.engine.reference import Reference
@@ -156,13 +157,12 @@ class Blamer:
         is_plain_forward = call.cell.op == case.evidence.gradient_of and call.outputs is None
         if not (is_plain_forward and witness and can_corrupt(witness)):
             return False
-        outputs = [output.values for output in run.observation.outputs]
         witness.changed()
         try:
             for corruption in (Corruption.ZEROS, Corruption.SCALED):
                 witness.corrupt_output(call.cell, Output(0, call.kernel), corruption)
                 again = case.mode.prepare(case.call).invoke().outputs
-                if not witness.changed() or not _are_equal(outputs, again):
+                if not witness.changed() or not are_identical(run.observation.outputs, again):
                     return False
             return True
         except Exception:
@@ -216,11 +216,6 @@ def _relative_change(sent: Array, received: Array) -> float:
     with np.errstate(all="ignore"):
         changes = np.abs((received - sent) / sent)[is_changed]
     return float(np.nan_to_num(changes, nan=1, posinf=1).max())
-
-
-def _are_equal(arrays: Sequence[Array], tensors: Sequence[Tensor]) -> bool:
-    pairs = zip(arrays, tensors, strict=False)
-    return all(np.array_equal(array.ravel(), tensor.values.ravel(), equal_nan=True) for array, tensor in pairs)
 
 
 def _identity(error: Exception) -> tuple[object, ...]:
