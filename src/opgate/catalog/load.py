@@ -23,8 +23,13 @@ def built_in() -> tuple[Op, ...]:
     found: list[Op] = []
     for family in pkgutil.iter_modules(ops.__path__):
         module = importlib.import_module(f"{ops.__name__}.{family.name}")
-        found.extend(module.OPS)
+        found.extend(_following_the_seed(op) if op.verify else op for op in module.OPS)
     return tuple(found)
+
+
+def _following_the_seed(op: Op) -> Op:
+    """The first sample of each built-in random op draws numbers, and has no seed of its own."""
+    return replace(op, traits=replace(op.traits, follows_seed=True))
 
 
 def own_entries(modules: Iterable[str]) -> list[Op]:

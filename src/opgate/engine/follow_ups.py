@@ -17,21 +17,23 @@ def follow_ups(case: Case, deep: bool) -> Iterator[Case]:
     """Yield the cases that follow a plain one, whose id ends in its mode."""
     call = case.call
     is_too_large = sum(map(math.prod, call.shapes)) > MAX_ELEMENTS
-    if Observable.DEVICE not in case.mode.observes or call.traits.uninitialised or is_too_large:
+    if Observable.RERUNS not in case.mode.observes or call.traits.uninitialised or is_too_large:
         return
-    takes_layouts = call.layout is Layout.CONTIGUOUS and not call.traits.about_layout
+    has_views = Observable.DEVICE in case.mode.observes
+    takes_layouts = has_views and call.layout is Layout.CONTIGUOUS and not call.traits.about_layout
     if case.mode.name in (OUT, IN_PLACE):
         if takes_layouts:
             yield _following(case, f"{case.mode.name}_targets", TARGETS)
         return
     if call.shapes and takes_layouts:
         yield _following(case, "layouts", LAYOUTS)
+    prefix = "" if has_views else f"{case.mode.name}_"  # a call may have several programs
     if call.traits.random and not call.wanted:
-        yield _following(case, "generator", GENERATOR)
+        yield _following(case, f"{prefix}generator", GENERATOR)
     if not call.traits.random and not call.traits.about_layout:
-        yield _following(case, "repeats", REPEATS)
+        yield _following(case, f"{prefix}repeats", REPEATS)
         if deep and call.dtype.is_float:
-            yield _following(case, "races", RACES)
+            yield _following(case, f"{prefix}races", RACES)
 
 
 def _following(case: Case, label: str, check: Check) -> Case:

@@ -25,8 +25,10 @@ class Observable(Enum):
     """`Call.given` after the call. A script leaves them in `after`, and their earlier values in `before`."""
     KERNELS = auto()
     """Which kernels ran. A script leaves their names in `ran`."""
+    RERUNS = auto()
+    """More calls on dense tensors, through `Prepared.steps`. A mode that builds a program keeps it for them all."""
     DEVICE = auto()
-    """The device's memory, through `Prepared.steps`."""
+    """The device's memory, views included, through `Prepared.steps`."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,10 @@ class Prepared(ABC):
     def invoke(self) -> Observation:
         """Make the call on fresh copies of its operands."""
 
+    def apart(self) -> Prepared:
+        """Return the call so that a gradient gets new memory, where the framework would reuse what flows in."""
+        return self
+
     def outputs_past_faulty_download(self) -> Sequence[Tensor] | None:
         """Make the call again. If a strided output's download raises or is not what its buffer holds, return that."""
         return None
@@ -93,7 +99,7 @@ class Prepared(ABC):
         return (), ()
 
     def steps(self) -> Steps:
-        """Return the call's steps. Only a mode that observes `DEVICE` has them."""
+        """Return the call's steps. Only a mode that observes `RERUNS` or `DEVICE` has them."""
         raise NotImplementedError
 
     def steps_script(self) -> str:

@@ -20,8 +20,11 @@ def script_of(case: Case, failure: Failure, witness: Witness | None = None) -> s
     except NoReferenceError as error:
         raise UsageError(f"{case.id} has no reference here ({error}); ask with the build that ran it") from None
     checks = _checks_to_write(run, failure)
+    prepared = case.mode.prepare(case.call)
+    if all(check.calls_again for check in checks):
+        prepared = prepared.apart()
     try:
-        body = case.mode.prepare(case.call).script({need for check in checks for need in check.needs})
+        body = prepared.script({need for check in checks for need in check.needs})
         beginning = [line for check, mismatches in checks.items() for line in check.before_the_call(run, mismatches)]
         ending = [line for check, mismatches in checks.items() for line in check.script(run, mismatches)]
     except TypeError as error:

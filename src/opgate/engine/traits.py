@@ -18,6 +18,8 @@ class Traits:
     unique_outputs: Sequence[int] | None = None
     """If given, only these outputs can be compared. The others have signs, orders or pivots of the library's choice."""
     random: bool = False
+    follows_seed: bool = False
+    """The op's result is known to depend on the framework's seed. That of dropout with a rate of 0 does not."""
     uninitialised: bool = False
     indirect: bool = False
     """The entry returns what it saw of the kernel's work, such as a view's strides, and not the kernel's output."""

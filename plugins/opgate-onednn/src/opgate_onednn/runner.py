@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import paddle
@@ -19,6 +19,8 @@ DATA_TYPES = {DType.BF16: "bfloat16", DType.INT8: "int8", DType.UINT8: "int8"}
 class OneDnnRunner(PaddleRunner):
     """Runs Paddle's oneDNN kernels, in every mode that can reach them."""
 
+    # Eager mode runs the plain CPU kernel whatever the flags say.
+    has_eager_kernels = False
     # Paddle 3.3.1 reads freed memory when the oneDNN pass replaces the op that gives a traced function's result.
     copies_traced_results = True
 
@@ -26,10 +28,6 @@ class OneDnnRunner(PaddleRunner):
         super().__init__(backend, options)
         if not paddle.base.core.is_compiled_with_mkldnn():
             raise UnfitBuildError(f"paddle {paddle.__version__} was built without oneDNN", may_lack=True)
-
-    def modes(self, call: Call, every: bool) -> Sequence[str]:
-        # Eager mode runs the plain CPU kernel whatever the flags say.
-        return [mode for mode in super().modes(call, every) if mode != "eager"]
 
     def configure(self, module: Any) -> None:
         # Paddle turns oneDNN's errors into a bare `std::exception`, so oneDNN must print the cause itself. It is set

@@ -29,7 +29,7 @@ def distinct_draws(steps: Any, arrays: list[Any], seed_each: bool) -> int:
 class Generator(Check):
     """Only a result that depends on the seed must change: dropout with a rate of 0 does not."""
 
-    needs = (Observable.DEVICE,)
+    needs = (Observable.RERUNS,)
     is_in_every_script = True
 
     def applies(self, run: Run) -> bool:
@@ -40,7 +40,9 @@ class Generator(Check):
         steps = run.case.mode.prepare(run.case.call).steps()
         if distinct_draws(steps, arrays_given(run), seed_each=False) > 1:
             return
-        if distinct_draws(steps, arrays_given(run), seed_each=True) < DRAWS:
+        by_seed = distinct_draws(steps, arrays_given(run), seed_each=True)
+        has_its_own_seed = by_seed == 1 and run.case.call.traits.follows_seed
+        if by_seed < DRAWS and not has_its_own_seed:
             raise SkipCaseError("the result hardly depends on the seed")
         yield Mismatch("random output: repeats", MESSAGE)
 

@@ -51,8 +51,15 @@ def call_in_turn(steps: Any, first: list[Any], other: list[Any], may_refill: boo
 class Repeats(Check):
     """Calls with the values A, then B, then B in A's buffers, and then A again. This finds a stale cache."""
 
-    needs = (Observable.DEVICE,)
+    needs = (Observable.RERUNS,)
     is_in_every_script = True
+
+    def __init__(self) -> None:
+        self._lacked_values = ""
+        """The id of the latest case that could only be called with its own values again."""
+
+    def is_conclusive(self, run: Run) -> bool:
+        return self._lacked_values != run.case.id
 
     def applies(self, run: Run) -> bool:
         return not run.case.call.traits.random
@@ -60,6 +67,7 @@ class Repeats(Check):
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
         plain = right_outputs(run, run.case.mode)
         other = _with_other_values(run)
+        self._lacked_values = run.case.id if other is run and run.case.call.shapes else ""
         steps = run.case.mode.prepare(run.case.call).steps()
         rounds = call_in_turn(steps, arrays_given(run), arrays_given(other), may_reuse_inputs(run))
         # The reference of a gradient is costly, so the round in new buffers serves if the values made a difference.

@@ -47,7 +47,8 @@ def widened(runner: Runner, drawn: DrawnSample, call: Call, unfused: bool) -> Ca
 
 def narrowing(mode: Mode, drawn: DrawnSample, gradient: bool) -> Mode:
     """Return a mode that rounds each output as the card would have."""
-    observes = [observable for observable in mode.observes if observable is not Observable.DEVICE]  # it is absent
+    needs_device = (Observable.DEVICE, Observable.RERUNS)  # it is absent
+    observes = [observable for observable in mode.observes if observable not in needs_device]
     return replace(mode, prepare=lambda call: _Narrowing(mode.prepare(call), drawn, gradient), observes=observes)
 
 

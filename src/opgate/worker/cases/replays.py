@@ -8,10 +8,12 @@ from dataclasses import replace
 from functools import cache, partial
 
 from opgate.catalog.load import NOTHING_TO_CHECK
+from opgate.engine.call import Layout
 from opgate.engine.case import Case, CaseSource
 from opgate.engine.checks import CHECKS
 from opgate.engine.errors import NoReferenceError
-from opgate.engine.follow_ups import follow_ups
+from opgate.engine.follow_ups import MAX_ELEMENTS, follow_ups
+from opgate.engine.mode import IN_PLACE
 from opgate.engine.reference import Reference
 from opgate.engine.results import raised, unchecked
 from opgate.engine.traits import Traits
@@ -46,22 +48,45 @@ class ReplaySource(CaseSource):
         suite = self._suite
         host_claims = set(self._runner.claims() or ()) if suite.rehearse else set()
         for op, calls in suite.calls.items():
-            followed = min(calls, key=lambda name: (weight_of(calls[name]), name), default="")
+            followed = min(calls, key=lambda name: (_rank(calls[name]), name), default="")
             for name, recorded in calls.items() if op not in NOTHING_TO_CHECK else ():
                 traits = traits_for(recorded, self._runner.replayer(), suite.modules)
                 dtype = _stand_in(op, suite.dtype, traits, host_claims) if suite.rehearse else suite.dtype
                 for case in self._case(recorded, name, traits, dtype) if dtype else ():
                     yield case
                     if name == followed and not (suite.rehearse or recorded.is_plumbing or recorded.problem):
-                        for later in follow_ups(case, deep=False):
+                        for later in self._following(case, recorded):
                             self._replays[later.id] = self._replays[case.id]
                             yield later
+
+    def _following(self, case: Case, recorded: trace.Call) -> Iterator[Case]:
+        """Yield the cases that make a replay again, also in the op's other forms."""
+        follow = list(follow_ups(case, deep=False))
+        yield from follow
+        if not follow or case.call.wanted or case.call.layout is not Layout.CONTIGUOUS:
+            return
+        for form in self._runner.without_skipped(self._runner.forms(case.call), case.call, recorded.framework):
+            if form == IN_PLACE and not _fits_in_place(recorded):
+                continue
+            in_form = replace(
+                case,
+                id=f"{case.id.rpartition('-')[0]}-{form}]",
+                mode=self._runner.mode(form),
+                evidence=replace(case.evidence, mode=form),
+                form=form,
+                proves=False,
+                follows=case.id,
+            )
+            yield in_form
+            yield from follow_ups(in_form, deep=False)
 
     def room_for(self, case: Case, keep_alive: Callable[[], None]) -> AbstractContextManager[None]:
         return alone_if_huge(self._replays[case.id].recorded, self._suite.lock, keep_alive)
 
     def review(self, case: Case, result: Result) -> Result:
         replay = self._replays.pop(case.id)
+        if case.form and result.outcome is Outcome.ERROR and self._cpu_refuses_too(case, replay, result):
+            result = unchecked(case, f"the CPU refuses its {case.form} form too: {result.message}")
         if case.follows and result.outcome is Outcome.SKIPPED:  # the plain case says what is missing
             return replace(result, evidence=replace(result.evidence, unchecked=""))
         if result.outcome is Outcome.SKIPPED:
@@ -128,6 +153,21 @@ class ReplaySource(CaseSource):
         except Exception as error:
             return raised(case.id, error).failure == result.failure
         return False
+
+
+def _rank(recorded: trace.Call) -> tuple[bool, bool, bool, int]:
+    """Order an op's calls by how well they serve to be made again: dense matrices first, and of those the smallest."""
+    tensors = (recorded.forward or recorded).tensors
+    has_views = any(tensor.strides is not None for tensor in tensors)
+    has_matrix = any(sum(size > 1 for size in tensor.shape) > 1 for tensor in tensors)
+    is_unfit = bool(recorded.problem) or sum(tensor.size for tensor in tensors) > MAX_ELEMENTS
+    return is_unfit, has_views, not has_matrix, weight_of(recorded)
+
+
+def _fits_in_place(recorded: trace.Call) -> bool:
+    """Return whether a call's one result has the shape and the dtype of its first input."""
+    results = [(tensor.shape, tensor.dtype) for tensor in recorded.results]
+    return bool(recorded.tensors) and results == [(recorded.tensors[0].shape, recorded.tensors[0].dtype)]
 
 
 @cache

@@ -20,6 +20,8 @@ import paddle
 
 OpFunction = Callable[..., Any]
 Arrays = list[Any]
+Program = Callable[[list[Any]], Arrays]
+"""Runs one program or predictor, as often as it is called. It takes the inputs, and then the cotangents."""
 
 
 def listed(outputs: Any) -> list[Any]:
@@ -29,7 +31,34 @@ def listed(outputs: Any) -> list[Any]:
     return [outputs]
 
 
-def applied(call: OpFunction, tensors: list[Any], wanted: list[int], gradients: dict[int, Any]) -> list[Any]:
+def is_plain(tensor: Any) -> bool:
+    """Return whether a tensor is dense, and begins where its buffer does."""
+    return bool(tensor.is_contiguous() and not tensor.offset)
+
+
+def twin(tensor: Any) -> Any:
+    """Return a copy of a tensor that has the same strides and offset."""
+    if is_plain(tensor):
+        return paddle.to_tensor(np.array(tensor))
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.strides, strict=True))
+    buffer = paddle.as_strided(tensor, [tensor.offset // tensor.element_size() + last + 1], [1], 0)
+    return paddle.as_strided(paddle.to_tensor(np.array(buffer)), tensor.shape, tensor.strides, tensor.offset)
+
+
+def keep_apart(output: Any, gradient: Any) -> Any:
+    """Have an output's gradient kernel read `gradient` as it lies, and write elsewhere. Return the hook that does it.
+
+    `paddle.grad` hands the kernel a dense copy, and many kernels then get that copy as their output too.
+    """
+    held = twin(gradient)
+    bits = np.array(gradient).tobytes()
+    # More flows in if another output is made of this one.
+    return output.register_hook(lambda flowing: held if np.array(flowing).tobytes() == bits else flowing)
+
+
+def applied(
+    call: OpFunction, tensors: list[Any], wanted: list[int], gradients: dict[int, Any], apart: bool = False
+) -> list[Any]:
     """Return the op's outputs, or the `wanted` inputs' gradients when `gradients` flow into the outputs."""
     outputs = listed(call(*tensors))
     if not wanted:
@@ -37,7 +66,11 @@ def applied(call: OpFunction, tensors: list[Any], wanted: list[int], gradients: 
     targets = [outputs[position] for position in gradients]
     if [target.shape for target in targets] != [gradient.shape for gradient in gradients.values()]:
         raise ValueError("an output has another shape than its gradient")  # Paddle would read out of bounds
-    return list(paddle.grad(targets, [tensors[position] for position in wanted], list(gradients.values())))
+    with contextlib.ExitStack() as hooks:
+        for target, gradient in zip(targets, gradients.values(), strict=True):
+            if (apart or not is_plain(gradient)) and not target.stop_gradient and 0 not in target.shape:
+                hooks.callback(keep_apart(target, gradient).remove)
+        return list(paddle.grad(targets, [tensors[position] for position in wanted], list(gradients.values())))
 
 
 def eager(
@@ -47,10 +80,12 @@ def eager(
     cotangents: dict[int, Any],
     strided: bool = False,
     after: list[Any] | None = None,
+    apart: bool = False,
 ) -> Arrays:
     """Run the op in dynamic graph mode. With `strided`, each input is every other element of a buffer.
 
     `after` gets each input as the call has left it, with whether an in-place op was applied to it, and each cotangent.
+    With `apart`, no gradient is computed in the memory of a cotangent.
     """
     tensors = [paddle.to_tensor(array, stop_gradient=position not in wanted) for position, array in enumerate(inputs)]
     buffers = tensors
@@ -58,7 +93,7 @@ def eager(
         buffers = [paddle.to_tensor(np.stack([array, np.ones_like(array)], -1)) for array in inputs]
         tensors = [paddle.as_strided(buffer, buffer.shape[:-1], buffer.strides[:-1]) for buffer in buffers]
     output_gradients = [paddle.to_tensor(array) for array in cotangents.values()]
-    outputs = applied(call, tensors, wanted, dict(zip(cotangents, output_gradients, strict=True)))
+    outputs = applied(call, tensors, wanted, dict(zip(cotangents, output_gradients, strict=True)), apart)
     results = [np.array(output) for output in outputs]
     if after is not None:
         for tensor, buffer in zip(tensors, buffers, strict=True):
@@ -92,15 +127,21 @@ def unique_name() -> str:
 
 
 @contextlib.contextmanager
+def static_mode() -> Iterator[None]:
+    """Leave dynamic graph mode for a while."""
+    paddle.enable_static()
+    try:
+        yield
+    finally:
+        paddle.disable_static()
+
+
+@contextlib.contextmanager
 def new_program() -> Iterator[dict[str, Any]]:
     """Enter a fresh static program and scope, and yield the dictionary of arrays to feed to the program."""
     static = paddle.static
-    paddle.enable_static()
-    try:
-        with static.program_guard(static.Program(), static.Program()), static.scope_guard(static.Scope()):
-            yield {}
-    finally:
-        paddle.disable_static()
+    with static_mode(), static.program_guard(static.Program(), static.Program()), static.scope_guard(static.Scope()):
+        yield {}
 
 
 def data(feed: dict[str, Any], array: Any, differentiated: bool = False, like: Any = None) -> Any:
@@ -120,6 +161,13 @@ def static(
     call: OpFunction, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], passes: list[str]
 ) -> Arrays:
     """Run the op in a static program, after applying the graph `passes`."""
+    return static_program(call, inputs, wanted, cotangents, passes)([*inputs, *cotangents.values()])
+
+
+def static_program(
+    call: OpFunction, inputs: Arrays, wanted: list[int], cotangents: dict[int, Any], passes: list[str]
+) -> Program:
+    """Build a static program for arrays like these."""
     with new_program() as feed:
         variables = [data(feed, array, position in wanted) for position, array in enumerate(inputs)]
         outputs = listed(call(*variables))
@@ -135,12 +183,25 @@ def static(
             for name in passes:
                 manager.add_pass(name, {})
             manager.run(program)
-        results = paddle.static.Executor().run(program, feed, outputs)
-        return [np.array(result) for result in results]
+        executor = paddle.static.Executor()
+        scope = paddle.static.global_scope()
+
+    def run(given: list[Any]) -> Arrays:
+        values = [value.get_tensor() if isinstance(value, paddle.Tensor) else value for value in given]
+        with static_mode(), paddle.static.scope_guard(scope):
+            results = executor.run(program, dict(zip(feed, values, strict=True)), outputs)
+            return [np.array(result) for result in results]
+
+    return run
 
 
 def inference(call: OpFunction, inputs: Arrays, configure: Callable[[Any], None]) -> Arrays:
-    """Save the op as a model, and run the model in a predictor whose config `configure` has adjusted."""
+    """Run the op in a predictor whose config `configure` has adjusted."""
+    return predictor_program(call, inputs, configure)([paddle.to_tensor(array) for array in inputs])
+
+
+def predictor_program(call: OpFunction, inputs: Arrays, configure: Callable[[Any], None]) -> Program:
+    """Save the op as a model, and load the model into a predictor."""
     with tempfile.TemporaryDirectory() as folder:
         with new_program() as feed:
             variables = [data(feed, array) for array in inputs]
@@ -155,9 +216,13 @@ def inference(call: OpFunction, inputs: Arrays, configure: Callable[[Any], None]
         config.disable_glog_info()
         configure(config)
         predictor = paddle.inference.create_predictor(config)
-    tensors = [paddle.to_tensor(feed[name]) for name in predictor.get_input_names()]
-    results = predictor.run(tensors)[:-1]  # the last is the parameter that was added above
-    return [np.array(result) for result in results]
+
+    def run(given: list[Any]) -> Arrays:
+        by_name = dict(zip(feed, given, strict=True))
+        results = predictor.run([by_name[name] for name in predictor.get_input_names()])
+        return [np.array(result) for result in results[:-1]]  # the last is the parameter that was added above
+
+    return run
 
 
 def _holds_variables(value: Any) -> bool:
@@ -187,6 +252,18 @@ def old_ir(
     steering: dict[str, Any],
 ) -> Arrays:
     """Run the op in a static program of the old IR. `steering` holds the attributes that select the backend."""
+    return old_ir_program(call, inputs, wanted, cotangents, dtype, steering)([*inputs, *cotangents.values()])
+
+
+def old_ir_program(
+    call: OpFunction,
+    inputs: Arrays,
+    wanted: list[int],
+    cotangents: dict[int, Any],
+    dtype: str,
+    steering: dict[str, Any],
+) -> Program:
+    """Build a static program of the old IR for arrays like these."""
 
     def add(kind: str, outputs: str = "Out", /, **slots: Any) -> Any:
         block = paddle.static.default_main_program().global_block()
@@ -207,4 +284,10 @@ def old_ir(
         return checked
 
     with paddle.pir_utils.OldIrGuard():
-        return static(lambda *variables: call(add, *variables), inputs, wanted, cotangents, [])
+        program = static_program(lambda *variables: call(add, *variables), inputs, wanted, cotangents, [])
+
+    def run(given: list[Any]) -> Arrays:
+        with paddle.pir_utils.OldIrGuard():
+            return program(given)
+
+    return run

@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
 import paddle
 
 from opgate.engine import script
-from opgate.engine.call import Binding, Call, Layout, Operand
+from opgate.engine.call import Binding, Call, Operand
 from opgate.engine.errors import NoSuchOpError
 from opgate.engine.mode import Observable, Observation, Prepared, Steps
 from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
 from opgate.model import DType
 from opgate.worker.paddle import modes, timing
-from opgate.worker.paddle.steps import eager_steps
+from opgate.worker.paddle.in_place import in_place
+from opgate.worker.paddle.steps import eager_steps, program_steps
 
+PROGRAMS: Mapping[Callable[..., Any], Callable[..., modes.Program]] = {
+    modes.static: modes.static_program,
+    modes.inference: modes.predictor_program,
+    modes.old_ir: modes.old_ir_program,
+}
+"""For a mode's function, the one that takes the same arguments and only builds the program."""
 BF16 = "bf16 = lambda values: np.asarray(np.float32(values).view('uint32') >> 16, 'uint16')  # Paddle takes the bits"
 START_PROFILER = "profiler = paddle.profiler.Profiler(on_trace_ready=lambda _: None)\nprofiler.start()\n"
 STOP_PROFILER = """profiler.stop()
@@ -48,25 +55,37 @@ class PaddleCall(Prepared):
     def invoke(self) -> Observation:
         self.set_up(paddle)
         after: list[tuple[Any, bool]] = []
-        arguments = self._arguments() | ({"after": after} if self.function is modes.eager else {})
+        arguments = self._arguments() | ({"after": after} if self.function in (modes.eager, in_place) else {})
         try:
-            arrays = self.function(
-                self.binding if self.function is modes.old_ir else partial(self.binding, paddle), **arguments
-            )
+            arrays = self.function(self._bound(), **arguments)
         except ValueError as error:
             if re.fullmatch(r'Operator "\w+" has not been registered\.', str(error)):
                 raise NoSuchOpError(str(error)) from None
             raise
+        if self.function is in_place and not arrays:
+            raise NoSuchOpError("the function that this case calls has no in-place form")
         return Observation.of([Tensor.from_framework(array) for array in arrays], after)
+
+    def apart(self) -> Prepared:
+        if self.function is modes.eager and self.call.wanted:
+            return replace(self, options={**self.options, "apart": True})
+        return self
 
     def steps(self) -> Steps:
         self.set_up(paddle)
-        return cast(Steps, eager_steps(self.binding, [*self.call.wanted], [*self.call.grad_outputs]))
+        if self.function in PROGRAMS:
+            return cast(Steps, program_steps(partial(PROGRAMS[self.function], self._bound(), **self._arguments())))
+        return cast(Steps, eager_steps(self.binding, *self._for_eager_steps()))
 
     def steps_script(self) -> str:
-        call = self.call
-        binding = script.traced("call", self.binding, ["paddle"], call.operands)
-        last = f"steps = eager_steps(call, {[*call.wanted]}, {[*call.grad_outputs]})"
+        if self.function in PROGRAMS:
+            build = PROGRAMS[self.function]
+            parts, first, arguments = self._written_out(build)
+            keywords = "".join(f", {key}={script.literal(value)}" for key, value in arguments.items())
+            last = f"steps = program_steps(lambda: {build.__name__}({first}{keywords}))"
+            return "\n".join([*self._first_lines(), definitions(program_steps), *parts, last])
+        binding = script.traced("call", self.binding, ["paddle"], self.call.operands)
+        last = f"steps = eager_steps(call, *{self._for_eager_steps()})"
         return "\n".join([*self._first_lines(), definitions(eager_steps), binding, last])
 
     def timer(self) -> Callable[[int], None]:
@@ -89,7 +108,7 @@ class PaddleCall(Prepared):
 
     def script(self, observed: Collection[Observable]) -> str:
         observe_inputs = Observable.INPUTS in observed
-        is_plain = not self.options.get("passes") and self.call.layout is not Layout.EVERY_OTHER
+        is_plain = not any(self.options.get(option) for option in ("passes", "strided", "apart"))
         if is_plain and self.function is modes.eager:
             body = "\n".join([*self._eager_lines(observe_inputs), ""])
         elif is_plain and self.function is modes.static:
@@ -103,23 +122,34 @@ class PaddleCall(Prepared):
     def _first_lines(self) -> list[str]:
         return [f"{self.head()}import numpy as np\nimport paddle\n", *script.statements(self.set_up, ["paddle"])]
 
+    def _bound(self) -> Callable[..., Any]:
+        return self.binding if self.function is modes.old_ir else partial(self.binding, paddle)
+
+    def _for_eager_steps(self) -> tuple[list[int], list[int], str]:
+        return [*self.call.wanted], [*self.call.grad_outputs], self.call.op if self.function is in_place else ""
+
     def _arguments(self) -> dict[str, Any]:
         arrays = self.call.arrays()
         return {**({"inputs": arrays["inputs"]} if self.function is modes.inference else arrays), **self.options}
 
     def _with_functions(self, observe_inputs: bool) -> str:
         """Return the source of the mode's own functions, and of their call."""
+        parts, first, arguments = self._written_out(self.function)
+        return "\n\n".join([*parts, script.mode_lines(self.function, first, arguments, observe_inputs)])
+
+    def _written_out(self, function: Callable[..., Any]) -> tuple[list[str], str, dict[str, Any]]:
+        """Return the definitions that a script needs to call a mode's function, its first argument, and the others."""
         is_old = self.function is modes.old_ir
         arguments = self._arguments()
         parts = [
-            definitions(self.function),
+            definitions(function),
             script.traced("call", self.binding, ["add" if is_old else "paddle"], self.call.operands),
         ]
         if "configure" in arguments:
             parts.append(script.traced("configure", arguments["configure"], ["config"]))
             arguments["configure"] = script.Code("configure")
         first = "call" if is_old else "lambda *inputs: call(paddle, *inputs)"
-        return "\n\n".join([*parts, script.mode_lines(self.function, first, arguments, observe_inputs)])
+        return parts, first, arguments
 
     def _eager_lines(self, observe_inputs: bool) -> list[str]:
         """Return straight lines that do what `modes.eager` does."""

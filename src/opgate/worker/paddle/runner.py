@@ -14,11 +14,12 @@ import paddle
 
 from opgate.catalog import Op
 from opgate.engine.call import MAIN, Call, Layout
-from opgate.engine.mode import Mode, Observable
+from opgate.engine.mode import IN_PLACE, Mode, Observable
 from opgate.engine.witness import Fusion, Witness
 from opgate.model import Build, Cell, DType, UsageError
 from opgate.worker.paddle import modes
 from opgate.worker.paddle.arguments import passed_by
+from opgate.worker.paddle.in_place import has_in_place_form, in_place
 from opgate.worker.paddle.prepared import PaddleCall
 from opgate.worker.paddle.replay import PaddleReplayer
 from opgate.worker.paddle.witness import PaddleWitness, owner_of
@@ -35,7 +36,9 @@ class PaddleRunner(Runner):
     The options are `device`, as `paddle.set_device` takes it, and `keys`, the backend's names in kernel keys.
     """
 
-    mode_names = ("eager", "static", "to_static", "inference", "old_ir")
+    mode_names = ("eager", "static", "to_static", "inference", "old_ir", IN_PLACE)
+    has_eager_kernels = True
+    """Whether eager mode reaches the backend's kernels. If not, a call is repeated through each program instead."""
     copies_traced_results = False
     """Whether a function under `to_static` returns copies of the op's outputs."""
 
@@ -121,7 +124,7 @@ class PaddleRunner(Runner):
         if call.kernel in CALLED_DIRECTLY and self.device not in paddle.device.get_all_custom_device_type():
             return []
         if call.layout is Layout.EVERY_OTHER:
-            return ["eager"] if MAIN in call.bindings else []
+            return ["eager"] if MAIN in call.bindings and self.has_eager_kernels else []
         chosen = ["eager", "static"] if MAIN in call.bindings else []
         if chosen and every and call.dtype in (DType.FP32, DType.BF16):
             chosen.append("to_static")
@@ -130,13 +133,21 @@ class PaddleRunner(Runner):
                 chosen.append("inference")
         if "old_ir" in call.bindings:
             chosen.append("old_ir")
-        return chosen
+        return [mode for mode in chosen if mode != "eager" or self.has_eager_kernels]
 
     def arguments(self, call: Call) -> Iterable[tuple[str, object]]:
         return passed_by(call)
 
+    def forms(self, call: Call) -> Sequence[str]:
+        is_plain = not call.wanted and not call.traits.writes and call.layout is Layout.CONTIGUOUS
+        return [IN_PLACE] if is_plain and has_in_place_form(call.op) and "eager" in self.modes(call, False) else []
+
     def mode(self, name: str, passes: Sequence[str] = ()) -> Mode:
-        observes = tuple(Observable) if name == "eager" else (Observable.KERNELS,)
+        observes: Sequence[Observable] = (Observable.KERNELS,)
+        if name in ("eager", IN_PLACE):
+            observes = tuple(Observable)
+        elif name == "old_ir" or (name in ("static", "inference") and not self.has_eager_kernels):
+            observes = (Observable.KERNELS, Observable.RERUNS)
         return Mode(name, partial(self._prepare, name, passes), observes)
 
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
@@ -171,7 +182,9 @@ class PaddleRunner(Runner):
 
     def _prepare(self, mode: str, passes: Sequence[str], call: Call) -> PaddleCall:
         options: dict[str, Any] = {"strided": call.layout is Layout.EVERY_OTHER}
-        if mode == "static":
+        if mode == IN_PLACE:
+            options = {"op": call.op}
+        elif mode == "static":
             options = {"passes": list(passes)}
         elif mode == "to_static":
             options = {"copy": self.copies_traced_results}
@@ -180,9 +193,8 @@ class PaddleRunner(Runner):
         elif mode == "old_ir":
             options = {"dtype": call.dtype.long_name, "steering": self.old_ir_attributes(call)}
         binding = call.bindings["old_ir" if mode == "old_ir" else MAIN]
-        return PaddleCall(
-            call, binding, getattr(modes, mode), options, partial(self._set_up, call), self.script_head, self.device
-        )
+        function = in_place if mode == IN_PLACE else getattr(modes, mode)
+        return PaddleCall(call, binding, function, options, partial(self._set_up, call), self.script_head, self.device)
 
     def flags(self) -> dict[str, Any]:
         """Return the flags that steer Paddle to this backend."""

@@ -1,17 +1,40 @@
-"""`opgate.engine.mode.Steps` on Paddle. Scripts get a copy, so this uses nothing of opgate's but `modes`."""
+"""`opgate.engine.mode.Steps` on Paddle. Scripts get a copy, so this uses nothing of opgate's but the modes."""
 
+import functools
 from collections.abc import Callable
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import paddle
 
-from opgate.worker.paddle.modes import applied
+from opgate.worker.paddle.in_place import replacing
+from opgate.worker.paddle.modes import Program, applied
 
 
-def eager_steps(call: Callable[..., Any], wanted: list[int], flowing_into: list[int]) -> SimpleNamespace:
-    """Return the steps of a call on the current device. `flowing_into` are the outputs that get a gradient."""
+def eager_steps(call: Callable[..., Any], wanted: list[int], flowing_into: list[int], in_place: str) -> SimpleNamespace:
+    """Return the steps of a call. `flowing_into` get a gradient, and `in_place` may name an op to run in that form."""
+
+    def apply(tensors: list[Any], place: Any = None) -> list[Any]:
+        count = len(tensors) - len(flowing_into)
+        for position in wanted:
+            tensors[position].stop_gradient = False
+        gradients = dict(zip(flowing_into, tensors[count:], strict=True))
+        with replacing(in_place, place) if in_place else nullcontext():
+            return applied(lambda *inputs: call(paddle, *inputs), tensors[:count], wanted, gradients)
+
+    return steps_with(apply)
+
+
+def program_steps(build: Callable[[], Program]) -> SimpleNamespace:
+    """Return steps that all go through one program, and so through what its kernels have cached."""
+    program = functools.cache(build)
+    return steps_with(lambda tensors: program()(tensors))
+
+
+def steps_with(apply: Callable[..., list[Any]]) -> SimpleNamespace:
+    """Return the steps on the current device."""
 
     def unwritten(count: int) -> Any:
         return np.array(paddle.empty([count], "float32"))
@@ -24,13 +47,6 @@ def eager_steps(call: Callable[..., Any], wanted: list[int], flowing_into: list[
 
     def overwrite(tensor: Any, array: Any) -> None:
         tensor.detach().copy_(paddle.to_tensor(array), True)
-
-    def apply(tensors: list[Any]) -> list[Any]:
-        count = len(tensors) - len(flowing_into)
-        for position in wanted:
-            tensors[position].stop_gradient = False
-        gradients = dict(zip(flowing_into, tensors[count:], strict=True))
-        return applied(lambda *inputs: call(paddle, *inputs), tensors[:count], wanted, gradients)
 
     return SimpleNamespace(
         upload=paddle.to_tensor,
