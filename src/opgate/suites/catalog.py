@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -43,7 +43,10 @@ class CatalogSuite(Suite):
     def list_jobs(self, context: SuiteContext) -> Listed:
         from opgate.model.protocol import ListCases, Listed
 
-        return context.ask(ListCases(self._cases(context)), Listed)
+        cases = self._cases(context)
+        if not context.narrowing.modes:  # otherwise it takes every case to tell whether a mode is misspelt
+            cases = replace(cases, wanted=context.wanted)
+        return context.ask(ListCases(cases), Listed)
 
     def run_job(self, context: JobContext) -> None:
         run_cases(context, self._cases(context))

@@ -35,6 +35,8 @@ class SuiteContext(Protocol):
     backend_dtypes: tuple[DType, ...]
     framework: str
     narrowing: Narrowing
+    wanted: Filter
+    """The session drops each listed test that this does not select, and may drop more."""
     rehearsal: bool
     seed: int | None
     folders: Folders

@@ -68,6 +68,8 @@ class CatalogCases:
     seed: int
     rehearse: bool
     narrowing: Narrowing = field(default_factory=Narrowing)
+    wanted: Filter = field(default_factory=Filter)
+    """A listing may leave out the cases that this does not select."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -45,6 +45,9 @@ class SuiteInSession:
         self.framework: str = runtime.pipeline.config.framework
         config = runtime.pipeline.backend(spec.backend)  # in a rehearsal, the runtime is the CPU's
         self.narrowing = Narrowing(config.modes, config.gradients)
+        self.wanted = Filter(config.ops)
+        if not spec.rehearsal:  # a rehearsal takes its claims from the whole listing
+            self.wanted = Filter(spec.selection.ops or config.ops, tests=spec.selection.tests)
         self.rehearsal = spec.rehearsal
         self.seed = spec.seed
         self.folders = runtime.pipeline.folders

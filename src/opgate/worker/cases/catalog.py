@@ -11,7 +11,7 @@ from opgate.catalog.accuracy_sample import for_accuracy
 from opgate.catalog.enlarge import enlarged
 from opgate.catalog.generate import deep_samples, fuzz_samples, operand_cases
 from opgate.catalog.generate.redraw import redrawn
-from opgate.catalog.load import built_in, own_entries
+from opgate.catalog.load import own_entries
 from opgate.catalog.reference import reference_for
 from opgate.catalog.releases import why_too_old
 from opgate.catalog.shrink import simpler
@@ -24,6 +24,7 @@ from opgate.engine.mode import IN_PLACE, Mode
 from opgate.model import Cell, DType, Evidence, Tolerance, UsageError
 from opgate.model.protocol import CatalogCases
 from opgate.worker.cases import rehearsal
+from opgate.worker.cases.entries import built_in_by_name, wanted_entries
 from opgate.worker.runner import Runner
 
 RACE_ELEMENTS = 1 << 16
@@ -43,7 +44,8 @@ class CatalogSource(CaseSource):
         own = list(self._of_entries(own_entries(self._suite.modules), job))
         own_ids = {case.id for case in own}
         build = self._runner.build()
-        for case in self._of_entries(built_in(), job):
+        entries = built_in_by_name().get(job, []) if job else wanted_entries(self._runner, self._suite.wanted)
+        for case in self._of_entries(entries, job):
             if case.id not in own_ids:
                 too_old = why_too_old(build, case)
                 yield replace(case, skip=too_old) if too_old else case

@@ -78,6 +78,7 @@ class Framework:
         if self._settings.pytest:
             _ = self.pytest_files
         else:
-            importlib.import_module("opgate.catalog.load").built_in()
+            importlib.import_module("opgate.worker.cases.entries").built_in_by_name()
             importlib.import_module("opgate.worker.cases.job")
             importlib.import_module("opgate.worker.cases.timing")
+            importlib.import_module("numpy.ma")  # NumPy would import it for each job's first `median` or `unique`
