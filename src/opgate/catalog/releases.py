@@ -6,6 +6,7 @@ A call belongs here if the release refuses it on purpose, or defines it otherwis
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cache
 
 from opgate.engine.case import Case
 from opgate.model import Build, DType, matches
@@ -69,9 +70,14 @@ _PADDLE = [
 SINCE = {"paddle": _PADDLE, "torch": _TORCH}
 
 
+@cache
+def _lacked_by(framework: str, version: str) -> list[Since]:
+    return [since for since in SINCE.get(framework, ()) if is_before(version, since.release)]
+
+
 def why_too_old(build: Build, case: Case) -> str:
     """Return why a build cannot run a built-in case, or nothing if it can."""
-    for since in SINCE.get(build.framework, ()):
-        if since.is_needed_by(case) and is_before(build.version, since.release):
+    for since in _lacked_by(build.framework, build.version):
+        if since.is_needed_by(case):
             return f"it needs {since.what}, which came with {build.framework} {since.release}"
     return ""

@@ -23,7 +23,7 @@ PROBED_ELEMENTS = 256
 
 def poison_host(byte: int) -> None:
     """Have glibc's malloc fill each new block with a byte."""
-    ctypes.CDLL(None).mallopt(M_PERTURB, 0x100 | (byte ^ 0xFF))
+    ctypes.pythonapi.mallopt(M_PERTURB, 0x100 | (byte ^ 0xFF))
 
 
 def poison(steps: Any, byte: int, blocks: list[tuple[int, str]]) -> None:
@@ -90,7 +90,7 @@ def _takes_poison(steps: Steps) -> bool:
 
 
 def _restore_host() -> None:
-    ctypes.CDLL(None).mallopt(M_PERTURB, int(os.environ.get("MALLOC_PERTURB_") or 0))
+    ctypes.pythonapi.mallopt(M_PERTURB, int(os.environ.get("MALLOC_PERTURB_") or 0))
 
 
 def _blocks(run: Run) -> list[tuple[int, str]]:

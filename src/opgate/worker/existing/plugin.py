@@ -87,6 +87,7 @@ class OpgatePlugin:
         with self._watch.sharing(fixturedef.argname) if fixturedef.scope != "function" else nullcontext():
             yield
 
+    @pytest.hookimpl(trylast=True)  # after pytest's own search for fixtures, which tracing would make slow
     def pytest_sessionstart(self) -> None:
         self._watch.begin_import()
 

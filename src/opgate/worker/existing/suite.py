@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import importlib
 import os
 import pkgutil
@@ -29,6 +30,7 @@ class PytestFiles:
             pytest = importlib.import_module("pytest")
         except ImportError:
             raise UsageError(f"{sys.executable} cannot import pytest, which a pytest suite needs; install it") from None
+        gc.freeze()  # or pytest would search all of the framework's objects for garbage, several times
         # A run with nothing to collect imports pytest's plugins, which takes longer than most files' tests.
         with TemporaryDirectory() as empty:
             no_project = ["--noconftest", "--rootdir", empty, "-c", os.devnull, "-o", f"cache_dir={empty}"]

@@ -80,13 +80,9 @@ def kill_children(spared: Collection[int]) -> None:
 
 
 def _children() -> Iterator[int]:
-    own_pid = str(os.getpid()).encode()
-    for folder in Path("/proc").iterdir():
-        if not folder.name.isdecimal():
+    for name in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
+        try:
+            os.waitid(os.P_PID, int(name), os.WEXITED | os.WNOHANG | os.WNOWAIT)  # this neither waits nor reaps
+        except ChildProcessError:
             continue
-        with contextlib.suppress(OSError, IndexError):
-            # The line is `pid (name) state parent ...`, and the name may hold spaces and brackets.
-            _, _, after_name = (folder / "stat").read_bytes().rpartition(b")")
-            parent_pid = after_name.split()[1]
-            if parent_pid == own_pid:
-                yield int(folder.name)
+        yield int(name)

@@ -41,6 +41,13 @@ def _aten(op: Op) -> Aten | None:
     return Aten(op.torch) if isinstance(op.torch, str) else op.torch
 
 
+def _installed_build() -> Build:
+    libraries = Path(torch.__file__).parent.glob("lib/libtorch*")
+    sizes = sorted((library.name, library.stat().st_size) for library in libraries)
+    identity = hashlib.sha256(f"{torch.__version__} {torch.version.git_version} {sizes}".encode()).hexdigest()
+    return Build("torch", str(torch.__version__), identity)
+
+
 class TorchRunner(Runner):
     """Runs ops on PyTorch. It takes these options.
 
@@ -54,6 +61,7 @@ class TorchRunner(Runner):
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
         self.device: str = options.get("device", "cpu")
+        self._build = _installed_build()  # here, so that no job has to
         for module in options.get("imports", ()):
             try:
                 importlib.import_module(module)
@@ -103,10 +111,7 @@ class TorchRunner(Runner):
         return float(torch.add(*operands).item())
 
     def build(self) -> Build:
-        libraries = Path(torch.__file__).parent.glob("lib/libtorch*")
-        sizes = sorted((library.name, library.stat().st_size) for library in libraries)
-        identity = hashlib.sha256(f"{torch.__version__} {torch.version.git_version} {sizes}".encode()).hexdigest()
-        return Build("torch", str(torch.__version__), identity)
+        return self._build
 
     def claims(self) -> Iterable[tuple[str, DType]] | None:
         """Return None: the dispatcher lists no dtypes, so the claims come from `registered` and `probe`."""
