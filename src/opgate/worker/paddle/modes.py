@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -130,9 +131,13 @@ def unique_name() -> str:
 def static_mode() -> Iterator[None]:
     """Leave dynamic graph mode for a while."""
     paddle.enable_static()
+    # Paddle stores the source lines of the whole Python stack with each op, which is a third of a program's cost.
+    limit = getattr(sys, "tracebacklimit", sys.maxsize)
+    sys.tracebacklimit = 1  # without a frame, some messages are worded otherwise
     try:
         yield
     finally:
+        sys.tracebacklimit = limit
         paddle.disable_static()
 
 

@@ -6,7 +6,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,14 @@ CALLED_DIRECTLY = ("contiguous", "strided_copy")
 """Paddle looks these kernels up only for a custom device. On its own devices, the witness cannot see them run."""
 
 
+def _installed_build() -> Build:
+    # The sizes tell apart two builds of one commit without reading gigabytes.
+    libraries = Path(paddle.__file__).parent.glob("*/lib[pc]*.so")
+    sizes = sorted((library.name, library.stat().st_size) for library in libraries)
+    identity = hashlib.sha256(f"{paddle.version.commit} {sizes}".encode()).hexdigest()
+    return Build("paddle", paddle.__version__, identity)
+
+
 class PaddleRunner(Runner):
     """Runs ops on Paddle. Without a subclass, this serves the CPU, a `gpu` place, and any custom device.
 
@@ -47,6 +55,7 @@ class PaddleRunner(Runner):
         self.device: str = options.get("device", "cpu")
         default_key = "CPU" if self.device == "cpu" else self.device
         self.keys: Sequence[str] = options.get("keys", [default_key])
+        self._build = _installed_build()  # here, so that no job has to
 
     def device_count(self) -> int | None:
         if self.device == "cpu":
@@ -66,14 +75,6 @@ class PaddleRunner(Runner):
 
     def build(self) -> Build:
         return self._build
-
-    @cached_property
-    def _build(self) -> Build:
-        # The sizes tell apart two builds of one commit without reading gigabytes.
-        libraries = Path(paddle.__file__).parent.glob("*/lib[pc]*.so")
-        sizes = sorted((library.name, library.stat().st_size) for library in libraries)
-        identity = hashlib.sha256(f"{paddle.version.commit} {sizes}".encode()).hexdigest()
-        return Build("paddle", paddle.__version__, identity)
 
     def cell(self, op: str, key: str) -> Cell | None:
         """Return the cell of a kernel key such as `(CPU, NCHW, float32)`, or None for a dtype that opgate lacks."""
