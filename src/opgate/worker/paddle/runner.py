@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import linecache
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -55,7 +56,11 @@ class PaddleRunner(Runner):
         self.device: str = options.get("device", "cpu")
         default_key = "CPU" if self.device == "cpu" else self.device
         self.keys: Sequence[str] = options.get("keys", [default_key])
-        self._build = _installed_build()  # here, so that no job has to
+        self._passed: dict[str, list[tuple[str, Any]]] = {}
+        # Here, so that no job has to. Paddle quotes a line of these modules for each op that they add to a program.
+        self._build = _installed_build()
+        for module in (paddle.base.framework, paddle.base.executor, paddle.static.input):
+            linecache.getlines(module.__file__)
 
     def device_count(self) -> int | None:
         if self.device == "cpu":
@@ -137,7 +142,11 @@ class PaddleRunner(Runner):
         return [mode for mode in chosen if mode != "eager" or self.has_eager_kernels]
 
     def arguments(self, call: Call) -> Iterable[tuple[str, object]]:
-        return passed_by(call)
+        # A gradient has the arguments of its forward call.
+        key = repr((call.op, call.form, call.dtype, call.attributes, call.shapes, list(call.bindings)))
+        if key not in self._passed:
+            self._passed[key] = passed_by(call)
+        return self._passed[key]
 
     def forms(self, call: Call) -> Sequence[str]:
         is_plain = not call.wanted and not call.traits.writes and call.layout is Layout.CONTIGUOUS
