@@ -1,10 +1,12 @@
 """Compares the versions of frameworks."""
 
 import re
+from functools import cache
 
 _VERSION = re.compile(r"v?(\d+)\.(\d+)(?:\.(\d+))?(\.?(?:a|b|rc|dev)\d)?")
 
 
+@cache
 def is_before(version: str, release: str) -> bool:
     """Return whether a build is older than a series such as `2.4`, or than one release such as `2.4.0`.
 

@@ -59,8 +59,8 @@ class PaddleRunner(Runner):
         self._passed: dict[str, list[tuple[str, Any]]] = {}
         # Here, so that no job has to. Paddle quotes a line of these modules for each op that they add to a program.
         self._build = _installed_build()
-        for module in (paddle.base.framework, paddle.base.executor, paddle.static.input):
-            linecache.getlines(module.__file__)
+        for module in ("base/framework.py", "base/executor.py", "static/input.py"):
+            linecache.getlines(str(Path(paddle.__file__).parent / module))
 
     def device_count(self) -> int | None:
         if self.device == "cpu":

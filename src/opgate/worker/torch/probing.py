@@ -79,12 +79,8 @@ def _is_refusal(error: Exception, works_in_another_dtype: bool) -> bool:
 
 
 def attempts_by_catalog(runner: Runner, kernel: str, entries: Sequence[Op], device: str) -> Iterator[Attempt]:
-    """Yield the first sample of some entries that have the kernel."""
-    found = []
-    for op in entries:
-        if not op.pattern and kernel in (runner.kernel(op, False), runner.kernel(op, True)):
-            found.append(op)
-    for op in sorted(found, key=lambda op: bool(op.form))[:MAX_ENTRIES]:
+    """Yield the first sample of some of the `entries`, which all have the kernel."""
+    for op in sorted(entries, key=lambda op: bool(op.form))[:MAX_ENTRIES]:
         gradient = kernel != runner.kernel(op, False)
         dtypes = [dtype for dtype in DTYPES if not gradient or dtype.is_float or dtype in COMPLEX]
         yield {dtype: partial(_run_first_sample, runner, op, gradient, device, dtype) for dtype in dtypes}
