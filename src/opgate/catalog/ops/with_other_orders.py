@@ -11,7 +11,7 @@ from opgate.catalog.aten import giving
 from opgate.catalog.ops.indexing import at
 from opgate.catalog.ops.scatter import put_along_axis
 from opgate.catalog.ops.sorting import REPEATING, WHOLE, with_indices
-from opgate.catalog.varied import by_schema, settings, varied
+from opgate.catalog.varied import by_schema, only_deep, settings, varied
 
 ROWS = tensor(3, 5, low=0.5, high=2)
 TIED = tensor(2, 21, values=np.resize([3, 1, 7, 3, 7, 1, 1, 4], 42))
@@ -33,17 +33,18 @@ def moment(name: str, function: Callable[..., Any]) -> Op:
     )
 
 
-def widened(name: str, function: Callable[..., Any]) -> Op:
-    """16-bit inputs are summed into fp32."""
-    samples = settings(ROWS, wider_dtype={"dim": 1, "dtype": DType.FP32})
-    return by_schema(
-        name,
-        lambda x, dim, dtype: function(x, dim),
-        samples,
-        name,
-        dtypes=(DType.FP16, DType.BF16),
-        out=giving(DType.FP32),
-    )
+def widened(kernel: str, function: Callable[..., Any], *axis: int, entry: str = "") -> list[Op]:
+    """16-bit inputs give an fp32 result. fp32 gives fp64 only under `deep`, since many devices lack that dtype."""
+
+    def call(t: Any, x: Any, dtype: Any) -> Any:
+        return getattr(t.ops.aten, kernel)(x, *axis, dtype=dtype)
+
+    def to(wider: DType, *dtypes: DType) -> Op:
+        samples = settings(ROWS, **{"wider_dtype" if axis else "wider_dtype_of_all": {"dtype": wider}})
+        options: dict[str, Any] = {"entry": entry, "dtypes": dtypes, "out": giving(wider)}
+        return by_schema(kernel, lambda x, dtype: function(x, *axis), samples, call, **options)
+
+    return [to(DType.FP32, DType.FP16, DType.BF16), *only_deep(to(DType.FP64, DType.FP32))]
 
 
 def scan(function: np.ufunc, x: Array, exclusive: bool, reverse: bool) -> Array:
@@ -114,8 +115,9 @@ OPS = [
         settings(tensor(5, 3, distinct=True), first_axis={"k": 5, "dim": 0}),
         out=with_indices,
     ),
-    widened("sum", np.sum),
-    widened("mean", np.mean),
+    *(op for name in ("sum", "mean", "prod", "nansum") for op in widened(name, getattr(np, name))),
+    *(op for name in ("sum", "mean", "prod", "cumsum", "cumprod") for op in widened(name, getattr(np, name), 1)),
+    *widened("linalg_vector_norm", np.linalg.norm, entry="p_norm"),
     varied(
         "cumsum",
         partial(scan, np.add),

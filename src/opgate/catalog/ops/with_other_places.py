@@ -1,13 +1,12 @@
 """Other values for the axes, sizes and windows of the ops that move elements, and indices that repeat."""
 
-from typing import Any
-
 import numpy as np
 
 from opgate.catalog import Array, Aten, Op, tensor
+from opgate.catalog.derived import entry_of
 from opgate.catalog.ops.indexing import at
 from opgate.catalog.ops.scatter import put_along_axis, written
-from opgate.catalog.varied import by_schema, settings, varied
+from opgate.catalog.varied import by_schema, changed, forward_only, settings, varied
 
 MATRIX = tensor(3, 4)
 TWO_PLACES = at([2, 0])
@@ -15,27 +14,8 @@ COLLIDING = [1] * 36 + [0]
 """More writes to one element than a warp has threads."""
 
 
-def pixels_shuffled(x: Array, factor: int) -> Array:
-    batch, _, height, width = x.shape
-    blocks = x.reshape(batch, -1, factor, factor, height, width).transpose(0, 1, 4, 2, 5, 3)
-    return blocks.reshape(batch, -1, height * factor, width * factor)
-
-
-def pixels_unshuffled(x: Array, factor: int) -> Array:
-    batch, channels, height, width = x.shape
-    blocks = x.reshape(batch, channels, height // factor, factor, -1, factor).transpose(0, 1, 3, 5, 2, 4)
-    return blocks.reshape(batch, -1, height // factor, width // factor)
-
-
-def channels_shuffled(x: Array, factor: int) -> Array:
-    return x.reshape(len(x), factor, -1, *x.shape[2:]).swapaxes(1, 2).reshape(x.shape)
-
-
-def shuffle(name: str, reference: Any, *shape: int) -> Op:
-    def call(module: Any, x: Any, factor: int) -> Any:
-        return getattr(module.nn.functional, name)(x, factor)
-
-    return by_schema(name, reference, settings(tensor(*shape), factor3={"factor": 3}), call, paddle=call)
+def shuffle(name: str, *shape: int) -> Op:
+    return forward_only(changed(entry_of("windows", name), tensor(*shape), factor3={"factor": 3}))
 
 
 def nearest(x: Array, size: int, scale: float) -> Array:
@@ -66,9 +46,9 @@ def bags(table: Array, ids: Array, offsets: Array) -> Array:
 
 
 OPS = [
-    shuffle("pixel_shuffle", pixels_shuffled, 1, 18, 2, 1),
-    shuffle("pixel_unshuffle", pixels_unshuffled, 1, 2, 6, 3),
-    shuffle("channel_shuffle", channels_shuffled, 1, 6, 2, 1),
+    shuffle("pixel_shuffle", 1, 18, 2, 1),
+    shuffle("pixel_unshuffle", 1, 2, 6, 3),
+    shuffle("channel_shuffle", 1, 6, 2, 1),
     scaled_nearest(1),
     scaled_nearest(3),
     varied(
