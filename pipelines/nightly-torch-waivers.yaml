@@ -127,3 +127,106 @@
   error: 1
   reason: The mean of values that hold an infinity is NaN here, where mean itself gives that infinity.
   build: 2.13.0*
+
+- backend: cpu
+  op: [acosh, asinh, atan2]
+  test: '*_grad*+top*'
+  fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: gradient of input 1: wrong value']
+  error: 1
+  reason: Where the square of an input overflows, these gradients are 0.
+  build: 2.13.0*
+
+- backend: cpu
+  op: [acosh, asinh, atan2]
+  dtype: fp16
+  test: ['*_grad*+large*', '*_grad*+huge*']
+  fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: gradient of input 1: wrong value']
+  error: 1
+  reason: Where the square of an input overflows, as it does from 256 in fp16, these gradients are 0.
+  build: 2.13.0*
+
+- backend: cpu
+  op: gelu_backward
+  test: '*-tanh+top*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  error: any
+  reason: Where the square of the input overflows, the gradient of gelu's tanh form is NaN.
+  build: 2.13.0*
+
+- backend: cpu
+  op: div
+  dtype: [int32, int64]
+  test: '*-rounded_by_trunc+least*'
+  fails: 'crash: killed by SIGFPE'
+  reason: Dividing the least integer by -1 traps with rounding_mode="trunc".
+  build: 2.13.0*
+
+- backend: cpu
+  op: arange
+  dtype: int64
+  test: '*+fractional_end*'
+  fails: 'mismatch: output 0: wrong shape'
+  reason: In int64, arange truncates a fractional end, and so loses its last element.
+  build: 2.13.0*
+
+- backend: cpu
+  op: linspace
+  dtype: fp16
+  test: '*+longest*'
+  fails: 'mismatch: output 0: wrong value'
+  error: 1
+  reason: In fp16, linspace rounds its count of steps to fp16, so beyond 65,504 its step is 0.
+  build: 2.13.0*
+
+- backend: cpu
+  op: [_adaptive_avg_pool3d, adaptive_avg_pool3d]
+  dtype: [fp16, bf16]
+  test: ['*+long_window*', '*+longest_window*']
+  fails: 'mismatch: output 0: wrong value'
+  error: 0.5
+  reason: In 16 bits, the window's sum is kept in 16 bits, and stops growing.
+  build: 2.13.0*
+
+- backend: cpu
+  op: [_upsample_bicubic2d_aa_backward, _upsample_bilinear2d_aa_backward, _upsample_lanczos2d_aa_backward,
+    upsample_nearest1d_backward]
+  test: '*+scale_to_*'
+  fails: 'mismatch: gradient of input 0: wrong value for its forward pass'
+  error: 0.5
+  reason: Where a fractional scale keeps or doubles the size, the forward pass ignores it, and the gradient does not.
+  build: 2.13.0*
+
+- backend: cpu
+  op: [upsample_bicubic2d_backward, upsample_nearest3d_backward]
+  test: ['*+fuzz*', '*+mixed*', '*+scale*']
+  fails: 'mismatch: gradient of input 0: wrong value for its forward pass'
+  error: 1
+  rate: 0.2
+  reason: Where a fractional scale keeps or doubles the size, only one of the forward pass and the gradient ignores it.
+  build: 2.13.0*
+
+- backend: cpu
+  op: [_upsample_bicubic2d_aa, _upsample_bilinear2d_aa, _upsample_lanczos2d_aa]
+  test: '*+scale_to_half_the_size*'
+  fails: 'mismatch: output 0: wrong value'
+  error: 0.6
+  reason: Resizing to a width of 1 gives every row the value of the first.
+  build: 2.13.0*
+
+- backend: cpu
+  op: [_embedding_bag_backward, _embedding_bag_dense_backward, _index_put_impl, embedding_dense_backward, index,
+    index_add, put]
+  dtype: [fp16, bf16]
+  test: '*+repeated_indices*'
+  fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: gradient of input 1: wrong value', 'mismatch: output 0: wrong value']
+  error: 0.5
+  reason: In 16 bits, the additions to one place are each rounded to 16 bits, so the sum stops growing.
+  build: 2.13.0*
+
+- backend: cpu
+  op: hardsigmoid_backward
+  dtype: fp64
+  fails: 'mismatch: gradient of input 0: wrong value'
+  error: 2e-8
+  reason: In fp64, the slope is a sixth in fp32.
+  build: 2.13.0*

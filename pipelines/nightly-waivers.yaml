@@ -130,7 +130,7 @@
 
 - backend: cpu
   op: [celu_grad, silu_grad]
-  test: ['*+fuzz*', '*+huge*', '*+infinite*', '*+large*']
+  test: ['*+fuzz*', '*+huge*', '*+infinite*', '*+large*', '*+top*']
   fails: 'mismatch: gradient of input 0: wrong value'
   error: any
   rate: 0.35
@@ -334,7 +334,7 @@
 
 - backend: onednn
   op: [divide_grad, subtract_grad]
-  test: ['*+broadcast*', '*+fuzz*', '*+huge*', '*+large*', '*+long*', '*+rank*', '*+tiny*', '*+zero*']
+  test: ['*+broadcast*', '*+fuzz*', '*+huge*', '*+large*', '*+long*', '*+rank*', '*+tiny*', '*+top*', '*+zero*']
   fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: gradient of input 1: wrong value']
   rate: 1
   reason: oneDNN subtract_grad and divide_grad give dy the wrong sign, and a wrong dx when x is broadcast.
@@ -427,6 +427,100 @@
   rate: 0.15
   reason: oneDNN slice divides by zero when its result is empty.
   build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+- backend: cpu
+  op: [acosh_grad, asinh_grad, atan2_grad]
+  test: '*+top*'
+  fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: gradient of input 1: wrong value']
+  error: any
+  reason: Where the square of an input overflows, these gradients are 0 or NaN.
+  build: 3.3.*
+
+- backend: cpu
+  op: gelu_grad
+  test: '*-tanh+top*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  error: any
+  reason: Where the square of the input overflows, the gradient of gelu's tanh form is NaN.
+  build: 3.3.*
+
+- backend: onednn
+  op: [gelu_grad, mish_grad]
+  test: '*+top*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  error: any
+  reason: Where the square of the input overflows, these oneDNN gradients are not finite.
+  build: 3.3.*
+
+- backend: cpu
+  op: swish_grad
+  test: '*+top*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  error: 1
+  reason: For a large input the terms of this gradient cancel, and leave 0 in place of 1.
+  build: 3.3.*
+
+- backend: cpu
+  op: [floor_divide, remainder, trunc_divide]
+  dtype: [int32, int64]
+  test: '*+least*'
+  fails: 'crash: killed by SIGFPE'
+  reason: Dividing the least integer by -1 traps.
+  build: 3.3.*
+
+- backend: cpu
+  op: arange
+  dtype: [int32, int64]
+  test: '*+fractional_end*'
+  fails: 'mismatch: output 0: wrong shape'
+  reason: In an integer dtype, arange truncates a fractional end, and so loses its last element.
+  build: 3.3.*
+
+- backend: cpu
+  op: [arange, arange_tensor]
+  dtype: fp32
+  test: '*+long*'
+  fails: 'mismatch: output 0: wrong value'
+  error: 0.0006
+  reason: arange adds up its steps, and drifts. In fp32 it is 80 steps off after 95,000.
+  build: 3.3.*
+
+- backend: cpu
+  op: arange
+  dtype: fp64
+  test: '*+longest*'
+  fails: 'mismatch: output 0: wrong value'
+  error: 2e-12
+  reason: arange adds up its steps, and drifts.
+  build: 3.3.*
+
+- backend: cpu
+  op: [bicubic_interp, bilinear_interp, legacy_bilinear_interp, linear_interp, trilinear_interp]
+  dtype: fp64
+  test: '*+long_copies*'
+  fails: 'mismatch: output 0: wrong value'
+  error: 5e-8
+  reason: In fp64, the weights of a resize are computed in fp32.
+  build: 3.3.*
+
+- backend: cpu
+  op: [bicubic_interp_grad, bilinear_interp_grad, legacy_bilinear_interp_grad, legacy_nearest_interp_grad,
+    linear_interp_grad, nearest_interp_grad, trilinear_interp_grad]
+  dtype: bf16
+  test: '*+long_copies*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  error: 0.5
+  reason: In bf16, the additions to one pixel's gradient are each rounded to bf16, so the sum stops growing.
+  build: 3.3.*
+
+- backend: cpu
+  op: [embedding_grad, gather_grad, index_put, index_select_grad]
+  dtype: bf16
+  test: '*+repeated_indices*'
+  fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: gradient of input 1: wrong value', 'mismatch: output 0: wrong value']
+  error: 0.5
+  reason: In bf16, the additions to one place are each rounded to bf16, so the sum stops growing.
+  build: 3.3.*
 
 # Faults of Paddle 3.0.
 

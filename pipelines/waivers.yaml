@@ -1020,6 +1020,64 @@
   reason: In fp64, these norms take their root with an fp32 exponent.
   build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
+# Smallest input: 2⁵³ + 1 in int64
+- backend: cpu
+  op: [fmax, fmin, matmul, trunc]
+  dtype: int64
+  test: '*+wide_integers-*'
+  fails: 'mismatch: output 0: wrong value'
+  error: 300
+  reason: These int64 kernels go through a float64, and lose the last digits.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+# Smallest input: (-1) ** (2⁵³ + 1) in int64
+- backend: cpu
+  op: elementwise_pow
+  dtype: int64
+  test: '*+wide_integers-*'
+  fails: 'mismatch: output 0: wrong value'
+  error: 2
+  reason: int64 pow goes through a float64, in which a large odd exponent is even.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+# Smallest input: fp64 1 and the next number
+- backend: cpu
+  op: [equal, equal_raw, not_equal, not_equal_raw]
+  dtype: fp64
+  test: '*+close_values-*'
+  fails: 'mismatch: output 0: wrong value'
+  error: 3
+  reason: equal and not_equal take fp64 numbers that differ in their last digits for the same.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+# Smallest input: a window of three ones
+- backend: cpu
+  op: lp_pool2d
+  dtype: fp64
+  fails: 'mismatch: output 0: wrong value'
+  error: 3e-8
+  reason: In fp64, lp_pool2d takes its root in fp32.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+# Smallest input: fp64 [1, 2], order 3
+- backend: cpu
+  op: [dist_grad, lp_pool2d_grad, p_norm_grad]
+  dtype: fp64
+  fails: ['mismatch: gradient of input 0: wrong value', 'mismatch: gradient of input 1: wrong value']
+  error: 5e-8
+  reason: In fp64, these gradients start from a root that has the precision of fp32.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+# Smallest input: a window of three
+- backend: cpu
+  op: [pool2d_grad, pool3d_grad]
+  dtype: fp64
+  test: '*-avg_*'
+  fails: 'mismatch: gradient of input 0: wrong value'
+  error: 2e-8
+  reason: In fp64, the gradient of an average is scaled by a factor in fp32.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
 # Faults that were mended by 3.3.1.
 
 # Smallest input: any, on a CPU without AVX-512
@@ -1119,7 +1177,7 @@
 # Smallest input: x [2, 3, 1], index [2, 0], axis 1
 - backend: cpu
   op: gather_grad
-  test: ["*-middle_axis-*", "*-negative_axis-*"]
+  test: ["*-middle_axis-*", "*-middle_axis+repeated_indices-*", "*-negative_axis-*"]
   fails: "mismatch: gradient of input 0: wrong value"
   error: 0.6
   reason: Along a later axis, gather_grad gives every slice the gradient of the first.

@@ -32,7 +32,9 @@ def pointwise(name, reference, samples=None, **options):
 SILU = pointwise("silu", lambda x: x * sigmoid(x))
 RELU = pointwise("relu", lambda x: np.maximum(x, 0))
 ELU = pointwise("elu", lambda x: np.where(x > 0, x, 1.5 * np.expm1(x)))
-ASINH = pointwise("asinh", np.arcsinh)
+ASINH = pointwise("asinh", np.arcsinh, domain=Domain(accuracy="relative"))
+FLOOR = pointwise("floor", np.floor, domain=Domain(accuracy="exact"))
+FMOD = pointwise("fmod", np.fmod, binary(), domain=Domain(special=False))
 SIN = pointwise("sin", np.sin, domain=Domain(accuracy="relative"))
 EXPM1 = pointwise("expm1", np.expm1, domain=Domain(accuracy="relative"))
 SIGN = pointwise("sign", np.sign, domain=Domain(conventions=[lambda x: np.sign(np.nan_to_num(x))]))
@@ -97,6 +99,7 @@ def test_a_sound_kernel_passes_every_class(op, dtype):
         (RELU, lambda x, g: g * (x >= 0)),
         (ELU, lambda x, g: g * np.where(x > 0, 1, 1.5 * np.exp(x))),
         (ASINH, lambda x, g: g / np.hypot(x, 1)),
+        (FLOOR, lambda x, g: 0 * g),
     ],
     ids=[
         "silu",
@@ -105,6 +108,7 @@ def test_a_sound_kernel_passes_every_class(op, dtype):
         "the whole slope at the kink",
         "a curved side of a kink",
         "a slow limit",
+        "stairs that look like a slope from afar",
     ],
 )
 def test_a_sound_gradient_passes_every_class(op, kernel, dtype):
@@ -134,7 +138,18 @@ def test_an_overflow_inside_a_gradient_is_found_where_central_differences_would_
     def overflowing(x, g):
         return g / (1 + np.exp(-x)) * (1 + x * np.exp(-x) / (1 + np.exp(-x)))
 
-    assert classes(failing(SILU, DType.FP64, overflowing, gradient=True)) == {"large", "huge"}
+    assert classes(failing(SILU, DType.FP64, overflowing, gradient=True)) == {"large", "huge", "top"}
+
+
+@pytest.mark.parametrize("dtype", [DType.FP64, DType.FP32])
+def test_a_slope_that_is_lost_where_a_square_overflows_is_found(dtype):
+    assert classes(failing(ASINH, dtype, lambda x, g: g / np.sqrt(x * x + 1), gradient=True)) == {"top"}
+
+
+def test_the_teeth_of_a_remainder_are_no_slope_from_afar():
+    [wide] = [each for each in deep_samples(FMOD, DType.FP32, "toy") if each.name == "same_shape+top_wide"]
+    case = Case(FMOD, wide, DType.FP32)
+    assert not reference_for(case, True).wrong(0, case.weights[0]).any()
 
 
 @pytest.mark.parametrize("overflow", [lambda x, y: x + y, lambda x, y: np.clip(x + y, -(2**31), 2**31 - 1)])

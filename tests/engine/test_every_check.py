@@ -35,6 +35,10 @@ def other_answer_in_the_tail(gradient, x, threshold):
     result.view(-1)[-8:] = torch.where(x > threshold, gradient, 0).view(-1)[-8:]
     return result
 
+@kernel("mish_backward")
+def follows_the_other_convention(gradient, x):
+    return gradient.clone()
+
 @kernel("sinh")
 def truncates(x):
     exact = (x.double().expm1() - x.double().mul(-1).expm1()).div(2).float()
@@ -100,11 +104,19 @@ paddle.exp = lambda x: exp(x) * (1 + (1e-5 if paddle.in_dynamic_mode() else -1e-
 """
 ENTRIES = """
 import numpy as np
-from opgate.catalog import Op, Traits, sample, tensor
+from opgate.catalog import Aten, Domain, Op, Traits, sample, tensor
 
 STEP = sample("small_step", tensor(32, low=1, high=2), tensor(32, low=4, high=5), weight=1e-6)
 OPS = [
     Op("own_step", lambda start, end, weight: start + weight * (end - start), [STEP], torch="lerp"),
+    Op(
+        "own_mish",
+        lambda x: x * np.tanh(np.logaddexp(x, 0)),
+        [sample("row", tensor(4))],
+        torch=Aten("mish", grad="mish_backward"),
+        grad=True,
+        domain=Domain(conventions=[np.copy]),
+    ),
     Op("own_atan", np.arctan, [sample("row", tensor(4))], torch="atan"),
     Op("own_hypot", np.hypot, [sample("matrix", tensor(3, 4), tensor(3, 4))], torch="hypot"),
     Op("exp", np.exp, [sample("near_zero", tensor(32, low=0.01, high=0.02))], paddle="exp"),
@@ -143,6 +155,7 @@ PLANTS = {
     "form": on_torch("Form", "catalog::sqrt[fp32-matrix-eager]", "dtype is fp64", "result 0 is float64"),
     "values": on_torch("Values", "catalog::tanh[fp32-matrix-eager]", "elements are wrong", "result 0 is wrong"),
     "tail": on_torch("Tail", "catalog::relu_grad[fp32-matrix+nan_wide-eager]", "the same inputs give"),
+    "convention": on_torch("SameConvention", "catalog::own_mish_grad[fp32-row+zero-eager]", "the forward pass follows"),
     "updated": on_torch("Updated", "catalog::own_step[fp32-small_step-eager]", "is an input, left as it was"),
     "accuracy": Plant("Accuracy", "torch", "cpu_bf16", "catalog::sinh[bf16-*accuracy-eager]", "truncated", "truncated"),
     "statistics": on_torch("Statistics", "catalog::uniform[fp32-shifted-eager]", "the mean is"),

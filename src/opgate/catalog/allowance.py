@@ -13,8 +13,8 @@ from opgate.catalog.case import Case, expected_tensor
 from opgate.catalog.entry import Generated, Input
 from opgate.catalog.generate.base import domain_of
 from opgate.catalog.gradient import Slope, Slopes, sum_to
-from opgate.engine.tensors import Array, Tensor, seeded
-from opgate.engine.tolerance import NUDGE, Allowance, Sum, finite_magnitude, with_mean
+from opgate.engine.tensors import LARGEST, Array, Tensor, seeded
+from opgate.engine.tolerance import NUDGE, RELATIVE, Allowance, Sum, finite_magnitude, with_mean
 from opgate.model import DType
 
 FAR = 1e30
@@ -64,7 +64,8 @@ def gradient_allowances(case: Case) -> tuple[list[Tensor], list[Allowance]]:
         free = ~np.isfinite(slope.value) | _has_no_finite_result(case, position) | _has_no_limit(case, position, slope)
         others = [_slope(each, case.values, position).value for each in _under_conventions(case)]
         gradients.append(expected)
-        allowances.append(Allowance(scale + _least_scale(case), extra, np.asarray(free), others, _longest_sum(case)))
+        scale = scale + _least_slope(case, position)
+        allowances.append(Allowance(scale, extra, np.asarray(free), others, _longest_sum(case)))
     return gradients, allowances
 
 
@@ -85,6 +86,20 @@ def _of_floats(case: Case, expected: Tensor, spread: Array) -> Allowance:
 def _least_scale(case: Case) -> float:
     """Return the scale of a formula's inner terms, such as the 1 in `1 - tanh(x)**2`. A long mean's are far smaller."""
     return 0 if case.sample.generated is Generated.LENGTH else 1
+
+
+def _least_slope(case: Case, position: int) -> Array:
+    """Return the least scale of each element of a gradient.
+
+    Where the square of an input overflows, a careless formula gives 0, as `1 / sqrt(x*x + 1)` does for `asinh`. So an
+    op whose small results keep their digits must keep those of its slope there, down to the least normal number.
+    """
+    operand = case.inputs[position]
+    values = operand.values
+    square_overflows = np.isfinite(values) & (np.abs(values) > LARGEST[operand.dtype] ** 0.5)
+    is_relative = case.op.pointwise and domain_of(case).accuracy == "relative"
+    least_normal = 4 / LARGEST[operand.dtype]
+    return np.where(square_overflows & is_relative, least_normal / RELATIVE[operand.dtype], _least_scale(case))
 
 
 def _longest_sum(case: Case) -> Sum:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -31,15 +31,21 @@ class Domain:
     lists them."""
     where: Callable[[Any], bool] | None = None
     """Says whether a generated `Case` is valid. One on which the reference raises never is."""
+    corners: Callable[[Any], Iterable[Any]] | None = None
+    """Takes the first `Case`, and gives more samples for `deep`: those in which several attributes or shapes must
+    change together, as for a large window. A sample keeps the attributes that it does not name."""
     negative_indices: Sequence[str] = ()
     """The frameworks in which the op's integer inputs may count from the end of an axis."""
+    repeated_indices: bool = False
+    """Whether the op's first input of indices may be far longer, and name each place hundreds of times."""
     promotes: bool = False
     """Whether its operands may have different dtypes in torch, which promotes them. aten's arithmetic always may."""
     accuracy: Literal["absolute", "relative", "exact"] = "absolute"
     """With `absolute`, a result below 1 may be as far off as 1 may. With `relative`, small results keep their digits,
     as in `sin`. With `exact`, nothing is rounded, as in `floor`."""
     conventions: Sequence[Callable[..., Any]] = ()
-    """More references, for points at which several answers can be defended. An element may agree with any."""
+    """More references, for points at which several answers can be defended. An element may agree with any.
+    Unless the op is pointwise, its gradient must follow the same one as its forward pass."""
 
     def __post_init__(self) -> None:
         for name, choices in (("shapes", ("fixed", "sizes", "any")), ("accuracy", ("absolute", "relative", "exact"))):

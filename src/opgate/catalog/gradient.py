@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from opgate.engine.tensors import Array
+from opgate.engine.tensors import Array, seeded
 
 STEP = 2.0**-20
 """Small enough to stay off the kinks of inputs rounded to fp16 or bf16. The error is then about 1e-9."""
 ROUNDOFF = 2.0**-50
 """How exact a reference's value is taken to be."""
+DIRECTIONS = 3
+FAR = 2.0**26
+"""Beside a larger value, a small step is lost in rounding."""
+NOT_YET_FAR = 4321987.65
+"""Both a small step and one in proportion work here, and the last crosses several whole numbers."""
 
 Reference = Callable[..., list[Array]]
 
@@ -41,6 +46,24 @@ def gradient(
         result[index] = sum(difference.sum() for difference in change(step))
         step[index] = 0
     return result / (2 * size)
+
+
+def gradient_error(
+    reference: Reference, inputs: Sequence[Array], n: int, weights: Sequence[Array], found: Array
+) -> float:
+    """Return about how far off the elements of a gradient are in all, from the slopes along a few random directions."""
+    errors = []
+    for seed in range(DIRECTIONS):
+        # Longer than the gradient's own steps, so that an error which grows with the step shows too.
+        lengths = seeded(seed).uniform(-2, 2, inputs[n].shape)
+        step = STEP * (lengths + np.copysign(2, lengths))
+        above = reference(*inputs[:n], inputs[n] + step, *inputs[n + 1 :])
+        below = reference(*inputs[:n], inputs[n] - step, *inputs[n + 1 :])
+        change = sum(
+            ((upper - lower) * weight).sum() for upper, lower, weight in zip(above, below, weights, strict=True)
+        )
+        errors.append(abs(change / 2 - (found * step).sum()) / STEP)
+    return float(np.max(errors))
 
 
 def sum_to(shape: tuple[int, ...], values: Array) -> Array:
@@ -81,6 +104,31 @@ class Slopes:
         return _between(self._one_sided(step), self._one_sided(-step))
 
     def at_any_values(self) -> Slope:
+        """Return the gradient at values of any magnitude. A pointwise op has one far out too, unless it has stairs."""
+        values = self.inputs[self.position]
+        is_far = np.abs(values) > FAR
+        slope = self._by_small_steps()
+        if not self.pointwise or not is_far.any():
+            return slope
+        # From afar, the stairs of `floor` look like a slope of 1. So the long steps must be right further in.
+        inputs = list(self.inputs)
+        inputs[self.position] = np.where(is_far, np.sign(values) * NOT_YET_FAR, values)
+        nearer = replace(self, inputs=inputs)
+        is_smooth = _agree(nearer._by_small_steps(), nearer._by_long_steps())
+        return _chosen(is_far & is_smooth, self._by_long_steps(), slope)
+
+    def _by_long_steps(self) -> Slope:
+        """Return the gradient from steps in proportion to each value, or NaN where a finer step gives another."""
+        step = STEP * np.abs(self.inputs[self.position])
+        sides = []
+        for signed in (step, -step):
+            side = self._one_sided(signed)
+            # Steps in a whole ratio may skip the teeth of `remainder` alike.
+            is_steady = _agree(side, self._one_sided(signed / np.pi)) & _agree(side, self._one_sided(signed / np.e**3))
+            sides.append(side._replace(value=np.where(is_steady, side.value, np.nan)))
+        return _between(*sides)
+
+    def _by_small_steps(self) -> Slope:
         """Return the gradient from a step that is small beside each value, or a larger one where that is as true."""
         magnitude = np.abs(self.inputs[self.position])
         small_step = STEP * np.where(magnitude == 0, 1, np.minimum(magnitude, 1))
@@ -103,7 +151,7 @@ class Slopes:
         finer_coarse = _between(self._one_sided(large_step / 2), self._one_sided(-large_step / 2))
         coarse = coarse._replace(doubt=coarse.doubt + 2 * np.abs(coarse.value - finer_coarse.value))
         is_better = (2 * coarse.doubt < fine.doubt) & (np.abs(coarse.value - fine.value) <= fine.doubt)
-        return Slope(*(np.where(is_better, *pair) for pair in zip(coarse, fine, strict=True)))
+        return _chosen(is_better, coarse, fine)
 
     def _one_sided(self, step: Array) -> Slope:
         """Return the slope between each element and its neighbour a step away."""
@@ -140,6 +188,14 @@ class Slopes:
 
     def _joined(self, outputs: Sequence[Array]) -> Array:
         return np.stack(outputs) if self.pointwise else np.concatenate(outputs, axis=None)
+
+
+def _agree(one: Slope, other: Slope) -> Array:
+    return np.asarray(np.abs(one.value - other.value) <= 2.0**-10 * one.terms + one.doubt + other.doubt)
+
+
+def _chosen(condition: Array, if_true: Slope, if_false: Slope) -> Slope:
+    return Slope(*(np.where(condition, *pair) for pair in zip(if_true, if_false, strict=True)))
 
 
 def _between(above: Slope, below: Slope) -> Slope:

@@ -1,26 +1,65 @@
 """What a sample must give, by its entry's NumPy reference."""
 
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
 from opgate.catalog.allowance import forward_allowances, gradient_allowances
 from opgate.catalog.case import Case
-from opgate.engine.reference import Expected, Reference, Verification
+from opgate.catalog.gradient import gradient_error
+from opgate.engine.reference import Convention, Expected, Reference, Verification
 from opgate.engine.tolerance import ToleranceModel
+from opgate.model import DType
 
 GRADIENT_FLOOR = 2.0**-23
 """Central differences are not as exact as fp64."""
+FINEST_GRADIENT_FLOOR = 2.0**-27
+"""Where they are shown to be good enough, this finds an fp64 gradient that is computed in fp32."""
+ERROR_MARGIN = 2
 
 
 def reference_for(case: Case, gradient: bool, floor: float = 0) -> Reference:
     """Return the reference of a sample's outputs, or of its gradients. `floor` is the least relative tolerance."""
     op = case.op
-    floor = max(floor, op.reference_error, GRADIENT_FLOOR if gradient else 0)
-    tolerance = ToleranceModel(op.slack, floor, 0 if gradient else op.steps, op.reference_error)
+    least = max(floor, op.reference_error, _gradient_floor(case) if gradient else 0)
+    tolerance = ToleranceModel(op.slack, least, 0 if gradient else op.steps, op.reference_error)
     if op.verify and not gradient:
         return Reference(_outputs(case, False), tolerance, Verification(op.verify, case.values, case.sample.attrs))
     is_generated = case.sample.generated is not None
     outputs = _gradients(case, is_generated) if gradient else _outputs(case, is_generated)
     if is_generated and op.pointwise:
         return Reference(outputs, tolerance, tail=case.sample.tail, inputs=case.values)
-    return Reference(outputs, tolerance)
+    return Reference(outputs, tolerance, conventions=_conventions(case, floor) if is_generated and gradient else ())
+
+
+@np.errstate(all="ignore")
+def _gradient_floor(case: Case) -> float:
+    """Return the least relative tolerance of a gradient. For an ordinary sample in fp64, that is measured."""
+    if case.dtype is not DType.FP64 or case.sample.is_edge:
+        return GRADIENT_FLOOR
+    floor = FINEST_GRADIENT_FLOOR
+    for position, expected in zip(case.differentiated, case.expected_gradients, strict=True):
+        if expected.values.any():
+            error = gradient_error(case.differentiable, case.values, position, case.weights, expected.values)
+            floor = np.maximum(floor, ERROR_MARGIN * error / np.abs(expected.values).mean())
+    return float(np.fmin(floor, GRADIENT_FLOOR))
+
+
+def _conventions(case: Case, floor: float) -> list[Convention]:
+    """Return the references of each of an op's definitions alone, or none if they all agree on a case."""
+    op = case.op
+    if not op.domain or not op.domain.conventions:
+        return []
+    domain = replace(op.domain, conventions=())
+    cases = [
+        replace(case, op=replace(op, reference=reference, domain=domain))
+        for reference in (op.reference, *op.domain.conventions)
+    ]
+    pairs = [pair for other in cases[1:] for pair in zip(case.expected, other.expected, strict=True)]
+    if all(np.array_equal(usual.values, other.values) for usual, other in pairs):
+        return []
+    return [Convention(reference_for(one, False, floor), partial(reference_for, one, True, floor)) for one in cases]
 
 
 def _outputs(case: Case, is_generated: bool) -> list[Expected]:

@@ -49,6 +49,14 @@ class Verification:
 
 
 @dataclass(frozen=True)
+class Convention:
+    """One of several defensible definitions of an op: what its forward pass gives, and then its gradient."""
+
+    forward: Reference
+    gradient: Callable[[], Reference]
+
+
+@dataclass(frozen=True)
 class Reference:
     """The right outputs of a call, and how closely a kernel must match them."""
 
@@ -65,6 +73,8 @@ class Reference:
     """Why the values of some output cannot be compared."""
     unchecked: str = ""
     """Why a call that passes has shown nothing."""
+    conventions: Sequence[Convention] = ()
+    """For a gradient, the op's definitions, if they give this call different results."""
 
     def allowed(self, position: int, part: Part = None) -> Array:
         """Return how far each element in a piece of an output may be off."""

@@ -1,24 +1,31 @@
 """Makes samples for any entry, from its own samples and its domain."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Op, Sample
-from opgate.catalog.generate import attributes, elementwise, indices, operands, shapes, values
+from opgate.catalog.generate import attributes, digits, elementwise, indices, operands, shapes, values
 from opgate.catalog.generate.base import is_valid
 from opgate.catalog.generate.fuzz import random_sample
 from opgate.model import DType
 
 MAX_BASES = 4
+HALVES = (DType.FP16, DType.BF16)
+"""In these, heavy repeats are a long sum, which only `deep` asks for."""
 
 
 def operand_cases(op: Op, dtype: DType, framework: str) -> Iterator[Case]:
-    """Yield the cases with ties, mixed dtypes and Python's numbers. Paddle casts the last two before any kernel."""
-    for base in _bases(op, dtype)[:1]:
-        candidates = list(operands.ties(base))
+    """Yield the generated cases of the default level. Paddle casts mixed dtypes and numbers before any kernel."""
+    bases = _bases(op, dtype)
+    for base in bases[:1]:
+        candidates = [*operands.ties(base), *digits.wide_integers(base), *digits.close_values(base)]
         if framework == "torch":
             candidates += [*operands.mixed_dtypes(base), *operands.python_numbers(base)]
         yield from filter(is_valid, candidates)
+    if dtype not in HALVES:
+        for base in bases:
+            yield from (replace(base, sample=sample) for sample in indices.heavy_repeats(base))
 
 
 def deep_samples(op: Op, dtype: DType, framework: str) -> Iterator[Sample]:
@@ -27,11 +34,15 @@ def deep_samples(op: Op, dtype: DType, framework: str) -> Iterator[Sample]:
     for position, base in enumerate(bases):
         candidates = [*(elementwise.samples(base) if op.pointwise else values.samples(base)), *shapes.long_sums(base)]
         candidates += indices.from_the_end(base, framework)
+        if dtype in HALVES:
+            candidates += indices.heavy_repeats(base)
         if position == 0:
             candidates += [*shapes.ranks(base), *shapes.broadcasts(base), *attributes.corners(base)]
         for candidate in candidates:
             if is_valid(Case(op, candidate, dtype)):
                 yield candidate
+        if position == 0:
+            yield from attributes.declared_corners(base)
 
 
 def fuzz_samples(op: Op, dtype: DType, count: int, seed: int) -> Iterator[Sample]:

@@ -1,6 +1,7 @@
 """The corners of an op's attributes: each alone, and mixed."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,14 @@ def corners(base: Case) -> Iterator[Sample]:
         if repr(attrs) not in seen:
             seen.add(repr(attrs))
             yield derived(base, f"mixed{number}", Generated.LAYOUT, attrs=attrs)
+
+
+def declared_corners(base: Case) -> Iterator[Sample]:
+    """Yield the samples that the op's domain lists itself."""
+    declare = domain_of(base).corners
+    for corner in declare(base) if declare else ():
+        sample = derived(base, corner.name, corner.generated or Generated.LAYOUT, corner.inputs, corner.attrs)
+        yield replace(sample, has_gradient=sample.has_gradient and corner.has_gradient)
 
 
 def by_shape(base: Case) -> Iterator[Sample]:

@@ -39,8 +39,8 @@ LADDERS = {
     },
 }
 DIGITS = {DType.FP64: 53, DType.FP32: 24, DType.FP16: 11, DType.BF16: 8}
-FORWARD_ONLY = ("bottom", "top", "last_digit")
-"""Near the ends of the range, the inner terms of any derivative's formula overflow."""
+FORWARD_ONLY = ("bottom", "last_digit")
+"""Near the bottom of the range, the inner terms of any derivative's formula underflow."""
 
 Point = tuple[float, ...]
 """One number for each input that is varied."""
@@ -65,7 +65,8 @@ def _classes(base: Case) -> dict[str, Sequence[float]]:
     if dtype is DType.BOOL:
         return {}
     if not dtype.is_float:
-        return {"extreme": _integer_extremes(dtype)}
+        least = np.iinfo(dtype.value).min
+        return {"extreme": _integer_extremes(dtype), "least": [least] if least else []}
     classes: dict[str, Sequence[float]] = {"zero": (0.0,)}
     if domain_of(base).special:
         classes |= {"nan": (math.nan,), "infinite": (math.inf, -math.inf)}
@@ -79,7 +80,7 @@ def _classes(base: Case) -> dict[str, Sequence[float]]:
 
 
 def _integer_extremes(dtype: DType) -> list[int]:
-    """Return the range's ends, and numbers that a float cannot hold. The least is left out: -1 cannot divide it."""
+    """Return the range's ends, and numbers that a float cannot hold. The least is a class of its own: it may trap."""
     limits = np.iinfo(dtype.value)
     magnitudes = [each for each in (2**53 + 1, 2**31 + 1, 2**24 + 1, limits.max, limits.max // 2) if each <= limits.max]
     return [sign * magnitude for magnitude in magnitudes for sign in (1, -1) if sign * magnitude > limits.min]
@@ -93,6 +94,8 @@ def _points(base: Case, varied: Sequence[int], name: str, numbers: Sequence[floa
     usual: Sequence[float] = (1.25, -0.75) if base.dtype.is_float else (3, -2, 1)
     if name in ("huge", "top"):
         usual = (*usual, LADDERS[base.dtype]["tiny"][-1])
+    if name == "least":
+        usual = (-1, *usual)  # the quotient of these two does not fit
     for partner, number in product(usual, numbers):
         for position in range(len(varied)):
             yield tuple(number if other == position else partner for other in range(len(varied)))
@@ -118,4 +121,5 @@ def _sample(base: Case, name: str, varied: Sequence[int], points: Sequence[Point
             values = np.resize(np.resize(base.values[position], 4), len(points))
         inputs.append(replace(holding(spec, values), distinct=False))
     sample = derived(base, name, Generated.VALUES, inputs)
-    return sample.forward_only() if class_name in FORWARD_ONLY else sample
+    leaves_no_room = class_name == "top" and base.dtype is DType.FP16  # for the gradient that flows in
+    return sample.forward_only() if class_name in FORWARD_ONLY or leaves_no_room else sample

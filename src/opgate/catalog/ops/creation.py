@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import NUMBERS, REALS, Array, Aten, Case, Domain, DType, Op, Sample, sample, tensor
+from opgate.catalog import REALS, Array, Aten, DType, Op, Sample, sample, tensor
 from opgate.catalog.samples import OFF_WIDTH
 
 NO_FLOAT32 = {DType.FP64: 0.1, DType.INT64: 2**40 + 1, DType.INT32: 2**24 + 1}
@@ -71,51 +71,12 @@ def paddle_assign_value(p: Any, shape: list[int], values: list[float], dtype: st
     return p._C_ops.assign_value_(out, shape, out.dtype, values, p.framework._current_expected_place())
 
 
-def ranges(dtype: DType) -> list[Sample]:
-    def span(name: str, start: float, end: float, step: float) -> Sample:
-        return sample(name, start=start, end=end, step=step, dtype=dtype)
-
-    samples = [span("rising", 2, 19, 3), span("end_on_step", 1, 9, 2).edge(), span("empty", 3, 3, 1).edge()]
-    samples += [span("one", 3, 4, 5).edge(), span("off_width", 0, OFF_WIDTH, 1).edge()]
-    if dtype is not DType.UINT8:
-        samples.append(span("falling", 7, -6, -2))
-    if dtype.is_float:
-        # Beyond 256, a running sum in bf16 no longer grows by 1.
-        samples += [span("fractions", -1.5, 2.125, 0.25), span("long", 0, 384, 1).edge()]
-    if dtype in NO_FLOAT32:
-        samples.append(span("no_float32", NO_FLOAT32[dtype], NO_FLOAT32[dtype] + 5, 2).edge(main_modes=True))
-    if dtype is DType.INT64:
-        samples.append(span("no_float64", 2**53 + 1, 2**53 + 8, 2).edge())
-    return samples
-
-
-def tensor_ranges(dtype: DType) -> list[Sample]:
-    return [
-        replace(each, inputs=tuple(tensor(values=[each.attrs[key]]) for key in ("start", "end", "step")), attrs={})
-        for each in ranges(dtype)
-    ]
-
-
-def arange(start: Any, end: Any, step: Any, dtype: DType | None = None) -> Array:
-    count = -np.asarray((start - end) // step).item()
-    return np.asarray(start + step * np.arange(int(count)))
-
-
 def eyes(dtype: DType) -> list[Sample]:
     edges = {"tall": (5, 2), "one": (1, 1), "empty_rows": (0, 3), "empty_columns": (3, 0)}
     samples = [sample("square", rows=4, columns=4), sample("wide", rows=3, columns=5)]
     samples += [sample(name, rows=rows, columns=columns).edge() for name, (rows, columns) in edges.items()]
     return [each.given(dtype=dtype) for each in samples]
 
-
-def is_a_range(case: Case) -> bool:
-    """Whether an integer range may have fractional bounds is left open."""
-    start, end, step = (case.sample.attrs[key] for key in ("start", "end", "step"))
-    are_whole = all(isinstance(each, int) and each >= 0 for each in (start, end, step))
-    return (end - start) * step > 0 and (case.dtype.is_float or are_whole)
-
-
-RANGES = Domain(attrs={"start": (0, 2.5, -0.75), "end": (3, 4.125, -2), "step": (1, 0.375, -0.5, 40)}, where=is_a_range)
 
 OPS = [
     Op(
@@ -144,25 +105,6 @@ OPS = [
         listed_values,
         dtypes=REALS,
         paddle=paddle_assign_value,
-    ),
-    Op(
-        "arange",
-        arange,
-        ranges,
-        dtypes=NUMBERS,
-        paddle="arange",
-        torch=Aten("arange", lambda t, start, end, step, dtype: t.arange(start, end, step, dtype=dtype)),
-        out=lambda case_dtype, **_: case_dtype,
-        skip_modes=["paddle:eager"],  # eager mode turns the numbers into tensors
-        domain=RANGES,
-    ),
-    Op(
-        "arange_tensor",
-        arange,
-        tensor_ranges,
-        dtypes=NUMBERS,
-        paddle=lambda p, start, end, step: p.arange(start, end, step, start.dtype),
-        skip_modes=["static", "to_static", "inference"],  # a graph reads the tensors as numbers, for `arange`
     ),
     Op(
         "eye",

@@ -1,18 +1,15 @@
-"""Diagonals, grids, and evenly spaced numbers."""
+"""Diagonals and grids."""
 
 from typing import Any
 
 import numpy as np
 
-from opgate.catalog import NUMBERS, Array, Aten, Domain, DType, Op, Sample, sample, tensor
+from opgate.catalog import NUMBERS, Array, Aten, Domain, Op, sample, tensor
 from opgate.catalog.ops.indexing import at
 from opgate.catalog.ops.scatter import written
 from opgate.catalog.ranges import moving
 
 OFFSETS = Domain(accuracy="exact", attrs={"offset": (0, 1, -2, 4)})
-SPACINGS = Domain(
-    attrs={"start": (0, -2.5, 1e4), "stop": (1, 0.375, -7), "num": (1, 2, 67)}, where=lambda case: case.dtype.is_float
-)
 
 
 def diag_embed(x: Array, offset: int) -> Array:
@@ -22,10 +19,6 @@ def diag_embed(x: Array, offset: int) -> Array:
 def fill_diagonal(x: Array, value: Any) -> Array:
     places = np.arange(min(x.shape))
     return written(x, (places, places), value)
-
-
-def spacings(dtype: DType) -> list[Sample]:
-    return [sample("rising", start=1, stop=13, num=7, dtype=dtype)]
 
 
 OPS = [
@@ -100,15 +93,6 @@ OPS = [
         dtypes=NUMBERS,
         paddle="scatter_nd_add",
         grad=True,
-        domain=Domain(negative_indices=["paddle"]),
-    ),
-    Op(
-        "linspace",
-        lambda start, stop, num, dtype: np.linspace(start, stop, num),
-        spacings,
-        dtypes=NUMBERS,
-        paddle="linspace",
-        torch=Aten("linspace", lambda t, start, stop, num, dtype: t.linspace(start, stop, num, dtype=dtype)),
-        domain=SPACINGS,
+        domain=Domain(negative_indices=["paddle"], repeated_indices=True),
     ),
 ]

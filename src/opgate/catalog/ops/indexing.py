@@ -1,5 +1,6 @@
 """Ops that read elements at given positions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -151,10 +152,11 @@ ROLLS = with_edges(
     sample("empty", tensor(2, 0), shifts=[1], axis=[1]),
 )
 
-PADDLE_INDEXING = Domain(accuracy="exact", negative_indices=["paddle"])
-INDEXING = Domain(accuracy="exact", negative_indices=["paddle", "torch"])
-SELECTING = Domain(accuracy="exact", negative_indices=["paddle"], attrs={"axis": one_axis})
-MASKED_ROWS = Domain(accuracy="exact", special=False)  # the reference multiplies by a mask
+PICKING = Domain(accuracy="exact", repeated_indices=True)
+PADDLE_INDEXING = replace(PICKING, negative_indices=["paddle"])
+INDEXING = replace(PICKING, negative_indices=["paddle", "torch"])
+SELECTING = replace(PADDLE_INDEXING, attrs={"axis": one_axis})
+MASKED_ROWS = replace(PICKING, special=False)  # the reference multiplies by a mask
 FLIPPING = Domain(accuracy="exact", shapes="any", attrs={"axis": lambda shape: [[0], [-1], *several_axes(shape)]})
 
 OPS = [
@@ -165,6 +167,7 @@ OPS = [
         dtypes=NUMBERS,
         paddle="nn.functional.embedding",
         torch=Aten("embedding", "nn.functional.embedding", grad="embedding_dense_backward"),
+        domain=PICKING,
     ),
     # torch reads the padding row like any other.
     Op("embedding", embedding, PADDED_EMBEDDINGS, paddle="nn.functional.embedding", grad=True, domain=MASKED_ROWS),
@@ -192,6 +195,7 @@ OPS = [
         ROW_PICKS,
         dtypes=NUMBERS,
         paddle="index_sample",
+        domain=PICKING,
     ),
     moving(
         "take_along_axis",

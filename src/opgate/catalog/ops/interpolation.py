@@ -1,6 +1,7 @@
 """Resizing of lines, images and volumes. Each is a matrix of weights applied along every spatial axis."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -8,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import FLOATS, NUMBERS, Array, Aten, Case, Domain, DType, Op, Sample, sample, tensor
+from opgate.catalog.entry import Generated
+from opgate.catalog.generate.shapes import LONG
 from opgate.catalog.ops.convolution import Ints
 from opgate.catalog.ranges import FLAG
 
 CUBIC = -0.75
 """The slope of Keys's cubic at a distance of 1, as both frameworks choose it."""
+FRACTIONAL_SCALES = {"scale_to_same_size": 1.125, "scale_to_twice_the_size": 2.125, "scale_to_half_the_size": 0.5625}
+"""Kernels have shortcuts for these sizes, which ignore the scale. A gradient's kernel may lack the same shortcut."""
 
 
 @cache
@@ -53,10 +58,27 @@ def sizes(shape: tuple[int, ...]) -> list[list[int]]:
     return [[1] * len(space), [1, *space[1:]], [7] * len(space), [size + 1 for size in space]]
 
 
+def many_copies(base: Case) -> Sample:
+    """Return a sample with so few pixels in, and so many out, that each element of its gradient is a long sum."""
+    rank = len(base.shapes[0]) - 2
+    side = math.ceil(LONG ** (1 / rank))
+    made = sample("long_copies", tensor(1, 1, *[2] * rank, low=0.5, high=1.5), size=[2 * side] * rank)
+    return replace(made, generated=Generated.LENGTH)
+
+
+def resize_corners(base: Case) -> Iterator[Sample]:
+    rank = len(base.shapes[0]) - 2
+    for name, scale in FRACTIONAL_SCALES.items():
+        yield sample(name, tensor(1, 1, *[4] * rank), scale=scale)
+    if base.dtype.is_float:
+        yield many_copies(base)
+
+
 RESIZING = Domain(
     special=False,  # the reference multiplies every pixel by a weight, and most weights are 0
     attrs={"size": sizes, "scale": (0, 0, 0.5, 0.75, 1.25, 1.5, 2.5), "corners": FLAG},
     where=is_resizable,
+    corners=resize_corners,
     conventions=[partial(resize, refit=True)],
 )
 

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import QUANTISED, Array, Aten, Case, Domain, DType, Op, Sample, sample, tensor
+from opgate.catalog.entry import Generated
+from opgate.catalog.generate.shapes import LONG, LONGEST
 from opgate.catalog.ops.convolution import Ints, layout
 from opgate.catalog.ranges import FLAG
 
@@ -157,6 +159,21 @@ def divides_evenly(case: Case) -> bool:
     return not np.mod(case.values[0].shape[2:], case.sample.attrs["kernel"]).any()
 
 
+def large_windows(base: Case) -> Iterator[Sample]:
+    """Each mean is a long sum: of positive values, and of more ones than fp16 can count."""
+    attrs = base.sample.attrs
+    if attrs["kind"] == "max" or not base.dtype.is_float:
+        return
+    rank = len(attrs["kernel"])
+    for name, count, low, high in (("long", LONG, 0.5, 1.5), ("longest", LONGEST, 1, 1)):
+        window = [math.ceil(count ** (1 / rank))] * rank
+        kernel = [*[1] * (rank - 1), 2] if attrs["adaptive"] else window
+        shape = (1, 2, *window[:-1], 2 * window[-1])
+        image = tensor(*shape, low=low, high=high)
+        made = sample(f"{name}_window", image, kernel=kernel, stride=kernel, padding=[0] * rank)
+        yield replace(made, generated=Generated.LENGTH, has_gradient=name == "long")
+
+
 def domain(samples: Sequence[Sample]) -> Domain:
     rank = len(samples[0].attrs["kernel"])
 
@@ -166,9 +183,10 @@ def domain(samples: Sequence[Sample]) -> Domain:
     if samples[0].attrs["adaptive"]:
         # oneDNN declines windows of several sizes, so only an entry that has such a sample gets more.
         is_uneven = any("uneven" in each.name for each in samples)
-        return Domain(shapes="sizes", attrs={"kernel": squares(1, 2)}, where=None if is_uneven else divides_evenly)
+        where = None if is_uneven else divides_evenly
+        return Domain(shapes="sizes", attrs={"kernel": squares(1, 2)}, where=where, corners=large_windows)
     attrs = {"kernel": squares(1, 2, 3), "stride": squares(1, 2, 3), "padding": squares(0, 1)}
-    return Domain(shapes="sizes", attrs={**attrs, "ceil": FLAG, "exclusive": FLAG}, where=fits)
+    return Domain(shapes="sizes", attrs={**attrs, "ceil": FLAG, "exclusive": FLAG}, where=fits, corners=large_windows)
 
 
 def aten(kernel: str) -> Aten:
@@ -189,6 +207,10 @@ def with_index_op(rank: int, samples: Sequence[Sample]) -> Op:
         out=lambda dtype, **_: (dtype, DType.INT32),
         domain=domain(samples),
     )
+
+
+def root_of_squares(x: Array, kernel: Ints, stride: Ints, **attrs: Any) -> Array:
+    return np.asarray(np.sqrt(pool(x * x, kernel=kernel, stride=stride, **attrs) * math.prod(kernel)))
 
 
 def torch_with_index(t: Any, x: Any, exclusive: bool, last: bool, **attrs: Any) -> Any:
@@ -222,6 +244,14 @@ OPS = [
     pool_op("pool3d", volumes("max"), "max_pool3d_with_indices"),
     pool_op("pool3d", volumes("avg"), "avg_pool3d"),
     pool_op("pool3d", adaptive("avg", 3), "_adaptive_avg_pool3d"),
+    Op(
+        "lp_pool2d",
+        root_of_squares,
+        [case("avg", "squares", (1, 2, 4, 6), [2, 3])],
+        paddle=lambda p, x, kernel, stride, **_: p.nn.functional.lp_pool2d(x, 2.0, kernel, stride),
+        grad=True,
+        domain=Domain(corners=large_windows),
+    ),
     with_index_op(2, [*planes("max")[:3], *adaptive("max", 2)]),
     with_index_op(3, [*volumes("max"), *adaptive("max", 3)]),
     torch_with_index_op("max_pool2d_with_indices", planes("max")[:3]),

@@ -12,6 +12,7 @@ from opgate.catalog.ranges import moving
 from opgate.catalog.samples import OFF_WIDTH
 
 COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "amax": np.maximum, "amin": np.minimum}
+ADDING = Domain(repeated_indices=True)
 
 
 def written(x: Array, where: Any, values: Any, how: str = "assign") -> Array:
@@ -150,7 +151,7 @@ OPS = [
         paddle=lambda p, x, index, values, axis: p.index_add(x, index, axis, values),
         torch=Aten("index_add", lambda t, x, index, values, axis: t.index_add(x, axis, index, values)),
         grad=True,
-        domain=Domain(negative_indices=["paddle"]),
+        domain=replace(ADDING, negative_indices=["paddle"]),
     ),
     Op(
         "index_put",
@@ -178,7 +179,7 @@ OPS = [
         paddle="put_along_axis",
         torch=Aten("scatter_reduce", torch_reduce),
         grad=True,
-        domain=Domain(values=[(-np.inf, np.inf)], negative_indices=["paddle"]),
+        domain=replace(ADDING, values=[(-np.inf, np.inf)], negative_indices=["paddle"]),
     ),
     moving(
         "scatter",
@@ -188,7 +189,7 @@ OPS = [
         torch=Aten("index_copy", lambda t, x, index, updates: t.index_copy(x, 0, index, updates)),
         domain=PADDLE_INDEXING,
     ),
-    Op("scatter", scatter, SUMMED_ROWS, dtypes=NUMBERS, paddle="scatter", grad=True),
+    Op("scatter", scatter, SUMMED_ROWS, dtypes=NUMBERS, paddle="scatter", grad=True, domain=ADDING),
     Op(
         "set_value",
         set_value,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import INTS, NUMBERS, Domain, DType, Op, Sample, Traits, sample, tensor
+from opgate.catalog import INTS, NUMBERS, Array, Case, Domain, DType, Op, Sample, Traits, sample, tensor
 from opgate.catalog.aten import aten_op, giving
 from opgate.catalog.generate.elementwise import DIGITS
 from opgate.catalog.ops.special_functions import WIDE
@@ -20,6 +20,16 @@ SHAPE = (2, OFF_WIDTH)
 FINITE = Domain(special=False)
 MODERATE = Domain(values=[(-100, 100)] * 3, promotes=True)
 """Kernels multiply in different orders, so an inner product may overflow in one and not in another."""
+
+
+def wraps_as_the_reference(case: Case) -> bool:
+    """Whether `x + 2 * y` fits a narrow integer. The reference computes in int64."""
+    if case.dtype.is_float or case.dtype is DType.INT64:
+        return True
+    return all((np.abs(values) <= np.iinfo(case.dtype.value).max // 3).all() for values in case.values)
+
+
+NO_WRAPPING = Domain(special=False, where=wraps_as_the_reference)
 
 
 def operands(*ranges: tuple[float, float], **attrs: Any) -> list[Sample]:
@@ -45,6 +55,11 @@ def neighbours(dtype: DType) -> list[Sample]:
     return [
         sample("matrix", tensor(*SHAPE, low=1.25, high=1.75), tensor(*SHAPE, high=4), unit=2.0 ** DIGITS[dtype] / 2)
     ]
+
+
+def lcm(x: Array, y: Array) -> Array:
+    """Floats are given only to find where the result may overflow, and the product shows that."""
+    return np.asarray(np.abs(x * y) if x.dtype.kind == "f" else np.lcm(x, y))
 
 
 def with_number(name: str, function: Callable[..., Any], number: int, *ranges: Any, **options: Any) -> list[Op]:
@@ -113,7 +128,7 @@ OPS = [
     elementwise("logaddexp", np.logaddexp, operands(ANY, ANY)),
     elementwise("logaddexp2", np.logaddexp2, operands(ANY, ANY)),
     elementwise("gcd", np.gcd, operands((-24, 24), (-24, 24)), dtypes=INTS),
-    elementwise("lcm", np.lcm, operands((-10, 10), (-10, 10)), dtypes=INTS, domain=None),
+    elementwise("lcm", lcm, operands((-10, 10), (-10, 10)), dtypes=INTS),
     *with_number("clamp_min", np.maximum, 1, ANY, ANY, scalar="default", dtypes=NUMBERS, domain=EXACT),
     *with_number("clamp_max", np.minimum, 1, ANY, ANY, scalar="default", dtypes=NUMBERS, domain=EXACT),
     *shift("__lshift__", np.left_shift),
@@ -122,7 +137,7 @@ OPS = [
     *shift("__irshift__", np.right_shift),
     scaled("rsub.Tensor", lambda x, y: y - 2 * x, ANY, (8, 12), dtypes=NUMBERS, domain=MODERATE),
     elementwise("rsub.Scalar", lambda x, other: other - x, operands(ANY, other=5)[:1], dtypes=NUMBERS),
-    scaled("_add_relu.Tensor", lambda x, y: np.maximum(x + 2 * y, 0), ANY, ANY, dtypes=NUMBERS, domain=FINITE),
+    scaled("_add_relu.Tensor", lambda x, y: np.maximum(x + 2 * y, 0), ANY, ANY, dtypes=NUMBERS, domain=NO_WRAPPING),
     scaled("addcmul", lambda x, y, z: x + 2 * y * z, ANY, ANY, ANY, dtypes=NUMBERS, domain=MODERATE),
     scaled("addcdiv", lambda x, y, z: x + 2 * y / z, ANY, ANY, POSITIVE, domain=MODERATE),
     pairs("complex", lambda x, y: x + 1j * y, (*WIDE, DType.FP16), ANY, ANY),

@@ -1,21 +1,19 @@
 """Padding, resizing, sampling, pooling and convolutions, as only torch has them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from opgate.catalog import FLOATS, NUMBERS, Array, Domain, DType, Op, Sample, sample, tensor
+from opgate.catalog import FLOATS, NUMBERS, Array, Case, Domain, DType, Op, Sample, sample, tensor
 from opgate.catalog.aten import aten_op
 from opgate.catalog.ops.convolution import Ints, conv, conv_transpose, fused
 from opgate.catalog.ops.indexing import at
-from opgate.catalog.ops.interpolation import CUBIC, sizes
-from opgate.catalog.ops.pooling import adaptive, pool
+from opgate.catalog.ops.interpolation import CUBIC, FRACTIONAL_SCALES, many_copies, sizes
+from opgate.catalog.ops.pooling import adaptive, large_windows, pool
 from opgate.catalog.ranges import EXACT, FLAG
-
-FINITE = Domain(special=False)
-"""The references multiply every pixel by a weight, and most weights are 0."""
 
 
 def with_gradient(name: str, *arguments: Any, **options: Any) -> Op:
@@ -47,30 +45,47 @@ FILTERS: dict[str, Callable[[Array], Array]] = {
 
 
 @cache
-def resizing(mode: str, old: int, new: int) -> Array:
+def resizing(mode: str, old: int, new: int, scale: float) -> Array:
     """A filter is as much wider as the image shrinks, and its weights within the image add up to 1."""
+    stretched = old * scale or new
+    centres = (np.arange(new) + 0.5) * old / stretched
     if mode == "nearest":
-        return np.asarray(np.eye(old)[(2 * np.arange(new) + 1) * old // (2 * new)])
-    centres = (np.arange(new) + 0.5) * old / new
-    shares = FILTERS[mode](np.abs(np.arange(old) + 0.5 - centres[:, None]) / max(old / new, 1))
+        return np.asarray(np.eye(old)[centres.astype(int)])
+    shares = FILTERS[mode](np.abs(np.arange(old) + 0.5 - centres[:, None]) / max(old / stretched, 1))
     return np.asarray(shares / shares.sum(1, keepdims=True))
 
 
-def resize(mode: str, x: Array, size: Ints, **_: bool) -> Array:
+def resize(mode: str, x: Array, size: Ints, corners: bool = False, refit: bool = False, **scales: float) -> Array:
+    """All axes have one scale. With `refit`, the pixels are spaced by the size, and not by that scale."""
+    scale = 0 if refit else scales.get("scale0", 0)
     for axis, new in enumerate(size, 2):
-        x = (x.swapaxes(axis, -1) @ resizing(mode, x.shape[axis], new).T).swapaxes(axis, -1)
+        x = (x.swapaxes(axis, -1) @ resizing(mode, x.shape[axis], new, scale).T).swapaxes(axis, -1)
     return x
+
+
+def resize_corners(base: Case) -> Iterator[Sample]:
+    space = base.shapes[0][2:]
+    for name, scale in FRACTIONAL_SCALES.items():
+        scales = {f"scale{axis}": scale for axis in range(len(space))}
+        yield sample(name, *base.sample.inputs, size=[int(size * scale) for size in space], **scales)
+    yield many_copies(base)
+
+
+def resize_domain(mode: str) -> Domain:
+    """The reference multiplies every pixel by a weight, and most weights are 0, so it takes no special values."""
+    return Domain(special=False, corners=resize_corners, conventions=[partial(resize, mode, refit=True)])
 
 
 def nearest_exact(rank: int) -> Op:
     """No pixel's centre lies between two others, where rounding would choose."""
     drawn = sample("uneven", tensor(1, 2, *(3, 5, 3)[:rank]), size=[4, 3, 5][:rank])
-    return with_gradient(f"_upsample_nearest_exact{rank}d", partial(resize, "nearest"), drawn, domain=FINITE)
+    domain = resize_domain("nearest")
+    return with_gradient(f"_upsample_nearest_exact{rank}d", partial(resize, "nearest"), drawn, domain=domain)
 
 
 def antialiased(mode: str) -> Op:
     drawn = sample("shrunk_and_enlarged", tensor(1, 2, 7, 3), size=[3, 4], corners=False)
-    domain = Domain(special=False, attrs={"size": sizes})
+    domain = replace(resize_domain(mode), attrs={"size": sizes})
     return with_gradient(f"_upsample_{mode}2d_aa", partial(resize, mode), drawn, domain=domain)
 
 
@@ -153,7 +168,9 @@ def adaptive_into(rank: int) -> Op:
     def call(t: Any, x: Any, kernel: Ints, **_: Any) -> Any:
         return getattr(t.ops.aten, f"adaptive_avg_pool{rank}d").out(x, kernel, out=x.new_empty(0))
 
-    return aten_op(f"adaptive_avg_pool{rank}d.out", pool, adaptive("avg", rank), call)
+    return aten_op(
+        f"adaptive_avg_pool{rank}d.out", pool, adaptive("avg", rank), call, domain=Domain(corners=large_windows)
+    )
 
 
 def convolution(name: str, rank: int, *arguments: str, grad: str | None = None, back: bool = False) -> Op:

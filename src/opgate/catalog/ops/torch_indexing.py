@@ -8,7 +8,7 @@ import numpy as np
 from opgate.catalog import NUMBERS, REALS, Array, Domain, DType, Op, Sample, sample, tensor
 from opgate.catalog.aten import aten_op, giving
 from opgate.catalog.ops.indexing import at, flags
-from opgate.catalog.ops.scatter import PUTS, index_put, put_along_axis, written
+from opgate.catalog.ops.scatter import ADDING, PUTS, index_put, put_along_axis, written
 from opgate.catalog.ranges import EXACT
 
 moves = partial(aten_op, dtypes=REALS, domain=EXACT)
@@ -42,7 +42,7 @@ def bag_op(name: str, samples: list[Sample], grad: str | None = None) -> Op:
     def call(t: Any, table: Any, ids: Any, offsets: Any, weights: Any = None, *, how: str, padding: int = -1) -> Any:
         return getattr(t, name)(table, ids, offsets, False, BAG_MODES[how], False, weights, False, padding)[0]
 
-    return aten_op(name, embedding_bag, samples, call, grad=grad, domain=Domain(special=False))
+    return aten_op(name, embedding_bag, samples, call, grad=grad, domain=Domain(special=False, repeated_indices=True))
 
 
 def bags(how: str, name: str = "", **attrs: Any) -> Sample:
@@ -108,6 +108,7 @@ OPS = [
         ],
         lambda _, x, values, index, accumulate: x.clone().put_(index, values, accumulate),
         dtypes=NUMBERS,
+        domain=ADDING,
     ),
     aten_op(
         "_index_put_impl",
@@ -115,6 +116,7 @@ OPS = [
         PUTS[:2],
         lambda t, x, values, *indices, accumulate: t._index_put_impl_(x.clone(), indices, values, accumulate),
         dtypes=NUMBERS,
+        domain=ADDING,
     ),
     aten_op(
         "scatter_add",
@@ -125,6 +127,7 @@ OPS = [
         ],
         lambda t, x, index, values, axis: t.scatter_add(x, axis, index, values),
         dtypes=NUMBERS,
+        domain=ADDING,
     ),
     aten_op(
         "index_reduce",
@@ -171,18 +174,4 @@ OPS = [
     bag_op("_embedding_bag_forward_only", [bags(how) for how in BAG_MODES]),
     triangle_indices("tril_indices"),
     triangle_indices("triu_indices"),
-    aten_op(
-        "logspace",
-        lambda dtype: 2.0 ** np.arange(1, 7),
-        lambda dtype: [sample("powers_of_two", dtype=dtype)],
-        lambda t, dtype: t.logspace(1, 6, 6, 2, dtype=dtype),
-        dtypes=NUMBERS,
-    ),
-    aten_op(
-        "range",
-        lambda dtype: np.arange(2.0, 21, 3),
-        lambda dtype: [sample("with_its_end", dtype=dtype)],
-        lambda t, dtype: t.ops.aten.range.out(2, 20, 3, out=t.empty(7, dtype=dtype)),
-        dtypes=NUMBERS,
-    ),
 ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import REALS, Array, Aten, Domain, DType, Op, Sample, Traits, sample, tensor
+from opgate.catalog.generate.digits import HIGH_BIT
 from opgate.catalog.ops.unary import GRAPH_MODES
 from opgate.catalog.samples import shapes
 
@@ -76,6 +77,10 @@ def copy_samples(dtype: DType) -> Iterator[Sample]:
             yield sample(f"{name}_{route}", *buffers, views=views, route=route)
         for name, views in EDGE_LAYOUTS.items():
             yield sample(f"{name}_{route}", *buffers, views=views, route=route).edge()
+    if dtype in HIGH_BIT:  # a device without this dtype may keep it in a narrower one
+        wide = tensor(values=np.arange(SIZE) + HIGH_BIT[dtype])
+        for route in ROUTES:
+            yield sample(f"wide_integers_{route}", wide, buffers[1], views=(GAPS, SHIFTED), route=route).edge()
     # Every device holds these three dtypes. Only the host is sure to hold fp64.
     for other in (DType.FP32, DType.INT64, DType.BOOL) if dtype is not DType.BOOL else ():
         source = tensor(SIZE, low=0, high=9, dtype=other)

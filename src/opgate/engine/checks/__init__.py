@@ -1,6 +1,7 @@
 """The checks that every case gets, in order. Each is one file, and writes the lines of its own script."""
 
 from opgate.engine.checks.accuracy import Accuracy
+from opgate.engine.checks.convention import SameConvention
 from opgate.engine.checks.form import Form
 from opgate.engine.checks.fully_written import FullyWritten
 from opgate.engine.checks.fusion import Fused
@@ -21,6 +22,7 @@ CHECKS = (
     Form(),
     Values(),
     Tail(),
+    SameConvention(),
     Updated(),
     Statistics(),
     Fused(),
