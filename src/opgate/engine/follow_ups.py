@@ -7,10 +7,13 @@ from dataclasses import replace
 from opgate.engine.call import Layout
 from opgate.engine.case import Case, Check
 from opgate.engine.checks import GENERATOR, LAYOUTS, RACES, REPEATS, TARGETS
+from opgate.engine.checks.fully_written import FullyWritten
 from opgate.engine.mode import IN_PLACE, OUT, Observable
 
 MAX_ELEMENTS = 1 << 20
 """Of all of a call's inputs. A larger call would be copied too often."""
+FULLY_WRITTEN_IN_PROGRAM = FullyWritten(Observable.RERUNS)
+"""It builds the program twice more, which is too slow for every case."""
 
 
 def follow_ups(case: Case, deep: bool) -> Iterator[Case]:
@@ -32,8 +35,10 @@ def follow_ups(case: Case, deep: bool) -> Iterator[Case]:
         yield _following(case, f"{prefix}generator", GENERATOR)
     if not call.traits.random and not call.traits.about_layout:
         yield _following(case, f"{prefix}repeats", REPEATS)
-        if deep and call.dtype.is_float:
-            yield _following(case, f"{prefix}races", RACES)
+        if deep and call.dtype.is_float and has_views:
+            yield _following(case, "races", RACES)
+    if deep and not has_views:
+        yield _following(case, f"{prefix}fully_written", FULLY_WRITTEN_IN_PROGRAM)
 
 
 def _following(case: Case, label: str, check: Check) -> Case:

@@ -86,8 +86,8 @@ class Prepared(ABC):
     def invoke(self) -> Observation:
         """Make the call on fresh copies of its operands."""
 
-    def apart(self) -> Prepared:
-        """Return the call so that a gradient gets new memory, where the framework would reuse what flows in."""
+    def for_memory_checks(self) -> Prepared:
+        """Return the call so that a gradient gets a new block, from the allocator that the calling thread uses."""
         return self
 
     def outputs_past_faulty_download(self) -> Sequence[Tensor] | None:

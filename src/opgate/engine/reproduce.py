@@ -22,7 +22,7 @@ def script_of(case: Case, failure: Failure, witness: Witness | None = None) -> s
     checks = _checks_to_write(run, failure)
     prepared = case.mode.prepare(case.call)
     if all(check.calls_again for check in checks):
-        prepared = prepared.apart()
+        prepared = prepared.for_memory_checks()
     try:
         body = prepared.script({need for check in checks for need in check.needs})
         beginning = [line for check, mismatches in checks.items() for line in check.before_the_call(run, mismatches)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opgate.engine.case import Check, Mismatch, Run
-from opgate.engine.checks.again import are_identical, assertions, first_wrong
+from opgate.engine.checks.again import are_identical, assertions, first_wrong, right_outputs
 from opgate.engine.mode import Observable, Steps
 from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
@@ -37,10 +37,10 @@ def poison(steps: Any, byte: int, blocks: list[tuple[int, str]]) -> None:
 class FullyWritten(Check):
     """Makes the call again after each poison."""
 
-    needs = (Observable.DEVICE,)
     calls_again = True
 
-    def __init__(self) -> None:
+    def __init__(self, need: Observable = Observable.DEVICE) -> None:
+        self.needs = (need,)
         self._takes_poison: dict[str, bool] = {}
         """By backend."""
 
@@ -54,7 +54,9 @@ class FullyWritten(Check):
         return not run.case.call.traits.uninitialised
 
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
-        prepared = run.case.mode.prepare(run.case.call)
+        if run.case.follows:
+            right_outputs(run, run.case.mode)
+        prepared = run.case.mode.prepare(run.case.call).for_memory_checks()
         blocks = _blocks(run)
         for byte in POISONS:
             try:

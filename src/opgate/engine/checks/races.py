@@ -39,7 +39,7 @@ def unlike_the_first(steps: Any, arrays: list[Any], may_reuse: bool, seconds: fl
 class Races(Check):
     """Atomic sums add up in any order, so the calls are held to the tolerance and not to equal bits."""
 
-    needs = (Observable.RERUNS,)
+    needs = (Observable.DEVICE,)
     is_in_every_script = True
 
     def applies(self, run: Run) -> bool:

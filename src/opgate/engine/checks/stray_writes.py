@@ -28,7 +28,7 @@ class StrayWrites(Check):
         if run.witness is None or not run.witness.watch_memory():
             return
         try:
-            case.mode.prepare(case.call).apart().invoke()
+            case.mode.prepare(case.call).for_memory_checks().invoke()
         except Exception:  # the plain call has passed, so it is the watching that the device cannot bear
             return
         finally:

@@ -66,7 +66,7 @@ class PaddleCall(Prepared):
             raise NoSuchOpError("the function that this case calls has no in-place form")
         return Observation.of([Tensor.from_framework(array) for array in arrays], after)
 
-    def apart(self) -> Prepared:
+    def for_memory_checks(self) -> Prepared:
         if self.function is modes.eager and self.call.wanted:
             return replace(self, options={**self.options, "apart": True})
         return self

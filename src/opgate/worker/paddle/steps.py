@@ -30,7 +30,17 @@ def eager_steps(call: Callable[..., Any], wanted: list[int], flowing_into: list[
 def program_steps(build: Callable[[], Program]) -> SimpleNamespace:
     """Return steps that all go through one program, and so through what its kernels have cached."""
     program = functools.cache(build)
-    return steps_with(lambda tensors: program()(tensors))
+
+    def apply(tensors: list[Any]) -> list[Any]:
+        # oneDNN has a cache for each thread. With several threads, a stale one would show only by chance.
+        before = paddle.get_flags("FLAGS_new_executor_serial_run")
+        paddle.set_flags({"FLAGS_new_executor_serial_run": True})
+        try:
+            return program()(tensors)
+        finally:
+            paddle.set_flags(before)
+
+    return steps_with(apply)
 
 
 def steps_with(apply: Callable[..., list[Any]]) -> SimpleNamespace:

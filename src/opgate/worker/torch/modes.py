@@ -109,12 +109,13 @@ def eager(
     strided: bool,
     after: list[Any] | None = None,
     on_device: list[Any] | None = None,
+    one_thread: bool = False,
 ) -> list[Any]:
     """Run the op, and return its outputs, or the gradients of the inputs at the positions `wanted`.
 
     With `strided`, each input is every other element of a buffer. `after` gets each input as the call has left it,
     with whether an in-place op was applied to it, and then each cotangent. `on_device` gets the results before their
-    download.
+    download. With `one_thread`, autograd does not hand a gradient to the device's own thread.
     """
     with unwatched():
         buffers = [
@@ -123,7 +124,8 @@ def eager(
         tensors = [buffer[..., 0] if strided else buffer for buffer in buffers]
         versions = [tensor.requires_grad_(position in wanted)._version for position, tensor in enumerate(tensors)]
         output_gradients = [to_device(array, device) for array in cotangents.values()]
-    outputs = applied(call, tensors, wanted, dict(zip(cotangents, output_gradients, strict=True)), device)
+    with torch.autograd.set_multithreading_enabled(not one_thread):
+        outputs = applied(call, tensors, wanted, dict(zip(cotangents, output_gradients, strict=True)), device)
     if on_device is not None:
         on_device += outputs
     with unwatched():

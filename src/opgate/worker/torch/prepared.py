@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import torch
@@ -40,6 +40,7 @@ class TorchCall(Prepared):
     head: Callable[[], str]
     """Gives a script's imports."""
     device: str
+    one_thread: bool = False
 
     def invoke(self) -> Observation:
         self.set_up(torch)
@@ -57,6 +58,10 @@ class TorchCall(Prepared):
         if "::" in self.call.op and is_functional(self.call.op):  # an in-place call within its kernel is no excuse
             after = [(array, False) for array, _ in after]
         return Observation.of([Tensor.from_framework(array) for array in arrays], after)
+
+    def for_memory_checks(self) -> Prepared:
+        # An allocator may keep freed blocks for each thread, as malloc does.
+        return replace(self, one_thread=bool(self.call.wanted) and self.device != "cpu")
 
     def outputs_past_faulty_download(self) -> Sequence[Tensor] | None:
         self.set_up(torch)
@@ -103,7 +108,7 @@ class TorchCall(Prepared):
     def script(self, observed: Collection[Observable]) -> str:
         call = self.call
         observe_inputs = Observable.INPUTS in observed
-        if self.forms is None and call.shapes and call.layout is not Layout.EVERY_OTHER:
+        if self.forms is None and not self.one_thread and call.shapes and call.layout is not Layout.EVERY_OTHER:
             body = "\n".join([*self._eager_lines(observe_inputs), ""])
         else:
             function, arguments = self._function()
@@ -118,6 +123,8 @@ class TorchCall(Prepared):
     def _function(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         """Return the function in `modes` that makes the call, and all its arguments but the first."""
         arguments = {**self.call.arrays(), "device": self.device, "strided": self.call.layout is Layout.EVERY_OTHER}
+        if self.one_thread:
+            arguments["one_thread"] = True
         if self.forms is None:
             return modes.eager, arguments
         return modes.in_form, {"forms": self.forms, **arguments}
