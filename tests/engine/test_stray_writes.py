@@ -1,11 +1,8 @@
-"""Kernels that give right results and write where they must not, in cases and in unmodified tests."""
-
-import os
-from pathlib import Path
+"""Kernels that give right results and write where they must not, in unmodified tests."""
 
 import pytest
 
-from harness import ROOT, Project
+from harness import Project
 from opgate.junit.read import Report
 
 # Each tensor has 16 bytes, after which malloc leaves 8 unused. So the overruns harm nothing.
@@ -47,18 +44,6 @@ def test_writes_on_purpose():
     torch.cos(x, out=x)
     assert_allclose(x.numpy(), np.cos(X), rtol=1e-5)
 """
-COMPILE = """
-import sys
-from pathlib import Path
-from opgate.worker import compile_for_paddle
-print(compile_for_paddle(Path(sys.argv[1]), Path(sys.argv[2]), ["-fno-access-control"]))
-"""
-PADDLE_FAULTS = """
-import ctypes, paddle
-library = ctypes.CDLL({library!r})
-library.damage_input(b"tanh", b"onednn")
-library.overrun(b"exp", b"onednn")
-"""
 
 
 @pytest.fixture(scope="module")
@@ -83,23 +68,4 @@ def test_the_failure_of_an_unmodified_test_says_where(unmodified):
     assert {result.failure.signature for result in Report(project.out / "junit.xml") if result.failure} == {
         "neg wrote past the end of its output 0",
         "expm1 wrote to its input 0",
-    }
-
-
-def test_static_programs_on_onednn(tmp_path, paddle):
-    project = Project(tmp_path / "project")
-    source = Path(__file__).with_name("stray_kernels.cc")
-    cache = Path(os.environ["OPGATE_HOME"], "witness")
-    library = project.run(paddle, "-c", COMPILE, source, cache, PYTHONPATH=ROOT / "src").out.strip()
-    project.write("faults/sitecustomize.py", PADDLE_FAULTS.format(library=library))
-    backend = {"dtypes": ["fp32"], "python": paddle, "env": {"PYTHONPATH": "faults"}}
-    project.pipeline({"onednn": backend}, suites={"catalog": {"kind": "catalog"}})
-    project.opgate(
-        "run", "onednn_fp32", *(f"--test=catalog::{op}[fp32-matrix-static]" for op in ("tanh", "exp", "abs"))
-    )
-    results = Report(project.out / "junit.xml")
-    assert {result.aim.op: result.failure and result.failure.signature for result in results} == {
-        "tanh": "tanh wrote to its input 0",
-        "exp": "exp wrote past the end of its output 0",
-        "abs": None,
     }

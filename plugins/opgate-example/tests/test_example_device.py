@@ -139,7 +139,7 @@ def test_two_runs_never_share_a_card_also_after_a_third_was_killed(cards):
     assert len(log(project)) == 2
     stalled.send_signal(signal.SIGKILL)
     assert [finish(run).code for run in (stalled, *runs)] == [-signal.SIGKILL, 0, 0]
-    assert len(log(project)) >= 2 + 48  # each check that makes a call again adds to that
+    assert len({pid for _, _, pid in log(project)}) == 2 + 2 * 4  # the stalled jobs, and each run's four
     assert most_at_once(log(project)[2:]) == 1
 
 

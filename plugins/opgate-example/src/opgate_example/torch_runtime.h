@@ -53,7 +53,7 @@ C10_REGISTER_GUARD_IMPL(PrivateUse1, Cards);
 
 struct Memory : c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
-    void* block = std::malloc(bytes);
+    void* block = std::aligned_alloc(64, (bytes + 63) / 64 * 64);  // a card's blocks are not those of host objects
     TORCH_CHECK_WITH(OutOfMemoryError, block || !bytes, "the example card cannot allocate ", bytes, " bytes");
     return c10::DataPtr(block, block, &std::free, c10::Device(kExample, current_card));
   }
