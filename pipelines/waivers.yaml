@@ -1284,3 +1284,12 @@
   error: any
   reason: These oneDNN kernels keep the weights of an earlier run, and some the address of its bias, also if those are fed.
   build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+# Smallest input: _C_ops.cumsum_([1., 2., 3.], 0, False, True, False)
+- backend: cpu
+  op: cumsum
+  test: "*-with_exclusive-in_place]"
+  fails: "mismatch: output 0: wrong value"
+  error: 1
+  reason: An exclusive cumsum in place overwrites each element before it reads it, and gives zeros.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
