@@ -230,3 +230,13 @@
   error: 2e-8
   reason: In fp64, the slope is a sixth in fp32.
   build: 2.13.0*
+
+# Smallest input: aten.mul_.Scalar(tensor(0.05, dtype=half), 2 ** 17)
+- backend: cpu
+  op: mul
+  dtype: fp16
+  test: "*-with_number_beyond_fp16-in_place]"
+  fails: "mismatch: output 0: wrong value"
+  error: any
+  reason: mul_.Scalar rounds its number to fp16 first, and so overflows where the other overloads do not.
+  build: 2.13.0*

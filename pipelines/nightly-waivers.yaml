@@ -578,3 +578,12 @@
   error: 1
   reason: maximum and minimum lose a NaN in their first operand.
   build: 3.0.*
+
+# Smallest input: 70 elements, in windows of 33 that are 17 apart
+- backend: cpu
+  op: tensor_unfold_grad
+  test: "*-with_far_steps-*"
+  fails: "mismatch: gradient of input 0: wrong value"
+  error: any
+  reason: tensor_unfold_grad leaves the elements after the last window uninitialised.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
