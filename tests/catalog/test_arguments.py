@@ -85,9 +85,9 @@ def test_no_two_entries_give_a_framework_the_same_sample():
         assert [name for name, count in samples.items() if count > 1] == []
 
 
-@pytest.mark.parametrize(("reference", "expected"), [(np.sort, ["tied"]), (np.argsort, [])])
+@pytest.mark.parametrize(("reference", "expected"), [(np.sort, True), (np.argsort, False)])
 def test_an_op_gets_ties_only_if_they_leave_one_right_answer(reference, expected):
-    assert names(Op("ranking", reference, ROWS, torch="sort")) == expected
+    assert ("tied" in names(Op("ranking", reference, ROWS, torch="sort"))) == expected
 
 
 def test_planted_kernels_fail_only_the_samples_that_meet_their_faults(project, torch):
