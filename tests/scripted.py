@@ -11,6 +11,7 @@ def ns(**members): return types.SimpleNamespace(**members)
 __version__ = "3.3.1"
 version = ns(commit="scripted")
 core = ns()
+_C_ops = ns()
 base = ns(core=core)
 device = ns(synchronize=lambda *place: None, get_all_custom_device_type=list)
 def set_flags(flags): pass

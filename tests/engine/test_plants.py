@@ -31,6 +31,7 @@ MODELS = {
             x = torch.rand(6, 6, requires_grad=True)
             getattr(torch if hasattr(torch, name) else torch.nn.functional, name)(x).backward(torch.rand(6, 6))
         torch.hypot(*(torch.rand(64, 32).bfloat16() for _ in range(2)))
+        torch.rand(6, 6).asin_()
         torch.empty(8, 8).exponential_().geometric_(0.3)
     """,
 }
@@ -61,6 +62,8 @@ class Plant(NamedTuple):
     dtype: str = "fp32"
     is_unary: bool = True
     """Only such an op gets an entry of the user's."""
+    in_trace: str | None = ""
+    """The label of the replay, if it is another. None if the model never makes such a call."""
 
     @property
     def op(self):
@@ -71,7 +74,9 @@ class Plant(NamedTuple):
         entry = self.kernel.replace("_backward", "_grad")
         samples = ["matrix", "own"] if self.is_unary else ["*"]
         patterns = [f"catalog::{entry}[{self.dtype}-{sample}-{self.label}]" for sample in samples]
-        return [*patterns, f"model::{self.kernel}[{self.dtype}-*-{self.label}]"]
+        if self.in_trace is not None:
+            patterns.append(f"model::{self.kernel}[{self.dtype}-*-{self.in_trace or self.label}]")
+        return patterns
 
 
 PLANTS = {
@@ -107,9 +112,9 @@ PLANTS = {
         Plant("example", "sinh", "repeats", LATER),
         Plant("example", "cosh", "layouts", "with input 0 padded"),
         Plant("example", "asinh", "repeats", STALE),
-        Plant("example", "tan", "out_targets", "with the target strided"),
-        Plant("example", "asin", "in_place_targets", "with the target transposed"),
-        Plant("example", "exp", "out_targets", "with input 0 as the target"),
+        Plant("example", "tan", "out_targets", "with the target strided", in_trace=None),
+        Plant("example", "asin", "in_place_targets", " transposed", in_trace="layouts"),
+        Plant("example", "exp", "out_targets", "with input 0 as the target", in_trace=None),
         Plant("example", "hypot", "eager", "biased", "bf16", is_unary=False),
         Plant("example", "exponential", "generator", "repeats", is_unary=False),
         Plant("example", "geometric", "generator", "repeats", is_unary=False),

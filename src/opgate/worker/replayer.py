@@ -27,6 +27,8 @@ Place = tuple[int, int]
 class Replayer(ABC):
     """Knows how to make one framework's recorded calls again."""
 
+    has_forms = False
+    """Whether a trace tells an op's in-place and `out=` calls from its plain ones."""
     has_strides = False
     """Whether a call's tensors are given their recorded strides."""
 

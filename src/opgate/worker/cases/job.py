@@ -71,7 +71,7 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
                     result = _explained(result, reporter.log, witness)
                 result = argument_notes.added(case, result)
                 result = replace(source.review(case, result), seconds=time.perf_counter() - started)
-        if result.failed:
+        if result.failed or case.follows in failed:
             failed.add(case.id)
         reporter.finish(result, _late_errors(runner))
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import cache, partial
 
 from opgate.catalog.load import NOTHING_TO_CHECK
-from opgate.engine.call import Layout
 from opgate.engine.case import Case, CaseSource
 from opgate.engine.checks import CHECKS
 from opgate.engine.errors import NoReferenceError
@@ -48,37 +47,39 @@ class ReplaySource(CaseSource):
         suite = self._suite
         host_claims = set(self._runner.claims() or ()) if suite.rehearse else set()
         for op, calls in suite.calls.items():
-            followed = min(calls, key=lambda name: (_rank(calls[name]), name), default="")
+            followed: dict[str, str] = {}
+            for name in sorted(calls, key=lambda name: (_rank(calls[name]), name)):
+                followed.setdefault(calls[name].overload, name)
             for name, recorded in calls.items() if op not in NOTHING_TO_CHECK else ():
                 traits = traits_for(recorded, self._runner.replayer(), suite.modules)
                 dtype = _stand_in(op, suite.dtype, traits, host_claims) if suite.rehearse else suite.dtype
                 for case in self._case(recorded, name, traits, dtype) if dtype else ():
                     yield case
-                    if name == followed and not (suite.rehearse or recorded.is_plumbing or recorded.problem):
+                    is_followed = name == followed[recorded.overload]
+                    if is_followed and not (suite.rehearse or recorded.is_plumbing or recorded.problem):
                         for later in self._following(case, recorded):
                             self._replays[later.id] = self._replays[case.id]
                             yield later
 
     def _following(self, case: Case, recorded: trace.Call) -> Iterator[Case]:
-        """Yield the cases that make a replay again, also in the op's other forms."""
+        """Yield the cases that make a replay again, also in place if its trace cannot say whether it was."""
+        runner = self._runner
         follow = list(follow_ups(case, deep=False))
         yield from follow
-        if not follow or case.call.wanted or case.call.layout is not Layout.CONTIGUOUS:
+        if runner.replayer().has_forms or not follow or not _fits_in_place(recorded):
             return
-        for form in self._runner.without_skipped(self._runner.forms(case.call), case.call, recorded.framework):
-            if form == IN_PLACE and not _fits_in_place(recorded):
-                continue
-            in_form = replace(
+        if IN_PLACE in runner.without_skipped(runner.forms(case.call), case.call, recorded.framework):
+            in_place = replace(
                 case,
-                id=f"{case.id.rpartition('-')[0]}-{form}]",
-                mode=self._runner.mode(form),
-                evidence=replace(case.evidence, mode=form),
-                form=form,
+                id=f"{case.id.rpartition('-')[0]}-{IN_PLACE}]",
+                mode=runner.mode(IN_PLACE),
+                evidence=replace(case.evidence, mode=IN_PLACE),
+                form=IN_PLACE,
                 proves=False,
                 follows=case.id,
             )
-            yield in_form
-            yield from follow_ups(in_form, deep=False)
+            yield in_place
+            yield from follow_ups(in_place, deep=False)
 
     def room_for(self, case: Case, keep_alive: Callable[[], None]) -> AbstractContextManager[None]:
         return alone_if_huge(self._replays[case.id].recorded, self._suite.lock, keep_alive)

@@ -22,6 +22,7 @@ NUMBER_DTYPES = {"bool": "bool", "int": "int64", "float": "float64", "number": "
 class TorchReplayer(Replayer):
     """What an op writes to counts as its output."""
 
+    has_forms = True
     has_strides = True
 
     def __init__(self, device: str, scratch: Mapping[str, Sequence[int]], as_claimed: Callable[[str], str]) -> None:
