@@ -22,7 +22,7 @@ FAR = 1e30
 SETTLED = 2.0**21
 """Stands in for infinity in a gradient."""
 SETTLED_ERROR = 1e-5
-PROBES = {Generated.LAYOUT: 40, Generated.VALUES: 5, Generated.LENGTH: 3}
+PROBES = {Generated.LAYOUT: 40, Generated.VALUES: 5, Generated.LENGTH: 3, Generated.SIZE: 4}
 """The elements of a gradient that are checked, where the op is not pointwise. The others must only not be NaN."""
 
 
@@ -44,7 +44,7 @@ def forward_allowances(case: Case) -> list[Allowance]:
 
 
 @np.errstate(all="ignore")
-def gradient_allowances(case: Case) -> tuple[list[Tensor], list[Allowance]]:
+def gradient_allowances(case: Case, is_rough: bool = False) -> tuple[list[Tensor], list[Allowance]]:
     """Return the gradient of each of a case's differentiated inputs, and an allowance for each."""
     gradients = []
     allowances = []
@@ -53,7 +53,7 @@ def gradient_allowances(case: Case) -> tuple[list[Tensor], list[Allowance]]:
         slope = _slope(case, _settled(case), position)
         expected = expected_tensor(slope.value, dtype)
         spread = np.zeros(slope.value.shape)
-        if case.sample.generated is not Generated.LAYOUT:
+        if case.sample.generated is not Generated.LAYOUT and not is_rough:
             nearby = [_slope(case, inputs, position).value for inputs in _nearby_inputs(case, _settled(case))]
             spread = _spread(case, expected, nearby)
             if not case.op.pointwise:  # few elements were probed
@@ -65,6 +65,7 @@ def gradient_allowances(case: Case) -> tuple[list[Tensor], list[Allowance]]:
         others = [_slope(each, case.values, position).value for each in _under_conventions(case)]
         gradients.append(expected)
         scale = scale + _least_slope(case, position)
+        extra = extra + _lost_in_positions(case, case.weights)
         allowances.append(Allowance(scale, extra, np.asarray(free), others, _longest_sum(case)))
     return gradients, allowances
 
@@ -80,12 +81,29 @@ def _of_floats(case: Case, expected: Tensor, spread: Array) -> Allowance:
     # Which infinities meet, and so give NaN, depends on the order of the steps.
     has_infinite_input = any(np.isinf(each).any() for each in case.values)
     free = np.isnan(values) & (has_infinite_input and not case.op.pointwise)
-    return Allowance(scale, spread, free, sum=_longest_sum(case))
+    return Allowance(scale, spread + _lost_to_size(case, spread, scale), free, sum=_longest_sum(case))
+
+
+def _lost_to_size(case: Case, spread: Array, scale: Array) -> Array | float:
+    """Return what fp32 itself may lose among thousands of rows, or along a long axis."""
+    if case.sample.generated is not Generated.SIZE or case.op.pointwise or not case.dtype.is_float:
+        return 0
+    # Some row has nearly equal values, and a variance that is taken in one pass loses the square of its condition.
+    condition = np.nan_to_num(spread / (NUDGE[case.dtype] * scale), posinf=0)
+    lost = condition**2 * scale * NUDGE[DType.FP64 if case.dtype is DType.FP64 else DType.FP32]
+    return np.asarray(lost + _lost_in_positions(case, case.values[:1]))
+
+
+def _lost_in_positions(case: Case, moved: Sequence[Array]) -> float:
+    """Return the error of interpolating some values along a long axis. Even fp64 kernels hold a position in fp32."""
+    if case.sample.generated is not Generated.SIZE or not case.op.traits.on_positions:
+        return 0
+    return _longest_sum(case).terms * 2.0**-21 * max(float(np.abs(values).max()) for values in moved)
 
 
 def _least_scale(case: Case) -> float:
     """Return the scale of a formula's inner terms, such as the 1 in `1 - tanh(x)**2`. A long mean's are far smaller."""
-    return 0 if case.sample.generated is Generated.LENGTH else 1
+    return 0 if _longest_sum(case).terms > 1 else 1
 
 
 def _least_slope(case: Case, position: int) -> Array:
@@ -103,10 +121,13 @@ def _least_slope(case: Case, position: int) -> Array:
 
 
 def _longest_sum(case: Case) -> Sum:
-    """Return the sum that a sample of great length may need. Its values are all positive."""
-    if case.sample.generated is not Generated.LENGTH:
+    """Return the sum that a sample with a long axis may need."""
+    is_resized = case.sample.generated is Generated.SIZE and not case.op.pointwise
+    if not is_resized and case.sample.generated is not Generated.LENGTH:
         return Sum()
-    return Sum(max(max(values.shape, default=1) for values in case.values), has_one_sign=True)
+    # Any op may sum squares or weights. In 16 bits, terms that cancel lose more than those do.
+    has_one_sign = not is_resized or case.dtype not in (DType.FP16, DType.BF16)
+    return Sum(max(max(values.shape, default=1) for values in case.values), has_one_sign)
 
 
 def _nearby_inputs(case: Case, values: Sequence[Array] | None = None) -> Iterator[list[Array]]:

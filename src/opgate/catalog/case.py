@@ -7,14 +7,18 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from opgate.catalog.entry import Input, Op, Sample, shape_of, tensor
 from opgate.catalog.gradient import gradient
 from opgate.engine.call import Binding, Call, Layout, Operand
-from opgate.engine.tensors import Array, Tensor, seeded
+from opgate.engine.tensors import BITS, Array, Tensor, seeded
 from opgate.model import DType
+
+MAX_LISTED = 512
+"""A script lists the values of a drawn tensor up to this size."""
 
 
 @dataclass(frozen=True)
@@ -90,11 +94,7 @@ class Case:
         cotangents = {}
         for position, output in enumerate(self.expected[: self.op.grad_outputs]):
             if output.dtype.is_float and self.only_output in (None, position):
-                # Not ones, which would hide a kernel that ignores the incoming gradient.
-                low = self.sample.cotangent or 0.25
-                high = self.sample.cotangent or 2
-                spec = tensor(*output.values.shape, low=low, high=high, dtype=output.dtype)
-                cotangents[position] = self._draw(spec, f"cotangent {position}")
+                cotangents[position] = self._draw(self._cotangent_spec(position), f"cotangent {position}")
         return cotangents
 
     @cached_property
@@ -126,11 +126,11 @@ class Case:
             dtype=self.dtype,
             bindings=bindings,
             shapes=[shape_of(spec) for spec in self.sample.inputs],
-            draw_operands=lambda: [Operand.of(tensor) for tensor in self.inputs],
+            draw_operands=self._operands,
             layout=Layout.EVERY_OTHER if self.sample.is_strided else Layout.CONTIGUOUS,
             attributes=self.sample.attrs,
             wanted=self.differentiated if gradient else (),
-            draw_grad_outputs=lambda: {position: Operand.of(tensor) for position, tensor in self.cotangents.items()},
+            draw_grad_outputs=self._grad_outputs,
             traits=self.op.all_traits,
             form=self.op.form,
         )
@@ -165,31 +165,68 @@ class Case:
             if spec.shape:
                 return Tensor.rounded(np.reshape(spec.values, spec.shape), dtype)
             return Tensor.rounded(spec.values, dtype)
-        seed = zlib.crc32(f"{self.op.name} {self.sample.name} {role}".encode(), self.sample.seed or 0)
-        values = _random_values(spec, dtype, seed)
-        return Tensor.rounded(values.reshape(spec.shape), dtype)
+        return Tensor.rounded(random_values(seeded(self._seed(role)), *self._recipe(spec)), dtype)
+
+    def _operand(self, spec: Input, role: str, drawn: Tensor) -> Operand:
+        """Return a drawn tensor, with the source that draws it again if it is large."""
+        if spec.values is not None or drawn.values.size <= MAX_LISTED:
+            return Operand.of(drawn)
+        arguments = ", ".join(map(repr, self._recipe(spec)))
+        source = f"random_values(np.random.RandomState({self._seed(role)}), {arguments}, {BITS.get(drawn.dtype, 0)})"
+        return Operand(drawn, spec.shape, source, random_values)
+
+    def _seed(self, role: str) -> int:
+        return zlib.crc32(f"{self.op.name} {self.sample.name} {role}".encode(), self.sample.seed or 0)
+
+    def _recipe(self, spec: Input) -> tuple[tuple[int, ...], str, float, float, bool, int]:
+        dtype = spec.dtype or self.dtype
+        default_bound = 2 if dtype.is_float else 9
+        low = -default_bound if spec.low is None else spec.low
+        high = default_bound if spec.high is None else spec.high
+        kind = "float" if dtype.is_float else dtype.long_name
+        return spec.shape, kind, float(low), float(high), spec.distinct, self.sample.long_axis
+
+    def _cotangent_spec(self, position: int) -> Input:
+        output = self.expected[position]
+        # Not ones, which would hide a kernel that ignores the incoming gradient.
+        low = self.sample.cotangent or 0.25
+        high = self.sample.cotangent or 2
+        return tensor(*output.values.shape, low=low, high=high, dtype=output.dtype)
+
+    def _operands(self) -> list[Operand]:
+        pairs = enumerate(zip(self.sample.inputs, self.inputs, strict=True))
+        return [self._operand(spec, f"input {position}", drawn) for position, (spec, drawn) in pairs]
+
+    def _grad_outputs(self) -> dict[int, Operand]:
+        return {
+            position: self._operand(self._cotangent_spec(position), f"cotangent {position}", drawn)
+            for position, drawn in self.cotangents.items()
+        }
 
 
-def _random_values(spec: Input, dtype: DType, seed: int) -> Array:
-    """Return a flat array of as many random values as `spec` needs."""
-    random = seeded(seed)
-    size = math.prod(spec.shape)
-    if dtype is DType.BOOL:
-        return np.asarray(random.permutation(size) % 2 == 0)
+def random_values(
+    random: Any, shape: Any, kind: str, low: float, high: float, distinct: bool, long_axis: int, bits: int = 0
+) -> Any:
+    """Return random values, with so many significant bits if that is given.
 
-    default_bound = 2 if dtype.is_float else 9
-    low = -default_bound if spec.low is None else spec.low
-    high = default_bound if spec.high is None else spec.high
-    if dtype.is_float:
-        if spec.distinct:
-            return low + (high - low) * (random.permutation(size) + 0.3) / max(size, 1)
-        return random.uniform(low, high, size)
-
-    lowest = max(math.ceil(low), np.iinfo(dtype.value).min)
-    choices = np.arange(lowest, math.floor(high) + 1)
-    if spec.distinct:
-        return np.resize(random.permutation(choices), size)
-    return random.choice(choices, size)
+    An axis of the length `long_axis` ends in its least and its greatest float, so that stopping early shows.
+    """
+    size = math.prod(shape)
+    if kind == "bool":
+        return np.reshape(random.permutation(size) % 2 == 0, shape)
+    if kind != "float":
+        choices = np.arange(max(math.ceil(low), np.iinfo(kind).min), math.floor(high) + 1)
+        return np.resize(random.permutation(choices) if distinct else random.choice(choices, size), shape)
+    if distinct:
+        values = np.reshape(low + (high - low) * (random.permutation(size) + 0.3) / max(size, 1), shape)
+    else:
+        values = np.reshape(random.uniform(low, high, size), shape)
+    if long_axis > 2 and long_axis in shape:
+        along = np.moveaxis(values, shape.index(long_axis), 0)
+        along[:-2] = 0.9 * along[:-2] + 0.05 * (low + high)
+        along[-2:] = 0.03 * along[-2:] + 0.97 * np.reshape([low, high], [2] + [1] * (len(shape) - 1))
+    step = 2.0 ** (np.frexp(values)[1] - bits) if bits else 0
+    return np.rint(values / step) * step if bits else values
 
 
 def expected_tensor(values: Array, dtype: DType) -> Tensor:

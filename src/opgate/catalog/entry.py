@@ -84,6 +84,8 @@ class Generated(Enum):
     """Shapes, attributes or indices, with values of about 1."""
     VALUES = auto()
     LENGTH = auto()
+    SIZE = auto()
+    """One axis is long, and the values are as in the plain sample."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,8 @@ class Sample:
     generated: Generated | None = None
     tail: int = 0
     """This many elements at the end repeat the first ones, so that a vector loop and its tail get the same work."""
+    long_axis: int = 0
+    """The length of an axis whose drawn values must end in their extremes."""
     cotangent: float | None = None
     """The value of every element of the gradient that flows in, if that is not drawn."""
     seed: int | None = None

@@ -19,15 +19,19 @@ FINEST_GRADIENT_FLOOR = 2.0**-27
 ERROR_MARGIN = 2
 
 
-def reference_for(case: Case, gradient: bool, floor: float = 0) -> Reference:
-    """Return the reference of a sample's outputs, or of its gradients. `floor` is the least relative tolerance."""
+def reference_for(case: Case, gradient: bool, floor: float = 0, is_rough: bool = False) -> Reference:
+    """Return the reference of a sample's outputs, or of its gradients. `floor` is the least relative tolerance.
+
+    A rough reference does not work out how much the problem itself loses, so it is cheaper and stricter.
+    """
     op = case.op
     least = max(floor, op.reference_error, _gradient_floor(case) if gradient else 0)
     tolerance = ToleranceModel(op.slack, least, 0 if gradient else op.steps, op.reference_error)
     if op.verify and not gradient:
         return Reference(_outputs(case, False), tolerance, Verification(op.verify, case.values, case.sample.attrs))
-    is_generated = case.sample.generated is not None
-    outputs = _gradients(case, is_generated) if gradient else _outputs(case, is_generated)
+    has_large_gradient = gradient and not op.pointwise
+    is_generated = case.sample.generated is not None and (has_large_gradient or not is_rough)
+    outputs = _gradients(case, is_generated, is_rough) if gradient else _outputs(case, is_generated)
     if is_generated and op.pointwise:
         return Reference(outputs, tolerance, tail=case.sample.tail, inputs=case.values)
     return Reference(outputs, tolerance, conventions=_conventions(case, floor) if is_generated and gradient else ())
@@ -69,8 +73,8 @@ def _outputs(case: Case, is_generated: bool) -> list[Expected]:
     return list(map(Expected.of, labels, case.expected))
 
 
-def _gradients(case: Case, is_generated: bool) -> list[Expected]:
+def _gradients(case: Case, is_generated: bool, is_rough: bool) -> list[Expected]:
     labels = [f"gradient of input {position}" for position in case.differentiated]
     if is_generated:
-        return list(map(Expected.of, labels, *gradient_allowances(case)))
+        return list(map(Expected.of, labels, *gradient_allowances(case, is_rough)))
     return list(map(Expected.of, labels, case.expected_gradients))

@@ -11,6 +11,7 @@ from typing import Any
 from opgate.engine.call import Call
 from opgate.engine.mode import Mode, Observable, Observation
 from opgate.engine.reference import Reference
+from opgate.engine.tensors import Array
 from opgate.engine.witness import Fusion, Witness
 from opgate.model import Cell, Evidence, Result
 from opgate.model.check_verdicts import CheckVerdicts
@@ -127,8 +128,27 @@ class Case:
     """Gives the same call with other values, if its source can."""
     enlarged: Callable[[], Call | None] = lambda: None
     """Gives the call with inputs that are large enough to be split among threads, if its own are not."""
+    axes: Callable[[], Iterable[Axis]] = tuple
+    """Gives the axes along which the call can grow, if its source can say what a larger call must give."""
+    with_values: Callable[[Sequence[Array]], Case | None] = lambda _: None
+    """Gives a resized case with these inputs, if its op takes them."""
+    rough_reference: Callable[[], Reference] | None = None
+    """A cheaper reference that makes no allowances. An output that passes it needs no other."""
     follows: str = ""
     """The id of the plain case whose call this one makes again. It is skipped if that one has failed."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The dimensions of a call's inputs that must have one length."""
+
+    name: str
+    is_last: bool
+    """It is the innermost axis of some input."""
+    at: Callable[[int], Case | None]
+    """Gives the case with this axis at a length and with two rows, or None if the op does not take that."""
+    narrow_at: Callable[[int], Case | None]
+    """The same with one row."""
 
 
 class CaseSource(ABC):

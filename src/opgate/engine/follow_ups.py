@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from opgate.engine.call import Layout
 from opgate.engine.case import Case, Check
-from opgate.engine.checks import GENERATOR, LAYOUTS, RACES, REPEATS, TARGETS
+from opgate.engine.checks import FAR_OFFSETS, GENERATOR, LAYOUTS, RACES, REPEATS, TARGETS
 from opgate.engine.checks.fully_written import FullyWritten
+from opgate.engine.checks.size_table import ODD_TARGETS, size_checks
 from opgate.engine.mode import IN_PLACE, OUT, Observable
 
 MAX_ELEMENTS = 1 << 20
@@ -26,10 +27,12 @@ def follow_ups(case: Case, deep: bool) -> Iterator[Case]:
     takes_layouts = has_views and call.layout is Layout.CONTIGUOUS and not call.traits.about_layout
     if case.mode.name in (OUT, IN_PLACE):
         if takes_layouts:
-            yield _following(case, f"{case.mode.name}_targets", TARGETS)
+            yield _following(case, f"{case.mode.name}_targets", TARGETS, ODD_TARGETS)
         return
     if call.shapes and takes_layouts:
         yield _following(case, "layouts", LAYOUTS)
+        if deep:
+            yield _following(case, "far_offsets", FAR_OFFSETS)
     prefix = "" if has_views else f"{case.mode.name}_"  # a call may have several programs
     if call.traits.random and not call.wanted:
         yield _following(case, f"{prefix}generator", GENERATOR)
@@ -41,11 +44,19 @@ def follow_ups(case: Case, deep: bool) -> Iterator[Case]:
         yield _following(case, f"{prefix}fully_written", FULLY_WRITTEN_IN_PROGRAM)
 
 
-def _following(case: Case, label: str, check: Check) -> Case:
+def in_other_sizes(case: Case, deep: bool, has_fp32: bool) -> Iterator[Case]:
+    """Yield the cases that make a plain one's call with longer axes."""
+    if case.call.layout is not Layout.CONTIGUOUS or case.call.traits.uninitialised:
+        return
+    for check in size_checks(case, deep, has_fp32):
+        yield replace(_following(case, check.name, check), simpler=lambda _: ())  # the size is what fails
+
+
+def _following(case: Case, label: str, *checks: Check) -> Case:
     return replace(
         case,
         id=f"{case.id.rpartition('-')[0]}-{label}]",
-        checks=(check,),
+        checks=checks,
         evidence=replace(case.evidence, sample=f"{case.evidence.sample}+{label}", edge=True),
         proves=False,
         follows=case.id,

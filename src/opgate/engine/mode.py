@@ -60,6 +60,9 @@ class Steps(Protocol):
     def unwritten(self, count: int) -> Array:
         """Return what a new fp32 vector on the device holds before anything is written to it."""
 
+    def empty(self, count: int, like: Any) -> Any:
+        """Return a new vector on the device in a tensor's dtype, and write nothing to it."""
+
     def download(self, tensor: Any) -> Array:
         """Return a tensor's values. They may share its memory."""
 

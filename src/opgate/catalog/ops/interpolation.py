@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import FLOATS, NUMBERS, Array, Aten, Case, Domain, DType, Op, Sample, sample, tensor
+from opgate.catalog import FLOATS, NUMBERS, Array, Aten, Case, Domain, DType, Op, Sample, Traits, sample, tensor
 from opgate.catalog.entry import Generated
 from opgate.catalog.generate.shapes import LONG
 from opgate.catalog.ops.convolution import Ints
@@ -157,9 +157,10 @@ def current_op(mode: str, dtypes: Sequence[DType]) -> Op:
     return Op(f"{mode}_interp", resize, samples, dtypes=dtypes, old_ir=partial(old_resize, v2=True), domain=RESIZING)
 
 
+ON_POSITIONS = Traits(on_positions=True)
 LINE, VOLUME = ((2, 2, 5), [8]), ((1, 2, 2, 3, 2), [4, 6, 8])
 
-OPS = [
+ENTRIES = [
     current_op("nearest", NUMBERS),
     current_op("bilinear", FLOATS),
     resize_op("nearest_interp", others("nearest", *VOLUME), "nearest3d"),
@@ -181,3 +182,4 @@ OPS = [
     Op("legacy_bilinear_interp", resize, images("bilinear"), old_ir=old_resize, grad=True, domain=RESIZING),
     Op("upsample_nearest1d", resize, others("nearest", *LINE), torch=aten("nearest1d"), grad=True, domain=RESIZING),
 ]
+OPS = [replace(op, traits=op.traits | ON_POSITIONS) for op in ENTRIES]

@@ -18,9 +18,12 @@ TALL = tensor(values=np.array([[3, -1, 0.5], [1, 2, -1], [-0.5, 1, 1.25], [2, 0.
 
 
 def is_well_conditioned(case: Case) -> bool:
-    """The scale of a matrix may change a little. A zero or an offset may make it singular."""
+    """The scale of a matrix may change a little. A zero or an offset may make it singular.
+
+    A factorisation's error grows with the length of its columns, and is no longer relative to each element.
+    """
     matrix = case.values[0]
-    return bool(np.abs(matrix).max() > 1e-2 and np.linalg.cond(matrix).max() < 30)
+    return max(matrix.shape) <= 1025 and bool(np.abs(matrix).max() > 1e-2 and np.linalg.cond(matrix).max() < 30)
 
 
 SCALED = Domain(values=[(-1e4, 1e4)], special=False, where=is_well_conditioned)

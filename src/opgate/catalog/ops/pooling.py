@@ -152,7 +152,8 @@ def fits(case: Case) -> bool:
     """A window must fit into the input, and at most half of it may be padding. Each costs the reference time."""
     attrs = case.sample.attrs
     axes = zip(case.values[0].shape[2:], attrs["kernel"], attrs["padding"], strict=True)
-    return case.values[0].size < 1000 and all(2 * padding <= kernel <= size for size, kernel, padding in axes)
+    is_cheap = case.values[0].size < 1000 or case.sample.long_axis > 0  # a resized sample's cost is counted
+    return is_cheap and all(2 * padding <= kernel <= size for size, kernel, padding in axes)
 
 
 def divides_evenly(case: Case) -> bool:

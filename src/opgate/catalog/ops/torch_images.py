@@ -11,7 +11,7 @@ from opgate.catalog import FLOATS, NUMBERS, Array, Case, Domain, DType, Op, Samp
 from opgate.catalog.aten import aten_op
 from opgate.catalog.ops.convolution import Ints, conv, conv_transpose, fused
 from opgate.catalog.ops.indexing import at
-from opgate.catalog.ops.interpolation import CUBIC, FRACTIONAL_SCALES, many_copies, sizes
+from opgate.catalog.ops.interpolation import CUBIC, FRACTIONAL_SCALES, ON_POSITIONS, many_copies, sizes
 from opgate.catalog.ops.pooling import adaptive, large_windows, pool
 from opgate.catalog.ranges import EXACT, FLAG
 
@@ -86,7 +86,7 @@ def nearest_exact(rank: int) -> Op:
 def antialiased(mode: str) -> Op:
     drawn = sample("shrunk_and_enlarged", tensor(1, 2, 7, 3), size=[3, 4], corners=False)
     domain = replace(resize_domain(mode), attrs={"size": sizes})
-    return with_gradient(f"_upsample_{mode}2d_aa", partial(resize, mode), drawn, domain=domain)
+    return with_gradient(f"_upsample_{mode}2d_aa", partial(resize, mode), drawn, domain=domain, traits=ON_POSITIONS)
 
 
 def sampling(grid: Array, size: int, mode: int, padding: int, corners: bool) -> Array:
@@ -127,7 +127,7 @@ def grid_op(rank: int) -> Op:
         *[sample("cubic", *inputs, mode=2, padding=1, corners=False)] * (rank == 2),
     ]
     domain = Domain(special=False, attrs={"padding": (0, 1, 2), "corners": FLAG})
-    return with_gradient(f"grid_sampler_{rank}d", grid_sample, samples, domain=domain)
+    return with_gradient(f"grid_sampler_{rank}d", grid_sample, samples, domain=domain, traits=ON_POSITIONS)
 
 
 def fractional_pool(x: Array, shifts: Array, kernel: Ints, size: Ints) -> tuple[Array, Array]:

@@ -51,8 +51,8 @@ def pixel_unshuffle(x: Array, factor: int) -> Array:
 def temporal_shift(x: Array, frames: int) -> Array:
     """The first quarter of the channels comes from the frame before, and the second from the frame after."""
     clips = np.pad(x.reshape(-1, frames, *x.shape[1:]), [(0, 0), (1, 1), (0, 0), (0, 0), (0, 0)])
-    quarter = x.shape[1] // 4
-    parts = clips[:, :-2, :quarter], clips[:, 2:, quarter : 2 * quarter], clips[:, 1:-1, 2 * quarter :]
+    quarter, half = x.shape[1] // 4, x.shape[1] // 2
+    parts = clips[:, :-2, :quarter], clips[:, 2:, quarter:half], clips[:, 1:-1, half:]
     return np.concatenate(parts, 2).reshape(x.shape)
 
 

@@ -2,6 +2,7 @@
 
 from opgate.engine.checks.accuracy import Accuracy
 from opgate.engine.checks.convention import SameConvention
+from opgate.engine.checks.far_offsets import FarOffsets
 from opgate.engine.checks.form import Form
 from opgate.engine.checks.fully_written import FullyWritten
 from opgate.engine.checks.fusion import Fused
@@ -34,4 +35,5 @@ CHECKS = (
 PARITY = (Parity(),)
 """For the case that compares an op's modes. Each mode has a case of its own with the other checks."""
 FOLLOW_UPS = LAYOUTS, TARGETS, REPEATS, GENERATOR, RACES = Layouts(), Targets(), Repeats(), Generator(), Races()
+FAR_OFFSETS = FarOffsets()
 """Each has a case of its own, which `opgate.engine.follow_ups` makes."""

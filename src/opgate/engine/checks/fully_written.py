@@ -1,7 +1,6 @@
 """The result does not depend on what the allocator's memory held. Fresh memory is often zeros, which hides that."""
 
 import ctypes
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from opgate.engine.case import Check, Mismatch, Run
 from opgate.engine.checks.again import are_identical, assertions, first_wrong, right_outputs
+from opgate.engine.memory import M_PERTURB, restore_host_poison
 from opgate.engine.mode import Observable, Steps
 from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
@@ -17,7 +17,6 @@ POISONS = (0xFF, 0x5A)
 """The first is NaN in every float, which `0 * old` keeps. The second is a large number, which `max(old, x)` keeps."""
 SPARE_BLOCKS = 2
 """For each output, since a gradient's forward call takes blocks too."""
-M_PERTURB = -6
 PROBED_ELEMENTS = 256
 
 
@@ -63,7 +62,7 @@ class FullyWritten(Check):
                 poison(prepared.steps(), byte, blocks)
                 outputs = prepared.invoke().outputs
             finally:
-                _restore_host()
+                restore_host_poison()
             is_same = are_identical(outputs, run.observation.outputs)
             mismatch = None if is_same else first_wrong(run, run.reference, outputs)
             if mismatch:
@@ -88,11 +87,7 @@ def _takes_poison(steps: Steps) -> bool:
     except Exception:
         return False
     finally:
-        _restore_host()
-
-
-def _restore_host() -> None:
-    ctypes.pythonapi.mallopt(M_PERTURB, int(os.environ.get("MALLOC_PERTURB_") or 0))
+        restore_host_poison()
 
 
 def _blocks(run: Run) -> list[tuple[int, str]]:

@@ -52,11 +52,15 @@ class Targets(Check):
     needs = (Observable.DEVICE,)
     is_in_every_script = True
 
+    def __init__(self, only: str = "") -> None:
+        self._only = only
+        """The one layout to try, if not all."""
+
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
         prepared = run.case.mode.prepare(run.case.call)
         plain = right_outputs(run, run.case.mode)
         has_answered = False
-        for layout in _tried(run):
+        for layout in [self._only] if self._only else _tried(run):
             try:
                 got, harm = call_into(prepared.steps(), arrays_given(run), layout)
             except Exception as error:

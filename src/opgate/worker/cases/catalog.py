@@ -1,6 +1,6 @@
 """Turns catalog entries into the cases that one runner can run."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from opgate.catalog import Case as DrawnSample
 from opgate.catalog import Op, Sample
 from opgate.catalog.accuracy_sample import for_accuracy
+from opgate.catalog.axes import Axes, with_values
 from opgate.catalog.enlarge import enlarged
 from opgate.catalog.generate import deep_samples, fuzz_samples, operand_cases
 from opgate.catalog.generate.redraw import redrawn
@@ -15,15 +16,18 @@ from opgate.catalog.load import own_entries
 from opgate.catalog.reference import reference_for
 from opgate.catalog.releases import why_too_old
 from opgate.catalog.shrink import simpler
+from opgate.engine.blame import EAGER
 from opgate.engine.call import Call
-from opgate.engine.case import Case, CaseSource
+from opgate.engine.case import Axis, Case, CaseSource
 from opgate.engine.checks import CHECKS, PARITY
 from opgate.engine.checks.accuracy import Accuracy
-from opgate.engine.follow_ups import follow_ups
-from opgate.engine.mode import IN_PLACE, Mode
+from opgate.engine.checks.sizes import kernel_agrees
+from opgate.engine.follow_ups import follow_ups, in_other_sizes
+from opgate.engine.mode import IN_PLACE, OUT, Mode
 from opgate.model import Cell, DType, Evidence, Tolerance, UsageError
 from opgate.model.protocol import CatalogCases
 from opgate.worker.cases import rehearsal
+from opgate.worker.cases.axes import axes_of, can_grow
 from opgate.worker.cases.entries import built_in_by_name, wanted_entries
 from opgate.worker.runner import Runner
 
@@ -38,6 +42,7 @@ class CatalogSource(CaseSource):
         self._runner = runner
         self._suite = suite
         self._tolerances = tolerances
+        self._latest_axes: Axes | None = None
 
     def cases(self, job: str | None = None) -> Iterator[Case]:
         # A pipeline's own case keeps its id when the catalog gains one of the same name.
@@ -112,6 +117,9 @@ class CatalogSource(CaseSource):
         follow = partial(self._follow_ups, is_first and not op.pattern)
         for mode in modes:
             yield from follow(_labelled(first, mode.name, [mode], fusion=fusion))
+        if is_first and self._tries_sizes(drawn):
+            plain = _labelled(first, modes[0].name, modes[:1])
+            yield from in_other_sizes(plain, self._suite.samples == "deep", DType.FP32 in op.dtypes)
         if is_first and len(modes) > 1 and not op.verify:
             yield _labelled(first, "parity", modes, checks=PARITY, proves=False)
         if self._runs_in_other_forms(drawn.sample, gradient, is_first) and not op.pattern:
@@ -131,6 +139,10 @@ class CatalogSource(CaseSource):
         yield case
         if is_first and self._suite.samples != "ordinary":
             yield from follow_ups(case, self._suite.samples == "deep")
+
+    def _tries_sizes(self, drawn: DrawnSample) -> bool:
+        suite = self._suite
+        return suite.samples != "ordinary" and can_grow(drawn) and not (drawn.op.pattern or suite.rehearse)
 
     def _for_accuracy(self, first: DrawnSample) -> Iterator[Case]:
         """Yield the cases of an op's enlarged sample. Only a pointwise op's gradient has a cheap reference."""
@@ -159,13 +171,16 @@ class CatalogSource(CaseSource):
             if host_lacks and not op.unfused:
                 skip = f"this host has no {target}"
         widened = self._tolerances.get(kernel)
+        reference = partial(reference_for, drawn, gradient, widened.relative if widened else 0)
+        like_this = partial(self._like, gradient, kernel, mode)
         return Case(
             id=f"{self._suite.suite}::{op.name}{'_grad' if gradient else ''}[{drawn.dtype}-{drawn.name}",
             job=op.name,
             target=target,
             call=call,
             mode=mode,
-            reference=partial(reference_for, drawn, gradient, widened.relative if widened else 0),
+            reference=reference,
+            rough_reference=partial(reference, is_rough=True),
             checks=CHECKS,
             evidence=Evidence(
                 method="reference",
@@ -179,13 +194,23 @@ class CatalogSource(CaseSource):
             form=op.form,
             skip=skip,
             simpler=partial(self._simpler, drawn),
-            with_other_values=partial(self._with_other_values, drawn, gradient, kernel, mode),
+            with_other_values=lambda: _if_any(redrawn(drawn), like_this),
+            with_values=lambda arrays: _if_any(with_values(drawn, arrays), like_this),
+            axes=partial(self._axes, drawn, gradient, kernel, mode),
             enlarged=partial(self._enlarged, drawn, gradient),
         )
 
-    def _with_other_values(self, drawn: DrawnSample, gradient: bool, kernel: str, mode: Mode) -> Case | None:
-        other = redrawn(drawn)
-        return self._case(other, self._runner.call(other, gradient), kernel, mode) if other else None
+    def _like(self, gradient: bool, kernel: str, mode: Mode, drawn: DrawnSample) -> Case:
+        return self._case(drawn, self._runner.call(drawn, gradient), kernel, mode)
+
+    def _axes(self, drawn: DrawnSample, gradient: bool, kernel: str, mode: Mode) -> Iterator[Axis]:
+        """Yield a sample's axes. Its plain forward call finds them, once for all the cases that follow each other."""
+        if not can_grow(drawn):
+            return
+        if self._latest_axes is None or self._latest_axes.base is not drawn:
+            plain_mode = self._runner.mode(EAGER) if mode.name in (OUT, IN_PLACE) else mode
+            self._latest_axes = Axes(drawn, lambda small: kernel_agrees(self._like(False, kernel, plain_mode, small)))
+        yield from axes_of(self._latest_axes, partial(self._like, gradient, kernel, mode), gradient)
 
     def _enlarged(self, drawn: DrawnSample, gradient: bool) -> Call | None:
         has_indices = any(spec.dtype and not spec.dtype.is_float for spec in drawn.sample.inputs)
@@ -199,12 +224,16 @@ class CatalogSource(CaseSource):
         for smaller in simpler(drawn):
             call = self._runner.call(smaller, bool(case.call.wanted))
             plain = self._case(smaller, call, case.target.op, case.mode)
-            keys = ("reference", "simpler", "with_other_values", "enlarged")
+            keys = ("reference", "simpler", "rough_reference", "with_other_values", "axes", "enlarged")
             yield replace(case, call=call, **{key: getattr(plain, key) for key in keys})
 
     @cached_property
     def _host_claims(self) -> set[tuple[str, DType]]:
         return set(self._runner.claims() or ())
+
+
+def _if_any(drawn: DrawnSample | None, make: Callable[[DrawnSample], Case]) -> Case | None:
+    return make(drawn) if drawn else None
 
 
 def _labelled(case: Case, label: str, modes: list[Mode], **changes: Any) -> Case:

@@ -61,6 +61,7 @@ def steps_with(apply: Callable[..., list[Any]]) -> SimpleNamespace:
     return SimpleNamespace(
         upload=paddle.to_tensor,
         unwritten=unwritten,
+        empty=lambda count, like: paddle.empty([count], like.dtype),
         download=np.array,
         view=view,
         placement=placement,

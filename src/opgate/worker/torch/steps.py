@@ -23,6 +23,10 @@ def steps_on(
         with unwatched():
             return to_host(torch.empty(count, dtype=torch.float32, device=device))
 
+    def empty(count: int, like: Any) -> Any:
+        with unwatched():
+            return torch.empty(count, dtype=like.dtype, device=device)
+
     def download(tensor: Any) -> Any:
         with unwatched():
             return to_host(tensor)
@@ -49,6 +53,7 @@ def steps_on(
     return SimpleNamespace(
         upload=upload,
         unwritten=unwritten,
+        empty=empty,
         download=download,
         view=view,
         placement=placement,

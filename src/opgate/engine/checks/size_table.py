@@ -1,0 +1,48 @@
+"""The lengths and the counts that are tried, by default and with `deep`."""
+
+from opgate.engine.case import Case, Check
+from opgate.engine.checks.counts import Counts
+from opgate.engine.checks.sizes import Sizes
+from opgate.engine.checks.stray_writes import StrayWrites
+from opgate.engine.checks.targets import Targets
+from opgate.engine.mode import Observable
+from opgate.model import DType
+
+ODD = 67
+"""No tile divides it."""
+TILES = (8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
+AROUND_TILES = tuple(tile + step for tile in TILES for step in (-1, 0, 1))
+MODEL_WIDTHS = (80, 96, 576, 768, 896, 1280, 1536, 2560, 3072, 3584, 5120, 8192, 11008, 14336)
+BEYOND_INT16 = 37_501
+BEYOND_UINT16 = 75_011
+"""An eighth of the axis lies beyond the limit, which a sum in 16 bits still shows."""
+
+ODD_TARGETS = Sizes("targets", [ODD], guards=[Targets("offset")], only_widths=True)
+USUAL_WIDTHS = (ODD, 128, 257, 768, 1025, 4096)
+_GUARDS = [StrayWrites()]
+
+
+def size_checks(case: Case, deep: bool, has_fp32: bool) -> list[Check]:
+    """Return the checks of a call's sizes. A gradient gets fewer, unless the op is pointwise: its reference is costly.
+
+    A kernel's dtypes share their indexing, so the 64-bit ones leave the costlier checks to fp32 if the op has it.
+    """
+    call = case.call
+    is_eager = Observable.DEVICE in case.mode.observes  # any other mode builds a program for each shape
+    leaves_to_fp32 = has_fp32 and call.dtype in (DType.FP64, DType.INT64)
+    if not deep:
+        widths = Sizes("widths", USUAL_WIDTHS if is_eager else [ODD, 768], guards=_GUARDS, only_widths=True)
+        long_axes = [] if call.wanted else [Sizes("long_axes", [BEYOND_UINT16])]
+        return [] if leaves_to_fp32 else [widths, *long_axes]
+    is_cheap = not call.wanted or call.traits.pointwise
+    more_widths = sorted({*AROUND_TILES, *MODEL_WIDTHS} - {*USUAL_WIDTHS}) if is_cheap and is_eager else []
+    checks: list[Check] = [
+        Sizes("widths", USUAL_WIDTHS, more_widths, _GUARDS),
+        Sizes("long_axes", [BEYOND_UINT16, BEYOND_INT16] if is_cheap else [BEYOND_UINT16]),
+    ]
+    if call.wanted or leaves_to_fp32 or not is_eager:
+        return checks
+    checks.append(Counts("large_counts", 24, by_stride=False))
+    if not call.traits.pointwise:
+        checks.append(Counts("huge_counts", 31, by_stride=True))
+    return checks

@@ -1,0 +1,139 @@
+"""The result is right when each axis in turn has another length: around a tile, a model's width, or very long."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+from opgate.engine.case import Axis, Case, Check, Mismatch, Run
+from opgate.engine.checks.again import assertions, first_wrong, right_outputs
+from opgate.engine.errors import SkipCaseError
+from opgate.engine.memory import skip_if_out_of_memory
+from opgate.engine.mode import Observation
+from opgate.engine.results import raised
+from opgate.engine.source import definitions
+from opgate.engine.witness import Witness
+
+_REFUSAL = re.compile(r"support|must|should|at most|too (large|big|long)|exceed|multiple of|divisible", re.IGNORECASE)
+
+
+class Resized(NamedTuple):
+    """A run at another length, with what was wrong there. `check` is None if the outputs were."""
+
+    run: Run
+    check: Check | None = None
+    mismatch: Mismatch | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sizes(Check):
+    """Each length is held against the reference at that length. An axis stops at its first fault."""
+
+    label: str
+    lengths: Sequence[int]
+    widths: Sequence[int] = ()
+    """More lengths, for an axis that is the last of some input."""
+    guards: Sequence[Check] = ()
+    """More checks for the first length, where a kernel that stores whole tiles writes too far."""
+    only_widths: bool = False
+
+    is_in_every_script = True
+    calls_again = True
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+    def mismatches(self, run: Run) -> Iterator[Mismatch]:
+        right_outputs(run, run.case.mode)
+        has_answered = False
+        refusal = "its entry lets no axis take these lengths"
+        for axis in self._axes(run):
+            for position, (length, resized) in enumerate(self._runs(run, axis)):
+                circumstance = f"with {axis.name} of length {length}"
+                try:
+                    found = _wrong_in(resized, self.guards if position == 0 else ())
+                except SkipCaseError:
+                    continue
+                except Exception as error:
+                    refusal = f"the kernel refuses {axis.name} of length {length}"
+                    found = Resized(resized, None, unless_refused_size(error, circumstance))
+                    if found.mismatch is None:
+                        continue
+                has_answered = True
+                if found.mismatch:
+                    yield found.mismatch.when(circumstance, circumstance, found)
+                    break
+        if not has_answered and not run.verdicts.passed:
+            raise SkipCaseError(refusal)
+
+    def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
+        if mismatches:
+            yield from _lines_of(mismatches[0].variant)
+            return
+        for axis in self._axes(run):  # it crashed, so no run is safe to make here
+            for length, resized in self._runs(run, axis):
+                yield f"print({f'{axis.name} of length {length}'!r}, flush=True)"
+                yield from _lines_of(Resized(replace(resized, reference=resized.case.reference())))
+
+    def _axes(self, run: Run) -> list[Axis]:
+        return [axis for axis in run.case.axes() if axis.is_last or not self.only_widths]
+
+    def _runs(self, run: Run, axis: Axis) -> Iterator[tuple[int, Run]]:
+        for length in [*self.lengths, *(self.widths if axis.is_last else ())]:
+            case = axis.at(length)
+            if case:
+                yield length, _run_of(replace(case, mode=run.case.mode), run.witness)
+
+
+def kernel_agrees(case: Case) -> bool:
+    """Return whether a kernel gives a case's outputs. A source learns from this which axes may grow."""
+    try:
+        return _wrong_in(_run_of(case, None), ()).mismatch is None
+    except Exception:
+        return False
+
+
+def unless_refused_size(error: Exception, circumstance: str) -> Mismatch | None:
+    """Return the mismatch for the exception that is being handled. A clear refusal of a size is no wrong answer."""
+    skip_if_out_of_memory(error, circumstance)
+    if _REFUSAL.search(str(error)):
+        return None
+    return Mismatch(f"raises {type(error).__name__}", raised("", error).message)
+
+
+def _run_of(case: Case, witness: Witness | None) -> Run:
+    @cache
+    def observation() -> Observation:
+        return case.mode.prepare(case.call).invoke()
+
+    return Run(case, (case.rough_reference or case.reference)(), lambda _: observation(), witness)
+
+
+def _wrong_in(run: Run, guards: Sequence[Check]) -> Resized:
+    outputs = run.observation.outputs
+    if first_wrong(run, run.reference, outputs):
+        run = replace(run, reference=run.case.reference())
+        mismatch = first_wrong(run, run.reference, outputs)
+        if mismatch:
+            return Resized(run, None, mismatch)
+    for check in guards:
+        for mismatch in check.mismatches(run):
+            return Resized(run, check, mismatch)
+    return Resized(run)
+
+
+def _call_lines(run: Run) -> Iterator[str]:
+    call = run.case.call
+    yield from {definitions(operand.helper) for operand in call.given if operand.helper}
+    yield run.case.mode.prepare(call).for_memory_checks().script(())
+
+
+def _lines_of(found: Resized) -> Iterator[str]:
+    run, check, mismatch = found
+    mismatches = [mismatch] if mismatch else []
+    if check:
+        yield from check.before_the_call(run, mismatches)
+    yield from _call_lines(run)
+    yield from check.script(run, mismatches) if check else assertions(run, run.reference, mismatches)

@@ -1,0 +1,210 @@
+"""The checks of size, with their faults planted in real frameworks."""
+
+import numpy as np
+import pytest
+
+from harness import Project
+from opgate.catalog import Case, DType, Op, sample, tensor
+from opgate.catalog.axes import Axes
+from opgate.catalog.derived import entry_of
+from opgate.engine.checks.counts import FEW, extrapolated, extremes_of
+from opgate.junit.read import Report
+from opgate.model import Outcome, matches
+
+TORCH_FAULTS = """
+import torch
+
+library = torch.library.Library("aten", "IMPL")
+
+def kernel(name):
+    return lambda function: library.impl(name, function, "CPU")
+
+@kernel("hardsigmoid_backward")
+def skips_half_a_tile(gradient, x):
+    result = gradient * (x.abs() < 3) / 6
+    if x.ndim and x.shape[-1] % 512 == 256:
+        result[..., -256:] = 0
+    return result
+
+@kernel("amax")
+def stops_at_the_limit_of_int16(x, axes=(), keepdim=False):
+    return -torch.amin(-x[..., :32767] if x.ndim else -x, axes, keepdim)
+
+@kernel("exp2.out")
+def stores_whole_tiles(x, *, out):
+    end = out.storage_offset() + out.numel()
+    if out.is_contiguous() and out.untyped_storage().nbytes() > 4 * end:
+        out.as_strided([-out.numel() % 16], [1], end).zero_()
+    return out.resize_(x.shape).copy_(2**x.double())
+
+@kernel("argmax")
+def counts_in_fp32(x, axis=None, keepdim=False):
+    return torch.argmin(-x, axis, keepdim).float().long()
+
+@kernel("mean.dim")
+def counts_in_int32(x, axes, keepdim=False, dtype=None):
+    total = x.sum(axes, keepdim)
+    return total / ((x.numel() // max(total.numel(), 1) + 2**31) % 2**32 - 2**31)
+
+@kernel("erfc")
+def wraps_its_offset(x):
+    return (1 - x.as_strided(x.shape, x.stride(), x.storage_offset() % 2**31).double().erf()).to(x.dtype)
+
+@kernel("nansum")
+def copies_its_input(x, axes=None, keepdim=False, dtype=None):
+    if x.numel() > 2**30:
+        torch.empty(x.numel())
+    return x.sum(axes, keepdim)
+
+@kernel("log2")
+def refuses_long_rows(x):
+    if x.ndim and x.shape[-1] > 1024:
+        raise RuntimeError("rows over 1024 are not supported")
+    return (x.double().log() / 0.6931471805599453).to(x.dtype)
+"""
+PADDLE_FAULTS = """
+import paddle
+
+cos = paddle.cos
+paddle.cos = lambda x: cos(x) * (0 if x.ndim and x.shape[0] > 65535 else 1)
+"""
+ENTRIES = """
+import numpy as np
+from opgate.catalog import Aten, Op, sample, tensor
+
+def four_columns(torch, x):
+    return torch.tanh(x[:, :4]).cumsum(1)
+
+SAMPLES = [sample("matrix", tensor(3, 4))]
+OPS = [Op("own", lambda x: np.tanh(x).cumsum(1), SAMPLES, torch=Aten("tanh", four_columns))]
+"""
+PLANTS = {
+    # The test, a part of its failure's signature, and what its script says, if the script is run.
+    "torch": [
+        ("catalog::hardsigmoid_grad[*-widths]", "with the last axis of length 768", None),
+        ("catalog::amax[fp32-last_axis-long_axes]", "with axis 2 of input 0 of length 75011", "result 0 is wrong"),
+        ("catalog::exp2[*-out_targets]", "written beyond its elements with the target offset", "written beyond"),
+        ("catalog::argmax[*-large_counts]", "with over 2^24 elements", "result 0 is wrong"),
+        ("catalog::mean[fp32-last_axis-huge_counts]", "with over 2^31 elements", None),
+        ("catalog::erfc[*-far_offsets]", "at an offset beyond 2^31", "result 0 is wrong"),
+    ],
+    "paddle": [("catalog::cos[*-long_axes]", "with the first axis of length 75011", None)],
+}
+RIGHT = {
+    "a refused width": "catalog::log2[*-widths]",
+    "a binding that holds a size": "catalog::own[*-long_axes]",
+    "a right sum": "catalog::sum[fp32-last_axis-large_counts]",
+}
+LACKS_MEMORY = "catalog::nansum[*-huge_counts]"
+CASES = [pytest.param(framework, *plant, id=plant[0]) for framework, plants in PLANTS.items() for plant in plants]
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory, torch, paddle):
+    """For each framework, a project with one run of its plants' tests under the faults."""
+    projects = {}
+    for framework, python, faults in (("torch", torch, TORCH_FAULTS), ("paddle", paddle, PADDLE_FAULTS)):
+        project = Project(tmp_path_factory.mktemp(framework) / "project")
+        project.write("faults/sitecustomize.py", faults)
+        tests = [test for test, _, _ in PLANTS[framework]]
+        suite = {"kind": "catalog"}
+        ops = ["cos"]
+        if framework == "torch":
+            project.write("pipelines/entries.py", ENTRIES)
+            suite |= {"samples": "deep", "modules": ["entries.py"]}
+            tests += [*RIGHT.values(), LACKS_MEMORY]
+            ops = ["hardsigmoid*", "amax", "exp2", "argmax", "mean", "erfc", "nansum", "log2", "tanh", "sum"]
+        backend = {"dtypes": ["fp32"], "ops": ops, "python": python, "env": {"PYTHONPATH": "faults"}}
+        project.pipeline({"cpu": backend}, framework=framework, suites={"catalog": suite})
+        project.opgate("run", "cpu_fp32", *(f"--test={test}" for test in tests))
+        projects[framework] = project, python
+    return projects
+
+
+def result_of(project, test):
+    return next(result for result in Report(project.out / "junit.xml") if matches(result.test, [test]))
+
+
+@pytest.mark.parametrize(("framework", "test", "signature", "asserted"), CASES)
+def test_the_fault_is_found_and_its_script_fails_until_it_is_gone(runs, framework, test, signature, asserted):
+    project, python = runs[framework]
+    result = result_of(project, test)
+    assert signature in result.failure.signature
+    if asserted is None:
+        return
+
+    written = project.opgate("explain", *map(str, result.aim), "--script", "--test", result.test)
+    assert len(written.out) < 100_000
+    script = project.write("script.py", written.out)
+    faulty = project.run(python, script, PYTHONPATH="faults")
+    assert asserted in faulty.err.partition("AssertionError: ")[2], faulty.err
+    sound = project.run(python, script)
+    assert (sound.code, sound.out.splitlines()[-1:]) == (0, ["the results are right"]), sound.err
+
+
+@pytest.mark.parametrize("test", RIGHT.values(), ids=RIGHT)
+def test_no_false_alarm(runs, test):
+    assert result_of(runs["torch"][0], test).outcome is Outcome.PASSED
+
+
+def test_a_case_that_lacks_memory_is_unchecked_and_says_so(runs):
+    result = result_of(runs["torch"][0], LACKS_MEMORY)
+    assert result.outcome is Outcome.SKIPPED
+    assert "unchecked, for lack of memory" in result.message
+    assert result.evidence.verdicts == "?huge_counts"
+
+
+def axes_of(op):
+    return Axes(Case(op, op.samples_for(DType.FP32)[0], DType.FP32), lambda _: True)
+
+
+def test_dimensions_of_one_length_grow_apart_where_the_op_allows():
+    batch, channels, height, width, filters = map(sorted, axes_of(entry_of("convolution", "conv2d")).free)
+    assert (batch, height, width, filters) == ([(0, 0)], [(0, 2)], [(0, 3)], [(1, 0)])
+    assert channels == [(0, 1), (1, 1)]
+
+
+def test_indices_reach_the_end_of_a_long_axis():
+    rows = sample("rows", tensor(5, 4), tensor(values=[4, 0, 2], dtype=DType.INT64))
+    axes = axes_of(Op("own", lambda x, index: x[index], [rows]))
+    assert axes.at(axes.free[0], 70_000, 2, True).values[1].tolist() == [69_999, 0]
+
+
+def test_indices_do_not_repeat_where_their_order_would_decide():
+    def scatter(x, index, source):
+        out = x.copy()
+        out[index] = source
+        return out
+
+    axes = axes_of(Op("own", scatter, [sample("m", tensor(5), tensor(values=[4, 0, 2], dtype=DType.INT64), tensor(3))]))
+    assert axes.at(frozenset({(1, 0), (2, 0)}), 768, 2, True) is None
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [lambda x: np.array([abs(value) for value in x]), lambda x: (x[:, None] * x).sum(0)],
+    ids=["a loop in Python", "a square of the length"],
+)
+def test_a_costly_reference_is_given_up(reference):
+    axes = axes_of(Op("own", reference, [sample("vector", tensor(5))]))
+    assert axes.at(axes.free[0], 67, 2, True) is not None
+    assert axes.at(axes.free[0], 75_011, 2, True) is None
+
+
+@pytest.mark.parametrize(
+    "law", [lambda n: 3 * n + 1, lambda n: 2 + 5 / n, lambda n: 7 / n, np.sqrt, np.log, lambda n: 0 * n + 4.0]
+)
+def test_the_answer_for_many_blocks_follows_from_a_few(law):
+    series = [np.array([law(float(count))]) for count in FEW]
+    assert extrapolated(series, 1 << 21) == pytest.approx([law(2.0**21)])
+
+
+def test_an_answer_that_follows_no_law_is_not_guessed():
+    assert extrapolated([np.array([0.9**count]) for count in FEW], 1 << 21) is None
+
+
+@pytest.mark.parametrize("wrong", [0.0, 5.0, -5.0, np.nan])
+def test_one_wrong_element_in_any_block_is_among_the_extremes(wrong):
+    output = np.tile(np.float32([1, -1, 2]), 50)
+    output[3 * 20 + 1] = wrong
+    assert any(np.array_equal(got[1], wrong, equal_nan=True) for got in extremes_of(output, 3, 50))
