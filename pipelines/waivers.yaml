@@ -684,6 +684,46 @@
     ones.
   build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
+# Smallest input: width 67 to 6
+- backend: onednn
+  op: [nearest_interp, legacy_nearest_interp]
+  test: ["*-widths]", "*-long_axes]"]
+  fails: "mismatch: output 0: wrong value with axis *"
+  error: 3
+  reason: When it shrinks a long axis too, oneDNN nearest interpolation picks other pixels than the documented ones.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+# Smallest input: 1,024 equal indices, with gradients of 1
+- backend: cpu
+  op: [embedding_grad, gather_grad, index_select_grad]
+  dtype: bf16
+  test: ["*-widths]", "*-long_axes]"]
+  fails: "mismatch: gradient of input ?: wrong value with axis *"
+  error: 1
+  reason: In bf16, the additions to one place are each rounded to bf16, so the sum stops growing.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+# Smallest input: 384 ones
+- backend: cpu
+  op: mean_all
+  dtype: bf16
+  test: ["*-widths]", "*-long_axes]", "*_counts]"]
+  fails: "mismatch: output 0: wrong value with *"
+  error: 1
+  reason: bf16 mean_all adds up and counts its elements in bf16.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+# Smallest input: 259 elements, which bf16 rounds to 260
+- backend: cpu
+  op: mean_all_grad
+  dtype: bf16
+  test: ["*-widths]", "*-long_axes]"]
+  fails: ["mismatch: *", crash]
+  error: any
+  reason: bf16 mean_all_grad holds its count in bf16, and writes that many elements, too few or beyond its output.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+  run: false
+
 # Smallest input: [1, 2, 1, 1] to 2x4
 - backend: onednn
   op: [legacy_bilinear_interp, legacy_nearest_interp]

@@ -95,7 +95,8 @@ def _ramp(values: Array) -> Array:
 
 
 def _flipped(values: Array, length: int) -> Array:
-    return np.flip(values, tuple(axis for axis, size in enumerate(values.shape) if size == length))
+    """Return a copy, since NumPy may go through a view in the order of its memory."""
+    return np.flip(values, tuple(axis for axis, size in enumerate(values.shape) if size == length)).copy()
 
 
 def _are_close(left: Array, right: Array) -> bool:

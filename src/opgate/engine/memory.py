@@ -10,10 +10,19 @@ from pathlib import Path
 
 from opgate.engine.errors import SkipCaseError
 
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
 M_PERTURB = -6
 _LACK = re.compile(
     r"out.?of.?(\w+.)?memory|(can't|cannot|unable to|fail\w* to) alloc|bad_alloc|exhausted", re.IGNORECASE
 )
+
+
+def reuse_freed_blocks() -> None:
+    """Have glibc's malloc keep large blocks. Getting their pages again would take longer than most kernels do."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(M_MMAP_THRESHOLD, 16 << 20)
+    mallopt(M_TRIM_THRESHOLD, 64 << 20)
 
 
 def restore_host_poison() -> None:

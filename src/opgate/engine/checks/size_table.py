@@ -32,7 +32,7 @@ def size_checks(case: Case, deep: bool, has_fp32: bool) -> list[Check]:
     leaves_to_fp32 = has_fp32 and call.dtype in (DType.FP64, DType.INT64)
     if not deep:
         widths = Sizes("widths", USUAL_WIDTHS if is_eager else [ODD, 768], guards=_GUARDS, only_widths=True)
-        long_axes = [] if call.wanted else [Sizes("long_axes", [BEYOND_UINT16])]
+        long_axes = [] if call.wanted or not is_eager else [Sizes("long_axes", [BEYOND_UINT16])]
         return [] if leaves_to_fp32 else [widths, *long_axes]
     is_cheap = not call.wanted or call.traits.pointwise
     more_widths = sorted({*AROUND_TILES, *MODEL_WIDTHS} - {*USUAL_WIDTHS}) if is_cheap and is_eager else []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from opgate.engine.case import Axis, Case, Check, Mismatch, Run
 from opgate.engine.checks.again import assertions, first_wrong, right_outputs
 from opgate.engine.errors import SkipCaseError
-from opgate.engine.memory import skip_if_out_of_memory
+from opgate.engine.memory import reuse_freed_blocks, skip_if_out_of_memory
 from opgate.engine.mode import Observation
 from opgate.engine.results import raised
 from opgate.engine.source import definitions
@@ -47,6 +47,7 @@ class Sizes(Check):
 
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
         right_outputs(run, run.case.mode)
+        reuse_freed_blocks()
         has_answered = False
         refusal = "its entry lets no axis take these lengths"
         for axis in self._axes(run):

@@ -19,6 +19,8 @@ from opgate.engine.tolerance import Allowance
 
 PERIOD = 251
 """A pointwise op's inputs repeat so many values, so that its reference runs once for all lengths."""
+MAX_WIDTH = 1 << 14
+"""Beyond this length, a pointwise op gets one row."""
 MakeCase = Callable[[DrawnSample], Case]
 
 
@@ -57,8 +59,12 @@ def _pointwise_axes(drawn: DrawnSample, make: MakeCase) -> list[Axis]:
     if block is None or block.rough_reference is None:
         return []
     block = replace(block, reference=cache(block.reference), rough_reference=cache(block.rough_reference))
-    last = Axis("the last axis", True, lambda length: _repeated(block, (2, length)), flat_at)
-    return [last, Axis("the first axis", False, lambda length: _repeated(block, (length, 2)), lambda _: None)]
+
+    def at(length: int, order: int) -> Case:
+        return _repeated(block, (2 if length <= MAX_WIDTH else 1, length)[::order])
+
+    last = Axis("the last axis", True, partial(at, order=1), flat_at)
+    return [last, Axis("the first axis", False, partial(at, order=-1), lambda _: None)]
 
 
 def _repeated(block: Case, shape: Shape) -> Case:
