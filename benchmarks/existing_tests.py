@@ -1,11 +1,9 @@
-"""What Paddle's oneDNN tests prove under opgate, and what that costs. Give it a Paddle checkout.
+"""What Paddle's oneDNN tests prove under opgate, and what that costs. Give it a Paddle checkout."""
 
-With `proof` as a second argument, it leaves out the comparison with an interpreter for each file.
-"""
-
+import argparse
 import json
 import os
-import sys
+import random
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,14 +16,22 @@ from opgate.model.proof import CORRUPTIONS
 from opgate.pipeline.load import load_pipeline
 from opgate.run.backend.runtime import BackendRuntime
 
-source = Path(sys.argv[1]).absolute()
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("source", type=Path)
+parser.add_argument("only", nargs="?", choices=["proof"], help="leave out the comparison with plain pytest")
+parser.add_argument("--sample", type=int, help="draw so many files, with the seed 0")
+parser.add_argument("--python", help="an interpreter that holds Paddle and what the tests import")
+options = parser.parse_args()
+source = options.source.absolute()
 os.environ["OPGATE_SOURCE"] = str(source)
 pipeline = load_pipeline(ROOT / "pipelines/paddle.yaml")
-python = BackendRuntime(pipeline, "onednn").python
+python = options.python or BackendRuntime(pipeline, "onednn").python
 folders = [str(pipeline.folders.locate(each)) for each in pipeline.suite("mkldnn").pythonpath]
 # The others download a model, or only start more interpreters.
 files = [each for each in sorted(source.glob("test/*dnn/test_*.py")) if not each.match("test_flags_*")]
 files = [each for each in files if not each.match("test_onnx_*")]
+if options.sample:
+    files = sorted(random.Random(0).sample(files, options.sample))
 
 
 def plain(file, report):
@@ -40,7 +46,8 @@ def opgate(folder, chosen, evidence):
     suite["paths"] = [str(each.relative_to(source)) for each in chosen]
     config |= {"backends": {"onednn": config["backends"]["onednn"]}, "suites": {"mkldnn": suite}}
     (folder / "pipeline.yaml").write_text(yaml.safe_dump({**config, "gate": {"evidence": evidence}}))
-    return cost(TOOLS / "opgate", "run", "onednn", "--pipeline", folder / "pipeline.yaml", "--out", folder, ok=(0, 1))
+    arguments = ["--pipeline", folder / "pipeline.yaml", "--out", folder, "--python", python]
+    return cost(TOOLS / "opgate", "run", "onednn", *arguments, ok=(0, 1))
 
 
 def outcomes(results):
@@ -93,5 +100,5 @@ with TemporaryDirectory() as name:
     proven = opgate(folder, files, "proven")
     print_proof(folder)
     compare(f"{len(files)} files, proven, CPU", proven.cpu, "reached", reached.cpu)
-    if sys.argv[2:] != ["proof"]:
+    if not options.only:
         compare_with_pytest(folder, reached)
