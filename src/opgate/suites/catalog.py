@@ -45,7 +45,7 @@ class CatalogSuite(Suite):
 
         cases = self._cases(context)
         if not context.narrowing.modes:  # otherwise it takes every case to tell whether a mode is misspelt
-            cases = replace(cases, wanted=context.wanted)
+            cases = replace(cases, wanted=context.wanted())
         return context.ask(ListCases(cases), Listed)
 
     def run_job(self, context: JobContext) -> None:

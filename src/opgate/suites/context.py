@@ -35,13 +35,14 @@ class SuiteContext(Protocol):
     backend_dtypes: tuple[DType, ...]
     framework: str
     narrowing: Narrowing
-    wanted: Filter
-    """The session drops each listed test that this does not select, and may drop more."""
     rehearsal: bool
     seed: int | None
     folders: Folders
     op_modules: tuple[str, ...]
     """Those of all the pipeline's suites."""
+
+    def wanted(self) -> Filter:
+        """Return a filter for listing. The session drops each test that it does not select, and may drop more."""
 
     def ask(self, request: Request, answer: type[E]) -> E:
         """Send the suite's worker a request that runs no kernel, and return the answer."""

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from opgate.model import Cell, Device, Filter, Job, Result, Tolerance, UsageError
+from opgate.model import Cell, Device, Filter, Job, Result, Tolerance, UsageError, matches
 from opgate.model.access import AccessLog
 from opgate.model.narrowing import Narrowing
 from opgate.model.protocol import Assignment, DoNotRun, ProofPlan, Request, RunCommand, ShrinkCase, TimeKernels
@@ -45,15 +45,21 @@ class SuiteInSession:
         self.framework: str = runtime.pipeline.config.framework
         config = runtime.pipeline.backend(spec.backend)  # in a rehearsal, the runtime is the CPU's
         self.narrowing = Narrowing(config.modes, config.gradients)
-        self.wanted = Filter(config.ops)
-        if not spec.rehearsal:  # a rehearsal takes its claims from the whole listing
-            self.wanted = Filter(spec.selection.ops or config.ops, tests=spec.selection.tests)
         self.rehearsal = spec.rehearsal
         self.seed = spec.seed
         self.folders = runtime.pipeline.folders
         self.op_modules = runtime.op_modules
         self.suite = runtime.pipeline.suite(name)
         self._runtime = runtime
+        self._spec = spec
+
+    def wanted(self) -> Filter:
+        patterns = self._runtime.pipeline.backend(self._spec.backend).ops
+        if self.rehearsal:  # it takes its claims from the listing
+            return Filter(patterns)
+        selection = self._spec.selection
+        claimed = [op for op in self._runtime.ops if matches(op, patterns) and matches(op, selection.ops or ["*"])]
+        return Filter(claimed or selection.ops or patterns, tests=selection.tests)
 
     def ask(self, request: Request, answer: type[E]) -> E:
         return self._runtime.ask(request, answer, self.suite)

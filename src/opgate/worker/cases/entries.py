@@ -27,8 +27,9 @@ def wanted_entries(runner: Runner, wanted: Filter) -> list[Op]:
     entries = [op for op in built_in() if matches(op.name, names) or matches(f"{op.name}_grad", names)]
     if not wanted.ops:
         return entries
+    patterns = tuple(wanted.ops)
     # The target of a pattern is the kernel that it is fused into.
-    return [op for op in entries if op.pattern or _has_kernel(runner, op, wanted.ops)]
+    return [op for op in entries if op.pattern or _has_kernel(runner, op, patterns)]
 
 
 def _names_in(patterns: Sequence[str]) -> tuple[str, ...]:
