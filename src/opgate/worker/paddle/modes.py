@@ -257,18 +257,6 @@ def old_ir(
     steering: dict[str, Any],
 ) -> Arrays:
     """Run the op in a static program of the old IR. `steering` holds the attributes that select the backend."""
-    return old_ir_program(call, inputs, wanted, cotangents, dtype, steering)([*inputs, *cotangents.values()])
-
-
-def old_ir_program(
-    call: OpFunction,
-    inputs: Arrays,
-    wanted: list[int],
-    cotangents: dict[int, Any],
-    dtype: str,
-    steering: dict[str, Any],
-) -> Program:
-    """Build a static program of the old IR for arrays like these."""
 
     def add(kind: str, outputs: str = "Out", /, **slots: Any) -> Any:
         block = paddle.static.default_main_program().global_block()
@@ -289,10 +277,4 @@ def old_ir_program(
         return checked
 
     with paddle.pir_utils.OldIrGuard():
-        program = static_program(lambda *variables: call(add, *variables), inputs, wanted, cotangents, [])
-
-    def run(given: list[Any]) -> Arrays:
-        with paddle.pir_utils.OldIrGuard():
-            return program(given)
-
-    return run
+        return static(lambda *variables: call(add, *variables), inputs, wanted, cotangents, [])

@@ -24,7 +24,6 @@ from opgate.worker.paddle.steps import eager_steps, program_steps
 PROGRAMS: Mapping[Callable[..., Any], Callable[..., modes.Program]] = {
     modes.static: modes.static_program,
     modes.inference: modes.predictor_program,
-    modes.old_ir: modes.old_ir_program,
 }
 """For a mode's function, the one that takes the same arguments and only builds the program."""
 BF16 = "bf16 = lambda values: np.asarray(np.float32(values).view('uint32') >> 16, 'uint16')  # Paddle takes the bits"

@@ -156,7 +156,8 @@ class PaddleRunner(Runner):
         observes: Sequence[Observable] = (Observable.KERNELS,)
         if name in ("eager", IN_PLACE):
             observes = tuple(Observable)
-        elif name == "old_ir" or (name in ("static", "inference") and not self.has_eager_kernels):
+        elif name in ("static", "inference") and not self.has_eager_kernels:
+            # Not the old IR: its kernels for deployed models take their weights as constant, by design.
             observes = (Observable.KERNELS, Observable.RERUNS)
         return Mode(name, partial(self._prepare, name, passes), observes)
 
