@@ -132,3 +132,21 @@
   fails: "error: RuntimeError: output with shape # doesn't match the broadcast shape #"
   reason: With a weight, the out form of a mean or a sum raises for an `out` that has the result's shape.
   build: 2.13.0*
+
+# Smallest input: a bf16 x of shape [3, 67]
+- backend: cpu
+  op: _weight_int8pack_mm
+  test: ["*-widths]", "*-long_axes]"]
+  fails: "crash: killed by SIGSEGV"
+  reason: The vector loop assumes that a row's length is a multiple of its own.
+  build: 2.13.0*
+
+# Smallest input: 4,096 equal indices or values
+- backend: cpu
+  op: [embedding_dense_backward, histc, histogram]
+  dtype: [fp16, bf16]
+  test: ["*-widths]", "*-long_axes]"]
+  fails: "mismatch: *: wrong value with axis *"
+  error: 1
+  reason: Each addition to one place is rounded to 16 bits, so a sum of ones stops at 256 in bf16, and at 2,048 in fp16.
+  build: 2.13.0*

@@ -106,8 +106,8 @@ class Axes:
 
     def _can_grow(self, axis: Places) -> bool:
         position, dimension = min(axis)
-        is_window = len(axis) == 1 and position > 0 and dimension > 1 and len(self.base.shapes[position]) >= 4
-        if is_window:
+        is_of_one_filter = position > 0 and len(dict(axis)) == 1 and len(self.base.shapes[position]) >= 4
+        if is_of_one_filter and dimension > 1:  # a binding often repeats the window's size
             return False
         longer = 2 * self.length(axis)
         return self._usable(axis, longer) is not None if self._is_declared(axis) else self._takes(axis, longer)

@@ -115,6 +115,11 @@ def grid_sample(x: Array, grid: Array, **attrs: Any) -> Array:
     return np.asarray(np.einsum(f"nc{axes},{','.join(f'n...{axis}' for axis in axes)}->nc...", x, *weights))
 
 
+def holds_its_positions(case: Case) -> bool:
+    """A kernel turns coordinates into positions in its own dtype, and 16 bits hold sixteenths only of small ones."""
+    return case.dtype in (DType.FP32, DType.FP64) or max(case.shapes[0][2:]) <= 16
+
+
 def grid_op(rank: int) -> Op:
     """The coordinates are odd sixteenths: exact in 16 bits, off the kinks, and some of them outside."""
     shape = (2, 3, 1, 2)[: rank + 1]
@@ -126,7 +131,7 @@ def grid_op(rank: int) -> Op:
         sample("nearest", *inputs, mode=1, padding=1, corners=False).forward_only(),
         *[sample("cubic", *inputs, mode=2, padding=1, corners=False)] * (rank == 2),
     ]
-    domain = Domain(special=False, attrs={"padding": (0, 1, 2), "corners": FLAG})
+    domain = Domain(special=False, attrs={"padding": (0, 1, 2), "corners": FLAG}, where=holds_its_positions)
     return with_gradient(f"grid_sampler_{rank}d", grid_sample, samples, domain=domain, traits=ON_POSITIONS)
 
 

@@ -25,24 +25,28 @@ _GUARDS = [StrayWrites()]
 def size_checks(case: Case, deep: bool, has_fp32: bool) -> list[Check]:
     """Return the checks of a call's sizes. A gradient gets fewer, unless the op is pointwise: its reference is costly.
 
-    A kernel's dtypes share their indexing, so the 64-bit ones leave the costlier checks to fp32 if the op has it.
+    A kernel's dtypes share their indexing, so they leave the costlier checks to fp32 if the op has it.
     """
     call = case.call
     is_eager = Observable.DEVICE in case.mode.observes  # any other mode builds a program for each shape
-    leaves_to_fp32 = has_fp32 and call.dtype in (DType.FP64, DType.INT64)
+    leaves_to_fp32 = has_fp32 and call.dtype is not DType.FP32
+    is_wide = leaves_to_fp32 and call.dtype in (DType.FP64, DType.INT64)
     if not deep:
         widths = Sizes("widths", USUAL_WIDTHS if is_eager else [ODD, 768], guards=_GUARDS, only_widths=True)
-        long_axes = [] if call.wanted or not is_eager else [Sizes("long_axes", [BEYOND_UINT16])]
-        return [] if leaves_to_fp32 else [widths, *long_axes]
+        has_long_axes = is_eager and not call.wanted and not leaves_to_fp32
+        long_axes = [Sizes("long_axes", [BEYOND_UINT16])] if has_long_axes else []
+        return [] if is_wide else [widths, *long_axes]
     is_cheap = not call.wanted or call.traits.pointwise
-    more_widths = sorted({*AROUND_TILES, *MODEL_WIDTHS} - {*USUAL_WIDTHS}) if is_cheap and is_eager else []
+    more_widths = (
+        sorted({*AROUND_TILES, *MODEL_WIDTHS} - {*USUAL_WIDTHS}) if is_cheap and is_eager and not is_wide else []
+    )
     checks: list[Check] = [
         Sizes("widths", USUAL_WIDTHS, more_widths, _GUARDS),
-        Sizes("long_axes", [BEYOND_UINT16, BEYOND_INT16] if is_cheap else [BEYOND_UINT16]),
+        Sizes("long_axes", [BEYOND_UINT16, BEYOND_INT16] if is_cheap and not leaves_to_fp32 else [BEYOND_UINT16]),
     ]
-    if call.wanted or leaves_to_fp32 or not is_eager:
+    if call.wanted or is_wide or not is_eager:
         return checks
     checks.append(Counts("large_counts", 24, by_stride=False))
-    if not call.traits.pointwise:
+    if not call.traits.pointwise and not leaves_to_fp32:
         checks.append(Counts("huge_counts", 31, by_stride=True))
     return checks
