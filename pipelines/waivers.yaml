@@ -1316,15 +1316,6 @@
   reason: In a predictor, oneDNN convolutions keep the filter of the first run, also if the filter is an input.
   build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
-# Smallest input: any, with the weights fed, and three runs of one program with different weights
-- backend: onednn
-  op: [conv2d_transpose, conv2d_transpose_bias, fc, fused_conv2d, fused_conv3d, fusion_gru, fusion_lstm, multi_gru]
-  test: "*-old_ir_repeats]"
-  fails: "mismatch: output ?: wrong value with *"
-  error: any
-  reason: These oneDNN kernels keep the weights of an earlier run, and some the address of its bias, also if those are fed.
-  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
-
 # Smallest input: _C_ops.cumsum_([1., 2., 3.], 0, False, True, False)
 - backend: cpu
   op: cumsum
