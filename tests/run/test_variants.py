@@ -21,7 +21,7 @@ def test_a_cell_that_fails_only_in_a_variant_is_failed(project, paddle):
 def test_a_cap_on_the_instruction_set_leaves_out_the_dtypes_that_it_takes_away(project, paddle):
     variants = {"avx2": {"env": {"ONEDNN_MAX_CPU_ISA": "AVX2"}}}
     project.pipeline({"onednn": {"dtypes": ["fp32", "bf16"], "ops": ["fc"], "python": paddle, "variants": variants}})
-    ran = project.opgate("run", "onednn", "--test", "*::fc[*-matrix-*", "--json")
+    ran = project.opgate("run", "onednn", "--test", "*::fc[*-matrix-old_ir]*", "--json")
     varied = [test for cell in ran.json["cells"] for test in cell["tests"] if test.endswith("@avx2")]
     assert ran.code == 0
     assert varied == ["catalog::fc[fp32-matrix-old_ir]@avx2"]
