@@ -32,7 +32,7 @@ def program_steps(build: Callable[[], Program]) -> SimpleNamespace:
     program = functools.cache(build)
 
     def apply(tensors: list[Any]) -> list[Any]:
-        # oneDNN has a cache for each thread. With several threads, a stale one would show only by chance.
+        # A library may cache by thread. With several threads, a stale one would show only by chance.
         before = paddle.get_flags("FLAGS_new_executor_serial_run")
         paddle.set_flags({"FLAGS_new_executor_serial_run": True})
         try:
