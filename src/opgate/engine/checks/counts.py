@@ -13,7 +13,7 @@ import numpy as np
 
 from opgate.engine.case import Axis, Case, Check, Mismatch, Run
 from opgate.engine.checks.again import as_tensors, assertions, first_wrong, right_outputs
-from opgate.engine.checks.sizes import unless_refused_size
+from opgate.engine.checks.sizes import MAX_CPU_SECONDS, unless_refused_size
 from opgate.engine.errors import SkipCaseError
 from opgate.engine.memory import at_most, without_host_poison
 from opgate.engine.mode import Observable
@@ -32,7 +32,6 @@ LONG_SUM_ERROR = 2.0**-5
 NEARLY_ZERO = 2.0**-10
 MAX_BYTES = 2 << 30
 TRIAL_FRACTION = 256
-MAX_CPU_SECONDS = 10
 
 
 def call_on_blocks(steps: Any, arrays: list[Any], block: int, blocks: int, by_stride: bool) -> list[list[Any]]:

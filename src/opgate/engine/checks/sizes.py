@@ -1,6 +1,8 @@
 """The result is right when each axis in turn has another length: around a tile, a model's width, or very long."""
 
+import contextlib
 import re
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,6 +17,9 @@ from opgate.engine.results import raised
 from opgate.engine.source import definitions
 from opgate.engine.witness import Witness
 
+MAX_CPU_SECONDS = 10
+MAX_QUICK = 1 << 14
+"""Up to this length, a call is made without a trial of its speed."""
 _REFUSAL = re.compile(r"support|must|should|at most|too (large|big|long)|exceed|multiple of|divisible", re.IGNORECASE)
 
 
@@ -48,26 +53,38 @@ class Sizes(Check):
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
         right_outputs(run, run.case.mode)
         reuse_freed_blocks()
-        has_answered = False
-        refusal = "its entry lets no axis take these lengths"
+        answers: list[Mismatch | None] = []
+        unchecked = ""
         for axis in self._axes(run):
-            for position, (length, resized) in enumerate(self._runs(run, axis)):
-                circumstance = f"with {axis.name} of length {length}"
-                try:
-                    found = _wrong_in(resized, self.guards if position == 0 else ())
-                except SkipCaseError:
+            try:
+                answers += self._along(run, axis)
+            except SkipCaseError as error:
+                unchecked = str(error)
+        mismatches = [mismatch for mismatch in answers if mismatch]
+        if unchecked and not mismatches:
+            raise SkipCaseError(unchecked)
+        if not answers and not run.verdicts.passed:
+            raise SkipCaseError("no axis may take these lengths, by its entry, its reference or the kernel's refusal")
+        yield from mismatches
+
+    def _along(self, run: Run, axis: Axis) -> Iterator[Mismatch | None]:
+        """Yield what is wrong at each length that the kernel does not refuse, up to the first fault."""
+        for position, (length, resized) in enumerate(self._runs(run, axis)):
+            circumstance = f"with {axis.name} of length {length}"
+            if length > MAX_QUICK and _is_slow(run, axis, length):
+                raise SkipCaseError(f"unchecked, since the call may take over {MAX_CPU_SECONDS} seconds {circumstance}")
+            try:
+                found = _wrong_in(resized, self.guards if position == 0 else ())
+            except SkipCaseError:  # a guard's layout is refused
+                continue
+            except Exception as error:
+                found = Resized(resized, None, unless_refused_size(error, circumstance))
+                if found.mismatch is None:
                     continue
-                except Exception as error:
-                    refusal = f"the kernel refuses {axis.name} of length {length}"
-                    found = Resized(resized, None, unless_refused_size(error, circumstance))
-                    if found.mismatch is None:
-                        continue
-                has_answered = True
-                if found.mismatch:
-                    yield found.mismatch.when(circumstance, circumstance, found)
-                    break
-        if not has_answered and not run.verdicts.passed:
-            raise SkipCaseError(refusal)
+            if found.mismatch:
+                yield found.mismatch.when(circumstance, circumstance, found)
+                return
+            yield None
 
     def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
         if mismatches:
@@ -94,6 +111,22 @@ def kernel_agrees(case: Case) -> bool:
         return _wrong_in(_run_of(case, None), ()).mismatch is None
     except Exception:
         return False
+
+
+def _is_slow(run: Run, axis: Axis, length: int) -> bool:
+    """Return whether a call would take too long if its time grew with the square of the length."""
+
+    def seconds(fraction: int) -> float:
+        case = axis.at(length // fraction)
+        started = time.process_time()
+        with contextlib.suppress(Exception):  # the long call will show it
+            if case:
+                run.case.mode.prepare(case.call).invoke()
+        return time.process_time() - started
+
+    limit = MAX_CPU_SECONDS / 16**2
+    # The first call may compile the kernel, and each pays for its mode's program.
+    return seconds(16) > limit and seconds(16) - seconds(256) > limit
 
 
 def unless_refused_size(error: Exception, circumstance: str) -> Mismatch | None:

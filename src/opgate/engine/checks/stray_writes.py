@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from opgate.engine.call import Call
 from opgate.engine.case import Check, Mismatch, Run
 from opgate.engine.mode import Observable
+from opgate.model import Cell
 from opgate.model.stray_writes import Place, StrayWrite
 
 
@@ -15,6 +17,9 @@ class StrayWrites(Check):
     def __init__(self) -> None:
         self._saw_all_of = ""
         """The id of the latest case, if the witness could check all memory of its target."""
+        self._clean_call: Call | None = None
+        """The latest call whose target was watched whole, and wrote nothing astray."""
+        self._clean_kernels: set[tuple[Cell, str]] = set()
 
     def applies(self, run: Run) -> bool:
         return not run.case.evidence.edge
@@ -25,6 +30,10 @@ class StrayWrites(Check):
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
         case = run.case
         self._saw_all_of = ""
+        kernels = {(seen.cell, seen.name) for seen in run.observation.sightings if seen.cell.op == case.target.op}
+        if case.call is self._clean_call and kernels and kernels <= self._clean_kernels and not case.form:
+            self._saw_all_of = case.id  # another mode has taken the same call to the same kernel
+            return
         if run.witness is None or not run.witness.watch_memory():
             return
         try:
@@ -35,6 +44,8 @@ class StrayWrites(Check):
             report = run.witness.stop_watching_memory()
         if case.target in report.checked:
             self._saw_all_of = case.id
+            if not report.writes:
+                self._clean_call, self._clean_kernels = case.call, kernels
         for write, lines in report.writes.items():
             if write.cell.backend == case.target.backend and not _is_on_purpose(run, write):
                 yield Mismatch(write.signature, str(write), variant=lines)
