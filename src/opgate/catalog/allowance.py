@@ -59,7 +59,10 @@ def gradient_allowances(case: Case, is_rough: bool = False) -> tuple[list[Tensor
             if not case.op.pointwise:  # few elements were probed
                 spread = np.full(spread.shape, spread.max(initial=0))
         scale = finite_magnitude(slope.terms) if case.op.pointwise else with_mean(slope.terms)
-        extra = spread + np.nan_to_num(slope.doubt, nan=0, posinf=np.inf)
+        doubt = np.nan_to_num(slope.doubt, nan=0, posinf=np.inf)
+        if case.sample.generated is Generated.SIZE:  # the reference's own long sums round at each step
+            doubt = doubt * _longest_sum(case).terms ** 0.5
+        extra = spread + doubt
         extra = extra + np.isinf(case.values[position]) * SETTLED_ERROR
         free = ~np.isfinite(slope.value) | _has_no_finite_result(case, position) | _has_no_limit(case, position, slope)
         others = [_slope(each, case.values, position).value for each in _under_conventions(case)]
