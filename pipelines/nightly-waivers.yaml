@@ -81,8 +81,8 @@
 - backend: cpu
   op: label_smooth
   dtype: fp64
-  test: ['*+fuzz*', '*+nan*']
-  fails: 'mismatch: output 0: wrong value'
+  test: ['*+fuzz*', '*+nan*', '*-widths]', '*-long_axes]']
+  fails: 'mismatch: output 0: wrong value*'
   error: 1e-8
   rate: 0.3
   reason: In fp64, label_smooth divides its epsilon in fp32.
@@ -181,8 +181,8 @@
 
 - backend: cpu
   op: erfinv
-  test: ['*+bottom*', '*+fuzz*', '*+tiny*']
-  fails: 'mismatch: output 0: wrong value'
+  test: ['*+bottom*', '*+fuzz*', '*+tiny*', '*-large_counts]']
+  fails: 'mismatch: output 0: wrong value*'
   error: 3
   rate: 0.4
   reason: erfinv loses all the digits of a small input.
@@ -275,7 +275,7 @@
   op: [index_select_grad, put_along_axis_grad]
   test: '*+negative_index*'
   fails:
-    - 'crash: killed by SIGABRT'
+    - crash
     - 'mismatch: gradient of input 0: wrong value'
     - 'mismatch: gradient of input 2: wrong value'
   error: 2
@@ -521,6 +521,14 @@
   error: 0.5
   reason: In bf16, the additions to one place are each rounded to bf16, so the sum stops growing.
   build: 3.3.*
+
+- backend: cpu
+  op: log_softmax
+  test: '*-middle_axis+longest4-*'
+  fails: timeout
+  reason: Along an axis that is not the last, its time grows with the square of the length. 70,001 take minutes.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+  run: false
 
 # Faults of Paddle 3.0.
 

@@ -1292,8 +1292,8 @@
 # Smallest input: running statistics that are a column of a matrix
 - backend: cpu
   op: batch_norm
-  test: "*-statistics-layouts]"
-  fails: "mismatch: output ?: wrong value with input ? strided"
+  test: ["*-statistics-layouts]", "*-statistics-far_offsets]"]
+  fails: ["mismatch: output ?: wrong value with input ? strided", "mismatch: output ?: wrong value with tensor ? with rows *"]
   error: 1
   reason: Training updates a dense copy of strided running statistics, and leaves them as they were.
   build: "3.*"

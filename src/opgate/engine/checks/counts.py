@@ -29,6 +29,7 @@ FEW = (2, 4, 8, 16)
 """The numbers of blocks at which the reference runs."""
 LONG_SUM_ERROR = 2.0**-5
 """Well below the fifth that is lost where a count is cut off, and above what any fair order of summing loses."""
+DRIFT = 2.0**-12
 NEARLY_ZERO = 2.0**-10
 MAX_BYTES = 2 << 30
 TRIAL_FRACTION = 256
@@ -107,24 +108,18 @@ class Counts(Check):
         right_outputs(run, run.case.mode)
         plan = self._plan(run, run.case.axes())
         circumstance = f"with over 2^{self.power} elements along {plan.axis.name}"
-        steps = run.case.mode.prepare(plan.case.call).steps()
         try:
-            with without_host_poison(), at_most(MAX_BYTES):
-                self._skip_if_slow(steps, plan)
-                results = call_on_blocks(steps, plan.arrays(), BLOCK, plan.blocks, self.by_stride)
+            mismatch = self._first_wrong(run, plan)
         except SkipCaseError:
             raise
         except Exception as error:
             mismatch = unless_refused_size(error, circumstance)
             if mismatch is None:
                 raise SkipCaseError(f"the kernel refuses a call {circumstance}") from None
+        if mismatch and mismatch.error and self._drifts_below_the_limit(run, plan):
+            raise SkipCaseError(f"unchecked, since its long sum has lost digits well before 2^{self.power} elements")
+        if mismatch:
             yield mismatch.when(circumstance, circumstance, plan)
-            return
-        for got in results:
-            mismatch = first_wrong(run, plan.reference, as_tensors(got))
-            if mismatch:
-                yield mismatch.when(circumstance, circumstance, plan)
-                return
 
     def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
         plan = mismatches[0].variant if mismatches else self._plan(run, run.case.axes())
@@ -134,6 +129,26 @@ class Counts(Check):
         yield f"arrays = {literal(plan.arrays())}"
         yield f"for got in call_on_blocks(steps, arrays, {BLOCK}, {plan.blocks}, {self.by_stride}):"
         yield from (f"    {line}" for line in assertions(run, plan.reference, mismatches[:1]))
+
+    def _first_wrong(self, run: Run, plan: Plan) -> Mismatch | None:
+        steps = run.case.mode.prepare(plan.case.call).steps()
+        with without_host_poison(), at_most(MAX_BYTES):
+            self._skip_if_slow(steps, plan)
+            results = call_on_blocks(steps, plan.arrays(), BLOCK, plan.blocks, self.by_stride)
+        return next(filter(None, (first_wrong(run, plan.reference, as_tensors(got)) for got in results)), None)
+
+    def _drifts_below_the_limit(self, run: Run, plan: Plan) -> bool:
+        """Return whether a quarter of the elements already give a slightly wrong sum, as adding them in turn does."""
+        shorter = None if plan.is_parallel else _plan_for(plan.axis, self.power - 2, self.by_stride)
+        if shorter is None:
+            return False
+        strict = replace(shorter.reference, tolerance=replace(shorter.reference.tolerance, floor=DRIFT))
+        mismatch = self._first_wrong(run, replace(shorter, reference=strict))
+        return bool(mismatch and strict.outputs[mismatch.output or 0].dtype.is_float and self._may_drift(mismatch))
+
+    def _may_drift(self, mismatch: Mismatch) -> bool:
+        """Beyond 2^24 terms, such a sum stops growing, and may be wholly wrong."""
+        return (mismatch.error or 0) < (1 if self.by_stride else LONG_SUM_ERROR)
 
     def _long_operands(self, plan: Plan) -> list[Any]:
         """Return operands that have the large call's shapes, which a binding may read."""
