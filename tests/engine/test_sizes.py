@@ -56,6 +56,10 @@ def copies_its_input(x, axes=None, keepdim=False, dtype=None):
         torch.empty(x.numel())
     return x.sum(axes, keepdim)
 
+@kernel("dot")
+def drifts_as_it_adds(x, y):
+    return (x * y).sum() * (1 - x.numel() // 2**20 * 0.005)
+
 @kernel("log2")
 def refuses_long_rows(x):
     if x.ndim and x.shape[-1] > 1024:
@@ -96,6 +100,7 @@ RIGHT = {
     "a right sum": "catalog::sum[fp32-last_axis-large_counts]",
 }
 LACKS_MEMORY = "catalog::nansum[*-huge_counts]"
+DRIFTS = "catalog::dot[fp32-vectors-large_counts]"
 CASES = [pytest.param(framework, *plant, id=plant[0]) for framework, plants in PLANTS.items() for plant in plants]
 
 
@@ -112,8 +117,8 @@ def runs(tmp_path_factory, torch, paddle):
         if framework == "torch":
             project.write("pipelines/entries.py", ENTRIES)
             suite |= {"samples": "deep", "modules": ["entries.py"]}
-            tests += [*RIGHT.values(), LACKS_MEMORY]
-            ops = ["hardsigmoid*", "amax", "exp2", "argmax", "mean", "erfc", "nansum", "log2", "tanh", "sum"]
+            tests += [*RIGHT.values(), LACKS_MEMORY, DRIFTS]
+            ops = ["hardsigmoid*", "amax", "exp2", "argmax", "mean", "erfc", "nansum", "log2", "tanh", "sum", "dot"]
         backend = {"dtypes": ["fp32"], "ops": ops, "python": python, "env": {"PYTHONPATH": "faults"}}
         project.pipeline({"cpu": backend}, framework=framework, suites={"catalog": suite})
         project.opgate("run", "cpu_fp32", *(f"--test={test}" for test in tests))
@@ -152,6 +157,12 @@ def test_a_case_that_lacks_memory_is_unchecked_and_says_so(runs):
     assert result.outcome is Outcome.SKIPPED
     assert "unchecked, for lack of memory" in result.message
     assert result.evidence.verdicts == "?huge_counts"
+
+
+def test_a_sum_that_drifts_is_not_taken_for_a_wrong_count(runs):
+    result = result_of(runs["torch"][0], DRIFTS)
+    assert "has lost digits well before" in result.message
+    assert result.evidence.verdicts == "?large_counts"
 
 
 def axes_of(op):
