@@ -60,6 +60,23 @@ def copies_its_input(x, axes=None, keepdim=False, dtype=None):
 def drifts_as_it_adds(x, y):
     return (x * y).sum() * (1 - x.numel() // 2**20 * 0.005)
 
+@kernel("sinh")
+def damages_a_large_input(x):
+    result = (x.exp() - (-x).exp()) / 2
+    if x.numel() > 4000:
+        x.zero_()
+    return result
+
+@kernel("cosh")
+def has_a_bug_that_raises(x):
+    return (x.exp() + (-x[..., :1024] if x.ndim else -x).exp()) / 2
+
+@kernel("mm")
+def loses_the_corner_tile(x, y):
+    result = (x[:, :, None] * y).sum(1)
+    result[32:, 32:] = 0
+    return result
+
 @kernel("log2")
 def refuses_long_rows(x):
     if x.ndim and x.shape[-1] > 1024:
@@ -81,12 +98,18 @@ def four_columns(torch, x):
 
 SAMPLES = [sample("matrix", tensor(3, 4))]
 OPS = [Op("own", lambda x: np.tanh(x).cumsum(1), SAMPLES, torch=Aten("tanh", four_columns))]
+STOPS_EARLY = Aten("tanh", lambda torch, x: torch.tanh(x)[:, :4].mean(1))
+OPS.append(Op("own_mean", lambda x: np.tanh(x).mean(1), SAMPLES, torch=STOPS_EARLY))
 """
 PLANTS = {
     # The test, a part of its failure's signature, and what its script says, if the script is run.
     "torch": [
         ("catalog::hardsigmoid_grad[*-widths]", "with the last axis of length 768", None),
         ("catalog::amax[fp32-last_axis-long_axes]", "with axis 2 of input 0 of length 75011", "result 0 is wrong"),
+        ("catalog::own_mean[*-widths]", "wrong value with axis 1 of input 0 of length 67", None),
+        ("catalog::sinh[*-widths]", "input 0: changed with the last axis", None),
+        ("catalog::cosh[*-widths]", "raises RuntimeError with the last axis of length 1025", None),
+        ("catalog::mm[fp32-matrix-widths]", "with each inner axis of length 67", None),
         ("catalog::exp2[*-out_targets]", "written beyond its elements with the target offset", "written beyond"),
         ("catalog::argmax[*-large_counts]", "with over 2^24 elements", "result 0 is wrong"),
         ("catalog::mean[fp32-last_axis-huge_counts]", "with over 2^31 elements", None),
@@ -95,12 +118,12 @@ PLANTS = {
     "paddle": [("catalog::cos[*-long_axes]", "with the first axis of length 75011", None)],
 }
 RIGHT = {
-    "a refused width": "catalog::log2[*-widths]",
     "a binding that holds a size": "catalog::own[*-long_axes]",
     "a right sum": "catalog::sum[fp32-last_axis-large_counts]",
 }
 LACKS_MEMORY = "catalog::nansum[*-huge_counts]"
 DRIFTS = "catalog::dot[fp32-vectors-large_counts]"
+REFUSES = "catalog::log2[*-widths]"
 CASES = [pytest.param(framework, *plant, id=plant[0]) for framework, plants in PLANTS.items() for plant in plants]
 
 
@@ -117,8 +140,9 @@ def runs(tmp_path_factory, torch, paddle):
         if framework == "torch":
             project.write("pipelines/entries.py", ENTRIES)
             suite |= {"samples": "deep", "modules": ["entries.py"]}
-            tests += [*RIGHT.values(), LACKS_MEMORY, DRIFTS]
+            tests += [*RIGHT.values(), LACKS_MEMORY, DRIFTS, REFUSES]
             ops = ["hardsigmoid*", "amax", "exp2", "argmax", "mean", "erfc", "nansum", "log2", "tanh", "sum", "dot"]
+            ops += ["sinh", "cosh", "mm"]
         backend = {"dtypes": ["fp32"], "ops": ops, "python": python, "env": {"PYTHONPATH": "faults"}}
         project.pipeline({"cpu": backend}, framework=framework, suites={"catalog": suite})
         project.opgate("run", "cpu_fp32", *(f"--test={test}" for test in tests))
@@ -159,6 +183,12 @@ def test_a_case_that_lacks_memory_is_unchecked_and_says_so(runs):
     assert result.evidence.verdicts == "?huge_counts"
 
 
+def test_a_refused_size_is_no_fault_and_no_pass(runs):
+    result = result_of(runs["torch"][0], REFUSES)
+    assert "refuses a call with the last axis of length 1025" in result.message
+    assert result.evidence.verdicts == "?widths"
+
+
 def test_a_sum_that_drifts_is_not_taken_for_a_wrong_count(runs):
     result = result_of(runs["torch"][0], DRIFTS)
     assert "has lost digits well before" in result.message
@@ -166,13 +196,18 @@ def test_a_sum_that_drifts_is_not_taken_for_a_wrong_count(runs):
 
 
 def axes_of(op):
-    return Axes(Case(op, op.samples_for(DType.FP32)[0], DType.FP32), lambda _: True)
+    return Axes(Case(op, op.samples_for(DType.FP32)[0], DType.FP32), lambda _: True, lambda _: True)
 
 
 def test_dimensions_of_one_length_grow_apart_where_the_op_allows():
     batch, channels, height, width, filters = map(sorted, axes_of(entry_of("convolution", "conv2d")).free)
     assert (batch, height, width, filters) == ([(0, 0)], [(0, 2)], [(0, 3)], [(1, 0)])
     assert channels == [(0, 1), (1, 1)]
+
+
+def test_widths_that_keep_a_proportion_grow_together():
+    axes = axes_of(Op("own", lambda x, table: x * np.tile(table, 2), [sample("m", tensor(3, 8), tensor(3, 4))]))
+    assert axes.at(axes.free[-1], 128, 2, True).shapes == [(3, 256), (3, 128)]
 
 
 def test_indices_reach_the_end_of_a_long_axis():

@@ -12,7 +12,7 @@ import numpy as np
 
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Generated, Input
-from opgate.catalog.generate.base import MAX_ELEMENTS, domain_of, holding
+from opgate.catalog.generate.base import domain_of, holding
 from opgate.catalog.generate.shapes import takes_any_shape
 from opgate.catalog.usable import is_drawn, is_usable
 from opgate.engine.tensors import Array
@@ -26,6 +26,9 @@ Places = frozenset[Place]
 MAX_TRIES = 40
 CHEAP_ELEMENTS = 1 << 12
 """The other axes are made shorter until no input is larger, as far as the op allows."""
+MAX_INPUT = 5 << 17
+VECTOR = 8
+"""The length of an axis that the kernel takes no shorter, as where it loads whole vectors."""
 MAX_SQUARE = 130
 """The longest side of a square input, whose reference may take cubic time."""
 
@@ -37,6 +40,8 @@ class Axes:
     base: Case
     kernel_agrees: Callable[[Case], bool]
     """Tries a small case. A binding may hold a size that the reference does not know of."""
+    kernel_answers: Callable[[Case], bool]
+    """The same, for the outputs' shapes alone. Wrong values at a longer axis are a fault, and no sign of a limit."""
 
     @cached_property
     def free(self) -> list[Places]:
@@ -46,15 +51,22 @@ class Axes:
             if not any(place in axis for axis in found):
                 candidates = islice(self._candidates(place, found), MAX_TRIES)
                 found += islice(filter(self._can_grow, candidates), 1)
+        in_proportion = frozenset(place for place in self._places if self.is_last(frozenset([place])))
+        if len(in_proportion) > 1 and not any(axis & in_proportion for axis in found) and self._can_grow(in_proportion):
+            found.append(in_proportion)  # as a rotary embedding's tables are half as wide as its input
         return found
 
     def length(self, axis: Places) -> int:
-        """Return an axis's length in the sample."""
-        return self._places[min(axis)]
+        """Return an axis's length in the sample. Where its places keep a proportion, that is the shortest one's."""
+        return min(self._places[place] for place in axis)
+
+    def is_even(self, axis: Places) -> bool:
+        """Return whether all places of an axis have one length."""
+        return all(self._places[place] == self.length(axis) for place in axis)
 
     def is_last(self, axis: Places) -> bool:
         """Return whether an axis is the innermost of some input."""
-        return any(dimension == len(self.base.shapes[position]) - 1 for position, dimension in axis)
+        return any(self._from_the_end(place) == 0 for place in axis)
 
     def at(self, axis: Places, length: int, rows: int, may_be_single: bool) -> Case | None:
         """Return the sample with an axis at a length, or None if the op does not take that.
@@ -71,6 +83,19 @@ class Axes:
                     return case
         return None
 
+    def all_inner_at(self, length: int) -> Case | None:
+        """Return the sample with the last two axes of each input at one length, where a tile has two tails."""
+        inner = [axis for axis in self.free if any(self._from_the_end(place) < 2 for place in axis)]
+        if len(inner) < 2 or length > MAX_SQUARE:
+            return None
+        outer = {axis: 2 for axis in self.free if axis not in inner and self.length(axis) > 2 and self._takes(axis, 2)}
+        case = self._resized(outer | dict.fromkeys(inner, length), length, None)
+        return case if case and is_usable(case) else None
+
+    def _from_the_end(self, place: Place) -> int:
+        position, dimension = place
+        return len(self.base.shapes[position]) - 1 - dimension
+
     def _cheapest(
         self, axis: Places, length: int, others: Sequence[Places], rows: int, may_be_single: bool
     ) -> dict[Places, int]:
@@ -81,6 +106,9 @@ class Axes:
             is_hopeless = short == 3 and length * 3 > CHEAP_ELEMENTS
             if (self._largest(lengths) > CHEAP_ELEMENTS or rows == 1) and not is_hopeless:
                 lengths |= {other: short for other in axes if short < self.length(other) and self._takes(other, short)}
+        for other in others if self._largest(lengths) > MAX_INPUT else ():
+            if other not in lengths and self.length(other) > VECTOR and self._takes(other, VECTOR):
+                lengths[other] = VECTOR
         return lengths
 
     @cached_property
@@ -109,8 +137,8 @@ class Axes:
         is_of_one_filter = position > 0 and len(dict(axis)) == 1 and len(self.base.shapes[position]) >= 4
         if is_of_one_filter and dimension > 1:  # a binding often repeats the window's size
             return False
-        longer = 2 * self.length(axis)
-        return self._usable(axis, longer) is not None if self._is_declared(axis) else self._takes(axis, longer)
+        longer = self._usable(axis, 2 * self.length(axis))
+        return longer is not None and (self._is_declared(axis) or self.kernel_answers(longer))
 
     def _is_declared(self, axis: Places) -> bool:
         """Return whether the entry's domain says that an axis may grow."""
@@ -138,7 +166,7 @@ class Axes:
         shapes = [list(shape) for shape in self.base.shapes]
         for axis, length in lengths.items():
             for position, dimension in axis:
-                shapes[position][dimension] = length
+                shapes[position][dimension] = length * self._places[position, dimension] // self.length(axis)
         return [tuple(shape) for shape in shapes]
 
     def _largest(self, lengths: Mapping[Places, int]) -> int:
@@ -160,7 +188,7 @@ class Axes:
 
     def _resized(self, lengths: Mapping[Places, int], long_axis: int, far: Places | None) -> Case | None:
         """Return the sample with other lengths. Indices into the axis `far` move to its end."""
-        if self._largest(lengths) > MAX_ELEMENTS:
+        if self._largest(lengths) > MAX_INPUT:
             return None
         base = self.base
         inputs: list[Input] = []

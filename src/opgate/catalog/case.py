@@ -223,8 +223,9 @@ def random_values(
         values = np.reshape(random.uniform(low, high, size), shape)
     if long_axis > 2 and long_axis in shape:
         along = np.moveaxis(values, shape.index(long_axis), 0)
-        along[:-2] = 0.9 * along[:-2] + 0.05 * (low + high)
-        along[-2:] = 0.03 * along[-2:] + 0.97 * np.reshape([low, high], [2] + [1] * (len(shape) - 1))
+        ends = along[-3::2].copy()  # at an even length both places are odd, which a float index would round
+        along[:] = 0.9 * along + 0.05 * (low + high)
+        along[-3::2] = 0.03 * ends + 0.97 * np.reshape([low, high], [2] + [1] * (len(shape) - 1))
     step = 2.0 ** (np.frexp(values)[1] - bits) if bits else 0
     return np.rint(values / step) * step if bits else values
 

@@ -1,6 +1,7 @@
 """What the checks share that make a call again, in runs of their own."""
 
 import re
+import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -81,7 +82,8 @@ def on_another_path(reference: Reference) -> Reference:
 
 def unless_refused(error: Exception) -> Iterator[Mismatch]:
     """Yield the mismatch for the exception that is being handled. A clear refusal of a layout is no wrong answer."""
-    if not _REFUSAL.search(str(error)):
+    statement = traceback.extract_tb(error.__traceback__)[-1].line if isinstance(error, AssertionError) else ""
+    if not _REFUSAL.search(f"{error} {statement}"):
         yield Mismatch(f"raises {type(error).__name__}", raised("", error).message)
 
 

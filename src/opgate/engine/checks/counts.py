@@ -166,13 +166,17 @@ class Counts(Check):
         return min(plans, key=lambda plan: plan.is_parallel)
 
     def _skip_if_slow(self, steps: Any, plan: Plan) -> None:
-        blocks = max(plan.blocks // TRIAL_FRACTION, 2)
-        for _ in range(2):  # a first call may compile the kernel
-            started = time.process_time()
-            call_on_blocks(steps, plan.arrays(), BLOCK, blocks, self.by_stride)
-            if (time.process_time() - started) * plan.blocks / blocks <= MAX_CPU_SECONDS:
-                return
-        raise SkipCaseError(f"unchecked, since the call would take over {MAX_CPU_SECONDS} seconds")
+        for blocks in (plan.blocks // TRIAL_FRACTION**2, plan.blocks // TRIAL_FRACTION):
+            # A first call may compile the kernel.
+            if blocks > 1 and all(
+                self._seconds(steps, plan, blocks) * TRIAL_FRACTION > MAX_CPU_SECONDS for _ in range(2)
+            ):
+                raise SkipCaseError(f"unchecked, since the call would take over {MAX_CPU_SECONDS} seconds")
+
+    def _seconds(self, steps: Any, plan: Plan, blocks: int) -> float:
+        started = time.process_time()
+        call_on_blocks(steps, plan.arrays(), BLOCK, blocks, self.by_stride)
+        return time.process_time() - started
 
 
 def _plan_for(axis: Axis, power: int, by_stride: bool) -> Plan | None:
@@ -180,8 +184,8 @@ def _plan_for(axis: Axis, power: int, by_stride: bool) -> Plan | None:
     if one is None or any(operand.shape.count(BLOCK) > 1 for operand in one.call.operands):
         return None
     last = [operand.values() for operand in one.call.operands]
-    # The last two elements are the extremes, so the copies lack them.
-    copied = [_along(values, BLOCK, np.arange(BLOCK) % (1 if by_stride else BLOCK - 2)) for values in last]
+    # The last three elements hold the extremes, so the copies lack them.
+    copied = [_along(values, BLOCK, np.arange(BLOCK) % (1 if by_stride else BLOCK - 3)) for values in last]
     last = copied if by_stride else last
 
     def with_blocks(count: int) -> Case | None:

@@ -16,6 +16,7 @@ from opgate.engine.source import definitions
 
 CALLS = 256
 MIN_CALLS = 16
+LONG = 4099
 CPU_SECONDS = 0.5
 """A slow kernel stops after `MIN_CALLS` once it has taken so long."""
 
@@ -47,21 +48,31 @@ class Races(Check):
 
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
         right_outputs(run, run.case.mode)
-        call = _large_call(run)
-        arrays = [operand.storage() for operand in call.given]
-        results = unlike_the_first(run.case.mode.prepare(call).steps(), arrays, may_reuse_inputs(run), CPU_SECONDS)
-        try:
-            first = as_tensors(next(results))
-        except Exception as error:
-            raise SkipCaseError(f"the larger input is refused with {type(error).__name__}") from None
-        for later in results:
-            mismatch = first_wrong(run, agreeing_with(run, first), as_tensors(later))
-            if mismatch:
-                yield mismatch.when("in some calls", "of many equal calls, one differs from the first", None)
-                return
+        refusals = []
+        calls = _large_calls(run)
+        for call in calls:
+            arrays = [operand.storage() for operand in call.given]
+            steps = run.case.mode.prepare(call).steps()
+            results = unlike_the_first(steps, arrays, may_reuse_inputs(run), CPU_SECONDS / len(calls))
+            try:
+                first = as_tensors(next(results))
+            except Exception as error:
+                refusals.append(type(error).__name__)
+                continue
+            for later in results:
+                mismatch = first_wrong(run, agreeing_with(run, first), as_tensors(later))
+                if mismatch:
+                    yield mismatch.when("in some calls", "of many equal calls, one differs from the first", call)
+                    return
+        if len(refusals) == len(calls):
+            raise SkipCaseError(f"the larger input is refused with {refusals[0]}")
 
     def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
-        call = _large_call(run)
+        for call in [mismatch.variant for mismatch in mismatches] or _large_calls(run):
+            yield from self._lines(run, call, mismatches)
+
+    def _lines(self, run: Run, call: Call, mismatches: Sequence[Mismatch]) -> Iterator[str]:
+        yield from {definitions(operand.helper) for operand in call.given if operand.helper}
         yield run.case.mode.prepare(call).steps_script()
         yield definitions(unlike_the_first)
         yield f"arrays = [{', '.join(operand_literal(operand, stored=True) for operand in call.given)}]"
@@ -76,5 +87,10 @@ class Races(Check):
             yield f'    assert np.allclose(actual, right, {options}), "result {position} differs from call to call"'
 
 
-def _large_call(run: Run) -> Call:
-    return run.case.enlarged() or run.case.call
+def _large_calls(run: Run) -> list[Call]:
+    """Return a call that is large in every axis, and some with one long axis: a row, or indices that collide."""
+    enlarged = run.case.enlarged()
+    axes = [] if enlarged and run.case.call.traits.pointwise else run.case.axes()
+    long_cases = [axis.at(LONG) for axis in axes if axis.is_last or enlarged is None]
+    calls = [enlarged, *(case.call for case in long_cases if case)]
+    return [call for call in calls if call] or [run.case.call]

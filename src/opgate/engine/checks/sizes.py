@@ -3,16 +3,18 @@
 import contextlib
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 from opgate.engine.case import Axis, Case, Check, Mismatch, Run
 from opgate.engine.checks.again import assertions, first_wrong, right_outputs
+from opgate.engine.checks.form import wrong_forms
+from opgate.engine.checks.inputs_unchanged import InputsUnchanged
 from opgate.engine.errors import SkipCaseError
 from opgate.engine.memory import reuse_freed_blocks, skip_if_out_of_memory
-from opgate.engine.mode import Observation
+from opgate.engine.mode import Observable, Observation
 from opgate.engine.results import raised
 from opgate.engine.source import definitions
 from opgate.engine.witness import Witness
@@ -20,7 +22,13 @@ from opgate.engine.witness import Witness
 MAX_CPU_SECONDS = 10
 MAX_QUICK = 1 << 14
 """Up to this length, a call is made without a trial of its speed."""
-_REFUSAL = re.compile(r"support|must|should|at most|too (large|big|long)|exceed|multiple of|divisible", re.IGNORECASE)
+NO_AXIS = (
+    "no axis can take these lengths: the reference raises, is too slow or has ties, or the kernel raises at twice one"
+)
+_EVERY_LENGTH = [InputsUnchanged()]
+_REFUSAL = re.compile(
+    r"support|(must|should) be|at most|too (large|big|long)|exceed|multiple of|divisible", re.IGNORECASE
+)
 
 
 class Resized(NamedTuple):
@@ -53,38 +61,43 @@ class Sizes(Check):
     def mismatches(self, run: Run) -> Iterator[Mismatch]:
         right_outputs(run, run.case.mode)
         reuse_freed_blocks()
-        answers: list[Mismatch | None] = []
+        found: list[Mismatch | None] = []
         unchecked = ""
         for axis in self._axes(run):
             try:
-                answers += self._along(run, axis)
+                found += self._along(run, axis)
             except SkipCaseError as error:
                 unchecked = str(error)
-        mismatches = [mismatch for mismatch in answers if mismatch]
+        mismatches = [mismatch for mismatch in found if mismatch]
         if unchecked and not mismatches:
             raise SkipCaseError(unchecked)
-        if not answers and not run.verdicts.passed:
-            raise SkipCaseError("no axis may take these lengths, by its entry, its reference or the kernel's refusal")
+        if not found and not run.verdicts.passed:
+            raise SkipCaseError(NO_AXIS)
         yield from mismatches
 
     def _along(self, run: Run, axis: Axis) -> Iterator[Mismatch | None]:
-        """Yield what is wrong at each length that the kernel does not refuse, up to the first fault."""
+        """Yield what is wrong at each length, up to the first fault. A length that is refused leaves it unchecked."""
+        refused = ""
         for position, (length, resized) in enumerate(self._runs(run, axis)):
             circumstance = f"with {axis.name} of length {length}"
             if length > MAX_QUICK and _is_slow(run, axis, length):
                 raise SkipCaseError(f"unchecked, since the call may take over {MAX_CPU_SECONDS} seconds {circumstance}")
             try:
-                found = _wrong_in(resized, self.guards if position == 0 else ())
+                found = _wrong_in(resized, [*_EVERY_LENGTH, *(self.guards if position == 0 else ())])
             except SkipCaseError:  # a guard's layout is refused
                 continue
             except Exception as error:
                 found = Resized(resized, None, unless_refused_size(error, circumstance))
                 if found.mismatch is None:
+                    refused = refused or f"the kernel refuses a call {circumstance}: {raised('', error).message}"
                     continue
             if found.mismatch:
-                yield found.mismatch.when(circumstance, circumstance, found)
+                shapes = " and ".join(str(list(shape)) for shape in resized.case.call.shapes)
+                yield found.mismatch.when(circumstance, f"{circumstance}, on {shapes}", found)
                 return
             yield None
+        if refused:
+            raise SkipCaseError(refused)
 
     def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
         if mismatches:
@@ -105,10 +118,19 @@ class Sizes(Check):
                 yield length, _run_of(replace(case, mode=run.case.mode), run.witness)
 
 
-def kernel_agrees(case: Case) -> bool:
-    """Return whether a kernel gives a case's outputs. A source learns from this which axes may grow."""
+def agrees(case: Case) -> bool:
+    """Return whether a kernel gives a case's outputs. A source learns from this which axes may be made short."""
     try:
         return _wrong_in(_run_of(case, None), ()).mismatch is None
+    except Exception:
+        return False
+
+
+def answers(case: Case) -> bool:
+    """Return whether a kernel gives outputs of the right form. A source learns from this which axes may grow."""
+    try:
+        run = _run_of(case, None)
+        return not any(wrong_forms(run.reference, run.observation.outputs))
     except Exception:
         return False
 
@@ -132,7 +154,7 @@ def _is_slow(run: Run, axis: Axis, length: int) -> bool:
 def unless_refused_size(error: Exception, circumstance: str) -> Mismatch | None:
     """Return the mismatch for the exception that is being handled. A clear refusal of a size is no wrong answer."""
     skip_if_out_of_memory(error, circumstance)
-    if _REFUSAL.search(str(error)):
+    if isinstance(error, AssertionError | NotImplementedError) or _REFUSAL.search(str(error)):
         return None
     return Mismatch(f"raises {type(error).__name__}", raised("", error).message)
 
@@ -153,15 +175,16 @@ def _wrong_in(run: Run, guards: Sequence[Check]) -> Resized:
         if mismatch:
             return Resized(run, None, mismatch)
     for check in guards:
-        for mismatch in check.mismatches(run):
+        can_be_made = all(need in run.case.mode.observes for need in check.needs)
+        for mismatch in check.mismatches(run) if can_be_made else ():
             return Resized(run, check, mismatch)
     return Resized(run)
 
 
-def _call_lines(run: Run) -> Iterator[str]:
+def _call_lines(run: Run, observed: Collection[Observable]) -> Iterator[str]:
     call = run.case.call
     yield from {definitions(operand.helper) for operand in call.given if operand.helper}
-    yield run.case.mode.prepare(call).for_memory_checks().script(())
+    yield run.case.mode.prepare(call).for_memory_checks().script(observed)
 
 
 def _lines_of(found: Resized) -> Iterator[str]:
@@ -169,5 +192,6 @@ def _lines_of(found: Resized) -> Iterator[str]:
     mismatches = [mismatch] if mismatch else []
     if check:
         yield from check.before_the_call(run, mismatches)
-    yield from _call_lines(run)
+    yield "# The call above has the plain size. This one has the size that fails."
+    yield from _call_lines(run, check.needs if check else ())
     yield from check.script(run, mismatches) if check else assertions(run, run.reference, mismatches)

@@ -41,7 +41,18 @@ def axes_of(axes: Axes, make: MakeCase, gradient: bool) -> Iterator[Axis]:
         # Along an axis of length 1, many a gradient is zero but for rounding.
         at = partial(_case_at, axes, axis, make, may_be_single=not gradient)
         name = f"axis {dimension} of input {position}"
-        yield Axis(name, axes.is_last(axis), partial(at, rows=2), partial(at, rows=1))
+        narrow_at = partial(at, rows=1) if axes.is_even(axis) else _never
+        yield Axis(name, axes.is_last(axis), partial(at, rows=2), narrow_at)
+
+    def all_inner_at(length: int) -> Case | None:
+        resized = axes.all_inner_at(length)
+        return make(resized) if resized else None
+
+    yield Axis("each inner axis", True, all_inner_at, _never)
+
+
+def _never(length: int) -> None:
+    return None
 
 
 def _case_at(axes: Axes, axis: Places, make: MakeCase, length: int, rows: int, may_be_single: bool) -> Case | None:
@@ -64,7 +75,7 @@ def _pointwise_axes(drawn: DrawnSample, make: MakeCase) -> list[Axis]:
         return _repeated(block, (2 if length <= MAX_WIDTH else 1, length)[::order])
 
     last = Axis("the last axis", True, partial(at, order=1), flat_at)
-    return [last, Axis("the first axis", False, partial(at, order=-1), lambda _: None)]
+    return [last, Axis("the first axis", False, partial(at, order=-1), _never)]
 
 
 def _repeated(block: Case, shape: Shape) -> Case:

@@ -21,7 +21,7 @@ from opgate.engine.call import Call
 from opgate.engine.case import Axis, Case, CaseSource
 from opgate.engine.checks import CHECKS, PARITY
 from opgate.engine.checks.accuracy import Accuracy
-from opgate.engine.checks.sizes import kernel_agrees
+from opgate.engine.checks.sizes import agrees, answers
 from opgate.engine.follow_ups import follow_ups, in_other_sizes
 from opgate.engine.mode import IN_PLACE, OUT, Mode
 from opgate.model import Cell, DType, Evidence, Tolerance, UsageError
@@ -209,7 +209,8 @@ class CatalogSource(CaseSource):
             return
         if self._latest_axes is None or self._latest_axes.base is not drawn:
             plain_mode = self._runner.mode(EAGER) if mode.name in (OUT, IN_PLACE) else mode
-            self._latest_axes = Axes(drawn, lambda small: kernel_agrees(self._like(False, kernel, plain_mode, small)))
+            plain = partial(self._like, False, kernel, plain_mode)
+            self._latest_axes = Axes(drawn, lambda small: agrees(plain(small)), lambda small: answers(plain(small)))
         yield from axes_of(self._latest_axes, partial(self._like, gradient, kernel, mode), gradient)
 
     def _enlarged(self, drawn: DrawnSample, gradient: bool) -> Call | None:
