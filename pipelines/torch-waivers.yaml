@@ -143,10 +143,10 @@
 
 # Smallest input: 4,096 equal indices or values
 - backend: cpu
-  op: [embedding_dense_backward, histc, histogram]
+  op: [adaptive_avg_pool3d, embedding_dense_backward, histc, histogram]
   dtype: [fp16, bf16]
   test: ["*-widths]", "*-long_axes]"]
-  fails: "mismatch: *: wrong value with axis *"
+  fails: "mismatch: *: wrong value with *"
   error: 1
   reason: Each addition to one place is rounded to 16 bits, so a sum of ones stops at 256 in bf16, and at 2,048 in fp16.
   build: 2.13.0*

@@ -688,8 +688,8 @@
 - backend: onednn
   op: [nearest_interp, legacy_nearest_interp]
   test: ["*-widths]", "*-long_axes]"]
-  fails: "mismatch: output 0: wrong value with axis *"
-  error: 3
+  fails: "mismatch: output 0: wrong value with *"
+  error: 20
   reason: When it shrinks a long axis too, oneDNN nearest interpolation picks other pixels than the documented ones.
   build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 

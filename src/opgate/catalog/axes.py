@@ -14,9 +14,8 @@ from opgate.catalog.case import Case
 from opgate.catalog.entry import Generated, Input
 from opgate.catalog.generate.base import domain_of, holding
 from opgate.catalog.generate.shapes import takes_any_shape
-from opgate.catalog.usable import is_drawn, is_usable
+from opgate.catalog.usable import INDICES, is_drawn, is_usable
 from opgate.engine.tensors import Array
-from opgate.model import DType
 
 Place = tuple[int, int]
 """The position of an input, and one of its dimensions."""
@@ -86,6 +85,12 @@ class Axes:
     def all_inner_at(self, length: int) -> Case | None:
         """Return the sample with the last two axes of each input at one length, where a tile has two tails."""
         inner = [axis for axis in self.free if any(self._from_the_end(place) < 2 for place in axis)]
+        # With every axis at one length, nothing could tell that repeated indices collide.
+        inner = [
+            axis
+            for axis in inner
+            if all(self.base.sample.inputs[position].dtype not in INDICES for position, _ in axis)
+        ]
         if len(inner) < 2 or length > MAX_SQUARE:
             return None
         outer = {axis: 2 for axis in self.free if axis not in inner and self.length(axis) > 2 and self._takes(axis, 2)}
@@ -176,7 +181,7 @@ class Axes:
         """Return the positions of the inputs that may hold places along an axis."""
         positions = []
         for position, (spec, values) in enumerate(zip(self.base.sample.inputs, self.base.values, strict=True)):
-            is_index = spec.dtype in (DType.INT32, DType.INT64) and values.size > 0
+            is_index = spec.dtype in INDICES and values.size > 0
             if is_index and not _are_offsets(values) and values.min() >= 0 and values.max() < self.length(axis):
                 positions.append(position)
         return positions

@@ -25,7 +25,8 @@ class Domain:
     """Whether the op and its reference are defined on NaN and the infinities."""
     shapes: Literal["fixed", "sizes", "any"] = "fixed"
     """With `sizes`, the dimensions that have one size in a sample may take another together. With `any`, the inputs
-    that have the first one's shape may also take any other shape. A `pointwise` op always takes any shape."""
+    that have the first one's shape may also take any other shape. A `pointwise` op always takes any shape. The
+    checks of size grow the axes of a `fixed` op too, where its reference and its kernel let them."""
     attrs: Mapping[str, Choices] = field(default_factory=dict)
     """The values that each attribute may take, its corners included, or a function of the first input's shape that
     lists them."""

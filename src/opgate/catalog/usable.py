@@ -13,6 +13,7 @@ from opgate.engine.memory import at_most
 from opgate.engine.tensors import Array
 from opgate.model import DType
 
+INDICES = (DType.INT32, DType.INT64)
 MAX_CALLS = 3000
 """A reference that loops over the elements in Python is given up after so many calls. Time would vary between runs."""
 MAX_BYTES = 64 << 20
@@ -22,7 +23,7 @@ SHORT = 64
 
 def is_drawn(spec: Input) -> bool:
     """Return whether an input can be drawn again in another shape. Indices may have to be distinct, or in range."""
-    return spec.values is None and spec.dtype not in (DType.INT32, DType.INT64)
+    return spec.values is None and spec.dtype not in INDICES
 
 
 def is_usable(case: Case) -> bool:

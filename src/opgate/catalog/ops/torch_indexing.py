@@ -150,7 +150,7 @@ OPS = [
     ),
     aten_op(
         "renorm",
-        lambda x, order, axis, limit: embedding_renorm(x.T, np.arange(3), limit, order).T,
+        lambda x, order, axis, limit: embedding_renorm(x.T, np.arange(x.shape[1]), limit, order).T,
         sample("columns", RENORMED, order=3.0, axis=1, limit=4.25),
     ),
     bag_op(

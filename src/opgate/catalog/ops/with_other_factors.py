@@ -24,7 +24,7 @@ ROUNDINGS = {"floor": np.floor, "trunc": np.trunc}
 
 
 def factors(name: str, **fixed: Any) -> dict[str, dict[str, Any]]:
-    values = {"fraction": 0.25, "negative": -3, "large": 1024, "zero": 0}
+    values = {"fraction": 0.3, "negative": -3, "large": 1024, "zero": 0}
     return {f"{label}_{name}": {**fixed, name: value} for label, value in values.items()}
 
 
