@@ -240,3 +240,38 @@
   error: any
   reason: mul_.Scalar rounds its number to fp16 first, and so overflows where the other overloads do not.
   build: 2.13.0*
+
+- backend: cpu
+  op: [_compute_linear_combination, _histogramdd_from_bin_cts, _histogramdd_from_bin_tensors, addbmm,
+    _scaled_dot_product_flash_attention_for_cpu_backward, grid_sampler_2d_backward, grid_sampler_3d_backward, index]
+  dtype: [fp16, bf16]
+  test: ['*-widths]', '*-long_axes]', '*-large_counts]']
+  fails: 'mismatch: *: wrong value with *'
+  error: 1
+  reason: Along a long axis, each partial sum is rounded to 16 bits, so the sum drifts or stops growing.
+  build: 2.13.0*
+
+- backend: cpu
+  op: [_log_softmax, nll_loss_forward]
+  dtype: fp16
+  test: ['*-long_axes]', '*-large_counts]']
+  fails: 'mismatch: output 0: wrong value with *'
+  error: any
+  reason: An inner sum is held in fp16 and overflows, though the result is small.
+  build: 2.13.0*
+
+- backend: cpu
+  op: [grid_sampler_2d, grid_sampler_3d]
+  test: '*-huge_counts]'
+  fails: 'mismatch: output 0: wrong value with *'
+  error: 0.5
+  reason: In an image with over 2^31 rows, a point near the end gives 0.
+  build: 2.13.0*
+
+- backend: cpu
+  op: mm
+  dtype: int64
+  test: '*-far_offsets]'
+  fails: 'crash: killed by SIGSEGV'
+  reason: An int64 matrix whose rows lie over 2^31 elements apart is read at a wrapped address.
+  build: 2.13.0*

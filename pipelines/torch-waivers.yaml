@@ -111,7 +111,7 @@
 - backend: cpu
   op: [native_batch_norm_backward, batch_norm_backward]
   dtype: [fp16, bf16]
-  test: "*-layouts]"
+  test: ["*-layouts]", "*-far_offsets]"]
   fails: "mismatch: gradient of input 4: wrong value with *"
   error: 0.002
   reason: For a 16-bit input that is not contiguous, the bias's fp32 gradient has only the input's precision.
@@ -136,7 +136,7 @@
 # Smallest input: a bf16 x of shape [3, 67]
 - backend: cpu
   op: _weight_int8pack_mm
-  test: ["*-widths]", "*-long_axes]"]
+  test: ["*-widths]", "*-long_axes]", "*-large_counts]"]
   fails: "crash: killed by SIGSEGV"
   reason: The vector loop assumes that a row's length is a multiple of its own.
   build: 2.13.0*
@@ -145,7 +145,7 @@
 - backend: cpu
   op: [adaptive_avg_pool3d, embedding_dense_backward, histc, histogram]
   dtype: [fp16, bf16]
-  test: ["*-widths]", "*-long_axes]"]
+  test: ["*-widths]", "*-long_axes]", "*-large_counts]"]
   fails: "mismatch: *: wrong value with *"
   error: 1
   reason: Each addition to one place is rounded to 16 bits, so a sum of ones stops at 256 in bf16, and at 2,048 in fp16.

@@ -152,3 +152,12 @@
   error: 0.002
   reason: The error is 7 to 12 times that of one rounding, and grows with the length of a row.
   build: 2.13.0*
+
+- backend: vulkan
+  op: [index_select, scatter_add, scatter_reduce, scatter]
+  dtype: fp16
+  test: "*-widths]"
+  fails: "mismatch: *: wrong value with *"
+  error: 0.02
+  reason: Each addition to one place is rounded to fp16, so a sum of hundreds of terms is 2% off.
+  build: 2.13.0*

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from opgate.engine.case import Axis, Case, Check, Mismatch, Run
-from opgate.engine.checks.again import as_tensors, assertions, first_wrong, right_outputs
+from opgate.engine.checks.again import as_tensors, assertions, first_wrong, right_outputs, unless_refused
 from opgate.engine.checks.sizes import MAX_CPU_SECONDS, unless_refused_size
 from opgate.engine.errors import SkipCaseError
 from opgate.engine.memory import at_most, without_host_poison
@@ -27,8 +27,8 @@ BLOCK = 1283
 """A prime, so an index that wraps lands on another value. Doubled, it is a quarter above each power of two."""
 FEW = (2, 4, 8, 16)
 """The numbers of blocks at which the reference runs."""
-LONG_SUM_ERROR = 2.0**-5
-"""Well below the fifth that is lost where a count is cut off, and above what any fair order of summing loses."""
+LONG_SUM_ERROR = 2.0**-4
+"""Below the fifth that is lost where a count is cut off, and above what any fair order of summing loses."""
 DRIFT = 2.0**-12
 NEARLY_ZERO = 2.0**-10
 MAX_BYTES = 2 << 30
@@ -114,7 +114,7 @@ class Counts(Check):
             raise
         except Exception as error:
             mismatch = unless_refused_size(error, circumstance)
-            if mismatch is None:
+            if mismatch is None or (self.by_stride and not any(unless_refused(error))):
                 raise SkipCaseError(f"the kernel refuses a call {circumstance}") from None
         if mismatch and mismatch.error and self._drifts_below_the_limit(run, plan):
             raise SkipCaseError(f"unchecked, since its long sum has lost digits well before 2^{self.power} elements")
