@@ -154,7 +154,7 @@
   build: 2.13.0*
 
 - backend: vulkan
-  op: [index_select, scatter_add, scatter_reduce, scatter]
+  op: [index_select, scatter_reduce]
   dtype: fp16
   test: "*-widths]"
   fails: "mismatch: *: wrong value with *"
