@@ -265,7 +265,7 @@
   test: '*-huge_counts]'
   fails: 'mismatch: output 0: wrong value with *'
   error: 0.5
-  reason: In an image with over 2^31 rows, every point gives 0.
+  reason: In fp32, in an image with over 2^31 rows, every point gives 0.
   build: 2.13.0*
 
 - backend: cpu

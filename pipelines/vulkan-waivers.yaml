@@ -122,7 +122,7 @@
 - backend: vulkan
   op: [arange, linspace, logspace, eye, bernoulli, normal, multinomial, randperm]
   test: "*-out_targets]"
-  fails: "mismatch: moved to other memory with the target *"
+  fails: "mismatch: moved, or given other strides with the target *"
   reason: These kernels make an `out=` tensor contiguous, and so overwrite the elements between its own.
   build: 2.13.0*
 

@@ -1324,3 +1324,13 @@
   error: 1
   reason: An exclusive cumsum in place overwrites each element before it reads it, and gives zeros.
   build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+# Smallest input: 4,096 values around 1
+- backend: cpu
+  op: [reduce_as, sum, sum_raw]
+  dtype: bf16
+  test: ["*-widths]", "*-long_axes]", "*-large_counts]"]
+  fails: "mismatch: output 0: wrong value with *"
+  error: 1
+  reason: A bf16 sum keeps its partial sums in bf16, and so drifts or stops growing.
+  build: 3.0.*

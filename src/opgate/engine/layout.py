@@ -84,7 +84,7 @@ def laid_out(steps: Any, array: Any, layout: str) -> tuple[Any, Callable[[], lis
         if after[places].tobytes() != before[places].tobytes():
             found.append(CHANGED)
         if steps.placement(tensor) != placement:
-            found.append("moved to other memory")
+            found.append("moved, or given other strides")
         after[places] = before[places]
         if after.tobytes() != before.tobytes():
             found.append("written beyond its elements")

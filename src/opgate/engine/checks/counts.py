@@ -32,7 +32,9 @@ LONG_SUM_ERROR = 2.0**-4
 DRIFT = 2.0**-12
 NEARLY_ZERO = 2.0**-10
 MAX_BYTES = 2 << 30
-TRIAL_FRACTION = 256
+TRIALS = ((1 << 16, 256), (256, 256), (16, 16))
+"""The share of the blocks in each trial, and how much longer the call that it predicts takes at least."""
+MEASURABLE_SECONDS = 0.001
 
 
 def call_on_blocks(steps: Any, arrays: list[Any], block: int, blocks: int, by_stride: bool) -> list[list[Any]]:
@@ -166,12 +168,16 @@ class Counts(Check):
         return min(plans, key=lambda plan: plan.is_parallel)
 
     def _skip_if_slow(self, steps: Any, plan: Plan) -> None:
-        for blocks in (plan.blocks // TRIAL_FRACTION**2, plan.blocks // TRIAL_FRACTION):
+        """Try a few shares of the blocks first. Each predicts the time of the next, and the last that of the call."""
+        previous = math.inf
+        for share, factor in TRIALS:
+            blocks = plan.blocks // share
+            seconds = self._seconds(steps, plan, blocks) if blocks > 1 else 0
+            growth = max(factor, seconds / previous) if previous > MEASURABLE_SECONDS else factor
             # A first call may compile the kernel.
-            if blocks > 1 and all(
-                self._seconds(steps, plan, blocks) * TRIAL_FRACTION > MAX_CPU_SECONDS for _ in range(2)
-            ):
+            if seconds * growth > MAX_CPU_SECONDS and self._seconds(steps, plan, blocks) * growth > MAX_CPU_SECONDS:
                 raise SkipCaseError(f"unchecked, since the call would take over {MAX_CPU_SECONDS} seconds")
+            previous = seconds
 
     def _seconds(self, steps: Any, plan: Plan, blocks: int) -> float:
         started = time.process_time()
