@@ -81,13 +81,14 @@ def cases(framework, version, entry, dtype=DType.FP32, fuzz=0):
 
 def outcomes(version):
     ran = cases("torch", version, "take_along_axis", fuzz=2)
-    return {(case.evidence.sample, run_case(case, Bench()).outcome) for case in ran}
+    return {(case.evidence.sample, run_case(case, Bench()).outcome) for case in ran if not case.follows}
 
 
 def test_only_the_samples_that_came_later_are_skipped_and_none_passes():
     found = outcomes("2.7.1+vendor")
     not_errors = {(sample, outcome) for sample, outcome in found if outcome is not Outcome.ERROR}
-    assert not_errors == {("first_axis", Outcome.SKIPPED), ("first_axis+fuzz1", Outcome.SKIPPED)}
+    later = ("first_axis", "first_axis+fuzz1", "first_axis+repeated_indices")
+    assert not_errors == {(sample, Outcome.SKIPPED) for sample in later}
     assert ("columns", Outcome.ERROR) in found
 
 
