@@ -58,7 +58,7 @@ def copies_its_input(x, axes=None, keepdim=False, dtype=None):
 
 @kernel("dot")
 def drifts_as_it_adds(x, y):
-    return (x * y).sum() * (1 - x.numel() // 2**20 * 0.005)
+    return (x * y).sum() * (1 - x.numel() // 2**20 * 0.01)
 
 @kernel("sinh")
 def damages_a_large_input(x):
