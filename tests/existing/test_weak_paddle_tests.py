@@ -97,7 +97,8 @@ from opgate.worker.paddle import modes
 
 def run(call, *inputs, gradient_of=None):
     wanted = [] if gradient_of is None else [gradient_of]
-    outputs = modes.{mode}(call, list(inputs), wanted, {{0: np.ones_like(inputs[0])}}, [])
+    cotangents = {{0: np.ones_like(inputs[0])}} if wanted else {{}}
+    outputs = modes.{mode}(call, list(inputs), wanted, cotangents, [])
     return outputs if len(outputs) > 1 else outputs[0]
 """
 PROVEN = {
