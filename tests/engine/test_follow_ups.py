@@ -4,8 +4,8 @@ import pytest
 
 from harness import Project
 from opgate.engine.checks import FOLLOW_UPS
-from opgate.junit.read import Report
-from opgate.model import Outcome, matches
+from opgate.model import Outcome
+from planted_runs import result_of, script_that_fails_until_mended
 
 TORCH_FAULTS = """
 import torch
@@ -118,10 +118,6 @@ def runs(tmp_path_factory, torch, paddle):
     return projects
 
 
-def result_of(project, test):
-    return next(result for result in Report(project.out / "junit.xml") if matches(result.test, [test]))
-
-
 def test_every_check_has_a_plant():
     planted = {test.rpartition("-")[2].removeprefix("out_") for test, _, _ in PLANTS["torch"]}
     assert planted == {f"{type(check).__name__.lower()}]" for check in FOLLOW_UPS}
@@ -132,15 +128,8 @@ def test_the_fault_is_found_and_its_script_fails_until_it_is_gone(runs, framewor
     project, python = runs[framework]
     result = result_of(project, test)
     assert signature in result.failure.signature
-    if asserted is None:
-        return
-
-    written = project.opgate("explain", *map(str, result.aim), "--script", "--test", result.test)
-    script = project.write("script.py", written.out)
-    faulty = project.run(python, script, PYTHONPATH="faults")
-    assert asserted in faulty.err.partition("AssertionError: ")[2], faulty.err
-    sound = project.run(python, script)
-    assert (sound.code, sound.out.splitlines()[-1:]) == (0, ["the results are right"]), sound.err
+    if asserted is not None:
+        script_that_fails_until_mended(project, python, result, asserted)
 
 
 def test_a_clear_refusal_of_a_layout_is_no_fault(runs):

@@ -8,8 +8,8 @@ from opgate.catalog import Case, DType, Op, sample, tensor
 from opgate.catalog.axes import Axes
 from opgate.catalog.derived import entry_of
 from opgate.engine.checks.counts import FEW, extrapolated, extremes_of
-from opgate.junit.read import Report
-from opgate.model import Outcome, matches
+from opgate.model import Outcome
+from planted_runs import result_of, script_that_fails_until_mended
 
 TORCH_FAULTS = """
 import torch
@@ -150,25 +150,13 @@ def runs(tmp_path_factory, torch, paddle):
     return projects
 
 
-def result_of(project, test):
-    return next(result for result in Report(project.out / "junit.xml") if matches(result.test, [test]))
-
-
 @pytest.mark.parametrize(("framework", "test", "signature", "asserted"), CASES)
 def test_the_fault_is_found_and_its_script_fails_until_it_is_gone(runs, framework, test, signature, asserted):
     project, python = runs[framework]
     result = result_of(project, test)
     assert signature in result.failure.signature
-    if asserted is None:
-        return
-
-    written = project.opgate("explain", *map(str, result.aim), "--script", "--test", result.test)
-    assert len(written.out) < 100_000
-    script = project.write("script.py", written.out)
-    faulty = project.run(python, script, PYTHONPATH="faults")
-    assert asserted in faulty.err.partition("AssertionError: ")[2], faulty.err
-    sound = project.run(python, script)
-    assert (sound.code, sound.out.splitlines()[-1:]) == (0, ["the results are right"]), sound.err
+    if asserted is not None:
+        assert len(script_that_fails_until_mended(project, python, result, asserted)) < 100_000
 
 
 @pytest.mark.parametrize("test", RIGHT.values(), ids=RIGHT)

@@ -137,6 +137,10 @@ class Case:
     follows: str = ""
     """The id of the plain case whose call this one makes again. It is skipped if that one has failed."""
 
+    def cheapest_reference(self) -> Reference:
+        """Return the rough reference, or the only one."""
+        return (self.rough_reference or self.reference)()
+
 
 @dataclass(frozen=True)
 class Axis:

@@ -8,7 +8,7 @@ from opgate.engine.case import Case, Check, Mismatch, Run
 from opgate.engine.errors import NoReferenceError
 from opgate.engine.run import Bench, checks_for, find_mismatches
 from opgate.engine.script import with_imports
-from opgate.engine.source import definitions
+from opgate.engine.source import helpers_of
 from opgate.engine.witness import Witness
 from opgate.model import Failure, FailureKind, UsageError
 
@@ -29,9 +29,7 @@ def script_of(case: Case, failure: Failure, witness: Witness | None = None) -> s
         ending = [line for check, mismatches in checks.items() for line in check.script(run, mismatches)]
     except TypeError as error:
         raise UsageError(f"{case.id} cannot be written out: {error}") from None
-    helpers = dict.fromkeys(
-        definitions(operand.helper) for operand in case.call.given if operand.helper and operand.source in body
-    )
+    helpers = helpers_of(operand for operand in case.call.given if operand.source in body)
     lines = [*helpers, *beginning, body.rstrip("\n"), *ending, 'print("the results are right")', ""]
     return with_imports("\n".join(lines))
 

@@ -6,10 +6,11 @@ import ast
 import dis
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, ModuleType
 from typing import Any
 
+from opgate.engine.call import Operand
 from opgate.engine.script import literal
 
 _IMPORTABLE = {*sys.stdlib_module_names, "numpy", "paddle", "torch"}
@@ -24,6 +25,11 @@ def definitions(function: Callable[..., Any], name: str = "") -> str:
     _define(name or function.__name__, function, sources, set())
     imports = [source for source in sources.values() if source.startswith(("import ", "from "))]
     return "\n\n".join(["\n".join(imports), *(source for source in sources.values() if source not in imports)]) + "\n"
+
+
+def helpers_of(operands: Iterable[Operand]) -> list[str]:
+    """Return the definitions of the functions that some operands' sources call, once each."""
+    return list(dict.fromkeys(definitions(operand.helper) for operand in operands if operand.helper))
 
 
 def _define(name: str, value: Any, sources: dict[str, str], seen: set[str]) -> None:

@@ -200,15 +200,16 @@ def _plan_for(axis: Axis, power: int, by_stride: bool) -> Plan | None:
     two = with_blocks(2)
     if two is None:
         return None
-    tensors = [*(operand.block.values for operand in two.call.operands), *_answers(two)]
+    rough = two.cheapest_reference()
+    in_two = [expected.values for expected in rough.outputs]
+    tensors = [*(operand.block.values for operand in two.call.operands), *in_two]
     rows = max(values.size for values in tensors) / (2 * BLOCK)
     blocks = 1 << (power - int(math.log2(BLOCK)) - int(math.log2(rows)))
-    if _is_parallel(_answers(one.with_values(copied)), _answers(one.with_values(last)), _answers(two)):
+    if _is_parallel(_answers(one.with_values(copied)), _answers(one.with_values(last)), in_two):
         return None if by_stride else Plan(axis, two, two.reference(), blocks, True)
-    if by_stride and any(2 * BLOCK in values.shape for values in _answers(two)):
+    if by_stride and any(2 * BLOCK in values.shape for values in in_two):
         return None
     answers = [[_in_two_blocks(values, count) for values in _answers(with_blocks(count))] for count in FEW]
-    rough = (two.rough_reference or two.reference)()
     if any(len(outputs) != len(rough.outputs) for outputs in answers):
         return None
     outputs = []
@@ -226,7 +227,7 @@ def _plan_for(axis: Axis, power: int, by_stride: bool) -> Plan | None:
 
 
 def _answers(case: Case | None) -> list[Array]:
-    return [expected.values for expected in (case.rough_reference or case.reference)().outputs] if case else []
+    return [expected.values for expected in case.cheapest_reference().outputs] if case else []
 
 
 def _along(values: Array, length: int, indices: Array) -> Array:

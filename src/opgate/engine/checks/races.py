@@ -12,7 +12,7 @@ from opgate.engine.checks.again import agreeing_with, as_tensors, first_wrong, m
 from opgate.engine.errors import SkipCaseError
 from opgate.engine.mode import Observable
 from opgate.engine.script import operand_literal, output_values
-from opgate.engine.source import definitions
+from opgate.engine.source import definitions, helpers_of
 
 CALLS = 256
 MIN_CALLS = 16
@@ -72,7 +72,7 @@ class Races(Check):
             yield from self._lines(run, call, mismatches)
 
     def _lines(self, run: Run, call: Call, mismatches: Sequence[Mismatch]) -> Iterator[str]:
-        yield from {definitions(operand.helper) for operand in call.given if operand.helper}
+        yield from helpers_of(call.given)
         yield run.case.mode.prepare(call).steps_script()
         yield definitions(unlike_the_first)
         yield f"arrays = [{', '.join(operand_literal(operand, stored=True) for operand in call.given)}]"

@@ -16,7 +16,7 @@ from opgate.engine.errors import SkipCaseError
 from opgate.engine.memory import reuse_freed_blocks, skip_if_out_of_memory
 from opgate.engine.mode import Observable, Observation
 from opgate.engine.results import raised
-from opgate.engine.source import definitions
+from opgate.engine.source import helpers_of
 from opgate.engine.witness import Witness
 
 MAX_CPU_SECONDS = 10
@@ -164,7 +164,7 @@ def _run_of(case: Case, witness: Witness | None) -> Run:
     def observation() -> Observation:
         return case.mode.prepare(case.call).invoke()
 
-    return Run(case, (case.rough_reference or case.reference)(), lambda _: observation(), witness)
+    return Run(case, case.cheapest_reference(), lambda _: observation(), witness)
 
 
 def _wrong_in(run: Run, guards: Sequence[Check]) -> Resized:
@@ -183,7 +183,7 @@ def _wrong_in(run: Run, guards: Sequence[Check]) -> Resized:
 
 def _call_lines(run: Run, observed: Collection[Observable]) -> Iterator[str]:
     call = run.case.call
-    yield from {definitions(operand.helper) for operand in call.given if operand.helper}
+    yield from helpers_of(call.given)
     yield run.case.mode.prepare(call).for_memory_checks().script(observed)
 
 

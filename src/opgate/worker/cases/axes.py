@@ -92,9 +92,11 @@ def _repeated(block: Case, shape: Shape) -> Case:
         draw_operands=lambda: filled(call.operands),
         draw_grad_outputs=lambda: dict(zip(call.grad_outputs, filled([*call.grad_outputs.values()]), strict=True)),
     )
-    rough = block.rough_reference or block.reference
     return replace(
-        block, call=large, reference=lambda: reference(block.reference()), rough_reference=lambda: reference(rough())
+        block,
+        call=large,
+        reference=lambda: reference(block.reference()),
+        rough_reference=lambda: reference(block.cheapest_reference()),
     )
 
 
