@@ -58,6 +58,12 @@ def torch():
     return framework_with("torch", "pytest", "expecttest")
 
 
+@pytest.fixture(scope="session")
+def torch_with_libraries():
+    """torch, with kernels and models that others wrote."""
+    return framework_with("torch", "triton==3.9.0", "bitsandbytes==0.51.0", "transformers==5.27.1")
+
+
 @pytest.fixture
 def samples():
     if not os.environ.get("OPGATE_SAMPLES"):
