@@ -84,6 +84,11 @@ for _name, _sign in _OPERATORS.items():
     _define_operator(_name, _sign)
 
 
+def entry_in_script(module: Code, path: str, index: int) -> Code:
+    """Return what stands for an entry of an op module, as the file is when the script runs."""
+    return Code(f"op_module({path!r})['OPS'][{index}]", module._lines)
+
+
 def array_literal(array: Array) -> str:
     """Return the shortest of the plain ways to write an array."""
     dtype = "" if array.dtype.name in ("float64", "int64", "bool") and array.size else f", {array.dtype.name!r}"
@@ -230,6 +235,6 @@ def with_imports(source: str) -> str:
     for line in [*head, "import numpy as np", *source.splitlines()]:
         if line not in seen:
             lines.append(line)
-        if line.startswith("import "):
+        if line.startswith(("import ", "from math ")):
             seen.add(line)
     return "\n".join([*lines, ""])

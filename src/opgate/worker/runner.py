@@ -181,6 +181,10 @@ class Runner(ABC):
         """Return what a stand-alone script must do before it imports the framework."""
         return ""
 
+    def script_imports(self) -> str:
+        """Return the lines with which a script loads the framework and the device."""
+        return self.script_head()
+
     def fusion(self, op: Op, dtype: DType) -> Fusion | None:
         """Return the kernels that this backend must make of a pattern, or None to leave the pattern out."""
         return None

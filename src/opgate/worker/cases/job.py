@@ -18,6 +18,7 @@ from opgate.worker.cases.arguments import ArgumentNotes
 from opgate.worker.cases.catalog import CatalogSource
 from opgate.worker.cases.narrowing import check_modes, narrowed
 from opgate.worker.cases.replays import ReplaySource
+from opgate.worker.cases.user_code import with_user_code
 from opgate.worker.process.log import SHOWN, Log
 from opgate.worker.process.reporter import Reporter
 from opgate.worker.runner import Runner
@@ -78,7 +79,8 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
 
 def write_script(runner: Runner, witness: Witness | None, request: protocol.WriteScript) -> protocol.Script:
     """Return the stand-alone script of a case, after some steps of shrinking."""
-    return protocol.Script(script_of(_after(runner, request.run, request.steps), request.failure, witness))
+    script = script_of(_after(runner, request.run, request.steps), request.failure, witness)
+    return protocol.Script(with_user_code(script, runner.script_imports(), request.run.cases.modules))
 
 
 def shrink(runner: Runner, witness: Witness | None, request: protocol.ShrinkCase, reporter: Reporter) -> None:

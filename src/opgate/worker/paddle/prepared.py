@@ -48,7 +48,7 @@ class PaddleCall(Prepared):
     set_up: Callable[[Any], None]
     """Configures the framework's module."""
     head: Callable[[], str]
-    """Gives what a script must do before it imports Paddle."""
+    """Gives a script's imports."""
     device: str
 
     def invoke(self) -> Observation:
@@ -119,7 +119,7 @@ class PaddleCall(Prepared):
         return "\n".join([*self._first_lines(), body])
 
     def _first_lines(self) -> list[str]:
-        return [f"{self.head()}import numpy as np\nimport paddle\n", *script.statements(self.set_up, ["paddle"])]
+        return [self.head(), *script.statements(self.set_up, ["paddle"])]
 
     def _bound(self) -> Callable[..., Any]:
         return self.binding if self.function is modes.old_ir else partial(self.binding, paddle)

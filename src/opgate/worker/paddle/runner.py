@@ -188,6 +188,9 @@ class PaddleRunner(Runner):
             return f"import os\nos.environ.setdefault('CUSTOM_DEVICE_ROOT', {libraries!r})\n"
         return ""
 
+    def script_imports(self) -> str:
+        return f"{self.script_head()}import numpy as np\nimport paddle\n"
+
     def _seed(self, module: Any) -> None:
         module.seed(SEED)
 
@@ -205,7 +208,8 @@ class PaddleRunner(Runner):
             options = {"dtype": call.dtype.long_name, "steering": self.old_ir_attributes(call)}
         binding = call.bindings["old_ir" if mode == "old_ir" else MAIN]
         function = in_place if mode == IN_PLACE else getattr(modes, mode)
-        return PaddleCall(call, binding, function, options, partial(self._set_up, call), self.script_head, self.device)
+        set_up = partial(self._set_up, call)
+        return PaddleCall(call, binding, function, options, set_up, self.script_imports, self.device)
 
     def flags(self) -> dict[str, Any]:
         """Return the flags that steer Paddle to this backend."""

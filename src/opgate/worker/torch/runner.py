@@ -209,7 +209,7 @@ class TorchRunner(Runner):
 
     def _prepare(self, mode: str, call: Call) -> TorchCall:
         forms = self._forms(call, mode) if mode in (IN_PLACE, OUT) else None
-        return TorchCall(call, forms, partial(self._set_up, call), self._imports, self.device)
+        return TorchCall(call, forms, partial(self._set_up, call), self.script_imports, self.device)
 
     @cached_property
     def _scratch(self) -> dict[str, Sequence[int]]:
@@ -230,7 +230,7 @@ class TorchRunner(Runner):
     def _as_claimed(self, name: str) -> str:
         return self._spelling.as_claimed(self._spelling.meant_by(name) or name)
 
-    def _imports(self) -> str:
+    def script_imports(self) -> str:
         """Return a script's imports: the option's modules, and those that a subclass's own file imports."""
         modules = dict.fromkeys(["torch", *self.options.get("imports", ()), *script.imported_by(type(self))])
         return self.script_head() + "import numpy as np\n" + "".join(f"import {module}\n" for module in modules)
