@@ -33,9 +33,10 @@ def forward_allowances(case: Case) -> list[Allowance]:
     others = list(_other_answers(case))
     allowances = []
     for position, expected in enumerate(case.expected):
-        spread = _spread(case, expected, _alike(expected, neighbours, position))
+        computed = replace(expected, values=case.computed_part(position, expected.values))
+        spread = _spread(case, computed, _alike(expected, neighbours, position))
         if expected.dtype.is_float:
-            allowance = _of_floats(case, expected, spread)
+            allowance = _of_floats(case, computed, spread)
         else:
             allowance = Allowance(np.zeros(spread.shape), spread, _overflows(case, position))
         answers = [expected_tensor(answer, expected.dtype).values for answer in _alike(expected, others, position)]

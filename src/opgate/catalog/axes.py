@@ -12,7 +12,7 @@ import numpy as np
 
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Generated, Input
-from opgate.catalog.generate.base import domain_of, holding
+from opgate.catalog.generate.base import domain_of, holding, reshaped
 from opgate.catalog.generate.shapes import takes_any_shape
 from opgate.catalog.usable import INDICES, is_drawn, is_usable
 from opgate.engine.tensors import Array
@@ -120,7 +120,8 @@ class Axes:
     def _places(self) -> dict[Place, int]:
         places = {}
         for position, shape in enumerate(self.base.shapes):
-            places.update({(position, dimension): length for dimension, length in enumerate(shape) if length > 1})
+            if not self.base.sample.inputs[position].compute:
+                places.update({(position, dimension): length for dimension, length in enumerate(shape) if length > 1})
         return places
 
     def _candidates(self, place: Place, taken: Sequence[Places]) -> Iterator[Places]:
@@ -181,7 +182,7 @@ class Axes:
         """Return the positions of the inputs that may hold places along an axis."""
         positions = []
         for position, (spec, values) in enumerate(zip(self.base.sample.inputs, self.base.values, strict=True)):
-            is_index = spec.dtype in INDICES and values.size > 0
+            is_index = spec.dtype in INDICES and values.size > 0 and not spec.compute
             if is_index and not _are_offsets(values) and values.min() >= 0 and values.max() < self.length(axis):
                 positions.append(position)
         return positions
@@ -199,8 +200,8 @@ class Axes:
         inputs: list[Input] = []
         for position, shape in enumerate(self._shapes(lengths)):
             spec, values = base.sample.inputs[position], base.inputs[position].values
-            if is_drawn(spec):
-                inputs.append(replace(spec, shape=shape))
+            if spec.compute or is_drawn(spec):
+                inputs.append(reshaped(spec, shape))
                 continue
             if shape != values.shape and _is_in_order(values) and not takes_any_shape(base):
                 return None
@@ -216,7 +217,7 @@ def with_values(case: Case, arrays: Sequence[Array]) -> Case | None:
     """Return a resized sample with these inputs, or None if the op does not take them."""
     inputs = tuple(holding(spec, values) for spec, values in zip(case.sample.inputs, arrays, strict=True))
     other = replace(case, sample=replace(case.sample, inputs=inputs))
-    return other if is_usable(other) else None
+    return other if is_usable(other) and not case.has_computed_inputs else None
 
 
 def _are_offsets(values: Array) -> bool:

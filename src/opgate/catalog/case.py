@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from opgate.catalog.entry import Input, Op, Sample, shape_of, tensor
 from opgate.catalog.gradient import gradient
 from opgate.engine.call import Binding, Call, Layout, Operand
 from opgate.engine.tensors import BITS, Array, Tensor, seeded
+from opgate.engine.tolerance import is_close
 from opgate.model import DType
 
 MAX_LISTED = 512
@@ -59,7 +61,17 @@ class Case:
     @cached_property
     def inputs(self) -> list[Tensor]:
         """Return the op's inputs, which are the same in every run."""
-        return [self._draw(spec, f"input {position}") for position, spec in enumerate(self.sample.inputs)]
+        specs = self.sample.inputs
+        drawn = {}
+        for position, spec in enumerate(specs):
+            if not spec.compute:
+                drawn[position] = self._draw(spec, f"input {position}")
+        return [drawn.get(position) or self._compute(position, drawn.values()) for position in range(len(specs))]
+
+    @property
+    def has_computed_inputs(self) -> bool:
+        """Return whether some inputs follow from the others."""
+        return any(spec.compute for spec in self.sample.inputs)
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -77,7 +89,7 @@ class Case:
         positions = []
         for position, spec in enumerate(self.sample.inputs):
             dtype = spec.dtype or self.dtype
-            if spec.grad and dtype.is_float and self.only_input in (None, position):
+            if spec.grad and dtype.is_float and self.only_input in (None, position) and position not in self.op.writes:
                 positions.append(position)
         return positions
 
@@ -89,10 +101,32 @@ class Case:
         return [expected_tensor(output, dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
 
     @cached_property
+    def untouched(self) -> dict[int, Array]:
+        """Return which elements of each written input the reference passes through, by the output's position."""
+        if not self.op.writes:
+            return {}
+        others = list(self.values)
+        for position in self.op.writes:
+            if self.inputs[position].dtype.is_float:  # an element may also keep one value by chance
+                others[position] = np.nan_to_num(others[position], posinf=0, neginf=0) / 2 + 0.37
+        from_others = self.reference(*others)
+        untouched = {}
+        for output, position in enumerate(self.op.writes, len(self.expected) - len(self.op.writes)):
+            if self.expected[output].values.shape == others[position].shape:
+                is_kept = is_close(self.expected[output].values, self.values[position], np.zeros(()))
+                untouched[output] = is_kept & (from_others[output] == others[position])
+        return untouched
+
+    def computed_part(self, output: int, values: Array) -> Array:
+        """Return values like an output's, with NaN where it is untouched. Those elements must widen no tolerance."""
+        return np.where(self.untouched[output], np.nan, values) if output in self.untouched else values
+
+    @cached_property
     def cotangents(self) -> dict[int, Tensor]:
         """Return the gradient that flows into each float output, by the output's position."""
         cotangents = {}
-        for position, output in enumerate(self.expected[: self.op.grad_outputs]):
+        returned = self.expected[: len(self.expected) - len(self.op.writes)]
+        for position, output in enumerate(returned[: self.op.grad_outputs]):
             if output.dtype.is_float and self.only_output in (None, position):
                 cotangents[position] = self._draw(self._cotangent_spec(position), f"cotangent {position}")
         return cotangents
@@ -125,7 +159,7 @@ class Case:
             kernel=kernel,
             dtype=self.dtype,
             bindings=bindings,
-            shapes=[shape_of(spec) for spec in self.sample.inputs],
+            shapes=self.shapes if self.has_computed_inputs else [shape_of(spec) for spec in self.sample.inputs],
             draw_operands=self._operands,
             layout=Layout.EVERY_OTHER if self.sample.is_strided else Layout.CONTIGUOUS,
             attributes=self.sample.attrs,
@@ -133,23 +167,30 @@ class Case:
             draw_grad_outputs=self._grad_outputs,
             traits=self.op.all_traits,
             form=self.op.form,
+            is_function=self.op.function is not None,
         )
 
     def reference(self, *inputs: Array) -> list[Array]:
         """Return the reference's outputs for some inputs, with the sample's attributes."""
+        if self.op.source or self.op.writes:
+            inputs = tuple(map(np.array, inputs))  # the reference may write to them
         with np.errstate(all="ignore"):
             outputs = self.op.reference(*inputs, **self.sample.attrs)
+        if outputs is None and self.op.writes:
+            return [inputs[position] for position in self.op.writes]
         if isinstance(outputs, tuple | list):
             return [np.asarray(output) for output in outputs]
         return [np.asarray(outputs)]
 
     def _output_dtypes(self, outputs: list[Array]) -> list[DType]:
+        written = [self.inputs[position].dtype for position in self.op.writes]
+        returned = outputs[: len(outputs) - len(written)]
         if self.op.out is None:
-            return [self._default_dtype(output) for output in outputs]
+            return [self._default_dtype(output) for output in returned] + written
         declared = self.op.out(self.dtype, **self.sample.attrs)
         if isinstance(declared, DType):
-            return [declared] * len(outputs)
-        return list(declared)
+            return [declared] * len(returned) + written
+        return list(declared) if len(declared) == len(outputs) else [*declared, *written]
 
     def _default_dtype(self, output: Array) -> DType:
         if output.dtype.kind == "b":
@@ -167,9 +208,18 @@ class Case:
             return Tensor.rounded(spec.values, dtype)
         return Tensor.rounded(random_values(seeded(self._seed(role)), *self._recipe(spec)), dtype)
 
+    def _compute(self, position: int, others: Iterable[Tensor]) -> Tensor:
+        spec = self.sample.inputs[position]
+        assert spec.compute
+        offered = {"random": np.random.RandomState(self._seed(f"input {position}")), **self.sample.attrs}
+        named = inspect.signature(spec.compute).parameters
+        keywords = {name: value for name, value in offered.items() if name in named}
+        values = spec.compute(*(other.values.copy() for other in others), **keywords)
+        return Tensor.rounded(values, spec.dtype or self.dtype)
+
     def _operand(self, spec: Input, role: str, drawn: Tensor) -> Operand:
         """Return a drawn tensor, with the source that draws it again if it is large."""
-        if spec.values is not None or drawn.values.size <= MAX_LISTED:
+        if spec.values is not None or spec.compute or drawn.values.size <= MAX_LISTED:
             return Operand.of(drawn)
         arguments = ", ".join(map(repr, self._recipe(spec)))
         source = f"random_values(np.random.RandomState({self._seed(role)}), {arguments}, {BITS.get(drawn.dtype, 0)})"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,6 +52,8 @@ class Input:
     values: ArrayLike | None
     distinct: bool
     grad: bool
+    passed: bool = True
+    compute: Callable[..., ArrayLike] | None = None
 
 
 def tensor(
@@ -62,14 +64,24 @@ def tensor(
     values: ArrayLike | None = None,
     distinct: bool = False,
     grad: bool = True,
+    passed: bool = True,
 ) -> Input:
     """Describe an input, in the case's dtype unless `dtype` is given.
 
     The input is drawn from `low` to `high` (-2 to 2 for floats, -9 to 9 or 0 to 9 for integers), or holds `values`.
     `distinct` spaces the values evenly and shuffles them, so that nothing ties. `grad=False` leaves the input out of
-    gradient checks.
+    gradient checks. With `passed=False` the kernel does not get the input, as with weights before they are packed.
     """
-    return Input(shape, low, high, dtype, values, distinct, grad)
+    return Input(shape, low, high, dtype, values, distinct, grad and passed, passed)
+
+
+def computed(function: Callable[..., ArrayLike], *, dtype: DType | None = None, grad: bool = False) -> Input:
+    """Describe an input that follows from the others, such as a block table or packed weights.
+
+    `function` takes the values of all the inputs that are not computed, as arrays. By keyword it gets each attribute
+    that it names, and a seeded `RandomState` if it names `random`. It runs again whenever the other inputs change.
+    """
+    return Input((), None, None, dtype, None, False, grad, compute=function)
 
 
 def shape_of(spec: Input) -> tuple[int, ...]:
@@ -134,6 +146,13 @@ def sample(name: str, /, *inputs: Input, **attrs: Any) -> Sample:
     return Sample(name, inputs, attrs)
 
 
+class Source(NamedTuple):
+    """Where a user's entry stands: the path of its op module, and its position in `OPS`."""
+
+    path: str
+    position: int
+
+
 @dataclass(frozen=True)
 class Op:
     """An entry of the catalog: an op's reference, its samples, and its binding to each framework."""
@@ -141,11 +160,17 @@ class Op:
     name: str
     """Paddle's name for the kernel, or torch's for an op that only torch has."""
     reference: Callable[..., Any]
-    """NumPy only. Takes float64, int64 or bool arrays, then the attributes; gives an array or a tuple of them."""
+    """Takes float64, int64 or bool arrays, then the attributes; gives an array or a tuple of them. In an op module it
+    may take and give torch's tensors instead."""
     samples: Sequence[Sample] | Callable[[DType], Iterable[Sample]]
     """The first runs in every mode, other ordinary ones in the runner's main modes, and edge samples in one."""
     _: KW_ONLY
     dtypes: Sequence[DType] = FLOATS
+    function: Callable[..., Any] | None = None
+    """A kernel that is registered nowhere. It takes the framework's tensors, and then the attributes by keyword."""
+    writes: Sequence[int] = ()
+    """The positions of the inputs that are written in place. Their final values count as the last outputs, so the
+    reference returns them too. It may write to its arguments, which are copies."""
     paddle: Binding | None = None
     torch: Aten | str | None = None
     old_ir: Callable[..., Any] | None = None
@@ -179,7 +204,9 @@ class Op:
     reference_error: float = 0
     """The reference's own error, relative and absolute, if that is above fp64's tolerance."""
     traits: Traits = field(default_factory=Traits)
-    """Whatever else is known of the op, such as the inputs that it `writes`."""
+    """Whatever else is known of the op, such as a workspace that it `writes` and that nobody reads."""
+    source: Source | None = None
+    """opgate sets this when it loads an op module."""
 
     @cached_property
     def all_traits(self) -> Traits:
@@ -191,7 +218,13 @@ class Op:
             skip_modes=self.skip_modes,
             random=bool(self.verify),
         )
-        return keys | self.traits
+        return keys | self.traits | Traits(writes=[*self.writes, *self.traits.writes])
+
+    def kernel_name(self, gradient: bool) -> str:
+        """Return the entry's own name for its kernel, or for that of its gradient."""
+        if not gradient:
+            return self.name
+        return self.grad if isinstance(self.grad, str) else f"{self.name}_grad"
 
     def samples_for(self, dtype: DType) -> list[Sample]:
         """Return the op's samples in `dtype`, or an empty list if the op does not take that dtype."""

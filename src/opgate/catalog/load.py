@@ -3,12 +3,16 @@
 import importlib
 import pkgutil
 import runpy
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
+from typing import Any
 
 from opgate.catalog import ops
-from opgate.catalog.entry import Op
+from opgate.catalog.entry import Op, Source
+from opgate.catalog.own_reference import OwnReference
 from opgate.model import DType, UsageError
 
 NOTHING_TO_CHECK = dict.fromkeys(
@@ -41,9 +45,16 @@ def own_entries(modules: Iterable[str]) -> list[Op]:
 
 
 @cache
+def _run(path: str) -> dict[str, Any]:
+    """Return a module's names. They are kept, since an op is unregistered once its `torch.library.Library` is gone."""
+    sys.path.append(str(Path(path).parent))
+    return runpy.run_path(path)
+
+
+@cache
 def _load_op_module(path: str) -> list[Op]:
     try:
-        found = runpy.run_path(path).get("OPS")
+        found = _run(path).get("OPS")
     except Exception as error:
         raise UsageError(f"cannot load the op module {path}: {error!r}") from error
     if not isinstance(found, list | tuple) or not found or not all(isinstance(entry, Op) for entry in found):
@@ -52,12 +63,12 @@ def _load_op_module(path: str) -> list[Op]:
         if not op.samples or not op.dtypes:
             raise UsageError(f"{op.name} in the op module {path} would never run; give it samples and dtypes")
     try:
-        return [_with_parsed_dtypes(op) for op in found]
+        return [_as_own(op, Source(path, position)) for position, op in enumerate(found)]
     except UsageError as error:
         raise UsageError(f"the op module {path}: {error}") from None
 
 
-def _with_parsed_dtypes(op: Op) -> Op:
-    """Return the entry with `DType` members where its author wrote names."""
-    dtypes = [DType.parse(str(dtype)) for dtype in op.dtypes]
-    return replace(op, dtypes=dtypes)
+def _as_own(op: Op, source: Source) -> Op:
+    """Return the entry with its source, with `DType` members for names, and with a reference that takes arrays."""
+    op = replace(op, source=source, dtypes=[DType.parse(str(dtype)) for dtype in op.dtypes])
+    return replace(op, reference=OwnReference(op))

@@ -20,7 +20,7 @@ def simpler(case: Case) -> Iterator[Case]:
 
 def _candidates(case: Case) -> Iterator[Case]:
     values = case.values
-    shapes = {each.shape for each in values}
+    shapes = {each.shape for spec, each in zip(case.sample.inputs, values, strict=True) if not spec.compute}
     if case.op.pointwise and len(shapes) == 1 and values[0].ndim > 1:
         yield _with_values(case, [each.ravel() for each in values])
     for size in sorted({size for shape in shapes for size in shape if size > 1}, reverse=True):

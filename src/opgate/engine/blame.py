@@ -72,6 +72,8 @@ class Blamer:
             may_have_misled = (target, evidence.sample) in self._failed_samples
         self._note_failure(case)
         frames = self._witness.stopped_in(error, target) if self._witness else ()
+        if case.call.is_function:  # it answers for what it gives to the framework's ops
+            frames = ()
         evidence = with_blame(evidence, target, frames, may_have_misled)
         is_in_target = any(frame.cell.op == target.op for frame in frames)
         if evidence.culprits or not self._copies(case):
@@ -191,6 +193,7 @@ class Blamer:
             layout=layout,
             wanted=(),
             form="",
+            is_function=False,
         )
         try:
             return mode.prepare(call).invoke().outputs

@@ -91,6 +91,8 @@ class Call:
     traits: Traits = field(default_factory=Traits)
     form: str = ""
     """The overload that the bindings call, if a device that has the op may lack that one."""
+    is_function: bool = False
+    """The kernel is a plain function, which no witness can see. Its cell is entered whenever it is called."""
 
     @cached_property
     def operands(self) -> Sequence[Operand]:

@@ -41,13 +41,7 @@ class CaseProver:
         groups = [list(range(len(actual)))]  # the witness has said that there is one output
         if not self._can_corrupt:
             groups = [[position] for position in range(len(actual))]
-        trials = []
-        for number, group in enumerate(groups):
-            positions = [position for position in group if actual[position].values.size]
-            if positions:
-                noticed = {each: _is_noticed(reference, actual, positions, each) for each in CORRUPTIONS}
-                trials.append(_trial(cell, Output(number, kernel), noticed))
-        return trials
+        return _trials_on_host(cell, kernel, reference, actual, groups)
 
     def on_device(self, produced: Trial, reference: Reference, run: Callable[[], Sequence[Tensor]]) -> Trial:
         """Return the trial of a list, or of one of several outputs. Only the witness can tell where those go."""
@@ -66,6 +60,25 @@ class CaseProver:
         trial = _trial(produced.cell, produced.output, noticed)
         proof.add(trial)
         return trial
+
+
+def trials_of_function(cell: Cell, reference: Reference, outputs: Sequence[Tensor]) -> list[Trial]:
+    """Return which corruptions of each of a function's outputs a passing case notices. It needs no witness."""
+    each_alone = [[position] for position in range(len(outputs))]
+    return _trials_on_host(cell, "", reference, reference.last_parts(outputs), each_alone)
+
+
+def _trials_on_host(
+    cell: Cell, kernel: str, reference: Reference, actual: Sequence[Tensor], groups: Sequence[list[int]]
+) -> list[Trial]:
+    """Return a trial for each of a kernel's outputs. A group has the positions of one output's tensors."""
+    trials = []
+    for number, group in enumerate(groups):
+        positions = [position for position in group if actual[position].values.size]
+        if positions:
+            noticed = {each: _is_noticed(reference, actual, positions, each) for each in CORRUPTIONS}
+            trials.append(_trial(cell, Output(number, kernel), noticed))
+    return trials
 
 
 def _is_noticed(

@@ -12,11 +12,11 @@ from opgate.engine.case import Case, Check, Mismatch, Run
 from opgate.engine.checks import LAYOUTS, REPEATS
 from opgate.engine.errors import NoReferenceError, NoSuchFormError, NoSuchOpError, SkipCaseError
 from opgate.engine.mode import Mode, Observable, Observation
-from opgate.engine.proof import CaseProver
+from opgate.engine.proof import CaseProver, trials_of_function
 from opgate.engine.reference import Reference
 from opgate.engine.results import mismatched, raised, unchecked, with_sightings
-from opgate.engine.witness import Route, Sighting, Witness, cells_by
-from opgate.model import Evidence, Outcome, Result
+from opgate.engine.witness import Route, Sighting, Witness, cells_by, of_function
+from opgate.model import Cell, Evidence, Outcome, Result
 from opgate.model.check_verdicts import CheckVerdicts
 from opgate.model.proof import Corruption, Trial
 
@@ -27,6 +27,8 @@ class Bench:
     def __init__(self, witness: Witness | None = None, blamer: Blamer | None = None) -> None:
         self.blamer = blamer
         self.prover = CaseProver(witness) if witness else None
+        self._function: Cell | None = None
+        """The cell of the running case, if its kernel is a plain function."""
         self.seen: set[Sighting] = set()
         """What the witness has seen of the running case."""
         self.witness = witness
@@ -39,6 +41,7 @@ class Bench:
         if case.call is not self._call:
             self._observations.clear()
         self._call = case.call
+        self._function = case.target if case.call.is_function else None
 
     def observe(self, call: Call, mode: Mode) -> Observation:
         """Return what a call shows in a mode."""
@@ -55,7 +58,8 @@ class Bench:
 
     def look(self) -> set[Sighting]:
         """Return what the witness has seen since the last look."""
-        return self.witness.look() if self.witness else set()
+        seen = self.witness.look() if self.witness else set()
+        return of_function(self._function, seen) if self._function else seen
 
 
 def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | None = None) -> Result:
@@ -182,7 +186,11 @@ def _trials(run: Run, bench: Bench) -> list[Trial]:
     calls = [
         call for call in _without_scratch(case, bench.seen) if call.cell == case.target and call.route is Route.NATIVE
     ]
-    if bench.prover is None or not calls or not case.proves:
+    if not calls or not case.proves:
+        return []
+    if case.call.is_function:
+        return trials_of_function(case.target, run.reference, run.observation.outputs)
+    if bench.prover is None:
         return []
     prepared = case.mode.prepare(case.call)
     return bench.prover.trials(
@@ -229,7 +237,7 @@ def _lacks_form(case: Case, evidence: Evidence, bench: Bench) -> Result:
 
 
 def _finished(case: Case, result: Result, evidence: Evidence, bench: Bench, trials: Sequence[Trial]) -> Result:
-    if bench.prover:
+    if bench.prover or case.call.is_function:
         evidence = with_sightings(evidence, _without_scratch(case, bench.seen), trials, case.target.backend)
     if evidence.relies_on:  # the gate decides whether these trials count
         evidence = replace(evidence, proves=())

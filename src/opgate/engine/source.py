@@ -11,7 +11,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from opgate.engine.call import Operand
-from opgate.engine.script import literal
+from opgate.engine.script import Code, literal
 
 _IMPORTABLE = {*sys.stdlib_module_names, "numpy", "paddle", "torch"}
 
@@ -25,6 +25,14 @@ def definitions(function: Callable[..., Any], name: str = "") -> str:
     _define(name or function.__name__, function, sources, set())
     imports = [source for source in sources.values() if source.startswith(("import ", "from "))]
     return "\n\n".join(["\n".join(imports), *(source for source in sources.values() if source not in imports)]) + "\n"
+
+
+def called(function: Callable[..., Any], module: Any, *arguments: Any) -> Any:
+    """Call a function with the framework's module. While a binding is written out, copy the function instead."""
+    if not isinstance(module, Code):
+        return function(module, *arguments)
+    module._lines.extend(definitions(function).strip().splitlines())
+    return Code(function.__name__, module._lines)(module, *arguments)
 
 
 def helpers_of(operands: Iterable[Operand]) -> list[str]:

@@ -149,3 +149,11 @@ def evidence_of(sightings: Collection[Sighting], backend: str) -> Evidence:
         implementations=tuple(sorted(implementations)),
         siblings=tuple(sorted(siblings)),
     )
+
+
+def of_function(cell: Cell, seen: Collection[Sighting]) -> set[Sighting]:
+    """Return the call of a plain function, in place of the framework's calls inside it. One that falls back stays."""
+    on_cpu = {call for call in seen if call.route in (Route.FALLBACK, Route.UNREGISTERED)}
+    if not on_cpu:
+        return {Sighting(cell)}
+    return on_cpu | {Sighting(cell, Route.FALLBACK, helper=call.helper or call.cell) for call in on_cpu}

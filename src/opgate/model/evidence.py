@@ -41,6 +41,10 @@ class Evidence:
     """The other kernels of the cells in `entered`, each as `CELL@NAME`. Commas join the overloads of one kernel."""
     unregistered: str = ""
     """The form of the op for which the device has no kernel, so that a catalog case was skipped."""
+    called: tuple[str, ...] = ()
+    """The framework's ops that a function called."""
+    delegated: bool = False
+    """Those ops did all of the function's work."""
     mode: str = ""
     sample: str = ""
     arguments: tuple[str, ...] = ()

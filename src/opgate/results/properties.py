@@ -52,6 +52,8 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "implementations": _words,
     "siblings": _words,
     "unregistered": str,
+    "called": _words,
+    "delegated": lambda text: text == "true",
     "mode": str,
     "sample": str,
     "arguments": _words,

@@ -142,8 +142,10 @@ class Runner(ABC):
 
     def call(self, drawn: Case, gradient: bool) -> Call:
         """Return the call that a catalog sample makes, forward or backward."""
+        from opgate.worker.own_bindings import bindings_for  # it needs NumPy
+
         op, kernel = (self.kernel(drawn.op, backward) or drawn.op.name for backward in (False, gradient))
-        return drawn.call(op, kernel, self.bindings(drawn.op, drawn.sample.attrs), gradient)
+        return drawn.call(op, kernel, bindings_for(drawn, self), gradient)
 
     @abstractmethod
     def modes(self, call: Call, every: bool) -> Sequence[str]:

@@ -41,8 +41,8 @@ def derived(
 
 
 def holding(spec: Input, values: Array) -> Input:
-    """Return an input like `spec` that holds these values."""
-    return replace(spec, shape=values.shape, values=values)
+    """Return an input like `spec` that holds these values. A computed one goes on following the others."""
+    return spec if spec.compute else replace(spec, shape=values.shape, values=values)
 
 
 def as_drawn(case: Case) -> list[Input]:
@@ -52,6 +52,8 @@ def as_drawn(case: Case) -> list[Input]:
 
 def reshaped(spec: Input, shape: Shape) -> Input:
     """Return an input of another shape. One that lists its values gets a seeded choice of them."""
+    if spec.compute:
+        return spec
     if spec.values is None:
         return replace(spec, shape=shape)
     return holding(spec, np.asarray(seeded(0).choice(np.ravel(spec.values), shape)))
@@ -62,7 +64,7 @@ def bounds_of(case: Case, position: int) -> Bounds | None:
     spec = case.sample.inputs[position]
     dtype = spec.dtype or case.dtype
     declared = domain_of(case).values
-    if dtype is DType.BOOL:
+    if dtype is DType.BOOL or spec.compute:
         return None
     if position < len(declared):
         return declared[position]
@@ -83,6 +85,8 @@ def within(values: Array, bounds: Bounds) -> bool:
 def is_valid(case: Case) -> bool:
     """Return whether a generated case lies in its op's domain, and is small enough to run."""
     if any(math.prod(shape_of(spec)) > MAX_ELEMENTS for spec in case.sample.inputs):
+        return False
+    if case.has_computed_inputs and not _has_a_reference(case):
         return False
     for spec, values in zip(case.sample.inputs, case.values, strict=True):
         if spec.distinct and case.sample.generated and np.unique(values).size < min(values.size, _room(case, spec)):

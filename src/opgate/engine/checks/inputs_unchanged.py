@@ -25,7 +25,7 @@ class InputsUnchanged(Check):
             else:
                 continue
             if not _is_in_place_result(run, position):
-                fix = f"if the op writes to it on purpose, give its entry `traits=Traits(writes=[{position}])`"
+                fix = f"if the op writes to it on purpose, give its entry `writes=[{position}]`"
                 if position >= len(call.operands):
                     fix = "that input is the gradient that flows in, which other kernels may still read"
                 message = f"the call changed input {position}: {change}; {fix}"
@@ -47,7 +47,7 @@ def _read_only(run: Run) -> list[int]:
 
 def _is_in_place_result(run: Run, position: int) -> bool:
     observation = run.observation
-    if position not in observation.in_place:
+    if position not in observation.in_place or run.case.call.is_function:
         return False
     after = observation.inputs[position].tobytes()
     return any(output.storage().tobytes() == after for output in observation.outputs)

@@ -2,8 +2,10 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
+from opgate.engine.call import Call
 from opgate.engine.case import Case
 from opgate.model import FailureKind, Outcome, Result
 from opgate.model.arguments import spelt, unvaried
@@ -33,8 +35,13 @@ class ArgumentNotes:
             return result
         self._seen.update(keys)
         try:
-            words = dict.fromkeys(spelt(name, value) for name, value in self._runner.arguments(call))
+            words = dict.fromkeys(spelt(name, value) for name, value in self._arguments(call))
         except Exception:  # as for an op that works only in eager mode; the case has its verdict already
             return result
         self._words[call.kernel].update(words)
         return replace(result, evidence=replace(result.evidence, arguments=tuple(words)))
+
+    def _arguments(self, call: Call) -> Iterable[tuple[str, object]]:
+        if call.is_function:
+            return [(f"{call.kernel}:{name}", value) for name, value in call.attributes.items()]
+        return self._runner.arguments(call)

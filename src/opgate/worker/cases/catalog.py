@@ -1,6 +1,6 @@
 """Turns catalog entries into the cases that one runner can run."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -98,7 +98,7 @@ class CatalogSource(CaseSource):
         runner = self._runner
         call = runner.call(drawn, gradient)
         usable = partial(runner.without_skipped, call=call, framework=self._suite.framework)
-        names = usable(runner.modes(call, is_first and not op.pattern))
+        names = usable(self._modes(op, call, is_first and not op.pattern))
         fusion = None
         if op.pattern and not self._suite.rehearse:
             fusion = runner.fusion(op, drawn.dtype)
@@ -122,10 +122,16 @@ class CatalogSource(CaseSource):
             yield from in_other_sizes(plain, self._suite.samples == "deep", DType.FP32 in op.dtypes)
         if is_first and len(modes) > 1 and not op.verify:
             yield _labelled(first, "parity", modes, checks=PARITY, proves=False)
-        if self._runs_in_other_forms(drawn.sample, gradient, is_first) and not op.pattern:
+        if self._runs_in_other_forms(drawn.sample, gradient, is_first) and not (op.pattern or _is_eager_only(op)):
             for form in usable(runner.forms(call)):
                 if form != IN_PLACE or _fits_in_place(drawn):
                     yield from follow(_labelled(first, form, [runner.mode(form)], form=form))
+
+    def _modes(self, op: Op, call: Call, every: bool) -> Sequence[str]:
+        if op.function:
+            return [EAGER]
+        modes = self._runner.modes(call, every)
+        return [mode for mode in modes if mode == EAGER] if _is_eager_only(op) else modes
 
     def _runs_in_other_forms(self, sample: Sample, gradient: bool, is_first: bool) -> bool:
         if self._suite.rehearse:
@@ -154,7 +160,7 @@ class CatalogSource(CaseSource):
         has_gradient = op.grad and op.pointwise and large.sample.has_gradient and large.differentiated
         for gradient in (False, True) if has_gradient else (False,):
             call = self._runner.call(large, gradient)
-            for name in self._runner.without_skipped(self._runner.modes(call, False), call, self._suite.framework)[:1]:
+            for name in self._runner.without_skipped(self._modes(op, call, False), call, self._suite.framework)[:1]:
                 case = self._case(large, call, call.kernel, self._runner.mode(name))
                 yield _labelled(case, name, [case.mode], checks=checks, proves=False)
 
@@ -231,6 +237,11 @@ class CatalogSource(CaseSource):
     @cached_property
     def _host_claims(self) -> set[tuple[str, DType]]:
         return set(self._runner.claims() or ())
+
+
+def _is_eager_only(op: Op) -> bool:
+    """Return whether an entry needs real tensors, and not the variables of a program."""
+    return bool(op.function or op.writes)
 
 
 def _if_any(drawn: DrawnSample | None, make: Callable[[DrawnSample], Case]) -> Case | None:

@@ -110,13 +110,7 @@ class PaddleRunner(Runner):
         return PaddleWitness(cache, self.cell)
 
     def kernel(self, op: Op, gradient: bool) -> str | None:
-        if not op.paddle and not op.old_ir:
-            return None
-        if not gradient:
-            return op.name
-        if isinstance(op.grad, str):
-            return op.grad
-        return f"{op.name}_grad"
+        return op.kernel_name(gradient) if op.function or op.paddle or op.old_ir else None
 
     def bindings(self, op: Op, attrs: Mapping[str, Any]) -> Mapping[str, Callable[..., Any]]:
         bindings = {}

@@ -156,6 +156,8 @@ class TorchRunner(Runner):
         return None
 
     def kernel(self, op: Op, gradient: bool) -> str | None:
+        if op.function:
+            return op.kernel_name(gradient)
         aten = _aten(op)
         if aten is None or is_before(str(torch.__version__), aten.since):
             return None
@@ -173,7 +175,8 @@ class TorchRunner(Runner):
 
     def call(self, drawn: Case, gradient: bool) -> Call:
         call = super().call(drawn, gradient)
-        return replace(call, traits=call.traits | DENSE_INPUTS) if re.fullmatch(BEHIND_A_COPY, call.op) else call
+        is_behind_a_copy = not call.is_function and re.fullmatch(BEHIND_A_COPY, call.op)
+        return replace(call, traits=call.traits | DENSE_INPUTS) if is_behind_a_copy else call
 
     def modes(self, call: Call, every: bool) -> Sequence[str]:
         return ["eager"]

@@ -1,0 +1,56 @@
+"""Bindings for what users' entries add: a plain function, inputs that it does not get, and inputs that it writes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from opgate.catalog import Case, Op
+from opgate.engine.call import MAIN, Binding
+from opgate.engine.script import Code, entry_in_script
+from opgate.engine.source import called
+from opgate.worker.runner import Runner, bind
+
+
+def bindings_for(drawn: Case, runner: Runner) -> Mapping[str, Binding]:
+    """Return the bindings of a sample, as `Call.bindings` holds them."""
+    op, attrs = drawn.op, drawn.sample.attrs
+    if op.function:
+        function = bind(_calling_function(op), attrs, lambda module, dtype: getattr(module, dtype.long_name))
+        return {MAIN: _for_sample(function, drawn)}
+    return {key: _for_sample(binding, drawn) for key, binding in runner.bindings(op, attrs).items()}
+
+
+def _calling_function(op: Op) -> Binding:
+    """Return what calls an entry's `function`. A script gets the function from the op module."""
+
+    def call(module: Any, /, *inputs: Any, **attrs: Any) -> Any:
+        entry: Any = entry_in_script(module, *op.source) if op.source and isinstance(module, Code) else op
+        return entry.function(*inputs, **attrs)
+
+    return call
+
+
+def _for_sample(binding: Binding, drawn: Case) -> Binding:
+    """Return a binding that takes all of a sample's inputs, and gives all of the call's results."""
+    op = drawn.op
+    passed = [position for position, spec in enumerate(drawn.sample.inputs) if spec.passed]
+
+    def call(module: Any, /, *inputs: Any) -> Any:
+        returned = binding(module, *(inputs[position] for position in passed))
+        if op.function or op.writes:
+            return called(results_of, module, returned, [inputs[position] for position in op.writes])
+        return returned
+
+    is_plain = not op.function and not op.writes and len(passed) == len(drawn.sample.inputs)
+    return binding if is_plain else call
+
+
+def results_of(module: Any, returned: Any, written: list[Any]) -> list[Any]:
+    """Return what a call has returned, and then the inputs that it has written."""
+    listed = returned if isinstance(returned, tuple | list) else [returned]
+    results = [result for result in listed if result is not None and not any(result is given for given in written)]
+    if not results and not written:
+        raise TypeError("the kernel returned nothing; if it writes to an input, name its position, as in `writes=[0]`")
+    for result in results:
+        if type(result) is not module.Tensor:  # a subclass could put off the work until it is read
+            raise TypeError(f"the kernel returned a {type(result).__name__}; it must return plain tensors")
+    return results + written
