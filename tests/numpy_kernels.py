@@ -23,16 +23,15 @@ class NumpyCall(Prepared):
 
     def invoke(self):
         op, specs = self.drawn.op, self.drawn.sample.inputs
-        arrays = {
-            position: values.copy() for position, values in enumerate(self.drawn.values) if specs[position].passed
-        }
+        arrays = [values.copy() for values in self.drawn.values]
+        passed = [array for array, spec in zip(arrays, specs, strict=True) if spec.passed]
         with np.errstate(all="ignore"):
-            returned = op.function(*arrays.values(), **self.drawn.sample.attrs)
+            returned = op.function(*passed, **self.drawn.sample.attrs)
         written = [arrays[position] for position in op.writes]
         returned = returned if isinstance(returned, tuple | list) else [returned]
         results = [result for result in returned if not any(result is other for other in [None, *written])] + written
         outputs = [Tensor.rounded(got, right.dtype) for got, right in zip(results, self.drawn.expected, strict=True)]
-        after = [Tensor.rounded(array, self.drawn.inputs[position].dtype) for position, array in arrays.items()]
+        after = [Tensor.rounded(array, self.drawn.inputs[position].dtype) for position, array in enumerate(arrays)]
         return Observation(outputs, [tensor.storage() for tensor in after])
 
 
