@@ -8,6 +8,7 @@ import numpy as np
 from opgate.catalog.allowance import forward_allowances, gradient_allowances
 from opgate.catalog.case import Case
 from opgate.catalog.gradient import gradient_error
+from opgate.catalog.quantised import gradient_in_steps, with_ties
 from opgate.engine.reference import Convention, Expected, Reference, Verification
 from opgate.engine.tolerance import ToleranceModel
 from opgate.model import DType
@@ -32,6 +33,7 @@ def reference_for(case: Case, gradient: bool, floor: float = 0, is_rough: bool =
     has_large_gradient = gradient and not op.pointwise
     is_generated = case.sample.generated is not None and (has_large_gradient or not is_rough)
     outputs = _gradients(case, is_generated, is_rough) if gradient else _outputs(case, is_generated)
+    outputs = list(map(gradient_in_steps, outputs)) if gradient else with_ties(case, outputs)
     if is_generated and op.pointwise:
         return Reference(outputs, tolerance, tail=case.sample.tail, inputs=case.values)
     return Reference(outputs, tolerance, conventions=_conventions(case, floor) if is_generated and gradient else ())

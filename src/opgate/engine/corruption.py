@@ -6,12 +6,12 @@ from itertools import chain
 
 import numpy as np
 
-from opgate.engine.tensors import LARGEST, Array, Tensor
+from opgate.engine.tensors import FP8, LARGEST, Array, Tensor
 from opgate.model import DType
 from opgate.model.proof import Corruption
 
 # Towards zero, so that nothing overflows and a mere check of a range does not notice.
-SCALES = {DType.FP64: 0.96, DType.FP32: 0.96, DType.FP16: 0.9, DType.BF16: 0.9}
+SCALES = {DType.FP64: 0.96, DType.FP32: 0.96, DType.FP16: 0.9, DType.BF16: 0.9} | dict.fromkeys(FP8, 0.75)
 
 
 def corrupted(tensor: Tensor, corruption: Corruption) -> Tensor | None:

@@ -89,10 +89,9 @@ class Reference:
         right = is_close(actual, cut(expected.values, part), allowed)
         if allowance.free is not None:
             right = right | allowance.free
+        relative = self.tolerance.relative(expected.dtype) if allowance.steps is None else 0
         for other in allowance.others:
-            right = right | is_close(
-                actual, other, allowed + self.tolerance.relative(expected.dtype) * finite_magnitude(other)
-            )
+            right = right | is_close(actual, other, allowed + relative * finite_magnitude(other))
         return np.asarray(~right)
 
     def last_parts(self, outputs: Sequence[Tensor]) -> list[Tensor]:

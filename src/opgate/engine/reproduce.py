@@ -4,11 +4,12 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 
+from opgate.engine.bits import dtype_name, from_bits, to_bits
 from opgate.engine.case import Case, Check, Mismatch, Run
 from opgate.engine.errors import NoReferenceError
 from opgate.engine.run import Bench, checks_for, find_mismatches
 from opgate.engine.script import with_imports
-from opgate.engine.source import helpers_of
+from opgate.engine.source import definitions, helpers_of
 from opgate.engine.witness import Witness
 from opgate.model import Failure, FailureKind, UsageError
 
@@ -31,7 +32,15 @@ def script_of(case: Case, failure: Failure, witness: Witness | None = None) -> s
         raise UsageError(f"{case.id} cannot be written out: {error}") from None
     helpers = helpers_of(operand for operand in case.call.given if operand.source in body)
     lines = [*helpers, *beginning, body.rstrip("\n"), *ending, 'print("the results are right")', ""]
-    return with_imports("\n".join(lines))
+    return with_imports(_with_conversions("\n".join(lines)))
+
+
+def _with_conversions(source: str) -> str:
+    """Return a script with the functions that it calls for the floats that NumPy lacks."""
+    for function in (to_bits, from_bits, dtype_name):
+        if f"{function.__name__}(" in source.partition(f"def {function.__name__}(")[0]:
+            source = f"{definitions(function)}\n{source}"
+    return source
 
 
 def _checks_to_write(run: Run, failure: Failure) -> dict[Check, list[Mismatch]]:

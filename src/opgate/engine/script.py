@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from opgate.engine.bits import FORMATS
 from opgate.engine.call import Binding, Call, Operand
 from opgate.engine.reference import Expected
 from opgate.engine.tensors import Array
@@ -91,6 +92,8 @@ def entry_in_script(module: Code, path: str, index: int) -> Code:
 
 def array_literal(array: Array) -> str:
     """Return the shortest of the plain ways to write an array."""
+    if array.dtype.names:
+        return f"{array_literal(array.view(np.uint8))}.view({array.dtype})"
     dtype = "" if array.dtype.name in ("float64", "int64", "bool") and array.size else f", {array.dtype.name!r}"
     numbers = array.ravel().tolist()
     if array.dtype.name in ("float32", "float16"):
@@ -104,6 +107,8 @@ def array_literal(array: Array) -> str:
 
 def operand_literal(operand: Operand, stored: bool = False) -> str:
     """Return the source of an operand's values: in a wide array, or `stored` in their own dtype."""
+    if stored and operand.dtype.long_name in FORMATS:
+        return f"to_bits({operand_literal(operand)}, {operand.dtype.long_name!r})"
     is_whole = operand.block.values.shape == operand.shape and not operand.source
     if is_whole or math.prod(operand.shape) <= MAX_LITERAL:
         return array_literal(operand.storage() if stored else operand.values())
@@ -123,9 +128,8 @@ def tolerance_literal(allowed: Array) -> str:
 def output_values(position: int, expected: Expected) -> str:
     """Return the source of an output's values as real numbers."""
     got = f"got[{position}]"
-    if expected.dtype is DType.BF16:  # it comes as uint16 bits
-        floats = f"np.asarray({got}.astype('uint32') << np.uint32(16)).view('float32')"
-        return f"({floats} if {got}.dtype == 'uint16' else {got})"
+    if expected.dtype.long_name in FORMATS:
+        return f"from_bits({got})"
     if expected.is_complex:
         return f"(np.stack([{got}.real, {got}.imag], -1) if np.iscomplexobj({got}) else {got})"
     return got

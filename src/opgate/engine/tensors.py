@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from opgate.engine.bits import FORMATS, dtype_name, from_bits, nearest, stored_as, to_bits
 from opgate.model import DType
 
 Array = NDArray[Any]
@@ -17,12 +18,15 @@ Part = slice | None
 
 CHUNK = 1 << 18
 """A larger output is compared in pieces of this size."""
-BITS = {DType.FP64: 53, DType.FP32: 24, DType.FP16: 11, DType.BF16: 8}
+FP8 = (DType.FP8_E4M3, DType.FP8_E5M2)
+BITS = {DType.FP64: 53, DType.FP32: 24, DType.FP16: 11, DType.BF16: 8, DType.FP8_E4M3: 4, DType.FP8_E5M2: 3}
 LARGEST = {
     DType.FP64: 1.7976931348623157e308,
     DType.FP32: 3.4028234663852886e38,
     DType.FP16: 65504.0,
     DType.BF16: 255 * 2.0**120,
+    DType.FP8_E4M3: 448.0,
+    DType.FP8_E5M2: 57344.0,
 }
 PARTS = {DType.COMPLEX64: DType.FP32, DType.COMPLEX128: DType.FP64}
 """The dtype of each half of a complex number."""
@@ -41,36 +45,31 @@ class Tensor:
     def rounded(cls, values: ArrayLike, dtype: DType) -> Tensor:
         """Return a tensor of the nearest values that `dtype` can hold. Ties go to even."""
         array = np.asarray(values)
-        if dtype is DType.BF16:
-            return cls(_round_to_bf16(array.astype(np.float64)), dtype)
+        if dtype.long_name in FORMATS:
+            return cls(nearest(array, dtype.long_name), dtype)
         with np.errstate(over="ignore"):
             return cls.from_storage(array.astype(dtype.long_name), dtype)
 
     @classmethod
     def from_storage(cls, storage: Array, dtype: DType) -> Tensor:
-        """Return the tensor for an array that a framework handed over. bf16 comes as uint16 bits."""
-        if dtype is DType.BF16:
-            # bf16 is the upper half of a float32.
-            bits = storage.view(np.uint16).astype(np.uint32)
-            storage = np.asarray(bits << np.uint32(16)).view(np.float32)
+        """Return the tensor for an array that a framework handed over. A float that NumPy lacks comes as bits."""
+        if dtype.long_name in FORMATS:
+            storage = from_bits(storage.view(stored_as(dtype.long_name)))
         wide = _WIDEST_BY_KIND.get(storage.dtype.kind, np.int64)
         with np.errstate(invalid="ignore"):  # uninitialised memory may hold signalling NaNs
             return cls(np.array(storage, dtype=wide), dtype)
 
     @classmethod
     def from_framework(cls, array: Array) -> Tensor:
-        """Return the tensor for a framework's output, in the array's own dtype. uint16 stands for bf16."""
+        """Return the tensor for a framework's output, in the array's own dtype."""
         if array.dtype == object:
             raise ValueError("the framework gave no value")
-        if array.dtype == np.uint16:
-            return cls.from_storage(array, DType.BF16)
-        return cls.from_storage(array, DType.parse(array.dtype.name))
+        return cls.from_storage(array, DType.parse(dtype_name(array)))
 
     def storage(self) -> Array:
-        """Return a fresh array to hand to a framework. bf16 goes as uint16 bits."""
-        if self.dtype is DType.BF16:
-            bits = self.values.astype(np.float32).view(np.uint32)
-            return np.array(bits >> np.uint32(16), dtype=np.uint16)
+        """Return a fresh array to hand to a framework. A float that NumPy lacks goes as bits."""
+        if self.dtype.long_name in FORMATS:
+            return np.asarray(to_bits(self.values, self.dtype.long_name))
         return self.values.astype(self.dtype.long_name)
 
 
@@ -115,11 +114,3 @@ def seeded(seed: int) -> np.random.RandomState:
     """Return a generator that is good until the next call. Making a new one takes far longer than seeding this."""
     _RANDOM.seed(seed)
     return _RANDOM
-
-
-def _round_to_bf16(values: Array) -> Array:
-    # In one step: going through float32 would round twice. bf16 has 8 significant bits and float32's exponents.
-    _, exponents = np.frexp(values)
-    step = np.ldexp(1.0, np.maximum(exponents, -125) - 8)
-    with np.errstate(over="ignore"):
-        return np.asarray(np.rint(values / step) * step).astype(np.float32).astype(np.float64)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opgate.engine.tensors import Array, Part, cut
+from opgate.engine.tensors import FP8, Array, Part, cut
 from opgate.model import DType
 from opgate.model.error_size import ANY_FINITE
 
@@ -22,11 +22,20 @@ RELATIVE = {
     DType.FP32: 2.0**-17,  # 64 units: vectorised exp and tanh are polynomials, and sums are reordered
     DType.FP16: 2.0**-8,  # 4 units: a kernel may round between its steps
     DType.BF16: 2.0**-6,  # 2 units, for the same reason
+    DType.FP8_E4M3: 2.0**-4,  # half a unit: a kernel computes in a wider type, and rounds once
+    DType.FP8_E5M2: 2.0**-3,
 }
-NUDGE = {dtype: relative / 4 for dtype, relative in RELATIVE.items()}
+NUDGE = {dtype: relative / 4 for dtype, relative in RELATIVE.items()} | dict.fromkeys(FP8, 2.0**-10)
 """The mean fraction by which a reference's inputs are moved to find its `spread`."""
-UNDERFLOW = {DType.FP64: 2.0**-1022, DType.FP32: 2.0**-126, DType.BF16: 2.0**-126, DType.FP16: 2.0**-23}
-"""A kernel may flush what is smaller to zero. fp16 is computed in fp32, so it keeps its subnormal numbers."""
+UNDERFLOW = {
+    DType.FP64: 2.0**-1022,
+    DType.FP32: 2.0**-126,
+    DType.BF16: 2.0**-126,
+    DType.FP16: 2.0**-23,
+    DType.FP8_E4M3: 2.0**-10,
+    DType.FP8_E5M2: 2.0**-17,
+}
+"""A kernel may flush what is smaller to zero. fp16 and fp8 are computed in fp32, so they keep subnormal numbers."""
 MAX_GROWTH = 2.5
 """A 16-bit sum's tolerance grows no further, so that a result which is a tenth too small is still noticed."""
 
@@ -53,6 +62,8 @@ class Allowance:
     others: Sequence[Array] = ()
     """Other answers that can be defended."""
     sum: Sum = Sum()
+    steps: Array | None = None
+    """For a quantised output, how far each element may be off. It takes the place of the dtype's tolerance."""
 
     def of_part(self, part: Part) -> Allowance:
         """Return the allowance of one piece of the output."""
@@ -62,9 +73,10 @@ class Allowance:
         def piece(values: Array) -> Array:
             return cut(np.broadcast_to(values, self.magnitude.shape), part)
 
-        spread, free = (None if values is None else piece(values) for values in (self.spread, self.free))
+        optional = (self.spread, self.free, self.steps)
+        spread, free, steps = (None if values is None else piece(values) for values in optional)
         others = [piece(other) for other in self.others]
-        return replace(self, magnitude=piece(self.magnitude), spread=spread, free=free, others=others)
+        return replace(self, magnitude=piece(self.magnitude), spread=spread, free=free, others=others, steps=steps)
 
 
 @dataclass(frozen=True)
@@ -86,6 +98,8 @@ class ToleranceModel:
 
     def allowed(self, dtype: DType, allowance: Allowance) -> Array:
         """Return how far each element of an output may be off."""
+        if allowance.steps is not None:
+            return allowance.steps
         spread = allowance.spread
         if not dtype.is_float:
             steps = np.full(allowance.magnitude.shape, 0 if dtype is DType.BOOL else self.steps)

@@ -43,6 +43,12 @@ class Traits:
     """If given, a gradient flows only into these outputs."""
     fp32_arguments: Sequence[int] = ()
     """The positions of the arguments that are fp32 when the call is in a 16-bit float."""
+    packed: Sequence[int] = ()
+    """The positions of the outputs in which each byte holds two 4-bit codes that are rounded from floats."""
+    computes_in_fp32: bool = False
+    """A quantiser keeps fp32 until it rounds, also for 16-bit inputs. So fewer of its values count as near a tie."""
+    rounds_within: bool = False
+    """The op quantises values between its steps too, so any integer that it gives may be `steps` off."""
     # `Op` has keys of these names, and describes them.
     pointwise: bool = False
     slack: float = 1

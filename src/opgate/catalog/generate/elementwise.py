@@ -10,6 +10,7 @@ import numpy as np
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Generated, Sample
 from opgate.catalog.generate.base import bounds_of, derived, domain_of, holding, within
+from opgate.engine.tensors import BITS, FP8
 from opgate.model import DType
 
 BODY = 64
@@ -37,8 +38,9 @@ LADDERS = {
         "huge": (4e3, 2e4),
         "top": (6e4,),
     },
+    DType.FP8_E4M3: {"bottom": (2**-9, 7 * 2**-9), "tiny": (2**-6,), "large": (18, 52, 104), "top": (256, 448)},
+    DType.FP8_E5M2: {"bottom": (2**-16, 3 * 2**-16), "tiny": (2**-6,), "large": (20, 96, 768), "top": (57344,)},
 }
-DIGITS = {DType.FP64: 53, DType.FP32: 24, DType.FP16: 11, DType.BF16: 8}
 FORWARD_ONLY = ("bottom", "last_digit")
 """Near the bottom of the range, the inner terms of any derivative's formula underflow."""
 
@@ -73,8 +75,8 @@ def _classes(base: Case) -> dict[str, Sequence[float]]:
     for name, magnitudes in LADDERS[dtype].items():
         classes[name] = [sign * magnitude for magnitude in magnitudes for sign in (1, -1)]
     if domain_of(base).accuracy == "exact":
-        odd = 2.0 ** (DIGITS[dtype] - 1) + 1
-        below_half = 0.5 - 2.0 ** -(DIGITS[dtype] + 1)
+        odd = 2.0 ** (BITS[dtype] - 1) + 1
+        below_half = 0.5 - 2.0 ** -(BITS[dtype] + 1)
         classes["last_digit"] = (odd, -odd, below_half, -below_half, odd / 2, -odd / 2)
     return classes
 
@@ -121,5 +123,5 @@ def _sample(base: Case, name: str, varied: Sequence[int], points: Sequence[Point
             values = np.resize(np.resize(base.values[position], 4), len(points))
         inputs.append(replace(holding(spec, values), distinct=False))
     sample = derived(base, name, Generated.VALUES, inputs)
-    leaves_no_room = class_name == "top" and base.dtype is DType.FP16  # for the gradient that flows in
+    leaves_no_room = class_name == "top" and base.dtype in (DType.FP16, *FP8)  # for the gradient that flows in
     return sample.forward_only() if class_name in FORWARD_ONLY or leaves_no_room else sample

@@ -19,6 +19,8 @@ SPECIALS = {"nan": math.nan, "infinite": math.inf, "minus_infinite": -math.inf}
 # Powers of two, so that nothing is rounded into a tie. The square of the largest still fits in fp32.
 FACTORS = {"tiny": 2.0**-40, "large": 2.0**8, "huge": 2.0**20}
 FP16_FACTORS = {"tiny": 2.0**-6, "large": 2.0**3, "huge": 2.0**8}
+FP8_FACTORS = {"tiny": 2.0**-6, "large": 2.0**3}
+NARROW_FACTORS = {DType.FP16: FP16_FACTORS, DType.FP8_E4M3: FP8_FACTORS, DType.FP8_E5M2: FP8_FACTORS}
 OFFSETS = {DType.FP64: 2.0**20, DType.FP32: 2.0**10}
 """A mean so far from zero that the mean of the squares, less the square of the mean, is rounding error."""
 
@@ -49,7 +51,7 @@ def _in_another_input(base: Case, position: int) -> Iterator[Sample]:
     dtype = base.inputs[position].dtype
     if not dtype.is_float:
         return
-    large = (FP16_FACTORS if dtype is DType.FP16 else FACTORS)["large"]
+    large = NARROW_FACTORS.get(dtype, FACTORS)["large"]
     for sample in _with_values(base, f"large_input{position}", position, values * large):
         yield sample.forward_only()
     if domain_of(base).special:
@@ -59,7 +61,7 @@ def _in_another_input(base: Case, position: int) -> Iterator[Sample]:
 
 def _magnitudes(values: Array, dtype: DType) -> Iterator[tuple[str, Array]]:
     if dtype.is_float:
-        for name, factor in (FP16_FACTORS if dtype is DType.FP16 else FACTORS).items():
+        for name, factor in NARROW_FACTORS.get(dtype, FACTORS).items():
             yield name, values * factor
         if dtype in OFFSETS:
             yield "offset", values + OFFSETS[dtype]

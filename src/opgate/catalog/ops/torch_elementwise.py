@@ -9,11 +9,11 @@ import numpy as np
 
 from opgate.catalog import INTS, NUMBERS, Array, Case, Domain, DType, Op, Sample, Traits, sample, tensor
 from opgate.catalog.aten import aten_op, giving
-from opgate.catalog.generate.elementwise import DIGITS
 from opgate.catalog.ops.special_functions import WIDE
 from opgate.catalog.ops.unary import SIGN
 from opgate.catalog.ranges import EXACT, RELATIVE
 from opgate.catalog.samples import OFF_WIDTH, SPECIALS
+from opgate.engine.tensors import BITS
 
 elementwise = partial(aten_op, pointwise=True)
 SHAPE = (2, OFF_WIDTH)
@@ -52,9 +52,7 @@ def replacements(dtype: DType) -> list[Sample]:
 
 def neighbours(dtype: DType) -> list[Sample]:
     """A tolerance would swallow one step, so the binding measures the step in units of the last place."""
-    return [
-        sample("matrix", tensor(*SHAPE, low=1.25, high=1.75), tensor(*SHAPE, high=4), unit=2.0 ** DIGITS[dtype] / 2)
-    ]
+    return [sample("matrix", tensor(*SHAPE, low=1.25, high=1.75), tensor(*SHAPE, high=4), unit=2.0 ** BITS[dtype] / 2)]
 
 
 def lcm(x: Array, y: Array) -> Array:

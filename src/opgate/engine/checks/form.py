@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from opgate.engine.bits import FORMATS
 from opgate.engine.case import Check, Mismatch, Run
 from opgate.engine.reference import Expected, Reference
 from opgate.engine.tensors import Array, Tensor, as_real
@@ -20,10 +21,11 @@ class Form(Check):
             wanted = outputs[position]
             got = f"got[{position}]"
             if wanted.exact_dtype:
-                name = Tensor.rounded([], wanted.exact_dtype).storage().dtype.name
-                yield f'assert {got}.dtype == "{name}", f"result {position} is {{{got}.dtype}}, not {name}"'
+                name = wanted.exact_dtype.long_name
+                found = f"dtype_name({got})" if name in FORMATS else f"{got}.dtype"
+                yield f'assert {found} == "{name}", f"result {position} is {{{found}}}, not {name}"'
             else:
-                kinds = {"f": "fcu", "i": "iu"}.get(wanted.values.dtype.kind, "b")  # bf16 comes as uint16
+                kinds = {"f": "fcuV", "i": "iu"}.get(wanted.values.dtype.kind, "b")  # some floats come as bits
                 yield f'assert {got}.dtype.kind in "{kinds}", f"result {position} is {{{got}.dtype}}"'
             shape = wanted.values.shape[:-1] if wanted.is_complex else wanted.values.shape
             yield f'assert {got}.shape == {shape}, f"result {position} has the shape {{{got}.shape}}"'

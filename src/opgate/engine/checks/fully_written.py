@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from opgate.engine.bits import stored_as
 from opgate.engine.case import Check, Mismatch, Run
 from opgate.engine.checks.again import are_identical, assertions, first_wrong, right_outputs
 from opgate.engine.memory import M_PERTURB, restore_host_poison
 from opgate.engine.mode import Observable, Steps
 from opgate.engine.source import definitions
-from opgate.engine.tensors import Tensor
 
 POISONS = (0xFF, 0x5A)
 """The first is NaN in every float, which `0 * old` keeps. The second is a large number, which `max(old, x)` keeps."""
@@ -28,7 +28,8 @@ def poison_host(byte: int) -> None:
 def poison(steps: Any, byte: int, blocks: list[tuple[int, str]]) -> None:
     """Fill some blocks on the device and free them, so that a caching allocator hands them out next."""
     poison_host(byte)
-    arrays = [np.full(count * np.dtype(dtype).itemsize, byte, np.uint8).view(dtype) for count, dtype in blocks]
+    dtypes = [(count, stored_as(name)) for count, name in blocks]
+    arrays = [np.full(count * dtype.itemsize, byte, np.uint8).view(dtype) for count, dtype in dtypes]
     tensors = [steps.upload(array) for array in arrays]
     tensors.clear()
 
@@ -94,4 +95,4 @@ def _blocks(run: Run) -> list[tuple[int, str]]:
     """Return the size and the dtype of each block that the call will ask for. Its inputs take theirs first."""
     sizes = [(int(np.prod(operand.shape)), operand.dtype) for operand in run.case.call.given]
     sizes += [(output.values.size, output.dtype) for output in run.observation.outputs] * SPARE_BLOCKS
-    return [(count, Tensor.rounded([], dtype).storage().dtype.name) for count, dtype in sizes if count]
+    return [(count, dtype.long_name) for count, dtype in sizes if count]

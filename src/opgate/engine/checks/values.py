@@ -95,5 +95,5 @@ def _ways_to_be_right(reference: Reference, position: int, part: Part) -> Iterat
         yield array_literal(allowance.free)
     for other in allowance.others:
         if not np.array_equal(other, cut(expected.values, part), equal_nan=True):
-            relative = reference.tolerance.relative(expected.dtype)
+            relative = reference.tolerance.relative(expected.dtype) if allowance.steps is None else 0
             yield f"np.isclose(actual, {array_literal(other)}, rtol={relative:.2g}, equal_nan=True)"

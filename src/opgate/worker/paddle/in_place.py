@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import paddle
 
-from opgate.worker.paddle.modes import Arrays, OpFunction, eager
+from opgate.worker.paddle.modes import Arrays, OpFunction, eager, to_device, to_host
 
 
 def has_in_place_form(op: str) -> bool:
@@ -51,7 +50,7 @@ def replacing(op: str, place: Any = None) -> Iterator[list[Any]]:
 
 def written_by(form: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], place: Any) -> Any:
     """Return what an in-place form leaves in the memory of a copy of its first argument."""
-    target = paddle.to_tensor(np.array(args[0]), place=args[0].place)
+    target = to_device(to_host(args[0]), place=args[0].place)
     memory = target
     if place:
         target = place(target, args)

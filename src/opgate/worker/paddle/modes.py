@@ -1,9 +1,9 @@
 """The ways in which Paddle runs an op. Each may reach another kernel.
 
-A mode takes `call`, which applies the op, and NumPy arrays, in which bf16 is uint16 bits. It returns the outputs, or if
+A mode takes `call`, which applies the op, and NumPy arrays, in which bf16 and fp8 are bits. It returns the outputs, or if
 `wanted` lists some inputs, their gradients when `cotangents` flow into the outputs at those positions.
 
-`opgate explain` copies these functions into stand-alone scripts, so they use nothing of opgate's.
+`opgate explain` copies these functions into stand-alone scripts, so they use nothing of opgate's but `bits`.
 """
 
 from __future__ import annotations
@@ -19,6 +19,8 @@ from typing import Any
 import numpy as np
 import paddle
 
+from opgate.engine.bits import dtype_name, stored_as
+
 OpFunction = Callable[..., Any]
 Arrays = list[Any]
 Program = Callable[[list[Any]], Arrays]
@@ -32,6 +34,24 @@ def listed(outputs: Any) -> list[Any]:
     return [outputs]
 
 
+def to_device(array: Any, stop_gradient: bool = True, place: Any = None) -> Any:
+    """Return an array as a tensor on the current device."""
+    if not array.dtype.names:
+        return paddle.to_tensor(array, place=place, stop_gradient=stop_gradient)
+    tensor = paddle.to_tensor(array.view(np.uint8), place=place).view(dtype_name(array))
+    tensor.stop_gradient = stop_gradient
+    return tensor
+
+
+def to_host(tensor: Any, like: Any = None) -> Any:
+    """Return a tensor as a NumPy array. `like` is the variable that it was fetched for. Paddle gives fp8 as int8."""
+    array = np.array(tensor)
+    if array.dtype != np.int8:
+        return array
+    name = str((tensor if like is None else like).dtype).rpartition(".")[2].lower().replace("fp8", "float8")
+    return array.view(stored_as(name)) if name.startswith("float8") else array
+
+
 def is_plain(tensor: Any) -> bool:
     """Return whether a tensor is dense, and begins where its buffer does."""
     return bool(tensor.is_contiguous() and not tensor.offset)
@@ -40,10 +60,10 @@ def is_plain(tensor: Any) -> bool:
 def twin(tensor: Any) -> Any:
     """Return a copy of a tensor that has the same strides and offset."""
     if is_plain(tensor):
-        return paddle.to_tensor(np.array(tensor))
+        return to_device(to_host(tensor))
     last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.strides, strict=True))
     buffer = paddle.as_strided(tensor, [tensor.offset // tensor.element_size() + last + 1], [1], 0)
-    return paddle.as_strided(paddle.to_tensor(np.array(buffer)), tensor.shape, tensor.strides, tensor.offset)
+    return paddle.as_strided(to_device(to_host(buffer)), tensor.shape, tensor.strides, tensor.offset)
 
 
 def keep_apart(output: Any, gradient: Any) -> Any:
@@ -88,20 +108,20 @@ def eager(
     `after` gets each input as the call has left it, with whether an in-place op was applied to it, and each cotangent.
     With `apart`, no gradient is computed in the memory of a cotangent.
     """
-    tensors = [paddle.to_tensor(array, stop_gradient=position not in wanted) for position, array in enumerate(inputs)]
+    tensors = [to_device(array, stop_gradient=position not in wanted) for position, array in enumerate(inputs)]
     buffers = tensors
     if strided:
-        buffers = [paddle.to_tensor(np.stack([array, np.ones_like(array)], -1)) for array in inputs]
+        buffers = [to_device(np.stack([array, np.ones_like(array)], -1)) for array in inputs]
         tensors = [paddle.as_strided(buffer, buffer.shape[:-1], buffer.strides[:-1]) for buffer in buffers]
-    output_gradients = [paddle.to_tensor(array) for array in cotangents.values()]
+    output_gradients = [to_device(array) for array in cotangents.values()]
     outputs = applied(call, tensors, wanted, dict(zip(cotangents, output_gradients, strict=True)), apart)
-    results = [np.array(output) for output in outputs]
+    results = [to_host(output) for output in outputs]
     if after is not None:
         for tensor, buffer in zip(tensors, buffers, strict=True):
             # An optimiser's kernel returns its inputs, and leaves their versions as they were.
             is_in_place = tensor.inplace_version > 0 or any(output is tensor for output in outputs)
-            after.append((np.array(buffer)[..., 0] if strided else np.array(buffer), is_in_place))
-        after += [(np.array(gradient), False) for gradient in output_gradients]
+            after.append((to_host(buffer)[..., 0] if strided else to_host(buffer), is_in_place))
+        after += [(to_host(gradient), False) for gradient in output_gradients]
     return results
 
 
@@ -156,8 +176,7 @@ def data(feed: dict[str, Any], array: Any, differentiated: bool = False, like: A
     shape = array.shape
     if like is not None and -1 in like.shape:
         shape = like.shape
-    dtype = "bfloat16" if array.dtype == np.uint16 else array.dtype.name
-    variable = paddle.static.data(name, list(shape), dtype)
+    variable = paddle.static.data(name, list(shape), dtype_name(array))
     variable.stop_gradient = not differentiated
     return variable
 
@@ -192,17 +211,18 @@ def static_program(
         scope = paddle.static.global_scope()
 
     def run(given: list[Any]) -> Arrays:
+        given = [to_device(each) if isinstance(each, np.ndarray) and each.dtype.names else each for each in given]
         values = [value.get_tensor() if isinstance(value, paddle.Tensor) else value for value in given]
         with static_mode(), paddle.static.scope_guard(scope):
             results = executor.run(program, dict(zip(feed, values, strict=True)), outputs)
-            return [np.array(result) for result in results]
+            return [to_host(result, output) for result, output in zip(results, outputs, strict=True)]
 
     return run
 
 
 def inference(call: OpFunction, inputs: Arrays, configure: Callable[[Any], None]) -> Arrays:
     """Run the op in a predictor whose config `configure` has adjusted."""
-    return predictor_program(call, inputs, configure)([paddle.to_tensor(array) for array in inputs])
+    return predictor_program(call, inputs, configure)([to_device(array) for array in inputs])
 
 
 def predictor_program(call: OpFunction, inputs: Arrays, configure: Callable[[Any], None]) -> Program:
@@ -225,7 +245,7 @@ def predictor_program(call: OpFunction, inputs: Arrays, configure: Callable[[Any
     def run(given: list[Any]) -> Arrays:
         by_name = dict(zip(feed, given, strict=True))
         results = predictor.run([by_name[name] for name in predictor.get_input_names()])
-        return [np.array(result) for result in results[:-1]]  # the last is the parameter that was added above
+        return [to_host(result) for result in results[:-1]]  # the last is the parameter that was added above
 
     return run
 

@@ -15,8 +15,7 @@ from opgate.engine.call import Binding, Call, Operand
 from opgate.engine.errors import NoSuchOpError
 from opgate.engine.mode import Observable, Observation, Prepared, Steps
 from opgate.engine.source import definitions
-from opgate.engine.tensors import Tensor
-from opgate.model import DType
+from opgate.engine.tensors import FP8, Tensor
 from opgate.worker.paddle import modes, timing
 from opgate.worker.paddle.in_place import in_place
 from opgate.worker.paddle.steps import eager_steps, program_steps
@@ -26,7 +25,6 @@ PROGRAMS: Mapping[Callable[..., Any], Callable[..., modes.Program]] = {
     modes.inference: modes.predictor_program,
 }
 """For a mode's function, the one that takes the same arguments and only builds the program."""
-BF16 = "bf16 = lambda values: np.asarray(np.float32(values).view('uint32') >> 16, 'uint16')  # Paddle takes the bits"
 START_PROFILER = "profiler = paddle.profiler.Profiler(on_trace_ready=lambda _: None)\nprofiler.start()\n"
 STOP_PROFILER = """profiler.stop()
 events = list(profiler.profiler_result.get_data().values())
@@ -108,6 +106,7 @@ class PaddleCall(Prepared):
     def script(self, observed: Collection[Observable]) -> str:
         observe_inputs = Observable.INPUTS in observed
         is_plain = not any(self.options.get(option) for option in ("passes", "strided", "apart"))
+        is_plain = is_plain and not any(operand.dtype in FP8 for operand in self.call.given)
         if is_plain and self.function is modes.eager:
             body = "\n".join([*self._eager_lines(observe_inputs), ""])
         elif is_plain and self.function is modes.static:
@@ -153,24 +152,24 @@ class PaddleCall(Prepared):
     def _eager_lines(self, observe_inputs: bool) -> list[str]:
         """Return straight lines that do what `modes.eager` does."""
         call = self.call
-        lines = self._helpers()
+        lines = [definitions(modes.to_host)]
         names = script.given_names(call)
         for position, (name, operand) in enumerate(zip(names, call.given, strict=True)):
             wanted = ", stop_gradient=False" if position in call.wanted else ""
             lines.append(f"{name} = paddle.to_tensor({_array(operand)}{wanted})")
-        inputs = f"[np.array(tensor) for tensor in [{', '.join(names)}]]"
+        inputs = f"[to_host(tensor) for tensor in [{', '.join(names)}]]"
         if observe_inputs:
             lines.append(f"before = {inputs}")
         lines += script.call_lines(self.binding, "paddle", call)
         if call.wanted:
             lines.append(f"outputs = paddle.grad({script.gradient_arguments(call)})")
-        lines.append("got = [np.array(output) for output in outputs]")
+        lines.append("got = [to_host(output) for output in outputs]")
         return [*lines, f"after = {inputs}"] if observe_inputs else lines
 
     def _static_lines(self) -> list[str]:
         """Return straight lines that do what `modes.static` does."""
         call = self.call
-        lines = [*self._helpers(), "paddle.enable_static()"]
+        lines = [definitions(modes.to_host), "paddle.enable_static()"]
         feed = dict(zip(script.given_names(call), (script.Code(_array(each)) for each in call.given), strict=True))
         for position, operand in enumerate(call.operands):
             name = f"x{position}"
@@ -187,14 +186,10 @@ class PaddleCall(Prepared):
         return [
             *lines,
             f"got = paddle.static.Executor().run(feed={feed}, fetch_list=outputs)",
+            "got = [to_host(result, output) for result, output in zip(got, outputs)]",
             "paddle.disable_static()",
         ]
 
-    def _helpers(self) -> list[str]:
-        return [BF16] if any(operand.dtype is DType.BF16 for operand in self.call.given) else []
-
 
 def _array(operand: Operand) -> str:
-    if operand.dtype is DType.BF16:
-        return f"bf16({script.operand_literal(operand)})"
     return script.operand_literal(operand, stored=True)

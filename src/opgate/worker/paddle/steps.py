@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 
 from opgate.worker.paddle.in_place import replacing
-from opgate.worker.paddle.modes import Program, applied
+from opgate.worker.paddle.modes import Program, applied, to_device, to_host
 
 
 def eager_steps(call: Callable[..., Any], wanted: list[int], flowing_into: list[int], in_place: str) -> SimpleNamespace:
@@ -56,13 +56,13 @@ def steps_with(apply: Callable[..., list[Any]]) -> SimpleNamespace:
         return None  # Paddle may replace a strided input with a dense copy
 
     def overwrite(tensor: Any, array: Any) -> None:
-        tensor.detach().copy_(paddle.to_tensor(array), True)
+        tensor.detach().copy_(to_device(array), True)
 
     return SimpleNamespace(
-        upload=paddle.to_tensor,
+        upload=to_device,
         unwritten=unwritten,
         empty=lambda count, like: paddle.empty([count], like.dtype),
-        download=np.array,
+        download=to_host,
         view=view,
         placement=placement,
         overwrite=overwrite,

@@ -7,13 +7,13 @@ from typing import Any
 
 import paddle
 
-from opgate.worker.paddle.modes import Arrays, OpFunction, data, listed, new_program
+from opgate.worker.paddle.modes import Arrays, OpFunction, data, listed, new_program, to_device
 
 
 def eager(call: OpFunction, inputs: Arrays, wanted: list[int]) -> Callable[[], object]:
     """Return a function that runs the op, or only its gradient for the `wanted` inputs."""
     paddle.disable_static()
-    tensors = [paddle.to_tensor(array, stop_gradient=position not in wanted) for position, array in enumerate(inputs)]
+    tensors = [to_device(array, stop_gradient=position not in wanted) for position, array in enumerate(inputs)]
     if not wanted:
         return lambda: call(*tensors)
     target = _first_float(listed(call(*tensors)))

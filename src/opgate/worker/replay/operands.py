@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opgate.engine.bits import stored_as
 from opgate.engine.call import Operand
 from opgate.engine.tensors import BITS, LARGEST, PARTS, Array, Tensor, seeded
 from opgate.model import DType
@@ -90,7 +91,7 @@ def _drawn_values(statistics: Statistics | None, count: int, dtype: DType, seed:
 
 def _kept(operand: Recorded) -> Array:
     assert operand.values is not None
-    stored = "uint16" if operand.dtype is DType.BF16 else operand.dtype.long_name
+    stored = stored_as(operand.dtype.long_name)
     return Tensor.from_storage(np.frombuffer(operand.values, stored), operand.dtype).values
 
 

@@ -1,4 +1,4 @@
-"""torch's modes. `opgate explain` copies these into stand-alone scripts, so they use nothing of opgate's."""
+"""torch's modes. `opgate explain` copies these into stand-alone scripts, with what they use of `bits`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import torch
+
+from opgate.engine.bits import FORMATS, dtype_name, stored_as
 
 
 @contextlib.contextmanager
@@ -57,17 +59,19 @@ def creating_on(device: str) -> Iterator[None]:
 
 
 def to_device(array: Any, device: str) -> Any:
-    """Return an array as a tensor on `device`. uint16 is bf16."""
-    if array.dtype == np.uint16:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(device)
+    """Return an array as a tensor on `device`."""
+    name = dtype_name(array)
+    if name in FORMATS:
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, name)).to(device)
     return torch.from_numpy(array).to(device)
 
 
 def to_host(tensor: Any) -> Any:
-    """Return a tensor as a NumPy array, with bf16 as uint16 bits."""
+    """Return a tensor as a NumPy array. A float that NumPy lacks comes as bits."""
     host = tensor.detach().cpu()
-    if host.dtype == torch.bfloat16:
-        return host.view(torch.int16).numpy().view(np.uint16)
+    name = str(host.dtype).removeprefix("torch.")
+    if name in FORMATS:
+        return host.view(torch.int16 if name == "bfloat16" else torch.int8).numpy().view(stored_as(name))
     return host.numpy()
 
 
