@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import FLOATS, Array, DType, Input, Op, Sample, sample, tensor
+from opgate.catalog import FLOATS, Array, DType, Input, Op, Sample, Traits, sample, tensor
 from opgate.catalog.ops.optimizer import state_dtype
 
 SCALE, SHIFT = 64.0, 120.0
@@ -220,7 +220,7 @@ def hidden_dtype(dtype: DType, force_fp32_output: bool = False, **_: Any) -> DTy
     return DType.FP32 if force_fp32_output else dtype
 
 
-recurrent = partial(Op, dtypes=DTYPES, out=hidden_dtype, steps=1, domain=None)
+recurrent = partial(Op, dtypes=DTYPES, out=hidden_dtype, steps=1, domain=None, traits=Traits(rounds_within=True))
 old_gru = partial(old_layer, "fusion_gru", 3, "Hidden _ReorderedH0 _XX _BatchedInput _BatchedOut")
 
 OPS = [

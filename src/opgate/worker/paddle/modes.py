@@ -1,7 +1,7 @@
 """The ways in which Paddle runs an op. Each may reach another kernel.
 
-A mode takes `call`, which applies the op, and NumPy arrays, in which bf16 and fp8 are bits. It returns the outputs, or if
-`wanted` lists some inputs, their gradients when `cotangents` flow into the outputs at those positions.
+A mode takes `call`, which applies the op, and NumPy arrays, in which bf16 and fp8 are bits. It returns the outputs,
+or if `wanted` lists some inputs, their gradients when `cotangents` flow into the outputs at those positions.
 
 `opgate explain` copies these functions into stand-alone scripts, so they use nothing of opgate's but `bits`.
 """
@@ -43,12 +43,10 @@ def to_device(array: Any, stop_gradient: bool = True, place: Any = None) -> Any:
     return tensor
 
 
-def to_host(tensor: Any, like: Any = None) -> Any:
-    """Return a tensor as a NumPy array. `like` is the variable that it was fetched for. Paddle gives fp8 as int8."""
+def to_host(tensor: Any) -> Any:
+    """Return a tensor as a NumPy array. Paddle gives fp8 as int8."""
     array = np.array(tensor)
-    if array.dtype != np.int8:
-        return array
-    name = str((tensor if like is None else like).dtype).rpartition(".")[2].lower().replace("fp8", "float8")
+    name = str(getattr(tensor, "dtype", "")).rpartition(".")[2].lower()
     return array.view(stored_as(name)) if name.startswith("float8") else array
 
 
@@ -211,11 +209,10 @@ def static_program(
         scope = paddle.static.global_scope()
 
     def run(given: list[Any]) -> Arrays:
-        given = [to_device(each) if isinstance(each, np.ndarray) and each.dtype.names else each for each in given]
         values = [value.get_tensor() if isinstance(value, paddle.Tensor) else value for value in given]
         with static_mode(), paddle.static.scope_guard(scope):
             results = executor.run(program, dict(zip(feed, values, strict=True)), outputs)
-            return [to_host(result, output) for result, output in zip(results, outputs, strict=True)]
+            return [np.array(result) for result in results]
 
     return run
 

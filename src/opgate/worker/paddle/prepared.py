@@ -169,7 +169,7 @@ class PaddleCall(Prepared):
     def _static_lines(self) -> list[str]:
         """Return straight lines that do what `modes.static` does."""
         call = self.call
-        lines = [definitions(modes.to_host), "paddle.enable_static()"]
+        lines = ["paddle.enable_static()"]
         feed = dict(zip(script.given_names(call), (script.Code(_array(each)) for each in call.given), strict=True))
         for position, operand in enumerate(call.operands):
             name = f"x{position}"
@@ -186,7 +186,6 @@ class PaddleCall(Prepared):
         return [
             *lines,
             f"got = paddle.static.Executor().run(feed={feed}, fetch_list=outputs)",
-            "got = [to_host(result, output) for result, output in zip(got, outputs)]",
             "paddle.disable_static()",
         ]
 
