@@ -10,7 +10,7 @@ from opgate.catalog.case import Case
 from opgate.catalog.gradient import gradient_error
 from opgate.catalog.quantised import gradient_in_steps, with_ties
 from opgate.engine.reference import Convention, Expected, Reference, Verification
-from opgate.engine.tolerance import ToleranceModel
+from opgate.engine.tolerance import Allowance, ToleranceModel, with_mean
 from opgate.model import DType
 
 GRADIENT_FLOOR = 2.0**-23
@@ -69,10 +69,16 @@ def _conventions(case: Case, floor: float) -> list[Convention]:
 
 
 def _outputs(case: Case, is_generated: bool) -> list[Expected]:
-    labels = [f"output {position}" for position in range(len(case.expected))]
-    if is_generated:
-        return list(map(Expected.of, labels, case.expected, forward_allowances(case)))
-    return list(map(Expected.of, labels, case.expected))
+    labels = [f"output {position}" for position in range(len(case.expected) - len(case.op.writes))]
+    labels += [f"input {position} after the call" for position in case.op.writes]
+    allowances = forward_allowances(case) if is_generated else _plain_allowances(case)
+    outputs = map(Expected.of, labels, case.expected, allowances)
+    return [replace(output, untouched=case.untouched.get(position)) for position, output in enumerate(outputs)]
+
+
+def _plain_allowances(case: Case) -> list[Allowance]:
+    outputs = enumerate(case.expected)
+    return [Allowance(with_mean(case.computed_part(position, output.values))) for position, output in outputs]
 
 
 def _gradients(case: Case, is_generated: bool, is_rough: bool) -> list[Expected]:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from opgate.engine.call import Call
 from opgate.engine.tensors import Array, Tensor
-from opgate.engine.witness import Sighting
+from opgate.engine.witness import Sighting, Witness
 from opgate.model import UsageError
 
 IN_PLACE = "in_place"
@@ -49,6 +49,17 @@ class Observation:
         """Return an observation. `after` has each input after the call, with whether it is in `in_place`."""
         in_place = [position for position, (_, is_in_place) in enumerate(after) if is_in_place]
         return cls(outputs, [array for array, _ in after], in_place)
+
+
+@dataclass(frozen=True)
+class FrameworkWork:
+    """What the framework's own ops did in one call of a plain function."""
+
+    called: Collection[str] = ()
+    did_all: bool = False
+    """The results follow from the inputs through those ops alone."""
+    is_on_host: bool = False
+    """The inputs were on a device, and the host made a result."""
 
 
 class Steps(Protocol):
@@ -100,6 +111,10 @@ class Prepared(ABC):
     def invoke_with_host_doing(self, ops: Collection[str]) -> tuple[Sequence[Tensor], Collection[str]]:
         """Make the call again, with the CPU in place of some ops. Return the outputs, and the ops that it replaced."""
         return (), ()
+
+    def framework_work(self, witness: Witness | None) -> FrameworkWork:
+        """Make the call of a plain function again, and follow the framework's ops in it."""
+        return FrameworkWork()
 
     def steps(self) -> Steps:
         """Return the call's steps. Only a mode that observes `RERUNS` or `DEVICE` has them."""

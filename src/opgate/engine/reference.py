@@ -27,6 +27,8 @@ class Expected:
     """Of one piece of the output, so that a huge one needs little memory."""
     is_comparable: bool = True
     is_complex: bool = False
+    untouched: Array | None = None
+    """For an input that is written in place, which of its elements the op must leave as they are."""
 
     @classmethod
     def of(cls, label: str, tensor: Tensor, allowance: Allowance | None = None) -> Expected:

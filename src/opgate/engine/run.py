@@ -10,6 +10,7 @@ from opgate.engine.blame import Blamer
 from opgate.engine.call import Call
 from opgate.engine.case import Case, Check, Mismatch, Run
 from opgate.engine.checks import LAYOUTS, REPEATS
+from opgate.engine.delegation import Delegation
 from opgate.engine.errors import NoReferenceError, NoSuchFormError, NoSuchOpError, SkipCaseError
 from opgate.engine.mode import Mode, Observable, Observation
 from opgate.engine.proof import CaseProver, trials_of_function
@@ -67,6 +68,9 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
     if case.skip:
         return Result(case.id, Outcome.SKIPPED, message=case.skip, aim=case.target)
     bench.begin(case)
+    delegation = Delegation()
+    if case.call.is_function:
+        case = delegation.noting_calls(case)
     evidence = case.evidence
     trials: Sequence[Trial] = ()
     run = None
@@ -81,6 +85,8 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
         mismatches = [mismatch for _, mismatch in find_mismatches(run, checks)]
         for check in checks:
             evidence = check.with_measures(run, evidence)
+        if case.call.is_function and not mismatches:
+            evidence = delegation.follow(case, evidence, bench.witness, bench.seen)
         if mismatches:
             result = mismatched(case.id, mismatches)
             if case.follows:

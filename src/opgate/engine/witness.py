@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from opgate.model import Cell, Evidence
 from opgate.model.blame import Frame
 from opgate.model.proof import CORRUPTIONS, Corruption, Output, Trial
-from opgate.model.stray_writes import StrayWrite
+from opgate.model.stray_writes import Place, StrayWrite
 
 
 class Route(Enum):
@@ -63,6 +63,9 @@ class MemoryReport:
     """Each with the lines in which the witness's library reports it, for a script."""
     checked: Collection[Cell]
     """The kernels of which it could check every input and every output."""
+    overruns: Mapping[Place, str] = field(default_factory=dict)
+    """After `check_every_block`, where code that is no kernel wrote round a block, with the library's line."""
+    saw_every_block: bool = False
 
 
 class Witness(ABC):
@@ -92,6 +95,9 @@ class Witness(ABC):
     def watch_memory(self) -> bool:
         """From now on, check each kernel's inputs and the memory round its outputs. Return False if that cannot be."""
         return False
+
+    def check_every_block(self) -> None:  # noqa: B027
+        """Until the watch stops, check the memory round each new block, whoever writes to it."""
 
     def stop_watching_memory(self) -> MemoryReport:
         """Return what was found since `watch_memory`."""

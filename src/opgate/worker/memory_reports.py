@@ -18,15 +18,20 @@ def stop_watching(library: ctypes.CDLL, cell_of: Callable[[str], Cell | None]) -
     library.opgate_stray_writes.restype = ctypes.c_char_p
     writes = defaultdict(list)
     cells = defaultdict(set)
+    outside = {}
     for line in library.opgate_stray_writes().decode().splitlines():
         place, position, kernel = line.split(" ", 2)
+        if kernel == "outside":
+            outside[int(place)] = line
+            continue
         cell = cell_of(kernel)
         if cell is None:
             continue
         cells[int(place)].add(cell)
         if int(place) < UNKNOWN:
             writes[StrayWrite(cell, PLACES[int(place)], int(position))].append(line)
-    return MemoryReport(dict(writes), cells[WATCHED] - cells[UNKNOWN])
+    overruns = {PLACES[place]: line for place, line in outside.items() if place < UNKNOWN}
+    return MemoryReport(dict(writes), cells[WATCHED] - cells[UNKNOWN], overruns, UNKNOWN not in outside)
 
 
 def loading_script(library: ctypes.CDLL) -> str:

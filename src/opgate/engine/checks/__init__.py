@@ -3,6 +3,7 @@
 from opgate.engine.checks.accuracy import Accuracy
 from opgate.engine.checks.convention import SameConvention
 from opgate.engine.checks.far_offsets import FarOffsets
+from opgate.engine.checks.finished import Finished
 from opgate.engine.checks.form import Form
 from opgate.engine.checks.fully_written import FullyWritten
 from opgate.engine.checks.fusion import Fused
@@ -16,11 +17,13 @@ from opgate.engine.checks.statistics import Statistics
 from opgate.engine.checks.stray_writes import StrayWrites
 from opgate.engine.checks.tail import Tail
 from opgate.engine.checks.targets import Targets
+from opgate.engine.checks.untouched import Untouched
 from opgate.engine.checks.updated import Updated
 from opgate.engine.checks.values import Values
 
 CHECKS = (
     Form(),
+    Untouched(),
     Values(),
     Tail(),
     SameConvention(),
@@ -30,6 +33,7 @@ CHECKS = (
     InputsUnchanged(),
     StrayWrites(),
     FullyWritten(),
+    Finished(),
     Accuracy(),
 )
 PARITY = (Parity(),)

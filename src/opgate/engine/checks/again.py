@@ -11,6 +11,7 @@ import numpy as np
 from opgate.engine.case import Check, Mismatch, Run
 from opgate.engine.checks.form import Form
 from opgate.engine.checks.statistics import Statistics
+from opgate.engine.checks.untouched import Untouched
 from opgate.engine.checks.values import Values
 from opgate.engine.errors import SkipCaseError
 from opgate.engine.mode import Mode, Observation
@@ -19,7 +20,7 @@ from opgate.engine.results import raised
 from opgate.engine.tensors import Array, Tensor, as_real
 from opgate.engine.tolerance import Allowance, with_mean
 
-OUTPUT_CHECKS: Sequence[Check] = (Form(), Values(), Statistics())
+OUTPUT_CHECKS: Sequence[Check] = (Form(), Untouched(), Values(), Statistics())
 _REFUSAL = re.compile(r"contiguous|stride|align|layout|memory.format|overlap|memory location", re.IGNORECASE)
 
 
@@ -71,7 +72,7 @@ def agreeing_with(run: Run, outputs: Sequence[Tensor]) -> Reference:
         may_tie = not expected.dtype.is_float and not run.case.call.traits.pointwise
         is_free = np.full(values.shape, may_tie or not expected.is_comparable)
         allowance = Allowance(with_mean(values) + own_scale, free=is_free)
-        expectations.append(replace(expected, values=values, allowance=allowance.of_part))
+        expectations.append(replace(expected, values=values, allowance=allowance.of_part, untouched=None))
     return Reference(expectations, reference.tolerance)
 
 

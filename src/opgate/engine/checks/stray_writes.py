@@ -5,8 +5,12 @@ from collections.abc import Iterator, Sequence
 from opgate.engine.call import Call
 from opgate.engine.case import Check, Mismatch, Run
 from opgate.engine.mode import Observable
+from opgate.engine.witness import MemoryReport, Witness
 from opgate.model import Cell
 from opgate.model.stray_writes import Place, StrayWrite
+
+ALLOCATORS = ("empty", "empty_strided", "empty_like", "full", "full_like")
+"""A function that calls none of these keeps its results in memory of its own, which has no guard bands."""
 
 
 class StrayWrites(Check):
@@ -22,7 +26,7 @@ class StrayWrites(Check):
         self._clean_kernels: set[tuple[Cell, str]] = set()
 
     def applies(self, run: Run) -> bool:
-        return not run.case.evidence.edge
+        return not run.case.evidence.edge or run.case.call.is_function
 
     def is_conclusive(self, run: Run) -> bool:
         return self._saw_all_of == run.case.id
@@ -36,13 +40,22 @@ class StrayWrites(Check):
             return
         if run.witness is None or not run.witness.watch_memory():
             return
+        if case.call.is_function:
+            run.witness.check_every_block()
+            run.witness.look()
         try:
             case.mode.prepare(case.call).for_memory_checks().invoke()
         except Exception:  # the plain call has passed, so it is the watching that the device cannot bear
             return
         finally:
             report = run.witness.stop_watching_memory()
-        if case.target in report.checked:
+        if case.call.is_function:
+            if report.saw_every_block and _allocates_in_framework(run.witness, report):
+                self._saw_all_of = case.id
+            for place, line in report.overruns.items():
+                message = f"the function {place}, or of another tensor that it allocated"
+                yield Mismatch(f"{case.target.op} {place}", message, variant=[line])
+        elif case.target in report.checked:
             self._saw_all_of = case.id
             if not report.writes:
                 self._clean_call, self._clean_kernels = case.call, kernels
@@ -55,6 +68,8 @@ class StrayWrites(Check):
             yield run.case.mode.prepare(run.case.call).steps_script()
             yield "# No API shows this fault, so the script loads the witness that was compiled for this build."
             yield run.witness.script_to_watch_memory()
+            if run.case.call.is_function:
+                yield "witness.opgate_check_every_block()"
 
     def script(self, run: Run, mismatches: Sequence[Mismatch]) -> Iterator[str]:
         if mismatches:
@@ -62,6 +77,10 @@ class StrayWrites(Check):
             yield "reports = witness.opgate_stray_writes().decode().splitlines()"
         for mismatch in mismatches:
             yield f"assert set(reports).isdisjoint({mismatch.variant!r}), {mismatch.message!r}"
+
+
+def _allocates_in_framework(witness: Witness, report: MemoryReport) -> bool:
+    return any(cell.op in ALLOCATORS for cell in {*report.checked, *witness.take()})
 
 
 def _is_on_purpose(run: Run, write: StrayWrite) -> bool:

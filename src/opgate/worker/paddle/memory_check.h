@@ -68,6 +68,18 @@ bool IsIntact(const phi::Place& place, const char* band) {
   return opgate::IsIntact(bytes);
 }
 
+// Mends the bands of a block, and returns where they were damaged.
+std::optional<opgate::Place> MendBands(const phi::Place& place, char* data, size_t size) {
+  if (!IsOnHost(place)) phi::DeviceContextPool::Instance().Get(place)->Wait();
+  std::optional<opgate::Place> damaged;
+  for (char* band : {data - kBandBytes, data + size}) {
+    if (IsIntact(place, band)) continue;
+    damaged = band < data ? opgate::Place::kBeforeOutput : opgate::Place::kAfterOutput;
+    FillBand(place, band);  // or the next kernel that writes to this block would be named too
+  }
+  return damaged;
+}
+
 using AllocationPtr = phi::Allocator::AllocationPtr;
 
 // Takes a block with room for two bands. Paddle casts an allocation down to its own classes, so the block stays the
@@ -87,7 +99,7 @@ AllocationPtr WithBands(AllocationPtr block, size_t size) {
   };
   block->ptr_ = start + kBandBytes;
   block->size_ = size;
-  memory_watch.AddBlock(block->ptr_, size);
+  memory_watch.AddBlock(block->ptr_, size, [=] { return MendBands(place, start + kBandBytes, size); });
   return AllocationPtr(block.release(), restore);
 }
 
@@ -215,11 +227,7 @@ class MemoryCheck {
       if (std::any_of(read_only_.begin(), read_only_.end(), is_viewed)) return;
       return memory_watch.Report(kernel_, opgate::Place::kUnknown, position);
     }
-    for (char* band : {data - kBandBytes, data + *size}) {
-      if (IsIntact(block.place(), band)) continue;
-      memory_watch.Report(kernel_, band < data ? opgate::Place::kBeforeOutput : opgate::Place::kAfterOutput, position);
-      FillBand(block.place(), band);  // or the next kernel that writes to this block would be named too
-    }
+    if (const auto damaged = MendBands(block.place(), data, *size)) memory_watch.Report(kernel_, *damaged, position);
   }
 
   const std::string kernel_;

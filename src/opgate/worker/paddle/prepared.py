@@ -13,10 +13,12 @@ import paddle
 from opgate.engine import script
 from opgate.engine.call import Binding, Call, Operand
 from opgate.engine.errors import NoSuchOpError
-from opgate.engine.mode import Observable, Observation, Prepared, Steps
+from opgate.engine.mode import FrameworkWork, Observable, Observation, Prepared, Steps
 from opgate.engine.source import definitions
 from opgate.engine.tensors import FP8, Tensor
+from opgate.engine.witness import Witness
 from opgate.worker.paddle import modes, timing
+from opgate.worker.paddle.delegation import framework_work
 from opgate.worker.paddle.in_place import in_place
 from opgate.worker.paddle.steps import eager_steps, program_steps
 
@@ -67,6 +69,9 @@ class PaddleCall(Prepared):
         if self.function is modes.eager and self.call.wanted:
             return replace(self, options={**self.options, "apart": True})
         return self
+
+    def framework_work(self, witness: Witness | None) -> FrameworkWork:
+        return framework_work(self, self.call, self._bound(), witness) if witness else FrameworkWork()
 
     def steps(self) -> Steps:
         self.set_up(paddle)

@@ -28,7 +28,7 @@ struct GuardingAllocator : c10::Allocator {
     if (!memory_watch.is_on || !size) return inner->allocate(size);
     char* const data = static_cast<char*>(inner->raw_allocate(size + 2 * kBandBytes)) + kBandBytes;
     for (char* band : {data - kBandBytes, data + size}) std::memset(band, opgate::kBandByte, kBandBytes);
-    memory_watch.AddBlock(data, size);
+    memory_watch.AddBlock(data, size, [=] { return opgate::MendBands(data, size); });
     return {data, data, &Free, c10::kCPU};
   }
 
@@ -76,6 +76,7 @@ struct DeviceBlock {
 };
 
 auto& device_blocks = *new std::unordered_map<const c10::StorageImpl*, DeviceBlock>;
+auto& kept_tensors = *new std::vector<at::Tensor>;  // a device does not say when it frees a block
 
 // `tensor` is new, and nothing else has seen its memory.
 void AddBand(const at::Tensor& tensor) {
@@ -94,6 +95,7 @@ void AddBand(const at::Tensor& tensor) {
   block.data = storage.data();
   std::lock_guard lock(mutex);
   device_blocks.insert_or_assign(storage.unsafeGetStorageImpl(), block);
+  if (memory_watch.checks_every_block) kept_tensors.push_back(whole);
 }
 
 std::optional<DeviceBlock> DeviceBlockOf(const c10::Storage& storage) {
@@ -116,13 +118,16 @@ std::optional<opgate::Place> MendBands(const at::Tensor& tensor) {
   char* const data = static_cast<char*>(const_cast<void*>(tensor.storage().data()));
   const auto size = memory_watch.BlockSize(data);
   if (!size) return opgate::Place::kUnknown;
-  std::optional<opgate::Place> damaged;
-  for (char* band : {data - kBandBytes, data + *size}) {
-    if (opgate::IsIntact(band)) continue;
-    damaged = band < data ? opgate::Place::kBeforeOutput : opgate::Place::kAfterOutput;
-    std::memset(band, opgate::kBandByte, kBandBytes);
+  return opgate::MendBands(data, *size);
+}
+
+void CheckKeptTensors() {
+  std::unique_lock lock(mutex);
+  const auto kept = std::exchange(kept_tensors, {});
+  lock.unlock();
+  for (const at::Tensor& tensor : kept) {
+    if (MendBands(tensor) == opgate::Place::kAfterOutput) memory_watch.ReportOutside(opgate::Place::kAfterOutput);
   }
-  return damaged;
 }
 
 }  // namespace

@@ -83,7 +83,8 @@ struct MemoryCheck {
     }
     for (const at::Tensor& tensor : written) {
       const auto damaged = MendBands(tensor);
-      if (outer && damaged && damaged != opgate::Place::kUnknown) outer->found.emplace(*damaged, 0);
+      if (!damaged || damaged == opgate::Place::kUnknown) continue;
+      outer ? void(outer->found.emplace(*damaged, 0)) : memory_watch.ReportOutside(*damaged);
     }
     for (const ReadOnly& input : others) {
       if (AnyOf(written, [&](const at::Tensor& tensor) { return ShareMemory(tensor, input.tensor); })) continue;

@@ -12,9 +12,10 @@ import torch
 from opgate.engine import script
 from opgate.engine.call import MAIN, Call, Layout, Operand
 from opgate.engine.errors import NoSuchFormError, NoSuchOpError
-from opgate.engine.mode import Observable, Observation, Prepared, Steps
+from opgate.engine.mode import FrameworkWork, Observable, Observation, Prepared, Steps
 from opgate.engine.source import definitions
 from opgate.engine.tensors import Tensor
+from opgate.engine.witness import Witness
 from opgate.worker.torch import modes, timing
 from opgate.worker.torch.forms import is_functional
 from opgate.worker.torch.names import op_of
@@ -85,6 +86,11 @@ class TorchCall(Prepared):
         with HelpersOnHost({op_of(op) for op in ops}, self.device) as helpers:
             outputs = self.invoke().outputs
         return outputs, [op for op in ops if op_of(op) in helpers.replaced()]
+
+    def framework_work(self, witness: Witness | None) -> FrameworkWork:
+        from opgate.worker.torch.delegation import framework_work  # only a function needs torch's private modules
+
+        return framework_work(self.steps(), [operand.storage() for operand in self.call.given])
 
     def steps(self) -> Steps:
         self.set_up(torch)

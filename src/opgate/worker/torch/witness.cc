@@ -227,6 +227,11 @@ API void opgate_watch_memory(const char* exempt) {
 
 // Stops that, and gives what was found. A kernel is an overload and a dtype.
 API const char* opgate_stray_writes() {
+  try {
+    CheckKeptTensors();
+  } catch (const std::exception&) {  // a device that cannot copy
+    memory_watch.ReportOutside(opgate::Place::kUnknown);
+  }
   std::unique_lock lock(mutex);
   device_blocks.clear();
   lock.unlock();

@@ -92,6 +92,9 @@ class TorchWitness(Witness):
         self._library.opgate_watch_memory(MAY_BE_WRITTEN)
         return True
 
+    def check_every_block(self) -> None:
+        self._library.opgate_check_every_block()
+
     def stop_watching_memory(self) -> MemoryReport:
         return stop_watching(self._library, self._cell_of)
 
