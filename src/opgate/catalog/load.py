@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 import runpy
 import sys
 from collections.abc import Iterable
@@ -11,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from opgate.catalog import ops
-from opgate.catalog.entry import Op, Source
+from opgate.catalog.entry import FLOATS, Op, Source
 from opgate.catalog.own_reference import OwnReference
+from opgate.catalog.vetting import described_error
 from opgate.model import DType, UsageError
 
 NOTHING_TO_CHECK = dict.fromkeys(
@@ -47,7 +49,7 @@ def own_entries(modules: Iterable[str]) -> list[Op]:
 @cache
 def _run(path: str) -> dict[str, Any]:
     """Return a module's names. They are kept, since an op is unregistered once its `torch.library.Library` is gone."""
-    sys.path.append(str(Path(path).parent))
+    sys.path.insert(0, str(Path(path).parent))  # as for a script
     return runpy.run_path(path)
 
 
@@ -55,11 +57,15 @@ def _run(path: str) -> dict[str, Any]:
 def _load_op_module(path: str) -> list[Op]:
     try:
         found = _run(path).get("OPS")
-    except Exception as error:
-        raise UsageError(f"cannot load the op module {path}: {error!r}") from error
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"cannot load the op module {path}: {described_error(error, path)}") from error
     if not isinstance(found, list | tuple) or not found or not all(isinstance(entry, Op) for entry in found):
         raise UsageError(f"the op module {path} has no entries; give it a list `OPS = [Op(...), ...]`")
     for op in found:
+        if not isinstance(op.name, str) or not re.fullmatch(r"[\w:.-]+", op.name):
+            raise UsageError(f"{op.name!r} in the op module {path} is no name for an entry; use letters, digits and _")
+        if not callable(op.reference) or not (op.function is None or callable(op.function)):
+            raise UsageError(f"{op.name} in the op module {path}: its reference and its `function` must be functions")
         if not op.samples or not op.dtypes:
             raise UsageError(f"{op.name} in the op module {path} would never run; give it samples and dtypes")
     try:
@@ -70,5 +76,8 @@ def _load_op_module(path: str) -> list[Op]:
 
 def _as_own(op: Op, source: Source) -> Op:
     """Return the entry with its source, with `DType` members for names, and with a reference that takes arrays."""
-    op = replace(op, source=source, dtypes=[DType.parse(str(dtype)) for dtype in op.dtypes])
+    if op.dtypes is not FLOATS:
+        names = [op.dtypes] if isinstance(op.dtypes, str) else op.dtypes
+        op = replace(op, dtypes=[DType.parse(str(name).rpartition(".")[2]) for name in names])  # also `torch.float32`
+    op = replace(op, source=source)
     return replace(op, reference=OwnReference(op))

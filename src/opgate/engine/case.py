@@ -15,6 +15,7 @@ from opgate.engine.tensors import Array
 from opgate.engine.witness import Fusion, Witness
 from opgate.model import Cell, Evidence, Result
 from opgate.model.check_verdicts import CheckVerdicts
+from opgate.model.own_entry import OwnEntry
 
 
 @dataclass(frozen=True)
@@ -165,9 +166,9 @@ class CaseSource(ABC):
     def cases(self, job: str | None = None) -> Iterator[Case]:
         """Yield the cases of one job, or of all."""
 
-    def own_entries(self) -> dict[str, str | None]:
-        """Return the kernel of each entry that the user gave, or None for one without a binding."""
-        return {}
+    def own_entries(self) -> list[OwnEntry]:
+        """Return the entries that the user gave, with the ids that `cases` has given each."""
+        return []
 
     def room_for(self, case: Case, keep_alive: Callable[[], None]) -> AbstractContextManager[None]:
         """Return a context that waits until the host has room for a case."""

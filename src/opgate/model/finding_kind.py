@@ -52,6 +52,7 @@ class FindingKind(StrEnum):
     RETRIES = "retries"
     RESUMED = "resumed"
     UNUSED_ENTRY = "unused_entry"
+    ENTRY_DTYPE = "entry_dtype"
     UNKNOWN_CLAIM = "unknown_claim"
     UNREGISTERED_FORM = "unregistered_form"
     REFUSED_DTYPE = "refused_dtype"

@@ -10,6 +10,7 @@ import msgspec
 from opgate.model import Build, Cell, Device, DType, FindingKind, Job
 from opgate.model.enums import StrEnum
 from opgate.model.job import without_round
+from opgate.model.own_entry import OwnEntry
 from opgate.model.proof import Corruption
 from opgate.model.secrets import redact
 from opgate.model.trace import Demand
@@ -116,6 +117,8 @@ class Platform:
     """The kernels that each trace of the session calls."""
     lacking: tuple[str, ...] = ()
     """The ops of the claims file that the build did not have before any test was imported."""
+    entries: tuple[OwnEntry, ...] = ()
+    """The entries of the session's own op modules."""
 
     @property
     def ops(self) -> set[str]:

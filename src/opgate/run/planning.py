@@ -1,17 +1,17 @@
 """Fills in a session's manifest as far as can be done without running a test."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opgate.model import Device, DType, FindingKind, Job, Status, matches, unknown
+from opgate.model import Device, DType, FindingKind, Job, Status, matches
 from opgate.model.protocol import Listed
 from opgate.model.trace import Demand
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.pipeline.schema import Variant
 from opgate.plan.selection import keep, narrow, with_claimed_cells
 from opgate.results.manifest import Manifest, Platform, Progress, Remark, SessionSpec, SessionStatus
-from opgate.run.backend.claims import Claims, declared_claims, require_claimed
+from opgate.run.backend.claims import Claims, declared_claims, require_claimed, with_entries
 from opgate.run.backend.runtime import BackendRuntime
 from opgate.run.jobs.context import SuiteInSession
 from opgate.run.resuming.fingerprint import fingerprint
@@ -59,7 +59,6 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
         status = SessionStatus.NOT_BUILT if error.may_lack else SessionStatus.UNUSABLE
         return not_started(spec, status, str(error))
 
-    remarks = (*_unused_entries(runtime, listed.own_entries), *variant_remarks)
     excluded = {}
     for op, reason in listed.uncheckable.items():
         if op in runtime.ops and matches(op, runtime.config.ops):
@@ -69,8 +68,10 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
     inputs = _inputs(runtime, spec, listed.jobs)
     would_run = _selected(runtime.pipeline, _claimed_jobs(runtime, platform.claims, left_out), spec)
     count = sum(len(job.tests) for job in would_run)
-    platform = replace(platform, excluded=excluded, left_out=count, workloads=workloads)
-    return Manifest(spec, platform, Progress(remarks=remarks), selected, fingerprint(runtime, inputs))
+    platform = replace(
+        platform, excluded=excluded, left_out=count, workloads=workloads, entries=tuple(listed.own_entries)
+    )
+    return Manifest(spec, platform, Progress(remarks=tuple(variant_remarks)), selected, fingerprint(runtime, inputs))
 
 
 def plan_rehearsal(cpu: BackendRuntime, spec: SessionSpec) -> Manifest:
@@ -85,7 +86,8 @@ def plan_rehearsal(cpu: BackendRuntime, spec: SessionSpec) -> Manifest:
         return not_started(spec, SessionStatus.UNUSABLE, str(error))
     jobs = keep(jobs, lambda aim: matches(aim.op, pipeline.backend(spec.backend).ops))
     if claims is not None:
-        jobs = keep(jobs, lambda aim: spec.dtype in claims.get(aim.op, ()))
+        claimed = with_entries(claims, cpu.described.entries)
+        jobs = keep(jobs, lambda aim: spec.dtype in claimed.get(aim.op, ()))
     ops = []
     for job in jobs:
         ops += [aim.op for aim in job.tests.values() if aim]
@@ -139,7 +141,7 @@ def _list_jobs(runtime: BackendRuntime, spec: SessionSpec, suites: Sequence[str]
         together.jobs.extend(listed.jobs)
         together.left_out.extend(listed.left_out)
         together.uncheckable.update(listed.uncheckable)
-        together.own_entries.update(listed.own_entries)
+        together.own_entries.extend(listed.own_entries)
     return together
 
 
@@ -158,16 +160,6 @@ def _claimed_jobs(runtime: BackendRuntime, claims: Claims, jobs: list[Job]) -> l
         claimed = runtime.cells_in(claims)
         return keep(jobs, lambda aim: aim in claimed)
     return keep(jobs, lambda aim: matches(aim.op, runtime.config.ops))
-
-
-def _unused_entries(runtime: BackendRuntime, entries: Mapping[str, str | None]) -> Iterator[Remark]:
-    for name, kernel in entries.items():
-        if kernel is None:
-            message = f"the entry {name} does not run: it has no binding for this framework"
-            yield Remark(FindingKind.UNUSED_ENTRY, message)
-        elif runtime.ops and kernel not in runtime.ops:
-            message = f"the entry {name} does not run on {runtime.name}: {unknown('kernel', kernel, runtime.ops)}"
-            yield Remark(FindingKind.UNUSED_ENTRY, message)
 
 
 def _selected(pipeline: Pipeline, jobs: list[Job], spec: SessionSpec) -> tuple[Job, ...]:

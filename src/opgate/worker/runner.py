@@ -128,6 +128,14 @@ class Runner(ABC):
             return []
         return sorted(set(self.declared).difference(op for op, _ in claims))
 
+    def knows(self, op: str) -> bool:
+        """Return whether a cell of this name may be that of one of the build's kernels."""
+        return any(op == claimed for claimed, _ in self.claims() or ())
+
+    def is_custom(self, kernel: str) -> bool:
+        """Return whether a kernel is a custom op's, and can run on this backend. An entry claims its cells."""
+        return False
+
     @abstractmethod
     def witness(self, cache: Path) -> Witness:
         """Start watching kernels, and return the witness. Compiled code is kept in `cache`."""

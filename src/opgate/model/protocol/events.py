@@ -6,6 +6,7 @@ from opgate.model.cell import Cell, DType
 from opgate.model.enums import StrEnum
 from opgate.model.evidence import NO_EVIDENCE, Evidence
 from opgate.model.job import Build, Job
+from opgate.model.own_entry import OwnEntry
 from opgate.model.proof import Corruption
 from opgate.model.protocol.requests import Probe
 from opgate.model.result import Result
@@ -38,6 +39,8 @@ class Described:
     """The ops that have a kernel, where `claims` is None."""
     libraries: str = ""
     """With `registered`, a digest of the shared libraries that are loaded."""
+    entries: tuple[OwnEntry, ...] = ()
+    """Those of the pipeline's own op modules."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,8 @@ class Listed:
     jobs: list[Job]
     uncheckable: dict[str, str] = field(default_factory=dict)
     """The ops that have nothing to check, each with the reason."""
-    own_entries: dict[str, str | None] = field(default_factory=dict)
-    """The kernel of each entry of the pipeline's own op modules, or None if it has no binding for this framework."""
+    own_entries: list[OwnEntry] = field(default_factory=list)
+    """The entries of the suite's own op modules, each with its cases."""
     left_out: list[Job] = field(default_factory=list)
     """The cases that the backend's `modes` and `gradients` leave out."""
 

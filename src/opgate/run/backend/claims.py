@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from opgate.document.reader import Document
 from opgate.document.types import Name
 from opgate.model import DType, UsageError, matches, unknown
+from opgate.model.own_entry import OwnEntry
 from opgate.pipeline.pipeline import Pipeline
 
 Claims = dict[str, tuple[DType, ...]]
@@ -23,6 +24,18 @@ def declared_claims(pipeline: Pipeline, backend: str) -> Claims | None:
         if not dtypes or not all(part.isidentifier() for part in op.split("::", 1)):
             document.fail((op,), f"write one op and its dtypes, such as `add: [fp32, bf16]`, in place of {op!r}")
     return {op: tuple(sorted(set(claims[op]))) for op in sorted(claims)}
+
+
+def with_entries(claims: Claims, entries: Iterable[OwnEntry]) -> Claims:
+    """Return some claims, with the cells that entries claim for ops of the user's own.
+
+    Only the default dtypes of a custom op give way to what a claims file, the build or a probe says of it.
+    """
+    together = dict(claims)
+    for entry in entries:
+        if entry.is_own_op and (entry.needs_each_dtype or entry.kernel not in claims):
+            together[entry.kernel] = tuple(dict.fromkeys((*together.get(entry.kernel, ()), *entry.dtypes)))
+    return together
 
 
 def require_claimed(pipeline: Pipeline, owner: str, patterns: Iterable[str], claims: Collection[str]) -> None:

@@ -17,7 +17,7 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, EvidenceLevel
 from opgate.plugin import Install, RunnerRef, loader
 from opgate.results.files import home
-from opgate.run.backend.claims import Claims, declared_claims
+from opgate.run.backend.claims import Claims, declared_claims, with_entries
 from opgate.run.backend.probing import Prober
 from opgate.run.backend.witness_check import witness_fault
 from opgate.run.builds.environment import is_framework, provision
@@ -117,7 +117,9 @@ class BackendRuntime:
     @cached_property
     def ops(self) -> Collection[str]:
         """Return the ops that the backend has a kernel for."""
-        return dict.fromkeys(self.described.registered) if self.is_probed else self._listed_claims
+        if not self.is_probed:
+            return self._listed_claims
+        return with_entries(dict.fromkeys(self.described.registered, ()), self.described.entries).keys()
 
     @property
     def claims(self) -> Claims:
@@ -130,19 +132,22 @@ class BackendRuntime:
             return self._listed_claims
         with self._prober_lock:  # sessions are planned side by side
             prober = self._prober
-        return prober.dtypes([op for op in self.ops if op in needed])
+        probed = prober.dtypes([op for op in self.described.registered if op in needed])
+        return with_entries(probed, [entry for entry in self.described.entries if entry.kernel in needed])
 
     @cached_property
     def _listed_claims(self) -> Claims:
         if self._declared_claims:
-            return self._declared_claims
-        if self.described.claims is None and self._witness:
+            return with_entries(self._declared_claims, self.described.entries)
+        if self.described.claims is None and not self._witness:
+            return {}
+        if self.described.claims is None:
             fix = f"give {self.name} a `claims` file of `op: [dtypes]` lines"
             raise UsageError(f"{self.pipeline.path}: {self.described.build.framework} cannot list its kernels; {fix}")
         claims: Claims = {}
         for op, dtype in self.described.claims or ():
             claims[op] = (*claims.get(op, ()), dtype)
-        return claims
+        return with_entries(claims, self.described.entries)
 
     @cached_property
     def _prober(self) -> Prober:

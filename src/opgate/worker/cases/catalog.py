@@ -12,10 +12,10 @@ from opgate.catalog.axes import Axes, with_values
 from opgate.catalog.enlarge import enlarged
 from opgate.catalog.generate import deep_samples, fuzz_samples, operand_cases
 from opgate.catalog.generate.redraw import redrawn
-from opgate.catalog.load import own_entries
 from opgate.catalog.reference import reference_for
 from opgate.catalog.releases import why_too_old
 from opgate.catalog.shrink import simpler
+from opgate.catalog.vetting import blaming_no_kernel, vet
 from opgate.engine.blame import EAGER
 from opgate.engine.call import Call
 from opgate.engine.case import Axis, Case, CaseSource
@@ -25,10 +25,13 @@ from opgate.engine.checks.sizes import agrees, answers
 from opgate.engine.follow_ups import follow_ups, in_other_sizes
 from opgate.engine.mode import IN_PLACE, OUT, Mode
 from opgate.model import Cell, DType, Evidence, Tolerance, UsageError
+from opgate.model.own_entry import OwnEntry
 from opgate.model.protocol import CatalogCases
 from opgate.worker.cases import rehearsal
 from opgate.worker.cases.axes import axes_of, can_grow
-from opgate.worker.cases.entries import built_in_by_name, wanted_entries
+from opgate.worker.cases.entries import built_in_by_name, has_kernel, wanted_entries
+from opgate.worker.cases.narrowing import narrowed
+from opgate.worker.cases.own import described, entries_on
 from opgate.worker.runner import Runner
 
 RACE_ELEMENTS = 1 << 16
@@ -43,10 +46,11 @@ class CatalogSource(CaseSource):
         self._suite = suite
         self._tolerances = tolerances
         self._latest_axes: Axes | None = None
+        self._own_entries: list[OwnEntry] = []
 
     def cases(self, job: str | None = None) -> Iterator[Case]:
         # A pipeline's own case keeps its id when the catalog gains one of the same name.
-        own = list(self._of_entries(own_entries(self._suite.modules), job))
+        own = list(self._own_cases(job))
         own_ids = {case.id for case in own}
         build = self._runner.build()
         entries = built_in_by_name().get(job, []) if job else wanted_entries(self._runner, self._suite.wanted)
@@ -56,8 +60,26 @@ class CatalogSource(CaseSource):
                 yield replace(case, skip=too_old) if too_old else case
         yield from own
 
-    def own_entries(self) -> dict[str, str | None]:
-        return {op.name: self._runner.kernel(op, False) for op in own_entries(self._suite.modules) if not op.pattern}
+    def own_entries(self) -> list[OwnEntry]:
+        return self._own_entries
+
+    def _own_cases(self, job: str | None) -> Iterator[Case]:
+        """Yield the cases of the suite's own entries. A listing also vets each entry, and notes its cases."""
+        suite = self._suite
+        entries = entries_on(self._runner, suite.modules, job)
+        if job:
+            yield from self._of_entries(entries, job)
+            return
+        for op in entries:
+            cases = []
+            if op.pattern or has_kernel(self._runner, op, suite.wanted.ops or ("*",)):
+                vet(op, suite.dtype)
+                cases = list(self._of_entries([op], job))
+            kept = [case for case in cases if narrowed(case, suite.narrowing)]
+            for entry in described(self._runner, op):
+                tests = tuple(case.id for case in kept if case.target.op == entry.kernel)
+                self._own_entries.append(replace(entry, suite=suite.suite, tests=tests))
+            yield from cases
 
     def _of_entries(self, ops: Iterable[Op], job: str | None) -> Iterator[Case]:
         for op in ops:
@@ -177,7 +199,7 @@ class CatalogSource(CaseSource):
             if host_lacks and not op.unfused:
                 skip = f"this host has no {target}"
         widened = self._tolerances.get(kernel)
-        reference = partial(reference_for, drawn, gradient, widened.relative if widened else 0)
+        reference = blaming_no_kernel(op, partial(reference_for, drawn, gradient, widened.relative if widened else 0))
         like_this = partial(self._like, gradient, kernel, mode)
         return Case(
             id=f"{self._suite.suite}::{op.name}{'_grad' if gradient else ''}[{drawn.dtype}-{drawn.name}",

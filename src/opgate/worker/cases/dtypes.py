@@ -45,7 +45,7 @@ def _by_kernel(runner: Runner, entries: Iterable[Op]) -> defaultdict[str | None,
     """Return the entries that have each kernel, forward or as their gradient."""
     by_kernel = defaultdict(list)
     for entry in entries:
-        if not entry.pattern:
+        if not entry.pattern and not entry.function:
             for kernel in {runner.kernel(entry, False), runner.kernel(entry, True)}:
                 by_kernel[kernel].append(entry)
     return by_kernel

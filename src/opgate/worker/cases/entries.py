@@ -29,7 +29,7 @@ def wanted_entries(runner: Runner, wanted: Filter) -> list[Op]:
         return entries
     patterns = tuple(wanted.ops)
     # The target of a pattern is the kernel that it is fused into.
-    return [op for op in entries if op.pattern or _has_kernel(runner, op, patterns)]
+    return [op for op in entries if op.pattern or has_kernel(runner, op, patterns)]
 
 
 def _names_in(patterns: Sequence[str]) -> tuple[str, ...]:
@@ -38,5 +38,6 @@ def _names_in(patterns: Sequence[str]) -> tuple[str, ...]:
     return tuple({named[1] if named else "*" for named in found}) or ("*",)
 
 
-def _has_kernel(runner: Runner, op: Op, patterns: Sequence[str]) -> bool:
+def has_kernel(runner: Runner, op: Op, patterns: Sequence[str]) -> bool:
+    """Return whether some globs match the kernel of an entry, or that of its gradient."""
     return any(matches(runner.kernel(op, gradient) or op.name, patterns) for gradient in (False, True))

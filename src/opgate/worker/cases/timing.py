@@ -13,7 +13,7 @@ from functools import partial
 
 from opgate.catalog import Case, Op
 from opgate.catalog.enlarge import enlarged
-from opgate.catalog.load import built_in, own_entries
+from opgate.catalog.load import built_in
 from opgate.engine.call import Call
 from opgate.engine.errors import NoSuchOpError
 from opgate.engine.mode import Prepared
@@ -21,6 +21,7 @@ from opgate.engine.results import raised
 from opgate.engine.witness import Route, Witness, cells_by
 from opgate.model import Cell, DType, Job, Outcome, Result, UsageError, matches, protocol, trace, unknown
 from opgate.model.failure import FELL_BACK
+from opgate.worker.cases.own import entries_on
 from opgate.worker.process.loaded_code import loaded_code
 from opgate.worker.process.reporter import Reporter
 from opgate.worker.replay.call import Replay, traits_for
@@ -123,14 +124,14 @@ def _least_seconds(run: Callable[[int], None], count: int) -> float:
     return least
 
 
-def _entries(kernels: protocol.TimedKernels) -> list[Op]:
-    return [op for op in (*own_entries(kernels.modules), *built_in()) if not op.pattern]
+def _entries(runner: Runner, kernels: protocol.TimedKernels) -> list[Op]:
+    return [op for op in (*entries_on(runner, kernels.modules), *built_in()) if not op.pattern]
 
 
 def _tests(runner: Runner, kernels: protocol.TimedKernels, only: str | None = None) -> Iterator[_TimedTest]:
     seen = set()
     without_case = []
-    for op in _entries(kernels) if kernels.ops else ():
+    for op in _entries(runner, kernels) if kernels.ops else ():
         for gradient in (False, True) if op.grad else (False,):
             kernel = runner.kernel(op, gradient)
             if kernel is None or only not in (None, kernel) or not matches(kernel, kernels.ops):

@@ -31,7 +31,7 @@ if os.path.isdir({folder!r}):
 
 @functools.cache
 def op_module(path):
-    sys.path.append(os.path.dirname(path))
+    sys.path.insert(0, os.path.dirname(path))
     return runpy.run_path(path)
 
 """

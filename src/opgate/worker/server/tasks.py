@@ -11,10 +11,11 @@ from typing import NoReturn
 
 from opgate.engine.witness import Witness, can_corrupt
 from opgate.model import UsageError, protocol
+from opgate.model.own_entry import Bound, OwnEntry
 from opgate.model.proof import CORRUPTIONS
 from opgate.worker.process.channel import Channel
 from opgate.worker.process.reporter import Reporter
-from opgate.worker.runner import UnfitBuildError
+from opgate.worker.runner import Runner, UnfitBuildError
 from opgate.worker.server.framework import Framework
 
 
@@ -96,20 +97,31 @@ def _about_cases(framework: Framework, request: protocol.Request, reporter: Repo
 def _describe(framework: Framework, request: protocol.Describe) -> protocol.Described:
     runner = framework.runner
     witness, no_witness = framework.watching
+    if framework.wants_witness:
+        framework.define_ops(request.modules)
+    entries = _own_entries(runner, request.modules)
     claims = runner.claims()
     claimed = None if claims is None else sorted(set(claims))
-    described = protocol.Described(runner.build(), claimed, no_witness, wants_trial=bool(runner.unfit_advice))
+    described = protocol.Described(runner.build(), claimed, no_witness, bool(runner.unfit_advice), entries=entries)
     if not framework.wants_witness:
         return described
-    framework.define_ops(request.modules)
+    functions = {entry.kernel for entry in entries if entry.bound is Bound.FUNCTION}
     return replace(
         described,
         corruptions=CORRUPTIONS if can_corrupt(witness) else (),
         implementations={key: tuple(names) for key, names in runner.implementations().items()},
-        lacking=tuple(runner.lacking()) if runner.declared else (),
+        lacking=tuple(op for op in runner.lacking() if op not in functions) if runner.declared else (),
         registered=tuple(runner.registered()) if claims is None else (),
         libraries=_loaded_libraries() if claims is None else "",
     )
+
+
+def _own_entries(runner: Runner, modules: tuple[str, ...]) -> tuple[OwnEntry, ...]:
+    if not modules:
+        return ()
+    from opgate.worker.cases.own import described, entries_on
+
+    return tuple(entry for op in entries_on(runner, modules) for entry in described(runner, op))
 
 
 def _loaded_libraries() -> str:

@@ -42,6 +42,14 @@ def registered_overloads(dispatch_key: str, own_sources: Sequence[str]) -> dict[
     return dict(by_op)
 
 
+def runs_on(op: str, dispatch_key: str) -> bool:
+    """Return whether an overload of an op has a kernel for a device, or one for all devices."""
+    keys = (dispatch_key, "CompositeExplicitAutograd", "CompositeImplicitAutograd")
+    names = torch._C._dispatch_get_all_op_names()
+    overloads = [name for name in names if name.startswith(op) and op_of(name) == op]
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(overload, key) for overload in overloads for key in keys)
+
+
 def _is_own(overload: str, dispatch_key: str, own_sources: Sequence[str]) -> bool:
     """Return whether the kernel in force was registered in one of the backend's own files, as calls.h decides it."""
     if not overload.startswith("aten::"):

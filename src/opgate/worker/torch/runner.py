@@ -31,7 +31,7 @@ from opgate.worker.torch.forms import forms_of, has_own_kernel
 from opgate.worker.torch.guesses import attempts_by_schema
 from opgate.worker.torch.names import Spelling, label_of
 from opgate.worker.torch.prepared import TorchCall
-from opgate.worker.torch.registry import registered_overloads
+from opgate.worker.torch.registry import registered_overloads, runs_on
 from opgate.worker.torch.replay import TorchReplayer
 from opgate.worker.torch.traits import BEHIND_A_COPY, DENSE_INPUTS, SCRATCH
 from opgate.worker.torch.witness import TorchWitness
@@ -122,7 +122,9 @@ class TorchRunner(Runner):
 
     def probe(self, op: str, entries: Sequence[Op], make_call: MakeCall) -> Sequence[DType]:
         sampled = probing.attempts_by_catalog(self, op, entries, self.device)
-        guessed = attempts_by_schema(self._overloads.get(op, ()), self.device)
+        # A guess may be wrong for packed or quantised arguments, which a custom op's own entry knows.
+        has_own_entry = "::" in op and any(entry.source for entry in entries)
+        guessed = () if has_own_entry else attempts_by_schema(self._overloads.get(op, ()), self.device)
         return probing.accepted_dtypes(chain(sampled, guessed), make_call)
 
     def touch_device(self) -> None:
@@ -136,6 +138,14 @@ class TorchRunner(Runner):
 
     def lacking(self) -> Sequence[str]:
         return [name for name in self.declared if self._spelling.meant_by(name) is None]
+
+    def knows(self, op: str) -> bool:
+        meant = self._spelling.meant_by(op)
+        return meant is not None and self._spelling.as_claimed(meant) == op
+
+    def is_custom(self, kernel: str) -> bool:
+        op = self._spelling.meant_by(kernel) or ""
+        return "::" in op and runs_on(op, self._dispatch_key)
 
     def witness(self, cache: Path) -> Witness:
         return TorchWitness(

@@ -1,0 +1,79 @@
+"""The entries of a user's op modules, as one backend runs them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from opgate.catalog import Op
+from opgate.catalog.entry import FLOATS
+from opgate.catalog.load import built_in, own_entries
+from opgate.model.own_entry import Bound, OwnEntry
+from opgate.worker.runner import Runner
+
+PREFIX = "own_"
+"""For a function that has the name of a kernel or of a built-in entry, so that it cannot pass for that."""
+
+
+def entries_on(runner: Runner, modules: Sequence[str], job: str | None = None) -> list[Op]:
+    """Return the entries of some op modules under the names that they have in cells, or those of one job."""
+    candidates = [op for op in own_entries(modules) if job in (None, op.name, PREFIX + op.name)]
+    entries = [_apart_from_kernels(runner, op) for op in candidates]
+    return [op for op in entries if job in (None, op.name)]
+
+
+def described(runner: Runner, op: Op) -> Iterator[OwnEntry]:
+    """Yield what the controller must know of an entry, and of its gradient if that is another kernel."""
+    assert op.source
+    if op.pattern:
+        return
+    as_written = own_entries([op.source.path])[op.source.position]
+    kernel = runner.kernel(op, False)
+    entry = OwnEntry(
+        name=as_written.name,
+        place=f"{Path(op.source.path).name}:{op.source.position}:{as_written.name}",
+        kernel=kernel or op.name,
+        bound=_bound(runner, op, kernel),
+        dtypes=tuple(dict.fromkeys(op.dtypes)),
+        names_dtypes=op.dtypes is not FLOATS,
+    )
+    yield entry
+    gradient = runner.kernel(op, True) if op.grad else None
+    floats = tuple(dtype for dtype in entry.dtypes if dtype.is_float)
+    if gradient and gradient != kernel and floats:
+        yield replace(
+            entry,
+            name=f"{entry.name}_grad",
+            place=f"{entry.place}_grad",
+            kernel=gradient,
+            bound=_bound(runner, op, gradient),
+            dtypes=floats,
+            is_gradient=True,
+        )
+
+
+def _bound(runner: Runner, op: Op, kernel: str | None) -> Bound:
+    if op.function:
+        return Bound.FUNCTION
+    if kernel is None:
+        return Bound.NEWER if op.torch and runner.build().framework == "torch" else Bound.NOTHING
+    return Bound.CUSTOM if runner.is_custom(kernel) else Bound.OTHER
+
+
+def _apart_from_kernels(runner: Runner, op: Op) -> Op:
+    names = {op.kernel_name(False), op.kernel_name(True)}
+    if not op.function or not any(name in _names_in_catalog(runner) or runner.knows(name) for name in names):
+        return op
+    grad = PREFIX + op.grad if isinstance(op.grad, str) else op.grad
+    return replace(op, name=PREFIX + op.name, grad=grad)
+
+
+@cache
+def _names_in_catalog(runner: Runner) -> set[str | None]:
+    """Return the names and the kernels of the built-in entries that the runner's framework has."""
+    names: set[str | None] = set()
+    for op in built_in():
+        kernel = runner.kernel(op, False)
+        if kernel:
+            names |= {op.name, kernel, runner.kernel(op, True)}
+    return names
