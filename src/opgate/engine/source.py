@@ -35,6 +35,20 @@ def called(function: Callable[..., Any], module: Any, *arguments: Any) -> Any:
     return Code(function.__name__, module._lines)(module, *arguments)
 
 
+def calls_other_code(function: Callable[..., Any]) -> bool:
+    """Return whether a function uses a module or a function from outside itself, other than NumPy and `math`."""
+    if not inspect.isfunction(function):
+        return True
+    used = [function.__globals__.get(name) for name in _globals_in(function.__code__)]
+    used += [cell.cell_contents for cell in function.__closure__ or ()]
+    used += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for value in used:
+        is_plain = isinstance(value, int | float | str | tuple | None)
+        if not is_plain and getattr(value, "__name__", "") not in ("numpy", "math"):
+            return True
+    return False
+
+
 def helpers_of(operands: Iterable[Operand]) -> list[str]:
     """Return the definitions of the functions that some operands' sources call, once each."""
     return list(dict.fromkeys(definitions(operand.helper) for operand in operands if operand.helper))

@@ -23,6 +23,8 @@ PLUMBING = re.compile(
     r"|_?print(_kernel)?|_?(functional_)?assert.*|_?pin_memory|manual_seed|_efficientzerotensor"
 )
 """These allocate, hand over, store or report tensors, and compute none."""
+TEXT = "(a text)"
+"""Stands for a text that a trace does not hold."""
 Shape = tuple[int, ...]
 Argument = Any
 """None, a bool, a number, a text, a list of arguments, or a dictionary with one of these keys.

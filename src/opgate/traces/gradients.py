@@ -51,7 +51,9 @@ def _wanted(gradient: Call, forward: Call) -> tuple[int, ...]:
     if replace(gradient, forward=forward).order > 1:
         return _all_floats(forward)
     wanted = []
-    for argument, output in zip(_differentiated(forward), gradient.outputs, strict=False):
+    # A custom op's gradient is recorded with an output for each forward input.
+    arguments = range(len(forward.arguments)) if "::" in forward.op else _differentiated(forward)
+    for argument, output in zip(arguments, gradient.outputs, strict=False):
         for position, result in zip(marked(forward.arguments[argument], "tensor"), output, strict=False):
             if result is None:
                 continue

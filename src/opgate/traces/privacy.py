@@ -8,14 +8,13 @@ from fnmatch import fnmatchcase
 
 from opgate.model import DType, kept
 from opgate.model.secrets import Secrets
-from opgate.model.trace import Argument, Call, Operand, Statistics, marked
+from opgate.model.trace import TEXT, Argument, Call, Operand, Statistics, marked
 from opgate.traces.positions import without_positions
 
 FEW = 32
 """The mean and deviation of so few elements would say too much about each of them."""
 PLAIN_NUMBERS = 4
 """A number below this keeps two digits, so that settings such as 0.1, 1e-5 and 3 stay as they are."""
-TEXT = "(a text)"
 LISTED_ELEMENTS = {"assign_value": 2, "full_int_array": 0, "set_value": 8}
 """Paddle's ops that take a tensor's elements as a list, with the position of that list."""
 FREE_TEXT = re.compile(r".*(::|assert|print|check|save|load|file).*|data|feed.*|fetch.*|shadow_.*")

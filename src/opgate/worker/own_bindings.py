@@ -1,12 +1,14 @@
 """Bindings for what users' entries add: a plain function, inputs that it does not get, and inputs that it writes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
-from opgate.catalog import Case, Op
+from opgate.catalog import Aten, Case, Op
 from opgate.engine.call import MAIN, Binding
 from opgate.engine.script import Code, entry_in_script
-from opgate.engine.source import called
+from opgate.engine.source import called, calls_other_code
 from opgate.worker.runner import Runner, bind
 
 
@@ -16,7 +18,28 @@ def bindings_for(drawn: Case, runner: Runner) -> Mapping[str, Binding]:
     if op.function:
         function = bind(_calling_function(op), attrs, lambda module, dtype: getattr(module, dtype.long_name))
         return {MAIN: _for_sample(function, drawn)}
-    return {key: _for_sample(binding, drawn) for key, binding in runner.bindings(op, attrs).items()}
+    return {key: _for_sample(binding, drawn) for key, binding in runner.bindings(_writable(op), attrs).items()}
+
+
+def _writable(op: Op) -> Op:
+    """Return an entry whose bindings can be written out, also if they call the user's own functions."""
+    source = op.source
+    if source is None:
+        return op
+
+    def from_the_file(binding: Binding, key: str) -> Binding:
+        def call(module: Any, /, *inputs: Any, **attrs: Any) -> Any:
+            if isinstance(module, Code) and calls_other_code(binding):
+                return attrgetter(key)(entry_in_script(module, *source))(module, *inputs, **attrs)
+            return binding(module, *inputs, **attrs)
+
+        return call
+
+    if callable(op.paddle):
+        op = replace(op, paddle=from_the_file(op.paddle, "paddle"))
+    if isinstance(op.torch, Aten) and callable(op.torch.call):
+        op = replace(op, torch=replace(op.torch, call=from_the_file(op.torch.call, "torch.call")))
+    return op
 
 
 def _calling_function(op: Op) -> Binding:

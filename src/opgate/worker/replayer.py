@@ -40,6 +40,10 @@ class Replayer(ABC):
         """Return the name under which the backend claims a recorded op."""
         return op
 
+    def may_widen(self, call: Call) -> bool:
+        """Return whether a call's op refuses a dtype that it lacks. Otherwise only the recorded dtype is safe."""
+        return True
+
     @abstractmethod
     def why_not(self, call: Call) -> str:
         """Return why this build cannot make a call again, or nothing if it can."""

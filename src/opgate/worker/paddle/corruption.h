@@ -50,9 +50,15 @@ std::optional<Format> FormatOf(phi::DataType dtype) {
   return found->second;
 }
 
+thread_local bool witness_is_copying;
+
 // Without a stream, Paddle copies nothing to or from a GPU, and says nothing. With one, it does the same to other
 // cards, or throws. The null stream makes the copy synchronous.
 void Copy(const phi::Place& to_place, void* to, const phi::Place& from_place, const void* from, size_t size) {
+  struct Copying {
+    Copying() { witness_is_copying = true; }
+    ~Copying() { witness_is_copying = false; }
+  } copying;
   if (to_place.GetType() == phi::AllocationType::GPU || from_place.GetType() == phi::AllocationType::GPU) {
     phi::memory_utils::Copy(to_place, to, from_place, from, size, nullptr);
   } else {

@@ -3,6 +3,7 @@
 #include <regex>
 
 #include "arguments.h"
+#include "custom_ops.h"
 
 namespace {
 
@@ -19,6 +20,9 @@ struct Kernel {
   bool is_optional;
   void* eager_entry;
   std::optional<Slots> eager_slots;
+  paddle::KernelFunc custom_entry = nullptr;
+  std::vector<bool> takes_list;  // for each input of a custom op
+  std::vector<size_t> outputs;   // the positions of those to write. A gradient has one for each forward input
 };
 
 std::deque<Kernel> kernels;
@@ -80,6 +84,42 @@ void Record(const Kernel& kernel, const OutputLists& outputs, const DescribeArgu
   recording.End(ticket, kernel.dtype, [&] { return ViewsOf(outputs); });
 }
 
+template <class... Types>
+void DescribeAny(Draft& draft, const paddle::any& value) {
+  const auto describe = [&](const auto* typed) { return typed && (Attribute{draft}(*typed), true); };
+  if (!(describe(paddle::any_cast<Types>(&value)) || ...)) draft.Refuse("it has an attribute of an unknown type");
+}
+
+void RecordCustomOp(const Kernel& kernel, CustomContext* context) {
+  const TensorLists inputs = CustomInputs(*context);
+  Draft draft(kernel.op, "", false);
+  const auto describe = [&](const phi::TensorBase* tensor) { DescribeTensor(draft, tensor, kernel.keep); };
+  for (size_t position = 0; position < inputs.size(); ++position) {
+    const auto& tensors = inputs[position];
+    if (tensors.empty() || !tensors[0]) draft.Null();
+    else if (kernel.takes_list.at(position)) draft.List(tensors, describe);
+    else describe(tensors[0]);
+  }
+  for (const auto& value : context->attrs_) {
+    using std::string, std::vector;
+    DescribeAny<bool, int, int64_t, float, double, string, vector<int>, vector<int64_t>, vector<float>, vector<string>>(
+        draft, value);
+  }
+  auto main = MainTensors(inputs);
+  std::string dtype = main.empty() ? "" : TextOf(main[0]->dtype());
+  auto& recording = opgate::Recording::Instance();
+  const auto ticket = recording.Begin(draft);
+  kernel.custom_entry(context);
+  const TensorLists outputs = CustomOutputs(*context);
+  if (dtype.empty() && !(main = MainTensors(outputs)).empty()) dtype = TextOf(main[0]->dtype());
+  OutputLists lists;
+  for (const size_t position : kernel.outputs) {
+    auto& list = lists.emplace_back();
+    if (position < outputs.size()) list.assign(outputs[position].begin(), outputs[position].end());
+  }
+  recording.End(ticket, dtype, [&] { return ViewsOf(lists); });
+}
+
 template <size_t>
 using Slot = void*;
 
@@ -94,6 +134,7 @@ void Diverted(REGISTER_PARAMETERS, FLOAT_PARAMETERS, size_t n, void* /* caller *
   void* const values[] = {REGISTERS, stack..., Bits(f0), Bits(f1), Bits(f2), Bits(f3),
                           Bits(f4),  Bits(f5), Bits(f6), Bits(f7)};
   const Kernel& kernel = kernels[n];
+  if (kernel.custom_entry) return RecordCustomOp(kernel, static_cast<CustomContext*>(r0));
   const auto describe = [&](Draft& draft) {
     if (!kernel.eager_slots) return draft.Refuse("its arguments cannot be located");
     Describe(draft, kernel.description, *kernel.eager_slots, values, kernel.keep);
@@ -126,7 +167,32 @@ void Wrap(phi::Kernel* registered) {
   }
 }
 
+// `X@VECTOR@GRAD` and `X@OPTIONAL` are both about `X`.
+std::string Stem(const std::string& name) { return name.substr(0, name.find('@')); }
+
+paddle::KernelFunc WrapCustomOp(const paddle::OpMetaInfo& op, const paddle::OpMetaInfo& forward) {
+  const size_t n = kernels.size();
+  if (n == MAX_KERNELS) return op.kernel_fn_;
+  const bool is_gradient = &op != &forward;
+  Kernel& kernel = kernels.emplace_back();
+  kernel.op = "custom::" + op.name_;
+  kernel.keep = is_gradient ? Keep::kNone : Keep::kUsual;
+  kernel.custom_entry = op.kernel_fn_;
+  for (const auto& input : op.inputs_) {
+    kernel.takes_list.push_back(input.find(paddle::kTensorVectorSuffix) != std::string::npos);
+  }
+  for (const auto& name : is_gradient ? forward.inputs_ : op.outputs_) {
+    const auto is_it = [&](const auto& output) { return is_gradient ? Stem(output) == Stem(name) : output == name; };
+    kernel.outputs.push_back(std::find_if(op.outputs_.begin(), op.outputs_.end(), is_it) - op.outputs_.begin());
+  }
+  opgate_targets[n] = opgate_divert;
+  return reinterpret_cast<paddle::KernelFunc>(opgate_stubs + n * STUB_BYTES);
+}
+
 }  // namespace
+
+// Wraps the custom ops that are new.
+API void opgate_wrap_custom_ops() { WrapCustomOps(WrapCustomOp); }
 
 // Wraps every kernel, and returns whether there were enough stubs. The pattern names the ops that ignore their inputs'
 // elements.
@@ -144,5 +210,6 @@ API bool opgate_start_recording(const char* meaningless) {
       Wrap(&kernel);
     }
   }
+  opgate_wrap_custom_ops();
   return true;
 }

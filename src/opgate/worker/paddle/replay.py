@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from functools import cache
 from typing import Any
@@ -10,7 +11,8 @@ import paddle
 
 from opgate.engine.traits import Traits, look_up
 from opgate.model import DType
-from opgate.model.trace import ITEM_BYTES, Call
+from opgate.model.trace import ITEM_BYTES, TEXT, Call, leaves
+from opgate.worker.paddle.custom_ops import RECORDED, is_custom
 from opgate.worker.paddle.traits import TRAITS, checked_positions
 from opgate.worker.replayer import Replayer
 
@@ -51,7 +53,15 @@ class PaddleReplayer(Replayer):
         writes = range(len(call.tensors)) if is_in_place else ()
         return Traits(scratch=scratch, writes=writes) | look_up(TRAITS, call.op)
 
+    def kernel(self, op: str) -> str:
+        return op.removeprefix(RECORDED)
+
+    def may_widen(self, call: Call) -> bool:
+        return not call.op.startswith(RECORDED)
+
     def why_not(self, call: Call) -> str:
+        if call.op.startswith(RECORDED):
+            return _why_not_custom(call)
         if call.op.startswith(("fetch", "feed", "data", "shadow_")):
             return "it is the executor's own plumbing"
         if call.op not in _kernels() or _function_name(call.op) is None:
@@ -59,6 +69,8 @@ class PaddleReplayer(Replayer):
         return ""
 
     def apply(self, module: Any, call: Call, arguments: list[Any], dtype: DType) -> Any:
+        if call.op.startswith(RECORDED):
+            return _by_output(module._C_ops._run_custom_op(self.kernel(call.op), *arguments), call)
         arguments = list(arguments)
         for position in IN_BYTES.get(call.op, ()):
             arguments[position] = _rescaled(arguments[position], ITEM_BYTES[dtype], ITEM_BYTES[call.dtype])
@@ -86,6 +98,23 @@ class PaddleReplayer(Replayer):
 
     def device(self, module: Any) -> Any:
         return module.framework._current_expected_place()
+
+
+def _why_not_custom(call: Call) -> str:
+    if not is_custom(call.op.removeprefix(RECORDED)):
+        return "its library is not loaded; load it in an op module, or in a module of the suite's `preload`"
+    if TEXT in leaves(call.arguments):
+        return f"the trace lacks its texts; record with `--keep-values {call.op}`"
+    # The recorder reads only tensors on the host.
+    if call.tensors and not any(tensor.statistics or tensor.values for tensor in call.tensors):
+        return "it was not recorded on the CPU, so it may have no code for the CPU; give it a catalog entry"
+    return ""
+
+
+def _by_output(tensors: Any, call: Call) -> tuple[list[Any], ...]:
+    """Return the tensors of each output. A custom op gives them all in one list."""
+    positions = itertools.count()
+    return tuple([tensors[next(positions)] for _ in output] for output in call.outputs)
 
 
 @cache

@@ -20,6 +20,7 @@ from opgate.engine.witness import Fusion, Witness
 from opgate.model import Build, Cell, DType, UsageError
 from opgate.worker.paddle import modes
 from opgate.worker.paddle.arguments import passed_by
+from opgate.worker.paddle.custom_ops import is_custom, loaded_custom_ops
 from opgate.worker.paddle.in_place import has_in_place_form, in_place
 from opgate.worker.paddle.prepared import PaddleCall
 from opgate.worker.paddle.replay import PaddleReplayer
@@ -107,7 +108,14 @@ class PaddleRunner(Runner):
         return owners
 
     def witness(self, cache: Path) -> Witness:
-        return PaddleWitness(cache, self.cell)
+        owners = (self.keys[0], "device") if self.device == "cpu" else ("CPU", self.keys[0])
+        return PaddleWitness(cache, self.cell, owners)
+
+    def is_custom(self, kernel: str) -> bool:
+        return is_custom(kernel)
+
+    def custom_ops(self) -> Sequence[str]:
+        return loaded_custom_ops()
 
     def kernel(self, op: Op, gradient: bool) -> str | None:
         return op.kernel_name(gradient) if op.function or op.paddle or op.old_ir else None

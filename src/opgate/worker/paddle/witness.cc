@@ -3,8 +3,9 @@
 //
 // Paddle's own signals name the kernel that was requested, not the one that ran, so this wraps both
 // entry points of every registered kernel: `fn_`, which the executors call, and `variadic_fn_`, which
-// eager mode calls. Both are private, hence -fno-access-control.
+// eager mode calls. Both are private, hence -fno-access-control. It wraps custom ops too.
 #include <atomic>
+#include <deque>
 #include <exception>
 #include <sstream>
 #include <string>
@@ -12,6 +13,8 @@
 #include <vector>
 
 #include "corruption.h"
+#include "custom_ops.h"
+#include "host_trips.h"
 #include "memory_check.h"
 #include "opgate/crash.h"
 #include "outputs.h"
@@ -33,9 +36,10 @@ struct Kernel {
   phi::KernelArgsDef description;
   bool is_followed = false;
   Positions corrupted = 0;
+  paddle::KernelFunc custom_entry = nullptr;
 };
 
-std::vector<Kernel> kernels;
+std::deque<Kernel> kernels;
 std::atomic<Positions> given[MAX_KERNELS];
 opgate::Corruption corruption;
 std::atomic<bool> changed;
@@ -51,6 +55,7 @@ struct Running {
 
   ~Running() {
     innermost = outer;
+    if (outer) opgate_last = outer->n;
     // A kernel that calls another through the registry answers for the arguments.
     int none = -1;
     if (!outer && std::uncaught_exceptions() > exceptions_before) stopped_in.compare_exchange_strong(none, n);
@@ -82,11 +87,90 @@ void AfterCall(size_t n, const phi::DeviceContext& device, const Outputs& output
 
 bool NeedsOutputs(size_t n) { return kernels[n].is_followed || kernels[n].corrupted; }
 
+// A custom op has one entry, which is followed by a kernel for each way to run and each dtype. `owners` are the keys.
+enum Way { kOnHost, kOnDevice, kByHost, kWays };
+constexpr size_t kDtypes = size_t(phi::DataType::NUM_DATA_TYPES);
+std::string owners[kWays];
+
+size_t CustomKernel(size_t entry, Way way, const TensorLists& tensors) {
+  const auto main = MainTensors(tensors);
+  return main.empty() ? entry : entry + 1 + way * kDtypes + size_t(main[0]->dtype());
+}
+
+phi::Place PlaceOf(const TensorLists& lists) {
+  for (const auto& list : lists) {
+    for (const auto* tensor : list) {
+      if (tensor && !IsOnHost(tensor->place())) return tensor->place();
+    }
+  }
+  return phi::CPUPlace();
+}
+
+template <class Tensors>
+Tensors Numbered(const TensorLists& lists) {
+  Tensors numbered;
+  for (size_t position = 0; position < lists.size(); ++position) {
+    for (auto* tensor : lists[position]) {
+      if (tensor) numbered.push_back({position, tensor});
+    }
+  }
+  return numbered;
+}
+
+// A program's output shares the memory of the input that is written in place. Corrupting gives that input new memory.
+void ShareInPlaceOutputs(CustomContext* context) {
+  const TensorLists inputs = CustomInputs(*context);
+  const TensorLists outputs = ListsOf(context->outputs_, context->output_range_);
+  for (const auto [input, output] : context->inplace_idx_map_) {
+    for (size_t n = 0; n < std::min(inputs[input].size(), outputs[output].size()); ++n) {
+      if (inputs[input][n] && outputs[output][n]) outputs[output][n]->holder_ = inputs[input][n]->holder_;
+    }
+  }
+}
+
+void RunCustomOp(size_t entry, CustomContext* context) {
+  const TensorLists inputs = CustomInputs(*context);
+  phi::Place place = PlaceOf(inputs);
+  size_t n = CustomKernel(entry, IsOnHost(place) ? kOnHost : kOnDevice, inputs);
+  opgate_last = n;
+  const Running running{n};
+  const auto& device = *phi::DeviceContextPool::Instance().Get(place);
+  std::optional<MemoryCheck> check;
+  if (memory_watch.is_on) {
+    check.emplace(kernels[n].name, device, Numbered<Inputs>(inputs), Numbered<Outputs>(CustomOutputs(*context)));
+  }
+  std::optional<HostTrips> trips;
+  if (!IsOnHost(place)) trips.emplace(inputs);
+  try {
+    kernels[entry].custom_entry(context);
+  } catch (...) {
+    opgate_flags[n] = 1;
+    throw;
+  }
+  const TensorLists outputs = CustomOutputs(*context);
+  if (check) {
+    check->Finish();
+    // The op makes its outputs itself, so the first check could not know them.
+    MemoryCheck(kernels[n].name, device, Numbered<Inputs>(inputs), Numbered<Outputs>(outputs)).Finish();
+  }
+  if (trips && trips->MadeOutput(outputs)) {
+    opgate_flags[n + (kByHost - kOnDevice) * kDtypes] = 1;
+    return;
+  }
+  if (IsOnHost(place)) {  // the op may make tensors on a device from attributes, or from tensors on the host
+    place = PlaceOf(outputs);
+    n = CustomKernel(entry, IsOnHost(place) ? kOnHost : kOnDevice, n == entry ? outputs : inputs);
+  }
+  AfterCall(n, *phi::DeviceContextPool::Instance().Get(place), Numbered<Outputs>(outputs));
+  if (kernels[n].corrupted) ShareInPlaceOutputs(context);
+}
+
 template <size_t>
 using Slot = void*;
 
 template <size_t... N>
 void Diverted(REGISTER_PARAMETERS, FLOAT_PARAMETERS, size_t n, void* /* caller */, Slot<N>... stack) {
+  if (kernels[n].custom_entry) return RunCustomOp(n, static_cast<CustomContext*>(r0));
   void* const slots[] = {REGISTERS, stack...};
   const Running running{n};
   const auto& device = *static_cast<const phi::DeviceContext*>(r0);
@@ -132,6 +216,38 @@ void Wrap(const std::string& name, phi::Kernel* kernel) {
   }
 }
 
+std::string NameOf(phi::DataType dtype) {
+  std::ostringstream text;
+  try {
+    text << dtype;
+  } catch (const std::exception&) {  // a gap in the enumeration
+    return "unknown";
+  }
+  return text.str();
+}
+
+paddle::KernelFunc WrapCustomOp(const paddle::OpMetaInfo& op, const paddle::OpMetaInfo& /* forward */) {
+  const size_t entry = kernels.size();
+  if (entry + 1 + kWays * kDtypes > MAX_KERNELS) return op.kernel_fn_;
+  Slots slots;
+  for (const auto& output : op.outputs_) {
+    const bool is_list = output.find(paddle::kTensorVectorSuffix) != std::string::npos;
+    slots.outputs.push_back({is_list ? Argument::kList : Argument::kDense});
+  }
+  const auto add = [&](const std::string& owner, const std::string& kind, const std::string& dtype) {
+    kernels.push_back({op.name_ + " (" + owner + ", " + kind + ", " + dtype + ')', op.outputs_.size(), nullptr, slots});
+  };
+  add(owners[kOnHost], "custom", "unknown");
+  kernels[entry].custom_entry = op.kernel_fn_;
+  static std::vector<std::string> dtypes;
+  while (dtypes.size() < kDtypes) dtypes.push_back(NameOf(phi::DataType(dtypes.size())));
+  for (const Way way : {kOnHost, kOnDevice, kByHost}) {
+    for (const auto& dtype : dtypes) add(owners[way], way == kByHost ? "by_host" : "custom", dtype);
+  }
+  opgate_targets[entry] = opgate_divert;
+  return reinterpret_cast<paddle::KernelFunc>(opgate_stubs + entry * STUB_BYTES);
+}
+
 }  // namespace
 
 const char* opgate::LastKernel() { return opgate_last < 0 ? "" : kernels[opgate_last].name.c_str(); }
@@ -149,6 +265,14 @@ API int opgate_install() {
       Wrap(text.str(), &kernel);
     }
   }
+  return kernels.size();
+}
+
+// Wraps the custom ops that are new, and returns the number of all kernels. The texts name their backends.
+API int opgate_wrap_custom_ops(const char* on_host, const char* on_device) {
+  owners[kOnHost] = on_host;
+  owners[kOnDevice] = owners[kByHost] = on_device;
+  WrapCustomOps(WrapCustomOp);
   return kernels.size();
 }
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from opgate.model import UsageError, kept
 from opgate.model.spool import Spool
+from opgate.worker.custom_libraries import wrap_when_loaded
 from opgate.worker.native import compile_for_paddle, compile_for_torch, load_library
 from opgate.worker.recording.after_import import after_import
 from opgate.worker.runner import NoWitnessError
@@ -91,5 +92,7 @@ class Recorder:
             library.opgate_write_at_once(os.fsencode(self.spool.calls_file()))
         if not library.opgate_start_recording(MEANINGLESS.encode()):
             self.spool.report_problem("this build has more kernels than the recorder can wrap; raise MAX_KERNELS")
+        if framework == "paddle":
+            wrap_when_loaded(library, library.opgate_wrap_custom_ops)
         self._libraries.append(library)
         self.spool.report_framework(framework, str(sys.modules[framework].__version__))

@@ -48,7 +48,12 @@ class HostOutputs:
 def run_on_host(replay: Replay, host: Runner, look: Callable[[], set[Sighting]] | None) -> HostOutputs:
     """Run a replay on the CPU. `look` gives what a witness has seen."""
     reasons = []
-    for compute in _widest_first(replay):
+    dtypes = _widest_first(replay)
+    if not host.replayer().may_widen(replay.subject):
+        dtypes = [dtype for dtype in dtypes if dtype is replay.recorded.dtype]
+    if not dtypes:
+        raise NoReferenceError(f"the CPU is known to run it only in {replay.recorded.dtype}; give it a catalog entry")
+    for compute in dtypes:
         try:
             if look:
                 look()
