@@ -192,7 +192,8 @@ class Op:
     """The modes in which the framework, by design, does not use this kernel: `static`, `cpu:static`, `paddle:eager`."""
     verify: Callable[..., str | None] | None = None
     """For a random op, whose reference gives only shapes and dtypes. It takes the list of outputs, then the inputs and
-    attributes, and says what is wrong with them. The framework is seeded first."""
+    attributes, and says what is wrong with them. The framework is seeded first. With `Traits(ties=True)` the op is
+    not random, and has several right answers."""
     unfused: Binding | None = None
     """The same function from plain Paddle ops, for a rehearsal on a host that lacks the kernel."""
     pattern: bool = False
@@ -216,7 +217,7 @@ class Op:
             slack=self.slack,
             steps=self.steps,
             skip_modes=self.skip_modes,
-            random=bool(self.verify),
+            random=bool(self.verify) and not self.traits.ties,
         )
         return keys | self.traits | Traits(writes=[*self.writes, *self.traits.writes])
 

@@ -54,7 +54,7 @@ def fuzz_samples(op: Op, dtype: DType, count: int, seed: int) -> Iterator[Sample
 
 def _bases(op: Op, dtype: DType) -> list[Case]:
     """Return the cases that generated samples start from: the ordinary ones that differ in more than their shapes."""
-    if op.domain is None or op.pattern or op.verify:
+    if op.domain is None or op.pattern or op.all_traits.random:
         return []
     samples = op.samples_for(dtype)
     ordinary = [sample for sample in samples if not sample.is_edge] or samples[:1]

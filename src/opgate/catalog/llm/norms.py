@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opgate.catalog.domain import Domain
 from opgate.catalog.entry import Op, Sample, sample, tensor
 from opgate.catalog.llm.shared import check_choice, entry, in_place_of
 from opgate.catalog.ranges import ANY_SIZES
@@ -84,5 +85,6 @@ def add_norm(
         reference=reference,
         samples=[with_residual(plain) for plain in SAMPLES],
         outputs=[in_place_of(0), in_place_of(1)],
-        domain=ANY_SIZES,
+        # In a very short row the whole sum may cancel, and its norm is then that of rounding errors.
+        domain=Domain(shapes="sizes", where=lambda case: case.shapes[0][-1] >= 8),
     )

@@ -28,7 +28,8 @@ def can_grow(drawn: DrawnSample) -> bool:
     """Return whether a sample may have an axis to grow. This draws nothing."""
     op = drawn.op
     has_length = any(length > 1 for spec in drawn.sample.inputs for length in shape_of(spec))
-    return op.domain is not None and not op.verify and not op.all_traits.about_layout and has_length
+    traits = op.all_traits
+    return op.domain is not None and not traits.random and not traits.about_layout and has_length
 
 
 def axes_of(axes: Axes, make: MakeCase, gradient: bool) -> Iterator[Axis]:
