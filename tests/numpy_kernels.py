@@ -75,10 +75,14 @@ def failures(op, *dtypes, **keys):
     return failed
 
 
-def first_fault(op, dtype=DType.FP32, **keys):
-    """Return the name of the first sample whose result is wrong, or None. A kernel that raises is a broken test."""
+def faults(op, dtype=DType.FP32, **keys):
+    """Yield the name of each sample whose result is wrong. A kernel that raises is a broken test."""
     for result in results(op, dtype, **keys):
         assert result.outcome is not Outcome.ERROR, result.message
         if result.failed:
-            return result.evidence.sample
-    return None
+            yield result.evidence.sample
+
+
+def first_fault(op, dtype=DType.FP32, **keys):
+    """Return the first of the `faults`, or None."""
+    return next(faults(op, dtype, **keys), None)

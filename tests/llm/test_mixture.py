@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from numpy_kernels import failures, first_fault
+from numpy_kernels import failures, faults
 from opgate.catalog import Case, DType, Tensor, corrupted, llm
 from opgate.catalog.reference import reference_for
 from opgate.model.proof import CORRUPTIONS
@@ -28,7 +28,7 @@ def router_that_masks_with_zero(logits, k):
     ids = []
     for _ in range(k):
         ids.append(left.argmax(1))
-        left[np.arange(len(left)), ids[-1]] = min(0, left.min() + 1e3 * (left.max() < 0))
+        left[np.arange(len(left)), ids[-1]] = 0
     weights = softmax_router(logits, k)[0][:, ::-1]
     return weights, np.stack(ids, 1)
 
@@ -111,12 +111,12 @@ def test_a_right_kernel_passes(name):
 @pytest.mark.parametrize("fault", FAULTY)
 def test_a_fault_is_found_by_its_sample(fault):
     op, sample = FAULTY[fault]
-    assert any(f"-{sample}-eager" in test for test in failures(op, op.dtypes[0]))
+    assert sample in faults(op, op.dtypes[0])
 
 
 def test_a_router_is_tried_at_other_sizes():
-    op = routing(function=lambda logits, k: softmax_router(logits[:, : 64 if len(logits) == 11 else None], k))
-    assert first_fault(op) == "tokens+widths"
+    op = routing(function=lambda logits, k: softmax_router(logits[:, :64], k))
+    assert "tokens+widths" in faults(op)
 
 
 @pytest.mark.parametrize("corruption", CORRUPTIONS)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from numpy_kernels import failures, first_fault
+from numpy_kernels import failures, faults, first_fault
 from opgate.catalog import DType, llm
 from opgate.model import UsageError
 
@@ -93,7 +93,7 @@ def test_a_right_kernel_passes_wherever_it_leaves_its_results(name):
 @pytest.mark.parametrize("fault", FAULTY)
 def test_a_fault_is_found_by_its_sample(fault):
     op, sample = FAULTY[fault]
-    assert any(f"-{sample}-eager" in test for test in failures(op, op.dtypes[0]))
+    assert sample in faults(op, op.dtypes[0])
 
 
 def test_a_missing_clamp_is_found():
@@ -105,7 +105,7 @@ def test_a_missing_clamp_is_found():
     ("keys", "words"),
     [
         ({}, "has no kernel; give it `function=`"),
-        ({"function": rms, "weight_ofset": 1}, "unknown option 'weight_ofset'"),
+        ({"function": rms, "weight_ofset": 1}, "llm.rms_norm has no option `weight_ofset`"),
         ({"function": rms, "weight_offset": "gemma"}, "`weight_offset` must be 0 or 1, not 'gemma'"),
         ({"function": rms, "writes": [1]}, r"only \[0\] can hold a result"),
     ],

@@ -76,5 +76,6 @@ OPS = [
     ),
     llm.experts(name="mixtral_experts", function=mixtral_experts),
     llm.experts(name="gpt_oss_experts", function=gpt_oss_experts, bias=True, weights_dtype=None, **GPT_OSS_GATE),
+    llm.grouped_matmul(name="torch_grouped_mm", function=torch._grouped_mm),
     llm.top_p_sampling(name="top_p_warper", function=sample_top_p, takes="logits"),
 ]

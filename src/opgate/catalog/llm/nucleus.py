@@ -92,7 +92,7 @@ def _samples(takes: str, p_dtype: DType | None) -> list[Sample]:
             x = np.log(probabilities) + 2 if takes == "logits" else probabilities
         return sample(name, tensor(values=x), tensor(values=np.resize(p, len(x)), dtype=p_dtype))
 
-    flat = random.uniform(0.5, 1.5, (32, 5125))
+    flat = random.uniform(0.5, 1.5, (48, 5125))
     ends = [0, 1, 511, 512, 767, 768]
     edges = [
         drawing("one_row", scattered(1, 8, range(8)), 0.5),

@@ -28,7 +28,7 @@ def _scores(logits: Array, scoring: str) -> Array:
 
 def _weights(scores: Array, ids: Array, renormalize: bool, scale: float) -> Array:
     weights = np.take_along_axis(scores, ids, 1)
-    return np.asarray(weights / weights.sum(1, keepdims=True) if renormalize else weights) * scale
+    return np.asarray(weights / weights.sum(1, keepdims=True) * scale if renormalize else weights * scale)
 
 
 def _group_scores(scores: Array, groups: int, best: int) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 from opgate.catalog.entry import Input, Op, Sample, computed
 from opgate.engine.tensors import Array
 from opgate.model import DType, UsageError
-from opgate.model.errors import unknown
 
 DTYPES = (DType.FP32, DType.FP16, DType.BF16)
 BINDINGS = ("function", "torch", "paddle")
@@ -55,12 +54,15 @@ def entry(keys: Mapping[str, Any], /, outputs: Sequence[Output] = (), **defaults
     With `outputs`, the reference only returns its results, and the user's `writes` and `output_buffers` say where the
     kernel leaves them. A `verify` or a `where` then gets the buffers too, after the other inputs.
     """
+    function = f"llm.{defaults['name']}"
     valid = [field.name for field in fields(Op)] + (["output_buffers"] if outputs else [])
     for key in keys:
         if key not in valid:
-            raise UsageError(f"llm.{defaults['name']}: {unknown('option', key, valid)}")
+            raise UsageError(
+                f"{function} has no option `{key}`; `help({function})` lists those that are no key of `Op`"
+            )
     if not any(keys.get(binding) for binding in BINDINGS):
-        raise UsageError(f"llm.{defaults['name']} has no kernel; give it `function=`, `torch=` or `paddle=`")
+        raise UsageError(f"{function} has no kernel; give it `function=`, `torch=` or `paddle=`")
     settings = {"dtypes": DTYPES, **defaults, **keys}
     has_buffers = settings.pop("output_buffers", False)
     op = Op(**settings)
