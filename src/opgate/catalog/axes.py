@@ -74,6 +74,8 @@ class Axes:
         """
         if length > MAX_SQUARE and len(dict(axis)) < len(axis):
             return None
+        if length == 0 and (0, 0) not in axis:  # a batch may be empty, and no layer is
+            return None
         others = [other for other in self.free if other != axis]
         for lengths in [self._cheapest(axis, length, others, rows, may_be_single), {axis: length}]:
             for far in (axis, None) if self._takes_far_indices(axis) else (None,):
@@ -91,7 +93,7 @@ class Axes:
             for axis in inner
             if all(self.base.sample.inputs[position].dtype not in INDICES for position, _ in axis)
         ]
-        if len(inner) < 2 or length > MAX_SQUARE:
+        if len(inner) < 2 or not 0 < length <= MAX_SQUARE:
             return None
         outer = {axis: 2 for axis in self.free if axis not in inner and self.length(axis) > 2 and self._takes(axis, 2)}
         case = self._resized(outer | dict.fromkeys(inner, length), length, None)

@@ -175,8 +175,9 @@ class Op:
     torch: Aten | str | None = None
     old_ir: Callable[..., Any] | None = None
     """For kernels that only Paddle's old IR reaches: see `old_op`."""
-    grad: bool | str = False
-    """Whether to check the gradient kernel too, or its name if that is not `NAME_grad`."""
+    grad: bool | str | None = None
+    """Whether to check the gradient kernel too, or its name if that is not `NAME_grad`. By default it is checked only
+    for a `function` that has a backward of its own."""
     grad_outputs: int | None = None
     """A gradient flows only into that many of the first outputs. By default into all that are floats."""
     pointwise: bool = False

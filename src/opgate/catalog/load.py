@@ -14,6 +14,7 @@ from typing import Any
 from opgate.catalog import ops
 from opgate.catalog.entry import FLOATS, Op, Source
 from opgate.catalog.own_reference import OwnReference
+from opgate.catalog.reach import has_own_backward, reaches
 from opgate.catalog.vetting import described_error
 from opgate.model import DType, UsageError
 
@@ -80,4 +81,8 @@ def _as_own(op: Op, source: Source) -> Op:
         names = [op.dtypes] if isinstance(op.dtypes, str) else op.dtypes
         op = replace(op, dtypes=[DType.parse(str(name).rpartition(".")[2]) for name in names])  # also `torch.float32`
     op = replace(op, source=source)
+    if op.function and reaches(op.reference, op.function):
+        raise UsageError(f"the reference of {op.name} calls its kernel; write one that computes the result itself")
+    if op.function and op.grad is None:
+        op = replace(op, grad=has_own_backward(op.function))
     return replace(op, reference=OwnReference(op))

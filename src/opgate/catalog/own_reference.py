@@ -35,14 +35,43 @@ class OwnReference:
             return False
         if "Tensor" in repr(getattr(op.reference, "__annotations__", "")):
             return True
-        dtype = next(dtype for dtype in op.dtypes if op.samples_for(dtype))
-        first = Case(op, op.samples_for(dtype)[0], dtype)
+        first = _first_case(op)
         with_arrays = _error_of(lambda: first.reference(*first.values))
         if with_arrays is None:
             return False
         with_tensors = _error_of(lambda: _in_torch(op.reference, map(np.array, first.values), first.sample.attrs))
         # If both fail, the error to show is the one that is not about the kind of argument.
         return with_tensors is None or "ndarray" in str(with_arrays)
+
+    @cached_property
+    def torch_ops(self) -> set[str]:
+        """Return the ops that the reference calls on the first sample, as cells name them."""
+        if "torch" not in sys.modules:
+            return set()
+        names = set()
+
+        class Listing(sys.modules["torch"].utils._python_dispatch.TorchDispatchMode):  # type: ignore[misc]
+            _should_skip_dynamo = classmethod(lambda _: False)  # or it would import dynamo, for a second
+
+            def __torch_dispatch__(self, overload: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+                names.add(overload._schema.name.removeprefix("aten::").removesuffix("_"))
+                return overload(*args, **(kwargs or {}))
+
+        first = _first_case(self._op)
+        _ = self.takes_tensors
+        with Listing():
+            _error_of(lambda: self(*map(np.array, first.values), **first.sample.attrs))
+        return names
+
+
+def runs_its_kernel(op: Op, kernel: str) -> bool:
+    """Return whether the reference of a user's entry for a torch op calls that op, so that it proves nothing."""
+    return bool(op.torch) and isinstance(op.reference, OwnReference) and kernel in op.reference.torch_ops
+
+
+def _first_case(op: Op) -> Case:
+    dtype = next(dtype for dtype in op.dtypes if op.samples_for(dtype))
+    return Case(op, op.samples_for(dtype)[0], dtype)
 
 
 def _error_of(call: Callable[[], object]) -> Exception | None:

@@ -35,7 +35,8 @@ def is_usable(case: Case) -> bool:
             if where and not where(case):
                 return False
             outputs = _outputs(case)
-            if not all(0 < output.size <= MAX_ELEMENTS for output in outputs):
+            least = 1 if all(values.size for values in case.values) else 0
+            if not all(least <= output.size <= MAX_ELEMENTS for output in outputs):
                 return False
             if case.op.pointwise:
                 return True

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Op, Sample
-from opgate.catalog.generate import attributes, digits, elementwise, indices, operands, shapes, values
+from opgate.catalog.generate import attributes, digits, edges, elementwise, indices, operands, shapes, values
 from opgate.catalog.generate.base import is_valid
 from opgate.catalog.generate.fuzz import random_sample
 from opgate.model import DType
@@ -26,6 +26,13 @@ def operand_cases(op: Op, dtype: DType, framework: str) -> Iterator[Case]:
     if dtype not in HALVES:
         for base in bases:
             yield from (replace(base, sample=sample) for sample in indices.heavy_repeats(base))
+
+
+def edge_samples(op: Op, dtype: DType, deep: bool) -> Iterator[Sample]:
+    """Yield the edge samples of a user's own op, less those that `deep` gives every op."""
+    for base in _bases(op, dtype)[:1]:
+        candidates = [*edges.of_one_sign(base), *(() if deep else edges.usual_classes(base))]
+        yield from (candidate for candidate in candidates if is_valid(Case(op, candidate, dtype)))
 
 
 def deep_samples(op: Op, dtype: DType, framework: str) -> Iterator[Sample]:

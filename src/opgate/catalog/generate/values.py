@@ -32,17 +32,17 @@ def samples(base: Case) -> Iterator[Sample]:
         return
     first = varied[0]
     for name, values in _magnitudes(base.values[first], base.inputs[first].dtype):
-        yield from _with_values(base, name, first, values)
+        yield from with_values(base, name, first, values)
     if not base.inputs[first].dtype.is_float:
         return
-    yield from _with_values(base, "zero", first, _planted(base.values[first], 0))
+    yield from with_values(base, "zero", first, _planted(base.values[first], 0))
     for position in varied[1:MAX_INPUTS]:
         yield from _in_another_input(base, position)
     if not domain_of(base).special:
         return
     for suffix, case in _at_each_width(base, first):
         for name, number in SPECIALS.items():
-            yield from _with_values(case, f"{name}{suffix}", first, _planted(case.values[first], number))
+            yield from with_values(case, f"{name}{suffix}", first, _planted(case.values[first], number))
 
 
 def _in_another_input(base: Case, position: int) -> Iterator[Sample]:
@@ -52,10 +52,10 @@ def _in_another_input(base: Case, position: int) -> Iterator[Sample]:
     if not dtype.is_float:
         return
     large = NARROW_FACTORS.get(dtype, FACTORS)["large"]
-    for sample in _with_values(base, f"large_input{position}", position, values * large):
+    for sample in with_values(base, f"large_input{position}", position, values * large):
         yield sample.forward_only()
     if domain_of(base).special:
-        for sample in _with_values(base, f"nan_input{position}", position, _planted(values, math.nan)):
+        for sample in with_values(base, f"nan_input{position}", position, _planted(values, math.nan)):
             yield sample.forward_only()
 
 
@@ -94,7 +94,8 @@ def _planted(values: Array, number: float) -> Array:
     return planted
 
 
-def _with_values(base: Case, name: str, position: int, values: Array) -> Iterator[Sample]:
+def with_values(base: Case, name: str, position: int, values: Array) -> Iterator[Sample]:
+    """Yield the sample with other values in one input, if they lie within its bounds."""
     bounds = bounds_of(base, position)
     if bounds and within(values, bounds):
         inputs = as_drawn(base)

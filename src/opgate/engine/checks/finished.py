@@ -39,7 +39,7 @@ def call_with_slow_threads(steps: Any, arrays: list[Any]) -> list[Any]:
 
     tensors = [steps.upload(array) for array in arrays]
     threading.Thread.start = start_late  # type: ignore[method-assign,assignment]
-    ThreadPoolExecutor.submit = submit_late  # type: ignore[method-assign,assignment]
+    ThreadPoolExecutor.submit = submit_late  # type: ignore[method-assign]
     try:
         outputs = steps.apply(tensors)
         return [np.array(steps.download(output)) for output in outputs]

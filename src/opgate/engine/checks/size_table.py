@@ -20,6 +20,8 @@ BEYOND_UINT16 = 75_011
 ODD_TARGETS = Sizes("targets", [ODD], guards=[Targets("offset")], only_widths=True)
 USUAL_WIDTHS = (ODD, 128, 257, 768, 1025, 4096)
 _GUARDS = [StrayWrites()]
+SHORT_AXES = Sizes("short_axes", [3, 1, 0], guards=_GUARDS)
+"""For a user's own op. Built-in entries have such samples."""
 
 
 def size_checks(case: Case, deep: bool, has_fp32: bool) -> list[Check]:

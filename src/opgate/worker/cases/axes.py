@@ -72,7 +72,9 @@ def _pointwise_axes(drawn: DrawnSample, make: MakeCase) -> list[Axis]:
         return []
     block = replace(block, reference=cache(block.reference), rough_reference=cache(block.rough_reference))
 
-    def at(length: int, order: int) -> Case:
+    def at(length: int, order: int) -> Case | None:
+        if length == 0 and order == 1:  # a batch may be empty, and no layer is
+            return None
         return _repeated(block, (2 if length <= MAX_WIDTH else 1, length)[::order])
 
     last = Axis("the last axis", True, partial(at, order=1), flat_at)

@@ -10,11 +10,13 @@ from opgate.catalog import Op, Sample
 from opgate.catalog.accuracy_sample import for_accuracy
 from opgate.catalog.axes import Axes, with_values
 from opgate.catalog.enlarge import enlarged
-from opgate.catalog.generate import deep_samples, fuzz_samples, operand_cases
+from opgate.catalog.generate import deep_samples, edge_samples, fuzz_samples, operand_cases
 from opgate.catalog.generate.redraw import redrawn
+from opgate.catalog.own_reference import runs_its_kernel
 from opgate.catalog.reference import reference_for
 from opgate.catalog.releases import why_too_old
 from opgate.catalog.shrink import simpler
+from opgate.catalog.small_sample import probed, with_small_sample
 from opgate.catalog.vetting import blaming_no_kernel, vet
 from opgate.engine.blame import EAGER
 from opgate.engine.call import Call
@@ -22,7 +24,7 @@ from opgate.engine.case import Axis, Case, CaseSource
 from opgate.engine.checks import CHECKS, PARITY
 from opgate.engine.checks.accuracy import Accuracy
 from opgate.engine.checks.sizes import agrees, answers
-from opgate.engine.follow_ups import follow_ups, in_other_sizes
+from opgate.engine.follow_ups import follow_ups, in_other_sizes, in_short_sizes
 from opgate.engine.mode import IN_PLACE, OUT, Mode
 from opgate.model import Cell, DType, Evidence, Tolerance, UsageError
 from opgate.model.own_entry import OwnEntry
@@ -93,13 +95,20 @@ class CatalogSource(CaseSource):
                 if is_first and not self._suite.rehearse:
                     yield from self._for_accuracy(drawn)
                 if op.grad and drawn.dtype.is_float and sample.has_gradient and drawn.differentiated:
+                    drawn = probed(drawn) if op.source else drawn
                     yield from self._in_each_mode(drawn, True, is_first)
                     if not sample.is_edge or (self._suite.samples == "deep" and not sample.generated):
                         for alone in drawn.alone():
                             yield from self._in_each_mode(alone, True, False)
 
+    def _is_own_op(self, op: Op) -> bool:
+        """Return whether an entry is a user's, and its kernel too."""
+        return bool(op.source and (op.function or self._runner.is_custom(self._runner.kernel(op, False) or "")))
+
     def _samples(self, op: Op) -> Iterator[DrawnSample]:
         suite = self._suite
+        if self._is_own_op(op):
+            op = with_small_sample(op, suite.dtype)
         draw = partial(DrawnSample, op, dtype=suite.dtype)
         for sample in op.samples_for(suite.dtype):
             if not sample.is_edge or suite.samples == "deep" or (suite.samples != "ordinary" and not sample.only_deep):
@@ -107,6 +116,8 @@ class CatalogSource(CaseSource):
         try:
             if suite.samples != "ordinary":
                 yield from operand_cases(op, suite.dtype, suite.framework)
+            if suite.samples != "ordinary" and self._is_own_op(op):
+                yield from map(draw, edge_samples(op, suite.dtype, suite.samples == "deep"))
             if suite.samples == "deep":
                 yield from map(draw, deep_samples(op, suite.dtype, suite.framework))
             yield from map(draw, fuzz_samples(op, suite.dtype, suite.fuzz, suite.seed))
@@ -142,6 +153,8 @@ class CatalogSource(CaseSource):
         if is_first and self._tries_sizes(drawn):
             plain = _labelled(first, modes[0].name, modes[:1])
             yield from in_other_sizes(plain, self._suite.samples == "deep", DType.FP32 in op.dtypes)
+            if self._is_own_op(op) and not gradient:  # along an axis of length 1, many a gradient is only rounding
+                yield in_short_sizes(plain)
         if is_first and len(modes) > 1 and not op.verify:
             yield _labelled(first, "parity", modes, checks=PARITY, proves=False)
         if self._runs_in_other_forms(drawn.sample, gradient, is_first) and not (op.pattern or _is_eager_only(op)):
@@ -200,6 +213,7 @@ class CatalogSource(CaseSource):
                 skip = f"this host has no {target}"
         widened = self._tolerances.get(kernel)
         reference = blaming_no_kernel(op, partial(reference_for, drawn, gradient, widened.relative if widened else 0))
+        is_own_reference = self._runner.options.get("device", "cpu") == "cpu" and runs_its_kernel(op, call.op)
         like_this = partial(self._like, gradient, kernel, mode)
         return Case(
             id=f"{self._suite.suite}::{op.name}{'_grad' if gradient else ''}[{drawn.dtype}-{drawn.name}",
@@ -215,10 +229,11 @@ class CatalogSource(CaseSource):
                 sample=drawn.sample.name,
                 gradient_of=call.op if gradient else "",
                 edge=drawn.sample.is_edge,
+                weak=f"its reference runs {call.op} too" if is_own_reference else "",
                 tolerance_reason=widened.reason if widened else "",
             ),
             # A gradient says nothing of what the forward kernel returned.
-            proves=not drawn.sample.generated and not (gradient and kernel == call.op),
+            proves=not drawn.sample.generated and not (gradient and kernel == call.op) and not is_own_reference,
             form=op.form,
             skip=skip,
             simpler=partial(self._simpler, drawn),
