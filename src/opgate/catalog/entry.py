@@ -16,6 +16,8 @@ from opgate.engine.traits import Traits
 from opgate.model import DType
 
 FLOATS = (DType.FP64, DType.FP32, DType.FP16, DType.BF16)
+DEFAULT_DTYPES = (*FLOATS,)
+"""Not the same object as `FLOATS`, so that an entry which names its dtypes can be told from one that does not."""
 QUANTISED = (DType.INT8, DType.UINT8)
 INTS = (DType.INT64, DType.INT32, DType.INT16, *QUANTISED)
 NUMBERS = (*FLOATS, *INTS)
@@ -165,7 +167,8 @@ class Op:
     samples: Sequence[Sample] | Callable[[DType], Iterable[Sample]]
     """The first runs in every mode, other ordinary ones in the runner's main modes, and edge samples in one."""
     _: KW_ONLY
-    dtypes: Sequence[DType] = FLOATS
+    dtypes: Sequence[DType] = DEFAULT_DTYPES
+    """A user's entry must run in each that it names, and a `function` also in each of the default ones."""
     function: Callable[..., Any] | None = None
     """A kernel that is registered nowhere. It takes the framework's tensors, and then the attributes by keyword."""
     writes: Sequence[int] = ()

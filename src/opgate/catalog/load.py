@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from opgate.catalog import ops
-from opgate.catalog.entry import FLOATS, Op, Source
+from opgate.catalog.entry import DEFAULT_DTYPES, Op, Source
 from opgate.catalog.own_reference import OwnReference
 from opgate.catalog.reach import has_own_backward, reaches
 from opgate.catalog.vetting import described_error
@@ -77,7 +77,7 @@ def _load_op_module(path: str) -> list[Op]:
 
 def _as_own(op: Op, source: Source) -> Op:
     """Return the entry with its source, with `DType` members for names, and with a reference that takes arrays."""
-    if op.dtypes is not FLOATS:
+    if op.dtypes is not DEFAULT_DTYPES:
         names = [op.dtypes] if isinstance(op.dtypes, str) else op.dtypes
         op = replace(op, dtypes=[DType.parse(str(name).rpartition(".")[2]) for name in names])  # also `torch.float32`
     op = replace(op, source=source)

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from opgate.catalog import Op
-from opgate.catalog.entry import FLOATS
+from opgate.catalog.entry import DEFAULT_DTYPES
 from opgate.catalog.load import built_in, own_entries
 from opgate.model.own_entry import Bound, OwnEntry
 from opgate.worker.runner import Runner
@@ -35,7 +35,7 @@ def described(runner: Runner, op: Op) -> Iterator[OwnEntry]:
         kernel=kernel or op.name,
         bound=_bound(runner, op, kernel),
         dtypes=tuple(dict.fromkeys(op.dtypes)),
-        names_dtypes=op.dtypes is not FLOATS,
+        names_dtypes=op.dtypes is not DEFAULT_DTYPES,
     )
     yield entry
     gradient = runner.kernel(op, True) if op.grad else None

@@ -54,7 +54,7 @@ def list_timings(runner: Runner, kernels: protocol.TimedKernels) -> protocol.Lis
     jobs: dict[str, Job] = {}
     for test in _tests(runner, kernels):
         jobs.setdefault(test.aim.op, Job(kernels.suite, test.aim.op, {})).tests[test.id] = test.aim
-    names = [runner.kernel(op, gradient) or "" for op in _entries(kernels) for gradient in (False, True)]
+    names = [runner.kernel(op, gradient) or "" for op in _entries(runner, kernels) for gradient in (False, True)]
     for pattern in kernels.ops:
         if not any(matches(name, [pattern]) for name in names):
             raise UsageError(f"the suite {kernels.suite} times what the catalog lacks: {unknown('op', pattern, names)}")
