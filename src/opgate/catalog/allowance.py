@@ -13,6 +13,7 @@ from opgate.catalog.case import Case, expected_tensor
 from opgate.catalog.entry import Generated, Input
 from opgate.catalog.generate.base import domain_of
 from opgate.catalog.gradient import Slope, Slopes, sum_to
+from opgate.catalog.own_reference import OwnReference
 from opgate.engine.tensors import LARGEST, Array, Tensor, seeded
 from opgate.engine.tolerance import NUDGE, RELATIVE, Allowance, Sum, finite_magnitude, with_mean
 from opgate.model import DType
@@ -36,7 +37,7 @@ def forward_allowances(case: Case) -> list[Allowance]:
         computed = replace(expected, values=case.computed_part(position, expected.values))
         spread = _spread(case, computed, _alike(expected, neighbours, position))
         if expected.dtype.is_float:
-            allowance = _of_floats(case, computed, spread)
+            allowance = _of_floats(case, position, computed, spread)
         else:
             allowance = Allowance(np.zeros(spread.shape), spread, _overflows(case, position))
         answers = [expected_tensor(answer, expected.dtype).values for answer in _alike(expected, others, position)]
@@ -74,14 +75,14 @@ def gradient_allowances(case: Case, is_rough: bool = False) -> tuple[list[Tensor
     return gradients, allowances
 
 
-def _of_floats(case: Case, expected: Tensor, spread: Array) -> Allowance:
+def _of_floats(case: Case, position: int, expected: Tensor, spread: Array) -> Allowance:
     values = expected.values
     accuracy = domain_of(case).accuracy
     scale = finite_magnitude(values) if case.op.pointwise else with_mean(values)
     if accuracy == "exact":
         scale = np.zeros(values.shape)
     elif accuracy == "absolute":
-        scale = scale + _least_scale(case)
+        scale = scale + _least_scale(case, position)
     # Which infinities meet, and so give NaN, depends on the order of the steps.
     has_infinite_input = any(np.isinf(each).any() for each in case.values)
     free = np.isnan(values) & (has_infinite_input and not case.op.pointwise)
@@ -105,9 +106,13 @@ def _lost_in_positions(case: Case, moved: Sequence[Array]) -> float:
     return _longest_sum(case).terms * 2.0**-21 * max(float(np.abs(values).max()) for values in moved)
 
 
-def _least_scale(case: Case) -> float:
+def _least_scale(case: Case, output: int = 0) -> float:
     """Return the scale of a formula's inner terms, such as the 1 in `1 - tanh(x)**2`. A long mean's are far smaller."""
-    return 0 if _longest_sum(case).terms > 1 else 1
+    if _longest_sum(case).terms > 1:
+        return 0
+    reference = case.op.reference
+    # A user's op may have only small results, and zeros must not pass for them.
+    return min(reference.usual_magnitudes.get(output) or 1, 1) if isinstance(reference, OwnReference) else 1
 
 
 def _least_slope(case: Case, position: int) -> Array:

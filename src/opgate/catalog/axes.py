@@ -15,6 +15,7 @@ from opgate.catalog.entry import Generated, Input
 from opgate.catalog.generate.base import domain_of, holding, reshaped
 from opgate.catalog.generate.shapes import takes_any_shape
 from opgate.catalog.usable import INDICES, is_drawn, is_usable
+from opgate.engine.checks.size_table import ODD
 from opgate.engine.tensors import Array
 
 Place = tuple[int, int]
@@ -76,6 +77,8 @@ class Axes:
             return None
         if length == 0 and (0, 0) not in axis:  # a batch may be empty, and no layer is
             return None
+        if 0 < length < VECTOR and not self._usable(axis, ODD):  # halves of 1 and 2 would broadcast, and hide a limit
+            return None
         others = [other for other in self.free if other != axis]
         for lengths in [self._cheapest(axis, length, others, rows, may_be_single), {axis: length}]:
             for far in (axis, None) if self._takes_far_indices(axis) else (None,):
@@ -93,7 +96,7 @@ class Axes:
             for axis in inner
             if all(self.base.sample.inputs[position].dtype not in INDICES for position, _ in axis)
         ]
-        if len(inner) < 2 or not 0 < length <= MAX_SQUARE:
+        if len(inner) < 2 or not VECTOR <= length <= MAX_SQUARE:
             return None
         outer = {axis: 2 for axis in self.free if axis not in inner and self.length(axis) > 2 and self._takes(axis, 2)}
         case = self._resized(outer | dict.fromkeys(inner, length), length, None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from opgate.catalog.case import Case
 from opgate.catalog.entry import Op
 from opgate.engine.tensors import Array
+from opgate.engine.tolerance import finite_magnitude
 
 
 class OwnReference:
@@ -42,6 +44,12 @@ class OwnReference:
         with_tensors = _error_of(lambda: _in_torch(op.reference, map(np.array, first.values), first.sample.attrs))
         # If both fail, the error to show is the one that is not about the kind of argument.
         return with_tensors is None or "ndarray" in str(with_arrays)
+
+    @cached_property
+    def usual_magnitudes(self) -> dict[int, float]:
+        """Return the largest finite magnitude in each output of the first sample, by the output's position."""
+        outputs = enumerate(_first_case(replace(self._op, reference=self)).expected)
+        return {position: float(finite_magnitude(output.values).max(initial=0)) for position, output in outputs}
 
     @cached_property
     def torch_ops(self) -> set[str]:

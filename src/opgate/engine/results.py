@@ -4,6 +4,7 @@ import re
 import traceback
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from opgate.engine.case import Case, Mismatch
 from opgate.engine.errors import NoSuchOpError
@@ -37,6 +38,14 @@ def raised(test: str, error: Exception) -> Result:
     if isinstance(error, NoSuchOpError):
         return Result(test, Outcome.SKIPPED, message=message, detail=detail)
     return Result(test, Outcome.ERROR, message=message, detail=detail, failure=Failure.of_exception(name, text))
+
+
+def raised_in_function(test: str, error: Exception) -> Result:
+    """Do as `raised` does, with a traceback that shows only the user's code and what that has called."""
+    own_folder = str(Path(__file__).parents[1])
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(own_folder)]
+    lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
+    return replace(raised(test, error), detail="".join(lines) if frames else "")
 
 
 def unchecked(case: Case, reason: str) -> Result:

@@ -15,7 +15,7 @@ from opgate.engine.errors import NoReferenceError, NoSuchFormError, NoSuchOpErro
 from opgate.engine.mode import Mode, Observable, Observation
 from opgate.engine.proof import CaseProver, trials_of_function
 from opgate.engine.reference import Reference
-from opgate.engine.results import mismatched, raised, unchecked, with_sightings
+from opgate.engine.results import mismatched, raised, raised_in_function, unchecked, with_sightings
 from opgate.engine.witness import Route, Sighting, Witness, cells_by, of_function
 from opgate.model import Cell, Evidence, Outcome, Result
 from opgate.model.check_verdicts import CheckVerdicts
@@ -106,7 +106,7 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
     except SkipCaseError as error:
         result = Result(case.id, Outcome.SKIPPED, message=str(error))
     except Exception as error:
-        result = raised(case.id, error)
+        result = raised_in_function(case.id, error) if case.call.is_function else raised(case.id, error)
         if bench.blamer and run and result.failed:
             evidence = bench.blamer.for_error(case, run.reference, evidence, error, bench.seen)
     if case.form and _ran_without_form(case, bench.seen):
