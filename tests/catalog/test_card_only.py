@@ -46,6 +46,7 @@ def test_paddle_takes_every_sample_and_infers_the_shapes_and_dtypes_of_the_refer
 def test_the_kernels_that_a_cpu_build_lacks_are_found_with_their_gradients(faults):
     kernels = {test.partition("[")[0] for test in faults}
     assert kernels >= {"flash_attn", "flash_attn_grad", "fused_bias_act", "fused_gemm_epilogue", "rms_norm_grad"}
+    assert kernels >= {"flash_attn_unpadded", "flash_attn_unpadded_grad", "block_multihead_attention"}
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,13 @@ def test_right_kernels_are_proven(report):
     assert set(report["right"]["proven"]) == set(report["to_prove"])
 
 
+def test_packed_and_paged_flash_attention_are_proven(report):
+    assert report["packed"] == [
+        {"wrong": {}, "proven": ["_flash_attention_backward", "_flash_attention_forward"]},
+        {"wrong": {}, "proven": ["_flash_attention_forward"]},
+    ]
+
+
 @pytest.mark.parametrize(
     ("plant", "case"),
     [

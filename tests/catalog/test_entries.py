@@ -17,9 +17,10 @@ def test_every_sample_has_a_reference_and_every_binding_can_be_written_out(op):
         for sample in op.samples_for(dtype):
             case = Case(op, sample, dtype)
             assert case.expected
+            passed = [Operand.of(given) for given, spec in zip(case.inputs, sample.inputs, strict=True) if spec.passed]
             for binding in filter(None, bindings):
                 call = bind(binding, sample.attrs, lambda _, each: each.long_name)
-                compile(script.traced("call", call, ["module"], [*map(Operand.of, case.inputs)]), op.name, "exec")
+                compile(script.traced("call", call, ["module"], passed), op.name, "exec")
 
 
 def test_a_script_keeps_a_bindings_comparisons():

@@ -27,6 +27,7 @@ planted = ""
 SDP = "_scaled_dot_product_"
 RIGHT = r"^(?!.*(_alone|_grad.*-(full|scaled|3d|5d)|overrideable.*tile|_foreach.*(empty|strided))).*-eager"
 """The cases to run with right stand-ins. The others cost time, and call nothing new."""
+PACKED = r"-(two_sequences|part_full_blocks|unused_slots_nan|fewer_queries|not_causal|window_of_3(_probed)?)-eager"
 PLANTS = {
     "copy ignores the offset": ("_copy_from", "offsets"),
     "copy ignores strides": ("_copy_from", "from_transposed"),
@@ -70,7 +71,43 @@ def laid_out(overload, arguments, values):
     return tuple(outputs)
 
 
+def packed_attention(overload, arguments):
+    """Follow FlashAttention 2: the mask ends at the bottom right, and a window counts the keys before the query's."""
+    q, k, v = (arguments[key].double() for key in ("query", "key", "value"))
+    cu_q, cu_k, table = arguments["cum_seq_q"], arguments["cum_seq_k"], arguments.get("block_table")
+    assert cu_q.dtype == cu_k.dtype == torch.int32, "a card would refuse these offsets"
+    assert table is None or k.shape[1] % 256 == 0, "a card would refuse these blocks"
+    assert cu_q.diff().max() <= arguments["max_q"] and cu_k.diff().max() <= arguments["max_k"], "a bound is too low"
+    outputs, gradients = [], []
+    for row in range(len(cu_q) - 1):
+        spans = [slice(cu_q[row], cu_q[row + 1]), *[slice(cu_k[row], cu_k[row + 1])] * 2]
+        parts = [x[span] for x, span in zip((q, k, v), spans, strict=True)]
+        if table is not None:
+            parts[1:] = [x[table[row]].flatten(0, 1)[: arguments["seqused_k"][row]] for x in (k, v)]
+        queries, keys, values = (x.repeat_interleave(q.shape[1] // x.shape[1], 1).transpose(0, 1) for x in parts)
+        columns = torch.arange(keys.shape[1])
+        distance = columns[-queries.shape[1] :, None] - columns
+        scores = queries @ keys.mT * arguments["scale"]
+        if arguments["is_causal"]:
+            scores = scores.masked_fill(
+                (distance < 0) | (distance > (arguments["window_size_left"] or 1e9)), -torch.inf
+            )
+        outputs.append((scores.softmax(-1) @ values).transpose(0, 1))
+        if "grad_out" in arguments:
+            weights, flowing = scores.softmax(-1), arguments["grad_out"][spans[0]].double().transpose(0, 1)
+            to_scores = weights * (flowing @ values.mT - (flowing * (weights @ values)).sum(-1, keepdim=True))
+            to_scores = to_scores * arguments["scale"]
+            by_head = [to_scores @ keys, to_scores.mT @ queries, weights.mT @ flowing]
+            grouped = (x.unflatten(0, (part.shape[1], -1)) for x, part in zip(by_head, parts, strict=True))
+            gradients.append([x.sum(1).transpose(0, 1) for x in grouped])
+    if gradients:
+        return tuple(torch.cat(pieces).to(arguments["query"].dtype) for pieces in zip(*gradients, strict=True))
+    return laid_out(overload, arguments, [torch.cat(outputs)])
+
+
 def attention(overload, arguments):
+    if arguments["query"].ndim == 3:
+        return packed_attention(overload, arguments)
     name = overload.name()
     turned = (lambda x: x) if SDP in name else (lambda x: x.transpose(1, 2))
     q, k, v = (turned(arguments[key]) for key in ("query", "key", "value"))
@@ -169,10 +206,10 @@ def register():
             stand_in(name.removeprefix("aten::"), foreach)
 
 
-def run(runner, witness, jobs, pattern=""):
+def run(runner, witness, jobs, pattern="", usual_dtype=DType.FP32):
     wrong, proofs = {}, {}
     for job in jobs:
-        dtype = DType.FP16 if "cudnn_attention" in job else DType.FP32
+        dtype = DType.FP16 if "cudnn_attention" in job else usual_dtype
         suite = CatalogCases(
             suite="catalog", framework="torch", dtype=dtype, modules=(), samples="all", fuzz=0, seed=0, rehearse=False
         )
@@ -195,7 +232,10 @@ if __name__ == "__main__":
     runner = TorchRunner("cpu", {})
     # No check can tell zeros from zeros.
     report = {"to_prove": sorted(stand_ins - {"_foreach_zero"})}
-    report["right"] = run(runner, runner.witness(Path(sys.argv[1])), sorted(stand_ins), RIGHT)
+    witness = runner.witness(Path(sys.argv[1]))
+    report["right"] = run(runner, witness, sorted(stand_ins), RIGHT)
+    packed_jobs = ["_flash_attention_forward", "paged_flash_attention"]
+    report["packed"] = [run(runner, witness, [job], PACKED, DType.FP16) for job in packed_jobs]
     for planted, (job, pattern) in PLANTS.items():
         report[planted] = run(runner, None, [job], pattern)
     print(json.dumps(report))

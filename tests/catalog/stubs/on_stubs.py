@@ -13,9 +13,9 @@ import paddle
 
 from opgate.catalog import Case, DType
 from opgate.catalog.load import built_in, own_entries
+from opgate.engine.call import MAIN
 from opgate.worker import compile_for_paddle
 from opgate.worker.paddle import PaddleRunner, modes
-from opgate.worker.runner import bind
 
 RUNNER = PaddleRunner("cpu", {})
 REGISTERED = set(paddle.base.core._get_registered_phi_kernels("all"))
@@ -25,7 +25,7 @@ STUBS = ctypes.CDLL(str(compile_for_paddle(Path(__file__).with_name("stubs.cc"),
 
 
 def call(case, inputs):
-    binding = bind(case.op.paddle, case.sample.attrs, lambda _, dtype: dtype.long_name)
+    binding = RUNNER.call(case, False).bindings[MAIN]
     return modes.listed(binding(paddle, *inputs))
 
 
@@ -114,7 +114,7 @@ def main():
         for kernel, gradient in card_only(op):
             STUBS.add_stub(kernel.encode())
             for case in cases(op, gradient):
-                for mode in (eager, static):
+                for mode in (eager,) if op.writes else (eager, static):
                     faults[f"{kernel}[{case.dtype}-{case.sample.name}-{mode.__name__}]"] = fault(mode, case, gradient)
     print(json.dumps(faults))
 

@@ -96,7 +96,7 @@ def packed_attention(
         keys,
         name="packed_attention",
         reference=partial(attend_packed, alignment=alignment),
-        samples=lambda _: _samples(kernel, alignment, causal, bool(keys.get("grad"))),
+        samples=lambda _: _samples(kernel, alignment, causal, keys.get("grad") is not False),
         outputs=[LIKE_THE_QUERIES],
         slack=SLACK,
         traits=Traits(dense=[3, 4]),
