@@ -60,20 +60,22 @@ def _for_sample(binding: Binding, drawn: Case) -> Binding:
     def call(module: Any, /, *inputs: Any) -> Any:
         returned = binding(module, *(inputs[position] for position in passed))
         if op.function or op.writes:
-            return called(results_of, module, returned, [inputs[position] for position in op.writes])
+            return called(results_of, module, returned, list(inputs), list(op.writes))
         return returned
 
     is_plain = not op.function and not op.writes and len(passed) == len(drawn.sample.inputs)
     return binding if is_plain else call
 
 
-def results_of(module: Any, returned: Any, written: list[Any]) -> list[Any]:
+def results_of(module: Any, returned: Any, inputs: list[Any], writes: list[int]) -> list[Any]:
     """Return what a call has returned, and then the inputs that it has written."""
+    written = [inputs[position] for position in writes]
+    plain = type(inputs[0]) if inputs else module.Tensor
     listed = returned if isinstance(returned, tuple | list) else [returned]
     results = [result for result in listed if result is not None and not any(result is given for given in written)]
     if not results and not written:
         raise TypeError("the kernel returned nothing; if it writes to an input, name its position, as in `writes=[0]`")
     for result in results:
-        if type(result) is not module.Tensor:  # a subclass could put off the work until it is read
+        if type(result) is not plain:  # a subclass could put off the work until it is read
             raise TypeError(f"the kernel returned a {type(result).__name__}; it must return plain tensors")
     return results + written
