@@ -23,7 +23,7 @@ class NumpyCall(Prepared):
 
     def invoke(self):
         op, specs = self.drawn.op, self.drawn.sample.inputs
-        arrays = [values.copy() for values in self.drawn.values]
+        arrays = [operand.values().copy() for operand in self.call.operands]
         passed = [array for array, spec in zip(arrays, specs, strict=True) if spec.passed]
         with np.errstate(all="ignore"):
             returned = op.function(*passed, **self.drawn.sample.attrs)
@@ -45,14 +45,14 @@ class NumpyRunner(Runner):
 
     def call(self, drawn, gradient):
         call = drawn.call(drawn.op.name, drawn.op.name, {}, gradient)
-        self.drawn[call] = drawn
+        self.drawn[id(call.bindings)] = (drawn, call)  # a check of size makes other calls with the same bindings
         return call
 
     def modes(self, call, every):
         return [] if call.wanted else ["eager"]
 
     def mode(self, name, passes=()):
-        return Mode(name, lambda call: NumpyCall(call, self.drawn[call]), [Observable.INPUTS])
+        return Mode(name, lambda call: NumpyCall(call, self.drawn[id(call.bindings)][0]), [Observable.INPUTS])
 
     build = claims = witness = None
 

@@ -18,12 +18,13 @@ from opgate.catalog.entry import (
     tensor,
 )
 from opgate.engine.corruption import corrupted
-from opgate.engine.tensors import Array, Tensor
+from opgate.engine.tensors import FP8, Array, Tensor
 from opgate.engine.traits import Traits
 from opgate.model import DType
 
 __all__ = [
     "FLOATS",
+    "FP8",
     "INTS",
     "NUMBERS",
     "QUANTISED",

@@ -15,7 +15,7 @@ import numpy as np
 from opgate.catalog.entry import Input, Op, Sample, shape_of, tensor
 from opgate.catalog.gradient import gradient
 from opgate.engine.call import Binding, Call, Layout, Operand
-from opgate.engine.tensors import BITS, Array, Tensor, seeded
+from opgate.engine.tensors import BITS, FP8, Array, Tensor, seeded
 from opgate.engine.tolerance import is_close
 from opgate.model import DType
 
@@ -72,6 +72,13 @@ class Case:
     def has_computed_inputs(self) -> bool:
         """Return whether some inputs follow from the others."""
         return any(spec.compute for spec in self.sample.inputs)
+
+    @property
+    def stated_dtypes(self) -> set[DType]:
+        """Return the dtypes that the entry gives to the inputs and the outputs. This draws nothing."""
+        declared = self.op.out(self.dtype, **self.sample.attrs) if self.op.out else self.dtype
+        outputs = [declared] if isinstance(declared, DType) else declared
+        return {*outputs, *(spec.dtype or self.dtype for spec in self.sample.inputs)}
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -206,7 +213,8 @@ class Case:
             if spec.shape:
                 return Tensor.rounded(np.reshape(spec.values, spec.shape), dtype)
             return Tensor.rounded(spec.values, dtype)
-        return Tensor.rounded(random_values(seeded(self._seed(role)), *self._recipe(spec)), dtype)
+        bits = BITS[dtype] if dtype in FP8 else 0  # as in a script, which rounds a subnormal number twice
+        return Tensor.rounded(random_values(seeded(self._seed(role)), *self._recipe(spec), bits), dtype)
 
     def _compute(self, position: int, others: Iterable[Tensor]) -> Tensor:
         spec = self.sample.inputs[position]

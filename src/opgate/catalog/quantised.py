@@ -102,23 +102,22 @@ def _nearby_answers(case: Case) -> Iterator[list[Array]]:
 
 def _rounded(case: Case, expected: Expected, answers: Sequence[Array]) -> Expected:
     exact = answers[0]
-    low, high = np.fmin.reduce(answers), np.fmax.reduce(answers)
-    error = finite_magnitude(exact) * _error(case) / ROUNDINGS  # an output may not move with its inputs
+    error = finite_magnitude(exact) * _error(case)  # an element may not move with its inputs, as the largest does not
+    low = np.fmin(np.fmin.reduce(answers) - error / ROUNDINGS, exact - error)
+    high = np.fmax(np.fmax.reduce(answers) + error / ROUNDINGS, exact + error)
     if expected.dtype in FP8:
-        if _is_long(case):
-            error = error + RELATIVE[expected.dtype] * expected.allowance(None).magnitude
-        return _between(expected, exact, low - error, high + error)
+        step = RELATIVE[expected.dtype] * expected.allowance(None).magnitude if _is_long(case) else 0
+        return _between(expected, exact, low - step, high + step)
     limits = np.iinfo(expected.dtype.value)
-    if exact.dtype.kind == "f":
-        ends = (exact, low - error, high + error)
-        exact, low, high = (np.clip(np.rint(np.nan_to_num(values)), limits.min, limits.max) for values in ends)
+    exact, low, high = (np.clip(np.rint(np.nan_to_num(end)), limits.min, limits.max) for end in (exact, low, high))
     steps = np.maximum(exact - low, high - exact)
     if _is_long(case):
         steps = np.maximum(steps, case.op.all_traits.steps)
     elif not case.sample.generated:  # its values may be ill-conditioned
         steps = np.minimum(steps, case.op.all_traits.steps)
     allowance = replace(expected.allowance(None), steps=np.asarray(steps))
-    return replace(expected, values=np.asarray(exact, np.int64), allowance=allowance.of_part)
+    right = np.asarray(exact, np.int64) if answers[0].dtype.kind == "f" else expected.values
+    return replace(expected, values=right, allowance=allowance.of_part)
 
 
 def _between(expected: Expected, exact: Array, low: Array, high: Array) -> Expected:
@@ -136,6 +135,8 @@ def _between(expected: Expected, exact: Array, low: Array, high: Array) -> Expec
     allowance = expected.allowance(None)
     others = [Tensor.rounded(other, dtype).values for other in allowance.others]
     allowance = replace(allowance, steps=steps, others=[*others, np.where(overflows, beyond, right)])
+    if dtype is DType.FP8_E5M2:
+        right = np.where(np.isinf(exact), exact, right)
     return replace(expected, values=right, allowance=allowance.of_part)
 
 

@@ -5,10 +5,13 @@ from collections.abc import Callable, Sequence
 
 from opgate.engine.corruption import corrupted_list
 from opgate.engine.reference import Reference
-from opgate.engine.tensors import Tensor
+from opgate.engine.tensors import Tensor, last_part
 from opgate.engine.witness import Sighting, Witness, can_corrupt, evidence_of
 from opgate.model import Cell
 from opgate.model.proof import CORRUPTIONS, Corruption, Output, Proof, Trial
+
+PAST_A_TIE = 3
+"""In steps. The kernel may be one below the reference, where one above is allowed too."""
 
 
 class CaseProver:
@@ -34,7 +37,7 @@ class CaseProver:
             return []
         produced = {trial.output for trial in evidence_of(calls, cell.backend).trials}
         produced.update(Output(0, call.kernel) for call in calls if call.outputs is None)
-        return [self.on_device(Trial(cell, output), reference, run) for output in sorted(produced)]
+        return [self.on_device(Trial(cell, output), reference, outputs, run) for output in sorted(produced)]
 
     def on_host(self, cell: Cell, kernel: str, reference: Reference, actual: Sequence[Tensor]) -> list[Trial]:
         """Return trials for a kernel whose outputs are simply those that the case got. Nothing runs again."""
@@ -43,7 +46,9 @@ class CaseProver:
             groups = [[position] for position in range(len(actual))]
         return _trials_on_host(cell, kernel, reference, actual, groups)
 
-    def on_device(self, produced: Trial, reference: Reference, run: Callable[[], Sequence[Tensor]]) -> Trial:
+    def on_device(
+        self, produced: Trial, reference: Reference, outputs: Sequence[Tensor], run: Callable[[], Sequence[Tensor]]
+    ) -> Trial:
         """Return the trial of a list, or of one of several outputs. Only the witness can tell where those go."""
         proof = self._proofs[produced.cell]
         noticed: dict[Corruption, bool | None] = {}
@@ -51,7 +56,7 @@ class CaseProver:
             self._witness.changed()
             self._witness.corrupt_output(produced.cell, produced.output, corruption)
             try:
-                is_wrong = not reference.accepts(reference.last_parts(run()))
+                is_wrong = _rejects(reference, reference.last_parts(outputs), reference.last_parts(run()), corruption)
                 noticed[corruption] = is_wrong if self._witness.changed() else None
             except Exception:  # a later kernel choked on the wrong value, which is no check
                 noticed[corruption] = None
@@ -89,7 +94,24 @@ def _is_noticed(
     if tensors is None:
         return None
     wrong = dict(zip(positions, tensors, strict=True))
-    return not reference.accepts([wrong.get(position, tensor) for position, tensor in enumerate(actual)])
+    return _rejects(
+        reference, actual, [wrong.get(position, right) for position, right in enumerate(actual)], corruption
+    )
+
+
+def _rejects(reference: Reference, right: Sequence[Tensor], wrong: Sequence[Tensor], corruption: Corruption) -> bool:
+    """Return whether a reference rejects corrupted outputs.
+
+    A single quantised integer may lie near a tie, where a step is no fault. So its move is made larger.
+    """
+    if corruption in (Corruption.ZEROS, Corruption.SCALED) or reference.verify:
+        return not reference.accepts(wrong)
+    moved = list(wrong)
+    for position, expected in enumerate(reference.outputs):
+        if not expected.dtype.is_float and expected.allowance(last_part(expected.values)).steps is not None:
+            before = right[position].values
+            moved[position] = Tensor(before + PAST_A_TIE * (wrong[position].values - before), expected.dtype)
+    return not reference.accepts(moved)
 
 
 def _trial(cell: Cell, output: Output, noticed: dict[Corruption, bool | None]) -> Trial:

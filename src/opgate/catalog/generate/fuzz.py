@@ -30,7 +30,8 @@ def random_sample(base: Case, number: int, seed: int) -> Sample:
     for _ in range(TRIES):
         case = replace(base, sample=replace(plain, inputs=tuple(_random_shapes(base, broadcasts, random))))
         case = replace(case, sample=case.sample.given(**attributes.drawn(case, random)))
-        if all(np.prod(shape_of(spec)) <= MAX_ELEMENTS for spec in case.sample.inputs):
+        is_small = all(np.prod(shape_of(spec)) <= MAX_ELEMENTS for spec in case.sample.inputs)
+        if is_small and (not case.has_computed_inputs or is_valid(case)):  # a packer may refuse a shape
             case = _scaled(case, 2.0 ** random.randint(-MAX_EXPONENT, MAX_EXPONENT + 1))
             if is_valid(case):
                 return case.sample

@@ -8,12 +8,15 @@ from opgate.catalog.llm.mixture import experts, grouped_matmul
 from opgate.catalog.llm.norms import add_norm, rms_norm
 from opgate.catalog.llm.nucleus import top_p_sampling
 from opgate.catalog.llm.paged import latent_attention, paged_attention
+from opgate.catalog.llm.quantised_products import scaled_matmul, weight_only_matmul
+from opgate.catalog.llm.quantising import dynamic_quantise
 from opgate.catalog.llm.rotation import qk_norm_rotary, rotary
 from opgate.catalog.llm.router import routing
 
 __all__ = [
     "add_norm",
     "cache_write",
+    "dynamic_quantise",
     "experts",
     "gated_activation",
     "grouped_matmul",
@@ -26,5 +29,7 @@ __all__ = [
     "rms_norm",
     "rotary",
     "routing",
+    "scaled_matmul",
     "top_p_sampling",
+    "weight_only_matmul",
 ]

@@ -139,11 +139,6 @@ OPS: list[Op] = [
         out=giving(DType.INT32),
         domain=None,
     ),
-    aten_op(
-        "_weight_int8pack_mm",
-        lambda x, weight, scales: x @ weight.T * scales,
-        sample("matrices", tensor(3, 32), BYTES(8, 32, dtype=DType.INT8), tensor(8, low=0.01, high=0.05)),
-    ),
     solver("_linalg_slogdet", lambda x: tuple(np.linalg.slogdet(x)), sample("batched", SQUARES), first(2, "slogdet")),
     solver("linalg_pinv", np.linalg.pinv, sample("tall", TALL), "linalg.pinv"),
     solver(

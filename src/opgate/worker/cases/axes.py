@@ -109,7 +109,8 @@ def _repeated_output(expected: Expected, shape: Shape) -> Expected:
 
     def allowance(part: Part) -> Allowance:
         small = expected.allowance(None)
-        spread, free = (None if values is None else filled(values) for values in (small.spread, small.free))
-        return Allowance(filled(small.magnitude), spread, free, [*map(filled, small.others)]).of_part(part)
+        optional = (small.spread, small.free, small.steps)
+        spread, free, steps = (None if values is None else filled(values) for values in optional)
+        return Allowance(filled(small.magnitude), spread, free, [*map(filled, small.others)], steps=steps).of_part(part)
 
     return replace(expected, values=filled(expected.values), allowance=allowance)

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from typing import cast
 
 from opgate.catalog.load import NOTHING_TO_CHECK, built_in
 from opgate.engine.blame import Blamer
 from opgate.engine.case import Case, CaseSource
+from opgate.engine.declared import AsDeclared
 from opgate.engine.reproduce import script_of
 from opgate.engine.run import Bench, if_it_crashes, run_case
 from opgate.engine.witness import Witness
@@ -48,6 +50,8 @@ def list_jobs(runner: Runner, request: protocol.ListCases) -> protocol.Listed:
 def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCases, reporter: Reporter) -> None:
     """Run each case that a request names, and send its result."""
     source = _source(runner, request.cases, request.tolerances, witness)
+    declared = AsDeclared(witness) if witness else None
+    witness = cast(Witness | None, declared)
     blamer = Blamer(witness, runner.copy_kernel(), runner.mode)
     bench = Bench(witness, blamer)
     argument_notes = ArgumentNotes(runner)
@@ -56,6 +60,8 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
     for case in _named(source, request):
         if case.follows in failed:
             case = replace(case, skip="the plain call has crashed or failed")
+        if declared:
+            declared.follow(case)
         result = request.do_not_run.skip(case.id, case.target)
         if not (has_tried_copies or result or case.skip):
             blamer.try_copies(case, partial(reporter.start, case.id))

@@ -7,13 +7,14 @@ import linecache
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import paddle
 
-from opgate.catalog import Op
+from opgate.catalog import FP8, Case, Op
 from opgate.engine.call import MAIN, Call, Layout
 from opgate.engine.mode import IN_PLACE, Mode, Observable
 from opgate.engine.witness import Fusion, Witness
@@ -127,6 +128,14 @@ class PaddleRunner(Runner):
         if op.old_ir:  # it takes the function that adds an op, in the module's place
             bindings["old_ir"] = bind(op.old_ir, attrs, lambda _, dtype: _old_dtype(dtype))
         return bindings
+
+    def call(self, drawn: Case, gradient: bool) -> Call:
+        call = super().call(drawn, gradient)
+        if drawn.stated_dtypes.isdisjoint(FP8):
+            return call
+        # A program can neither be fed with fp8 nor return it.
+        skipped = [*call.traits.skip_modes, "static", "to_static", "inference"]
+        return replace(call, traits=replace(call.traits, skip_modes=skipped))
 
     def modes(self, call: Call, every: bool) -> Sequence[str]:
         if call.kernel in CALLED_DIRECTLY and self.device not in paddle.device.get_all_custom_device_type():

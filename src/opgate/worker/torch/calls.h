@@ -76,6 +76,7 @@ struct Call {
   uint64_t shaped_dtypes = 0;  // the same without 0-d inputs
   c10::ScalarType first_dtype = c10::ScalarType::Undefined;
   c10::ScalarType first_number_dtype = c10::ScalarType::Undefined;  // a mask is no number
+  c10::ScalarType first_read_dtype = c10::ScalarType::Undefined;    // of a number that is not written to
   int64_t largest_input = 0;
   uint64_t work_before = 0;
   int exceptions_before = 0;
@@ -135,6 +136,8 @@ void Begin(Call& call, c10::ArrayRef<const c10::IValue> arguments) {
       const auto dtype = tensor.scalar_type();
       if (!call.dtypes) call.first_dtype = dtype;
       if (!(call.dtypes & ~Bit(at::kBool))) call.first_number_dtype = dtype;
+      const bool is_read = !overload.is_written[n] && dtype != at::kBool;
+      if (is_read && call.first_read_dtype == c10::ScalarType::Undefined) call.first_read_dtype = dtype;
       call.dtypes |= Bit(dtype);
       if (tensor.dim()) call.shaped_dtypes |= Bit(dtype);
       call.largest_input = std::max(call.largest_input, tensor.numel());
@@ -158,8 +161,16 @@ c10::ScalarType Promoted(uint64_t dtypes) {
   return promoted;
 }
 
+// Whether a call has tensors of 8-bit numbers. aten's own ops on int8 and uint8 are plain arithmetic, or take a mask.
+bool IsQuantised(const Call& call) {
+  const uint64_t fp8 = Bit(at::kFloat8_e4m3fn) | Bit(at::kFloat8_e5m2);
+  if (call.overload->is_aten) return call.first_dtype == call.first_read_dtype && Bit(call.first_dtype) & fp8;
+  return call.dtypes & (fp8 | Bit(at::kChar) | Bit(at::kByte));
+}
+
 // torch's kernels have no dtype in their key. Adding bf16 to fp32 must count as fp32, and a mask as nothing.
 c10::ScalarType DtypeOf(const Call& call, const at::Tensor* output) {
+  if (IsQuantised(call) && call.first_read_dtype != c10::ScalarType::Undefined) return call.first_read_dtype;
   const uint64_t numbers = call.dtypes & ~Bit(at::kBool) ? call.dtypes & ~Bit(at::kBool) : call.dtypes;
   const bool is_pointwise = call.overload->is_pointwise;
   if (output) {

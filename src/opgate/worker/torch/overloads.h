@@ -38,6 +38,7 @@ struct Overload {
   int tensor_outputs;           // a list counts as two
   std::optional<size_t> layout;  // the argument that may ask for a sparse result
   std::string op_name;           // as in a cell: add
+  std::vector<bool> is_written;  // for each argument
 };
 
 std::mutex mutex;  // guards all that threads share
@@ -115,6 +116,7 @@ Overload Describe(const c10::OperatorHandle& handle) {
       overload.tensor_outputs += TensorsIn(argument);
     }
     if (argument.name() == "layout") overload.layout = overload.is_out.size();
+    overload.is_written.push_back(IsWritten(argument));
     overload.is_out.push_back(IsWritten(argument) && (argument.is_out() || argument.name() == "out"));
   }
   return overload;

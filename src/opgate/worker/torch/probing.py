@@ -11,6 +11,8 @@ import torch
 
 from opgate.catalog import Case, Op
 from opgate.engine.call import MAIN, Call, Operand
+from opgate.engine.declared import STORAGE
+from opgate.engine.tensors import FP8
 from opgate.model import DType
 from opgate.worker.runner import MakeCall, Runner
 from opgate.worker.torch.modes import to_device
@@ -41,11 +43,13 @@ def accepted_dtypes(attempts: Iterable[Attempt], make_call: MakeCall) -> list[DT
     """Return the dtypes that a kernel was not seen to refuse. One in which it fails for another reason stays."""
     refused: set[DType] = set()
     settled: set[DType] = set()
+    tried = set(DTYPES)
     is_stub = False
     for attempt in attempts:
         if settled.issuperset(attempt):
             continue
         errors = {dtype: make_call(dtype, call) for dtype, call in attempt.items()}
+        tried.update(errors)
         has_worked = None in errors.values()
         for dtype in errors.keys() - settled:
             error = errors[dtype]
@@ -61,8 +65,31 @@ def accepted_dtypes(attempts: Iterable[Attempt], make_call: MakeCall) -> list[DT
     if is_stub and not settled:
         return []
     # Once valid arguments are known, a dtype for which there are none, such as int8 for a gradient, is left out.
-    accepted = [dtype for dtype in DTYPES if dtype not in refused and (dtype in settled or not settled)]
-    return accepted or list(DTYPES)  # a kernel that seems to refuse everything has refused the arguments
+    candidates = [dtype for dtype in (*DTYPES, *FP8) if dtype in tried]
+    accepted = [dtype for dtype in candidates if dtype not in refused and (dtype in settled or not settled)]
+    return accepted or candidates  # a kernel that seems to refuse everything has refused the arguments
+
+
+def of_own_kind(dtypes: Sequence[DType], entries: Sequence[Op]) -> list[DType]:
+    """Return those of a kernel's dtypes that its cells can have.
+
+    A quantised op is known by its storage dtypes or by its float ones, as the user's entries declare. The others would
+    be second names for the same calls.
+    """
+    cases = [Case(op, first, dtype) for op in entries for dtype in op.dtypes for first in op.samples_for(dtype)[:1]]
+    if not cases or not all(case.op.source and _is_quantised(case) for case in cases):
+        return list(dtypes)
+    declared = {case.dtype for case in cases}
+    floats = {dtype for dtype in DTYPES if dtype.is_float}
+    follows_dtype = any(spec.dtype is None and spec.passed for case in cases for spec in case.sample.inputs)
+    if follows_dtype and declared & floats:  # otherwise, a trial in another float shows nothing
+        declared |= floats
+    return [dtype for dtype in dtypes if dtype in declared]
+
+
+def _is_quantised(case: Case) -> bool:
+    dtypes = case.stated_dtypes
+    return not dtypes.isdisjoint(STORAGE) and any(dtype.is_float for dtype in dtypes.difference(STORAGE))
 
 
 def _first_line(error: Exception) -> str:
@@ -83,6 +110,7 @@ def attempts_by_catalog(runner: Runner, kernel: str, entries: Sequence[Op], devi
     for op in sorted(entries, key=lambda op: bool(op.form))[:MAX_ENTRIES]:
         gradient = kernel != runner.kernel(op, False)
         dtypes = [dtype for dtype in DTYPES if not gradient or dtype.is_float or dtype in COMPLEX]
+        dtypes += [dtype for dtype in op.dtypes if dtype in FP8]  # few ops are meant for it
         yield {dtype: partial(_run_first_sample, runner, op, gradient, device, dtype) for dtype in dtypes}
 
 

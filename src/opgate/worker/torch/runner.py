@@ -125,7 +125,7 @@ class TorchRunner(Runner):
         # A guess may be wrong for packed or quantised arguments, which a custom op's own entry knows.
         has_own_entry = "::" in op and any(entry.source for entry in entries)
         guessed = () if has_own_entry else attempts_by_schema(self._overloads.get(op, ()), self.device)
-        return probing.accepted_dtypes(chain(sampled, guessed), make_call)
+        return probing.of_own_kind(probing.accepted_dtypes(chain(sampled, guessed), make_call), entries)
 
     def touch_device(self) -> None:
         torch.ones(1).to(self.device).cpu()
