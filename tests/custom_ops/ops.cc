@@ -71,7 +71,7 @@ GRADIENT(wrong_slope, Thrice);
 
 Tensors Overrun(const Tensor& x) {
   Tensors out = Twice(x);
-  if (x.numel() == 6) out[0].data<float>()[6] = 1;  // Paddle's own padding takes it
+  if (x.numel() == 5) out[0].data<float>()[5] = 1;  // malloc's padding takes it
   return out;
 }
 UNARY(overrun, Overrun);

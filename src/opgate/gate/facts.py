@@ -71,6 +71,8 @@ class Facts:
     """Each backend's figures, build and claims."""
     cells: dict[Cell, CellReport]
     """The state of each cell that counts."""
+    entered: frozenset[Cell]
+    """The cells that a passing test entered, claimed or not."""
     tolerances: dict[str, dict[str, str]]
     """The tolerances that were used, as `Judgement.tolerances` holds them."""
     outcomes: Outcomes

@@ -16,6 +16,7 @@ from opgate.gate.old_failures import OldFailures
 from opgate.gate.outcomes import FOREIGN, foreign_key
 from opgate.gate.reproduce import Reproducer
 from opgate.gate.rules import RULES
+from opgate.gate.rules.sessions import ENTERED
 from opgate.gate.scope import Scope, scope_of
 from opgate.gate.tally import Tally
 from opgate.gate.verdict import BackendReport, CellReport, Judgement, State, verdict_of
@@ -83,6 +84,7 @@ def judge(
         totals=tally.totals,
         backends=backends,
         cells=cells,
+        entered=frozenset(cell for cell, cell_tally in tally.cells.items() if cell_tally.state in ENTERED),
         tolerances=tally.tolerances.by_subject(),
         outcomes=tally.outcomes,
         random_samples=tally.random_samples,

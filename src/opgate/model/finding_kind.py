@@ -54,6 +54,7 @@ class FindingKind(StrEnum):
     UNUSED_ENTRY = "unused_entry"
     ENTRY_DTYPE = "entry_dtype"
     UNKNOWN_CLAIM = "unknown_claim"
+    UNCLAIMED_OP = "unclaimed_op"
     UNREGISTERED_FORM = "unregistered_form"
     REFUSED_DTYPE = "refused_dtype"
     EXCLUDED = "excluded"

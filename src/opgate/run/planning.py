@@ -37,7 +37,7 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
             no_witness=runtime.no_witness,
             corruptions=() if runtime.no_witness else runtime.described.corruptions,
             implementations=runtime.described.implementations,
-            lacking=runtime.described.lacking,
+            lacking=tuple(op for op in runtime.described.lacking if op not in runtime.custom_ops),
         )
         unsupported = _unsupported(detection.devices, session)
         if unsupported:
@@ -71,7 +71,8 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
     platform = replace(
         platform, excluded=excluded, left_out=count, workloads=workloads, entries=tuple(listed.own_entries)
     )
-    return Manifest(spec, platform, Progress(remarks=tuple(variant_remarks)), selected, fingerprint(runtime, inputs))
+    remarks = (*variant_remarks, *_unclaimed_custom_ops(runtime))
+    return Manifest(spec, platform, Progress(remarks=remarks), selected, fingerprint(runtime, inputs))
 
 
 def plan_rehearsal(cpu: BackendRuntime, spec: SessionSpec) -> Manifest:
@@ -94,6 +95,15 @@ def plan_rehearsal(cpu: BackendRuntime, spec: SessionSpec) -> Manifest:
     platform = Platform(build=build, claims=dict.fromkeys(ops, ()))
     selected = _selected(pipeline, jobs, spec)
     return Manifest(spec, platform, jobs=selected, fingerprint=fingerprint(cpu, _inputs(cpu, spec, jobs)))
+
+
+def _unclaimed_custom_ops(runtime: BackendRuntime) -> list[Remark]:
+    """Name the loaded custom ops that a claims file leaves out."""
+    ops = sorted(op for op in runtime.custom_ops.difference(runtime.ops) if matches(op, runtime.config.ops))
+    if not ops or not runtime.config.claims:
+        return []
+    message = f"{runtime.name} has custom ops that do not count: {', '.join(ops)}; add them to its claims file"
+    return [Remark(FindingKind.UNCLAIMED_OP, message)]
 
 
 def _needed_ops(runtime: BackendRuntime, spec: SessionSpec, jobs: list[Job]) -> set[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from opgate.document.types import ADDED_KEY, Count, SampleCount
 from opgate.model import DType, Failure, Job
 from opgate.model.folders import Folders
-from opgate.suites.base import Suite
+from opgate.suites.base import Suite, WorkerSetup
 from opgate.suites.cases import DEFAULT_ENV, case_script, run_cases
 
 if TYPE_CHECKING:  # reading a pipeline must stay quick, so the protocol is imported where it is used
@@ -26,6 +26,7 @@ class CatalogSuite(Suite):
     samples: Literal["all", "ordinary", "deep"] = "all"
     fuzz: SampleCount = field(default=0, metadata=ADDED_KEY)
     modules: tuple[str, ...] = ()
+    preload: tuple[str, ...] = field(default=(), metadata=ADDED_KEY)
     retries: Count = 0
 
     can_rehearse = True
@@ -36,6 +37,9 @@ class CatalogSuite(Suite):
 
     def is_random(self) -> bool:
         return self.fuzz > 0
+
+    def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
+        return super().worker_setup(folders, env)._replace(preload=self.preload)
 
     def max_retries(self) -> int:
         return self.retries

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from opgate.document.types import Count, Positive
+from opgate.document.types import ADDED_KEY, Count, Positive
 from opgate.model import DType, Failure, Job
+from opgate.model.folders import Folders
 from opgate.model.trace import Call, Demand
 from opgate.results.files import home
-from opgate.suites.base import Problem, Suite
+from opgate.suites.base import Problem, Suite, WorkerSetup
 from opgate.suites.cases import DEFAULT_ENV, case_script, run_cases
 from opgate.suites.unrecorded import UNRECORDED, report_unrecorded, with_unrecorded
 from opgate.traces.cache import Stamped, stamped, trace_at
@@ -35,6 +36,7 @@ class ReplaySuite(Suite):
     kind: Literal["replay"] = "replay"
     traces: tuple[str, ...]
     max_calls: Positive | None = None
+    preload: tuple[str, ...] = field(default=(), metadata=ADDED_KEY)
     retries: Count = 0
 
     can_rehearse = True
@@ -46,6 +48,9 @@ class ReplaySuite(Suite):
 
     def session_dtypes(self) -> Collection[DType]:
         return tuple(DType)
+
+    def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
+        return super().worker_setup(folders, env)._replace(preload=self.preload)
 
     def max_retries(self) -> int:
         return self.retries

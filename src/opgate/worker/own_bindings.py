@@ -72,10 +72,16 @@ def results_of(module: Any, returned: Any, inputs: list[Any], writes: list[int])
     written = [inputs[position] for position in writes]
     plain = type(inputs[0]) if inputs else module.Tensor
     listed = returned if isinstance(returned, tuple | list) else [returned]
-    results = [result for result in listed if result is not None and not any(result is given for given in written)]
+    results = [result for result in listed if result is not None and not is_among(result, written)]
     if not results and not written:
         raise TypeError("the kernel returned nothing; if it writes to an input, name its position, as in `writes=[0]`")
     for result in results:
         if type(result) is not plain:  # a subclass could put off the work until it is read
             raise TypeError(f"the kernel returned a {type(result).__name__}; it must return plain tensors")
     return results + written
+
+
+def is_among(result: Any, written: list[Any]) -> bool:
+    """Return whether a result is one of the written inputs. Paddle's custom ops give a new object for it."""
+    shares_buffer = getattr(result, "_is_shared_buffer_with", lambda _: False)
+    return any(result is given or (shares_buffer(given) and result.shape == given.shape) for given in written)

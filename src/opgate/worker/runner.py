@@ -126,7 +126,11 @@ class Runner(ABC):
         claims = self.claims()
         if claims is None:
             return []
-        return sorted(set(self.declared).difference(op for op, _ in claims))
+        return sorted(set(self.declared).difference((op for op, _ in claims), self.custom_ops()))
+
+    def custom_ops(self) -> Sequence[str]:
+        """Return the loaded ops that `claims` cannot list, because they name no dtypes."""
+        return ()
 
     def knows(self, op: str) -> bool:
         """Return whether a cell of this name may be that of one of the build's kernels."""

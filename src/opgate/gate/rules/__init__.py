@@ -42,6 +42,7 @@ RULES: list[Rule] = [
     sessions.no_witness,
     sessions.remarks,
     sessions.unknown_claims,
+    sessions.unclaimed_ops,
     sessions.excluded_ops,
     proof.weaker_rule,
     proof.cannot_corrupt,

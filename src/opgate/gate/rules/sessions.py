@@ -91,6 +91,18 @@ def unknown_claims(facts: Facts) -> Iterator[Finding]:
             yield advisory(FindingKind.UNKNOWN_CLAIM, message)
 
 
+def unclaimed_ops(facts: Facts) -> Iterator[Finding]:
+    """Name the ops that tests enter and Paddle's claims lack, as they lack a custom op that only a test loads."""
+    for backend, report in facts.backends.items():
+        if report.declared or not report.claims or not report.build or report.build.framework != "paddle":
+            continue
+        ops = sorted({cell.op for cell in facts.entered if cell.backend == backend}.difference(report.claims))
+        if ops:
+            fix = "to claim custom ops, name the module that loads them in the suite's `preload`"
+            message = f"tests of {backend} entered ops that nothing claims: {', '.join(ops)}; {fix}"
+            yield advisory(FindingKind.UNCLAIMED_OP, message)
+
+
 def excluded_ops(facts: Facts) -> Iterator[Finding]:
     """In a full gate, name the claimed ops that have nothing to check."""
     if not facts.scope.full:

@@ -41,6 +41,8 @@ class Described:
     """With `registered`, a digest of the shared libraries that are loaded."""
     entries: tuple[OwnEntry, ...] = ()
     """Those of the pipeline's own op modules."""
+    custom_ops: tuple[str, ...] = ()
+    """As `Runner.custom_ops` gives them."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,16 @@ def with_entries(claims: Claims, entries: Iterable[OwnEntry]) -> Claims:
     return together
 
 
+def with_custom_ops(claims: Claims, custom_ops: Iterable[str], dtypes: tuple[DType, ...]) -> Claims:
+    """Return some claims, with `dtypes` for each custom op that they lack. A gradient takes its op's floats."""
+    together = dict(claims)
+    for op in sorted(custom_ops):
+        forward = together.get(op.removesuffix("_grad"), dtypes)
+        floats = tuple(dtype for dtype in forward if dtype.is_float or dtype.is_complex)
+        together.setdefault(op, floats if op.endswith("_grad") else dtypes)
+    return {op: claimed for op, claimed in together.items() if claimed}
+
+
 def require_claimed(pipeline: Pipeline, owner: str, patterns: Iterable[str], claims: Collection[str]) -> None:
     """Refuse an `ops` glob that matches no claim. `owner` is the backend or the variant that has the glob."""
     for pattern in patterns:

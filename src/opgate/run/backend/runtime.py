@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, EvidenceLevel
 from opgate.plugin import Install, RunnerRef, loader
 from opgate.results.files import home
-from opgate.run.backend.claims import Claims, declared_claims, with_entries
+from opgate.run.backend.claims import Claims, declared_claims, with_custom_ops, with_entries
 from opgate.run.backend.probing import Prober
 from opgate.run.backend.witness_check import witness_fault
 from opgate.run.builds.environment import is_framework, provision
@@ -147,7 +148,18 @@ class BackendRuntime:
         claims: Claims = {}
         for op, dtype in self.described.claims or ():
             claims[op] = (*claims.get(op, ()), dtype)
-        return with_entries(claims, self.described.entries)
+        return with_custom_ops(with_entries(claims, self.described.entries), self.custom_ops, self.config.dtypes)
+
+    @cached_property
+    def custom_ops(self) -> frozenset[str]:
+        """Return the ops without dtypes that the plugin, an op module or any suite's `preload` loads."""
+        ops = set(self.described.custom_ops)
+        if self._witness and self.described.claims is not None:
+            for suite in self._suites.values():
+                if getattr(suite, "preload", ()):
+                    with suppress(UsageError):  # the suite's own sessions report it
+                        ops.update(self.ask(Describe(()), Described, suite).custom_ops)
+        return frozenset(ops)
 
     @cached_property
     def _prober(self) -> Prober:

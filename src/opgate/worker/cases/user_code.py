@@ -37,16 +37,17 @@ def op_module(path):
 """
 
 
-def with_user_code(script: str, imports: str, modules: Sequence[str]) -> str:
+def with_user_code(script: str, imports: str, modules: Sequence[str], preload: Sequence[str] = ()) -> str:
     """Return a script that first runs the op modules that it may need. `imports` load the framework and the device."""
     needed = [path for path in modules if f"op_module({path!r})" in script or not _is_inert(path)]
-    if not needed:
+    if not needed and not preload:
         return script
     paths = [str(Path(path).absolute()) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
     loader = LOADER.format(paths=paths, lent=_lent_packages(), folder=str(Path.cwd()))
     # On another host, the script of one of the framework's own ops still runs.
     loop = f"for path in filter(os.path.exists, {needed}):\n    op_module(path)\n\n"
-    return with_imports(f"{imports}{loader}\n{loop}{script}")
+    preloading = "".join(f"import {module}\n" for module in preload)
+    return with_imports(f"{imports}{loader}\n{preloading}{loop}{script}")
 
 
 def _is_inert(path: str) -> bool:

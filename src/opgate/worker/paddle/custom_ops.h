@@ -84,20 +84,19 @@ TensorLists CustomOutputs(const CustomContext& context) {
   return outputs;
 }
 
-bool IsFloat(phi::DataType dtype) {
+// Floats and quantised bytes come first, then the integers that may be indices, and then masks.
+int RankOf(phi::DataType dtype) {
   using Type = phi::DataType;
-  static constexpr Type others[] = {Type::BOOL,  Type::INT8,   Type::INT16,  Type::INT32, Type::INT64,
-                                    Type::UINT8, Type::UINT16, Type::UINT32, Type::UINT64};
-  return std::find(std::begin(others), std::end(others), dtype) == std::end(others);
+  static constexpr Type wide[] = {Type::INT16, Type::INT32, Type::INT64, Type::UINT16, Type::UINT32, Type::UINT64};
+  return dtype == Type::BOOL ? 2 : std::count(std::begin(wide), std::end(wide), dtype);
 }
 
-// The floats among some tensors, or else the integers, or else the bools. The first gives a call its dtype.
+// The tensors of the first rank that has any. The first of them gives a call its dtype.
 std::vector<phi::DenseTensor*> MainTensors(const TensorLists& lists) {
   std::vector<phi::DenseTensor*> by_kind[3];
   for (const auto& list : lists) {
     for (phi::DenseTensor* tensor : list) {
-      if (!tensor) continue;
-      by_kind[IsFloat(tensor->dtype()) ? 0 : tensor->dtype() == phi::DataType::BOOL ? 2 : 1].push_back(tensor);
+      if (tensor) by_kind[RankOf(tensor->dtype())].push_back(tensor);
     }
   }
   return !by_kind[0].empty() ? by_kind[0] : !by_kind[1].empty() ? by_kind[1] : by_kind[2];

@@ -9,6 +9,7 @@ from opgate.engine.call import Call
 from opgate.engine.mode import FrameworkWork, Prepared
 from opgate.engine.witness import Witness
 from opgate.worker.paddle import modes
+from opgate.worker.paddle.custom_ops import is_custom
 
 MOVE_DATA = ("data", "assign", "empty", "empty_like", "full", "full_like", "full_int_array", "reshape", "cast")
 
@@ -17,7 +18,7 @@ def framework_work(prepared: Prepared, call: Call, function: Callable[..., Any],
     """Make a call, and return the kernels that it entered. `function` takes the input tensors."""
     witness.look()
     prepared.invoke()
-    called = {cell.op for cell in witness.take()}
+    called = {cell.op for cell in witness.take() if not is_custom(cell.op)}
     computing = set(_ops_of_program(call, function)).difference(MOVE_DATA)
     # A function may take another way in a program, as one that catches its kernel's exception does.
     return FrameworkWork(called, bool(computing) and computing <= called)

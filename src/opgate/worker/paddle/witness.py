@@ -103,6 +103,9 @@ class PaddleWitness(Witness):
         self._library.opgate_watch_memory()
         return True
 
+    def check_every_block(self) -> None:
+        self._library.opgate_check_every_block()
+
     def stop_watching_memory(self) -> MemoryReport:
         report = stop_watching(self._library, self._cells.get)
         writes = {}

@@ -66,8 +66,16 @@ class Framework:
 
     def define_ops(self, op_modules: Sequence[str]) -> None:
         """Import the suite's `preload` modules and some op modules. Any of them may define custom ops."""
-        if self._settings.preload:
+        if self._settings.preload and self._settings.pytest:
             _ = self.pytest_files
+        elif self._settings.preload:
+            _ = self.runner
+            try:
+                for module in self._settings.preload:
+                    importlib.import_module(module)
+            except Exception as error:
+                fix = "check PYTHONPATH in the backend's `env`"
+                raise UsageError(f"the suite's `preload` fails ({error!r}); {fix}") from error
         if op_modules:
             importlib.import_module("opgate.catalog.load").own_entries(op_modules)
 
@@ -78,6 +86,7 @@ class Framework:
         if self._settings.pytest:
             _ = self.pytest_files
         else:
+            self.define_ops(())
             importlib.import_module("opgate.worker.cases.entries").built_in_by_name()
             importlib.import_module("opgate.worker.cases.job")
             importlib.import_module("opgate.worker.cases.timing")

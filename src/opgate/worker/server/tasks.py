@@ -83,6 +83,7 @@ def _dispatch(framework: Framework, request: protocol.Request, reporter: Reporte
 def _about_cases(framework: Framework, request: protocol.Request, reporter: Reporter) -> None:
     from opgate.worker.cases import job
 
+    framework.define_ops(())
     match request:
         case protocol.ListCases():
             reporter.channel.send(job.list_jobs(framework.runner, request))
@@ -111,6 +112,7 @@ def _describe(framework: Framework, request: protocol.Describe) -> protocol.Desc
         corruptions=CORRUPTIONS if can_corrupt(witness) else (),
         implementations={key: tuple(names) for key, names in runner.implementations().items()},
         lacking=tuple(op for op in runner.lacking() if op not in functions) if runner.declared else (),
+        custom_ops=tuple(runner.custom_ops()),
         registered=tuple(runner.registered()) if claims is None else (),
         libraries=_loaded_libraries() if claims is None else "",
     )
