@@ -116,8 +116,9 @@ def _samples(kernel: Kernel, alignment: str, causal: Sequence[bool], grad: bool)
 
 
 def _batches(kernel: Kernel, alignment: str, causal: Sequence[bool]) -> Iterator[Batch]:
-    """The first is small, since its gradient is checked in every element."""
-    first = kernel.batch("two_sequences", [3, 1], kv_heads=2, is_edge=False)
+    # This gradient is checked in every element, so it is small. Where one key has all the weight, it is only rounding.
+    is_narrow = kernel.head_sizes[0] * kernel.groups[0] <= 128
+    first = kernel.batch("two_sequences", [4, 3], kv_heads=2 if is_narrow else 1, query_bound=0.5, is_edge=False)
     for batch in (first, *kernel.edges()):
         yield replace(batch, queries=batch.keys, attrs={"causal": True in causal, **batch.attrs})
     if len(causal) > 1:

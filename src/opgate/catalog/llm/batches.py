@@ -34,6 +34,7 @@ class Batch:
     attrs: Mapping[str, Any] = field(default_factory=dict)
     logits: tuple[float, float] | None = None
     """The logits of the first key and of the last, if they are not random. The others lie on a line between."""
+    query_bound: float = 2
     is_edge: bool = True
     only_deep: bool = False
 
@@ -49,6 +50,7 @@ class Batch:
     def tensors(self) -> tuple[Input, Input, Input]:
         """Return the queries, the keys and the values, each as (tokens, heads, features)."""
         q = tensor(sum(self.queries), self.kv_heads * self.group, self.head_size)
+        q = replace(q, low=-self.query_bound, high=self.query_bound)
         v = tensor(sum(self.keys), self.kv_heads, self.head_size)
         if self.logits is None:
             return q, v, v
@@ -89,6 +91,7 @@ class Kernel:
     def edges(self) -> Iterator[Batch]:
         """Yield the batches that every kind of attention gets. The caller gives them their queries."""
         yield self.batch("one_token", [1])
+        yield self.batch("three_kv_heads", [5], kv_heads=3)
         yield self.batch("around_16_and_32", [14, 1, 16, 17, 18, 30, 34])
         yield self.batch("around_64", [62, 64, 65, 66])
         yield self.batch("around_128", [126, 130])
