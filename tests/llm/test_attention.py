@@ -59,6 +59,12 @@ def paged(q, k_cache, v_cache, table, lengths, cu_q=None, fault="", k_scale=1, v
     return np.concatenate(outputs)
 
 
+def paged_split(q, k_cache, v_cache, table, lengths, out, **options):
+    """Read a "split_keys" cache, and leave the result in a buffer."""
+    keys = np.concatenate([np.einsum("bhtx->bthx", run) for run in k_cache.swapaxes(0, 2).swapaxes(1, 2)], -1)
+    out[:] = paged(q, keys, np.einsum("bhdt->bthd", v_cache), table, lengths, **options)
+
+
 def latent(q, cache, *indices, scale, fault="", **options):
     k = cache[:, :, None]
     if fault == "no rotary part":
@@ -106,18 +112,27 @@ def merge(out_a, lse_a, out_b, lse_b, fault="", base=np.e):
     return out, top + np.log(a + b) / np.log(base)
 
 
+def merge_in_place(out_a, lse_a, out_b, lse_b):
+    """The log-sums are "tokens_first" and in base 2. Two empty parts are allowed."""
+    out_a[:] = np.nan_to_num(merge(out_a, lse_a.T, out_b, lse_b.T, base=2)[0])
+
+
 OPTIONS = {"window": True, "soft_cap": True}
 PACKED = partial(llm.packed_attention, alignment="bottom_right", **OPTIONS), packed
 DECODING = partial(llm.paged_attention, cache_layout="tokens_first", block_sizes=[16, 1]), paged
 CHUNKS = partial(DECODING[0], several_queries=True, table_padding=-1, **OPTIONS), paged
-FROM_FP8 = partial(DECODING[0], cache_dtype="fp8_e4m3"), paged
+FROM_FP8 = partial(DECODING[0], cache_layout="split_keys", cache_dtype="fp8_e4m3", output_buffers=True), paged_split
 LATENT = partial(llm.latent_attention, latent=32, rotary=16, heads=[2], several_queries=True), latent
 WRITE = partial(llm.cache_write, cache_layout="heads_first"), write
 WRITE_FP8 = partial(WRITE[0], cache_dtype="fp8_e4m3"), write
 WRITE_SPLIT = partial(llm.cache_write, cache_layout="split_keys"), write_split
 WRITE_LATENT = partial(llm.latent_cache_write, latent=32, rotary=16), write_latent
 MERGE = partial(llm.merge_attention, lse_layout="heads_first"), merge
-MERGE_IN_BASE_2 = partial(MERGE[0], log_base=2), partial(merge, base=2)
+IN_BASE_2 = partial(MERGE[0], log_base=2), partial(merge, base=2)
+IN_PLACE = (
+    partial(IN_BASE_2[0], lse_layout="tokens_first", gives_lse=False, both_empty=True, writes=[0]),
+    merge_in_place,
+)
 
 
 def bound(pair, **options):
@@ -133,7 +148,7 @@ def test_attention_in_tiles_that_rounds_its_probabilities_passes(pair, dtype):
     assert failures(bound(pair, dtype=dtype), dtype, fuzz=2) == {}
 
 
-@pytest.mark.parametrize("pair", [WRITE, WRITE_FP8, WRITE_SPLIT, WRITE_LATENT, MERGE, MERGE_IN_BASE_2])
+@pytest.mark.parametrize("pair", [WRITE, WRITE_FP8, WRITE_SPLIT, WRITE_LATENT, MERGE, IN_BASE_2, IN_PLACE])
 def test_a_right_write_or_merge_passes(pair):
     assert failures(bound(pair), DType.FP16, fuzz=2) == {}
 
