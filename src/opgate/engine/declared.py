@@ -74,6 +74,7 @@ def _stands_for_target(case: Case, witnessed: DType) -> bool:
         return False
     operands = [operand.dtype for operand in case.call.operands]
     read = [dtype for position, dtype in enumerate(operands) if position not in case.call.traits.writes]
+    read = [dtype for dtype in read if dtype.is_float or dtype in STORAGE]
     # The float of a later operand, such as a scale, may be that of a binding which has widened the stored values.
     if witnessed not in (read[:1] if declared in STORAGE else operands):
         return False

@@ -76,7 +76,7 @@ struct Call {
   uint64_t shaped_dtypes = 0;  // the same without 0-d inputs
   c10::ScalarType first_dtype = c10::ScalarType::Undefined;
   c10::ScalarType first_number_dtype = c10::ScalarType::Undefined;  // a mask is no number
-  c10::ScalarType first_read_dtype = c10::ScalarType::Undefined;    // of a number that is not written to
+  c10::ScalarType first_read_dtype = c10::ScalarType::Undefined;    // of floats or 8-bit numbers that are not written to
   int64_t largest_input = 0;
   uint64_t work_before = 0;
   int exceptions_before = 0;
@@ -136,7 +136,7 @@ void Begin(Call& call, c10::ArrayRef<const c10::IValue> arguments) {
       const auto dtype = tensor.scalar_type();
       if (!call.dtypes) call.first_dtype = dtype;
       if (!(call.dtypes & ~Bit(at::kBool))) call.first_number_dtype = dtype;
-      const bool is_read = !overload.is_written[n] && dtype != at::kBool;
+      const bool is_read = !overload.is_written[n] && (c10::isFloatingType(dtype) || dtype == at::kChar || dtype == at::kByte);
       if (is_read && call.first_read_dtype == c10::ScalarType::Undefined) call.first_read_dtype = dtype;
       call.dtypes |= Bit(dtype);
       if (tensor.dim()) call.shaped_dtypes |= Bit(dtype);
