@@ -1,7 +1,7 @@
 """Carries out the controller's requests about cases, whichever source they come from."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -83,10 +83,12 @@ def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCase
         reporter.finish(result, _late_errors(runner))
 
 
-def write_script(runner: Runner, witness: Witness | None, request: protocol.WriteScript) -> protocol.Script:
+def write_script(
+    runner: Runner, witness: Witness | None, request: protocol.WriteScript, preload: Sequence[str]
+) -> protocol.Script:
     """Return the stand-alone script of a case, after some steps of shrinking."""
     script = script_of(_after(runner, request.run, request.steps), request.failure, witness)
-    return protocol.Script(with_user_code(script, runner.script_imports(), request.run.cases.modules))
+    return protocol.Script(with_user_code(script, runner.script_imports(), request.run.cases.modules, preload))
 
 
 def shrink(runner: Runner, witness: Witness | None, request: protocol.ShrinkCase, reporter: Reporter) -> None:

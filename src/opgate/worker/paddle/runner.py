@@ -131,6 +131,8 @@ class PaddleRunner(Runner):
 
     def call(self, drawn: Case, gradient: bool) -> Call:
         call = super().call(drawn, gradient)
+        if call.traits.writes and is_custom(call.op):  # Paddle gives the op a dense copy of a view, and drops the copy
+            call = replace(call, traits=replace(call.traits, dense=call.traits.writes))
         if drawn.stated_dtypes.isdisjoint(FP8):
             return call
         # A program can neither be fed with fp8 nor return it.
@@ -141,7 +143,8 @@ class PaddleRunner(Runner):
         if call.kernel in CALLED_DIRECTLY and self.device not in paddle.device.get_all_custom_device_type():
             return []
         if call.layout is Layout.EVERY_OTHER:
-            return ["eager"] if MAIN in call.bindings and self.has_eager_kernels else []
+            takes_views = self.has_eager_kernels and not (call.traits.writes and is_custom(call.op))
+            return ["eager"] if MAIN in call.bindings and takes_views else []
         chosen = ["eager", "static"] if MAIN in call.bindings else []
         if chosen and every and call.dtype in (DType.FP32, DType.BF16):
             chosen.append("to_static")

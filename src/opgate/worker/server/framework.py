@@ -29,6 +29,7 @@ class Framework:
 
     def __init__(self, settings: WorkerSettings) -> None:
         self.wants_witness = settings.witness
+        self.preloaded = settings.preload
         self._settings = settings
 
     @cached_property

@@ -90,7 +90,8 @@ def _about_cases(framework: Framework, request: protocol.Request, reporter: Repo
         case protocol.RunCases():
             job.run_cases(framework.runner, framework.watching.witness, request, reporter)
         case protocol.WriteScript():
-            reporter.channel.send(job.write_script(framework.runner, framework.watching.witness, request))
+            script = job.write_script(framework.runner, framework.watching.witness, request, framework.preloaded)
+            reporter.channel.send(script)
         case protocol.ShrinkCase():
             job.shrink(framework.runner, framework.watching.witness, request, reporter)
 
