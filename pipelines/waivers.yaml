@@ -1118,6 +1118,14 @@
   reason: In fp64, the gradient of an average is scaled by a factor in fp32.
   build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
+# Smallest input: any, on a CPU without AVX-512
+- backend: cpu
+  op: [fused_bias_residual_layernorm, fused_rms_norm_quant]
+  dtype: fp32
+  fails: "crash: killed by SIGILL"
+  reason: The fused norms use AVX-512 without asking whether the CPU has it.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
 # Faults that were mended by 3.3.1.
 
 # Smallest input: any, on a CPU without AVX-512

@@ -73,6 +73,13 @@ def sampler(probabilities, p, keeps_last=True, renormalises=True, at_most=None, 
     return np.take_along_axis(order, ranks, 1)[:, 0]
 
 
+def clipping_sampler(probabilities, p):
+    order = np.argsort(-probabilities)
+    sums = np.take_along_axis(probabilities, order, 1).cumsum(1)
+    drawn = np.random.RandomState(0).rand(len(p)) * p
+    return order[np.arange(len(p)), (sums >= drawn[:, None]).argmax(1)]
+
+
 routing = partial(llm.routing, scoring="softmax", renormalize=False)
 deepseek = partial(llm.routing, scoring="sigmoid", renormalize=True, bias=True, grouped=True, dtypes=[DType.BF16])
 top_p = partial(llm.top_p_sampling, takes="probabilities")
@@ -83,6 +90,7 @@ RIGHT = {
     "experts": llm.experts(function=dense_experts),
     "grouped product": llm.grouped_matmul(function=grouped),
     "sampler": top_p(function=sampler),
+    "clipping sampler": top_p(function=clipping_sampler, last_token="clipped"),
 }
 FAULTY = {
     "softmax overflows": (routing(function=partial(softmax_router, shifts=False)), "exp_overflows"),
@@ -95,6 +103,8 @@ FAULTY = {
     "idle experts shift the others": (llm.experts(function=experts_without_gaps), "one_token"),
     "a group takes the next one's row": (llm.grouped_matmul(function=partial(grouped, side="left")), "groups"),
     "the last token is cut off": (top_p(function=partial(sampler, keeps_last=False)), "many_draws"),
+    "the last token is clipped": (top_p(function=clipping_sampler), "many_draws"),
+    "the last token is whole": (top_p(function=sampler, last_token="clipped"), "many_draws"),
     "one token too many": (top_p(function=partial(sampler, extra=1)), "rows"),
     "the rest goes to the last token": (top_p(function=partial(sampler, renormalises=False)), "many_draws"),
     "only 1,024 tokens are sorted": (top_p(function=partial(sampler, at_most=1024)), "thousands_kept"),

@@ -81,6 +81,12 @@
   build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
 
 - backend: cpu
+  op: [fused_bias_residual_layernorm, fused_rms_norm_quant]
+  fails: "crash: killed by SIGILL"
+  reason: They use AVX-512 without asking whether the CPU has it.
+  build: [3.0.*, 3.1.*, 3.2.*, 3.3.*]
+
+- backend: cpu
   op: rms_norm
   fails: "crash: killed by SIGILL"
   reason: It uses AVX-512 without asking whether the CPU has it.

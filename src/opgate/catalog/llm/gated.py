@@ -51,23 +51,24 @@ class Gate:
         pairs = x.reshape(*x.shape[:-1], -1, 2)
         return pairs[..., 0], pairs[..., 1]
 
+    def samples(self) -> list[Sample]:
+        """Return the samples in this layout."""
 
-def _samples(gate: Gate) -> list[Sample]:
-    def rows(name: str, tokens: int, width: int, size: float = 4) -> Sample:
-        if gate.layout == "separate":
-            return sample(name, *[tensor(tokens, width, low=-size, high=size)] * 2)
-        return sample(name, tensor(tokens, 2 * width, low=-size, high=size))
+        def rows(name: str, tokens: int, width: int, size: float = 4) -> Sample:
+            if self.layout == "separate":
+                return sample(name, *[tensor(tokens, width, low=-size, high=size)] * 2)
+            return sample(name, tensor(tokens, 2 * width, low=-size, high=size))
 
-    samples = [
-        rows("rows", 3, 32),
-        rows("one_token", 1, 128).edge(),
-        rows("width_769", 2, 769).edge().forward_only(),
-        rows("width_5125", 2, 5125).edge().forward_only(),
-        rows("exp_overflows", 2, 32, size=120).edge().forward_only(),
-    ]
-    if gate.limit:
-        samples.append(rows("beyond_the_limit", 4, 32, size=2 * gate.limit).forward_only())
-    return samples
+        samples = [
+            rows("rows", 3, 32),
+            rows("one_token", 1, 128).edge(),
+            rows("width_769", 2, 769).edge().forward_only(),
+            rows("width_5125", 2, 5125).edge().forward_only(),
+            rows("exp_overflows", 2, 32, size=120).edge().forward_only(),
+        ]
+        if self.limit:
+            samples.append(rows("beyond_the_limit", 4, 32, size=2 * self.limit).forward_only())
+        return samples
 
 
 def gated_activation(
@@ -87,7 +88,7 @@ def gated_activation(
         keys,
         name="gated_activation",
         reference=gate,
-        samples=_samples(gate),
+        samples=gate.samples(),
         outputs=[Output(buffer(lambda x, *_: (*x.shape[:-1], x.shape[-1] // parts)), 0 if parts == 1 else None)],
         domain=Domain(shapes="sizes", special=False),
     )

@@ -1,5 +1,6 @@
 """The experts of a mixture, whole and as the grouped product inside them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -110,22 +111,26 @@ def grouped_product(x: Array, matrices: Array, ends: Array) -> Array:
     return np.concatenate([run @ matrix for run, matrix in zip(runs, matrices, strict=True)])
 
 
-def _grouped(name: str, shares: list[int], inputs: int = 32, outputs: int = 16) -> Sample:
+def _groups(name: str, sizes: list[int], inputs: int = 32, outputs: int = 16) -> Sample:
+    return sample(name, tensor(sum(sizes), inputs), tensor(len(sizes), inputs, outputs), sizes=sizes)
+
+
+GROUPS = [
+    _groups("groups", [2, 4, 1], 16, 8),
+    _groups("empty_groups", [0, 3, 0, 2, 0]).edge().forward_only(),
+    _groups("one_group_has_all", [0, 67, 0]).edge().forward_only(),
+    _groups("off_tile", [1, 130, 15], 136, 72).edge().forward_only(),
+]
+
+
+def _with_ends(groups: Sample) -> Sample:
+    """Return a sample with a tensor of ends in place of its sizes. The groups keep their shares of any rows."""
+
     def ends(x: Array, matrices: Array) -> Array:
-        totals = np.cumsum(np.resize(shares, len(matrices)))
+        totals = np.cumsum(np.resize(groups.attrs["sizes"], len(matrices)))
         return np.asarray(totals * len(x) // max(totals[-1], 1))
 
-    return sample(
-        name, tensor(sum(shares), inputs), tensor(len(shares), inputs, outputs), computed(ends, dtype=DType.INT32)
-    )
-
-
-GROUPED_SAMPLES = [
-    _grouped("groups", [2, 4, 1], 16, 8),
-    _grouped("empty_groups", [0, 3, 0, 2, 0]).edge().forward_only(),
-    _grouped("one_group_has_all", [0, 67, 0]).edge().forward_only(),
-    _grouped("off_tile", [1, 130, 15], 136, 72).edge().forward_only(),
-]
+    return replace(groups, attrs={}).given(computed(ends, dtype=DType.INT32))
 
 
 def _has_aligned_rows(case: Case) -> bool:
@@ -143,7 +148,7 @@ def grouped_matmul(**keys: Any) -> Op:
         keys,
         name="grouped_matmul",
         reference=grouped_product,
-        samples=GROUPED_SAMPLES,
+        samples=[_with_ends(groups) for groups in GROUPS],
         outputs=[Output(buffer(lambda x, matrices: (len(x), matrices.shape[2])))],
         domain=Domain(special=False, where=_has_aligned_rows),
     )

@@ -18,7 +18,7 @@ EPSILON = 2.0**-10
 
 def normalised(x: Array, weight: Array, eps: float, weight_offset: float = 0) -> Array:
     """Return the RMS norm of the last axis."""
-    mean_square = (x * x).mean(-1, keepdims=True)
+    mean_square = (x * x).sum(-1, keepdims=True) / x.shape[-1]
     return np.asarray(x / np.sqrt(mean_square + eps) * (weight + weight_offset))
 
 

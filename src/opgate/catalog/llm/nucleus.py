@@ -40,7 +40,7 @@ def _surprise(share: float, chance: float) -> float:
     return sum(got * math.log(got / max(expected, 1e-300)) for got, expected in sides if got)
 
 
-def wrong_draws(ids: Array, probabilities: Array, p: Array) -> str | None:
+def wrong_draws(ids: Array, probabilities: Array, p: Array, last_token: str) -> str | None:
     """Return what is wrong with one draw from each row, or None."""
     if ids.min() < 0 or ids.max() >= probabilities.shape[1]:
         return f"the ids go from {ids.min()} to {ids.max()}, and there are {probabilities.shape[1]} tokens"
@@ -58,20 +58,22 @@ def wrong_draws(ids: Array, probabilities: Array, p: Array) -> str | None:
         mass(ranked.cumsum(1) - ranked < np.maximum(p - ROUNDING, 1e-9)[:, None]),
         mass(ranked >= perhaps_kept),
     )
+    if last_token == "clipped":
+        least = most = p
     limits = {f"the likeliest {part:.0%} of p": _last_kept(ranked, p * part) for part in (0.25, 0.5, 0.75)}
     limits["the tokens before the last that is kept"] = np.nextafter(surely_kept, 1)
     for tokens, limit in limits.items():
         share = float((drawn >= limit).mean())
-        counted = mass(ranked >= limit)
+        counted = np.minimum(mass(ranked >= limit), most)
         nearest = np.clip(share, (counted / most).mean() - ROUNDING, np.minimum(counted / least, 1).mean() + ROUNDING)
         if len(drawn) * _surprise(share, float(nearest)) > MAX_SURPRISE:
             return f"{share:.1%} of the draws are among {tokens}, expected {(counted / most).mean():.1%}"
     return None
 
 
-def _judge(takes: str) -> Callable[..., str | None]:
+def _judge(takes: str, last_token: str) -> Callable[..., str | None]:
     def verify(outputs: list[Array], x: Array, p: Array, *_: Array) -> Any:
-        return wrong_draws(outputs[0], _probabilities(x, takes), p)
+        return wrong_draws(outputs[0], _probabilities(x, takes), p, last_token)
 
     return verify
 
@@ -98,7 +100,7 @@ def _samples(takes: str, p_dtype: DType | None) -> list[Sample]:
         drawing("one_row", scattered(1, 8, range(8)), 0.5),
         drawing("only_the_likeliest", scattered(12, 769, ends), 0.01),
         drawing("everything", scattered(32, 67, range(67)), 1),
-        drawing("many_draws", scattered(1024, 8, range(8)), 0.72),
+        drawing("many_draws", scattered(1024, 8, range(8)), 0.68),
         drawing("thousands_kept", flat / flat.sum(1, keepdims=True), 0.9),
     ]
     # No neighbour of a possible token is possible. So an id that is off by one is noticed, which the proof needs.
@@ -107,14 +109,23 @@ def _samples(takes: str, p_dtype: DType | None) -> list[Sample]:
 
 
 def top_p_sampling(
-    *, takes: str, p_dtype: DType | None = DType.FP32, ids_dtype: DType = DType.INT64, **keys: Any
+    *,
+    takes: str,
+    last_token: str = "whole",
+    p_dtype: DType | None = DType.FP32,
+    ids_dtype: DType = DType.INT64,
+    **keys: Any,
 ) -> Op:
     """`kernel(x, p)` draws one token for each row, from the fewest likeliest tokens whose probability reaches `p`.
 
     `x` is (rows, vocabulary), and `takes` says whether it holds "probabilities" or "logits". `p` and the result are
     (rows,). With `p_dtype=None`, `p` has the dtype of `x`.
+
+    With `last_token="whole"`, the kept tokens are drawn in proportion to their probabilities. With "clipped", the last
+    of them counts only with the part that is needed to reach `p`, as in Paddle's default mode.
     """
     check_choice("takes", takes, "probabilities", "logits")
+    check_choice("last_token", last_token, "whole", "clipped")
     check_choice("p_dtype", p_dtype, DType.FP32, None)
     check_choice("ids_dtype", ids_dtype, DType.INT32, DType.INT64)
 
@@ -129,6 +140,6 @@ def top_p_sampling(
         samples=lambda _: _samples(takes, p_dtype),
         outputs=[Output(buffer(lambda x, p: p.shape, ids_dtype))],
         out=lambda _: ids_dtype,
-        verify=_judge(takes),
+        verify=_judge(takes, last_token),
         domain=Domain(where=has_distributions),
     )

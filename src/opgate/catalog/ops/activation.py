@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import NUMBERS, Array, Aten, Domain, DType, Op, Sample, old_op, sample, tensor
+from opgate.catalog.llm.gated import Gate
 from opgate.catalog.ops.unary import erf, real
 from opgate.catalog.ranges import ANY_SIZES
 from opgate.catalog.samples import OFF_WIDTH, Samples, extended, off_kinks, sizes, unary
@@ -113,11 +114,6 @@ def prelu_samples(dtype: DType) -> list[Sample]:
     return [channels, shared, *(each.edge() for each in edges), channels.strided()]
 
 
-def swiglu(x: Array, y: Array | None = None) -> Array:
-    gate, value = np.split(x, 2, -1) if y is None else (x, y)
-    return np.asarray(silu(gate) * value)
-
-
 def glu(x: Array, dim: int) -> Array:
     value, gate = np.split(x, 2, dim)
     return np.asarray(value * sigmoid(gate))
@@ -131,6 +127,7 @@ SWIGLU_SAMPLES = [
     sample("large", *LARGE.inputs, tensor(7)).edge(),
     sample("pair", gate(3, 8), tensor(3, 8)).strided(),
     *sizes(lambda rows, columns: sample("", gate(rows, columns), tensor(rows, columns)), 2, 3),
+    *(edge for edge in Gate().samples() if edge.is_edge),
 ]
 GLU_SAMPLES = [sample("last_axis", gate(3, 8), dim=-1), sample("first_axis", gate(4, 3), dim=0)]
 SOFTPLUS_SAMPLES = curve(
@@ -220,6 +217,6 @@ OPS = [
         torch=Aten("hardshrink", grad="hardshrink_backward"),
     ),
     activation("tanh_shrink", lambda x: x - np.tanh(x), curve(), paddle="nn.functional.tanhshrink", torch=None),
-    Op("swiglu", swiglu, SWIGLU_SAMPLES, paddle="incubate.nn.functional.swiglu", grad=True, domain=ANY_SIZES),
+    Op("swiglu", Gate(), SWIGLU_SAMPLES, paddle="incubate.nn.functional.swiglu", grad=True, domain=ANY_SIZES),
     Op("glu", glu, GLU_SAMPLES, torch=Aten("glu", grad="glu_backward"), grad=True, domain=ANY_SIZES),
 ]

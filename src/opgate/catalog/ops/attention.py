@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import Array, Aten, Domain, Input, Op, Sample, sample, tensor
+from opgate.catalog.llm.rotation import rotated
 from opgate.catalog.ops.normalisation import softmax
 
 
@@ -55,14 +56,11 @@ ATTENTION_SAMPLES = [
 def rotary(*inputs: Array, adjacent: bool) -> tuple[Array, ...]:
     """Turn each pair of features, which are adjacent or half a head apart. The sines and cosines come last."""
     *turned, sin, cos = inputs
-
-    def quarter_turn(x: Array) -> Array:
-        if adjacent:
-            return np.stack([-x[..., 1::2], x[..., ::2]], -1).reshape(x.shape)
-        front, back = np.split(x, 2, -1)
-        return np.concatenate([-back, front], -1)
-
-    return tuple(x * cos + quarter_turn(x) * sin for x in turned)
+    if any(x.shape[-1] != sin.shape[-1] for x in turned) or sin.shape != cos.shape or sin.shape[-1] % 2:
+        raise ValueError("the features must come in pairs, each with a sine and a cosine")
+    if adjacent:
+        return tuple(rotated(x, cos[..., ::2], sin[..., ::2], "adjacent") for x in turned)
+    return tuple(rotated(x, np.split(cos, 2, -1)[0], np.split(sin, 2, -1)[0], "halves") for x in turned)
 
 
 def paddle_rotary(p: Any, *inputs: Any, adjacent: bool) -> Any:

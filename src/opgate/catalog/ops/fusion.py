@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import Array, DType, Op, sample, tensor
+from opgate.catalog.llm.gated import Gate
 
 LINEAR = tensor(8, 16), tensor(16, 8), tensor(8)
 # With relu, the kernel keeps a bit for each output, and Paddle wants rows of a multiple of 128.
@@ -12,8 +13,7 @@ WIDE_LINEAR = tensor(8, 16), tensor(16, 128), tensor(128)
 
 
 def bias_act(x: Array, bias: Array, act_method: str) -> Array:
-    gate, value = np.split(x + bias, 2, -1)
-    return np.asarray(np.maximum(x + bias, 0) if act_method == "relu" else gate / (1 + np.exp(-gate)) * value)
+    return np.asarray(np.maximum(x + bias, 0) if act_method == "relu" else Gate()(x + bias))
 
 
 def unfused_relu(p: Any, x: Any) -> Any:

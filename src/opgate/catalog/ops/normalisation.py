@@ -1,12 +1,14 @@
 """Softmax, its loss, and the normalisation layers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opgate.catalog import Array, Aten, Case, Domain, DType, Input, Op, Sample, Traits, old_op, sample, tensor
+from opgate.catalog.llm import norms
 from opgate.catalog.ops.optimizer import state_dtype
 from opgate.catalog.ranges import ANY_SIZES, one_axis
 from opgate.catalog.samples import OFF_WIDTH, shapes, sizes
@@ -71,8 +73,8 @@ CROSS_ENTROPY_SAMPLES = [
 
 
 def rms_norm(x: Array, scale: Array | float = 1, axes: int = 1) -> Array:
-    square = (x * x).sum(tuple(range(-axes, 0)), keepdims=True) / np.prod(x.shape[-axes:])
-    return np.asarray(x / np.sqrt(square + EPSILON) * scale)
+    rows = x.reshape(*x.shape[:-axes], np.prod(x.shape[-axes:]))
+    return np.asarray(norms.normalised(rows, np.ones(()), EPSILON).reshape(x.shape) * scale)
 
 
 def paddle_rms_norm(p: Any, x: Any, scale: Any) -> Any:
@@ -87,6 +89,7 @@ RMS_SAMPLES = [
     sample("3d", tensor(2, 3, 8), tensor(8)),
     sample("off_width", tensor(1, OFF_WIDTH), tensor(OFF_WIDTH)).edge(),
     sample("near_epsilon", tensor(2, 8, low=-0.05, high=0.05), tensor(8)).edge(),
+    *(replace(edge, attrs={}) for edge in norms.SAMPLES if edge.is_edge),
 ]
 
 
