@@ -32,6 +32,12 @@ def add_layer_norm(p: Any, x: Any, residual: Any, weight: Any, shift: Any, bias:
     return outputs[0], outputs[1]
 
 
+def unfused_add_layer_norm(p: Any, x: Any, residual: Any, weight: Any, shift: Any, bias: Any, eps: float) -> Any:
+    total = x + residual * RESIDUAL_SCALE + bias
+    centred = total - p.mean(total, -1, keepdim=True)
+    return centred * p.rsqrt(p.mean(centred * centred, -1, keepdim=True) + eps) * weight + shift, total
+
+
 def by_position(p: Any, q: Any, k: Any, positions: Any, table: Any, is_fused: bool = True) -> Any:
     """Paddle's tables have a column for each feature."""
     parts = p.split(table if is_fused else p.gather(table, positions), 2, 1)
@@ -86,6 +92,7 @@ OPS = [
     llm.add_norm(
         name="fused_bias_residual_layernorm",
         paddle=add_layer_norm,
+        unfused=unfused_add_layer_norm,
         norm="layer",
         bias=True,
         residual_scale=RESIDUAL_SCALE,

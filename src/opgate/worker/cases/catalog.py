@@ -208,7 +208,7 @@ class CatalogSource(CaseSource):
         if self._suite.rehearse:
             target = target._replace(dtype=rehearsal.host_dtype(drawn.dtype))
             host_lacks = bool(self._host_claims) and not op.pattern and (kernel, target.dtype) not in self._host_claims
-            call = rehearsal.widened(self._runner, drawn, call, unfused=host_lacks)
+            call = rehearsal.widened(self._runner, drawn, call, unfused=host_lacks or bool(op.unfused))
             if host_lacks and not op.unfused:
                 skip = f"this host has no {target}"
         widened = self._tolerances.get(kernel)
