@@ -27,11 +27,13 @@ def _matrices(count: int, outputs: int, inputs: int, gain: float = 1) -> Input:
     return tensor(count, outputs, inputs, low=-reach, high=reach)
 
 
-def _samples(gate: Gate, has_bias: bool, weights_dtype: DType | None, ids_dtype: DType) -> list[Sample]:
+def _samples(dtype: DType, gate: Gate, has_bias: bool, weights_dtype: DType | None, ids_dtype: DType) -> list[Sample]:
     def routed(name: str, ids: ArrayLike, count: int, hidden: int = 64, width: int = 32, gain: float = 1) -> Sample:
         tokens, k = np.shape(ids)
         layers = [_matrices(count, 2 * width, hidden, gain), _matrices(count, hidden, width)]
-        routes = [tensor(tokens, k, low=0.25, high=0.75, dtype=weights_dtype), tensor(values=ids, dtype=ids_dtype)]
+        # The gradient of wider weights would be held to their precision, and comes from rounded results.
+        weights = tensor(tokens, k, low=0.25, high=0.75, dtype=weights_dtype, grad=weights_dtype in (None, dtype))
+        routes = [weights, tensor(values=ids, dtype=ids_dtype)]
         biases = [tensor(count, size, low=-0.5, high=0.5) for size in (2 * width, hidden)] if has_bias else []
         return sample(name, tensor(tokens, hidden), *layers, *routes, *biases).forward_only()
 
@@ -96,7 +98,7 @@ def experts(
         keys,
         name="experts",
         reference=reference,
-        samples=_samples(gate, bias, weights_dtype, ids_dtype),
+        samples=lambda dtype: _samples(dtype, gate, bias, weights_dtype, ids_dtype),
         outputs=[in_place_of(0)],
         slack=SLACK,
         domain=Domain(values=[(-4, 4), None, None, None], special=False, where=_has_routes_of_a_model),

@@ -22,6 +22,7 @@ ANGLE_ERROR = 2.0**-9
 NORM_SLACK = 2.5
 """A kernel may round a head's norm, and its product with the weight, before the rotation lets two of them cancel."""
 MAX_HEAD_SIZE = 256
+MAX_HEADS = 128
 VECTOR = 8
 
 
@@ -58,7 +59,9 @@ class _Rotation:
         cos, sin = self._cos_and_sin(size, *angles, **attrs)
         width = 2 * cos.shape[-1]
         has_whole_vectors = size % VECTOR == 0 and width % VECTOR == 0
-        has_heads_of_a_model = size == k.shape[-1] <= MAX_HEAD_SIZE and q.shape[1] % k.shape[1] == 0
+        has_heads_of_a_model = size == k.shape[-1] <= MAX_HEAD_SIZE and q.shape[1] in range(
+            0, MAX_HEADS + 1, k.shape[1]
+        )
         has_an_angle_for_each = len(q) == len(k) == len(cos) and (width <= size if self.partial else width == size)
         if not (has_whole_vectors and has_heads_of_a_model and has_an_angle_for_each):
             raise ValueError(f"no model turns {width} features of q {q.shape} and k {k.shape}")

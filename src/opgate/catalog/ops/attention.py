@@ -77,7 +77,7 @@ def unfused_rotary(p: Any, *inputs: Any, adjacent: bool) -> Any:
 
     def quarter_turn(x: Any) -> Any:
         pairs, axis = ([-1, 2], 4) if adjacent else ([2, -1], 3)
-        parts = p.split(x.reshape([*x.shape[:3], *pairs]), 2, axis)
+        parts = p.split(x.reshape([0, 0, 0, *pairs]), 2, axis)
         return p.concat([parts[1] * -1.0, parts[0]], axis).reshape(x.shape)
 
     return [x * cos + quarter_turn(x) * sin for x in turned]
