@@ -108,7 +108,7 @@ def test_one_backend_of_several_may_lack_a_stock_kernel(project, other_claims, v
 @pytest.mark.parametrize(("kind", "hints"), [(FailureKind.ERROR, 1), (FailureKind.MISMATCH, 0)])
 def test_a_kernel_that_raises_in_a_dtype_gets_the_hint_to_narrow(project, kind, hints):
     failed = result("failed", "cpu/mine/fp32", TEST, failure=Failure(kind, "no"))
-    findings = judged(project, MINE, own=failed).findings
+    findings = judged(project, replace(MINE, dtypes=(FP32, BF16)), own=failed).findings
     assert sum("`dtypes=`" in finding.message for finding in findings) == hints
 
 

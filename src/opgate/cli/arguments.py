@@ -130,6 +130,16 @@ def build_parser() -> Parser:
     init = command("init", "write a working pipeline and noxfile", pipeline=False, json=False)
     init.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="DIR")
 
+    check = command("check", "check the kernels in some files, with no pipeline", pipeline=False)
+    check.add_argument("files", nargs="+", type=Path, metavar="FILE", help="a Python file with a list `OPS`")
+    check.add_argument("--python", metavar="EXE", help="the interpreter (default: the first that has the framework)")
+    check.add_argument("--device", default="cpu", metavar="NAME", help="the framework's name for it (default: cpu)")
+    check.add_argument("--dtype", action="append", default=[], metavar="D", help="only these of the entries' dtypes")
+    check.add_argument("--op", action="append", default=[], metavar="GLOB", help="only these entries")
+    check.add_argument("--deep", action="store_true", help="also try the many generated samples and sizes")
+    check.set_defaults(rehearse=False, baseline=None)
+    _out(check)
+
     detect = command("detect", "list each backend's devices", pipeline=False)
     detect.add_argument("--sysroot", type=Path, metavar="DIR", help="read /sys, /dev, /proc and /opt under DIR")
 

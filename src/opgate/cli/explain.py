@@ -17,7 +17,7 @@ from opgate.model.proof import CORRUPTIONS, Corruption
 from opgate.report.faults import held_up_by
 from opgate.report.terminal import show_failure
 from opgate.report.text import Printer, print_json
-from opgate.results.files import DEFAULT_OUT
+from opgate.results import files
 
 MEANINGS = {
     State.UNSUPPORTED: "the device lacks this dtype",
@@ -35,10 +35,13 @@ ONLY_FAILING = "only failing tests entered this kernel; it is wrong, or somethin
 def main(arguments: Namespace) -> int:
     """Say why a cell has its state, and how to reproduce that."""
     wanted = named_cell(arguments)
+    folder = arguments.out or files.DEFAULT_OUT
+    if not arguments.pipeline and (folder / files.CHECK).exists():
+        arguments.pipeline = folder / files.CHECK
     pipeline = pipeline_to_judge(arguments)
     if wanted.backend not in pipeline.config.backends:
         raise UsageError(unknown("backend", wanted.backend, pipeline.config.backends))
-    inputs = gather([arguments.out or DEFAULT_OUT])
+    inputs = gather([folder])
     judgement = judge(pipeline, inputs, full=False, program=program())
     charged = [finding for finding in judgement.findings if finding.cell == str(wanted) and finding.failure]
     if charged and all(cell.cell != wanted for cell in judgement.cells):
@@ -123,6 +126,10 @@ def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
         out.line(f"  checks that could not be made: {', '.join(cell.checks.unchecked)}")
     if cell.accuracy is not None:
         out.line(f"  accuracy: its RMS error is {cell.accuracy:.2f} times that of a rightly rounded result")
+    if cell.called:
+        out.line(f"  it called these ops of the framework: {', '.join(cell.called)}")
+    if cell.delegated:
+        out.line(f"  those ops did all the work in {cell.delegated} of {cell.cases.failed + cell.cases.passed} cases")
     for line in _shortfalls(cell):
         out.line(f"  {line}")
     findings = [finding for finding in findings if finding.kind is not FindingKind.SURVIVES_CORRUPTION]

@@ -13,7 +13,7 @@ from opgate.report.text import say
 from opgate.results import files
 from opgate.traces.file import set_aside
 
-RUNS = ("run", "ci")
+RUNS = ("run", "ci", "check")
 
 
 def result_folder(flags: Namespace) -> Path:

@@ -1,16 +1,23 @@
-"""`opgate explain --script`: a stand-alone script for each distinct fault of a cell."""
+"""A stand-alone script for each distinct fault: of one cell for `explain --script`, and of all for `check`."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from opgate.gate.inputs import Inputs
-from opgate.model import Cell, Job, Result, Status, UsageError, matches
+import msgspec
+
+from opgate.gate.inputs import Inputs, gather
+from opgate.gate.verdict import Judgement
+from opgate.model import Cell, DType, Job, Result, Status, UsageError, matches
 from opgate.model.comments import heading
 from opgate.model.samples import class_of
 from opgate.model.stray_writes import is_stray_write
 from opgate.pipeline.pipeline import Pipeline
+from opgate.report.faults import faults_of
+from opgate.report.text import say
+from opgate.results import files
 from opgate.results.journal import Journal
 from opgate.results.manifest import Manifest
 from opgate.run.backend.runtime import BackendRuntime
@@ -44,6 +51,26 @@ def scripts(pipeline: Pipeline, inputs: Inputs, cell: Cell, tests: Sequence[str]
     return SEPARATOR.join(texts.values())
 
 
+def with_scripts(judgement: Judgement, runtime: BackendRuntime, out: Path) -> Judgement:
+    """Write a script for each fault into its session's folder, and return the judgement with their paths."""
+    faults = faults_of(judgement.findings)
+    failures = {failed.result.test: failed for failed in _failures(gather([out]))} if faults else {}
+    paths = {}
+    for number, fault in enumerate(faults, 1):
+        candidates = [failures[finding.test] for finding in fault.findings if finding.test in failures]
+        if not candidates:  # a fallback has no script
+            continue
+        failed = min(candidates, key=lambda each: (_preference(each), each.manifest.spec.dtype is not DType.FP32))
+        path = out / failed.manifest.spec.folder / files.SCRIPTS.replace("*", str(number))
+        try:
+            path.write_bytes(_script(runtime, failed.manifest, failed.job, failed.result).encode())
+            paths[failed.result.test] = str(path)
+        except UsageError as error:  # the verdict stands without it
+            say(f"opgate: {failed.result.test} has no script: {error}")
+    findings = [msgspec.structs.replace(each, script=paths.get(each.test, "")) for each in judgement.findings]
+    return replace(judgement, findings=findings)
+
+
 def _script(runtime: BackendRuntime, manifest: Manifest, job: Job, result: Result) -> str:
     """Have a failed test's suite write a script that shows the failure without opgate."""
     assert result.fault, "only a failed test has a script"
@@ -60,14 +87,15 @@ def _script(runtime: BackendRuntime, manifest: Manifest, job: Job, result: Resul
     return heading(lines) + text
 
 
-def _failures(inputs: Inputs, cell: Cell) -> Iterator[_Failed]:
+def _failures(inputs: Inputs, cell: Cell | None = None) -> Iterator[_Failed]:
     for folder in inputs.sessions:
-        if folder.manifest.spec.backend != cell.backend or folder.manifest.spec.dtype not in (None, cell.dtype):
+        spec = folder.manifest.spec
+        if cell and (spec.backend != cell.backend or spec.dtype not in (None, cell.dtype)):
             continue
         manifest = folder.whole_manifest()
         jobs = {test: job for job in manifest.jobs for test in job.tests}
         for result in folder.results():
-            if result.failed and cell in (result.aim, *result.evidence.culprits) and result.test in jobs:
+            if result.failed and cell in (None, result.aim, *result.evidence.culprits) and result.test in jobs:
                 yield _Failed(result, manifest, jobs[result.test])
 
 

@@ -15,6 +15,7 @@ from opgate.results import files
 from opgate.results.last_run import session_folders
 from opgate.results.lock import FolderLock
 from opgate.results.manifest import Manifest, folder_name, replaced_folders
+from opgate.run.backend.runtime import BackendRuntime
 from opgate.run.executors.base import Executor
 from opgate.run.executors.dask import DaskExecutor
 from opgate.run.executors.local import LocalExecutor
@@ -25,8 +26,10 @@ from opgate.run.orchestrator import Orchestrator
 class Driver(ExitStack):
     """Takes one run through its stages. A front end calls them in order, and then closes the driver."""
 
-    def __init__(self, pipeline: Pipeline, options: RunOptions) -> None:
+    def __init__(self, pipeline: Pipeline, options: RunOptions, ready: BackendRuntime | None = None) -> None:
+        """`ready` is the runtime of the pipeline's only backend, if that has been started."""
         super().__init__()
+        self._ready = ready
         self.options = options
         self._gate = Gate(pipeline, options.out, options.baseline, options.as_json)
         self._pipeline = pipeline
@@ -68,9 +71,9 @@ class Driver(ExitStack):
         """Judge these sessions alone, and publish the verdict."""
         return self._gate.judge_and_publish(self._inputs(manifests), full=False, asked=_names(manifests))
 
-    def write_verdict(self, manifests: Sequence[Manifest]) -> None:
+    def write_verdict(self, manifests: Sequence[Manifest]) -> Judgement:
         """Judge these sessions alone, and write the verdict's files without printing."""
-        self._gate.judge_and_write(self._inputs(manifests), full=False, asked=_names(manifests))
+        return self._gate.judge_and_write(self._inputs(manifests), full=False, asked=_names(manifests))
 
     def publish_folder(self, full: bool, must_be_of_checkout: bool = False) -> Judgement:
         """Judge all that the result folder holds, and publish the verdict."""
@@ -101,6 +104,10 @@ class Driver(ExitStack):
         except (UsageError, OSError):
             mark.touch()
             raise
+        if self._pipeline.check:
+            files.write_json(out / files.CHECK, self._pipeline.check)
+        else:
+            (out / files.CHECK).unlink(missing_ok=True)
         last_run.unmark()
         mark.unlink(missing_ok=True)
         if not self.options.selection:  # a filter may yet be refused
@@ -114,9 +121,11 @@ class Driver(ExitStack):
         if options.cluster:
             executor = DaskExecutor(self._pipeline, options.cluster, options.install)
         else:
-            executor = LocalExecutor(self._pipeline, options.python, options.install, options.rehearse)
+            executor = LocalExecutor(self._pipeline, options.python, options.install, options.rehearse, self._ready)
         self.callback(executor.close)
-        return Orchestrator(self._pipeline, options, executor, RunProgress(), self._gate.known_tests())
+        return Orchestrator(
+            self._pipeline, options, executor, RunProgress(with_totals=not self._ready), self._gate.known_tests()
+        )
 
     def _inputs(self, manifests: Sequence[Manifest]) -> Inputs:
         return gather([self.options.out / manifest.spec.folder for manifest in manifests], self.options.rehearse)

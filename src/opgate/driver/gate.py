@@ -30,6 +30,7 @@ from opgate.plan.changed_lines import line_coverage
 from opgate.plan.known_tests import KnownTests
 from opgate.plan.origin import origin
 from opgate.plan.pull_request import pull_request_sign
+from opgate.report import terminal
 from opgate.report.publish import announce, write_reports
 from opgate.results import files
 from opgate.results.last_run import VERDICT
@@ -94,7 +95,7 @@ class Gate:
         words = [] if self._pipeline.path == pipeline_path() else ["--pipeline", str(self._pipeline.path)]
         if self._out != files.DEFAULT_OUT:
             words += ["--out", str(self._out)]
-        announce(judgement, self._as_json, f" {shlex.join(words)}".rstrip())
+        announce(judgement, self._as_json, partial(terminal.show, flags=f" {shlex.join(words)}".rstrip()))
         return judgement
 
     def judge_and_write(self, inputs: Inputs, *, full: bool, asked: Collection[str] = ()) -> Judgement:

@@ -51,6 +51,8 @@ class CellTally:
     proof: Proof = field(default_factory=Proof)
     accuracies: dict[str, float] = field(default_factory=dict)
     """By test."""
+    called: set[str] = field(default_factory=set)
+    delegated: int = 0
     _verdicts: set[tuple[str, bool]] = field(default_factory=set)
     """Each distinct text of verdicts, with whether its passes count."""
     _noticing: list[SessionTest] = field(default_factory=list)
@@ -64,6 +66,8 @@ class CellTally:
 
     def count(self, result: Result) -> None:
         """Count a test that aims at the cell, and was not skipped."""
+        self.called.update(result.evidence.called)
+        self.delegated += result.evidence.delegated
         if result.fault:
             self.cases.failed += 1
             if self.severity is not Severity.ORDINARY:

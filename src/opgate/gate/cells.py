@@ -121,6 +121,8 @@ def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally)
         checks=cell_tally.checks,
         accuracy=max(accuracies.values(), default=None),
         least_accurate=max(sorted(accuracies), key=accuracies.__getitem__, default=""),
+        called=sorted(cell_tally.called),
+        delegated=cell_tally.delegated,
     )
 
 

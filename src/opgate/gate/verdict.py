@@ -110,6 +110,8 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     """The other cells that cannot be judged, because their tests meet this fault."""
     holds_up_gradients: tuple[str, ...] = ()
     """Those of which only the gradient meets it. That is made of other ops, so these cells keep their states."""
+    script: str = ""
+    """The file in which `opgate check` has written this failure out."""
 
     @property
     def name(self) -> str:
@@ -187,6 +189,10 @@ class CellReport(msgspec.Struct, frozen=True):
     """The RMS error of its least accurate case, over that of a rightly rounded result."""
     least_accurate: str = ""
     """That case."""
+    called: list[str] = []
+    """The framework's ops that a function called."""
+    delegated: int = 0
+    """In so many cases, those ops did all the work of a call."""
 
     @property
     def cell(self) -> Cell:

@@ -24,6 +24,7 @@ class FindingKind(StrEnum):
     WEAKER_RULE = "weaker_rule"
     CANNOT_CORRUPT = "cannot_corrupt"
     UNENTERED_OVERLOAD = "unentered_overload"
+    DELEGATED = "delegated"
 
     # What is missing, or does not belong
     MISSING_SESSION = "missing_session"
@@ -43,6 +44,7 @@ class FindingKind(StrEnum):
 
     # The pipeline's own demands
     COVERAGE = "coverage"
+    UNPROVEN = "unproven"
     EXPIRED_WAIVER = "expired_waiver"
     UNUSED_WAIVER = "unused_waiver"
     BROAD_WAIVER = "broad_waiver"

@@ -14,6 +14,8 @@ class Bound(StrEnum):
     """A custom op that has a kernel for the backend."""
     OTHER = "other"
     """One of the framework's own ops, or an op that the backend lacks."""
+    MISSING = "missing"
+    """An op that the build does not know. Only `opgate check` tells this from `OTHER`."""
     NEWER = "newer"
     """An op of a later release, as the entry itself says."""
     NOTHING = "nothing"
@@ -34,6 +36,8 @@ class OwnEntry:
     names_dtypes: bool
     """It has a `dtypes=` of its own."""
     is_gradient: bool = False
+    has_gradient: bool = False
+    """A gradient is checked, or there can be none."""
     suite: str = ""
     tests: tuple[str, ...] = ()
     """Its cases in one session, before any filter."""

@@ -12,9 +12,11 @@ from opgate.document.reader import Document
 from opgate.document.types import Name
 from opgate.model import DType, UsageError, unknown
 from opgate.model.secrets import declare_secrets
+from opgate.pipeline.check import Check
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, Config
 from opgate.pipeline.waivers import Waiver, load_waivers
+from opgate.results import files
 
 DEFAULT_PIPELINE = Path("pipelines/default.yaml")
 
@@ -28,6 +30,8 @@ def load_pipeline(path: Path, installed: Collection[str] | None = None) -> Pipel
     """Read and check a pipeline. Give the `installed` backends unless no plugin is needed, as in the gate."""
     if not path.exists():
         raise UsageError(f"there is no pipeline at {path}; name one with --pipeline, or write one with `opgate init`")
+    if path.name == files.CHECK:
+        return Pipeline.of_check(files.read_json(path, Check), path)
     document = Document(path)
     pipeline = Pipeline(path, document.read(Config))
     declare_secrets(_settings(pipeline.config))

@@ -12,6 +12,7 @@ import msgspec
 from opgate.document.types import ADDED_KEY, Name
 from opgate.model import DType, UsageError, unknown
 from opgate.model.folders import Folders
+from opgate.pipeline.check import Check
 from opgate.pipeline.schema import BackendConfig, CiHost, Config, GateConfig
 from opgate.pipeline.waivers import Waiver
 from opgate.suites.base import Suite
@@ -58,6 +59,13 @@ class Pipeline:
     """The file of each waiver."""
     assumed_digest: str = ""
     """Takes the place of the digest, so that the results of another pipeline can be read as a baseline."""
+    check: Check | None = None
+    """What the pipeline was made from, if `opgate check` made it."""
+
+    @classmethod
+    def of_check(cls, check: Check, path: Path) -> "Pipeline":
+        """Return the pipeline of an `opgate check`, which is kept at `path`."""
+        return cls(path, check.config, check=check)
 
     @classmethod
     def empty(cls) -> "Pipeline":

@@ -56,6 +56,8 @@ def origin(pipeline: Pipeline) -> Origin:
 
 def repositories(pipeline: Pipeline) -> list[Path]:
     """Return the checkouts of the pipeline and of its source tree, which may be the same."""
+    if pipeline.check:  # its results are never put together with others, and a checkout may be huge
+        return []
     roots = []
     own_folder = pipeline.resolve(".") if pipeline.path.name else Path()  # bare reports have no pipeline file
     for folder in (own_folder, pipeline.source):

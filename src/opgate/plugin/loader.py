@@ -19,6 +19,8 @@ REQUIRED_HOOKS = ("opgate_detect", "opgate_runner")
 _entry_points = cache(entry_points)
 """Cached, because each scan takes about 10 ms."""
 
+_stand_ins: dict[str, "Backend"] = {}
+
 T = TypeVar("T")
 
 
@@ -123,9 +125,18 @@ def installed() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entries}
 
 
-@cache
+def stand_in(name: str, plugin: object) -> None:
+    """Let `load` give this plugin for a name, whatever is installed."""
+    _stand_ins[name] = Backend(name, plugin)
+
+
 def load(name: str) -> Backend:
     """Load a backend, with the extensions registered in the group `opgate.backends.NAME`."""
+    return _stand_ins.get(name) or _load_installed(name)
+
+
+@cache
+def _load_installed(name: str) -> Backend:
     if name not in installed():
         raise UsageError(f"{unknown('backend', name, installed())} (or install its plugin)")
     entry = installed()[name]

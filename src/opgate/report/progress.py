@@ -23,7 +23,9 @@ BAR = 24
 class RunProgress:
     """Counts the tests of all of a run's sessions, which may run at the same time."""
 
-    def __init__(self) -> None:
+    def __init__(self, with_totals: bool = True) -> None:
+        """`with_totals` prints a line as each session ends."""
+        self._with_totals = with_totals
         self._planned = 0
         self._done = 0
         self._is_live = is_live(sys.stderr)
@@ -61,7 +63,9 @@ class RunProgress:
         try:
             yield add
         finally:
-            if totals.tests:
+            if not self._with_totals and self._is_live:
+                print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
+            if self._with_totals and totals.tests:
                 say(f"{name}: {counts(totals)} in {time.monotonic() - started:.1f} s")
             if not self._is_live:
                 self._last_shown = time.monotonic()

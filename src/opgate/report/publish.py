@@ -3,10 +3,11 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TextIO
 
 from opgate.gate.verdict import Judgement
-from opgate.report import terminal
 from opgate.report.page import page
 from opgate.report.summary import summary
 from opgate.report.text import print_json
@@ -28,7 +29,7 @@ def write_reports(judgement: Judgement, out: Path) -> None:
         raise
 
 
-def announce(judgement: Judgement, as_json: bool, flags: str) -> None:
+def announce(judgement: Judgement, as_json: bool, show: Callable[[Judgement, TextIO, bool], None]) -> None:
     """Print the report, and add the summary to that of a GitHub step. With `as_json`, stdout gets only JSON."""
     step_summary = os.environ.get("GITHUB_STEP_SUMMARY")
     if step_summary:
@@ -36,6 +37,6 @@ def announce(judgement: Judgement, as_json: bool, flags: str) -> None:
             file.write(summary(judgement).encode() + b"\n")
 
     verbose = logging.getLogger("opgate").isEnabledFor(logging.DEBUG)
-    terminal.show(judgement, sys.stderr if as_json else sys.stdout, verbose, flags)
+    show(judgement, sys.stderr if as_json else sys.stdout, verbose)
     if as_json:
         print_json(judgement)

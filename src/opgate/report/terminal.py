@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TextIO
 
 from opgate.gate.verdict import Finding, Judgement, Severity, SpeedReport, State, Verdict
@@ -33,7 +33,7 @@ def show(judgement: Judgement, stream: TextIO, verbose: bool = False, flags: str
     """
     out = Printer(stream)
     faults = faults_of(judgement.findings)
-    _show_other_blocking_findings(out, judgement.findings, verbose)
+    show_other_blocking_findings(out, judgement.findings, verbose)
     _show_blocking_faults(out, [fault for fault in faults if fault.blocking], verbose, flags)
     known = [fault for fault in faults if not fault.blocking]
     if judgement.totals.tests == 1 and known:  # someone is reproducing this very failure
@@ -44,7 +44,7 @@ def show(judgement: Judgement, stream: TextIO, verbose: bool = False, flags: str
     _show_repeats(out, judgement, verbose)
     _show_speed(out, judgement.speed, verbose)
     _show_known_faults(out, known, verbose)
-    _show_notes(out, judgement, verbose)
+    show_notes(out, judgement.findings, judgement.backends, verbose)
     for name, report in judgement.backends.items():
         if report.claimed is None:
             out.line((name, "bold"), ": ", sentences.why_no_figures(name, judgement))
@@ -56,7 +56,7 @@ def show(judgement: Judgement, stream: TextIO, verbose: bool = False, flags: str
     )
 
 
-def _show_other_blocking_findings(out: Printer, findings: Sequence[Finding], verbose: bool) -> None:
+def show_other_blocking_findings(out: Printer, findings: Sequence[Finding], verbose: bool) -> None:
     """Print the findings that decide the verdict and belong to no test."""
     blocking = [finding for finding in findings if finding.verdict and not finding.test]
     blocking.sort(key=lambda finding: finding.verdict is not Verdict.FAIL)
@@ -143,11 +143,11 @@ def _described(fault: Fault) -> str:
     return f"{_short(fault.title)} ({'; '.join(facts)})"
 
 
-def _show_notes(out: Printer, judgement: Judgement, verbose: bool) -> None:
+def show_notes(out: Printer, all_findings: Sequence[Finding], backends: Collection[str], verbose: bool) -> None:
     """Print the findings that neither block nor are failures: all of a few, or else the first of each kind."""
     by_kind: dict[FindingKind, list[Finding]] = defaultdict(list)
-    for finding in judgement.findings:
-        is_on_backends_line = finding.kind is FindingKind.ABSENT and finding.message.split()[0] in judgement.backends
+    for finding in all_findings:
+        is_on_backends_line = finding.kind is FindingKind.ABSENT and finding.message.split()[0] in backends
         if not finding.blocking and not is_failure(finding) and not is_on_backends_line:
             by_kind[finding.kind].append(finding)
     shows_all = verbose or sum(map(len, by_kind.values())) <= MAX_NOTES
@@ -177,10 +177,7 @@ def show_failure(out: Printer, finding: Finding) -> None:
     """Print a failed test: its message, the kernel that ran, its waiver, and the command that reproduces it."""
     colour = "red" if finding.blocking else "yellow"
     out.line((finding.kind.upper(), colour), f" {finding.cell or finding.session or finding.report}  {finding.test}")
-    message_start = finding.message.splitlines()[:DETAIL_LINES]
-    detail_end = [line for line in finding.detail.splitlines()[-DETAIL_LINES:] if not _OWN_FRAME.match(line)]
-    for line in message_start + detail_end:
-        out.line(f"  | {line}")
+    show_message(out, finding)
     if finding.kernels is not None:
         same_op = [kernel for kernel in finding.kernels if _op_of(kernel) == _op_of(finding.cell)]
         kernels = ", ".join(same_op or finding.kernels[:MAX_KERNELS])
@@ -202,6 +199,14 @@ def show_failure(out: Printer, finding: Finding) -> None:
             out.line(f"  {label}: {_short(text, MAX_LINE)}")
     if finding.reproduce:
         out.line(f"  reproduce: {finding.reproduce}")
+
+
+def show_message(out: Printer, finding: Finding) -> None:
+    """Print the start of a failed test's message, and the end of its detail."""
+    message_start = finding.message.splitlines()[:DETAIL_LINES]
+    detail_end = [line for line in finding.detail.splitlines()[-DETAIL_LINES:] if not _OWN_FRAME.match(line)]
+    for line in message_start + detail_end:
+        out.line(f"  | {line}")
 
 
 def _op_of(cell: str) -> str | None:

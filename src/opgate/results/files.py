@@ -16,6 +16,9 @@ DEFAULT_OUT = Path("opgate-results")
 REHEARSAL = "rehearsal"
 
 PLAN = "plan.json"
+CHECK = "check.json"
+"""What `opgate check` was asked to do. Other commands take it as the pipeline of those results."""
+SCRIPTS = "fault_*.py"
 MANIFEST = "manifest.json"
 JOURNAL = "journal.jsonl"
 ACCESSES = "accesses.jsonl"
@@ -118,6 +121,8 @@ def clear_session(folder: Path) -> None:
     """Remove a session's files, the manifest first. Whatever else is in the folder is not ours to delete."""
     for name in (MANIFEST, JUNIT, JOURNAL, ACCESSES, SUPERSEDED):
         (folder / name).unlink(missing_ok=True)
+    for script in folder.glob(SCRIPTS):
+        script.unlink()
     with suppress(OSError):
         folder.rmdir()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opgate.model import Device, DType, FindingKind, Job, Status, matches
+from opgate.model import Device, DType, FindingKind, Job, Status, UsageError, matches
 from opgate.model.protocol import Listed
 from opgate.model.trace import Demand
 from opgate.pipeline.pipeline import Pipeline, Session
@@ -56,6 +56,9 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
             needed.update(demand.op for demand in demands)
         platform = _with_claims(runtime, platform, needed)
     except UnfitError as error:
+        if runtime.pipeline.check:  # the device has answered before, and only samples and references have run since
+            cause = str(error).partition(": ")[0]
+            raise UsageError(f"{cause} while it made the samples and their references; correct those") from None
         status = SessionStatus.NOT_BUILT if error.may_lack else SessionStatus.UNUSABLE
         return not_started(spec, status, str(error))
 
@@ -65,14 +68,16 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
             excluded[op] = reason
     spec = replace(spec, selection=with_claimed_cells(spec.selection, platform.claims))
     selected = _selected(runtime.pipeline, _claimed_jobs(runtime, platform.claims, jobs), spec)
-    inputs = _inputs(runtime, spec, listed.jobs)
     would_run = _selected(runtime.pipeline, _claimed_jobs(runtime, platform.claims, left_out), spec)
     count = sum(len(job.tests) for job in would_run)
     platform = replace(
         platform, excluded=excluded, left_out=count, workloads=workloads, entries=tuple(listed.own_entries)
     )
     remarks = (*variant_remarks, *_unclaimed_custom_ops(runtime))
-    return Manifest(spec, platform, Progress(remarks=remarks), selected, fingerprint(runtime, inputs))
+    manifest = Manifest(spec, platform, Progress(remarks=remarks), selected)
+    if runtime.pipeline.check:  # it is never resumed, so no folder need be walked
+        return manifest
+    return replace(manifest, fingerprint=fingerprint(runtime, _inputs(runtime, spec, listed.jobs)))
 
 
 def plan_rehearsal(cpu: BackendRuntime, spec: SessionSpec) -> Manifest:
@@ -136,9 +141,10 @@ def _with_claims(runtime: BackendRuntime, platform: Platform, needed: set[str]) 
 def _refused(runtime: BackendRuntime, probed: Claims) -> dict[str, tuple[DType, ...]]:
     """Return the pipeline's dtypes that each op does not claim."""
     refused = {}
+    registered = set(runtime.described.registered)  # the others are claimed by their entries, with no trial
     for op, accepted in probed.items():
         dtypes = tuple(dtype for dtype in runtime.config.dtypes if dtype not in accepted)
-        if dtypes:
+        if dtypes and op in registered:
             refused[op] = dtypes
     return refused
 

@@ -41,6 +41,14 @@ class NoWitnessError(Exception):
     """There can be no witness here. The message says what to install."""
 
 
+def no_such_device(runner: Runner, error: Exception) -> UsageError:
+    """Return the error for a device without a plugin, which the framework has refused."""
+    name = f"{runner.options['device']}:{runner.options['card']}"
+    cause = str(error).strip().partition("\n")[0][:200]
+    fix = "name another with --device, or have the file import the package that adds it"
+    return UsageError(f"{runner.build().framework} cannot use the device {name} ({cause}); {fix}")
+
+
 def bind(
     binding: Binding | None, attrs: Mapping[str, Any], name_dtype: Callable[[Any, DType], Any]
 ) -> Callable[..., Any]:
@@ -69,6 +77,8 @@ class Runner(ABC):
     """All that a backend's `modes` may list, besides those of the cases at hand."""
     declared: Sequence[str] = ()
     """The ops of the backend's claims file, if it has one. opgate sets this after the constructor."""
+    is_check = False
+    """It serves `opgate check`, which has no cells but those of the user's entries. opgate sets this too."""
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         self.backend = backend

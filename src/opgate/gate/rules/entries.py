@@ -63,6 +63,9 @@ def dtypes_to_narrow(facts: Facts) -> Iterator[Finding]:
                 continue
             cell = Cell(spec.backend, entry.kernel, spec.dtype)
             report = facts.cells.get(cell)
+            others = [facts.cells.get(cell._replace(dtype=dtype)) for dtype in entry.dtypes if dtype != spec.dtype]
+            if all(other and not other.cases.passed for other in others):  # then the dtype is not the cause
+                continue
             signatures = facts.outcomes.signatures.get(spec.session, {}).get(entry.tests[0], ())
             has_raised = any(split_kind(signature)[0] is FailureKind.ERROR for signature in signatures)
             if report and has_raised and not report.cases.passed and not report.waived:
@@ -90,8 +93,11 @@ def _judge_entry(facts: Facts, listings: Sequence[tuple[Manifest, OwnEntry]]) ->
             return facts.waivable(FindingKind.UNUSED_ENTRY, message, cell)
         return advisory(FindingKind.UNUSED_ENTRY, message)
 
+    check = facts.pipeline.check
+    if check and entry.kernel not in check.ops:
+        return
     left_out = [dtype for dtype in entry.dtypes if all(chance.cell.dtype != dtype for chance in chances)]
-    if left_out and (entry.names_dtypes or not chances) and not entry.is_gradient:
+    if left_out and (entry.names_dtypes or not chances) and not (entry.is_gradient or check):
         reason = f"in {', '.join(left_out)}: no backend has that among its `dtypes` and on its device"
         yield finding(reason, Cell(manifest.spec.backend, entry.kernel, left_out[0]), fails=not chances)
 

@@ -69,8 +69,12 @@ def no_witness(facts: Facts) -> Iterator[Finding]:
         return
     for session in facts.sessions:
         reason = session.manifest.platform.no_witness
-        if reason:
-            yield incomplete(FindingKind.NO_WITNESS, f"nothing is proven on {session.manifest.spec.backend}: {reason}")
+        backend = session.manifest.spec.backend
+        if reason and facts.pipeline.check and backend == "cpu":  # a function cannot fall back there
+            unseen = "writes outside an output are unchecked, and no registered op is proven"
+            yield advisory(FindingKind.NO_WITNESS, f"{unseen}: {reason}")
+        elif reason:
+            yield incomplete(FindingKind.NO_WITNESS, f"nothing is proven on {backend}: {reason}")
 
 
 def remarks(facts: Facts) -> Iterator[Finding]:

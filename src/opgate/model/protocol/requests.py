@@ -36,6 +36,8 @@ class WorkerSettings:
     device_errors: tuple[str, ...] = ()
     declared: tuple[str, ...] = ()
     """The ops of the backend's claims file."""
+    checked: tuple[str, ...] = ()
+    """The files of `opgate check`. The worker loads them, and not the built-in catalog."""
 
 
 @dataclass(frozen=True)

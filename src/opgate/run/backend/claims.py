@@ -26,14 +26,14 @@ def declared_claims(pipeline: Pipeline, backend: str) -> Claims | None:
     return {op: tuple(sorted(set(claims[op]))) for op in sorted(claims)}
 
 
-def with_entries(claims: Claims, entries: Iterable[OwnEntry]) -> Claims:
-    """Return some claims, with the cells that entries claim for ops of the user's own.
+def with_entries(claims: Claims, entries: Iterable[OwnEntry], claim_all: bool = False) -> Claims:
+    """Return some claims, with the cells that entries claim for ops of the user's own, or for any with `claim_all`.
 
     Only the default dtypes of a custom op give way to what a claims file, the build or a probe says of it.
     """
     together = dict(claims)
     for entry in entries:
-        if entry.is_own_op and (entry.needs_each_dtype or entry.kernel not in claims):
+        if claim_all or (entry.is_own_op and (entry.needs_each_dtype or entry.kernel not in claims)):
             together[entry.kernel] = tuple(dict.fromkeys((*together.get(entry.kernel, ()), *entry.dtypes)))
     return together
 

@@ -10,13 +10,14 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
-from opgate.model import Build, Cell, Device, UsageError, matches
+from opgate.model import Build, Cell, Device, Status, UsageError, matches
 from opgate.model.protocol import Assignment, Describe, Described, Done, Request, TryBuild, WorkerSettings
 from opgate.model.secrets import redact
 from opgate.model.speed import OtherBuild
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, EvidenceLevel
 from opgate.plugin import Install, RunnerRef, loader
+from opgate.plugin.any_device import AnyDevice
 from opgate.results.files import home
 from opgate.run.backend.claims import Claims, declared_claims, with_custom_ops, with_entries
 from opgate.run.backend.probing import Prober
@@ -53,7 +54,10 @@ class BackendRuntime:
         self.name = name
         # A rehearsal uses the cpu backend, also where the pipeline does not.
         self.config = pipeline.backend(name) if name in pipeline.config.backends else BackendConfig(dtypes=())
-        self.hardware = Hardware(name, self.config)
+        check = pipeline.check
+        if check and not check.has_plugin:
+            loader.stand_in(name, AnyDevice(name, check.card))
+        self.hardware = Hardware(name, self.config, check.card if check and check.has_plugin else None)
         self._witness = witness and pipeline.config.gate.evidence is not EvidenceLevel.NONE
         self._python_flag = python
         self._wheels = wheels
@@ -68,6 +72,11 @@ class BackendRuntime:
         for session in pipeline.sessions.values():
             if session.backend == name:
                 self._suites |= {suite: pipeline.suite(suite) for suite in session.suites}
+
+    def narrow_to(self, pipeline: Pipeline) -> None:
+        """Go on with a pipeline that differs only in having fewer ops and dtypes, and keep the workers."""
+        self.pipeline = pipeline
+        self.config = pipeline.backend(self.name)
 
     @cached_property
     def python(self) -> Path:
@@ -138,8 +147,12 @@ class BackendRuntime:
 
     @cached_property
     def _listed_claims(self) -> Claims:
+        if self.pipeline.check:
+            return with_entries({}, self.described.entries, claim_all=True)
         if self._declared_claims:
-            return with_entries(self._declared_claims, self.described.entries)
+            # A claims file can be read on a host without the card or the framework.
+            can_ask = self.op_modules and self.hardware.detection.status is Status.USABLE
+            return with_entries(self._declared_claims, self.described.entries if can_ask else ())
         if self.described.claims is None and not self._witness:
             return {}
         if self.described.claims is None:
@@ -198,7 +211,7 @@ class BackendRuntime:
     @cached_property
     def no_witness(self) -> str:
         """Return why the backend has no witness, or nothing once the witness has been tried on the device."""
-        if self.described.no_witness:
+        if self.described.no_witness or self.pipeline.check:  # the trial needs the built-in catalog
             return self.described.no_witness
         dtypes = tuple(dtype for dtype in self.config.dtypes if dtype in self.hardware.devices[0].dtypes)
         # Probing would cost more than passing over the kernels that refuse a dtype.
@@ -292,5 +305,6 @@ class BackendRuntime:
             setup=setup.setup,
             device_errors=tuple(self.runner.device_errors),
             declared=tuple(self._declared_claims or ()),
+            checked=self.pipeline.check.files if self.pipeline.check else (),
         )
         return Launch(python, settings, setup.env, setup.cwd)

@@ -23,7 +23,9 @@ log = logging.getLogger(__name__)
 class Hardware:
     """Detects a backend's devices once, leases them to jobs, and drains those that are unfit."""
 
-    def __init__(self, backend: str, config: BackendConfig) -> None:
+    def __init__(self, backend: str, config: BackendConfig, card: int | None = None) -> None:
+        """With `card`, only the device at that position is used."""
+        self._card = card
         self._backend = backend
         self._config = config
         self._under_variant: dict[str, tuple[Device, ...]] = {}
@@ -37,6 +39,9 @@ class Hardware:
     def detection(self) -> Detection:
         """Return what the plugin finds on this host."""
         found = detect(self._backend, self._config)
+        if self._card is not None and found.devices:
+            chosen = found.devices[self._card : self._card + 1]
+            found = Detection.usable(chosen, "" if chosen else f"{self._backend} has {len(found.devices)} device(s)")
         log.debug("%s is %s, with %d device(s) %s", self._backend, found.status, len(found.devices), found.reason)
         return found
 

@@ -1,6 +1,7 @@
 """Runs jobs on this host."""
 
 import logging
+import math
 import os
 import time
 from collections.abc import Iterable, Sequence
@@ -24,10 +25,20 @@ class LocalExecutor(Executor):
     """Keeps a runtime for each backend. In a rehearsal, the CPU's stands in for them all."""
 
     def __init__(
-        self, pipeline: Pipeline, python: str | None = None, wheels: Sequence[str] = (), rehearse: bool = False
+        self,
+        pipeline: Pipeline,
+        python: str | None = None,
+        wheels: Sequence[str] = (),
+        rehearse: bool = False,
+        ready: BackendRuntime | None = None,
     ) -> None:
+        """`ready` is the runtime of the pipeline's only backend, if that has been started."""
         self.runtimes: dict[str, BackendRuntime]
-        if rehearse:
+        if ready:
+            self.runtimes = {ready.name: ready}
+            # Its sessions have few jobs each, so one at a time would leave cores idle.
+            self.sessions_run_together = ready.hardware.devices[0].shared
+        elif rehearse:
             cpu = BackendRuntime(pipeline, "cpu", python, witness=False)
             self.runtimes = dict.fromkeys(pipeline.config.backends, cpu)
         else:
@@ -51,7 +62,8 @@ class LocalExecutor(Executor):
         runtime = self.runtimes[manifest.spec.backend]
         devices = runtime.hardware.devices
         if devices[0].shared:
-            return len(os.sched_getaffinity(0))
+            sessions = len(runtime.pipeline.sessions) if self.sessions_run_together else 1
+            return math.ceil(len(os.sched_getaffinity(0)) / sessions)
         return len(devices) * runtime.config.jobs_per_device
 
     def run(self, task: Task, journal: Journal) -> TaskReport:

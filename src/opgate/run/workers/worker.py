@@ -107,7 +107,8 @@ class Worker:
             )
             message = secrets_in(self._env).redact(message)
             if process.pid is None:
-                raise UsageError(f"{message}; check that this Python can import {settings.framework}")
+                needed = " and ".join([settings.framework, *settings.checked])
+                raise UsageError(f"{message}; check that this Python can import {needed}")
             raise UnfitError(message)
 
     def close(self) -> None:

@@ -54,6 +54,9 @@ class CatalogSource(CaseSource):
         # A pipeline's own case keeps its id when the catalog gains one of the same name.
         own = list(self._own_cases(job))
         own_ids = {case.id for case in own}
+        if self._runner.is_check:
+            yield from own
+            return
         build = self._runner.build()
         entries = built_in_by_name().get(job, []) if job else wanted_entries(self._runner, self._suite.wanted)
         for case in self._of_entries(entries, job):

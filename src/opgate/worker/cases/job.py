@@ -42,9 +42,14 @@ def list_jobs(runner: Runner, request: protocol.ListCases) -> protocol.Listed:
             raise UsageError(f"two catalog cases are both {case.id}; rename one of the samples")
         planned[case.id] = case.target
     check_modes(request.cases.narrowing, modes, runner.backend)
+    return protocol.Listed(list(jobs.values()), _uncheckable(runner), source.own_entries(), list(left_out.values()))
+
+
+def _uncheckable(runner: Runner) -> dict[str, str]:
+    if runner.is_check:
+        return {}
     with_entry = {runner.kernel(op, False) for op in built_in() if op.name in NOTHING_TO_CHECK}
-    uncheckable = {op: reason for op, reason in NOTHING_TO_CHECK.items() if op not in with_entry}
-    return protocol.Listed(list(jobs.values()), uncheckable, source.own_entries(), list(left_out.values()))
+    return {op: reason for op, reason in NOTHING_TO_CHECK.items() if op not in with_entry}
 
 
 def run_cases(runner: Runner, witness: Witness | None, request: protocol.RunCases, reporter: Reporter) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from opgate.catalog import Op
 from opgate.catalog.entry import DEFAULT_DTYPES
 from opgate.catalog.load import built_in, own_entries
+from opgate.model import UsageError
 from opgate.model.own_entry import Bound, OwnEntry
 from opgate.worker.runner import Runner
 
@@ -25,6 +26,8 @@ def entries_on(runner: Runner, modules: Sequence[str], job: str | None = None) -
 def described(runner: Runner, op: Op) -> Iterator[OwnEntry]:
     """Yield what the controller must know of an entry, and of its gradient if that is another kernel."""
     assert op.source
+    if op.pattern and runner.is_check:
+        raise UsageError(f"{op.name} is a `pattern`, which only a pipeline can check; take it out of `OPS`")
     if op.pattern:
         return
     as_written = own_entries([op.source.path])[op.source.position]
@@ -36,6 +39,7 @@ def described(runner: Runner, op: Op) -> Iterator[OwnEntry]:
         bound=_bound(runner, op, kernel),
         dtypes=tuple(dict.fromkeys(op.dtypes)),
         names_dtypes=op.dtypes is not DEFAULT_DTYPES,
+        has_gradient=bool(op.grad) or not any(dtype.is_float for dtype in op.dtypes),
     )
     yield entry
     gradient = runner.kernel(op, True) if op.grad else None
@@ -57,12 +61,16 @@ def _bound(runner: Runner, op: Op, kernel: str | None) -> Bound:
         return Bound.FUNCTION
     if kernel is None:
         return Bound.NEWER if op.torch and runner.build().framework == "torch" else Bound.NOTHING
-    return Bound.CUSTOM if runner.is_custom(kernel) else Bound.OTHER
+    if runner.is_custom(kernel):
+        return Bound.CUSTOM
+    return Bound.MISSING if runner.is_check and not runner.knows(kernel) else Bound.OTHER
 
 
 def _apart_from_kernels(runner: Runner, op: Op) -> Op:
+    if not op.function or runner.is_check:
+        return op
     names = {op.kernel_name(False), op.kernel_name(True)}
-    if not op.function or not any(name in _names_in_catalog(runner) or runner.knows(name) for name in names):
+    if not any(name in _names_in_catalog(runner) or runner.knows(name) for name in names):
         return op
     grad = PREFIX + op.grad if isinstance(op.grad, str) else op.grad
     return replace(op, name=PREFIX + op.name, grad=grad)

@@ -37,7 +37,7 @@ def import_without_device(settings: WorkerSettings) -> bool:
     for name in names:
         with contextlib.suppress(ImportError):  # a job that needs it reports that
             importlib.import_module(name)
-    if "opgate.worker.cases.job" in sys.modules:
+    if "opgate.worker.cases.job" in sys.modules and not settings.checked:
         importlib.import_module("opgate.catalog.load").built_in()
     device = settings.options.get("device", "cpu")
     has_extension = any(name.partition(".")[0] in sys.modules for name in settings.options.get("imports", ()))

@@ -18,6 +18,7 @@ import traceback
 import weakref
 from collections.abc import Collection
 from enum import Enum, auto
+from pathlib import Path
 from typing import NoReturn
 
 from opgate.model.protocol import Assignment, Exited, ProcessStarted, RunCommand, RunPytest, Waiting, WorkerSettings
@@ -94,7 +95,9 @@ def _load(framework: Framework, settings: WorkerSettings, restarts: int) -> Load
     with contextlib.suppress(Exception):  # each request meets the error again, and reports it
         if loaded is Loaded.ALL:
             framework.preload()
-            can_fork = not framework.runner.has_started_device()
+            # A user's file may have started a thread pool, for which a forked process would wait for ever.
+            has_threads = bool(settings.checked) and len(list(Path("/proc/self/task").iterdir())) > 1
+            can_fork = not (has_threads or framework.runner.has_started_device())
         else:
             can_fork = bare_torch.import_without_device(settings)
     if not can_fork:

@@ -31,6 +31,7 @@ class Framework:
         self.wants_witness = settings.witness
         self.preloaded = settings.preload
         self._settings = settings
+        self._refusal: UsageError | None = None
 
     @cached_property
     def runner(self) -> Runner:
@@ -40,6 +41,7 @@ class Framework:
         try:
             if settings.prepare and importlib.util.find_spec(settings.framework):
                 pkgutil.resolve_name(settings.prepare)(Path(settings.cache))
+            self._load_checked_files()
             importlib.import_module(settings.framework)
         except NoWitnessError as error:
             raise UnfitBuildError(str(error)) from None
@@ -48,7 +50,19 @@ class Framework:
             raise UsageError(f"{sys.executable} cannot import {settings.framework} ({error}); {fix}") from None
         runner: Runner = pkgutil.resolve_name(settings.runner)(settings.backend, settings.options)
         runner.declared = settings.declared
+        runner.is_check = bool(settings.checked)
         return runner
+
+    def _load_checked_files(self) -> None:
+        """Run the files of `opgate check` first, as scripts: they may set variables, or add a device."""
+        if self._refusal:  # a second try would meet what the first has half defined
+            raise self._refusal
+        try:
+            if self._settings.checked:
+                importlib.import_module("opgate.catalog.load").own_entries(self._settings.checked)
+        except UsageError as error:
+            self._refusal = error
+            raise
 
     @cached_property
     def watching(self) -> Watching:
@@ -88,7 +102,8 @@ class Framework:
             _ = self.pytest_files
         else:
             self.define_ops(())
-            importlib.import_module("opgate.worker.cases.entries").built_in_by_name()
+            if not self._settings.checked:
+                importlib.import_module("opgate.worker.cases.entries").built_in_by_name()
             importlib.import_module("opgate.worker.cases.job")
             importlib.import_module("opgate.worker.cases.timing")
             importlib.import_module("numpy.ma")  # NumPy would import it for each job's first `median` or `unique`

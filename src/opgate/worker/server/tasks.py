@@ -102,7 +102,7 @@ def _describe(framework: Framework, request: protocol.Describe) -> protocol.Desc
     if framework.wants_witness:
         framework.define_ops(request.modules)
     entries = _own_entries(runner, request.modules)
-    claims = runner.claims()
+    claims = [] if runner.is_check else runner.claims()
     claimed = None if claims is None else sorted(set(claims))
     described = protocol.Described(runner.build(), claimed, no_witness, bool(runner.unfit_advice), entries=entries)
     if not framework.wants_witness:

@@ -1,0 +1,1 @@
+"""What `opgate check` works out for itself, in place of a pipeline: the framework, its interpreter and the backend."""
