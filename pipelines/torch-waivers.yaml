@@ -136,7 +136,7 @@
 # Smallest input: a bf16 x of shape [3, 67]
 - backend: cpu
   op: _weight_int8pack_mm
-  test: ["*-widths]", "*-long_axes]", "*-large_counts]"]
+  test: ["*-widths]", "*-long_axes]", "*-large_counts]", "*-races]"]
   fails: "crash: killed by SIGSEGV"
   reason: The vector loop assumes that a row's length is a multiple of its own.
   build: 2.13.0*

@@ -137,24 +137,23 @@ def weight_only_matmul(
     low, high, code_dtype = (-128, 127, DType.INT8) if bits == 8 else (0, 15, DType.UINT8)
     scale = 1 / (127 if bits == 8 else np.abs(values).max())
 
-    def scales_shape(_: Array, codes: Array) -> Shape:
-        return (len(codes),) if per == "row" else (len(codes), codes.shape[1] // group)
+    def factors(outputs: int, low: float, high: float) -> Input:
+        if per == "row":
+            return tensor(outputs, low=low, high=high, dtype=scale_dtype, grad=False)
+        return _drawn(lambda _, codes: (len(codes), codes.shape[1] // group), low, high, scale_dtype)
 
     def reference(x: Array, codes: Array, *others: Array) -> Array:
-        factors = others[1:] if pack else others
-        scales, *added = (each[:, None] if per == "row" else _spread(each, codes, 1, group) for each in factors)
+        given = others[len(packed) :]
+        scales, *added = (each[:, None] if per == "row" else _spread(each, codes, 1, group) for each in given)
         weights = (codes if bits == 8 else values[codes]) * scales + sum(added)
         return np.asarray(x @ weights.T)
 
-    following = [_drawn(scales_shape, scale / 4, scale, scale_dtype)]
-    if pack:
-        following.insert(0, computed(lambda _, codes: pack(codes), dtype=packed_dtype or code_dtype))
-    if offsets:
-        following.append(_drawn(scales_shape, -0.5, 0.5, scale_dtype))
+    packed = [computed(lambda _, codes, *__: pack(codes), dtype=packed_dtype or code_dtype)] if pack else []
     samples: list[Sample] = []
     for name, tokens, outputs, hidden in _shapes(multiple_of, group):
         codes = tensor(outputs, hidden, low=low, high=high, dtype=code_dtype, passed=pack is None)
-        product = sample(name, tensor(tokens, hidden), codes, *following)
+        added = [factors(outputs, -0.5, 0.5)] if offsets else []
+        product = sample(name, tensor(tokens, hidden), codes, *packed, factors(outputs, scale / 4, scale), *added)
         samples.append(product.edge().forward_only() if samples else product)
     return entry(
         keys,

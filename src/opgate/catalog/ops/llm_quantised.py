@@ -38,13 +38,13 @@ def paddle_weight_only(p: Any, x: Any, codes: Any, scales: Any) -> Any:
 def with_full_rows(op: Op) -> Op:
     """Paddle's packer quantises too. It keeps the codes only if the largest of each row is 127."""
 
-    def full(codes: Any) -> Any:
+    def full(_x: Any, codes: Any, _scales: Any) -> Any:
         return np.where(np.arange(codes.shape[1]) == 0, 127, np.maximum(codes, -127))
 
     samples = []
     for sample in op.samples_for(op.dtypes[0]):
         x, codes, scales = sample.inputs
-        given = computed(lambda _, codes: full(codes), dtype=DType.INT8)
+        given = computed(full, dtype=DType.INT8)
         samples.append(replace(sample, inputs=(x, replace(codes, passed=False), given, scales)))
     return replace(op, samples=samples, reference=lambda x, _, codes, scales: op.reference(x, codes, scales))
 
