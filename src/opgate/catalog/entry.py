@@ -191,7 +191,7 @@ class Op:
     slack: float = 1
     """Multiplies the dtype's tolerance. Say why in a comment."""
     steps: int = 0
-    """How far an integer output may be off: 1 where it is rounded from a float."""
+    """How far an integer output may be off near a tie: 1 where it is rounded from a float."""
     skip_modes: Sequence[str] = ()
     """The modes in which the framework, by design, does not use this kernel: `static`, `cpu:static`, `paddle:eager`."""
     verify: Callable[..., str | None] | None = None

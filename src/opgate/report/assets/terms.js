@@ -1,5 +1,5 @@
 // The words of the report, each with its meaning.
-const DTYPES = ["fp64", "fp32", "fp16", "bf16", "int64", "int32", "int16", "int8", "uint8", "bool"];
+const DTYPES = ["fp64", "fp32", "fp16", "bf16", "fp8_e4m3", "fp8_e5m2", "int64", "int32", "int16", "int8", "uint8", "bool"];
 const dtypeRank = (dtype) => (DTYPES.includes(dtype) ? DTYPES.indexOf(dtype) : DTYPES.length);
 
 const STATES = {
