@@ -1,4 +1,4 @@
-"""Runs the plain cases of some op modules in torch's interpreter, in one process and with no witness.
+"""Runs the plain cases and short axes of some op modules in one process of torch, with no witness.
 
 It prints, as JSON, each entry's count of passed cases by dtype, and the message of each case that failed.
 """
@@ -26,7 +26,7 @@ def main(*modules):
             keys = {"modules": modules, "samples": "all", "fuzz": 0, "seed": 0, "rehearse": False}
             source = CatalogSource(runner, CatalogCases(suite="outside", framework="torch", dtype=dtype, **keys), {})
             for case in source.cases(op.name):
-                if case.follows:
+                if case.follows and not case.id.endswith("-short_axes]"):
                     continue
                 result = run_case(case, Bench())
                 if result.outcome is Outcome.PASSED:

@@ -49,14 +49,15 @@ class Case:
 
     def alone(self) -> Iterator[Case]:
         """Yield a case for the gradient of each input alone, and from each output alone, where there are several."""
+        cases = []
         if len(self.differentiated) > 1:
             for position in self.differentiated:
                 # With only a wider gradient to give, as for an fp32 weight, torch's kernel would count as another cell.
                 if self.inputs[position].dtype is self.dtype:
-                    yield replace(self, only_input=position, whole=self)
+                    cases.append(replace(self, only_input=position, whole=self))
         if len(self.cotangents) > 1:
-            for position in self.cotangents:
-                yield replace(self, only_output=position)
+            cases += [replace(self, only_output=position) for position in self.cotangents]
+        return (case for case in cases if not self.op.function or (case.differentiated and case.cotangents))
 
     @cached_property
     def inputs(self) -> list[Tensor]:
@@ -98,7 +99,17 @@ class Case:
             dtype = spec.dtype or self.dtype
             if spec.grad and dtype.is_float and self.only_input in (None, position) and position not in self.op.writes:
                 positions.append(position)
+        if self.only_output is not None:
+            return [position for position in positions if self._is_connected(position, self.only_output)]
         return positions
+
+    def _is_connected(self, position: int, output: int) -> bool:
+        """Return whether autograd must lead from an output to an input. A function may be several ops side by side."""
+        if not self.op.function:
+            return True
+        moved = list(self.values)
+        moved[position] = moved[position] * (1 + 2**-10) + 2**-10
+        return not np.array_equal(self.reference(*moved)[output], self.reference(*self.values)[output])
 
     @cached_property
     def expected(self) -> list[Tensor]:
@@ -134,7 +145,8 @@ class Case:
         cotangents = {}
         returned = self.expected[: len(self.expected) - len(self.op.writes)]
         for position, output in enumerate(returned[: self.op.grad_outputs]):
-            if output.dtype.is_float and self.only_output in (None, position):
+            is_wanted = output.dtype.is_float and self.only_output in (None, position)
+            if is_wanted and (self.only_input is None or self._is_connected(self.only_input, position)):
                 cotangents[position] = self._draw(self._cotangent_spec(position), f"cotangent {position}")
         return cotangents
 

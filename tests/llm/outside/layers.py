@@ -63,7 +63,9 @@ OPS = [
     llm.rms_norm(name="llama_norm", function=partial(norm, llama.LlamaRMSNorm)),
     llm.rms_norm(name="gemma_norm", function=partial(norm, gemma.GemmaRMSNorm), weight_offset=1),
     llm.add_norm(name="llama_add_norm", function=add_norm_in_place, writes=[0, 1]),
-    llm.add_norm(name="torch_add_layer_norm", function=add_layer_norm, norm="layer", bias=True, residual_scale=0.5),
+    llm.add_norm(
+        name="torch_add_layer_norm", function=add_layer_norm, norm="layer", bias=True, residual_scale=0.5, grad=True
+    ),
     llm.gated_activation(name="phi3_silu", function=lambda x, out: out.copy_(gated("silu", x)), output_buffers=True),
     llm.gated_activation(name="phi3_gelu", function=partial(gated, "gelu"), activation="gelu"),
     llm.gated_activation(name="phi3_gelu_tanh", function=partial(gated, "gelu_pytorch_tanh"), activation="gelu_tanh"),

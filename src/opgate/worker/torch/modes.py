@@ -62,8 +62,12 @@ def to_device(array: Any, device: str) -> Any:
     """Return an array as a tensor on `device`."""
     name = dtype_name(array)
     if name in FORMATS:
-        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, name)).to(device)
-    return torch.from_numpy(array).to(device)
+        tensor = torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, name))
+    else:
+        tensor = torch.from_numpy(array)
+    if not array.size:  # NumPy gives it strides of 0, which a kernel may refuse
+        tensor = tensor.clone(memory_format=torch.contiguous_format)
+    return tensor.to(device)
 
 
 def to_host(tensor: Any) -> Any:
