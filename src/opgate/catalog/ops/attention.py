@@ -5,17 +5,8 @@ from typing import Any
 import numpy as np
 
 from opgate.catalog import Array, Aten, Domain, Input, Op, Sample, sample, tensor
+from opgate.catalog.llm.attention import attend
 from opgate.catalog.llm.rotation import rotated
-from opgate.catalog.ops.normalisation import softmax
-
-
-def attention(q: Array, k: Array, v: Array, causal: bool = False) -> Array:
-    """Where there are fewer heads of keys, each serves a run of neighbouring query heads."""
-    k, v = (each.repeat(q.shape[2] // each.shape[2], 2).swapaxes(1, 2) for each in (k, v))
-    scores = q.swapaxes(1, 2) @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])
-    if causal:
-        scores = np.where(np.tri(scores.shape[2], scores.shape[3]), scores, -np.inf)
-    return np.asarray(softmax(scores, -1) @ v).swapaxes(1, 2)
 
 
 def paddle_attention(p: Any, q: Any, k: Any, v: Any, causal: bool = False) -> Any:
@@ -102,7 +93,7 @@ ROTARY_SAMPLES = [
 OPS = [
     Op(
         "flash_attn",
-        attention,
+        attend,
         ATTENTION_SAMPLES,
         paddle=paddle_attention,
         unfused=unfused_attention,

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from opgate.catalog import FLOATS, Array, Aten, Domain, DType, Op, Sample, sample, tensor
+from opgate.catalog.llm.attention import attend
 from opgate.catalog.ops import normalisation as norms
 from opgate.catalog.ops.attention import attending
 from opgate.catalog.ops.optimizer import state_dtype
@@ -18,13 +17,10 @@ HALVES = (DType.FP16, DType.BF16)
 
 def attention(q: Array, k: Array, v: Array, bias: Any = 0, causal: bool = False, scale: float | None = None) -> Array:
     """Tensors have the shape (batch, positions, heads, features), and the bias (batch, heads, queries, keys)."""
-    scores = q.swapaxes(1, 2) @ k.transpose(0, 2, 3, 1) * (scale or q.shape[3] ** -0.5) + bias
-    if causal:
-        scores = np.where(np.tri(*scores.shape[2:]), scores, -np.inf)
-    return np.asarray(norms.softmax(scores, -1) @ v.swapaxes(1, 2)).swapaxes(1, 2)
+    return attend(q, k, v, bias=bias, causal=causal, scale=scale)
 
 
-def attend(kernel: str, middle: Callable[..., Sequence[Any]], t: Any, *inputs: Any, **attrs: Any) -> Any:
+def call_attention(kernel: str, middle: Callable[..., Sequence[Any]], t: Any, *inputs: Any, **attrs: Any) -> Any:
     """`middle` gives the arguments that follow the queries, keys and values."""
     q, k, v, *bias = inputs
     arguments = middle(bias[0] if bias else None, attrs.get("causal", False), q.shape[1], k.shape[1])
@@ -52,7 +48,9 @@ def attention_op(kernel: str, middle: Callable[..., Sequence[Any]], dtypes: Sequ
         attention,
         [*ATTENTION_SAMPLES, *more],
         dtypes=dtypes,
-        torch=Aten(kernel, partial(attend, kernel, middle), grad=grad, since="2.5" if "cudnn" in kernel else "2.4"),
+        torch=Aten(
+            kernel, partial(call_attention, kernel, middle), grad=grad, since="2.5" if "cudnn" in kernel else "2.4"
+        ),
         grad=True,
         slack=3,  # as for `flash_attn`
         domain=Domain(values=[(-4, 4)] * 3, special=False),
