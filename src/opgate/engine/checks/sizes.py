@@ -146,9 +146,13 @@ def _is_slow(run: Run, axis: Axis, length: int) -> bool:
                 run.case.mode.prepare(case.call).invoke()
         return time.process_time() - started
 
-    limit = MAX_CPU_SECONDS / 16**2
-    # The first call may compile the kernel, and each pays for its mode's program.
-    return seconds(16) > limit and seconds(16) - seconds(256) > limit
+    def is_over_the_limit(fraction: int) -> bool:
+        limit = MAX_CPU_SECONDS / 16**2
+        # The first call may compile the kernel, and each pays for its mode's program.
+        return seconds(fraction) > limit and seconds(fraction) - seconds(16 * fraction) > limit
+
+    # An interpreted kernel takes many seconds even for a sixteenth.
+    return (run.case.call.is_function and is_over_the_limit(256)) or is_over_the_limit(16)
 
 
 def unless_refused_size(error: Exception, circumstance: str) -> Mismatch | None:
