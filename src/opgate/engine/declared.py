@@ -6,6 +6,7 @@ Such a call has a storage dtype and a float one. A witness names one of them, an
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from opgate.engine.case import Case
@@ -53,7 +54,7 @@ class AsDeclared:
         """Do as `Witness.stop_watching_memory` does."""
         report = self._witness.stop_watching_memory()
         writes = {write._replace(cell=self._declared(write.cell)): lines for write, lines in report.writes.items()}
-        return MemoryReport(writes, {self._declared(cell) for cell in report.checked})
+        return replace(report, writes=writes, checked={self._declared(cell) for cell in report.checked})
 
     def _declared(self, cell: Cell) -> Cell:
         case = self._case
