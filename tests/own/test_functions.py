@@ -108,7 +108,7 @@ def test_a_function_whose_work_torch_does_is_said_to_be_one(on_torch, op):
 
 def test_a_function_that_hands_only_some_sizes_to_torch_is_noticed(on_torch):
     delegated = [result.test for result in on_torch.of("calls_torch_if_wide") if result.evidence.delegated]
-    assert [test.rpartition("-")[2] for test in delegated] == ["widths]"]
+    assert [test.rpartition("-")[2] for test in delegated] == ["widths]", "long_axes]"]
 
 
 @pytest.mark.parametrize("op", ["c_right", "triton_right", "honest", "scaled_by_torch"])
@@ -117,8 +117,8 @@ def test_a_function_that_does_work_of_its_own_is_not_said_to_delegate(on_torch, 
 
 
 def test_a_large_sample_has_its_gradient_checked_whole_in_a_smaller_size_and_probed_in_its_own(on_torch):
-    passed = {result.evidence.sample for result in on_torch.of("right_backward_grad") if result.outcome == "passed"}
-    assert {"large+small", "large"} <= passed
+    passed = {result.test.partition("[")[2] for result in on_torch.of("right_backward_grad") if not result.failed}
+    assert {"fp32-large+small-eager]", "fp32-large-eager]"} <= passed
 
 
 @pytest.mark.parametrize(
@@ -126,9 +126,9 @@ def test_a_large_sample_has_its_gradient_checked_whole_in_a_smaller_size_and_pro
     [("c_whole_tiles", "wrote past the end"), ("rounded_cache", "must stay"), ("leaves_a_thread", "is wrong")],
 )
 def test_the_script_of_a_check_of_functions_shows_the_fault(on_torch, op, words):
-    project = on_torch.project
-    written = project.opgate("explain", "cpu", op, "fp32", "--script", "--test", on_torch.first_failure(op).test)
-    ran = project.run(on_torch.python, project.write("script.py", written.out))
+    findings = on_torch.ran.json["findings"]
+    script = next(finding["script"] for finding in findings if finding.get("script") and f"/{op}/" in finding["cell"])
+    ran = on_torch.project.run(on_torch.python, script)
     assert words in ran.err.rpartition("AssertionError")[2]
 
 

@@ -51,13 +51,23 @@ class _Tracer(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[m
     def __init__(self, inputs: list[Any]) -> None:
         super().__init__()
         self.called: set[str] = set()
-        self._origins = dict.fromkeys(map(_contents, inputs), Origin.INPUT)
+        self._origins: dict[object, Origin] = {}
+        for tensor in inputs:
+            self._note(tensor, Origin.INPUT)
         self._uploaded: set[int] = set()
         self._has_downloaded_an_input = False
 
     def origin(self, tensor: Any) -> Origin:
         """Return where a tensor's contents come from."""
-        return self._origins.get(_contents(tensor), Origin.FOREIGN)
+        contents = _contents(tensor)
+        return self._origins.get((_block(tensor), contents), self._origins.get(contents, Origin.FOREIGN))
+
+    def _note(self, tensor: Any, origin: Origin) -> None:
+        """Only computed contents count in another block too. A kernel's own result may well equal an input."""
+        contents = _contents(tensor)
+        self._origins[_block(tensor), contents] = origin
+        if origin is Origin.COMPUTED:
+            self._origins[contents] = origin
 
     def was_made_on_host(self, result: Any) -> bool:
         """Return whether the inputs went to the host, and a result is still there or was only copied back."""
@@ -67,7 +77,7 @@ class _Tracer(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[m
         kwargs = kwargs or {}
         op = op_of(overload._schema.name)
         if op == "lift_fresh" and args[0].numel() == 1:  # as in `torch.tensor(0.5)`
-            self._origins.setdefault(_contents(args[0]), Origin.CONSTANT)
+            self._note(args[0], Origin.CONSTANT)
         if overload.is_view or op == "set":
             return overload(*args, **kwargs)
         read = _tensors((args, {name: value for name, value in kwargs.items() if name != "out"}))
@@ -81,8 +91,7 @@ class _Tracer(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[m
             if "empty" in op and tensor.numel():
                 with unwatched():
                     tensor.copy_(torch.full(tensor.shape, FILLING).to(tensor.dtype))
-            if origin is not Origin.FOREIGN:
-                self._origins[_contents(tensor)] = origin
+            self._note(tensor, origin)
             if op in COPIES:
                 self._note_copy(read[-1], tensor)
         return outputs
@@ -103,6 +112,10 @@ class _Tracer(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[m
 
 def _tensors(values: Any) -> list[Any]:
     return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
+
+
+def _block(tensor: Any) -> int:
+    return int(tensor.untyped_storage()._cdata)
 
 
 def _contents(tensor: Any) -> int:
