@@ -1,7 +1,7 @@
 """Rotary positions, alone and after a norm of each head."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ NORM_SLACK = 2.5
 """A kernel may round a head's norm, and its product with the weight, before the rotation lets two of them cancel."""
 MAX_HEAD_SIZE = 256
 MAX_HEADS = 128
+MAX_GENERATED_TOKENS = 128
+"""Positions make tokens a last axis. Thousands would take a minute in Triton's interpreter, so only `deep` has them."""
 VECTOR = 8
 
 
@@ -93,6 +95,7 @@ class _Rotation:
         ]
         if self.angles != "per_token":
             edges.append(turning("far_positions", [far, 2049, 257], 2, 1, 64))
+        edges.append(replace(turning("many_tokens", [*range(4099, 0, -1)], 2, 1, 64), only_deep=True))
         samples = [turning("tokens", [5, 0, 11], 4, 2, 64)]
         if self.partial:
             samples.append(turning("partial", [5, 3], 2, 1, 64, 32))
@@ -114,13 +117,12 @@ class _Rotation:
     @property
     def keys(self) -> dict[str, Any]:
         """Return the keys of `Op` that follow from the conventions."""
-        if self.angles != "base":
-            return {"domain": Domain(special=False)}
-        return {"domain": Domain(special=False, where=_has_near_positions), "reference_error": ANGLE_ERROR}
+        error = ANGLE_ERROR if self.angles == "base" else 0
+        return {"domain": Domain(special=False, where=self._may_be_generated), "reference_error": error}
 
-
-def _has_near_positions(case: Case) -> bool:
-    return all(values.max() <= FAR_WITH_BASE for values in case.values if values.dtype.kind == "i")
+    def _may_be_generated(self, case: Case) -> bool:
+        furthest = max((values.max(initial=0) for values in case.values if values.dtype.kind == "i"), default=0)
+        return case.shapes[0][0] <= MAX_GENERATED_TOKENS and (self.angles != "base" or furthest <= FAR_WITH_BASE)
 
 
 def rotary(
