@@ -51,6 +51,8 @@ def test_an_entry_that_runs_gets_no_finding(project, entry):
         (replace(MINE, dtypes=(FP16,)), {}, "in fp16"),
         (replace(MINE, tests=()), {}, "no case"),
         (MINE, {"ops": ["a*"]}, "nothing in `ops` matches mine"),
+        (replace(MINE, bound=Bound.NOTHING), {"ops": ["a*"]}, "nothing in `ops` matches mine"),
+        (replace(STOCK, kernel="vned::mine"), {"ops": ["a*"]}, "nothing in `ops` matches vned::mine"),
         (replace(MINE, kernel="own_mine"), {"ops": ["add", "mine"]}, "nothing in `ops` matches own_mine"),
     ],
 )
@@ -64,6 +66,7 @@ def test_an_entry_that_never_runs_fails(project, entry, backend, words):
     ("entry", "backend"),
     [
         (MINE, {"ops": ["add"]}),
+        (STOCK, {"ops": ["a*"]}),
         (replace(MINE, dtypes=(FP32, BF16)), {}),
         (replace(MINE, bound=Bound.NEWER), {}),
         (replace(MINE, is_gradient=True, tests=()), {"gradients": False}),

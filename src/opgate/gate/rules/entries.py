@@ -146,8 +146,10 @@ def _not_planned(facts: Facts, entry: OwnEntry, cell: Cell) -> _Obstacle | None:
     config = facts.pipeline.backend(cell.backend)
     report = facts.backends[cell.backend]
     where = f"on {cell.backend}"
+    platform_ops = {op for manifest in facts.scope.of_backend(cell.backend) for op in manifest.platform.ops}
     if not matches(entry.kernel, config.ops):
-        may_be_accident = matches(entry.name, config.ops) or (entry.is_own_op and any(map(is_glob, config.ops)))
+        is_stock = entry.bound is Bound.NEWER or (entry.bound is Bound.OTHER and entry.kernel in platform_ops)
+        may_be_accident = matches(entry.name, config.ops) or (not is_stock and any(map(is_glob, config.ops)))
         if entry.is_gradient or not may_be_accident:
             return _Obstacle(_Weight.MEANT, f"{where}: `ops` leaves out {entry.kernel}")
         return _Obstacle(_Weight.UNLESS_ELSEWHERE, f"{where}: nothing in `ops` matches {entry.kernel}; add that name")
@@ -160,7 +162,6 @@ def _not_planned(facts: Facts, entry: OwnEntry, cell: Cell) -> _Obstacle | None:
         )
     if entry.is_gradient and not config.gradients:
         return _Obstacle(_Weight.MEANT, f"{where}, which has `gradients: false`")
-    platform_ops = {op for manifest in facts.scope.of_backend(cell.backend) for op in manifest.platform.ops}
     if not platform_ops or entry.kernel in report.unprobed or cell.dtype in report.claims.get(entry.kernel, ()):
         return None
     if entry.kernel not in platform_ops:
