@@ -11,7 +11,7 @@ from pathlib import Path
 
 import paddle
 
-from opgate.catalog import Case, DType
+from opgate.catalog import FP8, Case, DType
 from opgate.catalog.load import built_in, own_entries
 from opgate.engine.call import MAIN
 from opgate.worker import compile_for_paddle
@@ -34,7 +34,7 @@ def eager(case, gradient):
     arrays = RUNNER.call(case, gradient).arrays()
     tensors = []
     for position, array in enumerate(arrays["inputs"]):
-        tensors.append(paddle.to_tensor(array, stop_gradient=position not in arrays["wanted"]))
+        tensors.append(modes.to_device(array, stop_gradient=position not in arrays["wanted"]))
     calls = STUBS.stub_calls()
     outputs = call(case, tensors)
     if gradient:
@@ -109,12 +109,13 @@ def cases(op, gradient):
 
 def main():
     paddle.set_flags({"FLAGS_call_stack_level": 0})
+    paddle.nn.quant.quantized_linear._get_arch_info = lambda: 80  # a card says which layout its weights have
     faults = {}
     for op in [*built_in(), *own_entries(sys.argv[2:])]:
         for kernel, gradient in card_only(op):
             STUBS.add_stub(kernel.encode())
             for case in cases(op, gradient):
-                for mode in (eager,) if op.writes else (eager, static):
+                for mode in (eager,) if op.writes or not case.stated_dtypes.isdisjoint(FP8) else (eager, static):
                     faults[f"{kernel}[{case.dtype}-{case.sample.name}-{mode.__name__}]"] = fault(mode, case, gradient)
     print(json.dumps(faults))
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from opgate.catalog import FP8, Aten, Domain, DType, Op, computed, llm
+from opgate.catalog import FP8, Aten, Domain, DType, Op, Sample, computed, llm, tensor
+from opgate.catalog.entry import shape_of
 
 HALVES = (DType.FP16, DType.BF16)
 GROUP = 32
+SCALE = 2.0**-8
 
 
 def torch_per_tensor(t: Any, a: Any, b: Any, a_scale: Any, b_scale: Any, bias: Any) -> Any:
@@ -24,10 +26,25 @@ def paddle_blockwise(p: Any, x: Any) -> Any:
     return p.incubate.nn.functional.fp8_quant_blockwise(x, output_scale_transpose=False, using_pow2_scale=False)
 
 
-def paddle_per_tensor(p: Any, a: Any, b: Any, a_scale: Any, b_scale: Any) -> Any:
-    """The kernel's scale is an attribute, so the sample's are applied afterwards."""
-    product = p.linalg.fp8_fp8_half_gemm_fused(a, b, transpose_y=True, scale=2.0**-10, output_dtype="bfloat16")
-    return (product.astype("float32") * (a_scale * b_scale * 2.0**10)).astype("bfloat16")
+def in_fours(op: Op) -> Op:
+    """Paddle pads the rows of its scales to a multiple of four."""
+
+    def fits(first: Sample) -> bool:
+        return shape_of(first.inputs[0])[0] % 4 == 0
+
+    domain = Domain(shapes="sizes", special=False, where=lambda case: fits(case.sample))
+    return replace(op, samples=list(filter(fits, op.samples_for(op.dtypes[0]))), domain=domain)
+
+
+def paddle_per_tensor(p: Any, a: Any, b: Any) -> Any:
+    return p.linalg.fp8_fp8_half_gemm_fused(a, b, transpose_y=True, scale=SCALE**2, output_dtype="bfloat16")
+
+
+def with_fixed_scales(op: Op) -> Op:
+    """Paddle's scale is an attribute."""
+    scale = tensor(values=[SCALE], dtype=DType.FP32, passed=False)
+    samples = [replace(sample, inputs=(*sample.inputs[:2], scale, scale)) for sample in op.samples_for(op.dtypes[0])]
+    return replace(op, samples=samples)
 
 
 def paddle_weight_only(p: Any, x: Any, codes: Any, scales: Any) -> Any:
@@ -63,15 +80,17 @@ OPS = [
         per=GROUP,
         offsets=True,
     ),
-    llm.dynamic_quantise(
-        name="fp8_quant_blockwise",
-        paddle=paddle_blockwise,
-        to=DType.FP8_E4M3,
-        per=128,
-        scale_of_zeros=1,
-        dtypes=[DType.BF16],
+    in_fours(
+        llm.dynamic_quantise(
+            name="fp8_quant_blockwise",
+            paddle=paddle_blockwise,
+            to=DType.FP8_E4M3,
+            per=128,
+            scale_of_zeros=1,
+            dtypes=[DType.BF16],
+        )
     ),
-    llm.scaled_matmul(name="fp8_fp8_half_gemm_fused", paddle=paddle_per_tensor, per="tensor"),
+    with_fixed_scales(llm.scaled_matmul(name="fp8_fp8_half_gemm_fused", paddle=paddle_per_tensor, per="tensor")),
     with_full_rows(
         llm.weight_only_matmul(
             name="weight_only_linear", paddle=paddle_weight_only, bits=8, per="row", multiple_of=64, dtypes=HALVES
