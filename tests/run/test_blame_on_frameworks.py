@@ -53,7 +53,7 @@ def new_project(tmp_path_factory, framework, plants, **backend):
 def on_torch(tmp_path_factory, torch):
     project = new_project(tmp_path_factory, "torch", TORCH_PLANTS, python=torch, claims="claims.yaml", modes=["eager"])
     ops = ("cumsum", "abs", "sin", "cos", "tanh", "tanh_backward", "erf", "floor", "mm")
-    ops += ("sigmoid", "sigmoid_backward", "silu", "silu_backward")
+    ops += ("sigmoid", "sigmoid_backward", "silu", "silu_backward", "neg")
     project.write("pipelines/claims.yaml", {op: ["fp32"] for op in ops})
     return project.opgate("run", "cpu", "--json")
 

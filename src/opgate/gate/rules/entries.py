@@ -165,6 +165,7 @@ def _not_planned(facts: Facts, entry: OwnEntry, cell: Cell) -> _Obstacle | None:
     if not platform_ops or entry.kernel in report.unprobed or cell.dtype in report.claims.get(entry.kernel, ()):
         return None
     if entry.kernel not in platform_ops:
+        where += ", by its claims file" if config.claims else ""
         return _Obstacle(_Weight.UNLESS_ELSEWHERE, f"{where}: {unknown('kernel', entry.kernel, platform_ops)}")
     return _Obstacle(_Weight.UNLESS_ELSEWHERE, f"in {cell.dtype} {where}, which does not claim {entry.kernel} in it")
 
