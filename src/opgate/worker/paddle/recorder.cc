@@ -90,7 +90,7 @@ void DescribeAny(Draft& draft, const paddle::any& value) {
   if (!(describe(paddle::any_cast<Types>(&value)) || ...)) draft.Refuse("it has an attribute of an unknown type");
 }
 
-void RecordCustomOp(const Kernel& kernel, CustomContext* context) {
+void RunCustomOp(const Kernel& kernel, CustomContext* context) {
   const TensorLists inputs = CustomInputs(*context);
   Draft draft(kernel.op, "", false);
   const auto describe = [&](const phi::TensorBase* tensor) { DescribeTensor(draft, tensor, kernel.keep); };
@@ -134,7 +134,7 @@ void Diverted(REGISTER_PARAMETERS, FLOAT_PARAMETERS, size_t n, void* /* caller *
   void* const values[] = {REGISTERS, stack..., Bits(f0), Bits(f1), Bits(f2), Bits(f3),
                           Bits(f4),  Bits(f5), Bits(f6), Bits(f7)};
   const Kernel& kernel = kernels[n];
-  if (kernel.custom_entry) return RecordCustomOp(kernel, static_cast<CustomContext*>(r0));
+  if (kernel.custom_entry) return RunCustomOp(kernel, static_cast<CustomContext*>(r0));
   const auto describe = [&](Draft& draft) {
     if (!kernel.eager_slots) return draft.Refuse("its arguments cannot be located");
     Describe(draft, kernel.description, *kernel.eager_slots, values, kernel.keep);
