@@ -1,5 +1,6 @@
 """What a user's function can reach through the names in its code, without calling it."""
 
+import dis
 from collections.abc import Iterator
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
@@ -53,23 +54,25 @@ def _named_in(function: FunctionType) -> Iterator[object]:
     yield getattr(function, "__wrapped__", None)
     if _is_library(function):
         return
-    names = list(_names(function.__code__))
-    values = [function.__globals__.get(name) for name in names]
-    values += [cell.cell_contents for cell in function.__closure__ or () if "empty" not in repr(cell)]
-    seen = set()
-    while values:
-        value = values.pop()
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    known = function.__globals__ | {name: cell.cell_contents for name, cell in cells if "empty" not in repr(cell)}
+    yield from _loaded_by(function.__code__, known)
+
+
+def _loaded_by(code: CodeType, known: dict[str, Any]) -> Iterator[object]:
+    """Yield the outer values that some code names, and what it takes from those that are modules."""
+    value = None
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            value = known.get(instruction.argval)
+        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
+            value = vars(value).get(instruction.argval)
+        else:
+            value = None
         yield value
-        if isinstance(value, ModuleType) and value not in seen:
-            seen.add(value)
-            values += [vars(value).get(name) for name in names]
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _loaded_by(constant, known)
 
 
 def _is_library(value: Any) -> bool:

@@ -43,6 +43,8 @@ class Bench:
             self._observations.clear()
         self._call = case.call
         self._function = case.target if case.call.is_function else None
+        if self._function and self.witness:
+            self.witness.leave_room()
 
     def observe(self, call: Call, mode: Mode) -> Observation:
         """Return what a call shows in a mode."""

@@ -96,6 +96,9 @@ class Witness(ABC):
         """From now on, check each kernel's inputs and the memory round its outputs. Return False if that cannot be."""
         return False
 
+    def leave_room(self) -> None:  # noqa: B027
+        """From now on, leave room after each new block. A kernel that stores a whole tile then damages no other."""
+
     def check_every_block(self) -> None:  # noqa: B027
         """Until the watch stops, check the memory round each new block, whoever writes to it."""
 

@@ -13,6 +13,7 @@ using opgate::memory_watch;
 // Once set, it stays: some libraries free a block through whichever allocator is set by then.
 struct GuardingAllocator : c10::Allocator {
   static inline c10::Allocator* inner;
+  static inline size_t room = 0;  // after each block, so that an overrun is found before it has damaged the heap
 
   static void Install() {
     if (inner || !c10::GetCPUAllocator()->raw_deleter()) return;
@@ -25,8 +26,8 @@ struct GuardingAllocator : c10::Allocator {
   }
 
   c10::DataPtr allocate(size_t size) override {
-    if (!memory_watch.is_on || !size) return inner->allocate(size);
-    char* const data = static_cast<char*>(inner->raw_allocate(size + 2 * kBandBytes)) + kBandBytes;
+    if (!memory_watch.is_on || !size) return inner->allocate(size ? size + room : 0);
+    char* const data = static_cast<char*>(inner->raw_allocate(size + 2 * kBandBytes + room)) + kBandBytes;
     for (char* band : {data - kBandBytes, data + size}) std::memset(band, opgate::kBandByte, kBandBytes);
     memory_watch.AddBlock(data, size, [=] { return opgate::MendBands(data, size); });
     return {data, data, &Free, c10::kCPU};

@@ -11,6 +11,7 @@ from enum import IntEnum
 from typing import Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
 from opgate.engine.mode import FrameworkWork, Steps
@@ -52,6 +53,8 @@ class _Tracer(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[m
         super().__init__()
         self.called: set[str] = set()
         self._origins: dict[object, Origin] = {}
+        self._blocks: dict[int, StorageWeakRef] = {}
+        """A weak reference keeps a block's address from being used again."""
         for tensor in inputs:
             self._note(tensor, Origin.INPUT)
         self._uploaded: set[int] = set()
@@ -59,12 +62,15 @@ class _Tracer(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[m
 
     def origin(self, tensor: Any) -> Origin:
         """Return where a tensor's contents come from."""
+        if tensor.ndim == 0 and tensor.is_cpu and _block(tensor) not in self._blocks and tensor._base is None:
+            return Origin.CONSTANT  # it is made of a Python number
         contents = _contents(tensor)
         return self._origins.get((_block(tensor), contents), self._origins.get(contents, Origin.FOREIGN))
 
     def _note(self, tensor: Any, origin: Origin) -> None:
         """Only computed contents count in another block too. A kernel's own result may well equal an input."""
         contents = _contents(tensor)
+        self._blocks[_block(tensor)] = StorageWeakRef(tensor.untyped_storage())
         self._origins[_block(tensor), contents] = origin
         if origin is Origin.COMPUTED:
             self._origins[contents] = origin
@@ -76,8 +82,6 @@ class _Tracer(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[m
     def __torch_dispatch__(self, overload: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         op = op_of(overload._schema.name)
-        if op == "lift_fresh" and args[0].numel() == 1:  # as in `torch.tensor(0.5)`
-            self._note(args[0], Origin.CONSTANT)
         if overload.is_view or op == "set":
             return overload(*args, **kwargs)
         read = _tensors((args, {name: value for name, value in kwargs.items() if name != "out"}))
@@ -85,6 +89,8 @@ class _Tracer(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[m
         outputs = overload(*args, **kwargs)
         written = _tensors(outputs) or read  # an op that returns nothing writes to its arguments
         if overload.namespace != "aten":
+            for tensor in _tensors(outputs):
+                self._note(tensor, Origin.FOREIGN)
             return outputs
         self.called.add(op)
         for tensor in written:

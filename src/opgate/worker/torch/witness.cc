@@ -225,7 +225,13 @@ API void opgate_watch_memory(const char* exempt) {
   memory_watch.is_on = true;
 }
 
-// Stops that, and gives what was found. A kernel is an overload and a dtype.
+// From now on, leaves room after each new block on the CPU.
+API void opgate_leave_room() {
+  if (backend.device == c10::kCPU) GuardingAllocator::Install();
+  GuardingAllocator::room = 1 << 16;
+}
+
+// Stops checking memory, and gives what was found. A kernel is an overload and a dtype.
 API const char* opgate_stray_writes() {
   try {
     CheckKeptTensors();

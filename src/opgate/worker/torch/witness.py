@@ -92,6 +92,9 @@ class TorchWitness(Witness):
         self._library.opgate_watch_memory(MAY_BE_WRITTEN)
         return True
 
+    def leave_room(self) -> None:
+        self._library.opgate_leave_room()
+
     def check_every_block(self) -> None:
         self._library.opgate_check_every_block()
 
@@ -100,7 +103,8 @@ class TorchWitness(Witness):
 
     def script_to_watch_memory(self) -> str:
         install = f"witness.opgate_install({self._device.encode()!r}, b'', None)"
-        return f"{loading_script(self._library)}\n{install}\nwitness.opgate_watch_memory({MAY_BE_WRITTEN!r})"
+        watch = f"witness.opgate_leave_room()\nwitness.opgate_watch_memory({MAY_BE_WRITTEN!r})"
+        return f"{loading_script(self._library)}\n{install}\n{watch}"
 
     def last_kernel(self) -> str:
         return bytes(self._library.opgate_last_kernel()).decode()
