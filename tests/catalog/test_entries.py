@@ -6,7 +6,7 @@ from opgate.catalog import Aten, Case
 from opgate.catalog.load import built_in
 from opgate.engine import script
 from opgate.engine.call import Operand
-from opgate.worker.runner import bind
+from opgate.worker.bindings import bind
 
 
 @pytest.mark.parametrize("op", built_in(), ids=lambda op: op.name)

@@ -16,6 +16,8 @@ from opgate.model import Failure, FailureKind, UsageError
 
 def script_of(case: Case, failure: Failure, witness: Witness | None = None) -> str:
     """Return a script that fails while the fault is there. Each check that finds the fault writes its own lines."""
+    if witness and case.call.is_function:
+        witness.leave_room()
     try:
         run = Run(case, case.reference(), partial(Bench().observe, case.call), witness)
     except NoReferenceError as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,6 @@ from opgate.worker.process.device_files import holds_device_file
 
 if TYPE_CHECKING:  # these need NumPy, and a missing framework must be reported before a missing NumPy
     from opgate.catalog import Case, Op
-    from opgate.catalog.entry import Binding
     from opgate.engine.call import Call
     from opgate.engine.mode import Mode
     from opgate.worker.replayer import Replayer
@@ -47,25 +45,6 @@ def no_such_device(runner: Runner, error: Exception) -> UsageError:
     cause = str(error).strip().partition("\n")[0][:200]
     fix = "name another with --device, or have the file import the package that adds it"
     return UsageError(f"{runner.build().framework} cannot use the device {name} ({cause}); {fix}")
-
-
-def bind(
-    binding: Binding | None, attrs: Mapping[str, Any], name_dtype: Callable[[Any, DType], Any]
-) -> Callable[..., Any]:
-    """Return a function of the framework's module and the inputs. `name_dtype` translates attributes' dtypes."""
-    assert binding is not None
-
-    def call(module: Any, /, *inputs: Any) -> Any:
-        keywords = dict(attrs)
-        for name, value in attrs.items():
-            if isinstance(value, DType):
-                keywords[name] = name_dtype(module, value)
-        if isinstance(binding, str):
-            function = attrgetter(binding)(module)
-            return function(*inputs, **keywords)
-        return binding(module, *inputs, **keywords)
-
-    return call
 
 
 class Runner(ABC):
@@ -164,10 +143,10 @@ class Runner(ABC):
 
     def call(self, drawn: Case, gradient: bool) -> Call:
         """Return the call that a catalog sample makes, forward or backward."""
-        from opgate.worker.own_bindings import bindings_for  # it needs NumPy
+        from opgate.worker.bindings import bindings_for  # it needs NumPy
 
         op, kernel = (self.kernel(drawn.op, backward) or drawn.op.name for backward in (False, gradient))
-        return drawn.call(op, kernel, bindings_for(drawn, self), gradient)
+        return drawn.call(op, kernel, bindings_for(drawn, self.bindings), gradient)
 
     @abstractmethod
     def modes(self, call: Call, every: bool) -> Sequence[str]:

@@ -11,7 +11,7 @@ from opgate.engine.call import Call, Operand
 from opgate.engine.mode import Mode, Observable, Observation, Prepared
 from opgate.engine.tensors import Tensor
 from opgate.model import DType
-from opgate.worker.own_bindings import bindings_for
+from opgate.worker.bindings import bindings_for
 from opgate.worker.runner import Runner
 
 
@@ -39,7 +39,7 @@ def widened(runner: Runner, drawn: DrawnSample, call: Call, unfused: bool) -> Ca
     return replace(
         call,
         dtype=host_dtype(call.dtype),
-        bindings=bindings_for(replace(drawn, op=op, sample=replace(drawn.sample, attrs=attributes)), runner),
+        bindings=bindings_for(replace(drawn, op=op, sample=replace(drawn.sample, attrs=attributes)), runner.bindings),
         attributes=attributes,
         draw_operands=lambda: [_wide(operand) for operand in call.operands],
         draw_grad_outputs=grad_outputs,

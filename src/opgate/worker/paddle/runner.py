@@ -19,6 +19,7 @@ from opgate.engine.call import MAIN, Call, Layout
 from opgate.engine.mode import IN_PLACE, Mode, Observable
 from opgate.engine.witness import Fusion, Witness
 from opgate.model import Build, Cell, DType, UsageError
+from opgate.worker.bindings import bind
 from opgate.worker.paddle import modes
 from opgate.worker.paddle.arguments import passed_by
 from opgate.worker.paddle.custom_ops import is_custom, loaded_custom_ops
@@ -27,7 +28,7 @@ from opgate.worker.paddle.prepared import PaddleCall
 from opgate.worker.paddle.replay import PaddleReplayer
 from opgate.worker.paddle.witness import PaddleWitness, owner_of
 from opgate.worker.replayer import Replayer
-from opgate.worker.runner import SEED, Runner, bind
+from opgate.worker.runner import SEED, Runner
 
 CALLED_DIRECTLY = ("contiguous", "strided_copy")
 """Paddle looks these kernels up only for a custom device. On its own devices, the witness cannot see them run."""

@@ -7,6 +7,7 @@ inputs without such contents, torch did all of the work. Copying a result throug
 from __future__ import annotations
 
 import re
+import traceback
 from enum import IntEnum
 from typing import Any
 
@@ -92,7 +93,8 @@ class _Tracer(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[m
             for tensor in _tensors(outputs):
                 self._note(tensor, Origin.FOREIGN)
             return outputs
-        self.called.add(op)
+        if not _is_in_triton():
+            self.called.add(op)
         for tensor in written:
             if "empty" in op and tensor.numel():
                 with unwatched():
@@ -114,6 +116,11 @@ class _Tracer(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[m
             self._has_downloaded_an_input |= self.origin(source) in (Origin.INPUT, Origin.COMPUTED)
         if not target.is_cpu and (source.is_cpu or _contents(source) in self._uploaded):
             self._uploaded.add(_contents(target))
+
+
+def _is_in_triton() -> bool:
+    """Return whether Triton's interpreter makes a call, as it moves a kernel's arguments about."""
+    return any(frame.f_globals.get("__name__", "").startswith("triton.") for frame, _ in traceback.walk_stack(None))
 
 
 def _tensors(values: Any) -> list[Any]:

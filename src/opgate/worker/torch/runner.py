@@ -23,8 +23,9 @@ from opgate.engine.mode import IN_PLACE, OUT, Mode, Observable
 from opgate.engine.witness import Witness
 from opgate.model import Build, DType
 from opgate.model.release import is_before
+from opgate.worker.bindings import bind
 from opgate.worker.replayer import Replayer
-from opgate.worker.runner import SEED, MakeCall, Runner, UnfitBuildError, bind
+from opgate.worker.runner import SEED, MakeCall, Runner, UnfitBuildError
 from opgate.worker.torch import probing
 from opgate.worker.torch.arguments import passed_to
 from opgate.worker.torch.forms import forms_of, has_own_kernel

@@ -1,6 +1,6 @@
-"""Bindings for what users' entries add: a plain function, inputs that it does not get, and inputs that it writes."""
+"""Turns an entry's binding into a function of the framework's module and of all of a sample's inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
@@ -9,16 +9,37 @@ from opgate.catalog import Aten, Case, Op
 from opgate.engine.call import MAIN, Binding
 from opgate.engine.script import Code, entry_in_script
 from opgate.engine.source import called, calls_other_code
-from opgate.worker.runner import Runner, bind
+from opgate.model import DType
 
 
-def bindings_for(drawn: Case, runner: Runner) -> Mapping[str, Binding]:
-    """Return the bindings of a sample, as `Call.bindings` holds them."""
+def bind(
+    binding: str | Binding | None, attrs: Mapping[str, Any], name_dtype: Callable[[Any, DType], Any]
+) -> Callable[..., Any]:
+    """Return a function of the framework's module and the inputs. `name_dtype` translates attributes' dtypes."""
+    assert binding is not None
+
+    def call(module: Any, /, *inputs: Any) -> Any:
+        keywords = dict(attrs)
+        for name, value in attrs.items():
+            if isinstance(value, DType):
+                keywords[name] = name_dtype(module, value)
+        if isinstance(binding, str):
+            function = attrgetter(binding)(module)
+            return function(*inputs, **keywords)
+        return binding(module, *inputs, **keywords)
+
+    return call
+
+
+def bindings_for(
+    drawn: Case, in_framework: Callable[[Op, Mapping[str, Any]], Mapping[str, Binding]]
+) -> Mapping[str, Binding]:
+    """Return the bindings of a sample, as `Call.bindings` holds them. `in_framework` gives those of a registered op."""
     op, attrs = drawn.op, drawn.sample.attrs
     if op.function:
         function = bind(_calling_function(op), attrs, lambda module, dtype: getattr(module, dtype.long_name))
         return {MAIN: _for_sample(function, drawn)}
-    return {key: _for_sample(binding, drawn) for key, binding in runner.bindings(_writable(op), attrs).items()}
+    return {key: _for_sample(binding, drawn) for key, binding in in_framework(_writable(op), attrs).items()}
 
 
 def _writable(op: Op) -> Op:
