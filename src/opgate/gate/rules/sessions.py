@@ -97,6 +97,8 @@ def unknown_claims(facts: Facts) -> Iterator[Finding]:
 
 def unclaimed_ops(facts: Facts) -> Iterator[Finding]:
     """Name the ops that tests enter and Paddle's claims lack, as they lack a custom op that only a test loads."""
+    if facts.pipeline.check:  # it claims nothing but the entries
+        return
     for backend, report in facts.backends.items():
         if report.declared or not report.claims or not report.build or report.build.framework != "paddle":
             continue
