@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+SUITE = {"kind": "catalog", "modules": ["kernels.py"], "samples": "ordinary"}
 PROVEN = """
     bitsandbytes::quantize_blockwise/fp32 bitsandbytes::dequantize_blockwise/uint8 bitsandbytes::quantize_4bit/fp32
     bitsandbytes::quantize_4bit/bf16 bitsandbytes::dequantize_4bit/bf16 vendor::quantise/bf16 int8_rows/fp32
@@ -56,7 +57,7 @@ def test_quantised_kernels_on_torch_are_proven_and_planted_faults_found(project,
     project.pipeline(
         {"cpu": {"python": torch_with_libraries, "dtypes": dtypes, "ops": ops}},
         framework="torch",
-        suites={"catalog": {"kind": "catalog", "modules": ["kernels.py"], "samples": "ordinary"}},
+        suites={"catalog": {**SUITE, "preload": ["bitsandbytes", "torch._dynamo"]}},  # or each job would import them
     )
     states = project.opgate("run", "cpu", "--json").states
     assert {cell: states.get(f"cpu/{cell}") for cell in cells} == cells
@@ -69,7 +70,7 @@ def test_fp8_on_paddle_is_proven_and_a_planted_fault_found(project, paddle):
     project.write("pipelines/kernels.py", PADDLE_CAST)
     project.pipeline(
         {"cpu": {"python": paddle, "dtypes": ["fp32", "fp8_e4m3", "fp8_e5m2"], "ops": ["cast", "wrong"]}},
-        suites={"catalog": {"kind": "catalog", "modules": ["kernels.py"], "samples": "ordinary"}},
+        suites={"catalog": SUITE},
     )
     states = project.opgate("run", "cpu", "--json").states
     assert [states[f"cpu/cast/{dtype}"] for dtype in ("fp32", "fp8_e4m3", "fp8_e5m2")] == ["proven"] * 3
