@@ -22,10 +22,11 @@ class Delegation:
 
     def noting_calls(self, case: Case) -> Case:
         """Return a case whose mode notes each call that a check makes."""
+        self._calls[case.call] = case.mode.prepare(case.call)
 
         def prepare(call: Call) -> Prepared:
             prepared = case.mode.prepare(call)
-            if call is case.call or sum(map(math.prod, call.shapes)) <= MAX_ELEMENTS:
+            if sum(map(math.prod, call.shapes)) <= MAX_ELEMENTS:
                 self._calls[call] = prepared
             return prepared
 
@@ -34,10 +35,9 @@ class Delegation:
     def follow(self, case: Case, evidence: Evidence, witness: Witness | None, seen: set[Sighting]) -> Evidence:
         """Return a passing case's evidence with what the framework did. Work on the host makes `seen` a fallback."""
         works: list[FrameworkWork] = []
-        for call, prepared in self._calls.items():
-            if call is not case.call or not case.follows:  # the plain case has followed that one
-                with suppress(Exception):  # as for a size that the function refuses
-                    works.append(prepared.framework_work(witness))
+        for prepared in self._calls.values():
+            with suppress(Exception):  # as for a size that the function refuses
+                works.append(prepared.framework_work(witness))
         if any(work.is_on_host for work in works):
             seen.discard(Sighting(case.target))
             seen.add(Sighting(case.target, Route.FALLBACK))

@@ -37,6 +37,9 @@ def show(judgement: Judgement, stream: TextIO, verbose: bool, without_gradient: 
     show_notes(out, [each for each in judgement.findings if each.kind not in SHOWN_WITH_THEIR_OP], (), verbose)
     proven = sum(cell.state is State.PROVEN for cell in judgement.cells)
     figures = f": {proven} of {plural(len(judgement.cells), 'cell')} proven; cases: {counts(judgement.totals)}"
+    delegating = [op for op, cells in by_op.items() if any(cell.delegated for cell in cells)]
+    if delegating:
+        figures += f"; the framework's own ops did the work of {', '.join(sorted(delegating))}"
     out.line((judgement.verdict.upper(), VERDICT_COLOURS[judgement.verdict]), figures)
 
 

@@ -19,12 +19,12 @@ def framework_work(prepared: Prepared, call: Call, function: Callable[..., Any],
     witness.look()
     prepared.invoke()
     called = {cell.op for cell in witness.take() if not is_custom(cell.op)}
-    computing = set(_ops_of_program(call, function)).difference(MOVE_DATA)
+    computing = set(_ops_of_program(call, function, called)).difference(MOVE_DATA)
     # A function may take another way in a program, as one that catches its kernel's exception does.
     return FrameworkWork(called, bool(computing) and computing <= called)
 
 
-def _ops_of_program(call: Call, function: Callable[..., Any]) -> Collection[str]:
+def _ops_of_program(call: Call, function: Callable[..., Any], called: Collection[str]) -> Collection[str]:
     """Return the ops of a function's static program, if they are all Paddle's. A foreign kernel cannot be traced."""
     try:
         with modes.new_program() as feed:
@@ -35,4 +35,5 @@ def _ops_of_program(call: Call, function: Callable[..., Any]) -> Collection[str]
         return ()
     if any(name.startswith("custom_op.") or "py_func" in name for name in names):
         return ()
-    return [name.removeprefix("pd_op.").rstrip("_") for name in names if name.startswith("pd_op.")]
+    ops = [name.removeprefix("pd_op.").rstrip("_") for name in names if name.startswith("pd_op.")]
+    return ["pow" if op == "elementwise_pow" and "pow" in called else op for op in ops]  # for `x ** 2`
