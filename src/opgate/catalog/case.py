@@ -187,6 +187,7 @@ class Case:
             traits=self.op.all_traits,
             form=self.op.form,
             is_function=self.op.function is not None,
+            stated_dtypes=lambda: self.stated_dtypes,
         )
 
     def reference(self, *inputs: Array) -> list[Array]:

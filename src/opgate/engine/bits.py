@@ -30,15 +30,23 @@ def dtype_name(array: Any) -> str:
 def from_bits(array: Any) -> Any:
     """Return an array's numbers: as float32 if it holds bits, and else as they are."""
     name = dtype_name(array)
-    if name == "bfloat16":  # the upper half of a float32
-        return np.asarray(array.astype(np.uint32) << np.uint32(16)).view(np.float32)
-    return np.asarray(_fp8_numbers(name)[array[name]]) if name in FORMATS else array
+    return np.asarray(_fp8_numbers(name)[array[name]]) if array.dtype.names else from_bf16(array)
+
+
+def from_bf16(array: Any) -> Any:
+    """bf16 is the upper half of a float32."""
+    return np.asarray(array.astype("uint32") << np.uint32(16)).view("float32") if array.dtype == "uint16" else array
+
+
+def to_bf16(values: Any) -> Any:
+    """Return the bits of numbers that bf16 can hold."""
+    return np.array(np.asarray(values, "float32").view("uint32") >> np.uint32(16), "uint16")
 
 
 def to_bits(values: Any, name: str) -> Any:
     """Return the bits of some numbers that a format can hold."""
     if name == "bfloat16":
-        return np.array(np.asarray(values, np.float32).view(np.uint32) >> np.uint32(16), np.uint16)
+        return to_bf16(values)
     numbers = nearest(values, name)
     codes = np.searchsorted(_fp8_numbers(name)[:127], np.abs(numbers))
     codes = np.where(np.isnan(numbers), 127, codes) + 128 * np.signbit(numbers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opgate.engine.tensors import Array, Tensor
+from opgate.engine.tensors import FP8, Array, Tensor
 from opgate.engine.traits import Traits
 from opgate.model import DType
 
@@ -93,6 +93,13 @@ class Call:
     """The overload that the bindings call, if a device that has the op may lack that one."""
     is_function: bool = False
     """The kernel is a plain function, which no witness can see. Its cell is entered whenever it is called."""
+    stated_dtypes: Callable[[], Collection[DType]] = set
+    """Gives those of the inputs and the outputs, as far as they are known before the call."""
+
+    @property
+    def has_fp8(self) -> bool:
+        """Return whether an input or an output is in fp8."""
+        return any(dtype in FP8 for dtype in self.stated_dtypes())
 
     @cached_property
     def operands(self) -> Sequence[Operand]:

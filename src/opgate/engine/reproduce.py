@@ -4,7 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 
-from opgate.engine.bits import dtype_name, from_bits, to_bits
+from opgate.engine.bits import from_bf16, from_bits, to_bf16, to_bits
 from opgate.engine.case import Case, Check, Mismatch, Run
 from opgate.engine.errors import NoReferenceError
 from opgate.engine.run import Bench, checks_for, find_mismatches
@@ -39,7 +39,7 @@ def script_of(case: Case, failure: Failure, witness: Witness | None = None) -> s
 
 def _with_conversions(source: str) -> str:
     """Return a script with the functions that it calls for the floats that NumPy lacks."""
-    for function in (to_bits, from_bits, dtype_name):
+    for function in (to_bits, from_bits, to_bf16, from_bf16):
         if f"{function.__name__}(" in source.partition(f"def {function.__name__}(")[0]:
             source = f"{definitions(function)}\n{source}"
     return source

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from opgate.engine.bits import FORMATS
 from opgate.engine.call import Binding, Call, Operand
 from opgate.engine.reference import Expected
-from opgate.engine.tensors import Array
+from opgate.engine.tensors import FP8, Array
 from opgate.model import DType
 
 MAX_LITERAL = 64
@@ -107,7 +106,9 @@ def array_literal(array: Array) -> str:
 
 def operand_literal(operand: Operand, stored: bool = False) -> str:
     """Return the source of an operand's values: in a wide array, or `stored` in their own dtype."""
-    if stored and operand.dtype.long_name in FORMATS:
+    if stored and operand.dtype is DType.BF16:
+        return f"to_bf16({operand_literal(operand)})"
+    if stored and operand.dtype in FP8:
         return f"to_bits({operand_literal(operand)}, {operand.dtype.long_name!r})"
     is_whole = operand.block.values.shape == operand.shape and not operand.source
     if is_whole or math.prod(operand.shape) <= MAX_LITERAL:
@@ -128,7 +129,9 @@ def tolerance_literal(allowed: Array) -> str:
 def output_values(position: int, expected: Expected) -> str:
     """Return the source of an output's values as real numbers."""
     got = f"got[{position}]"
-    if expected.dtype.long_name in FORMATS:
+    if expected.dtype is DType.BF16:
+        return f"from_bf16({got})"
+    if expected.dtype in FP8:
         return f"from_bits({got})"
     if expected.is_complex:
         return f"(np.stack([{got}.real, {got}.imag], -1) if np.iscomplexobj({got}) else {got})"

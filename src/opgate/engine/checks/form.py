@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from opgate.engine.bits import FORMATS
+from opgate.engine.bits import stored_as
 from opgate.engine.case import Check, Mismatch, Run
 from opgate.engine.reference import Expected, Reference
 from opgate.engine.tensors import Array, Tensor, as_real
@@ -22,8 +22,9 @@ class Form(Check):
             got = f"got[{position}]"
             if wanted.exact_dtype:
                 name = wanted.exact_dtype.long_name
-                found = f"dtype_name({got})" if name in FORMATS else f"{got}.dtype"
-                yield f'assert {found} == "{name}", f"result {position} is {{{found}}}, not {name}"'
+                stored = stored_as(name)
+                right = f"np.dtype({stored})" if stored.names else f'"{stored}"'
+                yield f'assert {got}.dtype == {right}, f"result {position} is {{{got}.dtype}}, not {name}"'
             else:
                 kinds = {"f": "fcuV", "i": "iu"}.get(wanted.values.dtype.kind, "b")  # some floats come as bits
                 yield f'assert {got}.dtype.kind in "{kinds}", f"result {position} is {{{got}.dtype}}"'

@@ -15,7 +15,7 @@ from opgate.engine.call import Binding, Call, Operand
 from opgate.engine.errors import NoSuchOpError
 from opgate.engine.mode import FrameworkWork, Observable, Observation, Prepared, Steps
 from opgate.engine.source import definitions
-from opgate.engine.tensors import FP8, Tensor
+from opgate.engine.tensors import Tensor
 from opgate.engine.witness import Witness
 from opgate.worker.paddle import modes, timing
 from opgate.worker.paddle.delegation import framework_work
@@ -111,8 +111,7 @@ class PaddleCall(Prepared):
     def script(self, observed: Collection[Observable]) -> str:
         observe_inputs = Observable.INPUTS in observed
         is_plain = not any(self.options.get(option) for option in ("passes", "strided", "apart"))
-        is_plain = is_plain and not any(operand.dtype in FP8 for operand in self.call.given)
-        if is_plain and self.function is modes.eager:
+        if is_plain and self.function is modes.eager and not self.call.has_fp8:
             body = "\n".join([*self._eager_lines(observe_inputs), ""])
         elif is_plain and self.function is modes.static:
             body = "\n".join([*self._static_lines(), ""])
@@ -157,18 +156,18 @@ class PaddleCall(Prepared):
     def _eager_lines(self, observe_inputs: bool) -> list[str]:
         """Return straight lines that do what `modes.eager` does."""
         call = self.call
-        lines = [definitions(modes.to_host)]
+        lines = []
         names = script.given_names(call)
         for position, (name, operand) in enumerate(zip(names, call.given, strict=True)):
             wanted = ", stop_gradient=False" if position in call.wanted else ""
             lines.append(f"{name} = paddle.to_tensor({_array(operand)}{wanted})")
-        inputs = f"[to_host(tensor) for tensor in [{', '.join(names)}]]"
+        inputs = f"[np.array(tensor) for tensor in [{', '.join(names)}]]"
         if observe_inputs:
             lines.append(f"before = {inputs}")
         lines += script.call_lines(self.binding, "paddle", call)
         if call.wanted:
             lines.append(f"outputs = paddle.grad({script.gradient_arguments(call)})")
-        lines.append("got = [to_host(output) for output in outputs]")
+        lines.append("got = [np.array(output) for output in outputs]")
         return [*lines, f"after = {inputs}"] if observe_inputs else lines
 
     def _static_lines(self) -> list[str]:

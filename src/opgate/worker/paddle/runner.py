@@ -14,7 +14,7 @@ from typing import Any
 
 import paddle
 
-from opgate.catalog import FP8, Case, Op
+from opgate.catalog import Case, Op
 from opgate.engine.call import MAIN, Call, Layout
 from opgate.engine.mode import IN_PLACE, Mode, Observable
 from opgate.engine.witness import Fusion, Witness
@@ -134,15 +134,13 @@ class PaddleRunner(Runner):
         call = super().call(drawn, gradient)
         if call.traits.writes and is_custom(call.op):  # Paddle gives the op a dense copy of a view, and drops the copy
             call = replace(call, traits=replace(call.traits, dense=call.traits.writes))
-        if drawn.stated_dtypes.isdisjoint(FP8):
-            return call
-        # A program can neither be fed with fp8 nor return it.
-        skipped = [*call.traits.skip_modes, "static", "to_static", "inference"]
-        return replace(call, traits=replace(call.traits, skip_modes=skipped))
+        return call
 
     def modes(self, call: Call, every: bool) -> Sequence[str]:
         if call.kernel in CALLED_DIRECTLY and self.device not in paddle.device.get_all_custom_device_type():
             return []
+        if call.has_fp8 and call.layout is not Layout.EVERY_OTHER:  # a program cannot take or return it
+            return ["eager"] if MAIN in call.bindings and self.has_eager_kernels else []
         if call.layout is Layout.EVERY_OTHER:
             takes_views = self.has_eager_kernels and not (call.traits.writes and is_custom(call.op))
             return ["eager"] if MAIN in call.bindings and takes_views else []

@@ -23,6 +23,7 @@ from opgate.worker.torch.steps import steps_on
 
 NO_SUCH_FORM = re.compile(r"Could not run '.*' with arguments from|The underlying op of '.*' has no overload name")
 """The device lacks an overload, or this version of torch does."""
+TO_NUMPY = "to_numpy = lambda x: (x.view(torch.uint16) if x.dtype == torch.bfloat16 else x).numpy().copy()"
 START_PROFILER = "profiler = torch.profiler.profile()\nprofiler.start()\n"
 STOP_PROFILER = (
     'profiler.stop()\nran = {event.name.removeprefix("aten::").rstrip("_") for event in profiler.events()}\n'
@@ -113,7 +114,8 @@ class TorchCall(Prepared):
     def script(self, observed: Collection[Observable]) -> str:
         call = self.call
         observe_inputs = Observable.INPUTS in observed
-        if self.forms is None and not self.one_thread and call.shapes and call.layout is not Layout.EVERY_OTHER:
+        is_plain = self.forms is None and not self.one_thread and not call.has_fp8
+        if is_plain and call.shapes and call.layout is not Layout.EVERY_OTHER:
             body = "\n".join([*self._eager_lines(observe_inputs), ""])
         else:
             function, arguments = self._function()
@@ -137,17 +139,17 @@ class TorchCall(Prepared):
     def _eager_lines(self, observe_inputs: bool) -> list[str]:
         """Return straight lines that do what `modes.eager` does, for a call that has inputs."""
         call = self.call
-        lines = [definitions(modes.to_host)]
+        lines = [TO_NUMPY]
         names = script.given_names(call)
         for position, (name, operand) in enumerate(zip(names, call.given, strict=True)):
             lines.append(f"{name} = {self._tensor(operand)}{'.requires_grad_()' if position in call.wanted else ''}")
-        inputs = f"[to_host(tensor).copy() for tensor in [{', '.join(names)}]]"
+        inputs = f"[to_numpy(tensor.detach().cpu()) for tensor in [{', '.join(names)}]]"
         if observe_inputs:
             lines.append(f"before = {inputs}")
         lines += script.call_lines(call.bindings[MAIN], "torch", call)
         if call.wanted:
             lines.append(f"outputs = torch.autograd.grad({script.gradient_arguments(call)})")
-        lines.append("got = [to_host(output) for output in outputs]")
+        lines.append("got = [to_numpy(output.detach().cpu()) for output in outputs]")
         return [*lines, f"after = {inputs}"] if observe_inputs else lines
 
     def _tensor(self, operand: Operand) -> str:
