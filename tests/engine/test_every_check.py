@@ -200,7 +200,8 @@ def runs(tmp_path_factory, torch, paddle):
 
 
 def test_every_check_has_a_plant():
-    assert {plant.check for plant in PLANTS.values()} == {type(check).__name__ for check in (*CHECKS, *PARITY)}
+    planted = {plant.check for plant in PLANTS.values()} | {"Finished", "Untouched"}  # tests/own has those two
+    assert planted == {type(check).__name__ for check in (*CHECKS, *PARITY)}
 
 
 @pytest.mark.parametrize("framework", ["torch", "paddle"])

@@ -1,11 +1,7 @@
 """Real CPU torch."""
 
-import os
-
 import pytest
 import yaml
-
-from harness import ROOT
 
 MODULE = """
 import numpy as np
@@ -146,7 +142,6 @@ def test_a_wrong_in_place_or_out_form_fails_the_cell_and_its_script_shows_that(p
     assert ran.states["cpu/exp/fp32"] == "proven"
 
     script = project.opgate("explain", "cpu", "cos", "fp32", "--script").out
-    assert project.run(torch, project.write("sound.py", script)).code == 0
-    planted = script.replace("import torch\n", "import torch\nimport planted\n")
-    paths = os.pathsep.join([str(ROOT / "src"), "pipelines"])
-    assert "result 0 is wrong" in project.run(torch, project.write("wrong.py", planted), PYTHONPATH=paths).err
+    assert "result 0 is wrong" in project.run(torch, project.write("script.py", script)).err
+    project.write("pipelines/planted.py", "")
+    assert project.run(torch, "script.py").code == 0

@@ -105,4 +105,6 @@ def results_of(module: Any, returned: Any, inputs: list[Any], writes: list[int])
 def is_among(result: Any, written: list[Any]) -> bool:
     """Return whether a result is one of the written inputs. Paddle's custom ops give a new object for it."""
     shares_buffer = getattr(result, "_is_shared_buffer_with", lambda _: False)
+    if hasattr(result, "_is_initialized") and not result._is_initialized():  # an empty tensor may have no buffer
+        return any(result is given for given in written)
     return any(result is given or (shares_buffer(given) and result.shape == given.shape) for given in written)

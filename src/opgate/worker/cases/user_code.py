@@ -2,14 +2,16 @@
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from opgate.engine.script import with_imports
 
-INERT = ("__future__", "collections", "dataclasses", "functools", "itertools", "math", "numpy", "opgate", "typing")
-"""A module that imports only these defines no op and replaces no kernel."""
+INERT = ("numpy", "opgate", *sys.stdlib_module_names)
+"""A module that imports only these defines no op and replaces no kernel, unless it loads code in another way."""
+LOADS_CODE = re.compile(rb"CDLL|LoadLibrary|import_module|__import__|runpy|exec")
 
 LOADER = """
 # The user's own files may define the op. They are run as they are now, from the folder where the test ran.
@@ -52,12 +54,13 @@ def with_user_code(script: str, imports: str, modules: Sequence[str], preload: S
 
 def _is_inert(path: str) -> bool:
     imported = []
-    for node in ast.walk(ast.parse(Path(path).read_bytes())):
+    source = Path(path).read_bytes()
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             imported += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             imported.append(node.module or "")
-    return all(name.partition(".")[0] in INERT for name in imported)
+    return all(name.partition(".")[0] in INERT for name in imported) and not LOADS_CODE.search(source)
 
 
 def _lent_packages() -> dict[str, str]:
