@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from harness import Project
-from opgate.catalog import DType, Op, sample, tensor
+from opgate.catalog import Case, DType, Op, sample, tensor
 from opgate.catalog.entry import Source
 from opgate.catalog.load import own_entries
 from opgate.catalog.vetting import blaming_no_kernel, vet
@@ -222,6 +222,21 @@ def test_a_reference_that_raises_or_gives_nonsense_is_a_usage_error(reference, w
     vet(entry(abs), DType.FP32)
     with pytest.raises(UsageError, match=words):
         vet(entry(reference), DType.FP32)
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [({"function": lambda x, y: x}, "does not take the arguments"), ({"writes": [1]}, "names an input that")],
+)
+def test_an_entry_that_does_not_fit_its_sample_is_a_usage_error(keys, words):
+    with pytest.raises(UsageError, match=words):
+        vet(replace(entry(abs), **keys), DType.FP32)
+
+
+@pytest.mark.parametrize("out", ["int8", DType.INT8, [DType.INT8], lambda dtype: DType.INT8])
+def test_the_dtype_of_an_output_may_be_given_plainly(out):
+    op = replace(entry(lambda x, scale: x * scale), out=out)
+    assert Case(op, sample("m", tensor(3), scale=2), DType.FP32).expected[0].dtype is DType.INT8
 
 
 def test_a_reference_that_raises_later_leaves_its_case_unchecked():

@@ -1,6 +1,7 @@
 """Kernels that no framework registers, through `opgate check`. The tests share one run on each framework."""
 
 import shutil
+import signal
 from functools import cached_property
 from pathlib import Path
 
@@ -60,6 +61,7 @@ def test_a_right_function_is_proven(on_torch, op):
 @pytest.mark.parametrize("op", ["c_right", "triton_right"])
 def test_a_function_gets_the_checks_of_a_registered_kernel(on_torch, op):
     wanted = {"values", "stray_writes", "fully_written", "layouts", "repeats", "widths", "short_axes", "finished"}
+    wanted.add("stray_reads")
     assert set(on_torch.cell(op)["checks"]["passed"]) >= wanted
 
 
@@ -77,6 +79,9 @@ def test_a_triton_kernel_is_proven_in_fp16_against_a_reference_that_casts_to_fp3
         ("c_last_unwritten", "rows-eager", "4 of 64 elements are wrong"),
         ("c_rows_in_16_bits", "rows-long_axes", "of length 75011"),
         ("c_ignores_strides", "rows-layouts", "input 0 transposed"),
+        ("c_loads_tiles", "rows-stray_reads", "signal 11"),
+        ("wrong_in_training", "rows+training-eager", "got 0"),
+        ("checks_itself", "rows-widths", "AssertionError"),
         ("triton_mean_of_block", "rows-widths", "of length 67"),
         ("returns_zeros", "rows-eager", "got 0"),
         ("returns_empty", "rows-eager", "elements are wrong"),
@@ -97,6 +102,21 @@ def test_a_planted_fault_is_found_by_the_case_that_is_made_for_it(on_torch, op, 
     assert on_torch.cell(op)["state"] == "failed"
     assert f"[fp32-{case}" in failure.test
     assert words in failure.message
+
+
+def test_an_index_may_name_any_of_the_values_that_tie(on_torch):
+    assert on_torch.cell("top_three", "bf16")["state"] == "proven"
+
+
+def test_a_size_that_a_function_refuses_is_reported_with_its_words(on_torch):
+    notes = [note["message"] for note in on_torch.ran.findings("skipped_check") if "takes_short_rows" in note["test"]]
+    assert on_torch.cell("takes_short_rows")["state"] == "proven"
+    assert "a row must fit one tile" in notes[0]
+
+
+def test_the_script_of_a_stray_read_crashes(on_torch):
+    [finding] = [each for each in on_torch.ran.findings("failure") if "/c_loads_tiles/" in each["cell"]]
+    assert on_torch.project.run(on_torch.python, finding["script"]).code == -signal.SIGSEGV
 
 
 @pytest.mark.parametrize("op", ["calls_torch", "calls_torch_and_copies"])
@@ -144,6 +164,15 @@ def test_only_the_function_whose_work_paddle_does_is_said_to_be_one(on_paddle):
     delegating = {result.aim.op for result in on_paddle.results if result.evidence.delegated}
     assert delegating == {"only_paddle"}
     assert on_paddle.of("only_paddle")[0].evidence.called == ("tanh",)
+
+
+def test_a_script_finds_its_entry_after_another_was_put_before_it_and_passes_once_that_is_mended(on_paddle):
+    project = on_paddle.project
+    script = next(each["script"] for each in on_paddle.ran.findings("failure") if "/c_no_tail/" in each["cell"])
+    assert "is wrong" in project.run(on_paddle.python, script).err
+    mended = 'OPS = [entry("other", abs), entry("c_no_tail", right)]'
+    project.write("c_on_paddle.py", f"{(KERNELS / 'c_on_paddle.py').read_text()}\n{mended}")
+    assert project.run(on_paddle.python, script).code == 0
 
 
 def test_a_reference_that_calls_the_kernel_is_refused(project, torch):

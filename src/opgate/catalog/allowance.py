@@ -23,6 +23,7 @@ FAR = 1e30
 SETTLED = 2.0**21
 """Stands in for infinity in a gradient."""
 SETTLED_ERROR = 1e-5
+SHORT = 4
 PROBES = {Generated.LAYOUT: 40, Generated.VALUES: 5, Generated.LENGTH: 3, Generated.SIZE: 4}
 """The elements of a gradient that are checked, where the op is not pointwise. The others must only not be NaN."""
 
@@ -39,7 +40,8 @@ def forward_allowances(case: Case) -> list[Allowance]:
         if expected.dtype.is_float:
             allowance = _of_floats(case, position, computed, spread)
         else:
-            allowance = Allowance(np.zeros(spread.shape), spread, _overflows(case, position))
+            ties = [answer != expected.values for answer in with_ties_broken(case, position)]
+            allowance = Allowance(np.zeros(spread.shape), spread, np.any([_overflows(case, position), *ties], 0))
         answers = [expected_tensor(answer, expected.dtype).values for answer in _alike(expected, others, position)]
         allowances.append(replace(allowance, others=answers))
     return allowances
@@ -75,6 +77,24 @@ def gradient_allowances(case: Case, is_rough: bool = False) -> tuple[list[Tensor
     return gradients, allowances
 
 
+@np.errstate(all="ignore")
+def with_ties_broken(case: Case, position: int) -> list[Array]:
+    """Return the indices that a user's reference gives if equal inputs differ by a hair, in several ways."""
+    expected = case.expected[position]
+    if not case.op.source or case.op.pointwise or expected.dtype not in (DType.INT32, DType.INT64):
+        return []
+    results = []
+    for order in (lambda size: np.arange(size), lambda size: -np.arange(size), seeded(0).permutation):
+        inputs = []
+        for values in case.values:
+            if values.dtype.kind == "f":
+                hair = (np.abs(np.nan_to_num(values)) * 1e-9 + 1e-200) / max(values.size, 1)
+                values = values + hair * order(values.size).reshape(values.shape)
+            inputs.append(values)
+        results.append(case.reference(*inputs))
+    return _alike(expected, results, position)
+
+
 def _of_floats(case: Case, position: int, expected: Tensor, spread: Array) -> Allowance:
     values = expected.values
     accuracy = domain_of(case).accuracy
@@ -108,7 +128,7 @@ def _lost_in_positions(case: Case, moved: Sequence[Array]) -> float:
 
 def _least_scale(case: Case, output: int = 0) -> float:
     """Return the scale of a formula's inner terms, such as the 1 in `1 - tanh(x)**2`. A long mean's are far smaller."""
-    if _longest_sum(case).terms > 1:
+    if _longest_sum(case).terms > 1 and not 0 < case.sample.long_axis < SHORT:
         return 0
     reference = case.op.reference
     # A user's op may have only small results, and zeros must not pass for them.

@@ -77,7 +77,7 @@ class Case:
     @property
     def stated_dtypes(self) -> set[DType]:
         """Return the dtypes that the entry gives to the inputs and the outputs. This draws nothing."""
-        declared = self.op.out(self.dtype, **self.sample.attrs) if self.op.out else self.dtype
+        declared = self._declared_outputs() if self.op.out else self.dtype
         outputs = [declared] if isinstance(declared, DType) else declared
         return {*outputs, *(spec.dtype or self.dtype for spec in self.sample.inputs)}
 
@@ -207,10 +207,17 @@ class Case:
         returned = outputs[: len(outputs) - len(written)]
         if self.op.out is None:
             return [self._default_dtype(output) for output in returned] + written
-        declared = self.op.out(self.dtype, **self.sample.attrs)
+        declared = self._declared_outputs()
         if isinstance(declared, DType):
             return [declared] * len(returned) + written
         return list(declared) if len(declared) == len(outputs) else [*declared, *written]
+
+    def _declared_outputs(self) -> DType | list[DType]:
+        declared: Any = self.op.out
+        if callable(declared):
+            takes_attributes = len(inspect.signature(declared).parameters) > 1
+            declared = declared(self.dtype, **self.sample.attrs) if takes_attributes else declared(self.dtype)
+        return DType.parse(declared) if isinstance(declared, str) else [DType.parse(name) for name in declared]
 
     def _default_dtype(self, output: Array) -> DType:
         if output.dtype.kind == "b":

@@ -116,6 +116,8 @@ class Sample:
     varies_arguments: bool = False
     """It runs in torch's `out=` and in-place forms too, which are other kernels that may ignore an argument."""
     only_deep: bool = False
+    in_training: bool = False
+    """The inputs need gradients, although only the outputs are checked."""
     generated: Generated | None = None
     tail: int = 0
     """This many elements at the end repeat the first ones, so that a vector loop and its tail get the same work."""
@@ -153,6 +155,9 @@ class Source(NamedTuple):
 
     path: str
     position: int
+    name: str = ""
+    namesakes: int = 0
+    """How many earlier entries have its name. A script finds it by these two, also after others were added."""
 
 
 @dataclass(frozen=True)
@@ -185,9 +190,9 @@ class Op:
     """A gradient flows only into that many of the first outputs. By default into all that are floats."""
     pointwise: bool = False
     """Each output element depends on one element of each input, which makes the gradient's reference cheap."""
-    out: Callable[..., DType | Sequence[DType]] | None = None
-    """The outputs' dtypes, given the case's dtype and the attributes. By default bool stays bool, integers from
-    a float or bool case are int64, and all else has the case's dtype."""
+    out: DType | Sequence[DType] | Callable[..., DType | Sequence[DType]] | None = None
+    """The outputs' dtypes, or a function of the case's dtype and the attributes. By default bool stays bool,
+    integers from a float or bool case are int64, and all else has the case's dtype."""
     slack: float = 1
     """Multiplies the dtype's tolerance. Say why in a comment."""
     steps: int = 0

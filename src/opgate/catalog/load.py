@@ -70,7 +70,9 @@ def _load_op_module(path: str) -> list[Op]:
         if not op.samples or not op.dtypes:
             raise UsageError(f"{op.name} in the op module {path} would never run; give it samples and dtypes")
     try:
-        return [_as_own(op, Source(path, position)) for position, op in enumerate(found)]
+        names = [op.name for op in found]
+        sources = [Source(path, position, name, names[:position].count(name)) for position, name in enumerate(names)]
+        return list(map(_as_own, found, sources))
     except UsageError as error:
         raise UsageError(f"the op module {path}: {error}") from None
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from opgate.catalog.allowance import forward_allowances, gradient_allowances
+from opgate.catalog.allowance import forward_allowances, gradient_allowances, with_ties_broken
 from opgate.catalog.case import Case
 from opgate.catalog.gradient import gradient_error
 from opgate.catalog.quantised import gradient_in_steps, with_ties
@@ -77,8 +77,11 @@ def _outputs(case: Case, is_generated: bool) -> list[Expected]:
 
 
 def _plain_allowances(case: Case) -> list[Allowance]:
-    outputs = enumerate(case.expected)
-    return [Allowance(with_mean(case.computed_part(position, output.values))) for position, output in outputs]
+    allowances = []
+    for position, output in enumerate(case.expected):
+        magnitude = with_mean(case.computed_part(position, output.values))
+        allowances.append(Allowance(magnitude, others=with_ties_broken(case, position)))
+    return allowances
 
 
 def _gradients(case: Case, is_generated: bool, is_rough: bool) -> list[Expected]:

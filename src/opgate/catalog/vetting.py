@@ -1,5 +1,6 @@
 """Finds what is wrong with a user's entry before any kernel runs, so that no kernel is blamed for it."""
 
+import inspect
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -32,6 +33,7 @@ def vet(op: Op, dtype: DType) -> None:
         for position, sample in enumerate(op.samples_for(dtype)):
             if not isinstance(sample, Sample):
                 raise UsageError(f"a sample is a {type(sample).__name__}; write `sample('NAME', tensor(4, 8))`")
+            _vet_arguments(op, sample)
             case = Case(op, sample, dtype)
             step = f"the inputs of its sample {sample.name} cannot be made in {dtype}"
             values = case.values
@@ -48,6 +50,18 @@ def vet(op: Op, dtype: DType) -> None:
     else:
         return
     raise UsageError(f"correct the entry {op.name} in {op.source.path}: {problem}")
+
+
+def _vet_arguments(op: Op, sample: Sample) -> None:
+    if not set(op.writes) <= set(range(len(sample.inputs))):
+        raise UsageError(f"`writes={list(op.writes)}` names an input that its sample {sample.name} lacks; count from 0")
+    if inspect.isfunction(op.function):
+        try:
+            inspect.signature(op.function, follow_wrapped=False).bind(
+                *(spec for spec in sample.inputs if spec.passed), **sample.attrs
+            )
+        except TypeError as error:
+            raise UsageError(f"its function does not take the arguments of its sample {sample.name}: {error}") from None
 
 
 def _nonsense(outputs: list[Array], must_have_numbers: bool) -> str:

@@ -56,9 +56,14 @@ def with_scripts(judgement: Judgement, runtime: BackendRuntime, out: Path) -> Ju
     faults = faults_of(judgement.findings)
     failures = {failed.result.test: failed for failed in _failures(gather([out]))} if faults else {}
     paths = {}
+    # A kernel that depends on earlier calls fails other cases by chance, and their scripts would pass.
+    with_memory = {each.result.aim for test, each in failures.items() if test.endswith("-repeats]")}
     for number, fault in enumerate(faults, 1):
         candidates = [failures[finding.test] for finding in fault.findings if finding.test in failures]
-        if not candidates:  # a fallback has no script
+        candidates = [
+            each for each in candidates if each.result.aim not in with_memory or each.result.test.endswith("-repeats]")
+        ]
+        if not candidates:  # nor has a fallback
             continue
         failed = min(candidates, key=lambda each: (_preference(each), each.manifest.spec.dtype is not DType.FP32))
         path = out / failed.manifest.spec.folder / files.SCRIPTS.replace("*", str(number))

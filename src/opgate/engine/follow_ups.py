@@ -8,7 +8,7 @@ from opgate.engine.call import Layout
 from opgate.engine.case import Case, Check
 from opgate.engine.checks import FAR_OFFSETS, GENERATOR, LAYOUTS, RACES, REPEATS, TARGETS
 from opgate.engine.checks.fully_written import FullyWritten
-from opgate.engine.checks.size_table import ODD_TARGETS, SHORT_AXES, size_checks
+from opgate.engine.checks.size_table import ODD_TARGETS, OF_OWN_OPS, size_checks
 from opgate.engine.mode import IN_PLACE, OUT, Observable
 
 MAX_ELEMENTS = 1 << 20
@@ -52,9 +52,10 @@ def in_other_sizes(case: Case, deep: bool, has_fp32: bool) -> Iterator[Case]:
         yield replace(_following(case, check.name, check), simpler=lambda _: ())  # the size is what fails
 
 
-def in_short_sizes(case: Case) -> Case:
-    """Return the case that makes a plain one's call with very short axes, and with no rows."""
-    return replace(_following(case, SHORT_AXES.name, SHORT_AXES), simpler=lambda _: ())
+def for_own_op(case: Case) -> Iterator[Case]:
+    """Yield the cases that only a user's own op gets after its plain forward call."""
+    for check in OF_OWN_OPS:
+        yield replace(_following(case, check.name, check), simpler=lambda _: ())
 
 
 def _following(case: Case, label: str, *checks: Check) -> Case:

@@ -20,6 +20,7 @@ from opgate.engine.witness import Route, Sighting, Witness, cells_by, of_functio
 from opgate.model import Cell, Evidence, Outcome, Result
 from opgate.model.check_verdicts import CheckVerdicts
 from opgate.model.proof import Corruption, Trial
+from opgate.model.secrets import redact
 
 
 class Bench:
@@ -107,6 +108,8 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
         return _lacks_form(case, evidence, bench)
     except SkipCaseError as error:
         result = Result(case.id, Outcome.SKIPPED, message=str(error))
+        if case.call.is_function:
+            evidence = replace(evidence, refused=redact(str(error)))
     except Exception as error:
         result = raised_in_function(case.id, error) if case.call.is_function else raised(case.id, error)
         if bench.blamer and run and result.failed:

@@ -84,9 +84,9 @@ for _name, _sign in _OPERATORS.items():
     _define_operator(_name, _sign)
 
 
-def entry_in_script(module: Code, path: str, index: int) -> Code:
+def entry_in_script(module: Code, path: str, name: str, namesakes: int) -> Code:
     """Return what stands for an entry of an op module, as the file is when the script runs."""
-    return Code(f"op_module({path!r})['OPS'][{index}]", module._lines)
+    return Code(f"[op for op in op_module({path!r})['OPS'] if op.name == {name!r}][{namesakes}]", module._lines)
 
 
 def array_literal(array: Array) -> str:

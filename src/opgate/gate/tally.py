@@ -86,6 +86,9 @@ class Tally:
             self._apply_passing_rules(result, manifest, report)
         elif result.evidence.unchecked:
             self._add_unchecked(FindingKind.UNCHECKED, result.evidence.unchecked, result, manifest)
+        elif result.evidence.refused and self._has_room(FindingKind.SKIPPED_CHECK, False):
+            message = f"{result.test} is unchecked: {result.evidence.refused}"
+            self._findings.append(Finding(FindingKind.SKIPPED_CHECK, False, message, test=result.test))
         elif result.evidence.method == "speed":
             self._add_unchecked(FindingKind.NOT_TIMED, result.message, result, manifest)
         if manifest:

@@ -45,6 +45,8 @@ class Evidence:
     """The framework's ops that a function called."""
     delegated: bool = False
     """Those ops did all of the function's work."""
+    refused: str = ""
+    """Why a function's case was skipped, as when it takes no other size."""
     mode: str = ""
     sample: str = ""
     arguments: tuple[str, ...] = ()

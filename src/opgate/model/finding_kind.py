@@ -58,6 +58,7 @@ class FindingKind(StrEnum):
     UNKNOWN_CLAIM = "unknown_claim"
     UNCLAIMED_OP = "unclaimed_op"
     UNREGISTERED_FORM = "unregistered_form"
+    SKIPPED_CHECK = "skipped_check"
     REFUSED_DTYPE = "refused_dtype"
     EXCLUDED = "excluded"
     EMPTY_SHARD = "empty_shard"

@@ -16,7 +16,7 @@ from opgate.report.text import Printer, counts, plural
 SHOWN_WITH_THEIR_OP = (FindingKind.DELEGATED, FindingKind.SURVIVES_CORRUPTION)
 NARROWER_DOMAINS = (
     (re.compile(r"\+(nan|(minus_)?infinite)"), "Domain(special=False)"),
-    (re.compile(r"\+(zero|negative|tiny|large)"), "Domain(values=[(LOW, HIGH)])"),
+    (re.compile(r"\+(zero|negative|tiny|large|offset)"), "Domain(values=[(LOW, HIGH)])"),
 )
 
 
@@ -92,6 +92,8 @@ def _show_fault(out: Printer, fault: Fault) -> None:
         if all(samples.search(finding.test) for finding in fault.findings):
             out.line(f"  if the kernel is not meant for such values, give its entry `domain={fix}`")
             break
+    if first.test.endswith("-stray_reads]") and "signal 11" in first.message:
+        out.line("  the memory after each input was closed, so the kernel probably reads past the end of one")
     if first.script:
         out.line(f"  script: {first.script}")
     elif first.reproduce:

@@ -54,6 +54,7 @@ _EVIDENCE: dict[str, Callable[[str], Any]] = {
     "unregistered": str,
     "called": _words,
     "delegated": lambda text: text == "true",
+    "refused": str,
     "mode": str,
     "sample": str,
     "arguments": _words,

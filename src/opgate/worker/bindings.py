@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from opgate.catalog import Aten, Case, Op
+from opgate.catalog.entry import Source
 from opgate.engine.call import MAIN, Binding
 from opgate.engine.script import Code, entry_in_script
 from opgate.engine.source import called, calls_other_code
@@ -51,7 +52,7 @@ def _writable(op: Op) -> Op:
     def from_the_file(binding: Binding, key: str) -> Binding:
         def call(module: Any, /, *inputs: Any, **attrs: Any) -> Any:
             if isinstance(module, Code) and calls_other_code(binding):
-                return attrgetter(key)(entry_in_script(module, *source))(module, *inputs, **attrs)
+                return attrgetter(key)(_in_script(module, source))(module, *inputs, **attrs)
             return binding(module, *inputs, **attrs)
 
         return call
@@ -63,11 +64,15 @@ def _writable(op: Op) -> Op:
     return op
 
 
+def _in_script(module: Code, source: Source) -> Code:
+    return entry_in_script(module, source.path, source.name, source.namesakes)
+
+
 def _calling_function(op: Op) -> Binding:
     """Return what calls an entry's `function`. A script gets the function from the op module."""
 
     def call(module: Any, /, *inputs: Any, **attrs: Any) -> Any:
-        entry: Any = entry_in_script(module, *op.source) if op.source and isinstance(module, Code) else op
+        entry: Any = _in_script(module, op.source) if op.source and isinstance(module, Code) else op
         return entry.function(*inputs, **attrs)
 
     return call
@@ -79,13 +84,24 @@ def _for_sample(binding: Binding, drawn: Case) -> Binding:
     passed = [position for position, spec in enumerate(drawn.sample.inputs) if spec.passed]
 
     def call(module: Any, /, *inputs: Any) -> Any:
+        if drawn.sample.in_training:
+            called(need_gradients, module, [inputs[position] for position in drawn.differentiated])
         returned = binding(module, *(inputs[position] for position in passed))
         if op.function or op.writes:
             return called(results_of, module, returned, list(inputs), list(op.writes))
         return returned
 
     is_plain = not op.function and not op.writes and len(passed) == len(drawn.sample.inputs)
-    return binding if is_plain else call
+    return binding if is_plain and not drawn.sample.in_training else call
+
+
+def need_gradients(module: Any, tensors: list[Any]) -> None:
+    """Mark some tensors as a model's training does."""
+    for tensor in tensors:
+        if module.__name__ == "paddle":
+            tensor.stop_gradient = False
+        else:
+            tensor.requires_grad = True
 
 
 def results_of(module: Any, returned: Any, inputs: list[Any], writes: list[int]) -> list[Any]:

@@ -10,6 +10,7 @@ from opgate.catalog import Op, sample, tensor
 LIBRARY = ctypes.CDLL(str(Path(__file__).with_name("softmax.so")))
 LIBRARY.softmax.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_int]
 FAULTS = ["right", "no_maximum", "maximum_from_zero", "whole_tiles", "no_tail", "last_unwritten", "rows_in_16_bits"]
+FAULTS.append("loads_tiles")
 
 
 def reference(x):

@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 import torch
 
-from opgate.catalog import DType, Op, computed, sample, tensor
+from opgate.catalog import Domain, DType, Op, computed, sample, tensor
 
 OPS = []
 SMALL = 1e-6
@@ -121,12 +121,31 @@ def calls_torch_if_wide(x):
         return calls_torch(x)
 
 
-def square(slope):
+@entry
+def checks_itself(x):
+    out = honest(x)
+    out[:, 64:] = torch.nan
+    assert x.isfinite().logical_not().any() or not out.isnan().any()
+    return out
+
+
+@entry
+def takes_short_rows(x):
+    assert x.shape[-1] <= 256, "a row must fit one tile"
+    return honest(x)
+
+
+def top_three(x):
+    values, indices = x.flip(-1).sort(dim=-1, descending=True, stable=True)  # the last of equal values wins
+    return values[:, :3], x.shape[-1] - 1 - indices[:, :3]
+
+
+def square(slope, in_training=1):
     class Square(torch.autograd.Function):
         @staticmethod
         def forward(context, x):
             context.save_for_backward(x)
-            return (x * x).sum(-1)
+            return (x * x).sum(-1) * (in_training if context.needs_input_grad[0] else 1)
 
         @staticmethod
         def backward(context, grad_output):
@@ -161,6 +180,15 @@ squares = partial(Op, reference=lambda x: (x * x).sum(-1), dtypes=["fp32"])
 OPS += [
     squares("right_backward", samples=[sample("large", tensor(512, 64))], function=square(2)),
     squares("wrong_backward", samples=[sample("rows", tensor(3, 16))], function=square(2.01)),
+    squares("wrong_in_training", samples=[sample("rows", tensor(3, 16))], function=square(2, in_training=0)),
+    Op(
+        "top_three",
+        lambda x: torch.topk(x, 3),
+        [sample("rows", tensor(3, 16))],
+        function=top_three,
+        dtypes=["bf16"],
+        domain=Domain(special=False),
+    ),
     cache("right_cache", function=write_cache, dtypes=["fp32"]),
     cache("rounded_cache", function=partial(write_cache, fault="rounds_the_rest"), dtypes=["fp32"]),
     Op("packed", lambda x, weights, _: x @ weights.T, packed, function=packed_product, dtypes=["fp32"]),

@@ -9,7 +9,9 @@ from opgate.catalog.entry import Sample
 from opgate.catalog.generate import elementwise, values
 from opgate.catalog.generate.base import bounds_of
 
-CLASSES = ("zero", "tiny", "large", "nan", "infinite", "minus_infinite")
+CLASSES = ("zero", "tiny", "large", "offset", "nan", "infinite", "minus_infinite")
+BELOW_ANY_START = 2.0**15
+"""A running maximum often starts at 0 or at -10,000."""
 
 
 def usual_classes(base: Case) -> Iterator[Sample]:
@@ -23,12 +25,12 @@ def usual_classes(base: Case) -> Iterator[Sample]:
 
 
 def of_one_sign(base: Case) -> Iterator[Sample]:
-    """Yield an input of zeros, which leaves nothing to divide by, and one far below a maximum that starts at 0."""
+    """Yield an input of zeros, which leaves nothing to divide by, and one that is far below zero."""
     varied = [position for position in range(len(base.inputs)) if bounds_of(base, position)]
     if base.op.pointwise or not varied or not base.inputs[varied[0]].dtype.is_float:
         return
     first = base.inputs[varied[0]]
-    large = values.NARROW_FACTORS.get(first.dtype, values.FACTORS)["large"]
+    large = values.NARROW_FACTORS.get(first.dtype, {"large": BELOW_ANY_START})["large"]
     for name, numbers in (("zeros", np.zeros_like(first.values)), ("negative", -large * (1 + np.abs(first.values)))):
         for sample in values.with_values(base, name, varied[0], numbers):
             yield sample.forward_only()

@@ -3,6 +3,7 @@
 from opgate.engine.case import Case, Check
 from opgate.engine.checks.counts import Counts
 from opgate.engine.checks.sizes import Sizes
+from opgate.engine.checks.stray_reads import StrayReads
 from opgate.engine.checks.stray_writes import StrayWrites
 from opgate.engine.checks.targets import Targets
 from opgate.engine.mode import Observable
@@ -20,8 +21,11 @@ BEYOND_UINT16 = 75_011
 ODD_TARGETS = Sizes("targets", [ODD], guards=[Targets("offset")], only_widths=True)
 USUAL_WIDTHS = (ODD, 128, 257, 768, 1025, 4096)
 _GUARDS = [StrayWrites()]
-SHORT_AXES = Sizes("short_axes", [3, 1, 0], guards=_GUARDS)
-"""For a user's own op. Built-in entries have such samples."""
+OF_OWN_OPS = (
+    Sizes("short_axes", [3, 1, 0], guards=_GUARDS),
+    Sizes("stray_reads", [ODD], guards=[StrayReads()], only_widths=True, guards_may_crash=True),
+)
+"""For the forward call of a user's own op. Built-in entries have samples with short axes."""
 
 
 def size_checks(case: Case, deep: bool, has_fp32: bool) -> list[Check]:

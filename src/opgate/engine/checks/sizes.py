@@ -3,6 +3,7 @@
 import contextlib
 import re
 import time
+import traceback
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -29,6 +30,8 @@ _EVERY_LENGTH = [InputsUnchanged()]
 _REFUSAL = re.compile(
     r"support|(must|should) be|at most|too (large|big|long)|exceed|multiple of|divisible", re.IGNORECASE
 )
+_ABOUT_VALUES = re.compile(r"is(nan|inf|finite)|close|\.(all|any|equal)\(|mismatched elements", re.IGNORECASE)
+"""An `assert` like this checks a result, and states no limit."""
 
 
 class Resized(NamedTuple):
@@ -50,6 +53,8 @@ class Sizes(Check):
     guards: Sequence[Check] = ()
     """More checks for the first length, where a kernel that stores whole tiles writes too far."""
     only_widths: bool = False
+    guards_may_crash: bool = False
+    """A guard finds its fault through a crash, so the script of a crash must have it."""
 
     is_in_every_script = True
     calls_again = True
@@ -106,7 +111,8 @@ class Sizes(Check):
         for axis in self._axes(run):  # it crashed, so no run is safe to make here
             for length, resized in self._runs(run, axis):
                 yield f"print({f'{axis.name} of length {length}'!r}, flush=True)"
-                yield from _lines_of(Resized(replace(resized, reference=resized.case.reference())))
+                guard = self.guards[0] if self.guards_may_crash else None
+                yield from _lines_of(Resized(replace(resized, reference=resized.case.reference()), guard))
 
     def _axes(self, run: Run) -> list[Axis]:
         return [axis for axis in run.case.axes() if axis.is_last or not self.only_widths]
@@ -158,7 +164,9 @@ def _is_slow(run: Run, axis: Axis, length: int) -> bool:
 def unless_refused_size(error: Exception, circumstance: str) -> Mismatch | None:
     """Return the mismatch for the exception that is being handled. A clear refusal of a size is no wrong answer."""
     skip_if_out_of_memory(error, circumstance)
-    if isinstance(error, AssertionError | NotImplementedError) or _REFUSAL.search(str(error)):
+    statement = traceback.extract_tb(error.__traceback__)[-1].line or ""
+    is_limit = isinstance(error, AssertionError) and not _ABOUT_VALUES.search(f"{statement} {error}")
+    if is_limit or isinstance(error, NotImplementedError) or _REFUSAL.search(str(error)):
         return None
     return Mismatch(f"raises {type(error).__name__}", raised("", error).message)
 

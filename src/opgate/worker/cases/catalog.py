@@ -24,7 +24,7 @@ from opgate.engine.case import Axis, Case, CaseSource
 from opgate.engine.checks import CHECKS, PARITY
 from opgate.engine.checks.accuracy import Accuracy
 from opgate.engine.checks.sizes import agrees, answers
-from opgate.engine.follow_ups import follow_ups, in_other_sizes, in_short_sizes
+from opgate.engine.follow_ups import follow_ups, for_own_op, in_other_sizes
 from opgate.engine.mode import IN_PLACE, OUT, Mode
 from opgate.model import Cell, DType, Evidence, Tolerance, UsageError
 from opgate.model.own_entry import OwnEntry
@@ -98,11 +98,22 @@ class CatalogSource(CaseSource):
                 if is_first and not self._suite.rehearse:
                     yield from self._for_accuracy(drawn)
                 if op.grad and drawn.dtype.is_float and sample.has_gradient and drawn.differentiated:
+                    if not sample.is_edge and self._is_own_op(op):
+                        yield from self._in_training(drawn)
                     drawn = probed(drawn) if op.source else drawn
                     yield from self._in_each_mode(drawn, True, is_first)
                     if not sample.is_edge or (self._suite.samples == "deep" and not sample.generated):
                         for alone in drawn.alone():
                             yield from self._in_each_mode(alone, True, False)
+
+    def _in_training(self, drawn: DrawnSample) -> Iterator[Case]:
+        """Yield a forward case whose inputs need gradients. An op may then take another path, to save what it needs."""
+        sample = replace(drawn.sample, name=f"{drawn.sample.name}+training", in_training=True)
+        training = replace(drawn, sample=sample)
+        call = self._runner.call(training, False)
+        if EAGER in self._runner.without_skipped(self._modes(drawn.op, call, False), call, self._suite.framework):
+            case = self._case(training, call, call.kernel, self._runner.mode(EAGER))
+            yield _labelled(case, EAGER, [case.mode])
 
     def _is_own_op(self, op: Op) -> bool:
         """Return whether an entry is a user's, and its kernel too."""
@@ -157,7 +168,7 @@ class CatalogSource(CaseSource):
             plain = _labelled(first, modes[0].name, modes[:1])
             yield from in_other_sizes(plain, self._suite.samples == "deep", DType.FP32 in op.dtypes)
             if self._is_own_op(op) and not gradient:  # along an axis of length 1, many a gradient is only rounding
-                yield in_short_sizes(plain)
+                yield from for_own_op(plain)
         if is_first and len(modes) > 1 and not op.verify:
             yield _labelled(first, "parity", modes, checks=PARITY, proves=False)
         if self._runs_in_other_forms(drawn.sample, gradient, is_first) and not (op.pattern or _is_eager_only(op)):

@@ -1,6 +1,8 @@
 """Finds the ops that libraries have defined with PD_BUILD_OP."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 import paddle
 
@@ -11,6 +13,11 @@ RECORDED = "custom::"
 def is_custom(kernel: str) -> bool:
     """Return whether a name is that of a loaded custom op, or would be that of its gradient."""
     return any(map(_is_loaded, {kernel, re.sub("(_grad){1,2}$", "", kernel)}))
+
+
+def calling_custom_op(op: str) -> Callable[..., Any]:
+    """Return the binding of an entry that names a custom op. The attributes' values follow the inputs, in order."""
+    return lambda module, *inputs, **attrs: module._C_ops._run_custom_op(op, *inputs, *attrs.values())
 
 
 def loaded_custom_ops() -> list[str]:

@@ -22,7 +22,7 @@ from opgate.model import Build, Cell, DType, UsageError
 from opgate.worker.bindings import bind
 from opgate.worker.paddle import modes
 from opgate.worker.paddle.arguments import passed_by
-from opgate.worker.paddle.custom_ops import is_custom, loaded_custom_ops
+from opgate.worker.paddle.custom_ops import calling_custom_op, is_custom, loaded_custom_ops
 from opgate.worker.paddle.in_place import has_in_place_form, in_place
 from opgate.worker.paddle.prepared import PaddleCall
 from opgate.worker.paddle.replay import PaddleReplayer
@@ -125,7 +125,12 @@ class PaddleRunner(Runner):
     def bindings(self, op: Op, attrs: Mapping[str, Any]) -> Mapping[str, Callable[..., Any]]:
         bindings = {}
         if op.paddle:
-            bindings[MAIN] = bind(op.paddle, attrs, lambda _, dtype: dtype.long_name)
+            is_custom_op = isinstance(op.paddle, str) and op.source and is_custom(op.paddle)
+            bindings[MAIN] = bind(
+                calling_custom_op(str(op.paddle)) if is_custom_op else op.paddle,
+                attrs,
+                lambda _, dtype: dtype.long_name,
+            )
         if op.old_ir:  # it takes the function that adds an op, in the module's place
             bindings["old_ir"] = bind(op.old_ir, attrs, lambda _, dtype: _old_dtype(dtype))
         return bindings
