@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+from opgate.model.comparison import Comparing, WrongCall
 
 VARIABLE = "OPGATE_RECORDING"
 
@@ -20,6 +22,8 @@ class Spool:
     """Where the compiled recorder is kept."""
     kept_ops: tuple[str, ...] = ()
     """The globs of the ops whose values the user has asked to keep."""
+    comparing: Comparing | None = None
+    """Given by `opgate compare`, whose processes judge their calls and record none."""
 
     @classmethod
     def from_environment(cls) -> Spool:
@@ -29,12 +33,13 @@ class Spool:
     @classmethod
     def parse(cls, text: str) -> Spool:
         """Return the spool that a value of the variable names."""
-        folder, cache, kept_ops = json.loads(text)
-        return cls(Path(folder), Path(cache), tuple(kept_ops))
+        folder, cache, kept_ops, comparing = json.loads(text)
+        return cls(Path(folder), Path(cache), tuple(kept_ops), comparing and Comparing(**comparing))
 
     def as_environment(self) -> dict[str, str]:
         """Return the variable that names this spool."""
-        return {VARIABLE: json.dumps([str(self.folder), str(self.cache), self.kept_ops])}
+        comparing = self.comparing and asdict(self.comparing)
+        return {VARIABLE: json.dumps([str(self.folder), str(self.cache), self.kept_ops, comparing])}
 
     def calls_file(self) -> Path:
         """Return the file for the calls of this process."""
@@ -63,6 +68,24 @@ class Spool:
     def report_outcome(self, test: str, outcome: str) -> None:
         """Note that a test has `passed`, `failed` or been `skipped`."""
         self._note(outcome, test)
+
+    def report_wrong(self, call: WrongCall) -> None:
+        """Note the first wrong call of a kernel."""
+        self._note("wrong", asdict(call))
+
+    def report_first_nan(self, call: WrongCall) -> None:
+        """Note the first call that made a NaN of numbers. It has no message if the CPU does the same."""
+        self._note("nan", asdict(call))
+
+    def report_unchecked(self, op: str, dtype: str, reason: str) -> None:
+        """Note why some calls of a kernel cannot be judged."""
+        self._note("unchecked", [op, dtype, reason])
+
+    def replace_counts(self, text: bytes) -> None:
+        """Store this process's list of `Counts`, which is JSON."""
+        draft = self.folder / f"{os.getpid()}.draft"
+        draft.write_bytes(text)
+        draft.replace(draft.with_suffix(".counts"))
 
     def notes(self, kind: str) -> list[Any]:
         """Return what was reported of one kind, in order."""

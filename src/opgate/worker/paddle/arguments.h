@@ -2,7 +2,7 @@
 #pragma once
 #include <sstream>
 
-#include "opgate/recording.h"
+#include "opgate/draft.h"
 #include "outputs.h"
 #include "paddle/phi/common/int_array.h"
 #include "paddle/phi/common/scalar.h"

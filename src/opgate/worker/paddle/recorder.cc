@@ -4,6 +4,7 @@
 
 #include "arguments.h"
 #include "custom_ops.h"
+#include "opgate/recording.h"
 
 namespace {
 

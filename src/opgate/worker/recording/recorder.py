@@ -28,6 +28,13 @@ MEANINGLESS = (
 """These only overwrite their input, which may hold anything, or only look at its shape."""
 
 
+def follow_children() -> None:
+    """Have the interpreters that this process starts watch their own calls."""
+    inherited = os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = f"{STARTUP}{os.pathsep}{inherited}" if inherited else str(STARTUP)
+    sys.path.insert(0, str(STARTUP))  # some programs make a child's PYTHONPATH of this
+
+
 class Recorder:
     """Records the kernel calls of this process, from the moment at which it imports Paddle or torch."""
 
@@ -41,12 +48,6 @@ class Recorder:
         os.register_at_fork(after_in_child=self._keep_all)
         for framework in COMPILERS:
             after_import(framework, self._start)
-
-    def follow_children(self) -> None:
-        """Have the interpreters that this process starts record themselves."""
-        inherited = os.environ.get("PYTHONPATH")
-        os.environ["PYTHONPATH"] = f"{STARTUP}{os.pathsep}{inherited}" if inherited else str(STARTUP)
-        sys.path.insert(0, str(STARTUP))  # some programs make a child's PYTHONPATH of this
 
     def keep(self) -> None:
         """Write the calls since the last `keep` or `drop`."""

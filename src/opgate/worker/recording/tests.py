@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from opgate.model.spool import Spool
-from opgate.worker.recording.recorder import Recorder
+from opgate.worker.recording.recorder import Recorder, follow_children
 
 
 class PassingTests:
@@ -52,5 +52,5 @@ class PassingTests:
 def pytest_configure(config: Any) -> None:
     """Record a pipeline's suite, whose arguments name this module as a plugin."""
     recorder = Recorder(Spool.from_environment(), keeps_all=False)
-    recorder.follow_children()
+    follow_children()
     config.pluginmanager.register(PassingTests(recorder, resumes=False))

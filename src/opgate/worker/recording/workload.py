@@ -1,4 +1,4 @@
-"""Runs a script or a module as Python itself would, with its kernel calls recorded."""
+"""Runs a script or a module as Python itself would, with its kernel calls recorded or judged."""
 
 import runpy
 import sys
@@ -6,14 +6,20 @@ from pathlib import Path
 from types import ModuleType
 
 from opgate.model.spool import Spool
-from opgate.worker.recording.recorder import Recorder
+from opgate.worker.recording.comparing import compare_after_import, prepare_devices
+from opgate.worker.recording.recorder import Recorder, follow_children
 
 
 def run(words: list[str]) -> None:
     """Run `SCRIPT ARG…` or `-m MODULE ARG…`."""
-    is_pytest = words[:2] == ["-m", "pytest"]
-    recorder = Recorder(Spool.from_environment(), keeps_all=not is_pytest)
-    recorder.follow_children()
+    spool = Spool.from_environment()
+    is_pytest = words[:2] == ["-m", "pytest"] and not spool.comparing
+    if spool.comparing:
+        prepare_devices(spool)
+        compare_after_import(spool)
+    else:
+        recorder = Recorder(spool, keeps_all=not is_pytest)
+    follow_children()
     is_module = words[0] == "-m"
     sys.path.insert(0, str(Path.cwd() if is_module else Path(words[0]).resolve().parent))
     sys.argv[:] = words[1:] if is_module else words

@@ -12,6 +12,7 @@ from opgate.catalog import Aten, Op
 from opgate.catalog.load import built_in, own_entries
 from opgate.engine.call import MAIN, Call, Layout, Operand
 from opgate.engine.tensors import Tensor
+from opgate.engine.tolerance import finite_magnitude
 from opgate.engine.traits import Traits, look_up
 from opgate.model import DType, trace
 from opgate.model.trace import Argument, Statistics, marked
@@ -198,6 +199,12 @@ class Replay:
             distinct = position == 0 and self.traits.ties
             inputs.append(values_of(operand, dtype, self._seed(position), self._is_view(operand), distinct))
         return inputs
+
+    @property
+    def input_magnitude(self) -> float:
+        """Return the largest absolute input value, at most 1. It sets the tolerance of an output near zero."""
+        largest = [float(finite_magnitude(operand.block.values).max(initial=0)) for operand in self.inputs]
+        return min(max(largest, default=0), 1)
 
     @cached_property
     def _grad_outputs(self) -> list[Operand]:

@@ -69,9 +69,6 @@ class _Allowances:
 def reference_from(replay: Replay, on_host: HostOutputs, floor: float, knows_dtypes: bool) -> Reference:
     """Return the reference of a replay. `floor` is the least relative tolerance."""
     traits = replay.traits
-    largest = max(
-        (float(finite_magnitude(operand.block.values).max(initial=0)) for operand in replay.inputs), default=0
-    )
     outputs = []
     for position, (label, output) in enumerate(zip(_labels(replay), on_host.outputs, strict=True)):
         is_pointwise = traits.pointwise and output.values.size >= _largest_input(replay)
@@ -85,7 +82,7 @@ def reference_from(replay: Replay, on_host: HostOutputs, floor: float, knows_dty
             jumps=on_host.jumps[position],
             tolerance_dtype=dtype,
             terms=1 if is_pointwise else _terms(replay, output),
-            input_magnitude=min(largest, 1),
+            input_magnitude=replay.input_magnitude,
             is_comparable=is_comparable,
         )
         exact_dtype = _first_dtype(replay) if position == 0 and has_known_dtype else None

@@ -20,10 +20,17 @@ class Nudge:
     """All elements of a tensor move by the same fraction, and not at random."""
     rounds_numbers: bool = False
     """The arguments that are floats are rounded to the replay's dtype, as a kernel may do."""
+    tilt: int = 0
+    """With 1 or -1, equal floats become unequal by a hair, so that the last or the first of them wins a tie."""
 
     def applied(self, operand: Operand, position: int) -> Operand:
         """Return one of a call's tensors, with its floats moved."""
         values = operand.block.values
+        if self.tilt and values.dtype.kind == "f":
+            hair = (np.abs(np.nan_to_num(values)) * 1e-9 + 1e-200) * np.linspace(0, self.tilt, values.size).reshape(
+                values.shape
+            )
+            return replace(operand, block=Tensor(values + hair, operand.dtype))
         if not self.fraction or values.dtype.kind not in "fc":
             return operand
         if self.is_even:

@@ -24,6 +24,8 @@ from opgate.worker.runner import Runner
 RANDOM = "it is random"
 SMALL_STEPS = 64
 """A nudge that is so many times smaller shows a function's slope."""
+Rerun = Callable[[Nudge], Sequence[Tensor]]
+"""Gives the reference's outputs for inputs that are slightly moved."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class HostOutputs:
 def run_on_host(replay: Replay, host: Runner, look: Callable[[], set[Sighting]] | None) -> HostOutputs:
     """Run a replay on the CPU. `look` gives what a witness has seen."""
     reasons = []
-    dtypes = _widest_first(replay)
+    dtypes = widest_first(replay)
     if not host.replayer().may_widen(replay.subject):
         dtypes = [dtype for dtype in dtypes if dtype is replay.recorded.dtype]
     if not dtypes:
@@ -67,11 +69,13 @@ def run_on_host(replay: Replay, host: Runner, look: Callable[[], set[Sighting]] 
         elif not outputs:
             reasons.append("the framework does not hand out its outputs")
         else:
-            return _with_spreads(replay, host, compute, outputs, tuple(sorted(set(cells))))
+            plain = without_spreads(replay, compute, outputs, tuple(sorted(set(cells))))
+            return with_spreads(replay, plain, partial(_run, replay, host, compute))
     raise NoReferenceError(reasons[0])
 
 
-def _widest_first(replay: Replay) -> list[DType]:
+def widest_first(replay: Replay) -> list[DType]:
+    """Return the dtypes in which the CPU may compute a replay's reference."""
     dtype = replay.dtype
     if dtype is DType.BOOL or replay.traits.on_bits:
         return [dtype]
@@ -106,20 +110,30 @@ def _why_incomparable(replay: Replay, position: int) -> str:
     return "" if traits.unique_outputs is None or position in traits.unique_outputs else "it is not unique"
 
 
-def _with_spreads(
-    replay: Replay, host: Runner, compute: DType, got: Sequence[Tensor], cells: tuple[Cell, ...]
-) -> HostOutputs:
+def without_spreads(replay: Replay, compute: DType, got: Sequence[Tensor], cells: tuple[Cell, ...]) -> HostOutputs:
+    """Return the CPU's outputs as if no rounding of the inputs could move them."""
     outputs = [as_real(output) for output in got]
     positions = [0] * len(outputs) if replay.recorded.forward else [position for position, _ in replay.outputs.places]
-    incomparable = [_why_incomparable(replay, position) for position in positions]
-    spreads = [np.zeros(output.values.shape, np.float32) for output in outputs]
-    jumps = [np.zeros(output.values.shape, bool) for output in outputs]
-    distances = partial(_distances, replay, host, compute, outputs)
+    return HostOutputs(
+        dtype=compute,
+        outputs=outputs,
+        is_complex=[output.dtype.is_complex for output in got],
+        spreads=[np.zeros(output.values.shape, np.float32) for output in outputs],
+        jumps=[np.zeros(output.values.shape, bool) for output in outputs],
+        incomparable=[_why_incomparable(replay, position) for position in positions],
+        cells=cells,
+    )
+
+
+def with_spreads(replay: Replay, plain: HostOutputs, rerun: Rerun) -> HostOutputs:
+    """Fill in how far each output moves with its inputs, and which outputs are random."""
+    outputs, spreads, jumps, incomparable = plain.outputs, plain.spreads, plain.jumps, plain.incomparable
+    distances = partial(_distances, rerun, outputs)
     shift = 2 * NUDGE.get(PARTS.get(replay.dtype, replay.dtype), NUDGE[DType.FP32])  # the mean move is half of it
     _widen(spreads, outputs, distances(Nudge(shift, rounds_numbers=True)))
     if weight_of(replay.recorded) < HUGE:
         _widen(spreads, outputs, distances(Nudge(-shift)))
-        for position in _unrepeatable(replay, host, compute, outputs):
+        for position in _unrepeatable(rerun, outputs):
             incomparable[position] = incomparable[position] or RANDOM
     if replay.dtype.is_float and not replay.traits.smooth:
         for moves in _moves_over_jumps(distances, shift):
@@ -130,15 +144,15 @@ def _with_spreads(
             # In `x > 0.3` and `x % 0.3`, a kernel may take the number as it is, or as its dtype holds it.
             for spread, distance in zip(spreads, distances(Nudge(rounds_numbers=True)), strict=False):
                 np.maximum(spread, distance, out=spread)
-    return HostOutputs(
-        compute, outputs, [output.dtype.is_complex for output in got], spreads, jumps, incomparable, cells
-    )
+    for tilt in (1, -1) if replay.traits.ties else ():
+        _widen(spreads, outputs, distances(Nudge(tilt=tilt)))
+    return plain
 
 
-def _unrepeatable(replay: Replay, host: Runner, compute: DType, outputs: list[Tensor]) -> Iterator[int]:
+def _unrepeatable(rerun: Rerun, outputs: list[Tensor]) -> Iterator[int]:
     """Yield the positions of the outputs that differ when the same call is made again."""
     with contextlib.suppress(Exception):
-        for position, (output, again) in enumerate(zip(outputs, _run(replay, host, compute), strict=True)):
+        for position, (output, again) in enumerate(zip(outputs, rerun(NO_NUDGE), strict=True)):
             if not np.array_equal(output.values, as_real(again).values, equal_nan=True):
                 yield position
 
@@ -164,10 +178,10 @@ def _widen(spreads: list[Array], outputs: list[Tensor], distances: list[Array]) 
             np.maximum(spread, distance, out=spread)
 
 
-def _distances(replay: Replay, host: Runner, compute: DType, outputs: list[Tensor], nudge: Nudge) -> list[Array]:
+def _distances(rerun: Rerun, outputs: list[Tensor], nudge: Nudge) -> list[Array]:
     """Return how far each element of each output moves with a nudge, or nothing if the op refuses those inputs."""
     try:
-        pairs = zip(outputs, _run(replay, host, compute, nudge), strict=True)
+        pairs = zip(outputs, rerun(nudge), strict=True)
         return [_distance(output.values, as_real(other).values) for output, other in pairs]
     except Exception:
         return []

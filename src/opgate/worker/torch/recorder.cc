@@ -1,16 +1,12 @@
 // Records the calls of torch's kernels, in every thread. It is a RecordFunction callback, as witness.cc is.
-#include <ATen/record_function.h>
 #include <c10/core/GradMode.h>
 
 #include <regex>
 
-#include "calls.h"
+#include "arguments.h"
 #include "opgate/recording.h"
 
 namespace {
-
-using opgate::Draft;
-using opgate::Keep;
 
 // A device has other kernels for the work of these.
 const std::regex kOnlyForCpu(".*(mkldnn|_for_cpu|_slow_conv|slow_conv|thnn|nnpack).*");
@@ -47,16 +43,6 @@ const Traits& TraitsOf(const Overload& overload) {
   return known[&overload] = {op, keep, std::regex_match(op, kOnlyForCpu), chooses};
 }
 
-const Overload* OverloadOf(const at::RecordFunction& function) {
-  const auto* schema = std::get_if<at::RecordFunction::schema_ref_t>(&function.fn_);
-  return schema ? OverloadOf(schema->get()) : nullptr;  // a mere label has no schema
-}
-
-bool IsPlain(const at::Tensor& tensor) {
-  const auto keys = tensor.key_set();
-  return !keys.has(c10::DispatchKey::Python) && keys.has(c10::DispatchKey::Dense) && !tensor.is_nested();
-}
-
 opgate::TensorView ViewOf(const at::Tensor& tensor, Keep keep = Keep::kNone) {
   opgate::TensorView view{NameOf(tensor.scalar_type()), tensor.sizes().vec()};
   if (!tensor.is_contiguous()) view.strides = tensor.strides().vec();
@@ -65,58 +51,6 @@ opgate::TensorView ViewOf(const at::Tensor& tensor, Keep keep = Keep::kNone) {
     view.data = static_cast<const char*>(tensor.const_data_ptr());
   }
   return view;
-}
-
-// `x * 2` reaches its kernel with the 2 as a tensor, which must not be converted with the others.
-void DescribeNumber(Draft& draft, const at::Tensor& tensor) {
-  const void* data = tensor.const_data_ptr();
-  switch (tensor.scalar_type()) {
-    case at::kBool: return draft.Bool(*static_cast<const bool*>(data));
-    case at::kLong: return draft.Scalar(*static_cast<const int64_t*>(data));
-    case at::kDouble: return draft.Float(*static_cast<const double*>(data));
-    case at::kComplexDouble: return draft.Complex(*static_cast<const std::complex<double>*>(data));
-    default: draft.Tensor(ViewOf(tensor, Keep::kUsual));
-  }
-}
-
-void DescribeValue(Draft& draft, const c10::IValue& value, Keep keep, bool is_scalar) {
-  if (value.isNone() || value.isGenerator() || (value.isTensor() && !value.toTensor().defined())) return draft.Null();
-  if (value.isBool()) return draft.Bool(value.toBool());
-  if (value.isInt()) return is_scalar ? draft.Scalar(value.toInt()) : draft.Integer(value.toInt());
-  if (value.isDouble()) return draft.Float(value.toDouble());
-  if (value.isComplexDouble()) return draft.Complex(std::complex<double>(value.toComplexDouble()));
-  if (value.isString()) return draft.Text(value.toStringRef());
-  if (value.isDevice()) return draft.Device();
-  const auto describe = [&](const c10::IValue& item) { DescribeValue(draft, item, keep, is_scalar); };
-  if (value.isList()) return draft.List(value.toListRef(), describe);
-  if (!value.isTensor()) return draft.Refuse("it takes a " + value.tagKind());
-  const at::Tensor& tensor = value.toTensor();
-  if (!IsPlain(tensor)) return draft.Refuse("it takes a sparse, quantised, nested or opaque tensor");
-  if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return DescribeNumber(draft, tensor);
-  draft.Tensor(ViewOf(tensor, keep));
-}
-
-bool IsDtype(const c10::Argument& argument) {
-  auto type = argument.real_type();
-  if (const auto optional = type->cast<c10::OptionalType>()) type = optional->getElementType();
-  return type->kind() == c10::TypeKind::ScalarTypeType;
-}
-
-// Also an optional Scalar, and a list of them.
-bool IsScalar(const c10::TypePtr& type) {
-  return type->kind() == c10::TypeKind::NumberType || AnyOf(type->containedTypes(), IsScalar);
-}
-
-void DescribeArguments(Draft& draft, const Overload& overload, c10::ArrayRef<const c10::IValue> values) {
-  const auto& arguments = overload.handle.schema().arguments();
-  for (size_t n = 0; n < arguments.size() && n < values.size(); ++n) {
-    if (values[n].isInt() && IsDtype(arguments[n])) {
-      draft.Dtype(NameOf(values[n].toScalarType()));
-    } else {
-      const Keep keep = overload.is_out[n] ? Keep::kNone : TraitsOf(overload).keep;
-      DescribeValue(draft, values[n], keep, IsScalar(arguments[n].type()));
-    }
-  }
 }
 
 bool HasOddTensor(c10::ArrayRef<const c10::IValue> values) {
@@ -146,7 +80,9 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
       // On a card, an optimiser steps all of its tensors at once. With gradients on, it is running its closure.
       const bool is_step = open_optimizer_steps && is_kernel && !c10::GradMode::is_enabled();
       if ((traits.is_only_for_cpu || is_step) && !is_hidden) draft.MarkOnlyForCpu();
-      DescribeArguments(draft, *overload, function.inputs());
+      DescribeArguments(draft, *overload, function.inputs(), [&](const at::Tensor& tensor, size_t position) {
+        return ViewOf(tensor, overload->is_out[position] ? Keep::kNone : traits.keep);
+      });
       now.ticket = opgate::Recording::Instance().Begin(draft);
       // Autocast and a custom op call other ops on every device.
       now.hides_calls |= is_kernel && overload->is_aten && !call.is_autocast;

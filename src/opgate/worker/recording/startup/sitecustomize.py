@@ -31,10 +31,15 @@ class Child:
         lender = runpy.run_path(WORKER + "/boot.py")["Lender"]({"opgate": os.path.realpath(WORKER + "/../..")})
         sys.meta_path.insert(0, lender)
         from opgate.model.spool import Spool
+        from opgate.worker.recording.comparing import compare_after_import
         from opgate.worker.recording.recorder import Recorder
 
         sys.meta_path.remove(lender)
-        Recorder(Spool.parse(self._spool), keeps_all=True)
+        spool = Spool.parse(self._spool)
+        if spool.comparing:
+            compare_after_import(spool)
+        else:
+            Recorder(spool, keeps_all=True)
 
 
 def import_hidden_module() -> None:

@@ -1,0 +1,1 @@
+"""Judges the kernel calls of a live workload, inside its own process."""

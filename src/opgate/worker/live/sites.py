@@ -1,0 +1,72 @@
+"""Finds where in a model a call is made, from Python's stack. It sets no hooks, which could change the model."""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from opgate.model.comparison import Site
+
+NamedModules = Callable[[Any], Iterable[tuple[str, Any]]]
+
+
+class Sites:
+    """`package` is the framework's module, whose own lines are passed over."""
+
+    def __init__(self, package: Any, module_class: type, named_modules: NamedModules) -> None:
+        self._passed_over = (f"{Path(package.__file__).parent}/", f"{Path(__file__).parents[2]}/", "<")
+        self._standard_library = sysconfig.get_path("stdlib")
+        self._module_class = module_class
+        self._named_modules = named_modules
+        self._paths: WeakKeyDictionary[Any, dict[int, str]] = WeakKeyDictionary()
+        """For each outermost module, the path of each part by its id."""
+
+    def here(self) -> Site:
+        """Return the innermost module that is running, and the innermost line outside the framework."""
+        place = None
+        modules: list[tuple[Any, FrameType]] = []
+        for frame in _frames(sys._getframe(1)):
+            code = frame.f_code
+            if place is None and not code.co_filename.startswith(self._passed_over) and not self._is_python(frame):
+                place = frame
+            if code.co_name == "forward" and code.co_argcount:
+                module = frame.f_locals.get(code.co_varnames[0])
+                if isinstance(module, self._module_class):
+                    modules.append((module, frame))
+        path = self._path(modules[0][0], *modules[-1]) if modules else ""
+        return Site(path, place.f_code.co_filename, place.f_lineno) if place else Site(path)
+
+    def is_in_a_module(self) -> bool:
+        """Return whether some module's `forward` is running, as it is when a backward pass computes one again."""
+        return any(frame.f_code.co_name == "forward" for frame in _frames(sys._getframe(1)))
+
+    def _is_python(self, frame: FrameType) -> bool:
+        path = frame.f_code.co_filename
+        return path.startswith(self._standard_library) and "-packages/" not in path
+
+    def _path(self, innermost: Any, outermost: Any, frame: FrameType) -> str:
+        if type(outermost).__hash__ is None:  # as for a dataclass
+            return self._paths_in(outermost, frame).get(id(innermost), type(innermost).__name__)
+        if outermost not in self._paths:
+            self._paths[outermost] = self._paths_in(outermost, frame)
+        return self._paths[outermost].get(id(innermost), type(innermost).__name__)
+
+    def _paths_in(self, outermost: Any, frame: FrameType) -> dict[int, str]:
+        """Return the paths in the largest model that a caller names. A script may call a model's parts one by one."""
+        models = [outermost]
+        for caller in _frames(frame):
+            values = [*caller.f_locals.values(), *caller.f_globals.values()]
+            models += [value for value in values if issubclass(type(value), self._module_class)]
+        paths = [{id(part): path for path, part in self._named_modules(model)} for model in models]
+        return max((by_id for by_id in paths if id(outermost) in by_id), key=len)
+
+
+def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back

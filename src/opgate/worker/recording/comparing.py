@@ -1,0 +1,28 @@
+"""Has this process judge its calls once it imports a framework. Until then nothing heavy is imported."""
+
+import importlib.util
+import pkgutil
+
+from opgate.model.spool import Spool
+from opgate.worker.recording.after_import import after_import
+
+
+def prepare_devices(spool: Spool) -> None:
+    """Run the step that the backend's plugin has before a framework's import. Child processes inherit what it sets."""
+    assert spool.comparing
+    for framework, runner in spool.comparing.runners.items():
+        if runner["prepare"] and importlib.util.find_spec(framework):
+            pkgutil.resolve_name(runner["prepare"])(spool.cache)
+
+
+def compare_after_import(spool: Spool) -> None:
+    """Start a `Comparer` for each of the backend's frameworks, as soon as that is imported."""
+    assert spool.comparing
+
+    def start(framework: str) -> None:
+        from opgate.worker.live.comparer import Comparer
+
+        Comparer(spool, framework)
+
+    for framework in spool.comparing.runners:
+        after_import(framework, start)

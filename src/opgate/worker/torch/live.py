@@ -1,0 +1,129 @@
+"""torch's side of `opgate compare`."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from opgate.engine.call import MAIN, Call
+from opgate.engine.mode import Mode, Observable
+from opgate.engine.tensors import Tensor
+from opgate.model import DType, UsageError, trace
+from opgate.model.comparison import Site
+from opgate.model.spool import Spool
+from opgate.worker.live.framework import LiveFramework
+from opgate.worker.live.sites import Sites
+from opgate.worker.native import compile_for_torch, load_library
+from opgate.worker.runner import UnfitBuildError
+from opgate.worker.torch import modes
+from opgate.worker.torch.names import find
+from opgate.worker.torch.prepared import TorchCall
+from opgate.worker.torch.registry import TORCH_NAMESPACES
+from opgate.worker.torch.replay import TorchReplayer
+from opgate.worker.torch.traits import SCRATCH
+
+SOURCE = Path(__file__).with_name("watcher.cc")
+CHECKS_ITS_SHAPES = re.compile(
+    r"(add|b|badd)?mm|(add)?mv|convolution|_(safe_|log_)?softmax(_backward_data)?|copy|fill|zero|cat|where|masked_fill"
+    r"|index_select|embedding_dense_backward|gather|sum|mean|amax|amin|max|min|arg(max|min)|cumsum|native_layer_norm"
+)
+"""These, and all pointwise ops, raise for tensors that do not fit each other. Others may read out of bounds."""
+TF32 = 2.0**-8
+"""The tolerance of fp16, which has as many digits."""
+MAX_FORWARD_CALLS = 200_000
+
+
+class Live(LiveFramework):
+    """Starts watcher.cc for the device of the backend's runner."""
+
+    module_class = torch.nn.Module
+
+    def __init__(self, spool: Spool) -> None:
+        assert spool.comparing
+        if "torch" not in spool.comparing.runners:
+            raise UsageError(f"the backend {spool.comparing.backend} does not run torch")
+        self._options = spool.comparing.runners["torch"]["options"]
+        self._device: str = self._options.get("device", "cpu")
+        scratch = {**SCRATCH, **self._options.get("scratch", {})}
+        self.on_host = TorchReplayer("cpu", scratch, str)
+        self.on_device = TorchReplayer(self._device, scratch, str)
+        self.library = load_library(compile_for_torch(SOURCE, spool.cache, ["-O1", "-fno-access-control"]))
+        self.library.opgate_start_watching.restype = ctypes.c_bool
+        self.library.opgate_is_overridden.restype = ctypes.c_bool
+        self._sites = Sites(torch, self.module_class, self.named_modules)
+        self._forward_sites: dict[int, Site] = {}
+        """By autograd's sequence number. The nodes that a composite op makes have the numbers after its own."""
+
+    def start(self, judge: Callable[[bytes], int]) -> None:
+        for module in self._options.get("imports", ()):
+            try:
+                importlib.import_module(module)
+            except ImportError as error:
+                raise UnfitBuildError(f"torch {torch.__version__} cannot import {module} ({error})") from None
+        self._callbacks = (
+            ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(judge),
+            ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._note_forward_call),
+        )
+        if not self.library.opgate_start_watching(self._device.encode(), *self._callbacks):
+            raise UnfitBuildError(f"torch has no device {self._device!r}")
+
+    def named_modules(self, module: Any) -> Iterable[tuple[str, Any]]:
+        return list(module.named_modules())
+
+    def site(self, origin: int) -> Site:
+        if origin < 0 or self._sites.is_in_a_module():
+            return self._sites.here()
+        earlier = max((number for number in self._forward_sites if number <= origin), default=None)
+        return replace(self._forward_sites[earlier] if earlier is not None else Site(), is_backward=True)
+
+    def why_not(self, call: trace.Call) -> str:
+        if TORCH_NAMESPACES.match(call.op):
+            return "it is torch's own machinery"
+        if "::" not in call.op:
+            return ""
+        # A custom op's code may take any tensor for one of the dtype that it was written for.
+        if self._device == "cpu" or not torch._C._dispatch_has_kernel_for_dispatch_key(call.overload, "CPU"):
+            return "it is a custom op, and the CPU has no other kernel for it; check it with `opgate check`"
+        return ""
+
+    def is_own_reference(self, call: trace.Call) -> bool:
+        name, _, overload = call.overload.partition(".")
+        return self._device == "cpu" and not self.library.opgate_is_overridden(name.encode(), overload.encode())
+
+    def may_cut(self, call: trace.Call) -> bool:
+        if "::" in call.op:
+            return False
+        return bool(CHECKS_ITS_SHAPES.fullmatch(call.op)) or torch.Tag.pointwise in find(call.overload).tags
+
+    def run_on_host(self, recorded: trace.Call, call: Call) -> Sequence[Tensor]:
+        tensors = [modes.to_device(operand.storage(), "cpu") for operand in call.operands]
+        self.library.opgate_use_stock_kernels(True)
+        try:
+            return [Tensor.from_framework(modes.to_host(output)) for output in call.bindings[MAIN](torch, *tensors)]
+        finally:
+            self.library.opgate_use_stock_kernels(False)
+
+    def device_mode(self, recorded: trace.Call) -> Mode:
+        imports = "".join(f"import {module}\n" for module in ("torch", *self._options.get("imports", ())))
+        prepare = partial(TorchCall, forms=None, set_up=lambda _: None, head=lambda: imports, device=self._device)
+        return Mode("eager", prepare, (Observable.INPUTS,))
+
+    def least_tolerance(self, call: trace.Call) -> float:
+        if self._device != "cuda" or call.dtype is not DType.FP32:
+            return 0
+        if re.search("conv|rnn", call.op):
+            return TF32 if torch.backends.cudnn.allow_tf32 else 0
+        return TF32 if re.search("mm|mv", call.op) and torch.backends.cuda.matmul.allow_tf32 else 0
+
+    def _note_forward_call(self, sequence_number: int) -> None:
+        if len(self._forward_sites) >= MAX_FORWARD_CALLS:
+            self._forward_sites = dict(list(self._forward_sites.items())[MAX_FORWARD_CALLS // 2 :])
+        self._forward_sites[sequence_number] = self._sites.here()

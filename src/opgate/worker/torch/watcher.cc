@@ -1,0 +1,226 @@
+// Shows the kernel calls of a live workload to opgate/watching.h. It is a RecordFunction callback, as witness.cc is, so
+// each call takes the path that it takes unwatched.
+#include <ATen/Parallel.h>
+#include <ATen/ThreadLocalState.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+
+#include "arguments.h"
+#include "opgate/watching.h"
+#include "stock_kernels.h"
+
+namespace {
+
+using opgate::Watching;
+
+struct Running {
+  Call call;
+  std::unique_ptr<opgate::WatchedCall> watched;
+  bool is_kernel_of_cpu = false;  // or a call within one
+};
+
+thread_local std::vector<Running> running;
+thread_local std::vector<int64_t> gradient_nodes;  // the sequence numbers of the autograd nodes that are running
+
+Watching::Judge judge_in_python;
+void (*note_forward_call)(int64_t sequence_number);
+const at::ThreadLocalState* plain_state;  // no autocast, no modes and no inference mode
+
+// Python runs torch's ops for the reference, in the midst of the workload's call.
+int Judge(const char* call) {
+  const at::ThreadLocalStateGuard guard(*plain_state);
+  return judge_in_python(call);
+}
+
+struct Block {
+  c10::Storage storage;
+  int64_t offset;
+  at::TensorOptions options;
+};
+
+// One dense copy, since a device's strided ones may be at fault themselves.
+void Download(const Block& block, size_t bytes, char* to) {
+  const bool was_judging = std::exchange(Watching::is_judging, true);
+  const std::shared_ptr<void> restore(nullptr, [=](void*) { Watching::is_judging = was_judging; });
+  const at::ThreadLocalStateGuard guard(*plain_state);
+  const int64_t length = bytes / block.options.dtype().itemsize();
+  auto flat = at::empty({0}, block.options);
+  flat.unsafeGetTensorImpl()->set_storage_keep_dtype(block.storage);
+  flat.unsafeGetTensorImpl()->set_sizes_contiguous({length});
+  flat.unsafeGetTensorImpl()->set_storage_offset(block.offset);
+  at::from_blob(to, {length}, block.options.device(at::kCPU)).copy_(flat);
+}
+
+opgate::TensorView ViewOf(const at::Tensor& tensor) {
+  opgate::TensorView view{NameOf(tensor.scalar_type()), tensor.sizes().vec()};
+  if (!tensor.is_contiguous()) view.strides = tensor.strides().vec();
+  if (!tensor.has_storage() || !tensor.storage().nbytes()) return view;
+  view.address = uintptr_t(tensor.storage().data()) + tensor.storage_offset() * tensor.itemsize();
+  if (tensor.is_cpu()) {
+    view.data = reinterpret_cast<const char*>(view.address);
+  } else {
+    // It holds the storage and not the tensor: autograd adds in place only to a tensor that nobody else holds.
+    const Block block{tensor.storage(), tensor.storage_offset(), tensor.options()};
+    view.download = [block, bytes = opgate::SpanOf(view)](char* to) { Download(block, bytes, to); };
+  }
+  return view;
+}
+
+// Whether an op's first argument only gives the place or the shape of its result.
+bool IgnoresFirstArgument(const Overload& overload) {
+  static const std::set<std::string> ops = {"copy", "fill", "zero", "uniform", "normal", "random", "bernoulli"};
+  return ops.count(overload.op_name) && overload.is_written[0];
+}
+
+opgate::WatchedCall* Outer() {
+  for (auto outer = running.rbegin(); outer != running.rend(); ++outer) {
+    if (outer->watched) return outer->watched.get();
+  }
+  return nullptr;
+}
+
+// Whether a call runs a kernel of the backend that computes or copies.
+bool IsWatched(const Call& call) {
+  const Overload& overload = *call.overload;
+  if (!call.is_plain || call.device != backend.device) return false;
+  if (overload.role == Role::kCopy && overload.op_name != "copy") return false;  // all of these come down to `copy_`
+  if (overload.role != Role::kCompute && overload.role != Role::kFrontDoor && overload.role != Role::kCopy) return false;
+  // What one of the CPU's own kernels calls is its own business.
+  if (!running.empty() && running.back().is_kernel_of_cpu && !OverriddenKernel(overload.handle)) return false;
+  return call.registration == Registration::kOwn || call.registration == Registration::kStock ||
+         overload.role != Role::kCompute;
+}
+
+bool NeedsGradient(c10::ArrayRef<const c10::IValue> arguments) {
+  bool found = false;
+  for (const auto& argument : arguments) {
+    ForEachTensor(argument, [&](const at::Tensor& tensor) { found |= tensor.requires_grad(); });
+  }
+  return found;
+}
+
+bool IsIgnored() { return Watching::is_judging || at::in_parallel_region(); }
+
+// Given to a call whose start was seen, so that its end is too.
+struct Seen : at::ObserverContext {};
+
+std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function) {
+  if (IsIgnored()) return nullptr;
+  if (running.empty() && function.seqNr() >= 0 && NeedsGradient(function.inputs())) note_forward_call(function.seqNr());
+  const Overload* overload = OverloadOf(function);
+  if (!overload) return nullptr;
+  Running now{{overload}};
+  try {
+    Begin(now.call, function.inputs());
+    if (IsWatched(now.call)) {
+      Draft draft(overload->op_name, overload->name, false);
+      DescribeArguments(draft, *overload, function.inputs(), [&](const at::Tensor& tensor, size_t position) {
+        if (tensor.is_conj() || tensor.is_neg()) draft.Refuse("it takes a lazy conjugate or negation");
+        opgate::TensorView view = ViewOf(tensor);
+        view.is_written = overload->is_written[position];
+        if (overload->is_out[position] || (position == 0 && IgnoresFirstArgument(*overload))) view.keep = Keep::kNone;
+        return view;
+      });
+      now.watched = Watching::Instance().Begin(std::move(draft), Outer());
+    }
+  } catch (const std::exception&) {  // a tensor with no plain size, or one that cannot be downloaded
+    now.call.is_plain = false;
+  }
+  now.is_kernel_of_cpu = (now.watched && overload->is_aten && now.call.device == c10::kCPU && !now.call.is_autocast) ||
+                         (!running.empty() && running.back().is_kernel_of_cpu);
+  if (!overload->written.empty()) now.call.arguments.assign(function.inputs().begin(), function.inputs().end());
+  running.push_back(std::move(now));
+  return std::make_unique<Seen>();
+}
+
+opgate::OutputViews ViewsOf(c10::ArrayRef<const c10::IValue*> outputs) {
+  opgate::OutputViews views;
+  for (const c10::IValue* output : outputs) {
+    auto& tensors = views.emplace_back();
+    ForEachTensor(*output, [&](const at::Tensor& tensor) {
+      tensors.emplace_back();
+      if (IsPlain(tensor) && !tensor.is_meta()) tensors.back() = ViewOf(tensor);
+    });
+  }
+  return views;
+}
+
+void Finish(Running& ended, c10::ArrayRef<const c10::IValue*> outputs) {
+  Call& call = ended.call;
+  const Overload& overload = *call.overload;
+  const at::Tensor* first = nullptr;
+  for (const c10::IValue* output : outputs) {
+    ForEachTensor(*output, [&](const at::Tensor& tensor) { first = first || !IsPlain(tensor) ? first : &tensor; });
+  }
+  const Route route = RouteOf(call, first);
+  const bool fell_back = IsOnCpu(route) && !OnlyHelpersFellBack(call, first);
+  if (!running.empty()) PassUp(call, route, first, running.back().call);
+  const auto dtype = DtypeOf(call, first);
+  if (!call.is_plain || dtype == c10::ScalarType::Undefined || overload.role == Role::kView) return;
+
+  auto& watching = Watching::Instance();
+  if (fell_back) watching.NoteFallback(overload.op_name, NameOf(dtype), bool(ended.watched));
+  if (ended.watched) {
+    const int64_t origin = gradient_nodes.empty() ? -1 : gradient_nodes.back();
+    return watching.End(*ended.watched, NameOf(dtype), ViewsOf(outputs), origin, Outer());
+  }
+  if (call.registration != Registration::kNone && overload.role != Role::kAllocation) return;  // a call within has written
+  for (const auto& output : ViewsOf(outputs)) {
+    for (const auto& tensor : output) tensor ? watching.Forget(*tensor) : void();
+  }
+}
+
+void OnEnd(const at::RecordFunction& function, at::ObserverContext* seen) {
+  if (!seen) return;
+  Running ended = std::move(running.back());
+  running.pop_back();
+  const Overload& overload = *ended.call.overload;
+  const auto& stack = function.outputs();
+  if (std::uncaught_exceptions() > ended.call.exceptions_before || stack.size() < overload.in_place.size()) return;
+  c10::SmallVector<const c10::IValue*, 4> outputs;
+  for (size_t n = stack.size() - overload.in_place.size(); n < stack.size(); ++n) outputs.push_back(&stack[n]);
+  for (size_t n : overload.written) outputs.push_back(&ended.call.arguments[n]);
+  try {
+    Finish(ended, outputs);
+  } catch (const std::exception&) {  // a result that cannot be downloaded; the workload will hear of a device's fault
+  }
+}
+
+std::unique_ptr<at::ObserverContext> OnGradientStart(const at::RecordFunction& node) {
+  gradient_nodes.push_back(std::max<int64_t>(node.seqNr(), 0));
+  return nullptr;
+}
+
+void OnGradientEnd(const at::RecordFunction&, at::ObserverContext*) { gradient_nodes.pop_back(); }
+
+}  // namespace
+
+// Returns false for a device that torch does not know.
+API bool opgate_start_watching(const char* device, Watching::Judge judge, void (*note)(int64_t)) {
+  try {
+    backend.device = c10::Device(device).type();
+    backend.key = c10::computeDispatchKey(at::kFloat, at::kStrided, c10::Device(backend.device));
+  } catch (const c10::Error&) {
+    return false;
+  }
+  judge_in_python = judge;
+  note_forward_call = note;
+  Watching::judge = Judge;
+  plain_state = new at::ThreadLocalState;
+  InstallStockKernels();
+  new auto(c10::Dispatcher::singleton().addRegistrationListener(std::make_unique<RemovalListener>()));
+  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  at::addGlobalCallback(
+      at::RecordFunctionCallback(OnStart, OnEnd).needsInputs(true).needsOutputs(true).scopes({at::RecordScope::FUNCTION}));
+  at::addGlobalCallback(at::RecordFunctionCallback(OnGradientStart, OnGradientEnd).scopes({at::RecordScope::BACKWARD_FUNCTION}));
+  return true;
+}
+
+// Has the calling thread run torch's own CPU kernels, or the registered ones again.
+API void opgate_use_stock_kernels(bool is_on) { c10::impl::tls_set_dispatch_key_included(kStockKey, is_on); }
+
+// Whether a library has replaced torch's own CPU kernel for an overload.
+API bool opgate_is_overridden(const char* name, const char* overload_name) {
+  const auto handle = c10::Dispatcher::singleton().findSchema({name, overload_name});
+  return handle && OverriddenKernel(*handle);
+}
