@@ -125,7 +125,8 @@ class Judge:
             reference = case.reference()
             mismatches = _mismatches(Run(case, reference, lambda _: observation))
         if mismatches:
-            return Verdict(Outcome.WRONG, "\n".join(mismatch.message for mismatch in mismatches), replay)
+            scope = "" if part.size == captured.size else "in some rows or columns, "
+            return Verdict(Outcome.WRONG, "\n".join(scope + mismatch.message for mismatch in mismatches), replay)
         if not any(expected.is_comparable for expected in reference.outputs):
             return Verdict(Outcome.NEVER_CHECKED, reference.weak)
         return Verdict(Outcome.UNCHECKED, reference.unchecked) if reference.unchecked else Verdict(Outcome.RIGHT)

@@ -33,7 +33,7 @@ class LiveReplay(Replay):
 
     @property
     def input_magnitude(self) -> float:
-        """Return 0. A real gradient is tiny beside its inputs though nothing cancels, and zeros must not pass for it."""
+        """Return 0. A real gradient is tiny beside its inputs, and zeros must not pass for it."""
         return 0
 
     @cached_property

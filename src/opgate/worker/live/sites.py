@@ -38,7 +38,7 @@ class Sites:
                 module = frame.f_locals.get(code.co_varnames[0])
                 if isinstance(module, self._module_class):
                     modules.append((module, frame))
-        path = self._path(modules[0][0], *modules[-1]) if modules else ""
+        path = self._path(modules) if modules else ""
         return Site(path, place.f_code.co_filename, place.f_lineno) if place else Site(path)
 
     def is_in_a_module(self) -> bool:
@@ -49,12 +49,15 @@ class Sites:
         path = frame.f_code.co_filename
         return path.startswith(self._standard_library) and "-packages/" not in path
 
-    def _path(self, innermost: Any, outermost: Any, frame: FrameType) -> str:
+    def _path(self, modules: list[tuple[Any, FrameType]]) -> str:
+        """Return the path of the innermost module that is a part of the model. A helper may belong to none."""
+        outermost, frame = modules[-1]
         if type(outermost).__hash__ is None:  # as for a dataclass
-            return self._paths_in(outermost, frame).get(id(innermost), type(innermost).__name__)
-        if outermost not in self._paths:
-            self._paths[outermost] = self._paths_in(outermost, frame)
-        return self._paths[outermost].get(id(innermost), type(innermost).__name__)
+            paths = self._paths_in(outermost, frame)
+        elif (paths := self._paths.get(outermost, {})) == {}:
+            paths = self._paths[outermost] = self._paths_in(outermost, frame)
+        path = next(paths[id(module)] for module, _ in modules if id(module) in paths)
+        return path or type(outermost).__name__
 
     def _paths_in(self, outermost: Any, frame: FrameType) -> dict[int, str]:
         """Return the paths in the largest model that a caller names. A script may call a model's parts one by one."""
