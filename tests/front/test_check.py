@@ -174,7 +174,7 @@ def test_without_an_interpreter_nothing_is_installed(monkeypatch):
     for name in ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.setenv(name, "/nosuch")
     with pytest.raises(UsageError, match="no Python here has torch"):
-        interpreter_with("torch", None)
+        interpreter_with(["torch"], None)
 
 
 def test_op_and_dtype_narrow_a_check_and_must_match():

@@ -17,7 +17,7 @@ Framework = Literal["paddle", "torch"]
 FRAMEWORKS: tuple[Framework, ...] = ("paddle", "torch")
 """A file that imports both has a Paddle kernel: a reference may be written in torch, and never in Paddle."""
 MAX_MODULES = 200
-_HAS_MODULE = "import importlib.util, sys; del sys.path[0]; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
+_HAS_MODULE = "import importlib.util as u, sys; del sys.path[0]; sys.exit(not any(map(u.find_spec, sys.argv[1:])))"
 
 
 def framework_of(files: Sequence[Path]) -> Framework:
@@ -26,6 +26,15 @@ def framework_of(files: Sequence[Path]) -> Framework:
     if len(found) > 1:
         raise UsageError(f"{found['torch']} is for torch and {found['paddle']} is for Paddle; check them one at a time")
     return next(iter(found))
+
+
+def imported_framework(script: Path) -> Framework | None:
+    """Return the framework that a script imports, if it or one of the user's modules shows that."""
+    for packages in _imports_by_distance(script):
+        for name in FRAMEWORKS:
+            if name in packages:
+                return name
+    return None
 
 
 def _framework_of(file: Path) -> Framework:
@@ -97,23 +106,24 @@ def _nodes(file: Path) -> Iterator[ast.AST]:
             return
 
 
-def interpreter_with(framework: Framework, flag: str | None) -> Path:
-    """Return the interpreter of --python, or the first that has the framework: opgate's, the active one, or on PATH."""
+def interpreter_with(frameworks: Sequence[Framework], flag: str | None) -> Path:
+    """Return the interpreter of --python, or the first that has any of them: opgate's, the active one, or on PATH."""
+    framework = " or ".join(frameworks)
     if flag:
         python = shutil.which(Path(flag).expanduser() if flag.startswith("~") else flag)
         if not python:
             raise UsageError(f"--python {flag} is no program; name a Python interpreter that has {framework}")
-        if not _has(python, framework):
+        if not _has(python, frameworks):
             raise UsageError(f"{flag} does not have {framework}; install it there, or name another with --python")
         return Path(python).absolute()
     folders = [f"{os.environ[name]}/bin" for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
     candidates = [Path(folder, name) for folder in (*folders, *os.get_exec_path()) for name in ("python", "python3")]
     for candidate in dict.fromkeys([Path(sys.executable), *candidates]):
-        if shutil.which(candidate) and _has(str(candidate), framework):
+        if shutil.which(candidate) and _has(str(candidate), frameworks):
             return candidate.absolute()
     raise UsageError(f"no Python here has {framework}; activate an environment that has it, or name one with --python")
 
 
-def _has(python: str, framework: str) -> bool:
-    command = [python, "-c", _HAS_MODULE, framework]
+def _has(python: str, frameworks: Sequence[Framework]) -> bool:
+    command = [python, "-c", _HAS_MODULE, *frameworks]
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 0

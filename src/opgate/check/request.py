@@ -21,8 +21,8 @@ def requested(files: Sequence[Path], python: str | None, device: str, deep: bool
     if not parts:
         raise UsageError(f"{device!r} is no device; write the framework's name for it, as in `cpu` or `NAME:1`")
     framework = framework_of(files)
-    interpreter = interpreter_with(framework, python)
-    plugin = _plugin_for(parts[1], framework)
+    interpreter = interpreter_with([framework], python)
+    plugin = plugin_for(parts[1], framework)
     return Check(
         files=tuple(dict.fromkeys(str(file.resolve()) for file in files)),
         framework=framework,
@@ -34,7 +34,7 @@ def requested(files: Sequence[Path], python: str | None, device: str, deep: bool
     )
 
 
-def _plugin_for(device: str, framework: str) -> str | None:
+def plugin_for(device: str, framework: str) -> str | None:
     """Return the installed backend that has cards on this host, and gives them this name in the framework."""
     if device == "cpu":
         return device

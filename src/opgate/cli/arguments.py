@@ -2,6 +2,7 @@
 
 import argparse
 import datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,8 +12,19 @@ from opgate.model import UsageError
 class Parser(argparse.ArgumentParser):
     """A parser whose errors are usage errors."""
 
+    ends_in_workload = False
+    """Whether all from `--` or `-m` on is a workload's. After a positional, REMAINDER would take our flags too."""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)  # an abbreviation would break when a flag is added
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if not self.ends_in_workload:
+            return super().parse_known_args(args, namespace)
+        own = list(takewhile(lambda word: word not in ("--", "-m"), args))
+        namespace, unknown = super().parse_known_args(own, namespace)
+        namespace.words = [*namespace.words, *args[len(own) :]]
+        return namespace, unknown
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see `{self.prog} --help`")
@@ -224,6 +236,14 @@ def build_parser() -> Parser:
         "-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="a module, and its arguments"
     )
     record.add_argument("words", nargs=argparse.REMAINDER, metavar="-- SCRIPT", help="a script, and its arguments")
+
+    compare = command("compare", "run a script on a backend, and name the kernels that give wrong results")
+    compare.ends_in_workload = True
+    compare.add_argument("backend", type=str.lower, metavar="BACKEND", help="or the framework's name for a device")
+    _python(compare)
+    compare.add_argument("--cards", type=_count, default=1, metavar="N", help="lease so many cards (default: 1)")
+    compare.add_argument("-m", dest="module", metavar="MODULE", help="a module, and its arguments")
+    compare.add_argument("words", nargs="*", metavar="-- SCRIPT", help="a script, and its arguments")
 
     needs = command("needs", "list the kernels that a recorded workload needs on a backend, worst first")
     needs.add_argument("trace", type=Path, metavar="TRACE")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from opgate.cli.common import pipeline_to_run
+from opgate.cli.common import pipeline_to_run, workload_name, workload_words
 from opgate.document.types import Name
 from opgate.driver.driver import Driver
 from opgate.model import DType, Status, UsageError, unknown
@@ -60,7 +60,7 @@ def _record(arguments: Namespace, output: Path) -> int:
             status = 0
             _run_suite(arguments, spool)
         else:
-            name = words[1] if words[0] == "-m" else Path(words[0]).name
+            name = workload_name(words)
             python = _interpreter(arguments)
             with watching_for_gaps(spool):
                 status = run_recorded(python, words, spool)
@@ -85,16 +85,11 @@ def _record(arguments: Namespace, output: Path) -> int:
 
 def _workload(arguments: Namespace) -> list[str]:
     """Return what would follow `python` on the workload's command line, or nothing for a suite."""
-    words: list[str] = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
-    if arguments.module is not None:
-        words = ["-m", *[word for word in arguments.module[:2] if word != "--"], *arguments.module[2:], *words]
+    words = workload_words(arguments)
     if bool(words) == bool(arguments.suite) or words == ["-m"]:
         raise UsageError("name one workload: `-- SCRIPT ARG…`, `-m MODULE ARG…` or `--suite NAME`")
     if words and (arguments.test or arguments.jobs):
         raise UsageError("--test and --jobs are for --suite; drop them")
-    if words and words[0] != "-m" and not Path(words[0]).is_file():
-        fix = "name its interpreter with --python, not here" if words[0].startswith("python") else "check its path"
-        raise UsageError(f"there is no script {words[0]}; {fix}")
     return words
 
 

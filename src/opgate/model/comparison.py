@@ -16,7 +16,7 @@ class Comparing:
     runners: dict[str, dict[str, Any]]
     """The `path`, `options` and `prepare` of the backend's runner, for each framework that it serves."""
     tolerances: dict[str, float] = field(default_factory=dict)
-    """The relative tolerances that the backend has widened, by `OP/DTYPE`."""
+    """The relative tolerances that the backend has widened, by `OP/DTYPE`. The op may be a glob."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class WrongCall:
     helpers: tuple[str, ...] = ()
     """The ops of the kernels that it called. If one of them is wrong, this one need not be."""
     script: str = ""
+    note: str = ""
+    """What a reader of the script must know, or why there is none."""
+    is_checked: bool = True
+    """A call that made a NaN is noted even if it cannot be judged."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -81,11 +82,15 @@ class Spool:
         """Note why some calls of a kernel cannot be judged."""
         self._note("unchecked", [op, dtype, reason])
 
-    def replace_counts(self, text: bytes) -> None:
+    def replace_counts(self, framework: str, text: bytes) -> None:
         """Store this process's list of `Counts`, which is JSON."""
-        draft = self.folder / f"{os.getpid()}.draft"
+        draft = self.folder / f"{os.getpid()}-{framework}-{threading.get_ident()}.draft"
         draft.write_bytes(text)
-        draft.replace(draft.with_suffix(".counts"))
+        draft.replace(self.folder / f"{os.getpid()}-{framework}.counts")
+
+    def counts_files(self) -> list[Path]:
+        """Return the files of all processes that have stored counts."""
+        return sorted(self.folder.glob("*.counts"))
 
     def notes(self, kind: str) -> list[Any]:
         """Return what was reported of one kind, in order."""

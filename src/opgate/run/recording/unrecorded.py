@@ -18,7 +18,7 @@ POLL_SECONDS = 0.1
 GRACE_SECONDS = 10
 """A helper, such as a fork server, ends only once it sees that its parent has."""
 _FRAMEWORK = re.compile(rb" r-xp .*/lib(torch_cpu|phi|phi_core|paddle\w*)\.so")
-_RECORDED = re.compile(rb"/recording/startup/sitecustomize\.py|/librecorder\.so")
+_RECORDED = re.compile(rb"/recording/startup/sitecustomize\.py|/lib(recorder|watcher)\.so")
 _SET_CHILD_SUBREAPER = 36
 _HELPER = "torch_shm_manager"
 """It links torch, and runs no kernel."""

@@ -9,7 +9,7 @@ import signal
 import socket
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -153,8 +153,13 @@ class WorkerPool:
 
 def lent_packages(settings: WorkerSettings) -> dict[str, str]:
     """Return the packages that a worker may import from the controller's environment, each with its folder."""
+    return package_folders(filter(None, ("opgate", settings.runner, settings.prepare)))
+
+
+def package_folders(paths: Iterable[str]) -> dict[str, str]:
+    """Return the top-level package of each `module:name`, with the folder that holds the package."""
     lent = {}
-    for path in filter(None, ("opgate", settings.runner, settings.prepare)):
+    for path in paths:
         package = re.split(r"[.:]", path)[0]
         spec = importlib.util.find_spec(package)
         if spec is None or spec.origin is None:

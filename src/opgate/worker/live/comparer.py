@@ -31,6 +31,7 @@ class Comparer:
     def __init__(self, spool: Spool, name: str) -> None:
         assert spool.comparing
         self._spool = spool
+        self._name = name
         self._reported: set[tuple[str, ...]] = set()
         self._counted_at = 0.0
         self._lock = threading.RLock()
@@ -90,7 +91,9 @@ class Comparer:
     def _finding(self, handed: Handed, verdict: Verdict) -> WrongCall:
         site = self._framework.site(handed.origin)
         finding = WrongCall(handed.op, handed.dtype, site, "", time.time(), tuple(handed.helpers))
-        return replace(finding, message=verdict.message) if verdict.outcome is Outcome.WRONG else finding
+        if verdict.outcome is Outcome.WRONG:
+            return replace(finding, message=verdict.message)
+        return replace(finding, is_checked=verdict.outcome is Outcome.RIGHT)
 
     def _is_new(self, *key: str) -> bool:
         is_new = key not in self._reported
@@ -99,7 +102,7 @@ class Comparer:
 
     def _write_counts(self) -> None:
         self._counted_at = time.monotonic()
-        self._spool.replace_counts(self._framework.library.opgate_counts())
+        self._spool.replace_counts(self._name, self._framework.library.opgate_counts())
 
 
 def _interrupt() -> None:

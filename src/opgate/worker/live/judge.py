@@ -17,7 +17,7 @@ from opgate.engine.mode import Observation
 from opgate.engine.run import checks_for, find_mismatches
 from opgate.engine.tensors import Tensor
 from opgate.engine.traits import Traits
-from opgate.model import Cell, Evidence, trace
+from opgate.model import Cell, Evidence, matches, trace
 from opgate.worker.live import cuts
 from opgate.worker.live.capture import Captured
 from opgate.worker.live.framework import LiveFramework
@@ -88,7 +88,8 @@ class Judge:
         """Return the case that makes a call again on the device."""
         framework = self._framework
         call = replay.call(framework.on_device, replay.dtype)
-        widened = self._tolerances.get(f"{call.kernel}/{call.dtype}", 0)
+        cell = f"{call.kernel}/{call.dtype}"
+        widened = max((value for glob, value in self._tolerances.items() if matches(cell, [glob])), default=0)
         reference = partial(replay.reference, max(widened, framework.least_tolerance(replay.recorded)))
         return Case(
             id=call.kernel,

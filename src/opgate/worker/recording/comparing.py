@@ -1,7 +1,9 @@
 """Has this process judge its calls once it imports a framework. Until then nothing heavy is imported."""
 
 import importlib.util
+import os
 import pkgutil
+import sys
 
 from opgate.model.spool import Spool
 from opgate.worker.recording.after_import import after_import
@@ -10,9 +12,13 @@ from opgate.worker.recording.after_import import after_import
 def prepare_devices(spool: Spool) -> None:
     """Run the step that the backend's plugin has before a framework's import. Child processes inherit what it sets."""
     assert spool.comparing
+    before = list(sys.path)
     for framework, runner in spool.comparing.runners.items():
         if runner["prepare"] and importlib.util.find_spec(framework):
             pkgutil.resolve_name(runner["prepare"])(spool.cache)
+    added = [entry for entry in sys.path if entry not in before]
+    if added:
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *added]))
 
 
 def compare_after_import(spool: Spool) -> None:
