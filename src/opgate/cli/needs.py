@@ -20,7 +20,7 @@ from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, Config
 from opgate.plugin import loader
 from opgate.report.text import print_json, say
-from opgate.report.workload import show_needs
+from opgate.report.workload import notes_on_compiling, show_needs
 from opgate.results.files import DEFAULT_OUT, GATE, read_json
 from opgate.results.packed import unpack
 from opgate.run.backend.runtime import BackendRuntime
@@ -58,7 +58,7 @@ def main(arguments: Namespace) -> int:
     needs = needs_of(with_detours(demands, others), standing)
     unknown = blind_spots(trace, standing, others) + untested(trace, standing, dtype)
     unknown += untested_detours(others, standing)
-    remarks += unknown
+    remarks += unknown + notes_on_compiling(trace)
     if arguments.json:
         listed = {(need.op, need.dtype) for need in needs}
         unneeded = [each for each in demands if (standing.name_of(each.op), each.dtype) not in listed]

@@ -62,6 +62,10 @@ class Spool:
         """Note that some of the workload's calls are not recorded."""
         self._note("gap", message)
 
+    def report_compiled_graph(self) -> None:
+        """Note that a graph of `torch.compile` runs op by op, so that it can be recorded."""
+        self._note("compiled", None)
+
     def report_started(self, test: str) -> None:
         """Note that a test has begun."""
         self._note("started", test)

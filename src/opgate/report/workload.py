@@ -27,10 +27,21 @@ def show_trace(trace: Trace, path: Path) -> None:
     lost = trace.header.lost_tests
     if lost:
         say(f"  the calls of {plural(len(lost), 'test')} that failed or crashed are left out: {_some(lost)}")
+    for note in notes_on_compiling(trace):
+        say(f"  {note}")
     for gap in trace.header.gaps:
         say(f"  the trace is incomplete: {gap}")
-    if trace.header.gaps:
+    if any(gap.startswith("a process") for gap in trace.header.gaps):
         say("  let each child keep PYTHONPATH and OPGATE_RECORDING, start it without -I, -E or -S, and wait for it")
+
+
+def notes_on_compiling(trace: Trace) -> list[str]:
+    """Return what a reader must know if the workload uses `torch.compile`."""
+    if not trace.header.compiled_graphs:
+        return []
+    graphs = plural(trace.header.compiled_graphs, "graph")
+    fix = "A compiler makes other kernels for them, which `opgate compare` checks."
+    return [f"The trace has the eager ops of {graphs} of torch.compile. {fix}"]
 
 
 def _show_kept(trace: Trace) -> None:

@@ -42,6 +42,8 @@ class Header:
     """Why the trace is incomplete: a sentence for each part of the workload that could not be recorded."""
     kept_ops: tuple[str, ...] = ()
     """The globs of `--keep-values`."""
+    compiled_graphs: int = 0
+    """How many graphs of `torch.compile` ran op by op instead."""
 
 
 @dataclass(frozen=True)

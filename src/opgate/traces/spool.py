@@ -39,6 +39,7 @@ def trace_of(spool: Spool, workload: str, secrets: Secrets) -> Trace:
         without_cell=dict(without_cell),
         gaps=tuple(sorted(set(map(secrets.redact, spool.notes("gap"))))),
         kept_ops=spool.kept_ops,
+        compiled_graphs=len(spool.notes("compiled")),
     )
     return Trace(header, _merged(with_forward_calls(calls)) if framework == "paddle" else calls)
 

@@ -13,6 +13,7 @@ from opgate.model.spool import Spool
 from opgate.worker.custom_libraries import wrap_when_loaded
 from opgate.worker.native import compile_for_paddle, compile_for_torch, load_library
 from opgate.worker.recording.after_import import after_import
+from opgate.worker.recording.compiled import record_compiled_graphs
 from opgate.worker.runner import NoWitnessError
 from opgate.worker.versions import require_supported
 
@@ -95,5 +96,6 @@ class Recorder:
             self.spool.report_problem("this build has more kernels than the recorder can wrap; raise MAX_KERNELS")
         if framework == "paddle":
             wrap_when_loaded(library, library.opgate_wrap_custom_ops)
+        record_compiled_graphs(self.spool, framework)
         self._libraries.append(library)
         self.spool.report_framework(framework, str(sys.modules[framework].__version__))
