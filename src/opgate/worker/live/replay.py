@@ -39,6 +39,8 @@ class LiveReplay(Replay):
     @cached_property
     def _on_host(self) -> tuple[DType, Sequence[Tensor]]:
         """Return the widest dtype in which the CPU runs the call, and its results."""
+        if not self.recorded.results:
+            raise NoReferenceError("it gives no tensor that could be checked")
         dtypes = widest_first(self)
         if self._framework.is_own_reference(self.recorded):
             dtypes = [dtype for dtype in dtypes if dtype is not self.dtype]
