@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -40,6 +41,19 @@ class Sites:
                     modules.append((module, frame))
         path = self._path(modules) if modules else ""
         return Site(path, place.f_code.co_filename, place.f_lineno) if place else Site(path)
+
+    def with_parameter(self, site: Site) -> Site:
+        """Return a site outside any module with the path of the parameter that an optimiser is stepping."""
+        if site.module:
+            return site
+        paths = {id(value): path for model in list(self._paths) for path, value in model.named_parameters()}
+        for frame in _frames(sys._getframe(1)):
+            if frame.f_code.co_filename.startswith(self._passed_over[0]):
+                stepped = frame.f_locals.get("param", frame.f_locals.get("param_and_grad"))
+                stepped = stepped[0] if isinstance(stepped, tuple) else stepped
+                if id(stepped) in paths:
+                    return replace(site, module=paths[id(stepped)])
+        return site
 
     def is_in_a_module(self) -> bool:
         """Return whether some module's `forward` is running, as it is when a backward pass computes one again."""
