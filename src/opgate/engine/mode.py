@@ -140,3 +140,5 @@ class Mode:
     name: str
     prepare: Callable[[Call], Prepared]
     observes: Collection[Observable] = (Observable.KERNELS,)
+    is_compiled: bool = False
+    """A compiler makes the kernel, and no witness sees it. Its cases can fail a cell, and earn it nothing."""

@@ -48,6 +48,14 @@ def raised_in_function(test: str, error: Exception) -> Result:
     return replace(raised(test, error), detail="".join(lines) if frames else "")
 
 
+def of_compiled_form(result: Result) -> Result:
+    """Return the result of a compiled case. The checks that it passed say nothing of the cell's own kernel."""
+    evidence = replace(result.evidence, verdicts="", accuracy=None, weak="")
+    if not result.failed:
+        return replace(result, evidence=evidence)
+    return replace(result, evidence=evidence, message=f"in its compiled form, {result.message}")
+
+
 def unchecked(case: Case, reason: str) -> Result:
     """Return the result of a case that could check nothing, which leaves the run incomplete."""
     reason = redact(reason)[:MAX_MESSAGE]

@@ -15,7 +15,7 @@ from opgate.engine.errors import NoReferenceError, NoSuchFormError, NoSuchOpErro
 from opgate.engine.mode import Mode, Observable, Observation
 from opgate.engine.proof import CaseProver, trials_of_function
 from opgate.engine.reference import Reference
-from opgate.engine.results import mismatched, raised, raised_in_function, unchecked, with_sightings
+from opgate.engine.results import mismatched, of_compiled_form, raised, raised_in_function, unchecked, with_sightings
 from opgate.engine.witness import Route, Sighting, Witness, cells_by, of_function
 from opgate.model import Cell, Evidence, Outcome, Result
 from opgate.model.check_verdicts import CheckVerdicts
@@ -70,6 +70,12 @@ def run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | No
     """Return the result of a case. `on_start` is called once the reference is there, before the kernel runs."""
     if case.skip:
         return Result(case.id, Outcome.SKIPPED, message=case.skip, aim=case.target)
+    if case.mode.is_compiled:
+        return of_compiled_form(_run_case(case, Bench(), on_start))
+    return _run_case(case, bench, on_start)
+
+
+def _run_case(case: Case, bench: Bench, on_start: Callable[[Evidence], None] | None) -> Result:
     bench.begin(case)
     delegation = Delegation()
     if case.call.is_function:

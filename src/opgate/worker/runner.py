@@ -54,6 +54,8 @@ class Runner(ABC):
     """What to do about a build that cannot run on the card. With it, the backend's sessions begin by trying `add`."""
     mode_names: Sequence[str] = ()
     """All that a backend's `modes` may list, besides those of the cases at hand."""
+    extra_modes: Sequence[str] = ()
+    """Those of `mode_names` that run only if a backend's `modes` lists them, and only on an entry's first sample."""
     declared: Sequence[str] = ()
     """The ops of the backend's claims file, if it has one. opgate sets this after the constructor."""
     is_check = False

@@ -171,6 +171,9 @@ class CatalogSource(CaseSource):
                 yield from for_own_op(plain)
         if is_first and len(modes) > 1 and not op.verify:
             yield _labelled(first, "parity", modes, checks=PARITY, proves=False)
+        if is_first and call.shapes and not (op.pattern or op.function or self._suite.rehearse):
+            for name in usable([name for name in runner.extra_modes if name in self._suite.narrowing.modes]):
+                yield _labelled(first, name, [runner.mode(name)], proves=False)
         if self._runs_in_other_forms(drawn.sample, gradient, is_first) and not (op.pattern or _is_eager_only(op)):
             for form in usable(runner.forms(call)):
                 if form != IN_PLACE or _fits_in_place(drawn):

@@ -144,6 +144,14 @@ def eager(
         return [to_host(output) for output in outputs]
 
 
+def compiled(call: Callable[..., Any], compiler: str, **arguments: Any) -> list[Any]:
+    """Run the op as `eager` does, as one graph of `torch.compile`."""
+    torch.compiler.reset()
+    # Inductor's cache of graphs would outlast a change of a vendor's lowering.
+    options = {"fx_graph_cache": False, "compile_threads": 1} if compiler == "inductor" else None
+    return eager(torch.compile(call, backend=compiler, options=options, fullgraph=True, dynamic=False), **arguments)
+
+
 def in_form(call: Callable[..., Any], forms: dict[str, str], device: str, **arguments: Any) -> list[Any]:
     """Run the op as `eager` does, with some overloads replaced by others that work in place or take `out`."""
     with replacing(forms, device) as replaced:

@@ -114,7 +114,7 @@ class TorchCall(Prepared):
     def script(self, observed: Collection[Observable]) -> str:
         call = self.call
         observe_inputs = Observable.INPUTS in observed
-        is_plain = self.forms is None and not self.one_thread and not call.has_fp8
+        is_plain = self._function()[0] is modes.eager and not self.one_thread and not call.has_fp8
         if is_plain and call.shapes and call.layout is not Layout.EVERY_OTHER:
             body = "\n".join([*self._eager_lines(observe_inputs), ""])
         else:

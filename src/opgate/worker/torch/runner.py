@@ -28,6 +28,7 @@ from opgate.worker.replayer import Replayer
 from opgate.worker.runner import SEED, MakeCall, Runner, UnfitBuildError
 from opgate.worker.torch import probing
 from opgate.worker.torch.arguments import passed_to
+from opgate.worker.torch.compiled import COMPILE, CompiledCall
 from opgate.worker.torch.forms import forms_of, has_own_kernel
 from opgate.worker.torch.guesses import attempts_by_schema
 from opgate.worker.torch.names import Spelling, label_of
@@ -55,9 +56,11 @@ class TorchRunner(Runner):
     `device` is the device type, as `torch.device` takes it. `imports` are the modules that register the device and its
     kernels. `own_sources` are parts of paths: a library that overrides stock kernels earns only those that were
     registered in such a file. `scratch` gives the positions of the outputs that need no proof, by custom op.
+    `compiler` is the backend of `torch.compile` in the `compile` mode.
     """
 
-    mode_names = ("eager", OUT, IN_PLACE)
+    mode_names = ("eager", OUT, IN_PLACE, COMPILE)
+    extra_modes = (COMPILE,)
 
     def __init__(self, backend: str, options: Mapping[str, Any]) -> None:
         super().__init__(backend, options)
@@ -205,6 +208,8 @@ class TorchRunner(Runner):
         return []
 
     def mode(self, name: str, passes: Sequence[str] = ()) -> Mode:
+        if name == COMPILE:
+            return Mode(name, partial(self._prepare, name), (Observable.INPUTS,), is_compiled=True)
         return Mode(name, partial(self._prepare, name), tuple(Observable))
 
     def copy_kernel(self) -> str:
@@ -223,7 +228,10 @@ class TorchRunner(Runner):
 
     def _prepare(self, mode: str, call: Call) -> TorchCall:
         forms = self._forms(call, mode) if mode in (IN_PLACE, OUT) else None
-        return TorchCall(call, forms, partial(self._set_up, call), self.script_imports, self.device)
+        parts = (call, forms, partial(self._set_up, call), self.script_imports, self.device)
+        if mode == COMPILE:
+            return CompiledCall(*parts, compiler=self.options.get("compiler", "inductor"))
+        return TorchCall(*parts)
 
     @cached_property
     def _scratch(self) -> dict[str, Sequence[int]]:
