@@ -7,13 +7,14 @@ from tempfile import TemporaryDirectory
 
 from opgate.cli.common import pipeline_to_judge, workload_name, workload_words
 from opgate.compare.findings import merged
-from opgate.compare.scripts import drafts_folder, with_kept_scripts
+from opgate.compare.scripts import Setting, drafts_folder, with_kept_scripts
 from opgate.compare.target import find_target
 from opgate.compare.workload import run_compared
 from opgate.model import UsageError
 from opgate.model.comparison import Comparing
 from opgate.model.spool import Spool
 from opgate.pipeline.load import pipeline_path
+from opgate.plugin import loader
 from opgate.report.compared import show_compared
 from opgate.report.text import print_json
 from opgate.results.files import home
@@ -29,10 +30,11 @@ def main(arguments: Namespace) -> int:
     target = find_target(arguments.backend, pipeline, arguments.python, words)
     runners = {framework: vars(runner) for framework, runner in target.runners.items()}
     with TemporaryDirectory(prefix="opgate-compare-", ignore_cleanup_errors=True) as folder, drafts_folder() as drafts:
-        comparing = Comparing(target.backend, str(drafts), runners, target.tolerances)
+        asks_plugin = loader.load(target.backend).widens_tolerances
+        comparing = Comparing(target.backend, str(drafts), runners, target.tolerances, asks_plugin)
         spool = Spool(Path(folder), home() / "witness", comparing=comparing)
         status = run_compared(target, arguments.cards, words, spool, frees_stdout=arguments.json)
-        compared = with_kept_scripts(merged(spool, status), drafts, workload_name(words))
+        compared = with_kept_scripts(merged(spool, status), drafts, workload_name(words), Setting.of(target, spool))
     if arguments.json:
         print_json(compared)
     else:

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import msgspec
 
-from opgate.model import DType, UsageError
+from opgate.model import DType, UsageError, unknown
 from opgate.model.compared import Calls, Compared, FirstNan, Place, UncheckedCalls, WrongKernel
 from opgate.model.comparison import Counts, Site, WrongCall
 from opgate.model.secrets import redact
 from opgate.model.spool import Spool
+from opgate.plugin import loader
 
 Kernel = tuple[str, str]
 """An op and a dtype."""
@@ -29,7 +30,10 @@ def merged(spool: Spool, status: int) -> Compared:
     problems = list(dict.fromkeys(spool.notes("problem")))
     if problems and not overall["calls"]:
         raise UsageError(problems[0])
-    incomplete = [*_bad_ending(status), *problems, *dict.fromkeys(spool.notes("gap"))]
+    if spool.notes("unknown_device") and not overall["calls"] and not status:
+        backend = unknown("backend", spool.comparing.backend, loader.installed())
+        raise UsageError(f"{backend} (nor did the script use a device of that name)")
+    incomplete = [*_bad_ending(status), *_crashes(spool), *problems, *dict.fromkeys(spool.notes("gap"))]
     if not overall["checked"]:
         incomplete += _why_nothing_checked(spool, overall["calls"], status)
     return Compared(
@@ -92,6 +96,8 @@ def _has_wrong_helper(call: WrongCall, wrong: Sequence[WrongCall]) -> bool:
 def _wrong_kernel(call: WrongCall, total: Counter[str]) -> WrongKernel:
     count = max(total["wrong"], 1)
     note = call.note if call.script or call.note else "its process ended before the script was written"
+    if call.helpers:
+        note = "; ".join(filter(None, [note, f"it calls {', '.join(call.helpers)}, which went unchecked in this call"]))
     checked = max(total["checked"], count)
     # Each line is for one output and shows an element. One is enough: the values are the user's.
     message, *others = redact(call.message).split("\n")
@@ -129,6 +135,14 @@ def _bad_ending(status: int) -> Iterator[str]:
     elif status < 0:
         names = {number.value: number.name for number in signal.Signals}
         yield f"the script was ended by {names.get(-status, f'signal {-status}')}"
+
+
+def _crashes(spool: Spool) -> Iterator[str]:
+    lines = spool.crashes_file.read_text(errors="replace").splitlines() if spool.crashes_file.exists() else []
+    for line in dict.fromkeys(lines):
+        op, _, was_judged = line.rpartition(" ")
+        when = f"while opgate judged {op}, or called it again" if was_judged == "1" else f"inside the kernel {op}"
+        yield f"a process crashed {when}"
 
 
 def _why_nothing_checked(spool: Spool, calls: int, status: int) -> Iterator[str]:

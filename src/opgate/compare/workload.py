@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from opgate.compare.target import Target
+from opgate.compare.tolerances import answering_tolerances
 from opgate.model import UsageError
 from opgate.model.spool import Spool
 from opgate.plugin import loader
@@ -23,13 +24,15 @@ def run_compared(target: Target, cards: int, words: Sequence[str], spool: Spool,
     """Return the script's exit status. With `frees_stdout`, what the script prints goes to stderr."""
     prepares = [runner.prepare for runner in target.runners.values() if runner.prepare]
     try:
-        with closing(target.hardware), target.hardware.lease(cards) as lease, watching_for_gaps(spool):
+        with closing(target.hardware), target.hardware.lease(cards) as lease:
             for lock in lease.locks:  # the script keeps its cards, even if opgate is killed
                 os.set_inheritable(lock, True)
             env = {**target.config.env, **loader.load(target.backend).pin(lease.devices)}
-            process = start_workload(target.python, words, spool, env, prepares, sys.stderr if frees_stdout else None)
-            with _passing_signals_to(process):
-                return process.wait()
+            stdout = sys.stderr if frees_stdout else None
+            with answering_tolerances(spool, lease.devices[0]), watching_for_gaps(spool):
+                process = start_workload(target.python, words, spool, env, prepares, stdout)
+                with _passing_signals_to(process):
+                    return process.wait()
     except NoCardError as error:
         raise UsageError(f"the script cannot run: {error}; ask for fewer with --cards") from None
 

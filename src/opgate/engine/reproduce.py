@@ -1,6 +1,7 @@
 """Writes a failed case out as a script that needs only the framework and NumPy."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -22,7 +23,12 @@ def script_of(case: Case, failure: Failure, witness: Witness | None = None) -> s
         run = Run(case, case.reference(), partial(Bench().observe, case.call), witness)
     except NoReferenceError as error:
         raise UsageError(f"{case.id} has no reference here ({error}); ask with the build that ran it") from None
-    checks = _checks_to_write(run, failure)
+    return script_with(run, _checks_to_write(run, failure))
+
+
+def script_with(run: Run, checks: Mapping[Check, Sequence[Mismatch]]) -> str:
+    """Return a script that makes a run's call and then some checks, each for the mismatches that it has found."""
+    case = run.case
     prepared = case.mode.prepare(case.call)
     if all(check.calls_again for check in checks):
         prepared = prepared.for_memory_checks()

@@ -7,7 +7,9 @@ import inspect
 import math
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from opgate.model import DType
 
 MAX_LITERAL = 64
 """A larger operand is computed, if it can be."""
+MAX_WRITTEN = 2000
+"""Where arrays can be kept aside, a script's text has at most about so many numbers."""
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "matmul": "@", "pow": "**"},
@@ -89,10 +93,53 @@ def entry_in_script(module: Code, path: str, name: str, namesakes: int) -> Code:
     return Code(f"[op for op in op_module({path!r})['OPS'] if op.name == {name!r}][{namesakes}]", module._lines)
 
 
+class _Aside(dict[str, Array]):
+    """The arrays that a script loads, by name."""
+
+    numbers_written = 0
+
+    def source_of(self, array: Array) -> str:
+        """Keep a large array, and return the source that gives it. Return nothing for one that may be written out."""
+        if array.size <= 4 or (array.size <= 4 * MAX_LITERAL and self.numbers_written < MAX_WRITTEN):
+            self.numbers_written += array.size
+            return ""
+        name = f"a{len(self)}"
+        self[name] = array
+        if array.dtype == np.float64:
+            with np.errstate(all="ignore"):
+                narrow = array.astype(np.float32)
+            if np.array_equal(narrow, array, equal_nan=True):
+                self[name] = narrow
+                return f'data["{name}"].astype("float64")'
+        return f'data["{name}"]'
+
+
+_ASIDE: ContextVar[_Aside | None] = ContextVar("aside", default=None)
+
+
+@contextmanager
+def arrays_kept_aside() -> Iterator[dict[str, Array]]:
+    """Yield the large arrays of what is written out in this block. The script must load them into `data`."""
+    aside = _Aside()
+    token = _ASIDE.set(aside)
+    try:
+        yield aside
+    finally:
+        _ASIDE.reset(token)
+
+
+def keeps_arrays_aside() -> bool:
+    """Return whether a large array costs the script that is being written no text."""
+    return _ASIDE.get() is not None
+
+
 def array_literal(array: Array) -> str:
     """Return the shortest of the plain ways to write an array."""
     if array.dtype.names:
         return f"{array_literal(array.view(np.uint8))}.view({array.dtype})"
+    aside = _ASIDE.get()
+    if aside is not None and (source := aside.source_of(array)):
+        return source
     dtype = "" if array.dtype.name in ("float64", "int64", "bool") and array.size else f", {array.dtype.name!r}"
     numbers = array.ravel().tolist()
     if array.dtype.name in ("float32", "float16"):

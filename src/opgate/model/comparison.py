@@ -17,6 +17,8 @@ class Comparing:
     """The `path`, `options` and `prepare` of the backend's runner, for each framework that it serves."""
     tolerances: dict[str, float] = field(default_factory=dict)
     """The relative tolerances that the backend has widened, by `OP/DTYPE`. The op may be a glob."""
+    asks_plugin: bool = False
+    """Whether the plugin widens tolerances too. It lives in the controller, which must be asked for each kernel."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class WrongCall:
     message: str
     time: float
     helpers: tuple[str, ...] = ()
-    """The ops of the kernels that it called. If one of them is wrong, this one need not be."""
+    """The ops that it called and that were not found right. If one of them is wrong, this one need not be."""
     script: str = ""
     note: str = ""
     """What a reader of the script must know, or why there is none."""

@@ -86,6 +86,27 @@ class Spool:
         """Note why some calls of a kernel cannot be judged."""
         self._note("unchecked", [op, dtype, reason])
 
+    def report_unknown_device(self) -> None:
+        """Note that a framework did not know the device when it was imported."""
+        self._note("unknown_device", True)
+
+    def report_prepared(self, folders: list[str], variables: dict[str, str]) -> None:
+        """Note what the backend's plugin has added to Python's path and to the environment."""
+        self._note("prepared", [folders, variables])
+
+    def ask_for_tolerance(self, framework: str, op: str, dtype: str) -> None:
+        """Have the controller ask the backend's plugin."""
+        self._note("tolerance_wanted", [framework, op, dtype])
+
+    def report_tolerance(self, framework: str, op: str, dtype: str, relative: float) -> None:
+        """Note the plugin's answer."""
+        self._note("tolerance", [framework, op, dtype, relative])
+
+    @property
+    def crashes_file(self) -> Path:
+        """Return the file to which opgate/running_kernel.h writes."""
+        return self.folder / "crashes"
+
     def replace_counts(self, framework: str, text: bytes) -> None:
         """Store this process's list of `Counts`, which is JSON."""
         draft = self.folder / f"{os.getpid()}-{framework}-{threading.get_ident()}.draft"
@@ -99,7 +120,8 @@ class Spool:
     def notes(self, kind: str) -> list[Any]:
         """Return what was reported of one kind, in order."""
         path = self.folder / f"{kind}.notes"
-        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+        # A process may be writing the last line, or may have been killed at it.
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
     def _note(self, kind: str, value: object) -> None:
         with (self.folder / f"{kind}.notes").open("a") as file:

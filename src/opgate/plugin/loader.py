@@ -101,6 +101,11 @@ class Backend:
         """Return the backend's wider tolerance for `cell`, or None if the catalog's tolerance applies."""
         return self._call("opgate_tolerance", Tolerance, cell=cell, device=device, framework=framework)
 
+    @property
+    def widens_tolerances(self) -> bool:
+        """Return whether `tolerance` may ever give one."""
+        return bool(self._hooks.opgate_tolerance.get_hookimpls())
+
     def health(self, host: Host, device: Device) -> Health:
         """Return whether `device` is still fit. A hook that fails means unfit, and no hook means fit."""
         try:

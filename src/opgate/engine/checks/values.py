@@ -7,8 +7,8 @@ import numpy as np
 from opgate.engine.case import Check, Mismatch, Run
 from opgate.engine.checks.form import positions_to_check, well_formed
 from opgate.engine.reference import Reference
-from opgate.engine.script import array_literal, output_values, tolerance_literal
-from opgate.engine.tensors import Array, Part, cut, parts_of, spelt
+from opgate.engine.script import array_literal, keeps_arrays_aside, output_values, tolerance_literal
+from opgate.engine.tensors import CHUNK, Array, Part, cut, parts_of, spelt
 from opgate.engine.tolerance import distance, error_size
 from opgate.model.comments import comment
 
@@ -40,7 +40,7 @@ class Values(Check):
             expected = run.reference.outputs[position]
             yield f"actual = {output_values(position, expected)}"
             part = None
-            if expected.values.size > MAX_WHOLE:
+            if expected.values.size > (CHUNK if keeps_arrays_aside() else MAX_WHOLE):
                 start = min(elements.get(position, 0), expected.values.size - WINDOW)
                 part = slice(start, start + WINDOW)
                 yield f"assert actual.shape == {expected.values.shape}, actual.shape"

@@ -5,11 +5,15 @@ from __future__ import annotations
 import atexit
 import ctypes
 import importlib
+import json
 import os
 import signal
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from opgate.engine.errors import NoReferenceError
 from opgate.model import UsageError
@@ -18,10 +22,13 @@ from opgate.model.spool import Spool
 from opgate.worker.live.capture import Handed
 from opgate.worker.live.framework import LiveFramework
 from opgate.worker.live.judge import Judge, Outcome, Verdict
+from opgate.worker.live.scripts import write_script
+from opgate.worker.live.shrinking import Shrinker
+from opgate.worker.live.tolerances import Tolerances
 from opgate.worker.runner import NoWitnessError, UnfitBuildError
 from opgate.worker.versions import require_supported
 
-SECONDS_BETWEEN_COUNTS = 1
+SECONDS_BETWEEN_COUNTS = 0.1
 """A process that is killed loses the counts of about so long. It loses no finding."""
 
 
@@ -38,11 +45,12 @@ class Comparer:
         try:
             require_supported(name)
             self._framework: LiveFramework = importlib.import_module(f"opgate.worker.{name}.live").Live(spool)
-            self._judge = Judge(self._framework, spool.comparing.backend, spool.comparing.tolerances)
+            self._judge = Judge(self._framework, spool.comparing.backend, Tolerances(spool, name).widened)
             self._framework.start(self._on_call)
         except (NoWitnessError, OSError, UnfitBuildError, UsageError) as error:
             spool.report_problem(f"nothing can be compared: {error}")
             os._exit(1)
+        self._framework.library.opgate_note_crashes_in(os.fsencode(spool.crashes_file))
         self._framework.library.opgate_counts.restype = ctypes.c_char_p
         spool.report_framework(name, str(importlib.import_module(name).__version__))
         os.register_at_fork(after_in_child=self._after_fork)
@@ -60,7 +68,7 @@ class Comparer:
 
     def _on_call(self, text: bytes) -> int:
         """Return a call's `Outcome`. Nothing may be raised from here: the caller is C++."""
-        with self._lock:
+        with self._lock, np.errstate(all="ignore"):  # the workload may have NumPy raise
             handed = Handed.parse(text)
             try:
                 verdict = self._judge.verdict(handed.captured())
@@ -76,15 +84,19 @@ class Comparer:
                 self._report(handed, verdict)
             if time.monotonic() > self._counted_at + SECONDS_BETWEEN_COUNTS:
                 self._write_counts()
+            if verdict.outcome is Outcome.WRONG:
+                self._counted_at = 0  # the watcher counts this call once it has the outcome
             return int(verdict.outcome)
 
     def _report(self, handed: Handed, verdict: Verdict) -> None:
         if handed.makes_nan and self._is_new("nan"):
             self._spool.report_first_nan(self._finding(handed, verdict))
         if verdict.outcome is Outcome.WRONG:
-            if self._is_new("wrong", handed.op, handed.dtype):
-                self._spool.report_wrong(self._finding(handed, verdict))
-                self._counted_at = 0
+            if self._is_new("wrong", handed.op, handed.dtype, *handed.helpers):
+                finding = self._finding(handed, verdict)
+                self._spool.report_wrong(finding)  # first, since calling the device again may crash
+                self._write_counts()
+                self._spool.report_wrong(self._with_script(finding, handed, verdict))
         elif verdict.message and self._is_new("unchecked", handed.op, handed.dtype):
             self._spool.report_unchecked(handed.op, handed.dtype, verdict.message)
 
@@ -94,6 +106,20 @@ class Comparer:
         if verdict.outcome is Outcome.WRONG:
             return replace(finding, message=verdict.message)
         return replace(finding, is_checked=verdict.outcome is Outcome.RIGHT)
+
+    def _with_script(self, finding: WrongCall, handed: Handed, verdict: Verdict) -> WrongCall:
+        assert self._spool.comparing
+        if verdict.replay is None:
+            return replace(finding, note="this call cannot be written out")
+        counts = json.loads(self._framework.library.opgate_counts())
+        earlier_calls = sum(kernel["calls"] for kernel in counts if kernel["op"] == handed.op)
+        try:
+            failing = Shrinker(self._framework, self._judge).smallest(handed.captured(), verdict.replay)
+            providers = self._framework.providers(verdict.replay.recorded)
+            path, note = write_script(failing, Path(self._spool.comparing.scripts), earlier_calls, providers)
+        except Exception as error:
+            return replace(finding, note=f"writing it failed: {type(error).__name__}: {error}".partition("\n")[0])
+        return replace(finding, script=str(path), note=note)
 
     def _is_new(self, *key: str) -> bool:
         is_new = key not in self._reported

@@ -57,6 +57,10 @@ class LiveFramework(ABC):
     def device_mode(self, recorded: trace.Call) -> Mode:
         """Return the mode in which a wrong call is made again on the device, and is written out."""
 
+    def providers(self, call: trace.Call) -> Sequence[str]:
+        """Return the Python files outside the framework that registered a call's kernel or its device."""
+        return ()
+
     def least_tolerance(self, call: trace.Call) -> float:
         """Return the relative tolerance that the workload's own switches ask for, as for TF32."""
         return 0

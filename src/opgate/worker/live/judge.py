@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -17,7 +17,7 @@ from opgate.engine.mode import Observation
 from opgate.engine.run import checks_for, find_mismatches
 from opgate.engine.tensors import Tensor
 from opgate.engine.traits import Traits
-from opgate.model import Cell, Evidence, matches, trace
+from opgate.model import Cell, DType, Evidence, trace
 from opgate.worker.live import cuts
 from opgate.worker.live.capture import Captured
 from opgate.worker.live.framework import LiveFramework
@@ -52,12 +52,12 @@ class Verdict:
 
 
 class Judge:
-    """Judges the calls of one process. `tolerances` are those of `Comparing`."""
+    """Judges the calls of one process. `widened` gives the backend's relative tolerance for an op, or 0."""
 
-    def __init__(self, framework: LiveFramework, backend: str, tolerances: Mapping[str, float]) -> None:
+    def __init__(self, framework: LiveFramework, backend: str, widened: Callable[[str, DType], float]) -> None:
         self._framework = framework
         self._backend = backend
-        self._tolerances = tolerances
+        self._widened = widened
         self._traits: dict[str, Traits] = {}
         self._axes: dict[str, list[cuts.Axis]] = {}
 
@@ -88,8 +88,7 @@ class Judge:
         """Return the case that makes a call again on the device."""
         framework = self._framework
         call = replay.call(framework.on_device, replay.dtype)
-        cell = f"{call.kernel}/{call.dtype}"
-        widened = max((value for glob, value in self._tolerances.items() if matches(cell, [glob])), default=0)
+        widened = self._widened(call.kernel, call.dtype)
         reference = partial(replay.reference, max(widened, framework.least_tolerance(replay.recorded)))
         return Case(
             id=call.kernel,

@@ -12,11 +12,13 @@ from opgate.worker.recording.after_import import after_import
 def prepare_devices(spool: Spool) -> None:
     """Run the step that the backend's plugin has before a framework's import. Child processes inherit what it sets."""
     assert spool.comparing
-    before = list(sys.path)
+    path = list(sys.path)
+    variables = dict(os.environ)
     for framework, runner in spool.comparing.runners.items():
         if runner["prepare"] and importlib.util.find_spec(framework):
             pkgutil.resolve_name(runner["prepare"])(spool.cache)
-    added = [entry for entry in sys.path if entry not in before]
+    added = [entry for entry in sys.path if entry not in path]
+    spool.report_prepared(added, {name: value for name, value in os.environ.items() if variables.get(name) != value})
     if added:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *added]))
 

@@ -32,7 +32,12 @@ def run(words: list[str]) -> None:
     else:
         script = Path(words[0]).absolute()
         main.__file__ = str(script)
-        exec(compile(script.read_bytes(), script, "exec", dont_inherit=True), vars(main))
+        try:
+            exec(compile(script.read_bytes(), script, "exec", dont_inherit=True), vars(main))
+        except Exception as error:
+            frames = error.__traceback__ and error.__traceback__.tb_next  # the script's own
+            sys.excepthook(type(error), error.with_traceback(frames), frames)
+            sys.exit(1)
 
 
 def _run_pytest(recorder: Recorder, arguments: list[str]) -> None:

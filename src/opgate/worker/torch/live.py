@@ -50,6 +50,8 @@ class Live(LiveFramework):
         assert spool.comparing
         if "torch" not in spool.comparing.runners:
             raise UsageError(f"the backend {spool.comparing.backend} does not run torch")
+        self._spool = spool
+        self._is_spare_device = False
         self._options = spool.comparing.runners["torch"]["options"]
         self._device: str = self._options.get("device", "cpu")
         scratch = {**SCRATCH, **self._options.get("scratch", {})}
@@ -73,7 +75,10 @@ class Live(LiveFramework):
             ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._note_forward_call),
         )
         if not self.library.opgate_start_watching(self._device.encode(), *self._callbacks):
-            raise UnfitBuildError(f"torch has no device {self._device!r}")
+            # The workload may yet import the extension that gives this name to torch's spare device.
+            self._spool.report_unknown_device()
+            self._is_spare_device = True
+            self.library.opgate_start_watching(b"privateuseone", *self._callbacks)
 
     def named_modules(self, module: Any) -> Iterable[tuple[str, Any]]:
         return list(module.named_modules())
@@ -85,6 +90,8 @@ class Live(LiveFramework):
         return replace(self._forward_sites[earlier] if earlier is not None else Site(), is_backward=True)
 
     def why_not(self, call: trace.Call) -> str:
+        if self._is_spare_device and torch._C._get_privateuse1_backend_name() != self._device:
+            return f"its device is called {torch._C._get_privateuse1_backend_name()}, and not {self._device}"
         if TORCH_NAMESPACES.match(call.op):
             return "it is torch's own machinery"
         if "::" not in call.op:
@@ -115,6 +122,13 @@ class Live(LiveFramework):
         imports = "".join(f"import {module}\n" for module in ("torch", *self._options.get("imports", ())))
         prepare = partial(TorchCall, forms=None, set_up=lambda _: None, head=lambda: imports, device=self._device)
         return Mode("eager", prepare, (Observable.INPUTS,))
+
+    def providers(self, call: trace.Call) -> Sequence[str]:
+        key = re.escape(torch._C._dispatch_key_for_device(self._device))
+        files = re.findall(rf"(?m)^{key}: registered at (.*\.py):\d+", torch._C._dispatch_dump(call.overload))
+        if self._is_spare_device:
+            files.append(getattr(getattr(torch, self._device, None), "__file__", ""))
+        return [file for file in files if file and not Path(file).is_relative_to(Path(torch.__file__).parent)]
 
     def least_tolerance(self, call: trace.Call) -> float:
         if self._device != "cuda" or call.dtype is not DType.FP32:

@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "opgate/known_ranges.h"
+#include "opgate/running_kernel.h"
 
 namespace opgate {
 
@@ -35,9 +36,10 @@ struct WatchedCall {
   bool is_chosen = false;
   std::vector<Range> ranges;
   std::vector<HostBytes> inputs;
-  std::set<std::string> helpers;  // the ops of the watched calls within
+  std::set<std::string> helpers;  // the ops of the watched calls within that were not found right
   std::set<Signature*> helper_signatures;
   bool has_wrong_helper = false;
+  std::unique_ptr<RunningKernel> running;
 };
 
 class Watching {
@@ -63,6 +65,7 @@ class Watching {
     const std::string key = draft.head_ + draft.signature_;
     Signature& signature = signatures_[signatures_.size() < kMaxSignatures || signatures_.count(key) ? key : draft.head_];
     auto call = std::make_unique<WatchedCall>(WatchedCall{std::move(draft), &signature});
+    call->running = std::make_unique<RunningKernel>(call->draft.op_);
     if (signature.is_never_checked) return call;
     call->is_chosen = IsDue(signature) || (outer && outer->is_chosen);
     lock.unlock();
@@ -107,8 +110,10 @@ class Watching {
     counts.wrong += outcome == Outcome::kWrong;
     counts.unchecked += is_judged ? outcome >= Outcome::kUnchecked : call.signature->is_never_checked;
     if (!outer) return;
-    outer->helpers.insert(call.draft.op_);
-    outer->helpers.merge(call.helpers);
+    if (outcome != Outcome::kRight) {
+      outer->helpers.insert(call.draft.op_);
+      outer->helpers.merge(call.helpers);
+    }
     outer->helper_signatures.insert(call.signature);
     outer->has_wrong_helper |= outcome == Outcome::kWrong || call.has_wrong_helper;
   }
@@ -241,6 +246,7 @@ class Watching {
 
   Outcome Judged(WatchedCall& call, const std::string& described) {
     const double started = Now();
+    call.running->is_being_judged = true;
     const bool was_judging = std::exchange(is_judging, true);
     const auto outcome = Outcome(judge(described.c_str()));
     is_judging = was_judging;
@@ -269,6 +275,8 @@ class Watching {
 };
 
 }  // namespace opgate
+
+API void opgate_note_crashes_in(const char* path) { opgate::RunningKernel::NoteCrashesIn(path); }
 
 API const char* opgate_counts() {
   thread_local std::string text;

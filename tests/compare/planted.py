@@ -1,0 +1,91 @@
+"""Wrong kernels in place of torch's own, which a workload imports. It runs in torch's interpreter."""
+
+import ctypes
+import warnings
+from collections import Counter
+
+import numpy as np
+import torch
+
+warnings.filterwarnings("ignore", "Warning only once")
+library = torch.library.Library("aten", "IMPL")
+calls = Counter()
+
+
+def kernel(name):
+    """Register a function of NumPy arrays."""
+
+    def register(function):
+        def on_tensors(*arguments):
+            calls[name] += 1
+            arrays = [value.detach().double().numpy() if torch.is_tensor(value) else value for value in arguments]
+            return torch.tensor(function(*arrays), dtype=arguments[0].dtype)
+
+        library.impl(name, on_tensors, "CPU")
+
+    return register
+
+
+@kernel("silu")
+def saturates(x):
+    return np.minimum(x / (1 + np.exp(-np.maximum(x, -700))), 20)
+
+
+@kernel("tanh_backward")
+def lacks_a_square(gradient, output):
+    return gradient * (1 - output)
+
+
+@kernel("hardswish")
+def goes_wrong_at_the_third_call(x):
+    return x * np.clip(x + 3, 0, 6) / (6 if calls["hardswish"] < 3 else 5)
+
+
+@kernel("erf")
+def is_wrong_only_once(x):
+    return torch.special.erfc(torch.tensor(-x)).numpy() - (1 if calls["erf"] != 2 else 0.5)
+
+
+@kernel("expm1")
+def makes_nan(x):
+    return np.where(x > 3, np.nan, np.expm1(x))
+
+
+@kernel("asinh")
+def is_wrong_when_large(x):
+    return np.arcsinh(x) * (1.01 if x.size > 50_000 else 1)
+
+
+@kernel("acosh")
+def crashes(x):
+    return ctypes.string_at(0)
+
+
+def is_wrong_in_bf16(x, y):
+    product = torch.tensor(x.detach().double().numpy() @ y.detach().double().numpy(), dtype=x.dtype)
+    return product * 1.25 if x.dtype == torch.bfloat16 else product
+
+
+def ignores_strides(x):
+    return torch.tensor(np.arctan(x.detach().as_strided([x.numel()], [1]).numpy().reshape(x.shape)))
+
+
+def changes_its_input(x):
+    values = x.detach().numpy()
+    result = torch.tensor(np.sinh(values))
+    values[..., -1] = 0
+    return result
+
+
+def forgets_the_step_size(parameters, averages, denominators, step_sizes):
+    for parameter, average, denominator in zip(parameters, averages, denominators, strict=True):
+        parameter.detach().numpy()[...] -= 0.01 * average.numpy() / denominator.numpy()
+
+
+library.impl("bmm", is_wrong_in_bf16, "CPU")
+library.impl("atan", ignores_strides, "CPU")
+library.impl("sinh", changes_its_input, "CPU")
+library.impl("_foreach_addcdiv_.ScalarList", forgets_the_step_size, "CPU")
+# These two call the wrong `silu`. The first is right by itself, and the second is wrong whatever `silu` does.
+library.impl("hardshrink", lambda x, limit=0.5: torch.nn.functional.silu(x) * (x.abs() > limit), "CPU")
+library.impl("cosh", lambda x: torch.nn.functional.silu(x), "CPU")
