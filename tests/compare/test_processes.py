@@ -117,6 +117,12 @@ def test_a_devices_calls_are_judged_and_its_fallbacks_are_listed(project, torch)
     assert fallback.isdisjoint({"silu", "relu", "sin"})
 
 
+def test_a_backend_without_cards_is_bad_usage(project, torch):
+    project.write("train.py", "")
+    ran = project.opgate("compare", "example", "--python", torch, "--", "train.py")
+    assert "there is no example device here" in ran.error
+
+
 def test_the_tolerances_of_the_pipeline_and_of_the_plugin_apply(planted, torch):
     planted.write("train.py", WIDE)
     planted.plugin(WIDENING_PLUGIN, group="opgate.backends.cpu")
@@ -152,7 +158,6 @@ def test_a_script_of_which_nothing_is_checked_is_no_pass(project, torch, source,
         (["cpu", "--", sys.executable, "train.py"], "name it with --python"),
         (["cpu", "--python", "absent", "--", "train.py"], "--python absent is no program"),
         (["cpu", "--pipeline", "absent.yaml", "--", "train.py"], "there is no pipeline at absent.yaml"),
-        (["example", "--", "train.py"], "there is no example device here"),
     ],
 )
 def test_bad_usage_gets_one_error(project, words, error):

@@ -1,6 +1,7 @@
 """`opgate compare`."""
 
 import os
+import sys
 from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +17,7 @@ from opgate.model.spool import Spool
 from opgate.pipeline.load import pipeline_path
 from opgate.plugin import loader
 from opgate.report.compared import show_compared
-from opgate.report.text import print_json
+from opgate.report.text import is_live, print_json, say
 from opgate.results.files import home
 
 
@@ -28,6 +29,8 @@ def main(arguments: Namespace) -> int:
     has_pipeline = arguments.pipeline or os.environ.get("OPGATE_PIPELINE") or pipeline_path().exists()
     pipeline = pipeline_to_judge(arguments) if has_pipeline else None
     target = find_target(arguments.backend, pipeline, arguments.python, words)
+    if target.absent and is_live(sys.stderr):
+        say(f"opgate: the {target.backend} plugin finds no card, so the script must bring a device of that name")
     runners = {framework: vars(runner) for framework, runner in target.runners.items()}
     with TemporaryDirectory(prefix="opgate-compare-", ignore_cleanup_errors=True) as folder, drafts_folder() as drafts:
         asks_plugin = loader.load(target.backend).widens_tolerances
@@ -35,6 +38,8 @@ def main(arguments: Namespace) -> int:
         spool = Spool(Path(folder), home() / "witness", comparing=comparing)
         status = run_compared(target, arguments.cards, words, spool, frees_stdout=arguments.json)
         compared = with_kept_scripts(merged(spool, status), drafts, workload_name(words), Setting.of(target, spool))
+    if target.absent and not compared.calls:
+        raise UsageError(target.absent)
     if arguments.json:
         print_json(compared)
     else:

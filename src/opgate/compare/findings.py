@@ -30,7 +30,8 @@ def merged(spool: Spool, status: int) -> Compared:
     problems = list(dict.fromkeys(spool.notes("problem")))
     if problems and not overall["calls"]:
         raise UsageError(problems[0])
-    if spool.notes("unknown_device") and not overall["calls"] and not status:
+    is_unknown = spool.notes("unknown_device") and spool.comparing.backend not in loader.installed()
+    if is_unknown and not overall["calls"] and not status:
         backend = unknown("backend", spool.comparing.backend, loader.installed())
         raise UsageError(f"{backend} (nor did the script use a device of that name)")
     incomplete = [*_bad_ending(status), *_crashes(spool), *problems, *dict.fromkeys(spool.notes("gap"))]

@@ -27,6 +27,8 @@ class Target:
     python: Path
     runners: dict[str, RunnerRef]
     """By framework."""
+    absent: str = ""
+    """What the plugin of this name says, if it finds no card. The framework may still have a device of the name."""
 
     @property
     def tolerances(self) -> dict[str, float]:
@@ -43,7 +45,8 @@ def find_target(name: str, pipeline: Pipeline | None, python: str | None, words:
     if pipeline and name in pipeline.config.backends:
         with closing(BackendRuntime(pipeline, name)) as runtime:
             config = runtime.config
-            hardware = _usable(name, config)
+            hardware = Hardware(name, config)
+            _require_usable(name, hardware)
             runners = _runners(name, hardware)
             interpreter = interpreter_with(_among(runners), python) if python else runtime.python
         return Target(name, config, hardware, interpreter, runners)
@@ -56,19 +59,26 @@ def find_target(name: str, pipeline: Pipeline | None, python: str | None, words:
         plugin = next(filter(None, plugins), None)
         if plugin:
             return find_target(plugin, pipeline, python, words)
-        loader.stand_in(name, AnyDevice(name, 0))
     config = BackendConfig(dtypes=())
-    hardware = _usable(name, config)
-    runners = _runners(name, hardware)
-    wanted = [imported] if imported in runners and imported and not python else _among(runners)
-    return Target(name, config, hardware, interpreter_with(wanted, python), runners)
-
-
-def _usable(name: str, config: BackendConfig) -> Hardware:
     hardware = Hardware(name, config)
+    is_absent = name in loader.installed() and hardware.detection.status is Status.ABSENT
+    absent = _no_device(name, hardware) if is_absent else ""
+    if is_absent or name not in loader.installed():
+        loader.stand_in(name, AnyDevice(name, 0))
+        hardware = Hardware(name, config)
+    _require_usable(name, hardware)
+    runners = _runners(name, hardware)
+    wanted = [imported] if imported and imported in runners and not python else _among(runners)
+    return Target(name, config, hardware, interpreter_with(wanted, python), runners, absent)
+
+
+def _require_usable(name: str, hardware: Hardware) -> None:
     if hardware.detection.status is not Status.USABLE:
-        raise UsageError(f"there is no {name} device here ({hardware.detection.reason}); see `opgate detect`")
-    return hardware
+        raise UsageError(_no_device(name, hardware))
+
+
+def _no_device(name: str, hardware: Hardware) -> str:
+    return f"there is no {name} device here ({hardware.detection.reason}); see `opgate detect`"
 
 
 def _runners(name: str, hardware: Hardware) -> dict[str, RunnerRef]:

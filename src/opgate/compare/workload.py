@@ -29,10 +29,9 @@ def run_compared(target: Target, cards: int, words: Sequence[str], spool: Spool,
                 os.set_inheritable(lock, True)
             env = {**target.config.env, **loader.load(target.backend).pin(lease.devices)}
             stdout = sys.stderr if frees_stdout else None
-            with answering_tolerances(spool, lease.devices[0]), watching_for_gaps(spool):
-                process = start_workload(target.python, words, spool, env, prepares, stdout)
-                with _passing_signals_to(process):
-                    return process.wait()
+            process = start_workload(target.python, words, spool, env, prepares, stdout)
+            with _passing_signals_to(process), answering_tolerances(spool, lease.devices[0]), watching_for_gaps(spool):
+                return process.wait()
     except NoCardError as error:
         raise UsageError(f"the script cannot run: {error}; ask for fewer with --cards") from None
 
