@@ -32,6 +32,7 @@ torch.compile(flex_attention)(q, q, q, score_mod=lambda score, *_: score.tanh())
 def chain(x):
     return x.sin().cos()
 
+torch._C._jit_set_te_must_use_llvm_cpu(False)
 with torch.jit.fuser("fuser1"):
     scripted = torch.jit.trace(chain, torch.ones(3), check_trace=False)
     for _ in range(5):

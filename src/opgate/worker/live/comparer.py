@@ -22,7 +22,7 @@ from opgate.model.spool import Spool
 from opgate.worker.live.capture import Handed
 from opgate.worker.live.framework import LiveFramework
 from opgate.worker.live.judge import Judge, Outcome, Verdict
-from opgate.worker.live.scripts import write_script
+from opgate.worker.live.scripts import new_script, write_script
 from opgate.worker.live.shrinking import Shrinker
 from opgate.worker.live.tolerances import Tolerances
 from opgate.worker.runner import NoWitnessError, UnfitBuildError
@@ -109,6 +109,12 @@ class Comparer:
 
     def _with_script(self, finding: WrongCall, handed: Handed, verdict: Verdict) -> WrongCall:
         assert self._spool.comparing
+        if verdict.write_script:
+            try:
+                path = new_script(Path(self._spool.comparing.scripts), handed.op, handed.dtype)
+                return replace(finding, note=verdict.write_script(path), script=str(path))
+            except (UsageError, OSError) as error:
+                return replace(finding, note=str(error))
         if verdict.replay is None:
             return replace(finding, note="this call cannot be written out")
         counts = json.loads(self._framework.library.opgate_counts())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
+from pathlib import Path
 
 from opgate.engine.case import Case, Check, Mismatch, Run
 from opgate.engine.checks.accuracy import JUDGED, Accuracy
@@ -49,6 +50,8 @@ class Verdict:
     """What is wrong, or why nothing was checked."""
     replay: LiveReplay | None = None
     """Of a wrong call, the part that was judged."""
+    write_script: Callable[[Path], str] | None = None
+    """Of a wrong call that has no replay, writes a script to a path, and gives what its reader must know."""
 
 
 class Judge:
@@ -63,6 +66,8 @@ class Judge:
 
     def verdict(self, captured: Captured) -> Verdict:
         """Judge a call. Raise `NoReferenceError` if no call like it can be judged."""
+        if verdict := self._framework.verdict_of_region(captured):
+            return verdict
         call = captured.call
         traits = self._traits_of(call)
         reason = _why_no_answer(traits) or self._framework.why_not(call)

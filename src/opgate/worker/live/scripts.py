@@ -46,8 +46,7 @@ def write_script(failing: Failing, folder: Path, earlier_calls: int, providers: 
     parts = [head, *_imports_of(providers), *([LOAD_DATA] if arrays else []), body, last, ""]
 
     target = failing.run.case.target
-    name = re.sub(r"[^\w.]", "_", target.op)
-    path = _private_folder(folder) / f"{name}-{target.dtype}.py"
+    path = new_script(folder, target.op, target.dtype)
     if arrays:
         with open(path.with_suffix(".npz"), "wb", opener=_open_privately) as data:
             np.savez_compressed(data, **arrays)  # type: ignore[arg-type]
@@ -62,6 +61,12 @@ def _split_after_imports(lines: list[str]) -> tuple[str, str]:
     while lines[end].startswith(("import ", "from ")) or not lines[end]:
         end += 1
     return "\n".join(lines[:end]), "\n".join(lines[end:])
+
+
+def new_script(folder: Path, op: str, dtype: str) -> Path:
+    """Return the path for a kernel's script, in a new folder within `folder`."""
+    name = re.sub(r"[^\w.]", "_", op)
+    return _private_folder(folder) / f"{name}-{dtype}.py"
 
 
 def _repeats(failing: Failing, earlier_calls: int) -> int:

@@ -46,11 +46,16 @@ def wrap_after_import(module: str, path: str, wrap: Callable[[Function], Functio
     after_import(module, replace)
 
 
+def is_hidden() -> bool:
+    """Return whether this thread is within `hidden`."""
+    return getattr(_thread, "is_hidden", False)
+
+
 @contextmanager
 def hidden() -> Iterator[None]:
     """Hide this thread's kernel calls from the recorder and the watcher."""
     enable = sys.modules["torch"].autograd._enable_record_function
-    was_hidden = getattr(_thread, "is_hidden", False)
+    was_hidden = is_hidden()
     _thread.is_hidden = True
     enable(False)
     try:

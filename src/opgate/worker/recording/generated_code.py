@@ -8,7 +8,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from opgate.worker.recording.dynamo import Function, untraced, wrap_after_import
+from opgate.worker.recording.dynamo import Function, is_hidden, untraced, wrap_after_import
 
 AOTI_RUNNERS = ("PackageLoader", "ContainerRunnerCpu", "ContainerRunnerCuda", "ContainerRunnerXpu")
 ENTRIES = {
@@ -43,7 +43,7 @@ def follow_generated_code(framework: str, notice: Callable[[str], None]) -> None
 
     def noticing(kind: str, function: Function) -> Function:
         def call(*args: Any, **kwargs: Any) -> Any:
-            if not _is_in_registered_op():
+            if not is_hidden() and not _is_in_registered_op():
                 notice(kind)
             return function(*args, **kwargs)
 

@@ -19,13 +19,18 @@ from opgate.engine.tensors import Tensor
 from opgate.model import DType, UsageError, trace
 from opgate.model.comparison import Site
 from opgate.model.spool import Spool
+from opgate.worker.live.capture import Captured
 from opgate.worker.live.framework import LiveFramework
+from opgate.worker.live.judge import Verdict
 from opgate.worker.live.sites import Sites
 from opgate.worker.native import compile_for_torch, load_library
+from opgate.worker.recording.dynamo import untraced
 from opgate.worker.runner import UnfitBuildError
 from opgate.worker.torch import modes
 from opgate.worker.torch.names import find
 from opgate.worker.torch.prepared import TorchCall
+from opgate.worker.torch.regions.verdict import verdict_of_region
+from opgate.worker.torch.regions.watching import NAMESPACE, Regions
 from opgate.worker.torch.registry import TORCH_NAMESPACES
 from opgate.worker.torch.replay import TorchReplayer
 from opgate.worker.torch.traits import SCRATCH
@@ -61,6 +66,7 @@ class Live(LiveFramework):
         self.library.opgate_start_watching.restype = ctypes.c_bool
         self.library.opgate_is_overridden.restype = ctypes.c_bool
         self._sites = Sites(torch, self.module_class, self.named_modules)
+        self._regions = Regions(self.library, self._sites, self._device)
         self._forward_sites: dict[int, Site] = {}
         """By autograd's sequence number. The nodes that a composite op makes have the numbers after its own."""
 
@@ -71,8 +77,8 @@ class Live(LiveFramework):
             except ImportError as error:
                 raise UnfitBuildError(f"torch {torch.__version__} cannot import {module} ({error})") from None
         self._callbacks = (
-            ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(judge),
-            ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._note_forward_call),
+            ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(untraced(partial(_outside_jit_trace, judge))),
+            ctypes.CFUNCTYPE(None, ctypes.c_int64)(untraced(self._note_forward_call)),
         )
         if not self.library.opgate_start_watching(self._device.encode(), *self._callbacks):
             # The workload may yet import the extension that gives this name to torch's spare device.
@@ -84,6 +90,8 @@ class Live(LiveFramework):
         return list(module.named_modules())
 
     def site(self, origin: int) -> Site:
+        if region := self._regions.running:
+            return self._regions.site(region)
         if origin < 0 or self._sites.is_in_a_module():
             return self._sites.here()
         earlier = max((number for number in self._forward_sites if number <= origin), default=None)
@@ -130,6 +138,15 @@ class Live(LiveFramework):
             files.append(getattr(getattr(torch, self._device, None), "__file__", ""))
         return [file for file in files if file and not Path(file).is_relative_to(Path(torch.__file__).parent)]
 
+    def verdict_of_region(self, captured: Captured) -> Verdict | None:
+        if not captured.call.op.startswith(NAMESPACE):
+            return None
+        region = self._regions.running
+        has_convolution = region is not None and any("conv" in name for name in region.form.names)
+        ops = ("mm", "convolution") if has_convolution else ("mm",)
+        floor = max(self.least_tolerance(replace(captured.call, op=op)) for op in ops)
+        return verdict_of_region(region, captured, floor, self.library, self._device, self._options.get("imports", ()))
+
     def least_tolerance(self, call: trace.Call) -> float:
         if self._device != "cuda" or call.dtype is not DType.FP32:
             return 0
@@ -141,3 +158,13 @@ class Live(LiveFramework):
         if len(self._forward_sites) >= MAX_FORWARD_CALLS:
             self._forward_sites = dict(list(self._forward_sites.items())[MAX_FORWARD_CALLS // 2 :])
         self._forward_sites[sequence_number] = self._sites.here()
+
+
+def _outside_jit_trace(judge: Callable[[bytes], int], call: bytes) -> int:
+    """Judge a call, and keep the reference out of the graph that `torch.jit.trace` may be recording."""
+    state = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)
+    try:
+        return judge(call)
+    finally:
+        torch._C._set_tracing_state(state)

@@ -17,9 +17,11 @@ struct Running {
   Call call;
   std::unique_ptr<opgate::WatchedCall> watched;
   bool is_kernel_of_cpu = false;  // or a call within one
+  std::vector<c10::Storage> inputs;  // a boxed call, as TorchScript makes it, lets go of them before its end
 };
 
 thread_local std::vector<Running> running;
+thread_local std::vector<std::unique_ptr<opgate::WatchedCall>> regions;  // the compiled ones that are running
 thread_local std::vector<int64_t> gradient_nodes;  // the sequence numbers of the autograd nodes that are running
 
 Watching::Judge judge_in_python;
@@ -76,7 +78,7 @@ opgate::WatchedCall* Outer() {
   for (auto outer = running.rbegin(); outer != running.rend(); ++outer) {
     if (outer->watched) return outer->watched.get();
   }
-  return nullptr;
+  return regions.empty() ? nullptr : regions.back().get();
 }
 
 // Whether a call runs a kernel of the backend that computes or copies.
@@ -101,6 +103,15 @@ bool NeedsGradient(c10::ArrayRef<const c10::IValue> arguments) {
 
 bool IsIgnored() { return Watching::is_judging || at::in_parallel_region(); }
 
+// TorchScript's fusers give each of their kernels a label.
+void NoteFusedGroup(const char* label) {
+  if (!StartsWith(label, "fused_") && !StartsWith(label, "LlgaPartition")) return;
+  Draft draft("compiled::torchscript", "", false);
+  draft.Refuse("TorchScript has fused its ops; switch that off with torch.jit.fuser('none')");
+  auto& watching = Watching::Instance();
+  watching.End(*watching.Begin(std::move(draft), nullptr), "any", {}, -1, nullptr);
+}
+
 // Given to a call whose start was seen, so that its end is too.
 struct Seen : at::ObserverContext {};
 
@@ -108,7 +119,10 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
   if (IsIgnored()) return nullptr;
   if (running.empty() && function.seqNr() >= 0 && NeedsGradient(function.inputs())) note_forward_call(function.seqNr());
   const Overload* overload = OverloadOf(function);
-  if (!overload) return nullptr;
+  if (!overload) {
+    NoteFusedGroup(function.name());
+    return nullptr;
+  }
   Running now{{overload}};
   try {
     Begin(now.call, function.inputs());
@@ -116,6 +130,7 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
       Draft draft(overload->op_name, overload->name, false);
       DescribeArguments(draft, *overload, function.inputs(), [&](const at::Tensor& tensor, size_t position) {
         if (tensor.is_conj() || tensor.is_neg()) draft.Refuse("it takes a lazy conjugate or negation");
+        if (tensor.has_storage()) now.inputs.push_back(tensor.storage());
         opgate::TensorView view = ViewOf(tensor);
         view.is_written = overload->is_written[position];
         if (overload->is_out[position] || (position == 0 && IgnoresFirstArgument(*overload))) view.keep = Keep::kNone;
@@ -191,7 +206,17 @@ std::unique_ptr<at::ObserverContext> OnGradientStart(const at::RecordFunction& n
   return nullptr;
 }
 
-void OnGradientEnd(const at::RecordFunction&, at::ObserverContext*) { gradient_nodes.pop_back(); }
+void OnGradientEnd(const at::RecordFunction&, at::ObserverContext*) {
+  gradient_nodes.pop_back();
+  if (std::uncaught_exceptions()) regions.clear();  // no hook will end them
+}
+
+opgate::TensorView ViewOf(c10::TensorImpl* tensor) {
+  return ViewOf(at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(tensor)));
+}
+
+// By a region's op, the ops that it has called.
+std::map<std::string, std::set<std::string>> helpers_of_regions;
 
 }  // namespace
 
@@ -215,6 +240,46 @@ API bool opgate_start_watching(const char* device, Watching::Judge judge, void (
   at::addGlobalCallback(at::RecordFunctionCallback(OnGradientStart, OnGradientEnd).scopes({at::RecordScope::BACKWARD_FUNCTION}));
   return true;
 }
+
+// Begins a call of a compiled region. A backward one computes with what the region `forward` has saved, so that region
+// and the kernels within it count among its helpers.
+API void opgate_begin_region(const char* op, const char* graph, const char* forward, const char* problem, int count,
+                             c10::TensorImpl** inputs, const bool* is_written) {
+  Draft draft(op, graph, false);
+  draft.Distinguish(problem);
+  draft.Refuse(problem);
+  try {
+    for (int n = 0; n < count; ++n) {
+      opgate::TensorView view = ViewOf(inputs[n]);
+      view.is_written = is_written[n];
+      draft.Tensor(std::move(view));
+    }
+    regions.push_back(Watching::Instance().Begin(draft, nullptr));
+  } catch (const std::exception&) {
+    return opgate_begin_region(op, graph, forward, "its tensors cannot be downloaded", 0, nullptr, nullptr);
+  }
+  if (!*forward) return;
+  std::lock_guard lock(mutex);
+  regions.back()->helpers = helpers_of_regions[forward];
+  regions.back()->helpers.insert(forward);
+}
+
+// A negative `count` is for a call that has raised.
+API void opgate_end_region(const char* dtype, int count, c10::TensorImpl** results) {
+  if (regions.empty()) return;
+  opgate::WatchedCall& call = *regions.back();
+  try {
+    opgate::OutputViews views;
+    for (int n = 0; n < count; ++n) views.push_back({ViewOf(results[n])});
+    if (count >= 0) Watching::Instance().End(call, dtype, views, -1, nullptr);
+    std::lock_guard lock(mutex);
+    helpers_of_regions[call.draft.op_].merge(call.helpers);
+  } catch (const std::exception&) {  // as in `OnEnd`
+  }
+  regions.pop_back();
+}
+
+API bool opgate_is_in_region() { return !regions.empty(); }
 
 // Has the calling thread run torch's own CPU kernels, or the registered ones again.
 API void opgate_use_stock_kernels(bool is_on) { c10::impl::tls_set_dispatch_key_included(kStockKey, is_on); }

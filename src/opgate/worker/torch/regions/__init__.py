@@ -1,0 +1,1 @@
+"""For `opgate compare`, judges each graph of `torch.compile` as one call, against its eager form."""
