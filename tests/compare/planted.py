@@ -70,6 +70,11 @@ def ignores_strides(x):
     return torch.tensor(np.arctan(x.detach().as_strided([x.numel()], [1]).numpy().reshape(x.shape)))
 
 
+def ignores_the_targets_strides(x, *, out):
+    out.as_strided([out.numel()], [1]).numpy()[...] = np.log2(x.numpy()).ravel()
+    return out
+
+
 def changes_its_input(x):
     values = x.detach().numpy()
     result = torch.tensor(np.sinh(values))
@@ -84,8 +89,9 @@ def forgets_the_step_size(parameters, averages, denominators, step_sizes):
 
 library.impl("bmm", is_wrong_in_bf16, "CPU")
 library.impl("atan", ignores_strides, "CPU")
+library.impl("log2.out", ignores_the_targets_strides, "CPU")
 library.impl("sinh", changes_its_input, "CPU")
 library.impl("_foreach_addcdiv_.ScalarList", forgets_the_step_size, "CPU")
-# These two call the wrong `silu`. The first is right by itself, and the second is wrong whatever `silu` does.
+# These two call the wrong `silu`. The first is not to blame, and the second is wrong whatever `silu` does.
 library.impl("hardshrink", lambda x, limit=0.5: torch.nn.functional.silu(x) * (x.abs() > limit), "CPU")
 library.impl("cosh", lambda x: torch.nn.functional.silu(x), "CPU")

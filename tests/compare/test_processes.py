@@ -110,11 +110,11 @@ def test_children_are_judged_and_a_crash_or_a_signal_keeps_the_findings(planted,
 def test_a_devices_calls_are_judged_and_its_fallbacks_are_listed(project, torch):
     project.write("train.py", ON_EXAMPLE)
     ran = project.opgate("compare", "example", "--python", torch, "--json", "--", "train.py", OPGATE_EXAMPLE_CARDS=2)
-    fallback = {kernel["op"] for kernel in ran.json["fallback"]}
+    fallback = {kernel["op"]: kernel["calls"] for kernel in ran.json["fallback"]}
     assert (ran.code, ran.json["wrong"]) == (0, []), ran.err
     assert ran.json["checked"] > 0
-    assert "exp" in fallback
-    assert fallback.isdisjoint({"silu", "relu", "sin"})
+    assert fallback["exp"] == 1
+    assert fallback.keys().isdisjoint({"silu", "relu", "sin"})
 
 
 def test_a_backend_without_cards_is_bad_usage(project, torch):

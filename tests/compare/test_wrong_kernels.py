@@ -44,6 +44,7 @@ with torch.autocast("cpu"):
 x.erf(), x.erf()
 (x * 3).expm1()
 x.mT.atan()
+torch.log2(x.abs(), out=torch.empty(3, 24, 40).mT)
 x.clone().sinh()
 torch.randn(300, 300).asinh()
 F.hardshrink(x + 30)
@@ -67,7 +68,10 @@ with_fault = {script: fails(script) for script in sys.argv[1:]}
 sys.modules["planted"].library._destroy()
 print(json.dumps([with_fault, {script: fails(script) for script in sys.argv[1:]}, "opgate" in sys.modules]))
 """
-FP32 = {"silu", "tanh_backward", "hardswish", "_foreach_addcdiv", "erf", "expm1", "atan", "sinh", "asinh", "cosh"}
+FP32 = {
+    *("silu", "tanh_backward", "hardswish", "_foreach_addcdiv"),
+    *("erf", "expm1", "atan", "log2", "sinh", "asinh", "cosh"),
+}
 
 
 @pytest.fixture(scope="module")

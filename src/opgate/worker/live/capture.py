@@ -125,9 +125,12 @@ def _held(described: dict[str, Any]) -> Held:
     dtype = _dtype(described["dtype"])
     stored = stored_as(dtype.long_name)
     shape = tuple(described["shape"])
+    strides = tuple(stride * stored.itemsize for stride in described.get("strides", ())) or None
+    if not described["address"] and strides and 0 not in shape:  # a script needs the layout of a target
+        last = sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+        return Held(np.ndarray(shape, stored, np.zeros(last + stored.itemsize, np.uint8), strides=strides), dtype)
     if not described["address"] or 0 in shape:  # the op does not read it
         return Held(np.broadcast_to(np.zeros((), stored), shape), dtype)
-    strides = tuple(stride * stored.itemsize for stride in described.get("strides", ())) or None
     interface = {"version": 3, "data": (described["address"], True), "typestr": stored.str}
     array = np.asarray(SimpleNamespace(__array_interface__={**interface, "shape": shape, "strides": strides}))
     return Held(array, dtype, [_index_at(array, offset) for offset in described["extremes"]])

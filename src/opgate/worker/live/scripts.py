@@ -89,8 +89,10 @@ def _imports_of(providers: Sequence[str]) -> Iterator[str]:
     main = getattr(sys.modules["__main__"], "__file__", None)
     own_folders = {str(Path(main).resolve().parent) if main else "", str(Path.cwd())}.intersection(sys.path)
     for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if file in providers and file != main and name not in ("sitecustomize", "usercustomize"):
+        attributes = getattr(module, "__dict__", {})  # a lazy module would load on `getattr`
+        file = attributes.get("__file__", "")
+        is_imported_by_name = attributes.get("__name__") == name and name not in ("sitecustomize", "usercustomize")
+        if file in providers and file != main and is_imported_by_name:
             for folder in own_folders:
                 if Path(file).is_relative_to(Path(folder, name.partition(".")[0])) or file == f"{folder}/{name}.py":
                     yield f"import sys\nsys.path.insert(0, {folder!r})"

@@ -17,6 +17,7 @@ struct Running {
   Call call;
   std::unique_ptr<opgate::WatchedCall> watched;
   bool is_kernel_of_cpu = false;  // or a call within one
+  bool has_noted_fallback = false;  // through another form of its op, as `exp` calls `exp.out`
   std::vector<c10::Storage> inputs;  // a boxed call, as TorchScript makes it, lets go of them before its end
 };
 
@@ -174,7 +175,10 @@ void Finish(Running& ended, c10::ArrayRef<const c10::IValue*> outputs) {
   if (!call.is_plain || dtype == c10::ScalarType::Undefined || overload.role == Role::kView) return;
 
   auto& watching = Watching::Instance();
-  if (fell_back) watching.NoteFallback(overload.op_name, NameOf(dtype), bool(ended.watched));
+  if (fell_back && !ended.has_noted_fallback) watching.NoteFallback(overload.op_name, NameOf(dtype), bool(ended.watched));
+  if (fell_back && !running.empty() && running.back().call.overload->op_name == overload.op_name) {
+    running.back().has_noted_fallback = true;
+  }
   if (ended.watched) {
     const int64_t origin = gradient_nodes.empty() ? -1 : gradient_nodes.back();
     return watching.End(*ended.watched, NameOf(dtype), ViewsOf(outputs), origin, Outer());
