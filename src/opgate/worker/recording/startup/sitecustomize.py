@@ -3,6 +3,7 @@
 Until the interpreter imports a framework, nothing of opgate is imported: it may be a tool that has not even NumPy.
 """
 
+import contextlib
 import importlib
 import mmap
 import os
@@ -22,6 +23,11 @@ class Child:
         with open(__file__, "rb") as file:  # noqa: PTH123
             # This tells the controller, through /proc, that the process is recorded. A fork keeps it; an exec does not.
             self._mark = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        with contextlib.suppress(ImportError):
+            import ctypes
+
+            # It must outlast the interpreter's shutdown. Inductor's probes load torch's libraries, and not torch.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._mark))
 
     def start(self, _framework: str) -> None:
         """Record this process from now on."""
