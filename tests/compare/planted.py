@@ -75,6 +75,12 @@ def ignores_the_targets_strides(x, *, out):
     return out
 
 
+def ignores_the_mask(query, key, value, *_, **__):
+    key, value = (tensor.repeat_interleave(query.shape[1] // key.shape[1], 1).numpy() for tensor in (key, value))
+    weights = np.exp(query.numpy() @ key.swapaxes(-1, -2) / query.shape[-1] ** 0.5)
+    return torch.tensor(weights @ value / weights.sum(-1, keepdims=True)), torch.tensor(np.log(weights.sum(-1)))
+
+
 def changes_its_input(x):
     values = x.detach().numpy()
     result = torch.tensor(np.sinh(values))
@@ -90,6 +96,7 @@ def forgets_the_step_size(parameters, averages, denominators, step_sizes):
 library.impl("bmm", is_wrong_in_bf16, "CPU")
 library.impl("atan", ignores_strides, "CPU")
 library.impl("log2.out", ignores_the_targets_strides, "CPU")
+library.impl("_scaled_dot_product_flash_attention_for_cpu", ignores_the_mask, "CPU")
 library.impl("sinh", changes_its_input, "CPU")
 library.impl("_foreach_addcdiv_.ScalarList", forgets_the_step_size, "CPU")
 # These two call the wrong `silu`. The first is not to blame, and the second is wrong whatever `silu` does.

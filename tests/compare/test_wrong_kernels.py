@@ -45,6 +45,8 @@ x.erf(), x.erf()
 (x * 3).expm1()
 x.mT.atan()
 torch.log2(x.abs(), out=torch.empty(3, 24, 40).mT)
+query, key = torch.randn(1, 6, 5, 8), torch.randn(1, 3, 5, 8)  # with fewer heads of queries, torch crashes
+F.scaled_dot_product_attention(query, key, key, is_causal=True, enable_gqa=True)
 x.clone().sinh()
 torch.randn(300, 300).asinh()
 F.hardshrink(x + 30)
@@ -69,7 +71,7 @@ sys.modules["planted"].library._destroy()
 print(json.dumps([with_fault, {script: fails(script) for script in sys.argv[1:]}, "opgate" in sys.modules]))
 """
 FP32 = {
-    *("silu", "tanh_backward", "hardswish", "_foreach_addcdiv"),
+    *("silu", "tanh_backward", "hardswish", "_foreach_addcdiv", "_scaled_dot_product_flash_attention_for_cpu"),
     *("erf", "expm1", "atan", "log2", "sinh", "asinh", "cosh"),
 }
 

@@ -115,12 +115,7 @@ class Shrinker:
             options.append([*alike, None])
         guesses = islice(product(*options), MAX_GUESSES)
         if not self._framework.may_cut(captured.call):
-            # The kernel may trust its shapes and indices, so the length must change wherever it stands.
-            has_indices = any(held.array.dtype.kind in "iu" and not held.dtype.is_float for held in captured.inputs)
-            is_elementwise = all(held.array.shape in (shape, ()) for held in captured.inputs)
-            stands_twice = any(len(dimensions) > 2 for dimensions in options) and not is_elementwise
-            is_unclear = stands_twice or length in trace.leaves(captured.call.arguments)
-            guesses = islice(guesses, 0 if has_indices or is_unclear or "::" in captured.call.op else 1)
+            guesses = islice(guesses, 1 if _is_plain_axis(captured, shape, length) else 0)
         return (guess for guess in guesses if any(dimension is not None for dimension in guess))
 
     def _again(self, captured: Captured, laid: Laid | None) -> Failing | None:
@@ -161,6 +156,19 @@ class Shrinker:
             return False
         run = Run(self._judge.case(replay), failing.run.reference, lambda _: observation)
         return not find_mismatches(run, checks_for(run))
+
+
+def _is_plain_axis(captured: Captured, shape: tuple[int, ...], length: int) -> bool:
+    """Return whether a length of an output may change, even for a kernel that trusts its shapes and indices.
+
+    Such a kernel can crash the workload, as attention does if it has fewer heads of queries than of keys.
+    """
+    shapes = [held.array.shape for held in captured.inputs if held.array.size > 1]
+    stands_in_every_input = all(given == shape or given.count(length) == 1 for given in shapes)
+    has_indices = any(held.array.dtype.kind in "iu" and not held.dtype.is_float for held in captured.inputs)
+    numbers = [leaf for leaf in trace.leaves(captured.call.arguments) if isinstance(leaf, int) and leaf > 1]
+    may_have_groups = any(length % number == 0 for number in numbers)
+    return stands_in_every_input and not (has_indices or may_have_groups or "::" in captured.call.op)
 
 
 def _windows(place: int, length: int) -> Iterator[slice]:
