@@ -60,7 +60,7 @@ def generate(model, ids, steps):
     cache = transformers.DynamicCache()
     for step in range(steps):  # noqa: B007
         with torch.inference_mode():
-            logits = model(ids, past_key_values=cache, logits_to_keep=1).logits
+            logits = model(ids, cache=cache, logits_to_keep=1).logits
         ids = logits.argmax(-1)
         yield logits
 

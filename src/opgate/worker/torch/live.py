@@ -38,7 +38,7 @@ from opgate.worker.torch.traits import SCRATCH
 SOURCE = Path(__file__).with_name("watcher.cc")
 CHECKS_ITS_SHAPES = re.compile(
     r"(add|b|badd)?mm|(add)?mv|convolution|_(safe_|log_)?softmax(_backward_data)?|copy|fill|zero|cat|where|masked_fill"
-    r"|index_select|embedding_dense_backward|gather|sum|mean|amax|amin|max|min|arg(max|min)|cumsum|native_layer_norm"
+    r"|index_select|embedding.*|gather|sum|mean|amax|amin|max|min|arg(max|min)|cumsum|native_layer_norm"
 )
 """These, and all pointwise ops, raise for tensors that do not fit each other. Others may read out of bounds."""
 TF32 = 2.0**-8
@@ -93,7 +93,7 @@ class Live(LiveFramework):
         if region := self._regions.running:
             return self._regions.site(region)
         if origin < 0 or self._sites.is_in_a_module():
-            return self._sites.here()
+            return self._sites.with_parameter(self._sites.here())
         earlier = max((number for number in self._forward_sites if number <= origin), default=None)
         return replace(self._forward_sites[earlier] if earlier is not None else Site(), is_backward=True)
 
