@@ -35,6 +35,8 @@ class Traits:
     """The op gives another result in a wider type, by design."""
     on_positions: bool = False
     """The op computes positions from values. 16 bits cannot hold the steps between, so a result may land elsewhere."""
+    matches_inputs: bool = False
+    """The op looks for one input's values in another, as a maximum's gradient does. No input may be moved by a hair."""
     smooth: bool = False
     """The op has no jumps, so its reference need not look for any."""
     has_effects: bool = False

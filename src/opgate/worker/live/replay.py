@@ -9,6 +9,7 @@ from opgate.engine.call import Operand
 from opgate.engine.errors import NoReferenceError
 from opgate.engine.reference import Reference
 from opgate.engine.tensors import Tensor
+from opgate.engine.tolerance import RELATIVE, finite_magnitude
 from opgate.engine.traits import Traits
 from opgate.model import DType, trace
 from opgate.worker.live.capture import Captured
@@ -16,7 +17,10 @@ from opgate.worker.live.framework import LiveFramework
 from opgate.worker.replay.call import Replay
 from opgate.worker.replay.expectations import reference_from
 from opgate.worker.replay.nudge import NO_NUDGE, Nudge
-from opgate.worker.replay.reference import widest_first, with_spreads, without_spreads
+from opgate.worker.replay.reference import HostOutputs, widest_first, with_spreads, without_spreads
+
+SHORT_SUM = 512
+"""A nudge of the inputs covers the rounding errors of a sum in fp32 with so many terms, in any order."""
 
 
 class LiveReplay(Replay):
@@ -69,9 +73,23 @@ class LiveReplay(Replay):
         if not results:
             raise NoReferenceError("it gives no tensor that could be checked")
         on_host = without_spreads(self, compute, results, ())
-        if not is_rough:
+        if not is_rough and not self.traits.matches_inputs:
             on_host = with_spreads(self, on_host, lambda nudge: self._run(compute, nudge))
+            self._allow_for_cancelling_sums(on_host)
         return reference_from(self, on_host, floor, knows_dtypes=False)
+
+    def _allow_for_cancelling_sums(self, on_host: HostOutputs) -> None:
+        """Widen the spreads of long sums that cancel, as the gradient of a bias before a batch norm does.
+
+        Added one by one, the terms are rounded to the precision of partial sums that are far larger than the result.
+        """
+        if self.dtype is not DType.FP32:
+            return
+        largest = max((held.array.size for held in self.captured.inputs), default=0)
+        for output, spread in zip(on_host.outputs, on_host.spreads, strict=True):
+            terms = largest / max(spread.size, 1)
+            if terms > SHORT_SUM and spread.sum() > RELATIVE[DType.FP32] * finite_magnitude(output.values).sum():
+                spread *= terms / SHORT_SUM
 
     def _run(self, compute: DType, nudge: Nudge) -> Sequence[Tensor]:
         return self._framework.run_on_host(self.recorded, self.call(self._framework.on_host, compute, nudge))

@@ -29,9 +29,13 @@ class Sites:
 
     def here(self) -> Site:
         """Return the innermost module that is running, and the innermost line outside the framework."""
+        return self.at(sys._getframe(1))
+
+    def at(self, innermost: FrameType) -> Site:
+        """Do as `here` does, for the stack of any thread."""
         place = None
         modules: list[tuple[Any, FrameType]] = []
-        for frame in _frames(sys._getframe(1)):
+        for frame in _frames(innermost):
             code = frame.f_code
             if place is None and not code.co_filename.startswith(self._passed_over) and not self._is_python(frame):
                 place = frame

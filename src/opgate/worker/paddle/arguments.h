@@ -1,4 +1,4 @@
-// Describes the arguments of one call of a kernel to a recording, in the executors and in eager mode.
+// Describes the arguments of one call of a kernel to a `Draft`, in the executors and in eager mode.
 #pragma once
 #include <sstream>
 
@@ -13,6 +13,7 @@ using opgate::Draft;
 using opgate::Keep;
 using DenseList = std::vector<const phi::DenseTensor*>;
 using AnyList = std::vector<const phi::TensorBase*>;
+using Viewer = std::function<opgate::TensorView(const phi::DenseTensor&)>;  // is given each input, in order
 
 constexpr char kNotDense[] = "it takes a sparse tensor, a tensor array or strings";
 
@@ -43,12 +44,12 @@ opgate::TensorView ViewOf(const phi::DenseTensor& tensor, Keep keep = Keep::kNon
   return view;
 }
 
-void DescribeTensor(Draft& draft, const phi::TensorBase* tensor, Keep keep) {
+void DescribeTensor(Draft& draft, const phi::TensorBase* tensor, const Viewer& view) {
   if (!tensor) return draft.Null();
   if (!phi::DenseTensor::classof(tensor)) return draft.Refuse(kNotDense);
   const auto& dense = static_cast<const phi::DenseTensor&>(*tensor);
   if (dense.dtype() == phi::DataType::UNDEFINED) return draft.Null();
-  draft.Tensor(ViewOf(dense, keep));
+  draft.Tensor(view(dense));
 }
 
 // Describes an attribute of any type.
@@ -93,7 +94,8 @@ bool IsList(const phi::TensorArgDef& input) {
 }
 
 // As the executors pass them.
-void Describe(Draft& draft, const phi::KernelArgsDef& description, const phi::KernelContext& context, Keep keep) {
+void Describe(Draft& draft, const phi::KernelArgsDef& description, const phi::KernelContext& context,
+              const Viewer& view) {
   const auto& inputs = description.input_defs();
   const auto& attributes = description.attribute_defs();
   if (context.input_range_.size() != inputs.size() || context.attrs_.size() < attributes.size()) {
@@ -102,7 +104,7 @@ void Describe(Draft& draft, const phi::KernelArgsDef& description, const phi::Ke
   for (size_t position = 0; position < inputs.size(); ++position) {
     const auto [first, end] = context.input_range_[position];
     const AnyList tensors(context.inputs_.begin() + first, context.inputs_.begin() + end);
-    const auto describe = [&](const phi::TensorBase* tensor) { DescribeTensor(draft, tensor, keep); };
+    const auto describe = [&](const phi::TensorBase* tensor) { DescribeTensor(draft, tensor, view); };
     if (tensors.empty() || !tensors[0]) draft.Null();
     else if (IsList(inputs[position])) draft.List(tensors, describe);
     else describe(tensors[0]);
@@ -117,8 +119,8 @@ void Describe(Draft& draft, const phi::KernelArgsDef& description, const phi::Ke
   }
 }
 
-void DescribeEagerInput(Draft& draft, const std::type_index& type, const void* address, Keep keep) {
-  const auto describe = [&](const phi::TensorBase* tensor) { DescribeTensor(draft, tensor, keep); };
+void DescribeEagerInput(Draft& draft, const std::type_index& type, const void* address, const Viewer& view) {
+  const auto describe = [&](const phi::TensorBase* tensor) { DescribeTensor(draft, tensor, view); };
   if (type == typeid(phi::DenseTensor)) return describe(static_cast<const phi::DenseTensor*>(address));
   if (type == typeid(DenseList)) return draft.List(*static_cast<const DenseList*>(address), describe);
   if (type == typeid(AnyList)) return draft.List(*static_cast<const AnyList*>(address), describe);
@@ -167,9 +169,10 @@ void DescribeEagerAttribute(Draft& draft, phi::AttributeType type, void* slot) {
 }
 
 // As eager mode passes them.
-void Describe(Draft& draft, const phi::KernelArgsDef& description, const Slots& slots, void* const* values, Keep keep) {
+void Describe(Draft& draft, const phi::KernelArgsDef& description, const Slots& slots, void* const* values,
+              const Viewer& view) {
   for (size_t n = 0; n < slots.inputs.size(); ++n) {
-    DescribeEagerInput(draft, description.input_defs()[n].type_index, values[slots.inputs[n]], keep);
+    DescribeEagerInput(draft, description.input_defs()[n].type_index, values[slots.inputs[n]], view);
   }
   for (size_t n = 0; n < slots.attributes.size(); ++n) {
     DescribeEagerAttribute(draft, description.attribute_defs()[n].type_index, values[slots.attributes[n]]);
