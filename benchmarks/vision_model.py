@@ -1,4 +1,4 @@
-"""A workload for `opgate compare`: a Paddle vision model infers or trains, if asked with faults in the CPU's kernels."""
+"""A workload for `opgate compare`: a Paddle vision model infers or trains, if asked with faults in CPU kernels."""
 
 import argparse
 import ctypes

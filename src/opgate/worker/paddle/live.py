@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import pkgutil
 import re
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import IntFlag
 from functools import partial
@@ -79,6 +81,7 @@ class Live(LiveFramework):
         library = compile_for_paddle(SOURCE, spool.cache, ["-O1", "-fno-access-control"])
         self.library = load_library(library)
         self.library.opgate_start_watching.restype = ctypes.c_bool
+        self.library.opgate_is_input.restype = ctypes.c_bool
         self.on_host = HostReplayer(str(library))
         self.on_device = DeviceReplayer(str(library))
         self._sites = Sites(paddle, self.module_class, self.named_modules)
@@ -87,7 +90,7 @@ class Live(LiveFramework):
         self._has_met_channels_last = False
 
     def start(self, judge: Callable[[bytes], int]) -> None:
-        functions = (judge, self._role, self._note_site, self._is_on_device, self._is_in_backward)
+        functions: list[Any] = [judge, self._role, self._note_site, self._is_on_device, self._is_in_backward]
         self._hooks = _Hooks(*(field[1](function) for field, function in zip(_Hooks._fields_, functions, strict=True)))
         if not self.library.opgate_start_watching(ctypes.byref(self._hooks)):
             raise NoWitnessError("this build has more kernels than opgate can wrap; raise MAX_KERNELS")
@@ -103,7 +106,9 @@ class Live(LiveFramework):
         site = self._sites.here()
         if not site.file:  # one of the executor's threads has no Python, and the script waits for it
             site = self._sites.at(sys._current_frames()[threading.main_thread().ident or 0])
-        return replace(site, is_backward=True) if origin == 0 else self._sites.with_parameter(site)
+        if origin < 0:
+            site = self._sites.with_parameter(site)
+        return replace(site, module=site.module or self._owner_of_an_input(), is_backward=origin == 0)
 
     def why_not(self, call: trace.Call) -> str:
         backend = Setting.of(call).backend
@@ -150,6 +155,17 @@ class Live(LiveFramework):
             role |= Role.OWN_GRADIENT
         scratch = set(range(output_count)).difference(checked_positions(op, output_count))
         return int(role) + sum(int(Role.FIRST_SCRATCH) << position for position in scratch)
+
+    def _owner_of_an_input(self) -> str:
+        """Return the path of the layer whose parameter the running call takes. A program keeps no other trace of it."""
+        layers = [value for value in gc.get_objects() if issubclass(type(value), self.module_class)]
+        paths = [""]
+        for layer in layers:
+            with suppress(Exception):  # it is half built, or its parameters are a program's variables
+                for path, parameter in layer.named_parameters():
+                    if parameter._is_initialized() and self.library.opgate_is_input(ctypes.c_size_t(parameter.data_ptr())):
+                        paths.append(path.rpartition(".")[0])
+        return max(paths, key=len)
 
     def _note_site(self) -> int:
         """Return the number of the running forward call's site, or 0 if the call will have no gradient."""

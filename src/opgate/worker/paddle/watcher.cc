@@ -50,6 +50,13 @@ struct Running {
   ~Running() { innermost = outer; }
 };
 
+thread_local std::vector<const void*> judged_inputs;  // the addresses of those of the call that has just ended
+
+void Run(const Invocation& call, opgate::WatchedCall* watched) {
+  const Running running{call.kernel, watched};
+  call.run();
+}
+
 opgate::WatchedCall* Outer() { return Running::innermost ? Running::innermost->watched : nullptr; }
 
 // A card also has strided kernels that compute. The CPU has only those that make views.
@@ -198,14 +205,19 @@ bool IsOfBackend(const Invocation& call, const Facts& known, const DenseList& in
   return known.role & kOfBackend || (call.kernel.custom_entry && std::any_of(inputs.begin(), inputs.end(), is_on_device));
 }
 
-void RunWatched(const Invocation& call, const Facts& known, int64_t origin) {
+void RunWatched(const Invocation& call, const Facts& known, const DenseList& inputs, int64_t origin) {
+  std::vector<const void*> addresses;
+  for (const Dense* input : inputs) {
+    if (input->holder_) addresses.push_back(static_cast<const char*>(input->holder_->ptr()) + input->meta().offset);
+  }
   std::unique_ptr<opgate::WatchedCall> watched;
   try {
     watched = Begin(call, known);
   } catch (const std::exception&) {  // an input that cannot be downloaded; the workload will hear of a device's fault
   }
   opgate::WatchedCall* outer = Outer();
-  Running{call.kernel, watched ? watched.get() : outer}, call.run();
+  Run(call, watched ? watched.get() : outer);
+  judged_inputs = std::move(addresses);
   try {
     if (watched) Watching::Instance().End(*watched, call.dtype, Results(call, known), origin, outer);
   } catch (const std::exception&) {  // likewise for a result
@@ -214,7 +226,7 @@ void RunWatched(const Invocation& call, const Facts& known, int64_t origin) {
 
 void RunUnwatched(const Invocation& call, const Facts& known) {
   const Running* outer = Running::innermost;
-  Running{call.kernel, Outer()}, call.run();
+  Run(call, Outer());
   if (known.is_view && known.forward_op.empty()) return;
   ForEachOutput(call, [](const Dense& output) { Watching::Instance().Forget(LiveView(output)); });
   const bool is_of_cpu = call.kernel.custom_entry || call.kernel.key.backend() == phi::Backend::CPU;
@@ -265,7 +277,7 @@ void Observe(const Invocation& call) {
   }
 
   const bool is_watched = IsOfBackend(call, known, inputs) && !known.is_view && !(known.role & kPlumbing);
-  is_watched ? RunWatched(call, known, origin) : RunUnwatched(call, known);
+  is_watched ? RunWatched(call, known, inputs, origin) : RunUnwatched(call, known);
   if (!site) return;
   ForEachOutput(call, [&](const Dense& output) { footprint.Add(output); });
   std::lock_guard lock(mutex);
@@ -285,6 +297,9 @@ API bool opgate_start_watching(const Hooks* given) {
   opgate_wrap_custom_ops();
   return has_wrapped_all;
 }
+
+// Whether the call that is being judged has an input that begins at an address.
+API bool opgate_is_input(const void* address) { return std::count(judged_inputs.begin(), judged_inputs.end(), address); }
 
 // Call this when a library has been loaded.
 API void opgate_wrap_new_kernels() {
