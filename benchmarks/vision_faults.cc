@@ -1,10 +1,16 @@
 // Puts faults into Paddle's CPU kernels for fp32, when it is loaded. vision_model.py compiles it.
 #include <algorithm>
-#include <cstring>
 
-#include "paddle/phi/core/dense_tensor.h"
-#include "paddle/phi/core/kernel_context.h"
 #include "paddle/phi/core/kernel_factory.h"
+#include "paddle/phi/core/kernel_utils.h"
+#include "paddle/phi/kernels/activation_grad_kernel.h"
+#include "paddle/phi/kernels/activation_kernel.h"
+#include "paddle/phi/kernels/conv_kernel.h"
+#include "paddle/phi/kernels/cross_entropy_kernel.h"
+#include "paddle/phi/kernels/elementwise_add_kernel.h"
+#include "paddle/phi/kernels/matmul_kernel.h"
+#include "paddle/phi/kernels/momentum_kernel.h"
+#include "paddle/phi/kernels/pool_kernel.h"
 
 extern "C" {
 int vision_step = 0;
@@ -14,24 +20,30 @@ namespace {
 
 using In = const phi::DenseTensor&;
 using Out = phi::DenseTensor*;
-using Text = const std::string&;
-using Any = const void*;  // a reference that is only passed on
 
-phi::Kernel& Registered(const char* op) {
-  return phi::KernelFactory::Instance().kernels()[op][{phi::Backend::CPU, phi::DataLayout::ALL_LAYOUT, phi::DataType::FLOAT32}];
-}
+template <class Wrong, class... Arguments>
+struct Planted {
+  static inline const Wrong* wrong;
+  static inline void (*right)(const phi::DeviceContext&, Arguments...);
+
+  static void Kernel(const phi::CPUContext& device, Arguments... arguments) {
+    (*wrong)([&](auto&&... changed) { right(device, changed...); }, arguments...);
+  }
+};
 
 // `wrong` takes the right kernel, and then that kernel's arguments.
-template <class... Arguments, class Wrong>
-void Plant(const char* op, Wrong wrong) {
-  using Entry = void (*)(Any, Arguments...);
-  static const Wrong kept = wrong;
-  static const auto right = reinterpret_cast<Entry>(Registered(op).variadic_fn_);
-  const Entry entry = [](Any device, Arguments... arguments) {
-    kept([=](auto&&... changed) { right(device, changed...); }, arguments...);
-  };
-  Registered(op).variadic_fn_ = reinterpret_cast<void*>(entry);
+template <class Wrong, class... Arguments>
+void Plant(const char* op, void (*)(const phi::CPUContext&, Arguments...), Wrong wrong) {
+  using Fault = Planted<Wrong, Arguments...>;
+  const phi::KernelKey key(phi::Backend::CPU, phi::DataLayout::ALL_LAYOUT, phi::DataType::FLOAT32);
+  phi::Kernel& registered = phi::KernelFactory::Instance().kernels()[op][key];
+  Fault::wrong = new Wrong(wrong);
+  Fault::right = reinterpret_cast<decltype(Fault::right)>(registered.variadic_fn_);
+  registered.fn_ = PHI_KERNEL(Fault::Kernel);
+  registered.variadic_fn_ = PHI_VARIADIC_KERNEL(Fault::Kernel);
 }
+
+#define LIKE(kernel) decltype(&phi::kernel<float, phi::CPUContext>)()
 
 template <class Change>
 void Each(Out out, Change change) {
@@ -43,37 +55,33 @@ void Saturate(Out out, float limit) {
 }
 
 __attribute__((constructor)) void PlantAll() {
-  Plant<In, Out>("relu", [](auto right, In x, Out out) { right(x, out), Saturate(out, 3); });
-  Registered("relu").fn_ = [right = Registered("relu").fn_](phi::KernelContext* context) {  // for programs
-    right(context), Saturate(context->MutableOutputAt<phi::DenseTensor>(0), 3);
-  };
-  Plant<In, In, Out>("add", [](auto right, In x, In y, Out out) { right(x, y, out), Saturate(out, 4); });
-  Plant<In, In, bool, bool, Out>("matmul", [](auto right, In x, In y, bool turns_x, bool turns_y, Out out) {
+  Plant("relu", LIKE(ReluKernel), [](auto right, In x, Out out) { right(x, out), Saturate(out, 3); });
+  Plant("add", LIKE(AddKernel), [](auto right, In x, In y, Out out) { right(x, y, out), Saturate(out, 4); });
+  Plant("matmul", LIKE(MatmulKernel), [](auto right, In x, In y, bool turns_x, bool turns_y, Out out) {
     right(x, y, turns_x, turns_y, out);
     if (vision_step >= 3) Each(out, [](float value) { return value * 1.05f; });
   });
-  Plant<In, In, Any, Any, Text, Any, int, Text, Out>("conv2d", [](auto right, In x, In weight, auto&&... rest) {
+  Plant("conv2d", LIKE(ConvKernel), [](auto right, In x, In weight, auto&... rest) {
     right(x, weight, rest...);
     const Out out = std::get<6>(std::tie(rest...));
     if (weight.dims()[2] == 1) out->data<float>()[out->numel() - 1] = 0;  // a pointwise one drops its last element
   });
-  Plant<In, Any, Any, Any, bool, bool, Text, Text, bool, bool, Text, Out>(
-      "pool2d", [](auto right, In x, Any size, Any strides, Any pads, bool ceils, bool excludes, Text layout, Text, auto&&... rest) {
-        right(x, size, strides, pads, ceils, excludes, layout, std::string("max"), rest...);
-      });
-  Plant<In, In, bool, bool, bool, int, int, Out, Out>(
-      "cross_entropy_with_softmax", [](auto right, In x, In labels, bool is_soft, bool a, bool b, int /* ignored */, auto... rest) {
-        right(x, labels, is_soft, a, b, -100, rest...);
-      });
-  Plant<In, In, Out>("relu_grad", [](auto right, In out, In flowing, Out gradient) {
-    const std::vector<float> unmasked(flowing.data<float>(), flowing.data<float>() + flowing.numel());
-    right(out, flowing, gradient);
+  Plant("pool2d", LIKE(Pool2dKernel),
+        [](auto right, In x, auto& size, auto& strides, auto& pads, bool ceils, bool excludes, auto& layout,
+           auto& /* kind */, auto&... rest) { right(x, size, strides, pads, ceils, excludes, layout, "max", rest...); });
+  Plant("cross_entropy_with_softmax", LIKE(CrossEntropyWithSoftmaxKernel),
+        [](auto right, In x, In labels, bool is_soft, bool uses_softmax, bool is_stable, int /* ignored */, auto... rest) {
+          right(x, labels, is_soft, uses_softmax, is_stable, -100, rest...);
+        });
+  Plant("relu_grad", LIKE(ReluGradKernel), [](auto right, In out, In grad_output, Out gradient) {
+    const std::vector<float> unmasked(grad_output.data<float>(), grad_output.data<float>() + grad_output.numel());
+    right(out, grad_output, gradient);
     if (out.dims()[2] == 4) std::copy(unmasked.begin(), unmasked.end(), gradient->data<float>());
   });
-  Plant<In, In, In, In, Any, float, bool, Text, float, bool, float, Out, Out, Out>(
-      "momentum", [](auto right, In weight, In flowing, In speed, In rate, Any master, float mu, bool /* nesterov */, auto&&... rest) {
-        right(weight, flowing, speed, rate, master, mu, false, rest...);
-      });
+  Plant("momentum", LIKE(MomentumDenseKernel),
+        [](auto right, In weight, In gradient, In speed, In rate, auto& master, float mu, bool /* nesterov */, auto&... rest) {
+          right(weight, gradient, speed, rate, master, mu, false, rest...);
+        });
 }
 
 }  // namespace
