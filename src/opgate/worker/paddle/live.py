@@ -163,7 +163,8 @@ class Live(LiveFramework):
         for layer in layers:
             with suppress(Exception):  # it is half built, or its parameters are a program's variables
                 for path, parameter in layer.named_parameters():
-                    if parameter._is_initialized() and self.library.opgate_is_input(ctypes.c_size_t(parameter.data_ptr())):
+                    address = parameter.data_ptr() if parameter._is_initialized() else 0
+                    if address and self.library.opgate_is_input(ctypes.c_size_t(address)):
                         paths.append(path.rpartition(".")[0])
         return max(paths, key=len)
 
