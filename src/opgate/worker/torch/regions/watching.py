@@ -181,7 +181,7 @@ class _Backward:
             if len(given) != len(call.sources) or not given:
                 problem = problem or "a gradient flows into a tensor that is not among its outputs"
             if _versions(self._kept) != self._versions:
-                problem = problem or "one of its inputs has changed since the forward call"
+                problem = problem or "the inputs of its forward call have changed, or are gone"
             name = replace(self._name, number=hash((self._name.number, *call.sources)))
             self._regions.begin(name, call, [*self._kept, *given], (), problem)
 
@@ -191,7 +191,8 @@ class _Backward:
             self._regions.end(
                 self._name, replace(with_sources(grad_outputs), wanted=list(results)), [*results.values()]
             )
-            if not torch._C._autograd._get_current_graph_task_keep_graph():
+            # An old torch cannot tell whether the graph is kept for another pass.
+            if not getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", bool)():
                 self._kept = []
 
         node.register_prehook(torch._dynamo.disable(before))
