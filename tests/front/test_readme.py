@@ -23,6 +23,7 @@ NEEDS_ON_A_BUILD = "opgate needs resnet.trace onednn --dtype bf16"
 NEEDS_IN_A_SOURCE_TREE = "opgate needs resnet.trace xpu --source ../Paddle --arch kl3"
 RUN_HERE = {FROM_A_CLONE, FROM_WHEELS, FROM_GIT, INIT_AND_CI, RUN, RECORD, NEEDS_ON_A_BUILD, NEEDS_IN_A_SOURCE_TREE}
 CHECK = "TRITON_INTERPRET=1 opgate check softmax.py --dtype fp32"
+COMPARE = "opgate compare cpu -- language_model.py generate --steps 4 --plant pow.Tensor_Scalar silu"
 
 OLDEST_PYTHON = os.environ.get("OPGATE_OLDEST_PYTHON")
 TRAIN_STEP = """
@@ -89,7 +90,7 @@ def commands_in(markdown):
 
 def test_ci_runs_every_command_in_the_readme():
     in_ci = {without_comment(line) for line in (ROOT / ".ci/run").read_text().splitlines()}
-    assert commands_in((ROOT / "README.md").read_text()) - in_ci == {*RUN_HERE, CHECK}
+    assert commands_in((ROOT / "README.md").read_text()) - in_ci == {*RUN_HERE, CHECK, COMPARE}
 
 
 def test_commands_are_found_in_each_kind_of_block():
@@ -158,13 +159,29 @@ def test_the_first_example_finds_its_fault(clone):
     assert "FAILURE onednn/subtract_grad/fp32" in ran.out
 
 
-def test_the_kernel_in_the_readme_gives_the_output_that_is_shown(project, torch_with_libraries):
-    section = (ROOT / "README.md").read_text().partition("## Check one kernel")[2]
-    kernel, shown = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:2]
-    project.write("softmax.py", kernel)
+@pytest.fixture
+def with_torch(project, torch_with_libraries):
+    """An empty folder, in an active environment that has torch."""
     project.env["PATH"] = f"{torch_with_libraries.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
     project.env["VIRTUAL_ENV"] = torch_with_libraries.parents[1]
-    ran = shell(project, CHECK)
+    return project
+
+
+def test_the_model_in_the_readme_has_its_two_faults_named_with_their_layers(with_torch):
+    shutil.copy(ROOT / "benchmarks/language_model.py", with_torch.path)
+    ran = shell(with_torch, COMPARE)
+    assert ran.code == 1, ran.err
+    assert re.findall(r"^(\w+) fp32: wrong.*\n  first in (\S+)", ran.out, re.MULTILINE) == [
+        ("pow", "model.layers.3.input_layernorm"),
+        ("silu", "model.layers.11.mlp.act_fn"),
+    ]
+
+
+def test_the_kernel_in_the_readme_gives_the_output_that_is_shown(with_torch):
+    section = (ROOT / "README.md").read_text().partition("## Check one kernel")[2]
+    kernel, shown = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:2]
+    with_torch.write("softmax.py", kernel)
+    ran = shell(with_torch, CHECK)
     assert ran.code == 1, ran.err
     for line in set(shown.splitlines()[1:]) - {"..."}:
         assert line.partition(": got")[0] in ran.out  # the last digits depend on the CPU
