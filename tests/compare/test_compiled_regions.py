@@ -92,6 +92,7 @@ for scale in (1, 2, 30):
 for function in (wave, with_wrong_kernel, with_a_break):
     function(torch.randn(6, requires_grad=True)).sum().backward()
 store(torch.zeros(4), torch.randn(4))
+torch.vmap(lambda x: torch.where(x < 1, x, 1))(torch.zeros(2, 3, dtype=torch.int32))  # as flex_attention does
 
 assert model(torch.full([64], 9.0))[0] == 12, "it must really run compiled"
 x = torch.ones(32)

@@ -1,5 +1,6 @@
 """Has this process judge its calls once it imports a framework. Until then nothing heavy is imported."""
 
+import functools
 import importlib.util
 import os
 import pkgutil
@@ -7,6 +8,7 @@ import sys
 
 from opgate.model.spool import Spool
 from opgate.worker.recording.after_import import after_import
+from opgate.worker.recording.generated_code import follow_generated_code
 
 
 def prepare_devices(spool: Spool) -> None:
@@ -27,10 +29,16 @@ def compare_after_import(spool: Spool) -> None:
     """Start a `Comparer` for each of the backend's frameworks, as soon as that is imported."""
     assert spool.comparing
 
+    @functools.cache
+    def list_as_unchecked(kind: str) -> None:
+        spool.report_unchecked("compiled::program", "any", f"it is {kind}, which has no eager form here")
+
     def start(framework: str) -> None:
         from opgate.worker.live.comparer import Comparer
 
         Comparer(spool, framework)
+        if framework == "paddle":  # torch's side tells such code from that of the regions which it judges
+            follow_generated_code(framework, list_as_unchecked)
 
     for framework in spool.comparing.runners:
         after_import(framework, start)

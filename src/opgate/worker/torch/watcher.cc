@@ -131,7 +131,7 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
       Draft draft(overload->op_name, overload->name, false);
       DescribeArguments(draft, *overload, function.inputs(), [&](const at::Tensor& tensor, size_t position) {
         if (tensor.is_conj() || tensor.is_neg()) draft.Refuse("it takes a lazy conjugate or negation");
-        if (tensor.has_storage()) now.inputs.push_back(tensor.storage());
+        now.inputs.push_back(tensor.storage());  // it throws for a tensor of `vmap`, whose real call comes next
         opgate::TensorView view = ViewOf(tensor);
         view.is_written = overload->is_written[position];
         if (overload->is_out[position] || (position == 0 && IgnoresFirstArgument(*overload))) view.keep = Keep::kNone;
