@@ -19,7 +19,8 @@ def test_a_compiled_case_can_fail_a_cell_and_earns_it_nothing(project, torch):
     catalog = {"kind": "catalog", "samples": "ordinary", "preload": ["vendor_compiler"]}
     project.pipeline({"cpu": cpu}, framework="torch", suites={"catalog": catalog})
 
-    project.opgate("run", "-j", "1")
+    ran = project.opgate("run", "cpu", "-j", "1")
+    assert ran.code == 1, ran.out + ran.err
     gate = project.opgate("gate", "--json")
 
     assert gate.states == {"cpu/erf/fp32": "failed", "cpu/sin/fp32": "untested"}
