@@ -245,12 +245,13 @@ def build_parser() -> Parser:
     compare.add_argument("-m", dest="module", metavar="MODULE", help="a module, and its arguments")
     compare.add_argument("words", nargs="*", metavar="-- SCRIPT", help="a script, and its arguments")
 
-    needs = command("needs", "list the kernels that a recorded workload needs on a backend, worst first")
+    needs = command("needs", "say whether a recorded workload runs on a backend, and which kernels stop it")
     needs.add_argument("trace", type=Path, metavar="TRACE")
     needs.add_argument("backend", type=str.lower, metavar="BACKEND")
     needs.add_argument("--dtype", metavar="D", help="ask for this precision in place of the recorded one")
     needs.add_argument("--source", type=Path, metavar="DIR", help="read a source tree, with no card and no build")
     needs.add_argument("--arch", type=str.lower, metavar="A", help="with --source, the generation of cards")
+    needs.add_argument("--all", action="store_true", help="list every kernel that it needs, worst first")
     _python(needs)
     _out(needs)
 

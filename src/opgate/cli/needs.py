@@ -13,35 +13,40 @@ from opgate.cli.claims import source_claims
 from opgate.cli.common import pipeline_to_judge
 from opgate.gate.inputs import gather
 from opgate.gate.judge import judge
-from opgate.gate.verdict import CellReport, Judgement, Severity
+from opgate.gate.verdict import CellReport, Judgement
 from opgate.model import Build, DType, FindingKind, Status, UsageError
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import BackendConfig, Config
 from opgate.plugin import loader
+from opgate.report.needs import show_needs
 from opgate.report.text import print_json, say
-from opgate.report.workload import notes_on_compiling, show_needs
+from opgate.report.workload import notes_on_compiling
 from opgate.results.files import DEFAULT_OUT, GATE, read_json
 from opgate.results.packed import unpack
 from opgate.run.backend.runtime import BackendRuntime
 from opgate.run.workers.process import UnfitError
+from opgate.traces.answer import answer_for
 from opgate.traces.file import Trace, read_trace
 from opgate.traces.needs import (
-    BLOCKING,
+    Kernel,
     Standing,
     blind_spots,
     demands_of,
     needs_of,
+    other_routes,
+    replay_name,
     replayed_calls,
     untested,
     untested_detours,
     with_detours,
 )
+from opgate.traces.reach import FailedTest
 from opgate.traces.routes import Detour, detours
 
 
 def main(arguments: Namespace) -> int:
-    """List the kernels that a recorded workload needs on a backend, worst first."""
+    """Say whether a recorded workload runs on a backend, and which kernels stop it."""
     if arguments.source and arguments.python:
         raise UsageError("--source and --python exclude each other; keep one")
     dtype = DType.parse(arguments.dtype) if arguments.dtype else None
@@ -58,16 +63,23 @@ def main(arguments: Namespace) -> int:
     needs = needs_of(with_detours(demands, others), standing)
     unknown = blind_spots(trace, standing, others) + untested(trace, standing, dtype)
     unknown += untested_detours(others, standing)
-    remarks += unknown + notes_on_compiling(trace)
+    answer = answer_for(needs, trace.calls, others, standing, dtype, unknown)
+    remarks += [*answer.unknowns, *other_routes(others, standing), *notes_on_compiling(trace)]
     if arguments.json:
         listed = {(need.op, need.dtype) for need in needs}
-        unneeded = [each for each in demands if (standing.name_of(each.op), each.dtype) not in listed]
-        print_json({"kernels": needs, "optional": unneeded, "remarks": remarks})
+        unneeded = [demand for demand in demands if (standing.name_of(demand.op), demand.dtype) not in listed]
+        print_json(
+            {
+                "answer": answer.verdict,
+                "stopping": [row.need for row in answer.stopping],
+                "kernels": [row.need for row in answer.rows],
+                "optional": unneeded,
+                "remarks": remarks,
+            }
+        )
     else:
-        show_needs(needs, trace.header.workload, arguments.backend, remarks)
-    if any(need.status in BLOCKING for need in needs):
-        return 1
-    return 3 if unknown else 0
+        show_needs(answer, trace.header.workload, arguments.backend, remarks, arguments.all)
+    return answer.exit_status
 
 
 def _detours(backend: str, trace: Trace, claimed: Collection[str], dtype: DType | None) -> list[Detour]:
@@ -112,10 +124,39 @@ def _standing(arguments: Namespace, trace: Trace, dtype: DType | None) -> tuple[
     ops.update(detour.demand.op for detour in _detours(name, trace, report.unprobed, dtype))
     if not ops.isdisjoint(report.unprobed):
         claims = {**_of_build(pipeline, arguments)[0].claims, **claims}
-    standing = Standing(claims, states, notes, has_results=True, unchecked=unchecked)
-    passed, claimed = replayed_calls(trace, standing, dtype, _passed_tests(judgement, name))
+    failures = _failures(judgement, cells)
+    not_run = _kept_from_running(out, name)
+    standing = Standing(claims, states, notes, True, unchecked, failures, not_run)
+    failed = {replay_name(test.id) for tests in failures.values() for test in tests if not test.is_edge}
+    passing = (test for test in _passed_tests(judgement, name) if replay_name(test) not in failed)
+    passed, claimed = replayed_calls(trace, standing, dtype, passing)
     replays = f"Of the trace's {claimed} distinct calls of claimed kernels, {passed} passed a replay there."
     return standing, [f"This is by the results in {out}, of {report.build}.", replays]
+
+
+def _failures(judgement: Judgement, cells: Mapping[Kernel, CellReport]) -> dict[Kernel, list[FailedTest]]:
+    """Return the failed tests of each cell, waived or not, unless the judgement lists only some of them."""
+    by_cell = defaultdict(list)
+    for finding in judgement.findings:
+        if finding.failure or finding.kind is FindingKind.FALLBACK:
+            signature = finding.failure.signature if finding.failure else ""
+            by_cell[finding.cell].append(FailedTest(finding.test, finding.edge, signature))
+    failures = {}
+    for kernel, cell in cells.items():
+        tests = by_cell[str(cell.cell)]
+        if cell.severity and len({test.id for test in tests}) >= cell.cases.failed:
+            failures[kernel] = tests
+    return failures
+
+
+def _kept_from_running(out: Path, backend: str) -> dict[Kernel, list[FailedTest]]:
+    """Return the tests that a `run: false` waiver has skipped. They leave their cell's state as it is."""
+    tests = defaultdict(list)
+    for folder in gather([out]).sessions:
+        for result in folder.results(None) if folder.manifest.spec.backend == backend else ():
+            if result.skipped_by_waiver and result.aim:
+                tests[result.aim.op, result.aim.dtype].append(FailedTest(result.test, is_edge=True))
+    return dict(tests)
 
 
 def _passed_tests(judgement: Judgement, backend: str) -> Iterator[str]:
@@ -172,6 +213,5 @@ def _of_build(pipeline: Pipeline, arguments: Namespace) -> tuple[Standing, Build
 def _note(cell: CellReport) -> str:
     if cell.severity is None:
         return ""
-    where = ", only at an edge" if cell.severity is Severity.EDGE else ""
     waived = ", waived" if cell.waived else ""
-    return f"{cell.cases.failed} of {cell.cases.failed + cell.cases.passed} cases{where}{waived}"
+    return f"{cell.cases.failed} of {cell.cases.failed + cell.cases.passed} cases{waived}"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opgate.model.cell import DType
+from opgate.model.enums import StrEnum
 
 ITEM_BYTES = {
     **dict.fromkeys((DType.BOOL, DType.INT8, DType.UINT8), 1),
@@ -36,7 +37,7 @@ is the two parts, and `device` stands for whichever device the call runs on.
 
 @dataclass(frozen=True, slots=True)
 class Statistics:
-    """What is kept of a tensor whose values are drawn again. It roughly describes their finite elements."""
+    """What is kept of a tensor whose values are drawn again. It roughly describes the first call's finite elements."""
 
     mean: float
     deviation: float
@@ -44,6 +45,38 @@ class Statistics:
     high: float
     is_mask: bool = False
     """Each element is either `low` or `high`."""
+
+    @classmethod
+    def evenly(cls, low: float, high: float) -> Statistics:
+        """Return the statistics of values that fill a range."""
+        return cls(low / 2 + high / 2, high / 2 - low / 2, low, high)
+
+
+@dataclass(frozen=True, slots=True)
+class Extremes:
+    """What a float tensor held over all of the calls. In a trace, each number is zero or a power of two."""
+
+    low: float | None = None
+    high: float | None = None
+    """With `low`, bounds of the finite elements that no mask hid."""
+    least_peak: float | None = None
+    """The greatest magnitude within the call where that was least. A call on zeros does not count."""
+    hides_with: float | None = None
+    """The finite number with which a mask hid some elements."""
+    has_nan: bool = False
+    has_infinity: bool = False
+    has_minus_infinity: bool = False
+
+
+class Edge(StrEnum):
+    """A part of a tensor's `Extremes` that has a replay of its own. The replay's id ends in it."""
+
+    EXTREMES = "extremes"
+    SMALL = "small"
+    MASKED = "masked"
+    MINUS_INFINITE = "minus_infinite"
+    INFINITE = "infinite"
+    NAN = "nan"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +92,7 @@ class Operand:
     statistics: Statistics | None = None
     trues: int | None = None
     """The number of a mask's true elements, where that decides a shape."""
+    extremes: Extremes | None = None
 
     @property
     def size(self) -> int:
@@ -84,6 +118,8 @@ class Call:
     """Only the way in which the CPU does its work led to this call, so another device need not have the kernel."""
     only_for_cpu: bool = False
     """Another device does this work with a kernel of another name. Unless `optional`, it is an optimiser's step."""
+    is_setup: bool = False
+    """Each of these calls came before its process had run a layer, as those do that load or initialise weights."""
     problem: str = ""
     """Why the arguments were not recorded. The call still shows that the kernel is needed."""
     forward: Call | None = None

@@ -1,15 +1,11 @@
 """What `opgate record` and `opgate needs` print."""
 
 import math
-import sys
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-from opgate.model.trace import Need
-from opgate.report.text import Printer, plural, say
+from opgate.report.text import plural, say
 from opgate.traces.file import Trace
-from opgate.traces.needs import BLOCKING
 from opgate.traces.privacy import is_kept
 
 NAMED = 8
@@ -56,21 +52,6 @@ def _show_kept(trace: Trace) -> None:
         say(f"  kept for --keep-values, so the trace holds private data: all inputs of {_some(sorted(asked_for))}")
     elif trace.header.kept_ops:
         say(f"  no op matches --keep-values {' '.join(trace.header.kept_ops)}")
-
-
-def show_needs(needs: Sequence[Need], workload: str, backend: str, remarks: Sequence[str]) -> None:
-    """Print a line for each kernel that a workload needs, and then the answer."""
-    out = Printer(sys.stdout)
-    width = max((len(need.op) for need in needs), default=0)
-    for need in needs:
-        colour = "red" if need.status in BLOCKING else ""
-        calls = plural(need.calls, "call")
-        out.line((f"{need.status:<11}", colour), f" {need.op:<{width}}  {need.dtype:<6} {calls:>12}  {need.note}")
-    counts = Counter(need.status for need in needs)
-    summary = ", ".join(f"{count} {status}" for status, count in counts.items())
-    out.line((f"{workload} needs {plural(len(needs), 'kernel')} on {backend}: {summary}", "bold"))
-    for remark in remarks:
-        out.line(remark)
 
 
 def _some(names: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from opgate.model import DType, UsageError
-from opgate.model.trace import ITEM_BYTES, Argument, Call, Operand
+from opgate.model.trace import ITEM_BYTES, Argument, Call, Extremes, Operand
 from opgate.results.files import replacing
 
 FORMAT = 2
@@ -147,9 +147,19 @@ def _is_valid(tensor: Operand) -> bool:
         return False
     if tensor.statistics and (tensor.statistics.deviation < 0 or tensor.statistics.low > tensor.statistics.high):
         return False
+    if tensor.extremes and not _are_valid(tensor.extremes):
+        return False
     if not 0 <= (tensor.trues or 0) <= tensor.size:
         return False
     return tensor.values is None or len(tensor.values) == tensor.size * ITEM_BYTES.get(tensor.dtype, -1)
+
+
+def _are_valid(extremes: Extremes) -> bool:
+    if (extremes.least_peak or 0) < 0 or (extremes.hides_with or 0) > 0:
+        return False
+    if extremes.low is None or extremes.high is None:
+        return extremes.low is extremes.high
+    return extremes.low <= extremes.high
 
 
 def _is_argument(argument: Argument, tensors: int, nesting: int) -> bool:

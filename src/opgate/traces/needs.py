@@ -1,5 +1,6 @@
 """Which kernels a workload needs on a backend, and how each of them stands there."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from opgate.model import DType
 from opgate.model.trace import Call, Demand, Need
 from opgate.traces.file import Trace
+from opgate.traces.reach import FailedTest
 from opgate.traces.routes import Detour
 from opgate.traces.signature import call_name
 
@@ -15,6 +17,13 @@ CLAIMED = "claimed"
 BLOCKING = (MISSING, "unsupported", "fallback", "failed")
 UNTESTED = ("held_up", "not_run", "untested", CLAIMED)
 WORST_FIRST = (*BLOCKING, *UNTESTED, "reached", "proven")
+VIEWS = re.compile(
+    r"as_strided|_?(unsafe_)?view.*|_reshape_alias|alias|detach|lift_fresh|t|expand|permute|transpose|(un)?squeeze"
+    r"|select|slice|split(_with_sizes)?|unbind|unfold|diagonal|resize|set|(new_)?empty.*|_local_scalar_dense"
+)
+"""On torch these only arrange, allocate or read memory."""
+NAMED = 6
+PLAIN_ATTENTION = "To see the plain ops that take its place, record under `sdpa_kernel(SDPBackend.MATH)`."
 
 Kernel = tuple[str, DType]
 
@@ -29,6 +38,10 @@ class Standing:
     has_results: bool = False
     unchecked: Collection[str] = ()
     """The ids of the tests that could check nothing."""
+    failures: Mapping[Kernel, Sequence[FailedTest]] = field(default_factory=dict)
+    """The failed tests of each kernel for which all of them are known."""
+    not_run: Mapping[Kernel, Sequence[FailedTest]] = field(default_factory=dict)
+    """The tests that a waiver keeps from running."""
 
     def name_of(self, op: str) -> str:
         """Return the name under which an op is claimed. A claims file may add or leave out a namespace."""
@@ -72,10 +85,14 @@ def needs_of(demands: Iterable[Demand], standing: Standing) -> list[Need]:
     return sorted(needs, key=lambda need: (WORST_FIRST.index(need.status), -need.calls, need.op))
 
 
+def replay_name(test: str) -> str:
+    """Return `DTYPE-NAME` for a replay's id, which ends in `[DTYPE-NAME-MODE]`."""
+    return test.rpartition("[")[2].rpartition("-")[0].removesuffix("_cut")
+
+
 def replayed_calls(trace: Trace, standing: Standing, dtype: DType | None, tests: Iterable[str]) -> tuple[int, int]:
     """Return how many of a trace's calls are among some tests, and how many are of claimed kernels."""
-    # A replay's id ends in `[DTYPE-NAME-MODE]`.
-    replays = {test.rpartition("[")[2].rpartition("-")[0].removesuffix("_cut") for test in tests}
+    replays = set(map(replay_name, tests))
     names = set()
     for call in trace.calls:
         its_dtype = dtype if dtype and call.dtype.is_float else call.dtype
@@ -89,11 +106,13 @@ def untested(trace: Trace, standing: Standing, dtype: DType | None) -> list[str]
     if not standing.has_results:
         return []
     required = demands_of((call for call in trace.calls if not (call.optional or call.is_plumbing)), dtype)
-    kernels = sorted(f"{need.op}/{need.dtype}" for need in needs_of(required, standing) if need.status in UNTESTED)
+    kernels = [need for need in needs_of(required, standing) if need.status in UNTESTED]
     remarks = []
     if kernels:
-        fix = "Run a suite of `kind: replay`, with those dtypes in the backend's `dtypes`."
-        remarks.append(f"Not known: no test has checked {', '.join(kernels)}. {fix}")
+        kernels.sort(key=lambda need: bool(VIEWS.fullmatch(need.op)))
+        dtypes = ", ".join(sorted({need.dtype for need in kernels}))
+        fix = f"Run a suite of `kind: replay`, with {dtypes} in the backend's `dtypes`."
+        remarks.append(f"Not known: no test has checked {_some(kernels)}. {fix}")
     unchecked, _ = replayed_calls(trace, standing, dtype, standing.unchecked)
     if unchecked:
         remarks.append(
@@ -103,17 +122,29 @@ def untested(trace: Trace, standing: Standing, dtype: DType | None) -> list[str]
 
 
 def untested_detours(detours: Iterable[Detour], standing: Standing) -> list[str]:
-    """Return a sentence for each part of a workload that a card does with other kernels, if no test has checked one."""
-    kernels_by_ops = defaultdict(list)
+    """Return a sentence on the kernels that a card runs in place of the recorded ones, if no test has checked one."""
+    needs = needs_of((detour.demand for detour in detours), standing)
+    kernels = [need for need in needs if need.status in UNTESTED]
+    if not kernels:
+        return []
+    fix = "Run a suite of `kind: catalog`, or your own tests."
+    return [f"Not known: no test has checked {_some(kernels)}, which a card may run for this workload. {fix}"]
+
+
+def other_routes(detours: Iterable[Detour], standing: Standing) -> list[str]:
+    """Return a sentence for each part of a workload that the backend may do with other kernels than the CPU."""
+    kernels: dict[str, set[str]] = defaultdict(set)
     for detour in detours:
-        for need in needs_of([detour.demand], standing):
-            if need.status in UNTESTED:
-                kernels_by_ops[detour.recorded].append(f"{need.op}/{need.dtype}")
-    remarks = []
-    for ops, kernels in kernels_by_ops.items():
-        route = f"{', '.join(kernels)}, which this backend may run where the CPU ran {', '.join(ops)}"
-        remarks.append(f"Not known: no test has checked {route}. Run a suite of `kind: catalog`, or your own tests.")
-    return remarks
+        op = detour.demand.op
+        if detour.recorded != (op,) and needs_of([detour.demand], standing):
+            work = "an optimiser's step" if op.startswith("_foreach_") else min(detour.recorded, key=len)
+            kernels[work].add(op)
+    return [f"Another route: for {work}, a card may run {', '.join(sorted(ops))}." for work, ops in kernels.items()]
+
+
+def _some(needs: Sequence[Need]) -> str:
+    names = ", ".join(f"{need.op}/{need.dtype}" for need in needs[:NAMED])
+    return f"{names} and {len(needs) - NAMED} more" if len(needs) > NAMED else names
 
 
 def blind_spots(trace: Trace, standing: Standing, detours: Iterable[Detour] = ()) -> list[str]:
@@ -121,8 +152,10 @@ def blind_spots(trace: Trace, standing: Standing, detours: Iterable[Detour] = ()
     remarks = [f"Not known: the trace is incomplete, since {gap}." for gap in trace.header.gaps]
     cpu_ops = {call.op for call in trace.calls if call.only_for_cpu and call.optional}
     explained = {op for detour in detours if needs_of([detour.demand], standing) for op in detour.recorded}
-    for op in sorted(cpu_ops.difference(standing.claims, explained)):
-        remarks.append(f"Not known: the CPU ran {op}, whose work this backend does in another way, or not at all.")
+    unexplained = cpu_ops.difference(standing.claims, explained)
+    for op in sorted(unexplained.difference(f"{op}_backward" for op in unexplained)):
+        remark = f"Not known: the CPU ran {op}, whose work this backend does in another way, or not at all."
+        remarks.append(f"{remark} {PLAIN_ATTENTION}" if "attention" in op else remark)
     for op in trace.header.without_cell:
         remarks.append(f"Not known: {op} was called in a dtype that opgate has no name for.")
     if trace.header.lost_tests:

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from opgate.model import DType, kept
 from opgate.model.secrets import Secrets
-from opgate.model.trace import TEXT, Argument, Call, Operand, Statistics, marked
+from opgate.model.trace import TEXT, Argument, Call, Extremes, Operand, Statistics, marked
 from opgate.traces.positions import without_positions
 
 FEW = 32
@@ -19,6 +19,7 @@ LISTED_ELEMENTS = {"assign_value": 2, "full_int_array": 0, "set_value": 8}
 """Paddle's ops that take a tensor's elements as a list, with the position of that list."""
 FREE_TEXT = re.compile(r".*(::|assert|print|check|save|load|file).*|data|feed.*|fetch.*|shadow_.*")
 """Custom ops, and those that take messages or names. The texts of any other op are its modes."""
+GREATEST_POWER = 2.0**1023
 DIVIDES = re.compile(r".*(div|remainder|fmod).*")
 INDEX_FIRST = ("one_hot", "one_hot_raw", "shard_index")
 
@@ -41,8 +42,10 @@ def without_data(call: Call, kept_ops: Collection[str], secrets: Secrets) -> Cal
             argument = _other_elements(argument)
         arguments.append(argument)
         for number in marked(argument, "tensor"):
-            if not keeps_all:
-                tensors[number] = _described(call, tensors[number], position)
+            tensor = tensors[number]
+            kept_part = tensor if keeps_all else _described(call, tensor, position)
+            is_listed = kept_part.values is not None and not keeps_all  # a size has no edges
+            tensors[number] = replace(kept_part, extremes=None if is_listed else _rough_extremes(tensor))
     call = replace(call, arguments=tuple(arguments), tensors=tuple(tensors))
     return call if keeps_all else without_positions(call)
 
@@ -96,7 +99,24 @@ def _described(call: Call, tensor: Operand, position: int) -> Operand:
     if DIVIDES.fullmatch(call.op):
         return bare  # it is then drawn without zeros
     may_be_index = position > 0 or tensor.dtype is not call.dtype or call.op in INDEX_FIRST
-    return replace(bare, statistics=_within(tensor.statistics, may_be_index))
+    exact = tensor.statistics
+    if tensor.extremes and tensor.extremes.low is not None and tensor.extremes.high is not None:
+        exact = Statistics.evenly(tensor.extremes.low, tensor.extremes.high)
+    return replace(bare, statistics=_within(exact, may_be_index))
+
+
+def _rough_extremes(tensor: Operand) -> Extremes | None:
+    """Return the flags of a float tensor, and powers of two around its extremes."""
+    exact = tensor.extremes
+    if exact is None or not tensor.dtype.is_float:
+        return None
+    rough = replace(exact, least_peak=None, hides_with=exact.hides_with and -_power_above(-exact.hides_with))
+    if exact.least_peak and tensor.size > FEW:
+        rough = replace(rough, least_peak=_power_above(exact.least_peak))
+    if exact.low is None or exact.high is None:
+        return rough
+    bounds = _around(Statistics.evenly(exact.low, exact.high), size=1)
+    return replace(rough, low=bounds.low, high=bounds.high)
 
 
 def _around(exact: Statistics, size: int) -> Statistics:
@@ -104,14 +124,14 @@ def _around(exact: Statistics, size: int) -> Statistics:
     low = _power_above(exact.low) / 2 if exact.low > 0 else -_power_above(-exact.low)
     high = _power_above(exact.high) if exact.high >= 0 else -_power_above(-exact.high) / 2
     if exact.low == exact.high and abs(exact.low) <= 1:  # a label of 0 must look like one of 1
-        return _evenly(-1, 0) if exact.low < 0 else _evenly(0, 1)
+        return Statistics.evenly(-1, 0) if exact.low < 0 else Statistics.evenly(0, 1)
     if size <= FEW or exact.low == exact.high:
-        return _evenly(low, high)
+        return Statistics.evenly(low, high)
     if exact.is_mask:
-        return replace(_evenly(low, high), is_mask=True)
+        return replace(Statistics.evenly(low, high), is_mask=True)
     deviation = _power_above(max(exact.deviation, abs(exact.mean) / 8) / math.sqrt(2))
     if not deviation:
-        return _evenly(low, high)
+        return Statistics.evenly(low, high)
     return Statistics(round(exact.mean / deviation) * deviation, deviation, low, high)
 
 
@@ -119,15 +139,11 @@ def _within(exact: Statistics, may_be_index: bool) -> Statistics | None:
     """Return a rough range of some integers. It goes no further than they do, so any index in it is valid."""
     if exact.low == exact.high:
         one_or_zero = float(exact.low != 0)
-        return _evenly(one_or_zero, one_or_zero) if may_be_index else None
+        return Statistics.evenly(one_or_zero, one_or_zero) if may_be_index else None
     low = 1.0 if exact.low > 0 else 0.0
     if exact.low < 0 and not may_be_index:  # a negative label, such as -100, is only a mark
         low = -_power_below(-exact.low)
-    return _evenly(low, _power_below(max(exact.high, 0)))
-
-
-def _evenly(low: float, high: float) -> Statistics:
-    return Statistics((low + high) / 2, (high - low) / 2, low, high)
+    return Statistics.evenly(low, _power_below(max(exact.high, 0)))
 
 
 def _power_below(magnitude: float) -> float:
@@ -138,4 +154,4 @@ def _power_below(magnitude: float) -> float:
 def _power_above(magnitude: float) -> float:
     """Return the least power of two that is no less than a magnitude, or 0 for 0."""
     below = _power_below(magnitude)
-    return below if below == magnitude else 2 * below
+    return below if below in (magnitude, GREATEST_POWER) else 2 * below

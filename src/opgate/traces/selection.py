@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from opgate.model import DType
 from opgate.model.trace import ITEM_BYTES, Call, kind_of, marked
+from opgate.traces.merging import merged
 from opgate.traces.signature import signature
 
 
@@ -49,12 +50,12 @@ def _can_run_in(call: Call, dtype: DType) -> bool:
 def _chosen(calls: list[Call], dtype: DType, max_calls: int | None) -> list[Call]:
     """Return the calls that differ once they are converted. Under a limit, the nearest dtypes come first."""
     by_distance: dict[int, list[Call]] = defaultdict(list)
-    seen = set()
+    distinct: dict[bytes, Call] = {}
     for call in sorted(calls, key=lambda call: _distance(call.dtype, dtype) or 0):
         key = signature(_relabelled(call, dtype))
-        if key not in seen:
-            seen.add(key)
-            by_distance[_distance(call.dtype, dtype) or 0].append(call)
+        distinct[key] = merged(distinct[key], call) if key in distinct else call
+    for call in distinct.values():
+        by_distance[_distance(call.dtype, dtype) or 0].append(call)
     chosen: list[Call] = []
     for group in by_distance.values():
         room = len(group) if max_calls is None else min(max_calls - len(chosen), len(group))

@@ -14,6 +14,7 @@ from opgate.model.spool import Spool
 from opgate.model.trace import Argument, Call
 from opgate.traces.file import Header, Trace, check_call
 from opgate.traces.gradients import with_forward_calls
+from opgate.traces.merging import merged
 from opgate.traces.privacy import without_data
 from opgate.traces.signature import signature
 
@@ -54,15 +55,7 @@ def _merged(calls: Iterable[Call]) -> list[Call]:
     distinct: dict[bytes, Call] = {}
     for call in calls:
         key = signature(call) + call.problem.encode()
-        if key in distinct:
-            first = distinct[key]
-            call = replace(
-                first,
-                count=first.count + call.count,
-                optional=first.optional and call.optional,
-                only_for_cpu=first.only_for_cpu or call.only_for_cpu,
-            )
-        distinct[key] = call
+        distinct[key] = merged(distinct[key], call) if key in distinct else call
     return [distinct[key] for key in sorted(distinct)]
 
 
@@ -91,11 +84,13 @@ def _call_of(line: dict[str, Any], spool: Spool, secrets: Secrets) -> Call:
             tensor["dtype"] = DType.parse(tensor["dtype"])
             if "values" in tensor:
                 tensor["values"] = bytes.fromhex(tensor["values"])
+        for tensor, extremes in zip(line["tensors"], line["extremes"], strict=True):
+            tensor["extremes"] = extremes
         call = msgspec.convert({**line, "arguments": _with_dtypes(line["arguments"])}, Call)
         call = without_data(call, spool.kept_ops, secrets)
         check_call(call)
     except (UsageError, ValueError):
-        bare = {key: line[key] for key in ("op", "dtype", "overload", "count", "optional")}
+        bare = {key: line[key] for key in ("op", "dtype", "overload", "count", "optional", "is_setup")}
         return Call(**bare, problem=line.get("problem") or "a tensor has an unknown dtype or no fixed shape")
     return replace(call, outputs=()) if call.problem else call
 

@@ -10,6 +10,8 @@ from functools import cache, partial
 from opgate.catalog.load import NOTHING_TO_CHECK
 from opgate.engine.case import Case, CaseSource
 from opgate.engine.checks import CHECKS
+from opgate.engine.checks.form import Form
+from opgate.engine.checks.values import Values
 from opgate.engine.errors import NoReferenceError
 from opgate.engine.follow_ups import MAX_ELEMENTS, follow_ups
 from opgate.engine.mode import IN_PLACE
@@ -21,10 +23,15 @@ from opgate.model import Cell, DType, Evidence, Outcome, Result, Tolerance, trac
 from opgate.model.protocol import RecordedCalls
 from opgate.worker.cases.rehearsal import host_dtype
 from opgate.worker.replay.call import Replay, traits_for
+from opgate.worker.replay.edge_expectations import reference_at_edge
+from opgate.worker.replay.edges import EdgeReplay, edge_replays
 from opgate.worker.replay.expectations import reference_from
-from opgate.worker.replay.reference import run_on_host
+from opgate.worker.replay.reference import outputs_on_host, run_on_host
 from opgate.worker.replay.size import alone_if_huge, fitted, weight_of
 from opgate.worker.runner import Runner
+
+EDGE_CHECKS = (Form(), Values())
+"""A few outliers would decide a mean error, and the plain case makes the other checks."""
 
 
 class ReplaySource(CaseSource):
@@ -54,12 +61,42 @@ class ReplaySource(CaseSource):
                 traits = traits_for(recorded, self._runner.replayer(), suite.modules)
                 dtype = _stand_in(op, suite.dtype, traits, host_claims) if suite.rehearse else suite.dtype
                 for case in self._case(recorded, name, traits, dtype) if dtype else ():
+                    plain = self._replays[case.id]
                     yield case
+                    if not (suite.rehearse or recorded.is_plumbing or recorded.problem):
+                        yield from self._at_edges(case, plain)
                     is_followed = name == followed[recorded.overload]
                     if is_followed and not (suite.rehearse or recorded.is_plumbing or recorded.problem):
                         for later in self._following(case, recorded):
-                            self._replays[later.id] = self._replays[case.id]
+                            self._replays[later.id] = plain
                             yield later
+
+    def _at_edges(self, case: Case, plain: Replay) -> Iterator[Case]:
+        """Yield the cases that make a replay's call on the extremes that its inputs had over all calls."""
+        for replay in edge_replays(plain):
+            test = f"{case.id.rpartition('-')[0]}-{replay.edge}]"
+            self._replays[test] = replay
+            widened = self._tolerances.get(case.call.kernel)
+            yield replace(
+                case,
+                id=test,
+                call=replay.call(self._runner.replayer(), case.target.dtype),
+                reference=partial(self._edge_reference, replay, widened.relative if widened else 0),
+                checks=EDGE_CHECKS,
+                evidence=replace(case.evidence, sample=f"{replay.name}+{replay.edge}"),
+                proves=False,
+                with_other_values=lambda: None,
+                follows=case.id,
+            )
+
+    def _edge_reference(self, replay: EdgeReplay, floor: float) -> Reference:
+        if replay.why_not():
+            raise NoReferenceError(replay.why_not())
+        on_host = run_on_host(replay, self._host, self._witness.look if self._witness else None)
+        usual = outputs_on_host(replay.usual(), self._host, on_host.dtype)
+        if self._witness:
+            self._witness.look()  # the reference's kernels are not the case's
+        return reference_at_edge(replay, on_host, usual, floor)
 
     def _following(self, case: Case, recorded: trace.Call) -> Iterator[Case]:
         """Yield the cases that make a replay again, also in place if its trace cannot say whether it was."""
@@ -88,6 +125,9 @@ class ReplaySource(CaseSource):
         replay = self._replays.pop(case.id)
         if case.form and result.outcome is Outcome.ERROR and self._cpu_refuses_too(case, replay, result):
             result = unchecked(case, f"the CPU refuses its {case.form} form too: {result.message}")
+        is_refused_edge = isinstance(replay, EdgeReplay) and result.outcome is Outcome.ERROR
+        if is_refused_edge and self._cpu_refuses_too(case, replay, result):
+            result = unchecked(case, f"the CPU refuses these values too: {result.message}")
         if case.follows and result.outcome is Outcome.SKIPPED:  # the plain case says what is missing
             return replace(result, evidence=replace(result.evidence, unchecked=""))
         if result.outcome is Outcome.SKIPPED:

@@ -22,8 +22,7 @@ STARTUP = Path(__file__).with_name("startup")
 """Holds the `sitecustomize` through which a child interpreter records itself."""
 
 MEANINGLESS = (
-    r".*_grad"  # Paddle's gradients are replayed from their forward calls
-    r"|fill|zero|uniform|normal|random|exponential|cauchy|geometric|log_normal|full_like|empty_like|shape(64)?|numel"
+    r"fill|zero|uniform|normal|random|exponential|cauchy|geometric|log_normal|full_like|empty_like|shape(64)?|numel"
     r"|fetch.*|memcpy.*|contiguous|strided_copy|.*_like|new_.*"
 )
 """These only overwrite their input, which may hold anything, or only look at its shape."""

@@ -104,18 +104,18 @@ class Replay:
         self.name = name
         self.dtype = dtype
         self.traits = traits
-        self._replayer = replayer
+        self.replayer = replayer
 
     def why_not(self) -> str:
         """Return why the call cannot be made again, or nothing if it can."""
         if self.traits.has_effects:
             return "it reads or writes files, or talks to other processes"
-        return self._replayer.why_not(self.subject)
+        return self.replayer.why_not(self.subject)
 
     @cached_property
     def outputs(self) -> Outputs:
         """Return the outputs that are checked, or into which a gradient flows."""
-        places = self._replayer.outputs(self.subject)
+        places = self.replayer.outputs(self.subject)
         if not self.recorded.forward or self.traits.gradient_outputs is None:
             places = [place for place in places if place[0] not in self.traits.scratch]
         else:
@@ -157,7 +157,7 @@ class Replay:
             layout=Layout.VIEWS if any(map(self._is_view, self.subject.tensors)) else Layout.CONTIGUOUS,
             attributes=replayer.attributes(self.subject),
             wanted=self.recorded.wanted if self.recorded.forward else (),
-            draw_grad_outputs=lambda: dict(enumerate(computed(self._grad_outputs))),
+            draw_grad_outputs=lambda: dict(enumerate(computed(self.grad_outputs))),
             traits=self.traits,
         )
 
@@ -165,8 +165,11 @@ class Replay:
         """Return the dtype that takes the place of a recorded output's."""
         return self.dtype if recorded is self.recorded.dtype else recorded
 
-    def _input_dtype(self, recorded: DType, is_fp32_for_narrow: bool) -> DType:
+    def input_dtype(self, position: int) -> DType:
         """Return the dtype of an input. All floats are converted, but for those that a 16-bit call takes in fp32."""
+        recorded = self.subject.tensors[position].dtype
+        in_fp32 = [value for place, value in enumerate(self.subject.arguments) if place in self.traits.fp32_arguments]
+        is_fp32_for_narrow = position in marked(in_fp32, "tensor")
         if self.dtype is self.recorded.dtype or not (
             recorded.is_float and self.recorded.dtype.is_float and self.dtype.is_float
         ):
@@ -185,13 +188,9 @@ class Replay:
     @cached_property
     def inputs(self) -> list[Operand]:
         """Return the values of the call's tensors."""
-        arguments = self.subject.arguments
-        in_fp32 = marked(
-            [value for position, value in enumerate(arguments) if position in self.traits.fp32_arguments], "tensor"
-        )
         inputs = []
         for position, operand in enumerate(self.subject.tensors):
-            dtype = self._input_dtype(operand.dtype, position in in_fp32)
+            dtype = self.input_dtype(position)
             elements = structured(self.subject, position, self._seed(position))
             if elements is not None:
                 inputs.append(values_from(elements, operand, dtype, self._is_view(operand)))
@@ -207,7 +206,7 @@ class Replay:
         return min(max(largest, default=0), 1)
 
     @cached_property
-    def _grad_outputs(self) -> list[Operand]:
+    def grad_outputs(self) -> list[Operand]:
         """Return the gradient that flows into each output."""
         targets = [self.subject.outputs[position][index] for position, index in self.outputs.places]
         if self.recorded.order > 1:
@@ -224,7 +223,7 @@ class Replay:
 
     def _is_view(self, operand: trace.Operand) -> bool:
         """Return whether a tensor gets its recorded strides. A thin slice of a huge tensor does not."""
-        has_strides = self._replayer.has_strides and operand.strides is not None
+        has_strides = self.replayer.has_strides and operand.strides is not None
         return has_strides and span_of(operand) <= 4 * operand.size + 4096
 
     def _built(self, argument: Argument, replayer: Replayer, module: Any, tensors: list[Any], compute: DType) -> Any:

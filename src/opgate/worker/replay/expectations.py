@@ -31,6 +31,8 @@ class _Allowances:
     input_magnitude: float
     """The largest absolute input value, at most 1. It sets the tolerance when the output is nearly zero."""
     is_comparable: bool
+    among: Array | None
+    """If given, only these elements count for a mean."""
 
     @np.errstate(all="ignore")
     def of_part(self, part: Part) -> Allowance:
@@ -60,14 +62,21 @@ class _Allowances:
         for part in parts_of(self.values):
             magnitude = finite_magnitude(cut(self.values, part))
             is_usual = magnitude < min(LARGEST[self.tolerance_dtype] / 4, 1e30)
+            if self.among is not None:
+                is_usual = is_usual & cut(self.among, part)
             magnitudes += float(magnitude[is_usual].sum())
             spreads += float(cut(self.spread, part)[is_usual & ~cut(self.jumps, part)].sum(dtype=np.float64))
-        count = max(self.values.size, 1)
+        count = max(self.values.size if self.among is None else int(self.among.sum()), 1)
         return magnitudes / count, spreads / count
 
 
-def reference_from(replay: Replay, on_host: HostOutputs, floor: float, knows_dtypes: bool) -> Reference:
-    """Return the reference of a replay. `floor` is the least relative tolerance."""
+def reference_from(
+    replay: Replay, on_host: HostOutputs, floor: float, knows_dtypes: bool, among: Sequence[Array] = ()
+) -> Reference:
+    """Return the reference of a replay.
+
+    `floor` is the least relative tolerance. `among` has, for each output, the elements that count for its mean size.
+    """
     traits = replay.traits
     outputs = []
     for position, (label, output) in enumerate(zip(_labels(replay), on_host.outputs, strict=True)):
@@ -84,6 +93,7 @@ def reference_from(replay: Replay, on_host: HostOutputs, floor: float, knows_dty
             terms=1 if is_pointwise else _terms(replay, output),
             input_magnitude=replay.input_magnitude,
             is_comparable=is_comparable,
+            among=among[position] if among else None,
         )
         exact_dtype = _first_dtype(replay) if position == 0 and has_known_dtype else None
         is_complex = on_host.is_complex[position]

@@ -59,7 +59,7 @@ def run_on_host(replay: Replay, host: Runner, look: Callable[[], set[Sighting]] 
         try:
             if look:
                 look()
-            outputs = _run(replay, host, compute)
+            outputs = outputs_on_host(replay, host, compute)
         except Exception as error:
             reasons.append(f"the CPU refuses it in {compute}: {type(error).__name__}: {' '.join(str(error).split())}")
             continue
@@ -70,7 +70,7 @@ def run_on_host(replay: Replay, host: Runner, look: Callable[[], set[Sighting]] 
             reasons.append("the framework does not hand out its outputs")
         else:
             plain = without_spreads(replay, compute, outputs, tuple(sorted(set(cells))))
-            return with_spreads(replay, plain, partial(_run, replay, host, compute))
+            return with_spreads(replay, plain, partial(outputs_on_host, replay, host, compute))
     raise NoReferenceError(reasons[0])
 
 
@@ -90,7 +90,8 @@ def _is_of(cell: Cell, op: str, dtype: DType) -> bool:
     return cell.dtype is dtype and cell.op.rpartition("::")[2] == op.rpartition("::")[2]
 
 
-def _run(replay: Replay, host: Runner, compute: DType, nudge: Nudge = NO_NUDGE) -> Sequence[Tensor]:
+def outputs_on_host(replay: Replay, host: Runner, compute: DType, nudge: Nudge = NO_NUDGE) -> Sequence[Tensor]:
+    """Return what a replay gives on the CPU in one dtype."""
     # Without the seed, a second run shows which outputs are random.
     call = replace(replay.call(host.replayer(), compute, nudge), traits=Traits())
     return host.mode("eager").prepare(call).invoke().outputs

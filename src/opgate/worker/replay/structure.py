@@ -59,11 +59,16 @@ def structured(call: Call, number: int, seed: int) -> Array | None:
     wanted = Wanted(call, number, seeded(seed))
     if tensor.trues is not None:
         return np.asarray(wanted.distinct(tensor.size) < tensor.trues)
-    position, draw = DRAWS[call.framework].get(call.op, (None, None))
-    is_listed = position is not None and number in marked(call.arguments[position : position + 1], "tensor")
-    if draw and is_listed and tensor.dtype is not DType.BOOL:
+    if has_structure(call, number) and tensor.dtype is not DType.BOOL:
+        _, draw = DRAWS[call.framework][call.op]
         return draw(wanted)
     return None
+
+
+def has_structure(call: Call, number: int) -> bool:
+    """Return whether an op needs more of one of its tensors than numbers within a range."""
+    position, _ = DRAWS[call.framework].get(call.op, (None, None))
+    return position is not None and number in marked(call.arguments[position : position + 1], "tensor")
 
 
 def _rows(wanted: Wanted, of: int) -> Array:

@@ -81,6 +81,8 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
       const bool is_step = open_optimizer_steps && is_kernel && !c10::GradMode::is_enabled();
       if ((traits.is_only_for_cpu || is_step) && !is_hidden) draft.MarkOnlyForCpu();
       DescribeArguments(draft, *overload, function.inputs(), [&](const at::Tensor& tensor, size_t position) {
+        const bool is_copied = overload->role == Role::kCopy && position == overload->source;
+        if (is_copied && tensor.is_floating_point()) return ViewOf(tensor, Keep::kUsual);  // a cast may saturate
         return ViewOf(tensor, overload->is_out[position] ? Keep::kNone : traits.keep);
       });
       now.ticket = opgate::Recording::Instance().Begin(draft);
