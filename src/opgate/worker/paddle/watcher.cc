@@ -103,8 +103,16 @@ void ForgetIfRefilled(const TensorView& view, const std::shared_ptr<phi::Allocat
   Watching::Instance().Forget(view);
 }
 
+// In a program, a workspace that was never filled keeps a length of -1.
+std::vector<int64_t> KnownShape(const Dense& tensor) {
+  std::vector<int64_t> shape = ViewOf(tensor).shape;
+  for (int64_t& length : shape) length = std::max<int64_t>(length, 0);
+  return shape;
+}
+
 TensorView LiveView(const Dense& tensor) {
   TensorView view = ViewOf(tensor);
+  view.shape = KnownShape(tensor);
   const auto& memory = tensor.holder_;
   const size_t span = opgate::SpanOf(view);
   if (!memory || !memory->ptr() || !span || tensor.meta().offset + span > memory->size()) return view;  // only a shape
@@ -147,7 +155,7 @@ std::string Setting(const Invocation& call, const Facts& known, const DenseList&
   const auto append = [](std::string& list, const std::string& item) { list += (list.empty() ? "" : ",") + item; };
   const auto shape = [](const Dense* tensor) { return opgate::detail::Listed(ViewOf(*tensor).shape); };
   std::string shapes, outputs;
-  for (const Dense* input : inputs) append(shapes, shape(input));
+  for (const Dense* input : inputs) append(shapes, opgate::detail::Listed(KnownShape(*input)));
   for (const auto& tensors : call.outputs) {
     std::string list;
     for (const phi::TensorBase* tensor : tensors) {
@@ -168,17 +176,14 @@ std::string Setting(const Invocation& call, const Facts& known, const DenseList&
 
 std::unique_ptr<opgate::WatchedCall> Begin(const Invocation& call, const Facts& known) {
   DenseList inputs;
-  bool has_no_shape = false;
   Draft draft = call.Described([&](const Dense& tensor) {
     TensorView view = LiveView(tensor);
     ForEachOutput(call, [&](const Dense& output) { view.is_written |= &output == &tensor || SharesMemory(output, tensor); });
     if (known.role & kIgnoresInputs) view.keep = Keep::kNone;
-    has_no_shape |= std::any_of(view.shape.begin(), view.shape.end(), [](int64_t length) { return length < 0; });
     inputs.push_back(&tensor);
     return view;
   });
   draft.Text(Setting(call, known, inputs));
-  if (has_no_shape) draft.Refuse("an input has no shape");
   if (call.kernel.custom_entry) {
     draft.Refuse("it is a custom op, and the CPU has no other kernel for it; check it with `opgate check`");
   }
