@@ -17,10 +17,10 @@ NamedModules = Callable[[Any], Iterable[tuple[str, Any]]]
 
 
 class Sites:
-    """`package` is the framework's module, whose own lines are passed over."""
+    """`package` is the framework's module, whose own lines are passed over, as are those in the files `helpers`."""
 
-    def __init__(self, package: Any, module_class: type, named_modules: NamedModules) -> None:
-        self._passed_over = (f"{Path(package.__file__).parent}/", f"{Path(__file__).parents[2]}/", "<")
+    def __init__(self, package: Any, module_class: type, named_modules: NamedModules, *helpers: str) -> None:
+        self._passed_over = (f"{Path(package.__file__).parent}/", f"{Path(__file__).parents[2]}/", "<", *helpers)
         self._standard_library = sysconfig.get_path("stdlib")
         self._module_class = module_class
         self._named_modules = named_modules

@@ -53,6 +53,8 @@ class Role(IntFlag):
     OF_BACKEND = 4
     OWN_GRADIENT = 8
     """A backward pass calls the same kernel for the op's gradient."""
+    KEEPS_STATE = 16
+    """Its outputs after the first update its inputs. One that lies elsewhere may be left unwritten."""
     FIRST_SCRATCH = 256
 
 
@@ -84,7 +86,9 @@ class Live(LiveFramework):
         self.library.opgate_is_input.restype = ctypes.c_bool
         self.on_host = HostReplayer(str(library))
         self.on_device = DeviceReplayer(str(library))
-        self._sites = Sites(paddle, self.module_class, self.named_modules)
+        decorator = sys.modules.get("decorator")  # 3.0 wraps its functions with it
+        helpers = [str(decorator.__file__)] if decorator else []
+        self._sites = Sites(paddle, self.module_class, self.named_modules, *helpers)
         self._site_numbers = {Site(): 0}
         self._is_in_backward = _backward_switch()
         self._has_met_channels_last = False
@@ -116,6 +120,8 @@ class Live(LiveFramework):
             return "its arguments are places in the device's memory"
         if backend != "CPU" and READS_SCRATCH.fullmatch(call.op):
             return "it reads a workspace that only its forward call can fill"
+        if backend == "ONEDNN" and call.dtype in (DType.INT8, DType.UINT8):
+            return "oneDNN keeps its scales apart from its arguments"
         self._has_met_channels_last |= backend == "ONEDNN" and any(text in ("NHWC", "NDHWC") for text in call.arguments)
         return "oneDNN turns the axes of a model with its channels last" if self._has_met_channels_last else ""
 
@@ -153,6 +159,8 @@ class Live(LiveFramework):
             role |= Role.IGNORES_INPUTS
         if op in ("scale", "cast"):
             role |= Role.OWN_GRADIENT
+        if op == "batch_norm":
+            role |= Role.KEEPS_STATE
         scratch = set(range(output_count)).difference(checked_positions(op, output_count))
         return int(role) + sum(int(Role.FIRST_SCRATCH) << position for position in scratch)
 

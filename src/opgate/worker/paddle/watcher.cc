@@ -5,6 +5,7 @@
 
 #include "direct_call.h"
 #include "forward_calls.h"
+#include "onednn_fusions.h"
 #include "opgate/watching.h"
 #include "wrapping.h"
 
@@ -25,7 +26,7 @@ struct Hooks {
 } hooks;
 
 // The bits of `Role` in live.py. Those from `kFirstScratch` on stand for the outputs that are scratch.
-enum : uint64_t { kPlumbing = 1, kIgnoresInputs = 2, kOfBackend = 4, kOwnGradient = 8, kFirstScratch = 256 };
+enum : uint64_t { kPlumbing = 1, kIgnoresInputs = 2, kOfBackend = 4, kOwnGradient = 8, kKeepsState = 16, kFirstScratch = 256 };
 
 // What is worked out once for each kernel.
 struct Facts {
@@ -184,6 +185,9 @@ std::unique_ptr<opgate::WatchedCall> Begin(const Invocation& call, const Facts& 
     return view;
   });
   draft.Text(Setting(call, known, inputs));
+  if (call.kernel.key.backend() == phi::Backend::ONEDNN && HasHiddenFusion()) {
+    draft.Refuse("a pass has fused another op into it");
+  }
   if (call.kernel.custom_entry) {
     draft.Refuse("it is a custom op, and the CPU has no other kernel for it; check it with `opgate check`");
   }
@@ -198,7 +202,9 @@ opgate::OutputViews Results(const Invocation& call, const Facts& known) {
       if (!tensor) continue;
       Watching::Instance().Forget(*tensor);
       const bool has_no_memory = tensor->keep == Keep::kNone && opgate::CountOf(*tensor);
-      if (has_no_memory || known.role & kFirstScratch << position) tensor.reset();
+      const bool is_input = std::count(judged_inputs.begin(), judged_inputs.end(), reinterpret_cast<void*>(tensor->address));
+      const bool is_unused_state = known.role & kKeepsState && position && !is_input;
+      if (has_no_memory || is_unused_state || known.role & kFirstScratch << position) tensor.reset();
     }
   }
   return results;
