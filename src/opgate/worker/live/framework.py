@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opgate.engine.call import Call
 from opgate.engine.mode import Mode
@@ -13,10 +13,6 @@ from opgate.engine.tensors import Tensor
 from opgate.model import trace
 from opgate.model.comparison import Site
 from opgate.worker.replayer import Replayer
-
-if TYPE_CHECKING:
-    from opgate.worker.live.capture import Captured
-    from opgate.worker.live.judge import Verdict
 
 
 class LiveFramework(ABC):
@@ -64,10 +60,6 @@ class LiveFramework(ABC):
     def providers(self, call: trace.Call) -> Sequence[str]:
         """Return the Python files outside the framework that registered a call's kernel or its device."""
         return ()
-
-    def verdict_of_region(self, captured: Captured) -> Verdict | None:
-        """Judge a call of a compiled region. Return None for the call of a kernel."""
-        return None
 
     def least_tolerance(self, call: trace.Call) -> float:
         """Return the relative tolerance that the workload's own switches ask for, as for TF32."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -54,6 +55,14 @@ class Verdict:
     """Of a wrong call that has no replay, writes a script to a path, and gives what its reader must know."""
 
 
+class HasRegions(ABC):
+    """A `LiveFramework` that also hands over the calls of compiled regions."""
+
+    @abstractmethod
+    def verdict_of_region(self, captured: Captured) -> Verdict | None:
+        """Judge a call of a region. Return None for the call of a kernel."""
+
+
 class Judge:
     """Judges the calls of one process. `widened` gives the backend's relative tolerance for an op, or 0."""
 
@@ -66,7 +75,7 @@ class Judge:
 
     def verdict(self, captured: Captured) -> Verdict:
         """Judge a call. Raise `NoReferenceError` if no call like it can be judged."""
-        if verdict := self._framework.verdict_of_region(captured):
+        if isinstance(self._framework, HasRegions) and (verdict := self._framework.verdict_of_region(captured)):
             return verdict
         call = captured.call
         traits = self._traits_of(call)

@@ -21,7 +21,7 @@ from opgate.model.comparison import Site
 from opgate.model.spool import Spool
 from opgate.worker.live.capture import Captured
 from opgate.worker.live.framework import LiveFramework
-from opgate.worker.live.judge import Verdict
+from opgate.worker.live.judge import HasRegions, Verdict
 from opgate.worker.live.sites import Sites
 from opgate.worker.native import compile_for_torch, load_library
 from opgate.worker.recording.dynamo import untraced
@@ -46,7 +46,7 @@ TF32 = 2.0**-8
 MAX_FORWARD_CALLS = 200_000
 
 
-class Live(LiveFramework):
+class Live(LiveFramework, HasRegions):
     """Starts watcher.cc for the device of the backend's runner."""
 
     module_class = torch.nn.Module

@@ -180,10 +180,11 @@ def _may_be_statistics(example: Any) -> bool:
 
 
 def _first_line(graph: Any) -> tuple[str, int, str]:
-    """Return the file, the line and the function in which a graph's first op is called."""
+    """Return the file, the line and the function of a graph's first op. A `forward` says more than its decorators."""
     for node in graph.graph.nodes:
-        if node.op.startswith("call_"):
-            for file, line, function in re.findall(r'File "(.*)", line (\d+), in (.*)', node.stack_trace or ""):
-                if not file.startswith(f"{torch.__path__[0]}/"):
-                    return file, int(line), re.sub(r"torch_dynamo_resume_in_|_at_\d+|\W", "", function)
+        stack = re.findall(r'File "(.*)", line (\d+), in (.*)', node.stack_trace or "")
+        frames = [frame for frame in stack if not frame[0].startswith(f"{torch.__path__[0]}/")]
+        if node.op.startswith("call_") and frames:
+            file, line, function = next((frame for frame in frames if frame[2] == "forward"), frames[0])
+            return file, int(line), re.sub(r"torch_dynamo_resume_in_|_at_\d+|\W", "", function)
     return "", 0, "graph"
