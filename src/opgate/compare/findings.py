@@ -118,7 +118,7 @@ def _unchecked(spool: Spool, totals: Mapping[Kernel, Counter[str]]) -> list[Unch
     counts = dict(_most_first(totals, "unchecked"))
     unchecked = []
     for kernel in dict.fromkeys([*counts, *reasons]):
-        reason = "; ".join(dict.fromkeys(reasons[kernel])) or "the CPU has no result to hold it to"
+        reason = "; ".join(dict.fromkeys(reasons[kernel])) or "its judging was interrupted, or the CPU gave no result"
         unchecked.append(UncheckedCalls(*kernel, counts.get(kernel, 1), reason))
     return unchecked
 

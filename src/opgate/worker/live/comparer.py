@@ -7,7 +7,6 @@ import ctypes
 import importlib
 import json
 import os
-import signal
 import threading
 import time
 from dataclasses import replace
@@ -21,6 +20,7 @@ from opgate.model.comparison import WrongCall
 from opgate.model.spool import Spool
 from opgate.worker.live.capture import Handed
 from opgate.worker.live.framework import LiveFramework
+from opgate.worker.live.interrupts import ENDINGS, keep_interrupts, raise_later
 from opgate.worker.live.judge import Judge, Outcome, Verdict
 from opgate.worker.live.scripts import new_script, write_script
 from opgate.worker.live.shrinking import Shrinker
@@ -53,6 +53,7 @@ class Comparer:
         self._framework.library.opgate_note_crashes_in(os.fsencode(spool.crashes_file))
         self._framework.library.opgate_counts.restype = ctypes.c_char_p
         spool.report_framework(name, str(importlib.import_module(name).__version__))
+        keep_interrupts()
         os.register_at_fork(after_in_child=self._after_fork)
         atexit.register(self._write_counts)
         real_exit = os._exit
@@ -76,8 +77,8 @@ class Comparer:
             except NoReferenceError as error:
                 verdict = Verdict(Outcome.NEVER_CHECKED, str(error))
                 self._report(handed, verdict)
-            except KeyboardInterrupt:
-                threading.Timer(0.01, _interrupt).start()  # it was meant for the workload
+            except ENDINGS as error:
+                raise_later(error)  # it was meant for the workload
                 verdict = Verdict(Outcome.UNCHECKED)
             except Exception as error:
                 verdict = Verdict(Outcome.NEVER_CHECKED, f"opgate failed to judge it: {error!r}")
@@ -135,7 +136,3 @@ class Comparer:
     def _write_counts(self) -> None:
         self._counted_at = time.monotonic()
         self._spool.replace_counts(self._name, self._framework.library.opgate_counts())
-
-
-def _interrupt() -> None:
-    os.kill(os.getpid(), signal.SIGINT)
