@@ -31,15 +31,15 @@ class Sites:
         """Return the innermost module that is running, and the innermost line outside the framework."""
         return self.at(sys._getframe(1))
 
-    def at(self, innermost: FrameType) -> Site:
-        """Do as `here` does, for the stack of any thread."""
+    def at(self, innermost: FrameType, methods: tuple[str, ...] = ("forward",)) -> Site:
+        """Do as `here` does, for the stack of any thread. A module is running while one of its `methods` is."""
         place = None
         modules: list[tuple[Any, FrameType]] = []
         for frame in _frames(innermost):
             code = frame.f_code
             if place is None and not code.co_filename.startswith(self._passed_over) and not self._is_python(frame):
                 place = frame
-            if code.co_name == "forward" and code.co_argcount:
+            if code.co_name in methods and code.co_argcount:
                 module = frame.f_locals.get(code.co_varnames[0])
                 if isinstance(module, self._module_class):
                     modules.append((module, frame))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -57,7 +58,8 @@ class Regions:
         """Return the module that makes a call, with the line of the region's first op."""
         if call.site:
             return call.site
-        here = self._sites.here()
+        # The graph may have taken in `forward` itself.
+        here = self._sites.at(sys._getframe(), ("forward", "_wrapped_call_impl"))
         file, line, _ = call.form.line
         module = ".".join(part for part in here.module.split(".") if part != "_orig_mod")
         return Site(module, file or here.file, line or here.line)
