@@ -10,14 +10,8 @@ from typing import Any
 
 from opgate.worker.recording.dynamo import Function, is_hidden, untraced, wrap_after_import
 
-AOTI_RUNNERS = ("PackageLoader", "ContainerRunnerCpu", "ContainerRunnerCuda", "ContainerRunnerXpu")
 ENTRIES = {
     "torch": {
-        "an AOTInductor package": [
-            ("torch", f"_C._aoti.AOTIModel{runner}.{method}")
-            for runner in AOTI_RUNNERS
-            for method in ("run", "boxed_run")
-        ],
         "a precompiled Inductor graph": [
             ("torch._inductor.output_code", "CompiledFxGraph.__call__"),
             ("torch._inductor.codecache", "CompiledFxGraph.__call__"),  # before torch 2.6
@@ -49,9 +43,16 @@ def follow_generated_code(framework: str, notice: Callable[[str], None]) -> None
 
         return untraced(call) if framework == "torch" else call
 
-    for kind, entries in ENTRIES[framework].items():
+    packages = {"an AOTInductor package": _package_runners()} if framework == "torch" else {}
+    for kind, entries in {**ENTRIES[framework], **packages}.items():
         for module, path in entries:
             wrap_after_import(module, path, partial(noticing, kind))
+
+
+def _package_runners() -> list[tuple[str, str]]:
+    """Return the entries of AOTInductor, which has a class for each device of the build."""
+    classes = [name for name in dir(getattr(sys.modules["torch"]._C, "_aoti", None)) if name.startswith("AOTIModel")]
+    return [("torch", f"_C._aoti.{name}.{method}") for name in classes for method in ("run", "boxed_run")]
 
 
 def _is_in_registered_op() -> bool:

@@ -12,7 +12,7 @@ import torch
 
 FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 """The least precise comes first."""
-PURE_MODULES = re.compile(r"(torch(?!\.(_dynamo|distributed|cuda|xpu))|_?operator|math|builtins|einops)(\..*)?")
+PURE_MODULES = re.compile(r"(torch(?!\.(_dynamo|distributed))|_?operator|math|builtins|einops)(\..*)?")
 PURE_WRAPPERS = re.compile(
     r"tag_activation_checkpoint|autograd_function_apply|wrap.*|cond|while_loop|flex_attention|invoke_subgraph"
 )
@@ -155,7 +155,10 @@ def _followed_by(node: Any, method: str, argument: Any) -> Any:
 
 
 def _is_device(text: str) -> bool:
-    return text.partition(":")[0] in ("cuda", "xpu", "mps", "hpu", "mtia", torch._C._get_privateuse1_backend_name())
+    try:
+        return torch.device(text).type not in ("cpu", "meta")
+    except RuntimeError:
+        return False
 
 
 def _is_pure(target: Any) -> bool:
@@ -165,7 +168,8 @@ def _is_pure(target: Any) -> bool:
     if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return str(target).startswith(("aten.", "prims."))
     owner = getattr(target, "__objclass__", target)  # of a method of `torch.Tensor`
-    return bool(PURE_MODULES.fullmatch(getattr(owner, "__module__", None) or ""))
+    module = getattr(owner, "__module__", None) or ""
+    return bool(PURE_MODULES.fullmatch(module)) and not any(map(_is_device, module.split(".")))
 
 
 def _was_written(example: Any) -> bool:
