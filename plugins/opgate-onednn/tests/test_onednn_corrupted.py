@@ -38,7 +38,8 @@ class Corrupting(OneDnnRunner):
 
     def corrupted(self, call, mode):
         cell = Cell(self.backend, "fc" if call.kernel == "matmul_add" else call.kernel, call.dtype)
-        self.watcher.corrupt_output(cell, Output(), Corruption(os.environ["CORRUPTION"]))
+        corruption = Corruption("scaled" if call.traits.steps else os.environ["CORRUPTION"])
+        self.watcher.corrupt_output(cell, Output(), corruption)
         return mode.prepare(call)
 """
 CORRUPTION = Corruption.ONE_ELEMENT
@@ -47,7 +48,9 @@ CORRUPTION = Corruption.ONE_ELEMENT
 
 def notices(result):
     trials = [trial for trial in result.evidence.trials if (trial.cell, trial.output) == (result.aim, Output())]
-    return any(CORRUPTION in trial.noticed for trial in trials)
+    # One quantised element may lie at a tie, where a step is no fault. So there every element is moved.
+    corruption = Corruption.SCALED if result.evidence.steps else CORRUPTION
+    return any(corruption in trial.noticed for trial in trials)
 
 
 @pytest.mark.parametrize(
