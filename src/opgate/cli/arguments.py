@@ -18,7 +18,9 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)  # an abbreviation would break when a flag is added
 
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+    def parse_known_args(  # type: ignore[override]
+        self, args: Any = None, namespace: Any = None
+    ) -> tuple[argparse.Namespace, list[str]]:
         if not self.ends_in_workload:
             return super().parse_known_args(args, namespace)
         own = list(takewhile(lambda word: word not in ("--", "-m"), args))
@@ -243,7 +245,7 @@ def build_parser() -> Parser:
     _python(compare)
     compare.add_argument("--cards", type=_count, default=1, metavar="N", help="lease so many cards (default: 1)")
     compare.add_argument("-m", dest="module", metavar="MODULE", help="a module, and its arguments")
-    compare.add_argument("words", nargs="*", metavar="-- SCRIPT", help="a script, and its arguments")
+    compare.add_argument("words", nargs="*", default=[], metavar="-- SCRIPT", help="a script, and its arguments")
 
     needs = command("needs", "say whether a recorded workload runs on a backend, and which kernels stop it")
     needs.add_argument("trace", type=Path, metavar="TRACE")
