@@ -21,6 +21,9 @@ MAY_NAME = {
     "worker/paddle/modes.py": ONEDNN,
     "worker/paddle/arguments.py": {"cudnn", *ONEDNN},  # the attributes of its ops
     "worker/paddle/runner.py": {"cuda", *ONEDNN},  # Paddle's own functions and switches
+    "worker/paddle/live.py": {"cublas", "cudnn", *ONEDNN},  # Paddle's switches for TF32, and its layouts
+    "worker/paddle/watcher.cc": ONEDNN,
+    "worker/torch/live.py": {"cuda", "cudnn"},  # torch's switches for TF32
     # The rest hold names of the frameworks' own ops.
     "catalog/ops/vendor_kernels.py": {"cudnn", "miopen"},
     "worker/*/recorder.cc": ONEDNN,
