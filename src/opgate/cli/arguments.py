@@ -58,7 +58,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def _changed(parser: Parser) -> None:
-    parser.add_argument("--changed", metavar="REV", help="only what the changes since REV touch")
+    parser.add_argument("--changed", metavar="REV", help="select only what the changes since REV touch")
 
 
 def _out(parser: Parser) -> None:
@@ -78,7 +78,7 @@ def _db(parser: Parser) -> None:
 
 
 def _cell(parser: Parser) -> None:
-    parser.add_argument("backend", metavar="BACKEND", help="or the whole cell, as BACKEND/OP/DTYPE")
+    parser.add_argument("backend", metavar="BACKEND", help="a backend, or a whole cell as BACKEND/OP/DTYPE")
     parser.add_argument("op", nargs="?", metavar="OP")
     parser.add_argument("dtype", nargs="?", metavar="DTYPE")
 
@@ -94,20 +94,22 @@ def add_run_options(parser: Parser, filters: bool = True) -> None:
     _python(parser)
     parser.set_defaults(op=[], test=[], rehearse=False, last_failed=False, shard=None)
     if filters:
-        parser.add_argument("--op", action="append", default=[], metavar="GLOB", help="only tests aimed at these ops")
+        parser.add_argument(
+            "--op", action="append", default=[], metavar="GLOB", help="only tests that target these ops"
+        )
         parser.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
         parser.add_argument("--rehearse", action="store_true", help="run the catalog on the CPU; it proves no cell")
         parser.add_argument("--last-failed", action="store_true", help="only the tests that failed last time")
         parser.add_argument("--shard", type=_shard, metavar="I/N", help="only this part of each session's jobs")
-    wheel = "test this build, in place of the pipeline's (default: OPGATE_INSTALL)"
+    wheel = "test this framework build (default: OPGATE_INSTALL, or the pipeline's)"
     parser.add_argument("--install", action="append", default=[], metavar="WHEEL", help=wheel)
     _changed(parser)
     _baseline(parser)
     parser.add_argument(
-        "--seed", type=_seed, metavar="N", help="for `fuzz` (default: today's date in UTC, as YYYYMMDD)"
+        "--seed", type=_seed, metavar="N", help="the seed of `fuzz` (default: today's UTC date, as YYYYMMDD)"
     )
     parser.add_argument("--repeat", type=_rounds, default=1, metavar="N", help="run N times, for failure rates")
-    parser.add_argument("--max-failures", type=_count, metavar="N", help="stop after N failures that nothing excuses")
+    parser.add_argument("--max-failures", type=_count, metavar="N", help="stop after N failures that block")
     parser.add_argument("--resume", action="store_true", help="keep what an interrupted run finished")
     parser.add_argument("-j", "--jobs", type=_count, metavar="N", help="jobs at a time (default: by cores or cards)")
     _out(parser)
@@ -147,8 +149,8 @@ def build_parser() -> Parser:
     check = command("check", "check the kernels in some files, with no pipeline", pipeline=False)
     check.add_argument("files", nargs="+", type=Path, metavar="FILE", help="a Python file with a list `OPS`")
     check.add_argument("--python", metavar="EXE", help="the interpreter (default: the first that has the framework)")
-    check.add_argument("--device", default="cpu", metavar="NAME", help="the framework's name for it (default: cpu)")
-    check.add_argument("--dtype", action="append", default=[], metavar="D", help="only these of the entries' dtypes")
+    check.add_argument("--device", default="cpu", metavar="NAME", help="the framework's device name (default: cpu)")
+    check.add_argument("--dtype", action="append", default=[], metavar="D", help="only these dtypes")
     check.add_argument("--op", action="append", default=[], metavar="GLOB", help="only these entries")
     check.add_argument("--deep", action="store_true", help="also try the many generated samples and sizes")
     check.set_defaults(rehearse=False, baseline=None)
@@ -172,7 +174,7 @@ def build_parser() -> Parser:
 
     gate = command("gate", "give the verdict over result folders or bare JUnit files")
     gate.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: the result folder")
-    gate.add_argument("--partial", action="store_true", help="judge what is there: no floors and no `require`")
+    gate.add_argument("--partial", action="store_true", help="judge only what ran, without floors or `require`")
     gate.add_argument("--ci-junit", action="store_true", help="also write ci-junit-N.xml, for GitLab and Jenkins")
     _baseline(gate)
     _out(gate)
@@ -180,7 +182,13 @@ def build_parser() -> Parser:
     ci = command("ci", "detect, plan, run every session, merge and gate")
     add_run_options(ci, filters=False)
     ci.add_argument("--scheduler", metavar="ADDRESS", help="run the jobs on this Dask cluster")
-    ci.add_argument("--wait", type=_count, default=300, metavar="SECONDS", help="for a worker that fits (default: 300)")
+    ci.add_argument(
+        "--wait",
+        type=_count,
+        default=300,
+        metavar="SECONDS",
+        help="how long to wait for a suitable worker (default: 300)",
+    )
     ci.add_argument("--tls-ca-file", metavar="FILE", help="the certificate authority")
     ci.add_argument("--tls-cert", metavar="FILE", help="the client's certificate")
     ci.add_argument("--tls-key", metavar="FILE", help="the client's key")
@@ -195,7 +203,7 @@ def build_parser() -> Parser:
     claims.add_argument("backend", type=str.lower, metavar="BACKEND")
     _python(claims)
     claims.add_argument("--source", type=Path, metavar="DIR", help="read a source tree, with no card and no build")
-    claims.add_argument("--arch", type=str.lower, metavar="A", help="the generation of cards")
+    claims.add_argument("--arch", type=str.lower, metavar="A", help="the card generation")
 
     affected = command("affected", "list what the changes since a revision touch")
     affected.add_argument("revision", metavar="REV")
@@ -203,11 +211,11 @@ def build_parser() -> Parser:
     waive = command(
         "waive", "print waivers for the last run's failures, for flaky tests or for disabled ones", json=False
     )
-    waive.add_argument("--reason", required=True, metavar="TEXT", help="why they are accepted")
+    waive.add_argument("--reason", required=True, metavar="TEXT", help="why the failures are accepted")
     waive.add_argument(
         "--until", type=datetime.date.fromisoformat, metavar="DATE", help="default: in 90 days, or 30 with --flaky"
     )
-    waive.add_argument("--owner", metavar="NAME", help="who answers for them")
+    waive.add_argument("--owner", metavar="NAME", help="who is responsible for them")
     waive.add_argument("--issue", metavar="LINK", help="where the fault is tracked")
     waive.add_argument("--disabled", type=Path, metavar="FILE", help="names of tests that must not run, one on a line")
     waive.add_argument("--flaky", type=_count, metavar="N", help="quarantine the history's N flakiest tests")
@@ -232,8 +240,8 @@ def build_parser() -> Parser:
         help="also keep the inputs of these ops, which may be private",
     )
     record.add_argument("--suite", metavar="NAME", help="record this pytest suite of the pipeline")
-    record.add_argument("--test", action="append", default=[], metavar="GLOB", help="only its tests with these ids")
-    record.add_argument("-j", "--jobs", type=_count, metavar="N", help="its files at a time (default: by cores)")
+    record.add_argument("--test", action="append", default=[], metavar="GLOB", help="only tests with these ids")
+    record.add_argument("-j", "--jobs", type=_count, metavar="N", help="test files at a time (default: by cores)")
     record.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="a module, and its arguments"
     )
@@ -241,9 +249,9 @@ def build_parser() -> Parser:
 
     compare = command("compare", "run a script on a backend, and name the kernels that give wrong results")
     compare.ends_in_workload = True
-    compare.add_argument("backend", type=str.lower, metavar="BACKEND", help="or the framework's name for a device")
+    compare.add_argument("backend", type=str.lower, metavar="BACKEND", help="a backend, or the framework's device name")
     _python(compare)
-    compare.add_argument("--cards", type=_count, default=1, metavar="N", help="lease so many cards (default: 1)")
+    compare.add_argument("--cards", type=_count, default=1, metavar="N", help="how many cards to lease (default: 1)")
     compare.add_argument("-m", dest="module", metavar="MODULE", help="a module, and its arguments")
     compare.add_argument("words", nargs="*", default=[], metavar="-- SCRIPT", help="a script, and its arguments")
 
@@ -252,7 +260,7 @@ def build_parser() -> Parser:
     needs.add_argument("backend", type=str.lower, metavar="BACKEND")
     needs.add_argument("--dtype", metavar="D", help="ask for this precision in place of the recorded one")
     needs.add_argument("--source", type=Path, metavar="DIR", help="read a source tree, with no card and no build")
-    needs.add_argument("--arch", type=str.lower, metavar="A", help="with --source, the generation of cards")
+    needs.add_argument("--arch", type=str.lower, metavar="A", help="with --source, the card generation")
     needs.add_argument("--all", action="store_true", help="list every kernel that it needs, worst first")
     _python(needs)
     _out(needs)
