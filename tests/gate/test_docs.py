@@ -7,10 +7,10 @@ from opgate.gate import rules
 from opgate.model import FindingKind
 
 
-def test_the_table_of_findings_has_each_kind_once():
-    table = (ROOT / "docs/gate.md").read_text().partition("\n## Findings\n")[2].partition("\n## ")[0]
-    documented = re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)
-    assert sorted(documented) == sorted(FindingKind), "give each FindingKind one row in docs/gate.md"
+def test_the_list_of_findings_has_each_kind_once():
+    section = (ROOT / "docs/gate.md").read_text().partition("\n## Findings\n")[2].partition("\n## ")[0]
+    documented = re.findall(r"^- `(\w+)`: ", section, re.MULTILINE)
+    assert sorted(documented) == sorted(FindingKind), "give each FindingKind one line in docs/gate.md"
 
 
 def test_every_rule_that_is_written_is_in_the_list():

@@ -4,7 +4,7 @@ from opgate.model.enums import StrEnum
 
 
 class FindingKind(StrEnum):
-    """The kinds of finding. The table in docs/gate.md explains each, and a test holds the two together."""
+    """The kinds of finding. The list in docs/gate.md explains each, and a test holds the two together."""
 
     # What a test did
     FAILURE = "failure"
