@@ -1,4 +1,7 @@
-"""The folder that holds the script of each wrong kernel. A script has some of the workload's data, so it is private."""
+"""The folder that holds the script of each wrong kernel. A script has some of the workload's data, so it is private.
+
+The folder is in `.opgate/compare/`, or under `OPGATE_HOME`. opgate never deletes or publishes it.
+"""
 
 import os
 import re

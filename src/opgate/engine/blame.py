@@ -1,4 +1,11 @@
-"""Finds out whether a failed case is the fault of another kernel, or of the way to and from the device."""
+"""Finds out whether a failed case is the fault of another kernel, or of the way to and from the device.
+
+The copies are at fault if a call with no op changes the case's tensors or raises the same error, or if a strided output
+is right in its buffer and wrong once downloaded. They are `_copy_from` or `copy` on torch, and `memcpy` on Paddle. An
+error in another mode than `eager` is that of `mode:NAME`. A copy's fault is filed under the case's dtype, whichever
+tensor it spoils. A copy that crashes on only some tensors is charged to the kernel under test, unless the copy's own
+cases crash too.
+"""
 
 from __future__ import annotations
 

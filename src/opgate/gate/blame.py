@@ -1,4 +1,12 @@
-"""Decides whose fault each failed test is. That needs all results: a suspect is at fault only if its own tests fail."""
+"""Decides whose fault each failed test is. That needs all results: a suspect is at fault only if its own tests fail.
+
+A suspect that raised or crashed is at fault if its own tests fail in the same way. For wrong values, a fault at an edge
+explains only that edge, and a slight error explains none that is far larger. A forward kernel's gross error explains
+only the samples that it fails, and hides its gradient's faults on those.
+
+On Paddle and on torch's CPU, a wrong kernel that calls another wrong kernel stays `held_up` until that one is fixed,
+also under that one's waiver. On a torch device, only a wrong view or allocation hides its caller in that way.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""Opens the history file. Each use is one transaction, so a writer that is killed leaves the file as it was."""
+"""Opens the history file. Each use is one transaction, so a writer that is killed leaves the file as it was.
+
+A file with a newer schema is refused. One with an older schema is read as it is, and converted by the next addition.
+"""
 
 import sqlite3
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""Tells one night's reports from another's. Other tools' reports have no manifest that would."""
+"""Tells one night's reports from another's. Other tools' reports have no manifest that would.
+
+Reports are dated by their `timestamp`, or else by the time of their files. Their `hostname` stands for the card.
+"""
 
 import hashlib
 from collections.abc import Sequence

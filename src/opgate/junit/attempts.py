@@ -2,6 +2,8 @@
 
 pytest's rerun plugins write each failed attempt as a case with no result, which reads as a pass. Only such cases are
 folded. A shared name does not show that two cases are one test, so a case that shows a failure always stays.
+
+If two attempts lie more than about 1 MB apart, the test is still flaky, but the totals count each attempt.
 """
 
 from collections import Counter

@@ -1,4 +1,9 @@
-"""Tells how a case of another tool's report failed. Each tool puts the words that matter in another place."""
+"""Tells how a case of another tool's report failed. Each tool puts the words that matter in another place.
+
+Each `<failure>` and `<error>` gives one part of the signature: the first line of its message, after its `type` if that
+names an exception. CTest gives most failures no message, so the GoogleTest cases that failed in its log count, or else
+the log's last line. A crash and a wrong answer whose logs end alike cannot be told apart.
+"""
 
 import re
 

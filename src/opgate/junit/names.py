@@ -1,4 +1,7 @@
-"""Gives another tool's test an id that lasts when parameters are renumbered, or when addresses change."""
+"""Gives another tool's test an id that lasts when parameters are renumbered, or when addresses change.
+
+A waiver may give this id or the tool's own. The tool's own id follows the number when parameters are reordered.
+"""
 
 import re
 from collections import Counter

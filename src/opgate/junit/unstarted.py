@@ -1,4 +1,9 @@
-"""Finds the cases that never started, which GoogleTest and dry runs write as passes or as skips."""
+"""Finds the cases that never started, which GoogleTest and dry runs write as passes or as skips.
+
+GoogleTest writes the tests after a failed `SetUpTestSuite`, a skipped one and `--gtest_fail_fast` alike, so all of
+these are unchecked. Only a command suite's exit status of 0 shows that the set-up skipped. `GTEST_SKIP` in a test is an
+ordinary skip.
+"""
 
 import re
 

@@ -1,4 +1,9 @@
-"""How large a numeric error is, so that a waiver or a baseline for a small error does not accept a large one."""
+"""How large a numeric error is, so that a waiver or a baseline for a small error does not accept a large one.
+
+In the catalog and in replays, the size is the error of one output's worst wrong element, divided by the magnitude to
+which its tolerance is relative. An element that should be NaN or infinite, and is not, counts as 1. For any other test,
+the size is the absolute difference that the failure's message states, or the distance to a bound that was missed.
+"""
 
 import math
 import re

@@ -1,4 +1,7 @@
-"""Gives each case of a command's reports an id of its own, so that no test takes another's waiver."""
+"""Gives each case of a command's reports an id of its own, so that no test takes another's waiver.
+
+Cases that share an id get `@SUITE` if their suites differ, then `@FILE` if their reports differ, and then a number.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence

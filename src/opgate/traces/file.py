@@ -1,4 +1,8 @@
-"""A trace on disk: a zip archive of two JSON files. docs/traces.md describes the format."""
+"""A trace on disk: a zip archive of two JSON files.
+
+`header.json` has the `format` and the `Header`. `calls.json` is a list of the records in `opgate.model.trace`, with
+values in base64. A trace of format 1 still opens, and may hold private data.
+"""
 
 import re
 import zipfile

@@ -1,4 +1,8 @@
-"""Takes a workload's data out of a recorded call. What is left says how to draw other data that fits the call."""
+"""Takes a workload's data out of a recorded call. What is left says how to draw other data that fits the call.
+
+A trace holds no command line and no environment. A list that becomes a tensor keeps its length, and a constant index
+keeps only whether it is zero. A `bool` tensor keeps nothing, except its count where it selects elements.
+"""
 
 import math
 import re

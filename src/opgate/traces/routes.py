@@ -1,6 +1,9 @@
 """Where torch runs other kernels on a card than those that it ran on the CPU, where the trace was recorded.
 
 The kernels are patterns for the backend's claims, so a vendor's library needs no entry here.
+
+The routes come from torch's source, and have been compared with no card. Paddle has none here: a function that picks a
+fused op on a card, as its attention does, is recorded as the CPU's plain ops.
 """
 
 import re

@@ -1,6 +1,9 @@
 """The result is right for more elements than a float can count, or than a 32-bit integer can.
 
 No reference runs at such a size. The inputs repeat a block, and the answer for many blocks follows from that for a few.
+
+Gradients are not tried, nor scans and sorts along the long axis. Beyond 2**31 elements no output is large, and a kernel
+that first makes a dense copy lacks memory on the host.
 """
 
 import math

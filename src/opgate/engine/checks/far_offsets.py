@@ -1,4 +1,7 @@
-"""The result is right when an input lies further into its buffer than a 32-bit index reaches."""
+"""The result is right when an input lies further into its buffer than a 32-bit index reaches.
+
+On a host, Paddle's gradients lack the memory for this check.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,7 @@
-"""An `out=` or in-place target is filled where it lies, whatever its layout, and nothing around it is written."""
+"""An `out=` or in-place target is filled where it lies, whatever its layout, and nothing around it is written.
+
+An op that writes to an input, such as `rrelu_with_noise`, is not tried in its `out=` form.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,9 @@
-"""One backend's devices on this host: which there are, which a job may use, and which have gone bad."""
+"""One backend's devices on this host: which there are, which a job may use, and which have gone bad.
+
+After a crash, a hang or a device error, the plugin checks the card. A card that hangs is drained even if the vendor's
+tool calls it healthy: when three jobs in a row time out on it, or when it has had two timeouts and the second test then
+ends on another card.
+"""
 
 import logging
 import threading

@@ -1,4 +1,9 @@
-"""Takes down what decides a session's results, so that --resume can tell whether they still hold."""
+"""Takes down what decides a session's results, so that --resume can tell whether they still hold.
+
+That is the pipeline, the source, the build, the kind of device, the selection, the installed packages, the environment
+variables, and every file under a suite's folders. No variable's value is stored. Files that a test wrote, caches, logs
+and opgate's own output do not count. Files are compared by size and time of change, so a fresh checkout differs.
+"""
 
 import datetime
 from collections.abc import Iterable

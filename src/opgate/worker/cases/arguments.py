@@ -1,4 +1,8 @@
-"""Notes in a case's result what the case gives each argument of its kernel."""
+"""Notes in a case's result what the case gives each argument of its kernel.
+
+Only cases are counted, and not the calls of existing tests. The arguments of a Paddle kernel that no op is named after,
+such as a sparse one or a second gradient, cannot be named.
+"""
 
 import math
 from collections import defaultdict

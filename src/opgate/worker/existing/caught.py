@@ -1,4 +1,9 @@
-"""Follows the exceptions that pass through a project's own code while a test runs, also those that it catches."""
+"""Follows the exceptions that pass through a project's own code while a test runs, also those that it catches.
+
+A passing test is flaky if a decorator called it again with the same arguments after it had failed. It is also flaky if
+an assertion or a `RuntimeError` was caught by a loop that ends at its first success, or by a decorator with `retry` in
+its name. An error that the test expects is no retry, and neither is a loop over different inputs.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Tells whether a project may check, at the end of pytest's session, what the session's tests have done."""
+"""Tells whether a project may check, at the end of pytest's session, what the session's tests have done.
+
+If it may, then after a crash or `--resume` the file's last process runs the earlier tests again, so that the check sees
+them too. They keep their first results, and a test that ended its process is left out.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""What a pytest suite needs in its process: imported once, and then run for each file."""
+"""What a pytest suite needs in its process: imported once, and then run for each file.
+
+If `python -m pytest FILE` would pass, opgate does not blame the file. So a last hook or an exit handler may leave with
+pytest's own status. Any other status, or an exit before the last test has ended, is an error of the file. A project's
+own `pytest_runtestloop` runs the tests: one that it leaves out is unchecked, and one that it repeats keeps its first
+failure. If a `preload` module starts the card's driver, each file imports everything itself.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Writes a wrong call out as a script that needs only the framework and NumPy."""
+"""Writes a wrong call out as a script that needs only the framework and NumPy.
+
+A script repeats the call, but restores no other state, and no two of its inputs share memory. If the call did not fail
+again, as in a race, the script has the real call's data. Large values lie in a `.npz` file beside the script.
+"""
 
 from __future__ import annotations
 

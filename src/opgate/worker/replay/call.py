@@ -1,4 +1,9 @@
-"""A recorded call as one that a runner can make."""
+"""A recorded call as one that a runner can make.
+
+A call on floats runs in each claimed dtype, and any other call in the dtypes of its own kind. The statistics of norms
+and the state of optimisers stay in fp32. To replay a Paddle gradient kernel, opgate runs the forward op and requests
+the recorded gradients. torch's tensors keep their strides, but a recorded `out=` tensor is tried only in dense layouts.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,11 @@
 """Replays a call at the edges of what its inputs held over all of the workload's calls.
 
 Each edge is a case of its own. One NaN would otherwise hide all else in a sum, and a large value all that are small.
+
+`extremes` has outliers up to both ends of the range, and `small` has the size of the smallest call. `masked` and
+`minus_infinite` hide a part of each row. `infinite` and `nan` have one such element, and a pointwise op must pass NaN
+on, except in a gradient. These cases check only values, dtypes and shapes. One that the CPU refuses, or answers with
+NaN throughout, is skipped. No extremes are kept of what flows into the gradient of a Paddle custom op.
 """
 
 from __future__ import annotations

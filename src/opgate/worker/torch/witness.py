@@ -1,4 +1,8 @@
-"""Compiles and loads witness.cc."""
+"""Compiles and loads witness.cc.
+
+The witness cannot corrupt an op that gives no tensor or returns its own input. Nor can it corrupt the running
+statistics of `native_batch_norm`, which the op's schema does not mark as written.
+"""
 
 from __future__ import annotations
 
