@@ -1,4 +1,8 @@
-"""What Paddle's oneDNN tests prove under opgate, and what that costs. Give it a Paddle checkout."""
+"""What Paddle's oneDNN tests prove under opgate, and what that costs. Give it a Paddle checkout.
+
+Two of the early-2025 files have other outcomes under opgate than under plain pytest. Plain pytest dies in
+`test_flatten_mkldnn_op.py`, and the one failure of `test_fused_vit_attention.py` has another name.
+"""
 
 import argparse
 import json

@@ -1,4 +1,8 @@
-"""Splitting 100,000 jobs into 64 shards, and gating four backends with 25,000 cells and 250,000 results."""
+"""Splitting 100,000 jobs into 64 shards, and gating four backends with 25,000 cells and 250,000 results.
+
+The jobs have Pareto-distributed timings. The split is compared with sorting them, and its slowest shard with the lower
+bound.
+"""
 
 import random
 import sys

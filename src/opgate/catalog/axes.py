@@ -1,4 +1,8 @@
-"""The axes of a sample that may take other lengths, and the sample at such a length. Its reference shows them."""
+"""The axes of a sample that may take other lengths, and the sample at such a length. Its reference shows them.
+
+Unless the entry's `Domain` says that an axis may grow, the kernel must first give outputs of the right shape at twice
+the axis's length. While one axis is long, the others are made short.
+"""
 
 from __future__ import annotations
 

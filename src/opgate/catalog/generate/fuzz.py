@@ -1,4 +1,8 @@
-"""Seeded random samples, from the same domain as the classes of `samples: deep`."""
+"""Seeded random samples, from the same domain as the classes of `samples: deep`.
+
+The default seed is the date in UTC, so that each night is new and its shards agree. The session's manifest holds the
+seed, and `--resume` and `--last-failed` keep it.
+"""
 
 import zlib
 from collections.abc import Sequence

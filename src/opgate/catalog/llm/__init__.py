@@ -1,4 +1,8 @@
-"""The fused ops of language models. Each function takes a kernel and its conventions, and returns an `Op`."""
+"""The fused ops of language models. Each function takes a kernel and its conventions, and returns an `Op`.
+
+`tests/llm/outside/` compares the references with transformers, torch and bitsandbytes. The `llm_*` families in
+`opgate.catalog.ops` bind them to the frameworks' own kernels.
+"""
 
 from opgate.catalog.llm.attention import packed_attention
 from opgate.catalog.llm.cache import cache_write, latent_cache_write

@@ -1,4 +1,7 @@
-"""torch's other random ops. Each is held to its cumulative distribution, by bounds that hold for any seed."""
+"""torch's other random ops. Each is held to its cumulative distribution, by bounds that hold for any seed.
+
+An integer draw of `random` that is off by one is still a possible draw, so that kernel passes and stays `reached`.
+"""
 
 import math
 from collections.abc import Callable, Sequence

@@ -1,6 +1,8 @@
 """torch's ops on lists of tensors, which its optimisers call on a card. Most are made from a pointwise entry.
 
 A sample's inputs are the tensors of the first list, then those of the second, and so on.
+
+`_foreach_zero` passes its cases and stays `reached`, because zeros are its right output.
 """
 
 import math

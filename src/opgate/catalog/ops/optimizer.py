@@ -1,4 +1,7 @@
-"""Optimizer steps. The learning rates are large, so that a step that does nothing is caught in bf16 too."""
+"""Optimizer steps. The learning rates are large, so that a step that does nothing is caught in bf16 too.
+
+oneDNN's `sgd_dense_param_sparse_grad` has no entry: it needs a sparse gradient, which a case cannot feed.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,8 @@
-"""Reductions and scans."""
+"""Reductions and scans.
+
+On Paddle 3.3.1's CPU, the time of the gradients of `max`, `min`, `amax` and `amin` grows with the square of an axis's
+length. An axis of 70,000 takes minutes.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""The attention, batch norm and dropout kernels that torch picks on a card, and never on the CPU."""
+"""The attention, batch norm and dropout kernels that torch picks on a card, and never on the CPU.
+
+The attention samples have heads of 64 features, and no dropout. No entry here has run on a card. The tests register a
+stand-in for each kernel on the CPU under the real schema, once right and once with a planted fault.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

@@ -1,4 +1,8 @@
-"""No kernel of the call writes to its own inputs, or outside an output that it allocates. The witness sees both."""
+"""No kernel of the call writes to its own inputs, or outside an output that it allocates. The witness sees both.
+
+An input may change only if the op's schema or Paddle's `SetInplaceMap` says so, if an output lies in it, or if it holds
+running statistics or a workspace. A position in a message counts the kernel's own tensor arguments, or its outputs.
+"""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,8 @@
-"""An entry always runs: the rules about the entries of a user's own op modules."""
+"""An entry always runs: the rules about the entries of a user's own op modules.
+
+An entry must run in each dtype that its `dtypes=` names, and a `function` in each default dtype too. A claims file, or
+a refusal in a trial call, can narrow only the default dtypes of a registered op.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Finds the dtypes of a backend's ops by trial calls, where the build does not list them."""
+"""Finds the dtypes of a backend's ops by trial calls, where the build does not list them.
+
+A run probes only the ops that `ops`, `--op` and `--test` leave, and `--changed` does not narrow that. The others count
+as not probed, and a baseline tells nothing about their dtypes. An answer is kept until the build, the device or any
+installed code changes. An op that crashes, hangs or meets a device error keeps its dtypes, and the next run probes it
+again.
+"""
 
 import contextlib
 import logging

@@ -1,4 +1,12 @@
-"""Decides whether kernels have become slower. docs/speed.md describes the method."""
+"""Decides whether kernels have become slower.
+
+Two fresh processes, one of each build, share one lease on a card and take turns in changing order. Their quickest times
+give one ratio. A time covers the call and the wait for the device, with the inputs already there.
+
+The interval is that of the median ratio. Each ratio comes from new processes, so the interval includes the variation
+that the addresses of buffers cause. Pairs are added until the interval is clear of the threshold. Looking after each
+pair makes the interval a little optimistic.
+"""
 
 import math
 import statistics
