@@ -2,6 +2,13 @@
 
 The witness cannot corrupt an op that gives no tensor or returns its own input. Nor can it corrupt the running
 statistics of `native_batch_norm`, which the op's schema does not mark as written.
+
+A call earns its cell, and the cells of the kernels that it calls, if it ran a kernel that is registered for the device.
+It is a fallback if it went to the backend's general fallback, called `cpu_fallback`, or had the host compute its
+output. A call that only calls an op which fell back earns nothing: that op is the fallback, and holds the caller up.
+
+A composite op earns only its parts, except that views, `clone`, `_to_copy` and `convolution` count as kernels. Where
+the backend is a library that serves stock kernels, a call earns its cell only if the library did the work.
 """
 
 from __future__ import annotations
