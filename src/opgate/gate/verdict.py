@@ -350,7 +350,8 @@ class Judgement:
     random_faults: dict[str, dict[str, RandomFault]] = field(default_factory=dict)
     """By cell and failure."""
     passed: dict[str, bytes] = field(default_factory=dict)
-    """By session, the tests that passed, as `opgate.gate.outcomes` packs them."""
+    """By session, the ids of the tests that passed, with NULs between, in zlib and base64. Another tool's test has its
+    suite after a tab."""
     entered: dict[str, EnteredKernels] = field(default_factory=dict)
     """By session, the kernels that each test entered."""
     changed_since: str = ""

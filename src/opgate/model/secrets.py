@@ -28,7 +28,7 @@ _declared: set[str] = set()
 
 
 class Secrets:
-    """Some secret values, with their escaped forms and their long parts."""
+    """Some secret values, with their long parts, and their forms in Python, JSON, URLs, XML, hex and base64."""
 
     def __init__(self, values: frozenset[str]) -> None:
         from opgate.model.escapes import forms_of  # every command imports this module, and few need these

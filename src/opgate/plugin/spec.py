@@ -22,7 +22,8 @@ class RunnerRef:
     options: dict[str, Any] = field(default_factory=dict)
     """Plain JSON data, handed to the runner."""
     fork: bool = False
-    """Whether the framework may be forked after import. If not, jobs of cases share a process."""
+    """Whether the framework may be forked after import. If not, jobs of cases share a process. It counts as False if
+    the import starts the device's runtime, by opening a file in /dev or by making torch's `_is_in_bad_fork` true."""
     prepare: str | None = None
     """`module:function`, called in the worker with a cache folder, before the framework is imported."""
     device_errors: tuple[str, ...] = ()
@@ -94,11 +95,14 @@ class BackendSpec:
 
     @hookspec(firstresult=True)
     def opgate_source(self, arch: str | None) -> Source | None:
-        """Describe the claims in a source tree, on a host that need not have a card."""
+        """Describe the claims in a source tree, on a host that need not have a card.
+
+        Without this hook, any change to a kernel selects all of the backend's tests.
+        """
 
     @hookspec(firstresult=True)
     def opgate_tolerance(self, cell: Cell, device: Device, framework: str) -> Tolerance | None:
-        """Widen the catalog's tolerance for one cell, before its job runs."""
+        """Widen the catalog's tolerance for one cell, before its job runs. If zeros would pass, it proves nothing."""
 
     @hookspec(firstresult=True)
     def opgate_health(self, host: Host, device: Device) -> Health | None:

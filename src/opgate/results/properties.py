@@ -1,4 +1,17 @@
-"""A result's evidence as named texts: JUnit's `opgate.*` properties, and the notes in a journal of format 1."""
+"""A result's evidence as named texts: JUnit's `opgate.*` properties, and the notes in a journal of format 1.
+
+Most properties are the fields of `opgate.model.Evidence`, which describes each. The others come from `Result`:
+
+- `aim` is the target cell, and `failure` is `KIND: SIGNATURE`.
+- `errors` is a JSON object of error sizes, by signature. The largest float stands for an error that is not finite.
+- `attempts` is a JSON list of the other tries, each with `message`, `failure`, `seconds`, `card`, `time` and `drained`.
+- `retried` says that the test failed its retries too, and `held` that a waiver kept it from running.
+- `finding` says that the result stands for an exit status.
+- `card` is `HOST:ID,ID`, and is absent on a CPU. `round` is the round of --repeat. `variant` names the variant.
+- `reported_as` is the id that another tool gave the test, where opgate's id differs.
+
+A case's own `timestamp` attribute says when the test ended.
+"""
 
 import contextlib
 from collections.abc import Callable, Mapping
