@@ -27,11 +27,14 @@ def test_a_frameworks_runner_keeps_its_names_and_parameters(project, request, mo
     assert ran.code == 0, ran.out + ran.err
 
 
-def test_only_names_that_the_docs_show_are_pinned():
-    docs = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
-    shown = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`.*?`", docs, re.DOTALL))))
-    names = {name.rpartition(".")[2] for entries in API.values() for name in entries}
-    assert names - shown - set(DType.__members__) == set()
+def test_the_reference_shows_each_pinned_name_and_parameter():
+    code = re.findall(r"`.*?`", (ROOT / "docs/api.md").read_text())
+    shown = set(re.findall(r"\w+", " ".join(code)))
+    pinned = set()
+    for entries in API.values():
+        for name, signature in entries.items():
+            pinned.update(re.findall(r"\w+", f"{name} {signature or ''}"))
+    assert pinned - shown - {"self", *DType.__members__} == set()
 
 
 @pytest.mark.parametrize(

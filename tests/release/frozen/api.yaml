@@ -1,6 +1,7 @@
 # The names that the docs show, each with its parameters. `=...` stands for a default; null, for a name alone.
 opgate.plugin:
   BackendSpec.opgate_detect: (self, host, hooks)
+  BackendSpec.opgate_groups: (self, devices, count)
   BackendSpec.opgate_health: (self, host, device)
   BackendSpec.opgate_install: (self, framework, device)
   BackendSpec.opgate_pin: (self, devices)
@@ -52,16 +53,18 @@ opgate.plugin.kit:
   FakeHost.pci: (self, address, driver=..., class_code=..., **ids)
   FakeHost.tool: (self, name, output, status=..., hang=...)
 opgate.catalog:
+  Aten: (kernel, call=..., grad=...)
   DType: null
-  Domain: (*, values=..., special=..., shapes=..., attrs=..., where=..., negative_indices=..., accuracy=..., conventions=...)
-  Op: (name, reference, samples, *, dtypes=..., paddle=..., torch=..., old_ir=..., grad=..., grad_outputs=..., pointwise=..., out=..., slack=..., steps=..., skip_modes=..., verify=..., unfused=..., pattern=..., domain=...)
+  Domain: (*, values=..., special=..., shapes=..., attrs=..., where=..., negative_indices=..., accuracy=..., conventions=..., corners=..., repeated_indices=..., promotes=...)
+  Op: (name, reference, samples, *, dtypes=..., paddle=..., torch=..., old_ir=..., grad=..., grad_outputs=..., pointwise=..., out=..., slack=..., steps=..., skip_modes=..., verify=..., unfused=..., pattern=..., domain=..., function=..., writes=..., traits=...)
   Sample.edge: (self, main_modes=...)
   Tensor.from_framework: (array)
   Tensor.storage: (self)
-  Traits: (*, writes=...)
+  Traits: (*, writes=..., about_layout=..., ties=..., packed=..., computes_in_fp32=..., rounds_within=...)
+  computed: (function, *, dtype=..., grad=...)
   corrupted: (tensor, corruption)
   sample: (name, /, *inputs, **attrs)
-  tensor: (*shape, low=..., high=..., dtype=..., values=..., distinct=..., grad=...)
+  tensor: (*shape, low=..., high=..., dtype=..., values=..., distinct=..., grad=..., passed=...)
 opgate.worker:
   Cell: (backend, op, dtype)
   Corruption: null
