@@ -56,6 +56,26 @@ def is_wrong_when_large(x):
     return np.arcsinh(x) * (1.01 if x.size > 50_000 else 1)
 
 
+@kernel("relu")
+def swallows_nan(x):
+    return np.where(x > 0, x, 0)
+
+
+@kernel("exp2")
+def saturates_at_the_largest_number(x):
+    return np.minimum(np.exp2(x), 3.4e38)
+
+
+@kernel("atanh")
+def is_wrong_in_one_row(x):
+    return np.arctanh(x) * np.where(np.arange(len(x)) == 700, 0.9, 1)[:, None]
+
+
+@kernel("log1p")
+def is_wrong_at_one_outlier(x):
+    return np.log1p(np.minimum(x, 1000))
+
+
 @kernel("acosh")
 def crashes(x):
     return ctypes.string_at(0)
@@ -93,6 +113,26 @@ def forgets_the_step_size(parameters, averages, denominators, step_sizes):
         parameter.detach().numpy()[...] -= 0.01 * average.numpy() / denominator.numpy()
 
 
+def forgets_the_running_variance(x, weight, bias, mean, variance, training, momentum, epsilon):
+    return torch._native_batch_norm_legit(x, weight, bias, mean, variance.clone(), training, momentum, epsilon)
+
+
+def saves_a_wrong_deviation(x, weight, bias, batch, channels, pixels, groups, epsilon):
+    rows = x.detach().double().numpy().reshape(batch, groups, -1)
+    mean, deviation = rows.mean(-1), np.sqrt(rows.var(-1) + epsilon)
+    result = ((rows - mean[..., None]) / deviation[..., None]).reshape(x.shape)
+    return tuple(torch.tensor(values, dtype=x.dtype) for values in (result, mean, deviation))
+
+
+def draws_nan_at_the_second_call(x, rate=1, **_):
+    calls["exponential"] += 1
+    x.numpy()[...] = 1 if calls["exponential"] == 1 else np.nan
+    return x
+
+
+library.impl("native_batch_norm", forgets_the_running_variance, "CPU")
+library.impl("native_group_norm", saves_a_wrong_deviation, "CPU")
+library.impl("exponential_", draws_nan_at_the_second_call, "CPU")
 library.impl("bmm", is_wrong_in_bf16, "CPU")
 library.impl("atan", ignores_strides, "CPU")
 library.impl("log2.out", ignores_the_targets_strides, "CPU")

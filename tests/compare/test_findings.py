@@ -51,6 +51,22 @@ def test_an_unwatched_child_leaves_a_clean_run_incomplete(spool):
     assert merged(spool, 0).exit_status == 3
 
 
+def test_an_unchecked_graph_is_no_pass_and_an_unchecked_initialiser_is_one(spool):
+    count(spool, checked=5)
+    spool.report_unchecked("normal", "float32", "it is random")
+    assert merged(spool, 0).exit_status == 0
+
+    spool.report_unchecked("compiled::forward_1", "float32", "it is random")
+    assert merged(spool, 0).exit_status == 3
+
+
+@pytest.mark.parametrize(("is_checked", "status"), [(True, 0), (False, 3)])
+def test_a_first_nan_is_no_pass_unless_the_cpu_makes_it_too(spool, is_checked, status):
+    count(spool, checked=5)
+    spool.report_first_nan(WrongCall("native_dropout", "float32", Site(), "", 1, is_checked=is_checked))
+    assert merged(spool, 0).exit_status == status
+
+
 def test_a_script_that_never_uses_the_device_is_told_so(spool):
     assert merged(spool, 0).incomplete == ["the script ran no kernel on acme; opgate does not move it to the device"]
 

@@ -8,6 +8,13 @@ from harness import ROOT, Project
 
 # The batch is large enough for some calls to be cut.
 TRAIN = (ROOT / "benchmarks/vision_model.py", "train", "--model=small", "--size=32", "--batch=24", "--steps=3")
+CANCELLING_SUM = """
+import paddle
+
+paddle.seed(0)
+terms, divisor = paddle.randn([200]), paddle.to_tensor(3.0, stop_gradient=False)
+((terms - terms.mean()) / divisor).sum().backward()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -48,3 +55,9 @@ def test_right_kernels_pass_and_give_what_they_give_unwatched(project, paddle):
     ran = project.opgate("compare", "cpu", "--python", paddle, "--", *TRAIN)
     assert ran.code == 0, ran.out
     assert project.run(paddle, *TRAIN).out.splitlines()[0] in ran.out
+
+
+def test_the_gradient_of_a_scalar_may_be_a_sum_that_cancels(project, paddle):
+    project.write("train.py", CANCELLING_SUM)
+    ran = project.opgate("compare", "cpu", "--python", paddle, "--", "train.py")
+    assert ran.code == 0, ran.out

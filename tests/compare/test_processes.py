@@ -22,6 +22,9 @@ for step in range(2):
     optimiser.step()
     print(loss.item().hex(), [parameter.double().sum().item().hex() for parameter in model.parameters()])
 torch.tensor([-1.0, 1.0]).sqrt()
+torch.tensor([1e-3, 1], dtype=torch.half) * 2.0**17, torch.tensor([1.0, 200]).exp()
+norm = torch.nn.BatchNorm1d(3)
+norm(torch.randn(5, 3)), norm.eval()(torch.randn(5, 3))
 print(random.random(), np.random.rand(), torch.rand(1).item(), np.geterr())
 print(sys.argv, __name__, sys.stdin.read(), os.getcwd(), os.environ["OWN"], sys.path[0])
 """

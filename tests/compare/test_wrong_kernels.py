@@ -51,6 +51,13 @@ x.clone().sinh()
 torch.randn(300, 300).asinh()
 F.hardshrink(x + 30)
 x.cosh()
+nn.BatchNorm1d(40)(x * 3), F.group_norm(x * 3, 4)
+torch.tensor([1, torch.nan]).relu(), torch.tensor([1.0, 200]).exp2()
+x.clone().exponential_(), x.clone().exponential_()
+torch.full((1000, 100), 0.5).atanh()
+huge = torch.ones(2100, 2100)
+huge[1234, 567] = 5000
+huge.log1p()
 print("the end")
 raise RuntimeError("the workload's own")
 """
@@ -73,6 +80,7 @@ print(json.dumps([with_fault, {script: fails(script) for script in sys.argv[1:]}
 FP32 = {
     *("silu", "tanh_backward", "hardswish", "_foreach_addcdiv", "_scaled_dot_product_flash_attention_for_cpu"),
     *("erf", "expm1", "atan", "log2", "sinh", "asinh", "cosh"),
+    *("native_batch_norm", "native_group_norm", "relu", "exp2", "exponential", "atanh", "log1p"),
 }
 
 
@@ -82,7 +90,7 @@ def run(tmp_path_factory, torch):
     project.write("train.py", TRAIN)
     shutil.copy(Path(__file__).with_name("planted.py"), project.path)
     project.pipeline({"cpu": {"dtypes": ["fp32"], "python": torch, "env": {"FAULTS": "on"}}}, framework="torch")
-    ran = project.opgate("compare", "cpu", "--json", "--", "train.py")
+    ran = project.opgate("compare", "cpu", "--json", "--", "train.py", TORCH_HUB_TOKEN="x7q")
     wrong = {kernel["op"]: kernel for kernel in ran.json["wrong"]}
     scripts = {op: Path(kernel["script"]) for op, kernel in wrong.items() if kernel["script"]}
     yield SimpleNamespace(project=project, ran=ran, wrong=wrong, scripts=scripts)
@@ -114,12 +122,20 @@ def test_only_the_wrong_calls_are_counted_as_wrong(run):
     assert (run.wrong["erf"]["calls"], run.wrong["erf"]["checked"]) == (1, 2)
 
 
+def test_only_a_huge_call_is_checked_in_part(run):
+    assert run.ran.json["in_part"] == ["fill"]
+
+
+def test_a_script_holds_no_secret_however_short(run):
+    assert "TORCH_HUB_TOKEN" not in run.scripts["silu"].read_text()
+
+
 def test_the_first_nan_is_named(run):
     assert (run.ran.json["first_nan"]["op"], run.ran.json["first_nan"]["is_wrong"]) == ("expm1", True)
 
 
 def test_each_script_fails_with_the_fault_and_passes_without_it(run, torch):
-    assert run.scripts.keys() == run.wrong.keys()
+    assert run.scripts.keys() == run.wrong.keys() - {"exponential"}
     ran = run.project.run(torch, "-I", "-c", RUN_SCRIPTS, *run.scripts.values())
     assert ran.code == 0, ran.err
     with_fault, mended, has_opgate = json.loads(ran.out.splitlines()[-1])
@@ -129,7 +145,8 @@ def test_each_script_fails_with_the_fault_and_passes_without_it(run, torch):
 
 
 def test_data_is_shrunk_and_what_stays_large_lies_beside_the_script(run):
-    assert {op for op, script in run.scripts.items() if script.with_suffix(".npz").exists()} == {"asinh", "erf"}
+    large = {op for op, script in run.scripts.items() if script.with_suffix(".npz").exists()}
+    assert large == {"asinh", "erf", "atanh", "native_group_norm"}
     assert max(script.stat().st_size for script in run.scripts.values()) < 20_000
 
 

@@ -35,6 +35,9 @@ def merged(spool: Spool, status: int) -> Compared:
         backend = unknown("backend", spool.comparing.backend, loader.installed())
         raise UsageError(f"{backend} (nor did the script use a device of that name)")
     incomplete = [*_bad_ending(status), *_crashes(spool), *problems, *dict.fromkeys(spool.notes("gap"))]
+    unchecked = _unchecked(spool, totals)
+    first_nan = _first_nan(spool)
+    incomplete += _unchecked_essentials(unchecked, first_nan)
     if not overall["checked"]:
         incomplete += _why_nothing_checked(spool, overall["calls"], status)
     return Compared(
@@ -42,9 +45,10 @@ def merged(spool: Spool, status: int) -> Compared:
         calls=overall["calls"],
         checked=overall["checked"],
         wrong=wrong,
-        unchecked=_unchecked(spool, totals),
+        unchecked=unchecked,
+        in_part=sorted(set(spool.notes("in_part"))),
         fallback=[Calls(*kernel, count) for kernel, count in _most_first(totals, "on_cpu")],
-        first_nan=_first_nan(spool),
+        first_nan=first_nan,
         incomplete=list(map(redact, incomplete)),
         script_status=status,
     )
@@ -128,6 +132,15 @@ def _first_nan(spool: Spool) -> FirstNan | None:
         is_wrong = bool(call.message) if call.is_checked else None
         return FirstNan(call.op, call.dtype, _place(call.site), is_wrong)
     return None
+
+
+def _unchecked_essentials(unchecked: Sequence[UncheckedCalls], first_nan: FirstNan | None) -> Iterator[str]:
+    """Yield a reason for the unchecked calls that leave the user's question open. A graph may be the whole model."""
+    graphs = list(dict.fromkeys(calls.op for calls in unchecked if calls.op.startswith("compiled::")))
+    if graphs:
+        yield f"compiled code was not checked ({', '.join(graphs)}); run it uncompiled, or remove the cause below"
+    if first_nan and first_nan.is_wrong is None:
+        yield f"{first_nan.op} made the first NaN, and that call cannot be checked"
 
 
 def _bad_ending(status: int) -> Iterator[str]:

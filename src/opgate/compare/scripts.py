@@ -17,7 +17,7 @@ from tempfile import mkdtemp
 from opgate.compare.target import Target
 from opgate.model.comments import heading
 from opgate.model.compared import Compared, WrongKernel
-from opgate.model.secrets import redact, secrets_in
+from opgate.model.secrets import is_named_like_a_secret, redact, secrets_in
 from opgate.model.spool import Spool
 from opgate.results.files import home
 from opgate.run.builds.variables import steering_variables
@@ -72,7 +72,7 @@ def with_kept_scripts(compared: Compared, drafts: Path, workload: str, setting: 
 
 def _head(kernel: WrongKernel, backend: str, setting: Setting) -> str:
     first = kernel.first
-    variables = [f"{name}={shlex.quote(value)}" for name, value in setting.variables.items()]
+    variables = [f"{name}={shlex.quote(value)}" for name, value in _without_secrets(setting.variables).items()]
     command = " ".join([*variables, shlex.quote(str(setting.python)), Path(kernel.script).name])
     comments = [
         f"{kernel.op} is wrong in {kernel.dtype} on {backend}. This script holds some of the workload's values.",
@@ -84,5 +84,9 @@ def _head(kernel: WrongKernel, backend: str, setting: Setting) -> str:
     lines = []
     for folders, prepared in setting.prepared:
         lines += ["import sys", f"sys.path += {folders!r}"] if folders else []
-        lines += ["import os", f"os.environ.update({prepared!r})"] if prepared else []
+        lines += ["import os", f"os.environ.update({_without_secrets(prepared)!r})"] if prepared else []
     return heading([secrets.redact(text) for text in comments]) + "".join(f"{redact(line)}\n" for line in lines)
+
+
+def _without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if not is_named_like_a_secret(name)}

@@ -68,6 +68,8 @@ class Compared:
     checked: int
     wrong: list[WrongKernel]
     unchecked: list[UncheckedCalls]
+    in_part: list[str]
+    """The ops with a call of which only some rows or columns were checked."""
     fallback: list[Calls]
     first_nan: FirstNan | None
     incomplete: list[str]

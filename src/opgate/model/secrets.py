@@ -98,10 +98,15 @@ def _mask_group(found: re.Match[str]) -> str:
     return found.string[found.start() : found.start(1)] + MASK + found.string[found.end(1) : found.end()]
 
 
+def is_named_like_a_secret(variable: str) -> bool:
+    """Return whether a variable's value must not be written, however short it is."""
+    return bool(_SECRET_NAME.search(variable))
+
+
 def _secret_values(named_values: Iterable[tuple[str, str]]) -> frozenset[str]:
     values = set()
     for name, value in named_values:
-        if _SECRET_NAME.search(name):
+        if is_named_like_a_secret(name):
             values.add(value)
         for password in _URL_PASSWORD.findall(value):
             values.update((password, unquote(password)))

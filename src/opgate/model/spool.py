@@ -86,6 +86,10 @@ class Spool:
         """Note why some calls of a kernel cannot be judged."""
         self._note("unchecked", [op, dtype, reason])
 
+    def report_checked_in_part(self, op: str) -> None:
+        """Note that only some rows or columns of an op's call were judged."""
+        self._note("in_part", op)
+
     def report_unknown_device(self) -> None:
         """Note that a framework did not know the device when it was imported."""
         self._note("unknown_device", True)

@@ -26,6 +26,8 @@ def show_compared(compared: Compared) -> None:
         out.line(_first_nan(compared.first_nan))
     if compared.fallback:
         out.line(f"fell back to the CPU: {_some(compared.fallback)}")
+    if compared.in_part:
+        out.line(f"checked in some rows or columns only: large calls of {_first_few(compared.in_part)}")
     by_reason: dict[str, list[Calls]] = defaultdict(list)
     for calls in compared.unchecked:
         by_reason[calls.reason].append(calls)
@@ -72,5 +74,9 @@ def _short(file: str) -> str:
 
 
 def _some(kernels: Sequence[Calls]) -> str:
-    text = ", ".join(f"{kernel.op} {kernel.dtype} ({kernel.calls:,})" for kernel in kernels[:NAMED])
-    return f"{text} and {len(kernels) - NAMED:,} more" if len(kernels) > NAMED else text
+    return _first_few([f"{kernel.op} {kernel.dtype} ({kernel.calls:,})" for kernel in kernels])
+
+
+def _first_few(names: Sequence[str]) -> str:
+    text = ", ".join(names[:NAMED])
+    return f"{text} and {len(names) - NAMED:,} more" if len(names) > NAMED else text

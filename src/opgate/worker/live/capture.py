@@ -25,6 +25,11 @@ class Held:
     extremes: Sequence[Sequence[int]] = ()
     """The indices of its least and greatest elements, and of one that is not finite."""
 
+    @property
+    def is_read(self) -> bool:
+        """Return whether the call reads this tensor, and does not only fill it or take its shape."""
+        return bool(self.extremes)
+
     def tensor(self) -> Tensor:
         """Return a copy of the values, in a wide type."""
         return Tensor.from_storage(self.array, self.dtype)
@@ -45,6 +50,8 @@ class Captured:
     outputs: Sequence[Sequence[Held | None]]
     changed: Sequence[int] = ()
     """The positions of the inputs that the call changed, although it does not say that it writes to them."""
+    makes_nan: bool = False
+    """A result has a NaN, and no input has one."""
 
     @property
     def tensors(self) -> list[Held]:
@@ -96,7 +103,7 @@ class Handed:
         call = trace.Call(op=self.op, dtype=_dtype(self.dtype), overload=line["overload"], arguments=arguments)
         inputs = [_held(tensor) for tensor in line["tensors"]]
         outputs = [[tensor and _held(tensor) for tensor in output] for output in line["outputs"]]
-        captured = Captured(call, inputs, outputs, line["changed"])
+        captured = Captured(call, inputs, outputs, line["changed"], self.makes_nan)
         return captured.with_tensors(captured.tensors)
 
 

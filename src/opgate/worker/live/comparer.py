@@ -21,7 +21,7 @@ from opgate.model.spool import Spool
 from opgate.worker.live.capture import Handed
 from opgate.worker.live.framework import LiveFramework
 from opgate.worker.live.interrupts import ENDINGS, keep_interrupts, raise_later
-from opgate.worker.live.judge import Judge, Outcome, Verdict
+from opgate.worker.live.judge import UNINITIALISED, Judge, Outcome, Verdict
 from opgate.worker.live.scripts import new_script, write_script
 from opgate.worker.live.shrinking import Shrinker
 from opgate.worker.live.tolerances import Tolerances
@@ -90,7 +90,7 @@ class Comparer:
             return int(verdict.outcome)
 
     def _report(self, handed: Handed, verdict: Verdict) -> None:
-        if handed.makes_nan and self._is_new("nan"):
+        if handed.makes_nan and verdict.message != UNINITIALISED and self._is_new("nan"):
             self._spool.report_first_nan(self._finding(handed, verdict))
         if verdict.outcome is Outcome.WRONG:
             if self._is_new("wrong", handed.op, handed.dtype, *handed.helpers):
@@ -98,6 +98,8 @@ class Comparer:
                 self._spool.report_wrong(finding)  # first, since calling the device again may crash
                 self._write_counts()
                 self._spool.report_wrong(self._with_script(finding, handed, verdict))
+        elif verdict.is_in_part and self._is_new("in part", handed.op):
+            self._spool.report_checked_in_part(handed.op)
         elif verdict.message and self._is_new("unchecked", handed.op, handed.dtype):
             self._spool.report_unchecked(handed.op, handed.dtype, verdict.message)
 

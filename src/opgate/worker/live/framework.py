@@ -61,6 +61,10 @@ class LiveFramework(ABC):
         """Return the Python files outside the framework that registered a call's kernel or its device."""
         return ()
 
+    def saves_for_gradient(self, call: trace.Call) -> bool:
+        """Return whether a call's scratch outputs are judged too. Its gradient would take wrong ones as given."""
+        return False
+
     def least_tolerance(self, call: trace.Call) -> float:
         """Return the relative tolerance that the workload's own switches ask for, as for TF32."""
         return 0

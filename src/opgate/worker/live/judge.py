@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
@@ -28,6 +28,9 @@ from opgate.worker.replay.call import traits_for
 
 MAX_ELEMENTS = 1 << 24
 """Of all tensors of a call that cannot be cut. Judging holds several copies of each in fp64."""
+ELEMENTS_JUDGED_WHOLE = 1 << 23
+"""A process cuts no call until its large calls have had so many elements together."""
+UNINITIALISED = "it is uninitialised"
 CHECKS: Sequence[Check] = (Form(), Values(), Updated())
 CHECKS_IN_16_BITS = (*CHECKS, Accuracy())
 
@@ -53,6 +56,8 @@ class Verdict:
     """Of a wrong call, the part that was judged."""
     write_script: Callable[[Path], str] | None = None
     """Of a wrong call that has no replay, writes a script to a path, and gives what its reader must know."""
+    is_in_part: bool = False
+    """Only some rows or columns were judged."""
 
 
 class HasRegions(ABC):
@@ -72,6 +77,7 @@ class Judge:
         self._widened = widened
         self._traits: dict[str, Traits] = {}
         self._axes: dict[str, list[cuts.Axis]] = {}
+        self._elements_left = ELEMENTS_JUDGED_WHOLE
 
     def verdict(self, captured: Captured) -> Verdict:
         """Judge a call. Raise `NoReferenceError` if no call like it can be judged."""
@@ -79,17 +85,21 @@ class Judge:
             return verdict
         call = captured.call
         traits = self._traits_of(call)
+        if traits.random and _draws_nan(captured):
+            return Verdict(Outcome.WRONG, "it drew a NaN")
         reason = _why_no_answer(traits) or self._framework.why_not(call)
         if reason:
             raise NoReferenceError(reason)
+        if cuts.WANTED < captured.size <= self._elements_left:
+            self._elements_left -= captured.size
+            return self._along(captured, ())
         key = repr((call.overload or call.op, [held.array.shape for held in captured.tensors], _integers(call)))
         if key not in self._axes:
             self._axes[key] = self._free_axes(captured)
             return self._along(captured, self._axes[key])
         verdict = self._along(captured, self._axes[key])
-        if (
-            verdict.outcome is Outcome.WRONG and self._axes[key]
-        ):  # on the first call's values, any axis may have seemed free
+        if verdict.outcome is Outcome.WRONG and self._axes[key]:
+            # On the first call's values, any axis may have seemed free.
             self._axes[key] = self._free_axes(captured)
             verdict = self._along(captured, self._axes[key])
         return verdict
@@ -143,12 +153,15 @@ class Judge:
             return Verdict(Outcome.WRONG, "\n".join(scope + mismatch.message for mismatch in mismatches), replay)
         if not any(expected.is_comparable for expected in reference.outputs):
             return Verdict(Outcome.NEVER_CHECKED, reference.weak)
-        return Verdict(Outcome.UNCHECKED, reference.unchecked) if reference.unchecked else Verdict(Outcome.RIGHT)
+        if reference.unchecked:
+            return Verdict(Outcome.UNCHECKED, reference.unchecked)
+        return Verdict(Outcome.RIGHT, is_in_part=part.size < captured.size)
 
     def _traits_of(self, call: trace.Call) -> Traits:
         key = repr((call.overload or call.op, _integers(call)))
         if key not in self._traits:
-            self._traits[key] = traits_for(call, self._framework.on_host, ())
+            traits = traits_for(call, self._framework.on_host, ())
+            self._traits[key] = replace(traits, scratch=()) if self._framework.saves_for_gradient(call) else traits
         return self._traits[key]
 
 
@@ -156,12 +169,21 @@ def _mismatches(run: Run) -> list[Mismatch]:
     return [mismatch for _, mismatch in find_mismatches(run, checks_for(run))]
 
 
+def _draws_nan(captured: Captured) -> bool:
+    """Return whether a call that reads no tensor, and takes only finite numbers, gave a NaN."""
+    if any(held.is_read for held in captured.inputs):
+        return False
+    if any(isinstance(leaf, dict) and "float" in leaf for leaf in trace.leaves(captured.call.arguments)):
+        return False
+    return captured.makes_nan
+
+
 def _why_no_answer(traits: Traits) -> str:
     if traits.has_effects:
         return "it reads or writes files, or talks to other processes"
     if traits.random:
         return "it is random"
-    return "it is uninitialised" if traits.uninitialised else ""
+    return UNINITIALISED if traits.uninitialised else ""
 
 
 def _integers(call: trace.Call) -> list[trace.Argument]:

@@ -26,6 +26,8 @@ SHORT_SUM = 512
 class LiveReplay(Replay):
     """Its tensors are dense, since a reference does not depend on their layout."""
 
+    has_real_values = True
+
     def __init__(self, framework: LiveFramework, captured: Captured, traits: Traits) -> None:
         super().__init__(framework.on_host, captured.call, "live", captured.call.dtype, traits)
         self.captured = captured

@@ -102,6 +102,9 @@ def _rounded(argument: Argument, dtype: DType) -> Argument:
 class Replay:
     """One recorded call in one dtype. All its calls have the same values, whatever type they compute in."""
 
+    has_real_values = False
+    """Values that opgate draws may lie outside the op's domain or overflow, and then no answer is the right one."""
+
     def __init__(self, replayer: Replayer, recorded: trace.Call, name: str, dtype: DType, traits: Traits) -> None:
         self.recorded = recorded
         self.subject = recorded.forward or recorded
@@ -246,6 +249,6 @@ class Replay:
                 return complex(*self._built(parts, replayer, module, tensors, compute))
             case {"device": _}:
                 return replayer.device(module)
-            case float() if self.dtype.is_float:
+            case float() if self.dtype.is_float and not self.has_real_values:
                 return float(within_range(argument, self.dtype))
         return argument

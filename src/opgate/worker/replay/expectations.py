@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from opgate.engine.reference import Expected, Reference
-from opgate.engine.tensors import LARGEST, PARTS, Array, Part, Tensor, cut, parts_of
+from opgate.engine.tensors import FP8, LARGEST, PARTS, Array, Part, Tensor, cut, parts_of
 from opgate.engine.tolerance import RELATIVE, Allowance, Sum, ToleranceModel, finite_magnitude
 from opgate.model import DType
 from opgate.worker.replay.call import Replay
@@ -33,6 +33,10 @@ class _Allowances:
     is_comparable: bool
     among: Array | None
     """If given, only these elements count for a mean."""
+    must_give_nan: bool
+    """If not, any value passes where the right one is NaN. An op that is not pointwise may mask that element."""
+    must_overflow: bool
+    """If not, any value passes where the right one is too large for the dtype."""
 
     @np.errstate(all="ignore")
     def of_part(self, part: Part) -> Allowance:
@@ -52,8 +56,16 @@ class _Allowances:
             # The terms cancelled, so the rounding error follows the size of the inputs.
             magnitude = magnitude + self.input_magnitude
         spread = spread.astype(np.float64) + (4 * mean_spread if self.terms > 1 else 0)
-        overflows = np.isfinite(values) & (np.abs(values) + spread > LARGEST[dtype] * (1 + RELATIVE[dtype]))
-        return Allowance(np.asarray(magnitude), spread, np.asarray(np.isnan(values) | overflows), sum=Sum(self.terms))
+        limit = LARGEST[dtype] * (1 + RELATIVE[dtype])
+        may_overflow = np.isfinite(values) & (np.abs(values) + spread > limit)
+        free = may_overflow if self.must_give_nan else may_overflow | np.isnan(values)
+        others = []
+        if self.must_overflow and may_overflow.any():
+            # A result that saturates at the largest number hides the overflow, also from a gradient scaler.
+            overflows = may_overflow & (np.abs(values) - spread > limit)
+            free = free & ~overflows
+            others = [np.where(overflows, result, values) for result in (np.copysign(np.inf, values), np.nan)]
+        return Allowance(np.asarray(magnitude), spread, np.asarray(free), others, Sum(self.terms))
 
     @cached_property
     def _means(self) -> tuple[float, float]:
@@ -78,6 +90,7 @@ def reference_from(
     `floor` is the least relative tolerance. `among` has, for each output, the elements that count for its mean size.
     """
     traits = replay.traits
+    must_give_nan = replay.has_real_values and traits.pointwise
     outputs = []
     for position, (label, output) in enumerate(zip(_labels(replay), on_host.outputs, strict=True)):
         is_pointwise = traits.pointwise and output.values.size >= _largest_input(replay)
@@ -94,6 +107,8 @@ def reference_from(
             input_magnitude=replay.input_magnitude,
             is_comparable=is_comparable,
             among=among[position] if among else None,
+            must_give_nan=must_give_nan,
+            must_overflow=replay.has_real_values and dtype not in FP8,
         )
         exact_dtype = _first_dtype(replay) if position == 0 and has_known_dtype else None
         is_complex = on_host.is_complex[position]
@@ -101,12 +116,13 @@ def reference_from(
             Expected(label, output.values, dtype, exact_dtype, allowances.of_part, is_comparable, is_complex)
         )
     reason = next(filter(None, on_host.incomparable), "")
+    is_blind = not must_give_nan and _is_blind(outputs)
     return Reference(
         outputs,
         ToleranceModel(traits.slack, floor, 0 if replay.recorded.forward else traits.steps),
         relies_on=on_host.cells,
         weak=f"only the shape and dtype of an output are checked: {reason}" if reason else "",
-        unchecked="the CPU gives NaN throughout, so any values would pass" if _is_blind(outputs) else "",
+        unchecked="the CPU gives NaN throughout, so any values would pass" if is_blind else "",
     )
 
 

@@ -30,7 +30,7 @@ class Nudge:
             hair = (np.abs(np.nan_to_num(values)) * 1e-9 + 1e-200) * np.linspace(0, self.tilt, values.size).reshape(
                 values.shape
             )
-            return replace(operand, block=Tensor(values + hair, operand.dtype))
+            return replace(operand, block=Tensor(np.asarray(values + hair), operand.dtype))
         if not self.fraction or values.dtype.kind not in "fc":
             return operand
         if self.is_even:
@@ -39,7 +39,7 @@ class Nudge:
         else:
             direction = seeded(position + len(operand.shape)).uniform(-1, 1, values.shape)
         with np.errstate(all="ignore"):
-            return replace(operand, block=Tensor(values * (1 + self.fraction * direction), operand.dtype))
+            return replace(operand, block=Tensor(np.asarray(values * (1 + self.fraction * direction)), operand.dtype))
 
 
 NO_NUDGE = Nudge()

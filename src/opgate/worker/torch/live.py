@@ -33,7 +33,7 @@ from opgate.worker.torch.regions.verdict import verdict_of_region
 from opgate.worker.torch.regions.watching import NAMESPACE, Regions
 from opgate.worker.torch.registry import TORCH_NAMESPACES
 from opgate.worker.torch.replay import TorchReplayer
-from opgate.worker.torch.traits import SCRATCH
+from opgate.worker.torch.traits import SAVES_FOR_GRADIENT, SCRATCH
 
 SOURCE = Path(__file__).with_name("watcher.cc")
 CHECKS_ITS_SHAPES = re.compile(
@@ -146,6 +146,11 @@ class Live(LiveFramework, HasRegions):
         ops = ("mm", "convolution") if has_convolution else ("mm",)
         floor = max(self.least_tolerance(replace(captured.call, op=op)) for op in ops)
         return verdict_of_region(region, captured, floor, self.library, self._device, self._options.get("imports", ()))
+
+    def saves_for_gradient(self, call: trace.Call) -> bool:
+        is_training = self.on_host.attributes(call).get("training", True)
+        has_own_form = call.op in self._options.get("scratch", {})
+        return bool(SAVES_FOR_GRADIENT.fullmatch(call.op) and is_training and not has_own_form)
 
     def least_tolerance(self, call: trace.Call) -> float:
         if self._device != "cuda" or call.dtype is not DType.FP32:

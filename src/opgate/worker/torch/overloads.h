@@ -39,6 +39,7 @@ struct Overload {
   std::optional<size_t> layout;  // the argument that may ask for a sparse result
   std::string op_name;           // as in a cell: add
   std::vector<bool> is_written;  // for each argument
+  std::vector<size_t> statistics;  // the arguments that a batch norm updates, although its schema does not say so
 };
 
 std::mutex mutex;  // guards all that threads share
@@ -114,6 +115,10 @@ Overload Describe(const c10::OperatorHandle& handle) {
     if (IsWritten(argument) && !AnyOf(schema.returns(), returns_it)) {
       overload.written.push_back(overload.is_out.size());
       overload.tensor_outputs += TensorsIn(argument);
+    }
+    const bool is_statistic = argument.name() == "running_mean" || argument.name() == "running_var";
+    if (is_statistic && !IsWritten(argument) && schema.name().find("backward") == std::string::npos) {
+      overload.statistics.push_back(overload.is_out.size());
     }
     if (argument.name() == "layout") overload.layout = overload.is_out.size();
     overload.is_written.push_back(IsWritten(argument));

@@ -14,7 +14,7 @@ from opgate.model.trace import Call, marked
 from opgate.worker.replayer import Place, Replayer
 from opgate.worker.torch.names import find, op_of
 from opgate.worker.torch.registry import TORCH_NAMESPACES
-from opgate.worker.torch.traits import FP32_EVERYWHERE, FP32_ON_CARDS, TRAITS, WRITTEN_UNMARKED
+from opgate.worker.torch.traits import FP32_EVERYWHERE, FP32_ON_CARDS, RUNNING_STATISTICS, TRAITS, WRITTEN_UNMARKED
 
 NUMBER_DTYPES = {"bool": "bool", "int": "int64", "float": "float64", "number": "float64"}
 
@@ -92,13 +92,18 @@ class TorchReplayer(Replayer):
         if _gives_number(schema):
             return module.tensor(result, dtype=getattr(module, NUMBER_DTYPES[str(schema.returns[0].type)]))
         returned = [result] if len(schema.returns) == 1 else [result[each] for each in range(len(schema.returns))]
-        return (*returned, *(arguments[position] for position in _written(schema)))
+        return (*returned, *(arguments[position] for position in (*_written(schema), *_statistics(schema))))
 
     def device(self, module: Any) -> Any:
         return self._device
 
     def outputs(self, call: Call) -> Sequence[Place]:
-        return [(0, 0)] if _gives_number(_schema(call)) else super().outputs(call)
+        schema = _schema(call)
+        if _gives_number(schema):
+            return [(0, 0)]
+        statistics = enumerate(_statistics(schema), start=len(schema.returns) + len(_written(schema)))
+        updated = [(output, 0) for output, argument in statistics if call.arguments[argument] is not None]
+        return list(dict.fromkeys([*super().outputs(call), *updated]))  # a trace lacks them, and a live call has them
 
     def attributes(self, call: Call) -> Mapping[str, Any]:
         schema = _schema(call)
@@ -129,5 +134,14 @@ def _written(schema: Any) -> list[int]:
     positions = []
     for position, argument in enumerate(schema.arguments):
         if argument.alias_info and argument.alias_info.is_write and argument.alias_info.before_set not in returned:
+            positions.append(position)
+    return positions
+
+
+def _statistics(schema: Any) -> list[int]:
+    """Return the positions of the arguments that a batch norm updates, although its schema does not say so."""
+    positions = []
+    for position, argument in enumerate(schema.arguments):
+        if argument.name in RUNNING_STATISTICS and not argument.alias_info and "backward" not in schema.name:
             positions.append(position)
     return positions

@@ -1,5 +1,7 @@
 """What is known of torch's ops beyond their schemas and tags, by their names."""
 
+import re
+
 from opgate.engine.traits import Traits
 
 BEHIND_A_COPY = (
@@ -18,13 +20,20 @@ TRAITS = {
     r"_linalg_eigh|linalg_lstsq|mode": Traits(unique_outputs=(0,)),
     r"_linalg_svd": Traits(unique_outputs=(1,)),
 }
-WRITTEN_UNMARKED = ("running_mean", "running_var", "workspace", "reserve", "reserveSpace")
+RUNNING_STATISTICS = ("running_mean", "running_var")
+WRITTEN_UNMARKED = (*RUNNING_STATISTICS, "workspace", "reserve", "reserveSpace")
 """Batch norms and the gradients of RNNs write to the arguments of these names, which their schemas do not say."""
 FP32_EVERYWHERE = ("logsumexp", "norms", "saved_norms", "state_steps", "inv_scale", "found_inf", "grad_scale")
 FP32_ON_CARDS = ("mean", "rstd", "save_mean", "save_invstd")
 
 _SAVED_STATISTICS = (1, 2)
 _ALL_BUT_THE_FIRST = tuple(range(1, 10))
+
+SAVES_FOR_GRADIENT = re.compile(
+    r"native_(batch|layer|group)_norm|_native_batch_norm_legit|_weight_norm_interface"
+    r"|_scaled_dot_product_flash_attention_for_cpu"
+)
+"""The scratch outputs of these ops mean the same on every device, and their gradients depend on them."""
 
 # The outputs that need no proof, by position: a gradient's scratch, or a status that is zero.
 SCRATCH: dict[str, tuple[int, ...]] = {

@@ -71,7 +71,8 @@ opgate::TensorView ViewOf(const at::Tensor& tensor) {
 
 // Whether an op's first argument only gives the place or the shape of its result.
 bool IgnoresFirstArgument(const Overload& overload) {
-  static const std::set<std::string> ops = {"copy", "fill", "zero", "uniform", "normal", "random", "bernoulli"};
+  static const std::set<std::string> ops = {"copy",      "fill",        "zero",   "uniform",   "normal",    "random",
+                                            "bernoulli", "exponential", "cauchy", "geometric", "log_normal"};
   return ops.count(overload.op_name) && overload.is_written[0];
 }
 
@@ -125,6 +126,7 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
     return nullptr;
   }
   Running now{{overload}};
+  const auto& statistics = overload->statistics;
   try {
     Begin(now.call, function.inputs());
     if (IsWatched(now.call)) {
@@ -133,7 +135,7 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
         if (tensor.is_conj() || tensor.is_neg()) draft.Refuse("it takes a lazy conjugate or negation");
         now.inputs.push_back(tensor.storage());  // it throws for a tensor of `vmap`, whose real call comes next
         opgate::TensorView view = ViewOf(tensor);
-        view.is_written = overload->is_written[position];
+        view.is_written = overload->is_written[position] || std::count(statistics.begin(), statistics.end(), position);
         if (overload->is_out[position] || (position == 0 && IgnoresFirstArgument(*overload))) view.keep = Keep::kNone;
         return view;
       });
@@ -144,7 +146,9 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
   }
   now.is_kernel_of_cpu = (now.watched && overload->is_aten && now.call.device == c10::kCPU && !now.call.is_autocast) ||
                          (!running.empty() && running.back().is_kernel_of_cpu);
-  if (!overload->written.empty()) now.call.arguments.assign(function.inputs().begin(), function.inputs().end());
+  if (!overload->written.empty() || !statistics.empty()) {
+    now.call.arguments.assign(function.inputs().begin(), function.inputs().end());
+  }
   running.push_back(std::move(now));
   return std::make_unique<Seen>();
 }
@@ -199,6 +203,7 @@ void OnEnd(const at::RecordFunction& function, at::ObserverContext* seen) {
   c10::SmallVector<const c10::IValue*, 4> outputs;
   for (size_t n = stack.size() - overload.in_place.size(); n < stack.size(); ++n) outputs.push_back(&stack[n]);
   for (size_t n : overload.written) outputs.push_back(&ended.call.arguments[n]);
+  for (size_t n : overload.statistics) outputs.push_back(&ended.call.arguments[n]);
   try {
     Finish(ended, outputs);
   } catch (const std::exception&) {  // a result that cannot be downloaded; the workload will hear of a device's fault

@@ -33,6 +33,7 @@ struct Signature {
 struct WatchedCall {
   Draft draft;
   Signature* signature;
+  bool can_be_checked = true;  // if not, it is handed over only when it makes a NaN
   bool is_chosen = false;
   std::vector<Range> ranges;
   std::vector<HostBytes> inputs;
@@ -66,8 +67,8 @@ class Watching {
     Signature& signature = signatures_[signatures_.size() < kMaxSignatures || signatures_.count(key) ? key : draft.head_];
     auto call = std::make_unique<WatchedCall>(WatchedCall{std::move(draft), &signature});
     call->running = std::make_unique<RunningKernel>(call->draft.op_);
-    if (signature.is_never_checked) return call;
-    call->is_chosen = IsDue(signature) || (outer && outer->is_chosen);
+    call->can_be_checked = !signature.is_never_checked;
+    call->is_chosen = call->can_be_checked && (IsDue(signature) || (outer && outer->is_chosen));
     lock.unlock();
 
     const auto& tensors = call->draft.tensors_;
@@ -75,7 +76,7 @@ class Watching {
     for (size_t n = 0; n < tensors.size(); ++n) {
       call->ranges.push_back(IsRead(tensors[n]) ? ranges_.OfInput(tensors[n], call->inputs[n]) : Range());
     }
-    call->is_chosen |= LeavesRange(*call);
+    call->is_chosen |= call->can_be_checked && LeavesRange(*call);
     for (size_t n = 0; n < tensors.size(); ++n) {
       if (IsRead(tensors[n]) && NeedsCopy(*call, tensors[n])) call->inputs[n].Copy(tensors[n]);
     }
@@ -91,17 +92,13 @@ class Watching {
       }
     }
     Outcome outcome = Outcome::kNeverChecked;
-    bool is_judged = false;
-    if (call.signature->is_never_checked || call.inputs.size() < call.draft.tensors_.size()) {
-      for (const TensorView* result : results) Forget(*result);
-    } else {
-      std::vector<HostBytes> bytes(results.size());
-      for (size_t n = 0; n < results.size(); ++n) call.ranges.push_back(ranges_.OfOutput(*results[n], bytes[n]));
-      const bool is_chosen = call.is_chosen || LeavesRange(call) || (MakesNan(call) && !call.signature->has_made_nan);
-      is_judged = is_chosen && !call.has_wrong_helper && HasItsInputs(call);
-      if (is_judged) outcome = Judged(call, Described(call, dtype, outputs, bytes, origin));
-      call.signature->is_suspect |= is_chosen && !HasItsInputs(call);
-    }
+    std::vector<HostBytes> bytes(results.size());
+    for (size_t n = 0; n < results.size(); ++n) call.ranges.push_back(ranges_.OfOutput(*results[n], bytes[n]));
+    const bool makes_first_nan = MakesNan(call) && !call.signature->has_made_nan;
+    const bool is_chosen = call.is_chosen || makes_first_nan || (call.can_be_checked && LeavesRange(call));
+    const bool is_judged = is_chosen && !call.has_wrong_helper && HasItsInputs(call);
+    if (is_judged) outcome = Judged(call, Described(call, dtype, outputs, bytes, origin));
+    call.signature->is_suspect |= is_chosen && !HasItsInputs(call);
 
     std::lock_guard lock(mutex_);
     Counts& counts = counts_[{call.draft.op_, dtype}];
