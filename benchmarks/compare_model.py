@@ -40,4 +40,5 @@ for work, planted in PLANTS.items():
         cost(*watched, "generate", "--steps", "1")  # compiles the watcher, and downloads the model
         ours, peer = cost(*watched, work), cost(python, WORKLOAD, work)
         compare(f"{work}, 20 steps", ours.wall, "unwatched", peer.wall)
+        compare(f"{work}, CPU time", ours.cpu, "unwatched", peer.cpu)
         compare(f"{work}, peak memory", ours.peak_mb, "unwatched", peer.peak_mb, "MB")

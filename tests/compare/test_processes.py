@@ -23,6 +23,8 @@ for step in range(2):
     print(loss.item().hex(), [parameter.double().sum().item().hex() for parameter in model.parameters()])
 torch.tensor([-1.0, 1.0]).sqrt()
 torch.tensor([1e-3, 1], dtype=torch.half) * 2.0**17, torch.tensor([1.0, 200]).exp()
+confident = torch.zeros(8, 20_000).index_fill(1, torch.tensor(0), 20).add(torch.randn(8, 1) * torch.rand(20_000))
+torch.nn.functional.cross_entropy(confident.requires_grad_(), torch.zeros(8, dtype=torch.long)).backward()
 norm = torch.nn.BatchNorm1d(3)
 norm(torch.randn(5, 3)), norm.eval()(torch.randn(5, 3))
 print(random.random(), np.random.rand(), torch.rand(1).item(), np.geterr())

@@ -21,6 +21,8 @@ from opgate.worker.replay.reference import HostOutputs, widest_first, with_sprea
 
 SHORT_SUM = 512
 """A nudge of the inputs covers the rounding errors of a sum in fp32 with so many terms, in any order."""
+FOUR_ROUNDINGS = 2.0**-22
+"""In fp32, in which kernels also compute the narrower dtypes."""
 
 
 class LiveReplay(Replay):
@@ -78,6 +80,7 @@ class LiveReplay(Replay):
         if not is_rough and not self.traits.matches_inputs:
             on_host = with_spreads(self, on_host, lambda nudge: self._run(compute, nudge))
             self._allow_for_cancelling_sums(on_host)
+            self._allow_for_rounded_grad_output(on_host)
         return reference_from(self, on_host, floor, knows_dtypes=False)
 
     def _allow_for_cancelling_sums(self, on_host: HostOutputs) -> None:
@@ -92,6 +95,19 @@ class LiveReplay(Replay):
             terms = largest / max(spread.size, 1)
             if terms > SHORT_SUM and spread.sum() > RELATIVE[DType.FP32] * finite_magnitude(output.values).sum():
                 spread *= terms / SHORT_SUM
+
+    def _allow_for_rounded_grad_output(self, on_host: HostOutputs) -> None:
+        """Let each element of a gradient be off by a few roundings of the incoming gradient in its place.
+
+        The gradient of `log_softmax` is `g - p * g` for a token with the probability p. Near 1, those terms cancel.
+        """
+        op = self.recorded.op
+        if self.dtype is DType.FP64 or not ("_backward" in op or op.endswith("_grad")):
+            return
+        grad_output = self.captured.inputs[0 if "_backward" in op else -1]  # torch's order, or Paddle's
+        for spread in on_host.spreads:
+            if grad_output.dtype.is_float and spread.shape == grad_output.array.shape:
+                spread += FOUR_ROUNDINGS * finite_magnitude(grad_output.tensor().values)
 
     def _run(self, compute: DType, nudge: Nudge) -> Sequence[Tensor]:
         return self._framework.run_on_host(self.recorded, self.call(self._framework.on_host, compute, nudge))
