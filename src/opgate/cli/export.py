@@ -1,12 +1,14 @@
 """`opgate export`."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 
 import yaml
 
 from opgate.cli.common import pipeline_to_judge
 from opgate.document.json_schema import json_schema
 from opgate.pipeline import workflows
+from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import Config
 from opgate.report.text import print_json, say
 from opgate.run.cards.leases import DEFAULT_FOLDER
@@ -20,18 +22,31 @@ def main(arguments: Namespace) -> int:
         print_json(json_schema(Config, "opgate pipeline"))
         return 0
     pipeline = pipeline_to_judge(arguments)
-    write = workflows.github if arguments.what == "github" else workflows.gitlab
-    document = write(pipeline, arguments.nightly)
-    if arguments.nightly and not pipeline.history:
-        say("note: these nights will not remember each other; give the pipeline `history: FILE`")
-    if not pipeline.config.ci.setup and not pipeline.config.ci.image:
-        say("note: these jobs expect opgate on PATH; to install it, give the pipeline `ci: {setup: [pip install ...]}`")
-    nightly = " --nightly" if arguments.nightly else ""
-    print(f"# Written by: opgate export {arguments.what}{nightly} --pipeline {str(pipeline.path)!r}")
-    for job, flags in workflows.container_options(pipeline).items():
-        if DEFAULT_FOLDER not in flags and "OPGATE_LEASES" not in flags:
-            say(f"note: containers that share cards must share leases; add `{LEASE_MOUNT}` to the options of {job}")
-        if arguments.what == "gitlab":
-            print(f"# The runner of {job} must be configured to match: {' '.join(flags.split())}")
-    print(yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=200), end="")
+    text = workflow_text(arguments.what, pipeline, arguments.nightly)
+    for note in _notes(pipeline, arguments.nightly):
+        say(f"note: {note}")
+    print(text, end="")
     return 0
+
+
+def workflow_text(service: str, pipeline: Pipeline, nightly: bool = False) -> str:
+    """Return the workflow file for `github` or `gitlab`. Its paths hold only if the checkout's root is the cwd."""
+    write = workflows.github if service == "github" else workflows.gitlab
+    document = write(pipeline, nightly)
+    flag = " --nightly" if nightly else ""
+    lines = [f"# Written by: opgate export {service}{flag} --pipeline {str(pipeline.path)!r}"]
+    if service == "gitlab":
+        for job, options in workflows.container_options(pipeline).items():
+            lines.append(f"# The runner of {job} must be configured to match: {' '.join(options.split())}")
+    lines.append(yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=200))
+    return "\n".join(lines)
+
+
+def _notes(pipeline: Pipeline, nightly: bool) -> Iterator[str]:
+    if nightly and not pipeline.history:
+        yield "these nights will not remember each other; give the pipeline `history: FILE`"
+    if not pipeline.config.ci.setup and not pipeline.config.ci.image:
+        yield "these jobs expect opgate on PATH; to install it, give the pipeline `ci: {setup: [pip install ...]}`"
+    for job, options in workflows.container_options(pipeline).items():
+        if DEFAULT_FOLDER not in options and "OPGATE_LEASES" not in options:
+            yield f"containers that share cards must share leases; add `{LEASE_MOUNT}` to the options of {job}"
