@@ -73,6 +73,15 @@ class Since(msgspec.Struct, frozen=True):
     """Its id, if it is known from a history and not from a baseline."""
 
 
+class NextStep(msgspec.Struct, frozen=True):
+    """One thing to do about a blocking finding."""
+
+    advice: str
+    """A clause in lower case, which leads up to the command."""
+    command: str
+    """Quoted for a POSIX shell, and right for the folder in which the gate ran."""
+
+
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that the gate has to say."""
 
@@ -112,6 +121,8 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     """Those of which only the gradient meets it. That is made of other ops, so these cells keep their states."""
     script: str = ""
     """The file in which `opgate check` has written this failure out."""
+    next_steps: tuple[NextStep, ...] = ()
+    """What to do about a blocking finding, in order. The fix comes before the waiver."""
 
     @property
     def name(self) -> str:
