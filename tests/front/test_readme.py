@@ -156,7 +156,10 @@ def test_init_and_ci_pass_in_an_empty_folder(outside):
 def test_the_first_example_finds_its_fault(clone):
     ran = shell(clone, RUN)
     assert ran.code == 1, ran.err
-    assert "FAILURE onednn/subtract_grad/fp32" in ran.out
+    shown = (ROOT / "README.md").read_text().partition(f"$ {RUN}\n")[2].partition("```")[0]
+    for line in set(shown.splitlines()) - {"..."}:
+        # The CPU decides whether bf16 runs, and so the counts.
+        assert re.split(r": got| +n/a| \d+ passed", line)[0] in ran.out
 
 
 @pytest.fixture
