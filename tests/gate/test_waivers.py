@@ -66,3 +66,38 @@ def test_a_waiver_needs_a_target_a_reason_and_an_end(project, key, complaint):
 def test_an_empty_selector_does_not_select_everything(project, key):
     with pytest.raises(UsageError, match=f"`{key}` is empty"):
         Results(project, waivers=[{**WAIVER, key: []}])
+
+
+def stale_notes(project, waivers, backend=None, **keys):
+    waivers = [{"reason": "known", "until": "2999-01-01", **waiver} for waiver in waivers]
+    results = Results(project, {"cpu": {"dtypes": ["fp32"], **(backend or {})}}, waivers=waivers, **keys)
+    results.session("cpu_fp32", result("proven", test="catalog::add[fp32-eager-plain]"))
+    return [finding for finding in results.judge().findings if finding.kind == "unused_waiver"]
+
+
+@pytest.mark.parametrize(
+    ("waiver", "backend", "samples"),
+    [
+        ({"op": "relu"}, {"ops": ["add"]}, "all"),
+        ({"test": "catalog::relu[fp32-eager-plain]"}, {"ops": ["add"]}, "all"),
+        ({"test": "catalog::add[bf16-eager-plain]"}, {}, "all"),
+        ({"op": "add", "test": "*-static-*"}, {"modes": ["eager"]}, "all"),
+        ({"op": "add", "test": "*-grad*"}, {"gradients": False}, "all"),
+        ({"op": "add"}, {}, "ordinary"),
+        ({"op": "add", "test": "*+fuzz*"}, {}, "all"),
+    ],
+)
+def test_a_waiver_whose_tests_the_pipeline_leaves_out_is_not_stale(project, waiver, backend, samples):
+    assert not stale_notes(project, [waiver], backend, suites={"catalog": {"kind": "catalog", "samples": samples}})
+
+
+@pytest.mark.parametrize(
+    "waiver", [{"op": "add"}, {"op": "gone"}, {"test": "catalog::add[fp32-eager-plain]"}, {"test": "*/test_gone.py*"}]
+)
+def test_a_stale_waiver_is_noted_in_a_narrow_pipeline(project, waiver):
+    assert len(stale_notes(project, [waiver], {"ops": ["add"]})) == 1
+
+
+def test_many_stale_waivers_share_one_note(project):
+    [note] = stale_notes(project, [{"op": f"gone{number}"} for number in range(9)])
+    assert len(note.detail.splitlines()) == 9

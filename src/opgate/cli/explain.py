@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from opgate.cli.common import named_cell, pipeline_to_judge
 from opgate.cli.scripts import scripts
 from opgate.driver.gate import program
+from opgate.gate.commands import Invocation
 from opgate.gate.inputs import Inputs, gather
 from opgate.gate.judge import judge
 from opgate.gate.verdict import CellReport, Finding, Judgement, Severity, State
@@ -42,7 +43,7 @@ def main(arguments: Namespace) -> int:
     if wanted.backend not in pipeline.config.backends:
         raise UsageError(unknown("backend", wanted.backend, pipeline.config.backends))
     inputs = gather([folder])
-    judgement = judge(pipeline, inputs, full=False, program=program())
+    judgement = judge(pipeline, inputs, full=False, invocation=Invocation(program(), folder))
     charged = [finding for finding in judgement.findings if finding.cell == str(wanted) and finding.failure]
     if charged and all(cell.cell != wanted for cell in judgement.cells):
         cell = _uncounted(wanted, charged)
@@ -153,8 +154,11 @@ def _shortfalls(cell: CellReport) -> Iterator[str]:
         yield cell.unnoticed
     if cell.tighten:
         yield f"the test to tighten: {cell.tighten}"
+    elif cell.weak_case:
+        yield f"{cell.weak_case} passes with such an output"
+        yield cell.how_to_prove
     elif cell.survives:
-        yield "these changed no value, or made the test raise; a test needs outputs that are not all zeros"
+        yield "these changed no value, or made the test raise; add a test or a sample whose outputs are not all zeros"
     if cell.unentered:
         yield f"it needs a test of each kernel of its own that nothing entered: {', '.join(cell.unentered)}"
     if cell.flaky:

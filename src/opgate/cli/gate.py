@@ -30,7 +30,7 @@ def _judge(arguments: Namespace, out: Path) -> int:
     inputs.must_be_of_checkout = not arguments.paths
     needs_no_pipeline = inputs.bare and arguments.paths and not arguments.pipeline
     pipeline = Pipeline.empty() if needs_no_pipeline else pipeline_to_judge(arguments)
-    gate = Gate(pipeline, out, arguments.baseline, arguments.json, paths, arguments.ci_junit)
+    gate = Gate(pipeline, out, arguments.baseline, arguments.json, arguments.paths, arguments.ci_junit)
     last_run = hide_verdict(out)
     judgement = gate.judge_and_publish(inputs, full=not arguments.partial)
     last_run.discard()

@@ -1,15 +1,15 @@
 """The last two stages, which need no device and no framework: judge and publish."""
 
 import os
-import shlex
 import shutil
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from opgate.gate.baseline import load_baseline
+from opgate.gate.commands import Invocation
 from opgate.gate.inputs import Inputs
 from opgate.gate.judge import judge
 from opgate.gate.verdict import Judgement, advisory
@@ -23,7 +23,6 @@ from opgate.junit.services import write_for_services
 from opgate.model import FindingKind, UsageError
 from opgate.model.line_coverage import LineCoverage
 from opgate.model.result import timestamp
-from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
 from opgate.plan.baseline_source import is_like_baseline
 from opgate.plan.changed_lines import line_coverage
@@ -58,15 +57,16 @@ class Gate:
         out: Path,
         baseline: Path | None = None,
         as_json: bool = False,
-        judged_folders: Iterable[Path] = (),
+        judged_paths: Sequence[Path] = (),
         ci_junit: bool = False,
     ) -> None:
         self._pipeline = pipeline
         self._out = out
+        self._invocation = Invocation(program(), out, tuple(judged_paths), baseline)
         self._as_json = as_json
         self._ci_junit = ci_junit
         # Now, so that a bad baseline or history is refused before anything runs.
-        self._baseline = load_baseline(baseline, pipeline, [out, *judged_folders]) if baseline else None
+        self._baseline = load_baseline(baseline, pipeline, [out, *judged_paths]) if baseline else None
         if pipeline.history and pipeline.history.exists():
             with opened(pipeline.history):
                 pass
@@ -92,10 +92,7 @@ class Gate:
     def judge_and_publish(self, inputs: Inputs, *, full: bool, asked: Collection[str] = ()) -> Judgement:
         """Judge the inputs, write the merged JUnit and the reports, and print the verdict."""
         judgement = self.judge_and_write(inputs, full=full, asked=asked)
-        words = [] if self._pipeline.path == pipeline_path() else ["--pipeline", str(self._pipeline.path)]
-        if self._out != files.DEFAULT_OUT:
-            words += ["--out", str(self._out)]
-        announce(judgement, self._as_json, partial(terminal.show, flags=f" {shlex.join(words)}".rstrip()))
+        announce(judgement, self._as_json, terminal.show)
         return judgement
 
     def judge_and_write(self, inputs: Inputs, *, full: bool, asked: Collection[str] = ()) -> Judgement:
@@ -116,7 +113,7 @@ class Gate:
                 full=full,
                 asked=asked,
                 baseline=self._baseline,
-                program=program(),
+                invocation=self._invocation,
                 merger=merger,
             )
             files.ignored_folder(self._out)

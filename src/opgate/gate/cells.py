@@ -1,7 +1,7 @@
 """Gives each claimed cell its state, and each backend its figures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -79,6 +79,8 @@ def _cell_reports(
     not_run = {each.dtype for each in scope.expected if each.backend == name and each.name not in with_results}
     run_in_part = {each.spec.dtype for each in manifests if scope.full and each.spec.session in scope.missing_shards}
 
+    generated = {suite for suite in pipeline.config.suites if pipeline.suite(suite).generates_tests}
+
     reports = []
     for cell in _counted_cells(pipeline, name, manifests, scope, tally):
         cell_tally = tally.cells.get(cell) or CellTally()
@@ -87,16 +89,21 @@ def _cell_reports(
             cell_tally.mark(State.UNSUPPORTED)
         elif cell.dtype in not_run or (cell.dtype in run_in_part and cell_tally.state is State.UNTESTED):
             cell_tally.mark(State.NOT_RUN)
-        reports.append(_report(cell, cell_tally, manifests[0].platform, tally))
+        reports.append(_report(cell, cell_tally, manifests[0].platform, tally, generated))
     return reports
 
 
-def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally) -> CellReport:
+def _report(
+    cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally, generated: Collection[str]
+) -> CellReport:
+    """Return a cell's report. `generated` are the suites whose tests opgate makes."""
     state = cell_tally.state
     tests = cell_tally.tests.get(state, [])
     proof = cell_tally.proof
     accuracies = cell_tally.accuracies
     is_reached = state is State.REACHED
+    weak_test = cell_tally.test_to_tighten if is_reached else ""
+    is_generated = weak_test.partition("::")[0] in generated
     return CellReport(
         *cell,
         state,
@@ -106,7 +113,8 @@ def _report(cell: Cell, cell_tally: CellTally, platform: Platform, tally: Tally)
         survives=proof.survives if is_reached else [],
         noticed=proof.noticed if is_reached else [],
         open_outputs=[str(output) for output in proof.open_outputs] if is_reached and proof.survives else [],
-        tighten=cell_tally.test_to_tighten if is_reached else "",
+        tighten="" if is_generated else weak_test,
+        weak_case=weak_test if is_generated else "",
         unentered=cell_tally.unentered if is_reached else [],
         flaky=cell_tally.flaky_provers if is_reached else [],
         meets_format_2=is_reached and proof.meets_format_2,

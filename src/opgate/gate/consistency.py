@@ -16,14 +16,22 @@ from opgate.results.plan import Origin, Plan
 H = TypeVar("H", bound=Hashable)
 
 
+@dataclass(frozen=True)
+class LeftOut:
+    """A plan or a session that does not belong with the others."""
+
+    message: str
+    folder: SessionFolder | None = None
+    """None for a plan."""
+
+
 @dataclass
 class ConsistentResults:
     """The plan and the sessions to judge. A session that is left out counts for nothing, good or bad."""
 
     plan: Plan | None = None
     sessions: list[SessionFolder] = field(default_factory=list)
-    left_out: list[tuple[str, str]] = field(default_factory=list)
-    """Why each plan or session was left out, with the session's name if it has one."""
+    left_out: list[LeftOut] = field(default_factory=list)
 
 
 def consistent_results(
@@ -32,9 +40,9 @@ def consistent_results(
     """Return the plan and the sessions that agree with the plan, or else with most of the others."""
     result = ConsistentResults(plans[0] if plans else None)
     if any(plan != result.plan for plan in plans):
-        result.left_out.append(("these folders hold different plans; gate the results of one run", ""))
+        result.left_out.append(LeftOut("these folders hold different plans; gate the results of one run"))
     if result.plan and result.plan.origin.pipeline != pipeline.digest:
-        result.left_out.append((f"the plan is from another pipeline than {pipeline.path}; run again", ""))
+        result.left_out.append(LeftOut(f"the plan is from another pipeline than {pipeline.path}"))
         result.plan = None
 
     manifests = [folder.manifest for folder in sessions]
@@ -54,10 +62,10 @@ def consistent_results(
             if _content(first.manifest) == _content(folder.manifest):
                 continue
             difference = f"another run than {first.path}, with other results"
-        fix = "run it again"
+        message = f"{folder.path} is from {difference}"
         if result.plan and spec.origin != reference:
-            fix += f", or `opgate plan` if it is {files.PLAN} that is old"
-        result.left_out.append((f"{folder.path} is from {difference}; {fix}", spec.session))
+            message += f"; if it is {files.PLAN} that is old, `opgate plan` writes a new one"
+        result.left_out.append(LeftOut(message, folder))
     result.sessions = list(kept.values())
     return result
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opgate.gate.commands import Commands
 from opgate.gate.consistency import ConsistentResults
 from opgate.gate.inputs import Inputs
 from opgate.gate.outcomes import Outcomes
@@ -80,6 +81,7 @@ class Facts:
     random_samples: RandomSamples
     waivers: WaiverLookup
     baseline: Judgement | None
+    commands: Commands
     findings: list[Finding] = field(default_factory=list)
     """What the rules before this one in the list have found."""
 

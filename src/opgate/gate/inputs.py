@@ -25,6 +25,8 @@ class Inputs:
     """Other tools' JUnit files."""
     findings: list[Finding] = field(default_factory=list)
     """About what could not be read, or was passed over."""
+    damaged_folders: dict[Finding, Path] = field(default_factory=dict)
+    """The folder of each damaged file that one of the findings is about."""
     rehearsal: bool = False
     checkout: Origin | None = None
     """The origin of the checkout in which the gate runs. The driver fills this in, since the gate runs no git."""
@@ -69,11 +71,17 @@ def _superseded(folder: Path, inputs: Inputs) -> list[Path]:
     marked = [path for path in marked if files.REHEARSAL not in path.relative_to(folder).parts]
     if marked:
         message = (
-            f"{marked[0]} is from before a run that was refused, or stopped as it began; run again, with --resume to "
-            f"keep what still holds, or delete the files named `{files.SUPERSEDED}` to judge the old results"
+            f"{marked[0]} is from before a run that was refused, or stopped as it began; "
+            f"the files named `{files.SUPERSEDED}` keep the old results from counting"
         )
         inputs.findings.append(incomplete(FindingKind.INTERRUPTED, message))
     return marked
+
+
+def _add_damaged(inputs: Inputs, message: str, folder: Path) -> None:
+    finding = incomplete(FindingKind.DAMAGED, message)
+    inputs.findings.append(finding)
+    inputs.damaged_folders[finding] = folder
 
 
 def _gather_folder(folder: Path, inputs: Inputs, left_out: Collection[Path]) -> None:
@@ -85,7 +93,7 @@ def _gather_folder(folder: Path, inputs: Inputs, left_out: Collection[Path]) -> 
             elif path.parent not in left_out:
                 inputs.sessions.append(SessionFolder.open(path.parent))
         except files.DamagedError as error:
-            inputs.findings.append(incomplete(FindingKind.DAMAGED, str(error)))
+            _add_damaged(inputs, error.problem, path.parent)
 
     roots = {path: root_name(path) for path in xml_under(folder)}
     for path, root in roots.items():
@@ -94,8 +102,7 @@ def _gather_folder(folder: Path, inputs: Inputs, left_out: Collection[Path]) -> 
         if has_manifest or is_other_xml or root == GATED_ROOT:
             continue
         if root == SESSION_ROOT:
-            message = f"{path} has lost its {files.MANIFEST}; run its session again"
-            inputs.findings.append(incomplete(FindingKind.DAMAGED, message))
+            _add_damaged(inputs, f"{path} has lost its {files.MANIFEST}", path.parent)
         elif root == MERGED_ROOT:  # its cases would count twice
             inputs.findings.append(advisory(FindingKind.PASSED_OVER, f"{path} is merged output, and was not read"))
         else:

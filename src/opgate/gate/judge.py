@@ -3,15 +3,18 @@
 import logging
 import os
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 
 from opgate.gate import appendix
 from opgate.gate.cells import judge_backend
+from opgate.gate.commands import Commands, Invocation
 from opgate.gate.consistency import consistent_results
 from opgate.gate.facts import Facts, ReportFacts, SessionFacts
 from opgate.gate.failing_tests import with_failing_tests
 from opgate.gate.inputs import Inputs
+from opgate.gate.next_steps import with_next_steps
 from opgate.gate.old_failures import OldFailures
 from opgate.gate.outcomes import FOREIGN, foreign_key
 from opgate.gate.reproduce import Reproducer
@@ -38,13 +41,14 @@ def judge(
     full: bool,
     asked: Collection[str] = (),
     baseline: Judgement | None = None,
-    program: str = "opgate",
+    invocation: Invocation | None = None,
     merger: Merger | None = None,
 ) -> Judgement:
     """Return the verdict over the inputs, with all that it rests on.
 
     `asked` are the sessions that a partial gate must see. `merger` gets the results that the verdict rests on.
     """
+    invocation = replace(invocation or Invocation(), full=full, asked=tuple(asked))
     consistent = consistent_results(pipeline, inputs.plans if full else [], inputs.sessions)
     scope = scope_of(pipeline, consistent, full, asked)
 
@@ -58,7 +62,7 @@ def judge(
     waivers = WaiverLookup(pipeline.waivers)
     tally = Tally(
         waivers,
-        Reproducer(program, pipeline.path),
+        Reproducer(invocation.program, pipeline.path),
         flaky_fails=pipeline.config.gate.flaky == "fail",
         old_failures=OldFailures(baseline, scope.manifests) if baseline else None,
         report_names=_short_names(inputs.reports),
@@ -90,6 +94,7 @@ def judge(
         random_samples=tally.random_samples,
         waivers=waivers,
         baseline=baseline,
+        commands=Commands(invocation, pipeline, inputs, scope),
     )
     for rule in RULES:
         found = list(rule(facts))
@@ -166,7 +171,7 @@ def _judgement(facts: Facts, tally: Tally) -> Judgement:
         totals=facts.totals,
         backends=facts.backends,
         cells=list(facts.cells.values()),
-        findings=findings,
+        findings=[with_next_steps(finding, facts.commands) for finding in findings],
         origin=scope.origin,
         time=min(start_times, default=""),
         baseline=facts.baseline.baseline if facts.baseline else None,

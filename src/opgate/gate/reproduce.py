@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgate.results.manifest import Manifest
+from opgate.results.manifest import Manifest, SessionSpec
 
 AGAIN = ".opgate/again"
 """Where a reproducing command writes, so that it does not replace the results that it is chasing."""
@@ -26,6 +26,10 @@ class Reproducer:
         if spec.seed is not None:
             words += ["--seed", str(spec.seed)]
         words += ["--pipeline", str(self.pipeline)]
-        if spec.python:
-            words += ["--python", spec.python]
-        return shlex.join([*words, "--out", AGAIN])
+        return shlex.join([*words, *build_flags(spec), "--out", AGAIN])
+
+
+def build_flags(spec: SessionSpec) -> list[str]:
+    """Return the flags that choose the build on which a session ran."""
+    words = ["--python", spec.python] if spec.python else []
+    return [*words, *(f"--install={package}" for package in spec.install)]

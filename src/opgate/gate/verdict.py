@@ -172,7 +172,9 @@ class CellReport(msgspec.Struct, frozen=True):
     """For a reached cell, the corruptions that a test did notice in some output."""
     open_outputs: list[str] = []
     tighten: str = ""
-    """A test that passes with a corruption that survives."""
+    """A test that passes with a corruption that survives, and that the user can edit."""
+    weak_case: str = ""
+    """In place of `tighten`, such a test that opgate generated."""
     unentered: list[str] = []
     """For a reached cell, the overloads or implementations whose kernel no test entered."""
     flaky: list[str] = []
@@ -214,6 +216,11 @@ class CellReport(msgspec.Struct, frozen=True):
     def unnoticed(self) -> str:
         """Return what survives, in words."""
         return f"no test notices {' or '.join(self.survives)} in output {', '.join(self.open_outputs)}"
+
+    @property
+    def how_to_prove(self) -> str:
+        """Return what a user can do about a `weak_case`."""
+        return f"opgate generated that test; to prove {self.op}, add an op entry with other samples, or a pytest test"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from opgate.report.sentences import figures, held_up, tests, why, why_no_figures
 from opgate.report.text import defuse
 
 SHOWN = 8
+SHOWN_STEPS = 4
 WIDTH = 220
 OF_THE_CHANGE = {
     FindingKind.NEW_FAILURE: "New failures",
@@ -43,6 +44,10 @@ def code(text: str) -> str:
     line = defuse(" ".join(text.split()))
     if len(line) > WIDTH:
         line = line[:WIDTH] + "..."
+    return _span(line)
+
+
+def _span(line: str) -> str:
     if line and "`" not in line:
         return f"`{line}`"
     longest_run = max((len(run) for run in re.findall("`+", line)), default=0)
@@ -143,6 +148,21 @@ def _group_lines(title: str, findings: list[Finding]) -> list[str]:
     lines += [f"  - {entry}" for entry in entries[:SHOWN]]
     if len(entries) > SHOWN:
         lines.append(f"  - and {len(entries) - SHOWN} more")
+    return lines + _step_lines(findings)
+
+
+def _step_lines(findings: list[Finding]) -> list[str]:
+    """Return the first few steps of a group, and its last step. A command is never cut."""
+    firsts = [fault.findings[0] for fault in faults_of(findings)]
+    firsts += [finding for finding in findings if not is_failure(finding)]
+    steps = [step for finding in firsts for step in finding.next_steps]
+    steps = list(dict.fromkeys(reversed(steps)))[::-1]  # a shared step follows those that lead to it
+    if len(steps) > SHOWN_STEPS:
+        steps[SHOWN_STEPS - 1 : -1] = []
+    lines = []
+    for step in steps:
+        command = defuse(step.command).replace("\n", "\\n")
+        lines.append(f"  - Next: {code(step.advice)}: {_span(command)}")
     return lines
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import TextIO
 
-from opgate.gate.verdict import Finding, Judgement, Severity, SpeedReport, State, Verdict
+from opgate.gate.verdict import Finding, Judgement, NextStep, Severity, SpeedReport, State, Verdict
 from opgate.model import FindingKind
 from opgate.report import sentences
 from opgate.report.faults import Fault, faults_of, is_failure
@@ -26,15 +26,12 @@ _OWN_FRAME = re.compile(r'  File ".*/opgate(/worker|_\w+)/.*", line \d+ in ')
 VERDICT_COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow"}
 
 
-def show(judgement: Judgement, stream: TextIO, verbose: bool = False, flags: str = "") -> None:
-    """Print the gate's report, which ends with the verdict.
-
-    With `verbose`, no list is cut. `flags` are those with which another command finds these results.
-    """
+def show(judgement: Judgement, stream: TextIO, verbose: bool = False) -> None:
+    """Print the gate's report, which ends with the verdict. With `verbose`, no list is cut."""
     out = Printer(stream)
     faults = faults_of(judgement.findings)
     show_other_blocking_findings(out, judgement.findings, verbose)
-    _show_blocking_faults(out, [fault for fault in faults if fault.blocking], verbose, flags)
+    _show_blocking_faults(out, [fault for fault in faults if fault.blocking], verbose)
     known = [fault for fault in faults if not fault.blocking]
     if judgement.totals.tests == 1 and known:  # someone is reproducing this very failure
         out.line()
@@ -63,16 +60,18 @@ def show_other_blocking_findings(out: Printer, findings: Sequence[Finding], verb
     shown = blocking if verbose else blocking[:MAX_BLOCKING]
     if shown:
         out.line()
-    for finding in shown:
+    for finding, steps in zip(shown, _steps_said_once(shown), strict=True):
         assert finding.verdict
         out.line((finding.verdict, VERDICT_COLOURS[finding.verdict]), f": {finding.message} [{finding.kind}]")
+        _show_steps(out, steps)
     _show_rest(out, len(blocking) - len(shown), "blocking finding")
 
 
-def _show_blocking_faults(out: Printer, faults: Sequence[Fault], verbose: bool, flags: str) -> None:
+def _show_blocking_faults(out: Printer, faults: Sequence[Fault], verbose: bool) -> None:
     """Print the worst faults with one test each, and a line for each of the next."""
     in_full = faults if verbose else faults[:FAULTS_IN_FULL]
-    for fault in in_full:
+    steps_of_faults = _steps_said_once([fault.findings[0] for fault in in_full])
+    for fault, steps in zip(in_full, steps_of_faults, strict=True):
         first, *others = fault.findings
         out.line()
         show_failure(out, first)
@@ -80,18 +79,30 @@ def _show_blocking_faults(out: Printer, faults: Sequence[Fault], verbose: bool, 
             out.line(f"  it holds up: {sentences.held_up(fault.holds_up, verbose)}")
         if others and first.cell:
             dtypes = ", ".join(cell.rpartition("/")[2] for cell in fault.cells)
-            out.line(
-                f"  {len(others)} more like it, in {dtypes}: `opgate explain {first.cell.replace('/', ' ')}{flags}`"
-            )
+            out.line(f"  {len(others)} more like it, in {dtypes}")
         elif others:
             names = ", ".join(other.test.rpartition("::")[2] for other in others)
             out.line(f"  {len(others)} more like it: {_short(names)}")
+        _show_steps(out, [step for step in steps if step.command != first.reproduce])
     in_short = faults[len(in_full) : MAX_BLOCKING]
     if in_short:
         out.line()
     for fault in in_short:
         out.line((fault.findings[0].kind.upper(), "red"), f" {_described(fault)}")
     _show_rest(out, len(faults) - len(in_full) - len(in_short), "blocking fault")
+
+
+def _steps_said_once(findings: Sequence[Finding]) -> list[list[NextStep]]:
+    """Return the steps to print after each finding. A step that several findings share follows the last of them."""
+    last = {step: position for position, finding in enumerate(findings) for step in finding.next_steps}
+    return [
+        [step for step in finding.next_steps if last[step] == position] for position, finding in enumerate(findings)
+    ]
+
+
+def _show_steps(out: Printer, steps: Sequence[NextStep]) -> None:
+    for step in steps:
+        out.line(f"  next: {step.advice}: {step.command}")
 
 
 def _show_tables(out: Printer, judgement: Judgement, verbose: bool) -> None:

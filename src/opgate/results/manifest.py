@@ -1,5 +1,6 @@
 """manifest.json: what a session was asked to do, what it ran on, and how it ended."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -54,6 +55,14 @@ def folder_name(session: str, shard: Shard | None) -> str:
     return session
 
 
+def parse_folder_name(name: str) -> tuple[str, Shard | None]:
+    """Return the session and the shard that `folder_name` gives this name."""
+    sharded = re.fullmatch(r"(.+)\.(\d+)of(\d+)", name)
+    if sharded:
+        return sharded[1], Shard(int(sharded[2]), int(sharded[3]))
+    return name, None
+
+
 def replaced_folders(out: Path, session: str, shard: Shard | None) -> list[Path]:
     """Return the folders whose results a run of a session replaces: its own, and those of any other split."""
     folders = []
@@ -77,6 +86,8 @@ class SessionSpec:
     shard: Shard | None = None
     python: str | None = None
     """The interpreter, if --python named one."""
+    install: tuple[str, ...] = ()
+    """What --install named, without its secrets."""
     rehearsal: bool = False
     seed: int | None = None
     """For a session that draws random samples."""

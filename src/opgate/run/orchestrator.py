@@ -12,6 +12,7 @@ from typing import Protocol
 from opgate.model import Job
 from opgate.model.errors import SelectionError
 from opgate.model.result import timestamp
+from opgate.model.secrets import redact
 from opgate.pipeline.pipeline import Pipeline, Session
 from opgate.plan.known_tests import KnownTests
 from opgate.plan.origin import origin
@@ -176,6 +177,7 @@ class Orchestrator:
             change=self.planner.change,
             shard=self._options.shard,
             python=self._options.python,
+            install=tuple(map(redact, self._options.install)),
             rehearsal=self._options.rehearse,
             seed=self._seed(session, last),
             repeat=repeat,

@@ -67,6 +67,8 @@ class Suite(ABC):
     """Whether the suite's sessions run one job at a time."""
     has_test_files: ClassVar[bool] = False
     """Whether the tests are a team's own files, of which some must execute in each of the suite's sessions."""
+    generates_tests: ClassVar[bool] = False
+    """Whether opgate makes the tests, so that a user cannot edit them."""
 
     @abstractmethod
     def list_jobs(self, context: SuiteContext) -> Listed:
@@ -98,6 +100,10 @@ class Suite(ABC):
 
     def is_random(self) -> bool:
         """Return whether the suite's tests depend on the run's seed."""
+        return False
+
+    def has_fewer_cases(self) -> bool:
+        """Return whether the suite's keys leave out cases that it runs by default."""
         return False
 
     def max_retries(self) -> int:

@@ -30,6 +30,7 @@ class CatalogSuite(Suite):
     retries: Count = 0
 
     can_rehearse = True
+    generates_tests = True
     default_env = DEFAULT_ENV
 
     def session_dtypes(self) -> Collection[DType]:
@@ -37,6 +38,9 @@ class CatalogSuite(Suite):
 
     def is_random(self) -> bool:
         return self.fuzz > 0
+
+    def has_fewer_cases(self) -> bool:
+        return self.samples == "ordinary"
 
     def worker_setup(self, folders: Folders, env: Mapping[str, str | None]) -> WorkerSetup:
         return super().worker_setup(folders, env)._replace(preload=self.preload)

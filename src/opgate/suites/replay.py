@@ -40,6 +40,7 @@ class ReplaySuite(Suite):
     retries: Count = 0
 
     can_rehearse = True
+    generates_tests = True
     default_env = DEFAULT_ENV
 
     def problems(self, dtypes: Collection[DType]) -> Iterator[Problem]:

@@ -4,9 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from opgate.gate.facts import Facts
+from opgate.gate.next_steps import complete_session, with_steps
 from opgate.gate.verdict import Finding, Verdict, advisory, incomplete, verdict_of
 from opgate.model import FindingKind
-from opgate.results.manifest import Manifest, SessionStatus
+from opgate.results.manifest import Manifest, SessionStatus, Shard
+
+MAX_SHARDS = 16
+"""So many missing shards of one session get a command each."""
 
 
 def missing_sessions(facts: Facts) -> Iterator[Finding]:
@@ -14,7 +18,7 @@ def missing_sessions(facts: Facts) -> Iterator[Finding]:
     found = {manifest.spec.session for manifest in facts.scope.manifests}
     for session in facts.scope.expected:
         if session.name not in found:
-            yield incomplete(FindingKind.MISSING_SESSION, f"{session.name} has no results; run it", session.name)
+            yield incomplete(FindingKind.MISSING_SESSION, f"{session.name} has no results", session.name)
 
 
 def missing_shards(facts: Facts) -> Iterator[Finding]:
@@ -22,8 +26,11 @@ def missing_shards(facts: Facts) -> Iterator[Finding]:
     if not facts.scope.needs_every_shard:
         return
     for name, indices in facts.scope.missing_shards.items():
-        message = f"{name} has no results for shard {', '.join(map(str, indices))}; run it"
-        yield incomplete(FindingKind.MISSING_SHARD, message, name)
+        message = f"{name} has no results for shard {', '.join(map(str, indices))}"
+        split = next(each.spec.shard for each in facts.scope.manifests if each.spec.session == name and each.spec.shard)
+        runs = [complete_session(facts.commands, name, Shard(index, split.count)) for index in indices[:MAX_SHARDS]]
+        steps = [*(steps[0] for steps in runs), runs[0][-1]]
+        yield with_steps(incomplete(FindingKind.MISSING_SHARD, message, name), list(dict.fromkeys(steps)))
 
 
 def unaffected_sessions(facts: Facts) -> Iterator[Finding]:
@@ -31,8 +38,9 @@ def unaffected_sessions(facts: Facts) -> Iterator[Finding]:
     if not facts.scope.full:
         return
     for manifest in _with_status(facts, SessionStatus.UNAFFECTED):
-        message = f"{manifest.spec.session} was left out by --changed; run it, or gate with --partial"
-        yield incomplete(FindingKind.FILTERED, message)
+        message = f"{manifest.spec.session} was left out by --changed, and a gate without --partial needs it"
+        finding = incomplete(FindingKind.FILTERED, message, manifest.spec.session)
+        yield with_steps(finding, complete_session(facts.commands, manifest.spec.session, manifest.spec.shard))
 
 
 def unusable_backends(facts: Facts) -> Iterator[Finding]:
@@ -85,7 +93,7 @@ def idle_sessions(facts: Facts) -> Iterator[Finding]:
             continue
         if not executed_suites[name]:
             if not spec.selection or any(job.tests for job in manifest.jobs):
-                message = f"{name} executed no test; give it some, or take its dtype out"
+                message = f"{name} executed no test; check the backend's `ops` and `dtypes`, and the suites"
                 yield incomplete(FindingKind.NOTHING_RAN, message, name)
         elif not spec.selection and not spec.rehearsal:
             for suite in facts.pipeline.sessions[name].suites:

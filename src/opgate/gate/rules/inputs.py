@@ -3,19 +3,40 @@
 from collections.abc import Iterator
 
 from opgate.gate.facts import Facts
-from opgate.gate.verdict import Finding, advisory, failing, incomplete
+from opgate.gate.next_steps import Steps, complete_session, run_everything, with_steps
+from opgate.gate.verdict import Finding, NextStep, advisory, failing, incomplete
+from opgate.junit.session import SessionFolder
 from opgate.model import FindingKind
+from opgate.results.manifest import parse_folder_name
 
 
 def unreadable_inputs(facts: Facts) -> Iterator[Finding]:
     """Report the files that were damaged or passed over."""
-    yield from facts.inputs.findings
+    for finding in facts.inputs.findings:
+        folder = facts.inputs.damaged_folders.get(finding)
+        if folder:
+            yield with_steps(finding, complete_session(facts.commands, *parse_folder_name(folder.name), folder.parent))
+        elif finding.kind is FindingKind.INTERRUPTED:
+            yield with_steps(finding, [NextStep("run again, and keep what still holds", facts.commands.resume_all())])
+        else:
+            yield finding
 
 
 def inconsistent_results(facts: Facts) -> Iterator[Finding]:
     """Block on plans and sessions that do not belong with the others."""
-    for message, session in facts.consistent.left_out:
-        yield incomplete(FindingKind.MISMATCH, message, session)
+    for left_out in facts.consistent.left_out:
+        folder = left_out.folder
+        finding = incomplete(FindingKind.MISMATCH, left_out.message, folder.manifest.spec.session if folder else "")
+        yield with_steps(finding, _steps_to_replace(facts, folder) if folder else run_everything(facts.commands))
+
+
+def _steps_to_replace(facts: Facts, folder: SessionFolder) -> Steps:
+    spec = folder.manifest.spec
+    for kept in (manifest.spec for manifest in facts.scope.manifests if manifest.spec.session == spec.session):
+        is_other_shard = kept.shard and spec.shard and kept.shard.count == spec.shard.count
+        if kept.folder == spec.folder or not is_other_shard:  # the results at hand have no place for it
+            return [NextStep("move that folder out of the results, then judge again", facts.commands.gate())]
+    return complete_session(facts.commands, spec.session, spec.shard, folder.path.parent)
 
 
 def results_of_another_checkout(facts: Facts) -> Iterator[Finding]:
@@ -27,7 +48,7 @@ def results_of_another_checkout(facts: Facts) -> Iterator[Finding]:
     if differences and all(differences):
         message = f"these results are not of this checkout: they are from {differences[0]}"
         if facts.inputs.must_be_of_checkout:
-            fix = "run again, or name their folder to judge them all the same: `opgate gate FOLDER`"
+            fix = "`opgate gate FOLDER` judges them all the same"
             yield incomplete(FindingKind.OTHER_SOURCE, f"{message}; {fix}")
         else:
             yield advisory(FindingKind.OTHER_SOURCE, message)

@@ -12,11 +12,14 @@ SHOWN = 10
 
 
 def surviving_corruptions(facts: Facts) -> Iterator[Finding]:
-    """Name the test to tighten for each cell that is reached, and of which a corruption goes unnoticed."""
+    """Say how to prove each cell that is reached, and of which a corruption goes unnoticed."""
     for cell, report in facts.cells.items():
         if report.tighten:
             message = f"tighten this test to prove {cell}: {report.unnoticed}"
             yield Finding(FindingKind.SURVIVES_CORRUPTION, False, message, test=report.tighten, cell=str(cell))
+        elif report.weak_case:
+            message = f"{cell} is not proven: {report.unnoticed}; {report.how_to_prove}"
+            yield Finding(FindingKind.SURVIVES_CORRUPTION, False, message, test=report.weak_case, cell=str(cell))
 
 
 def unentered_overloads(facts: Facts) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from opgate.gate.facts import Facts, SessionFacts
+from opgate.gate.next_steps import complete_session, with_steps
 from opgate.gate.verdict import Finding, State, advisory, failing, incomplete
 from opgate.model import FindingKind
 from opgate.pipeline.schema import EvidenceLevel
@@ -17,16 +18,16 @@ def interrupted(facts: Facts) -> Iterator[Finding]:
     """Block on a session that did not finish."""
     for session in facts.sessions:
         if session.manifest.progress.status is SessionStatus.STARTED:
-            message = f"{session.name} did not finish; run it again with --resume"
-            yield incomplete(FindingKind.INTERRUPTED, message, session.name)
+            finding = incomplete(FindingKind.INTERRUPTED, f"{session.name} did not finish", session.name)
+            yield _to_run(facts, session, finding, resume=True)
 
 
 def damaged_junit(facts: Facts) -> Iterator[Finding]:
     """Block on a finished session whose JUnit file is not the one that it wrote."""
     for session in facts.sessions:
         if session.manifest.progress.status is SessionStatus.FINISHED and not session.folder.junit:
-            message = f"{session.folder.path / files.JUNIT} is missing or was changed; run {session.name} again"
-            yield incomplete(FindingKind.DAMAGED, message, session.name)
+            message = f"{session.folder.path / files.JUNIT} is missing or was changed"
+            yield _to_run(facts, session, incomplete(FindingKind.DAMAGED, message, session.name))
 
 
 def missing_results(facts: Facts) -> Iterator[Finding]:
@@ -34,16 +35,27 @@ def missing_results(facts: Facts) -> Iterator[Finding]:
     for session in facts.sessions:
         progress = session.manifest.progress
         if progress.stopped:
-            yield failing(FindingKind.STOPPED, _what_did_not_run(session), session.name)
+            finding = failing(FindingKind.STOPPED, _what_did_not_run(session), session.name)
         elif session.missing:
             count = len(session.missing)
             message = f"{session.name} has no result for {count} planned test(s), such as {min(session.missing)}"
             if progress.reason:
                 message += f" ({progress.reason})"
-            yield incomplete(FindingKind.MISSING_RESULTS, message, session.name)
+            finding = incomplete(FindingKind.MISSING_RESULTS, message, session.name)
         elif progress.unfinished:
-            message = f"{len(progress.unfinished)} job(s) of {session.name} fell short: {progress.reason}"
-            yield incomplete(FindingKind.MISSING_RESULTS, message, session.name)
+            message = f"{len(progress.unfinished)} job(s) of {session.name} did not finish: {progress.reason}"
+            finding = incomplete(FindingKind.MISSING_RESULTS, message, session.name)
+        else:
+            continue
+        yield _to_run(facts, session, finding, resume=True)
+
+
+def _to_run(facts: Facts, session: SessionFacts, finding: Finding, resume: bool = False) -> Finding:
+    """Return a finding with the steps that run its session, or its shard, again in the same folder."""
+    shard = session.manifest.spec.shard
+    return with_steps(
+        finding, complete_session(facts.commands, session.name, shard, session.folder.path.parent, resume)
+    )
 
 
 def _what_did_not_run(session: SessionFacts) -> str:
@@ -52,15 +64,15 @@ def _what_did_not_run(session: SessionFacts) -> str:
     counts = f"{len(unfinished)} job(s) did not end"
     if session.missing:
         counts = f"{len(session.missing)} known test(s) did not run, and {counts}"
-    return f"{session.name} was stopped by --max-failures: {counts} ({jobs}); --resume runs them"
+    return f"{session.name} was stopped by --max-failures: {counts} ({jobs})"
 
 
 def filtered(facts: Facts) -> Iterator[Finding]:
     """Block a full gate on a session that ran with a filter."""
     for session in facts.sessions:
         if facts.scope.full and session.manifest.spec.selection:
-            message = f"{session.name} ran with a filter; run all of it, or gate with --partial"
-            yield incomplete(FindingKind.FILTERED, message, session.name)
+            message = f"{session.name} ran with a filter, and a gate without --partial needs all of its tests"
+            yield _to_run(facts, session, incomplete(FindingKind.FILTERED, message, session.name))
 
 
 def no_witness(facts: Facts) -> Iterator[Finding]:

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from opgate.gate.facts import Facts
 from opgate.gate.random_samples import sample_of
+from opgate.gate.usable_waivers import usable_waivers
 from opgate.gate.verdict import Finding, Verdict, advisory, failing
 from opgate.model import FindingKind
-from opgate.pipeline.pipeline import Pipeline
-from opgate.pipeline.waivers import Waiver
-from opgate.results.manifest import Manifest
 
 MAX_NAME = 100
+MAX_NOTES = 3
+"""More stale waivers than this share one note."""
 
 
 def expired(facts: Facts) -> Iterator[Finding]:
     """Fail on a waiver that is past its date."""
     for waiver in facts.waivers.expired:
-        message = f"the waiver for {waiver} ended on {waiver.until}; renew or remove it"
+        message = f"the waiver for {waiver} ended on {waiver.until}"
         if waiver.owner:
             message += f" (owner: {waiver.owner})"
         if waiver.issue:
@@ -25,13 +25,24 @@ def expired(facts: Facts) -> Iterator[Finding]:
 
 
 def unused(facts: Facts) -> Iterator[Finding]:
-    """In a full and complete run, note the waivers that excused nothing, unless they are for another host or build."""
+    """In a full and complete run, note the waivers that could have been used and were not."""
     if not facts.scope.full or not facts.is_complete:
         return
-    for waiver in facts.waivers.unused():
-        is_for_reports = bool(facts.reports) and not waiver.backend and not waiver.build
-        if is_for_reports or any(_could_apply(waiver, each.manifest, facts.pipeline) for each in facts.sessions):
-            yield advisory(FindingKind.UNUSED_WAIVER, f"the waiver for {waiver} excused nothing in this run")
+    candidates = facts.waivers.unused()
+    stale = {id(waiver) for waiver in candidates if facts.reports and not waiver.backend and not waiver.build}
+    for session in facts.sessions:
+        stale.update(map(id, usable_waivers(candidates, session.folder, facts.pipeline)))
+    names = [str(waiver) for waiver in candidates if id(waiver) in stale]
+    if len(names) > MAX_NOTES:
+        message = (
+            f"{len(names)} waivers matched no failure in this run, such as the one for {names[0][:MAX_NAME]}; "
+            "gate.json lists them, so remove those whose faults are fixed"
+        )
+        yield Finding(FindingKind.UNUSED_WAIVER, False, message, detail="\n".join(names))
+        return
+    for name in names:
+        message = f"the waiver for {name} matched no failure in this run; remove it if the fault is fixed"
+        yield advisory(FindingKind.UNUSED_WAIVER, message)
 
 
 def broad(facts: Facts) -> Iterator[Finding]:
@@ -39,7 +50,7 @@ def broad(facts: Facts) -> Iterator[Finding]:
     waivers = [waiver for waiver in facts.waivers.used() if waiver.run and not waiver.fails]
     if waivers:
         message = (
-            f"{len(waivers)} waiver(s) excuse any mismatch or fallback, "
+            f"{len(waivers)} waiver(s) accept any mismatch or fallback, "
             f"such as the one for {str(waivers[0])[:MAX_NAME]}; "
             "to narrow one, give it `fails` with the `failure` that gate.json shows for its tests"
         )
@@ -59,14 +70,3 @@ def frequent_failures(facts: Facts) -> Iterator[Finding]:
         else:
             message += f"the baseline has '{known.failure}' at a rate of about {known.rate:g}"
         yield Finding(FindingKind.FREQUENT_FAILURE, True, message, Verdict.FAIL, cell=str(known.cell))
-
-
-def _could_apply(waiver: Waiver, manifest: Manifest, pipeline: Pipeline) -> bool:
-    """Return whether a session that ran has a waiver's backend, build and dtype."""
-    spec = manifest.spec
-    if not waiver.applies(spec.backend, manifest.platform.version, spec.session):
-        return False
-    dtypes = {spec.dtype} if spec.dtype else set(pipeline.backend(spec.backend).dtypes)
-    for device in manifest.platform.devices:
-        dtypes.intersection_update(device.dtypes)
-    return not waiver.dtype or not dtypes.isdisjoint(waiver.dtype)

@@ -1,0 +1,131 @@
+"""Every blocking finding says what to do next, and the commands that it gives work."""
+
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from bare import bare_suite
+from harness import ROOT
+from opgate.cli.arguments import build_parser
+from opgate.gate.commands import Commands, Invocation
+from opgate.gate.inputs import gather
+from opgate.gate.judge import judge
+from opgate.gate.next_steps import with_next_steps
+from opgate.gate.scope import Scope
+from opgate.gate.verdict import Finding, Judgement, Verdict
+from opgate.model import FindingKind
+from opgate.report.summary import summary
+from opgate.results.manifest import Selection, SessionStatus, Shard
+from synthetic import Results, result
+
+TWO_DTYPES = {"cpu": {"dtypes": ["fp32", "bf16"]}}
+REPRODUCE = "opgate run cpu_fp32 --test 'a b'"
+
+
+def flags_of(command):
+    return build_parser().parse_args(shlex.split(command)[1:])
+
+
+def steps_of(results, kind, **invocation):
+    invocation = Invocation(out=results.out, **invocation)
+    judgement = judge(results.pipeline, gather([results.out]), full=True, invocation=invocation)
+    [finding] = [finding for finding in judgement.findings if finding.kind == kind]
+    return finding.next_steps
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"session": "cpu_fp32"},
+        {"cell": "cpu/add/fp32"},
+        {"test": "a b", "report": "other.xml"},
+        {"test": "a b", "session": "cpu_fp32", "reproduce": REPRODUCE},
+        {"test": "a b", "session": "cpu_fp32", "reproduce": REPRODUCE, "cell": "cpu/my::op/fp32"},
+    ],
+)
+def test_no_kind_can_block_without_a_command_that_parses(project, fields):
+    results = Results(project)
+    results.session("cpu_fp32", result("proven"))
+    inputs = gather([results.out])
+    scope = Scope([folder.manifest for folder in inputs.sessions], None, None, True, True, [], {})
+    commands = Commands(Invocation(out=Path("-a b"), baseline=Path("it's")), results.pipeline, inputs, scope)
+    for kind in FindingKind:
+        steps = with_next_steps(Finding(kind, True, "it blocks", Verdict.FAIL, **fields), commands).next_steps
+        assert not re.match("or |add a waiver", steps[0].advice), kind
+        for step in steps:
+            assert flags_of(step.command).command, kind
+
+
+def test_a_missing_shard_runs_with_the_settings_of_the_others(project):
+    results = Results(project)
+    settings = {"python": "/a b/python", "seed": 7, "install": ("new.whl",)}
+    results.session("cpu_fp32", result("proven"), folder="cpu_fp32.1of2", shard=Shard(1, 2, "x"), **settings)
+    run, gate = (flags_of(step.command) for step in steps_of(results, "missing_shard", baseline=Path("main's")))
+    assert (run.sessions, run.shard, run.out) == (["cpu_fp32"], (2, 2), results.out)
+    assert (run.python, run.seed, run.install) == ("/a b/python", 7, ["new.whl"])
+    assert (run.pipeline, run.baseline) == (results.pipeline.path, Path("main's"))
+    assert (gate.command, gate.out, gate.baseline) == ("gate", results.out, Path("main's"))
+
+
+def test_an_interrupted_session_resumes(project):
+    results = Results(project)
+    results.session("cpu_fp32", result("proven"), status=SessionStatus.STARTED)
+    assert flags_of(steps_of(results, "interrupted")[0].command).resume
+
+
+def test_a_filtered_session_runs_without_its_filter(project):
+    results = Results(project)
+    results.session("cpu_fp32", result("proven"), selection=Selection(ops=("add",)))
+    assert flags_of(steps_of(results, "filtered")[0].command).op == []
+
+
+def test_a_new_run_leaves_the_results_of_another_pipeline_alone(project):
+    results = Results(project)
+    results.session("cpu_fp32", result("proven"), origin=replace(results.origin, pipeline="other"))
+    [step] = steps_of(results, "mismatch")
+    assert flags_of(step.command).out not in (None, results.out)
+
+
+def test_the_summary_does_not_cut_a_command(project):
+    results = Results(project, TWO_DTYPES)
+    results.session("cpu_fp32", result("proven"), python="/long" * 60)
+    judgement = results.judge()
+    [missing] = [finding for finding in judgement.findings if finding.blocking]
+    assert missing.next_steps[0].command in summary(judgement)
+
+
+def test_a_gate_json_without_steps_still_opens():
+    old = msgspec.json.decode((ROOT / "tests/release/format2/whole/gate.json").read_bytes(), type=Judgement)
+    assert not any(finding.next_steps for finding in old.findings)
+
+
+def printed_commands(ran):
+    """Return the words of each command that the terminal gives as a next step."""
+    commands = re.findall(r"^  next: .*?: \S*opgate (.*)$", ran.out, re.MULTILINE)
+    return [shlex.split(command) for command in commands]
+
+
+def test_the_printed_commands_lead_from_an_incomplete_run_to_a_pass(project):
+    project.write("tests/test_a.py", "def test_a(): pass")
+    project.write("tests/test_b.py", "def test_b(): assert 0")
+    bare_suite(project, waivers=[])
+    pipeline = (project.path / "pipelines/default.yaml").rename(project.path / "pipelines/it's mine.yaml")
+    flags = ["--pipeline", pipeline, "--out", "my results"]
+    project.opgate("run", "cpu_unit", "--shard", "1/2", *flags)
+    *_, run, gate = [words for words in printed_commands(project.opgate("gate", *flags)) if words[0] != "waive"]
+    project.opgate(*run)
+    failed = project.opgate(*gate)
+    assert "missing_shard" not in failed.out
+    [waive] = printed_commands(failed)
+    project.write("pipelines/waivers.yaml", project.opgate(*waive).out)
+    assert project.opgate(*gate).code == 0
+
+    (project.path / "my results/cpu_unit.2of2/manifest.json").write_text("{")
+    run, gate = printed_commands(project.opgate(*gate))
+    project.opgate(*run)
+    assert project.opgate(*gate).code == 0
