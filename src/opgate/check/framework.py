@@ -116,12 +116,17 @@ def interpreter_with(frameworks: Sequence[Framework], flag: str | None) -> Path:
         if not _has(python, frameworks):
             raise UsageError(f"{flag} does not have {framework}; install it there, or name another with --python")
         return Path(python).absolute()
-    folders = [f"{os.environ[name]}/bin" for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
-    candidates = [Path(folder, name) for folder in (*folders, *os.get_exec_path()) for name in ("python", "python3")]
-    for candidate in dict.fromkeys([Path(sys.executable), *candidates]):
-        if shutil.which(candidate) and _has(str(candidate), frameworks):
+    for candidate in dict.fromkeys([Path(sys.executable), *candidate_interpreters()]):
+        if _has(str(candidate), frameworks):
             return candidate.absolute()
     raise UsageError(f"no Python here has {framework}; activate an environment that has it, or name one with --python")
+
+
+def candidate_interpreters() -> list[Path]:
+    """Return the interpreters of the active environments, those on PATH, and opgate's own."""
+    folders = [f"{os.environ[name]}/bin" for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
+    candidates = [Path(folder, name) for folder in (*folders, *os.get_exec_path()) for name in ("python", "python3")]
+    return [candidate for candidate in (*candidates, Path(sys.executable)) if shutil.which(candidate)]
 
 
 def _has(python: str, frameworks: Sequence[Framework]) -> bool:

@@ -40,12 +40,13 @@ def plugin_for(device: str, framework: str) -> str | None:
         return device
     for name in sorted(loader.installed(), key=lambda name: name != device):
         detection = loader.detect(name, Host())
-        if detection.status is Status.USABLE and _device_name(name, framework, detection.devices[0]) == device:
+        if detection.status is Status.USABLE and device_name(name, framework, detection.devices[0]) == device:
             return name
     return None
 
 
-def _device_name(backend: str, framework: str, card: Device) -> str | None:
+def device_name(backend: str, framework: str, card: Device) -> str | None:
+    """Return the framework's name for a backend's device, or None if the backend has no runner for the framework."""
     try:
         runner = loader.load(backend).runner(framework, card)
     except UsageError:

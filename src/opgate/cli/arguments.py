@@ -143,8 +143,10 @@ def build_parser() -> Parser:
         _verbose(sub)
         return sub
 
-    init = command("init", "write a working pipeline and noxfile", pipeline=False, json=False)
+    init = command("init", "write a pipeline and a CI workflow for a project", pipeline=False, json=False)
     init.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="DIR")
+    init.add_argument("--framework", type=str.lower, choices=("torch", "paddle"), help="default: the project's")
+    init.add_argument("--python", metavar="EXE", help="an interpreter that has the framework")
 
     check = command("check", "check the kernels in some files, with no pipeline", pipeline=False)
     check.add_argument("files", nargs="+", type=Path, metavar="FILE", help="a Python file with a list `OPS`")

@@ -121,7 +121,9 @@ def _run_suite(arguments: Namespace, spool: Spool) -> None:
         raise UsageError(f"{pipeline.path}: {unknown('suite', name, pipeline.config.suites)}")
     suite = replace(pipeline.suite(name).recorded(name, spool), backends=())
     host = pipeline.config.backends.get(Name(_host_backend(pipeline)), BackendConfig(dtypes=()))
-    cpu = BackendConfig(dtypes=tuple(DType), install=host.install, python=host.python, env=host.env)
+    cpu = BackendConfig(
+        dtypes=tuple(DType), install=host.install, python=host.python, prefer_python=host.prefer_python, env=host.env
+    )
     gate = GateConfig(evidence=EvidenceLevel.NONE)
     alone = replace(pipeline, config=replace(pipeline.config, backends={CPU: cpu}, suites={name: suite}, gate=gate))
     selection = Selection(tests=tuple(arguments.test))

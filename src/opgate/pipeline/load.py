@@ -81,6 +81,10 @@ def _check_backend(document: Document, pipeline: Pipeline, name: str, installed:
         document.refuse_empty((*where, "tolerances", position), tolerance, "op", "dtype")
     if backend.install and backend.python:
         document.fail((*where, "python"), "`install` and `python` exclude each other; keep one")
+    if backend.python and backend.prefer_python:
+        document.fail((*where, "prefer_python"), "`python` and `prefer_python` exclude each other; keep one")
+    if backend.claims and backend.own_ops is not None:
+        document.fail((*where, "own_ops"), "`claims` and `own_ops` exclude each other; keep one")
     if backend.claims and not pipeline.resolve(backend.claims).is_file():
         document.fail((*where, "claims"), f"there is no file {backend.claims} beside the pipeline; create it")
     _check_variants(document, name, backend)

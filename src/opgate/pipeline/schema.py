@@ -55,10 +55,12 @@ class BackendConfig:
 
     dtypes: tuple[DType, ...]
     ops: tuple[str, ...] = ("*",)
+    own_ops: tuple[str, ...] | None = field(default=None, metadata=ADDED_KEY)
     modes: tuple[Name, ...] = field(default=(), metadata=ADDED_KEY)
     gradients: bool = field(default=True, metadata=ADDED_KEY)
     install: tuple[str, ...] = ()
     python: str | None = None
+    prefer_python: str | None = field(default=None, metadata=ADDED_KEY)
     arch: Name | None = None
     env: dict[str, str] = field(default_factory=dict)
     claims: str | None = None

@@ -33,7 +33,7 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
         platform = Platform(
             build=runtime.described.build,
             devices=detection.devices,
-            declared=bool(runtime.config.claims),
+            declared=bool(runtime.config.claims) or runtime.config.own_ops is not None,
             no_witness=runtime.no_witness,
             corruptions=() if runtime.no_witness else runtime.described.corruptions,
             implementations=runtime.described.implementations,
@@ -172,7 +172,7 @@ def _inputs(runtime: BackendRuntime, spec: SessionSpec, jobs: Sequence[Job]) -> 
 
 def _claimed_jobs(runtime: BackendRuntime, claims: Claims, jobs: list[Job]) -> list[Job]:
     """Return the jobs without the tests that aim at a cell which the backend does not claim."""
-    if runtime.ops or runtime.described.claims is not None:
+    if runtime.ops or runtime.described.claims is not None or runtime.config.own_ops is not None:
         claimed = runtime.cells_in(claims)
         return keep(jobs, lambda aim: aim in claimed)
     return keep(jobs, lambda aim: matches(aim.op, runtime.config.ops))

@@ -19,12 +19,12 @@ from opgate.pipeline.schema import BackendConfig, EvidenceLevel
 from opgate.plugin import Install, RunnerRef, loader
 from opgate.plugin.any_device import AnyDevice
 from opgate.results.files import home
-from opgate.run.backend.claims import Claims, declared_claims, with_custom_ops, with_entries
+from opgate.run.backend.claims import Claims, declared_claims, own_ops, with_custom_ops, with_entries
 from opgate.run.backend.probing import Prober
 from opgate.run.backend.witness_check import witness_fault
 from opgate.run.builds.environment import is_framework, provision
 from opgate.run.builds.file_stamps import Stamps, stamps_of
-from opgate.run.builds.interpreter import import_paths, named_interpreter
+from opgate.run.builds.interpreter import import_paths, named_interpreter, preferred_interpreter
 from opgate.run.builds.other_build import LOADING_VARIABLES
 from opgate.run.builds.requirements import read_entries
 from opgate.run.builds.variables import steering_variables
@@ -85,6 +85,12 @@ class BackendRuntime:
         if named and not self._wheels:
             return named
         framework = self.pipeline.config.framework
+        extras: set[str] = set()
+        for suite in self._suites.values():
+            extras.update(suite.packages)
+        preferred = None if self._wheels else preferred_interpreter(self.pipeline, self.config, [framework, *extras])
+        if preferred:
+            return preferred
         default = loader.load(self.name).install(framework, self.hardware.devices[0]) or Install(())
         packages = list(self.config.install or default.packages)
         if self._wheels:  # they take the place of the pipeline's framework
@@ -92,9 +98,6 @@ class BackendRuntime:
             packages += [package for package in self.config.install if not is_framework(package)]
         if not packages:
             raise UsageError(f"backend {self.name} has no default build of {framework}; give it `install` or `python`")
-        extras: set[str] = set()
-        for suite in self._suites.values():
-            extras.update(suite.packages)
         install = Install((*packages, *sorted(extras)), default.index)
         return provision(install, framework, self.pipeline.resolve("."), base=named)
 
@@ -122,7 +125,7 @@ class BackendRuntime:
     @property
     def is_probed(self) -> bool:
         """Return whether the dtypes of the backend's claims come from trial calls."""
-        return not self._declared_claims and bool(self.described.registered)
+        return not self._declared_claims and self.config.own_ops is None and bool(self.described.registered)
 
     @cached_property
     def ops(self) -> Collection[str]:
@@ -149,6 +152,10 @@ class BackendRuntime:
     def _listed_claims(self) -> Claims:
         if self.pipeline.check:
             return with_entries({}, self.described.entries, claim_all=True)
+        if self.config.own_ops is not None:
+            loaded = [*self.custom_ops, *(op for op in self.described.registered if "::" in op)]
+            entries = with_entries({}, self.described.entries, claim_all=True)
+            return with_custom_ops(entries, own_ops(self.config.own_ops, loaded), self.config.dtypes)
         if self._declared_claims:
             # A claims file can be read on a host without the card or the framework.
             can_ask = self.op_modules and self.hardware.detection.status is Status.USABLE
@@ -238,7 +245,8 @@ class BackendRuntime:
     def with_build(self, build: OtherBuild) -> "BackendRuntime":
         """Return the same backend with another build of the framework. It is closed with this one."""
         if repr(build) not in self._other_builds:
-            config = replace(self.config, install=build.install, python=build.python, env=self.config.env | build.env)
+            env = self.config.env | build.env
+            config = replace(self.config, install=build.install, python=build.python, prefer_python=None, env=env)
             pipeline = self.pipeline.with_backend(self.name, config)
             withheld = [name for name in LOADING_VARIABLES if name not in build.env]
             self._other_builds[repr(build)] = BackendRuntime(pipeline, self.name, withheld=withheld)

@@ -82,6 +82,8 @@ class _Environment:
         wheels = [entry for entry in self._all if entry.kind is not Kind.OPTION and ".whl" in entry.words[-1]]
         if virtualenv_arguments and wheels:  # pip passes over a wheel whose version the system's packages have
             self._install(["--force-reinstall", "--no-deps", *self._options, *_words(wheels)])
+        if "--no-build-isolation" in self._options:  # a project's build then imports what the other entries install
+            self._install(_words(entry for entry in self._entries if entry.kind is not Kind.PATH))
         self._install(_words(self._entries))
         self._stamp_file.write_text(json.dumps([*stamps, self._dependencies()] if stamps else []))
 

@@ -1,9 +1,10 @@
 """Chooses the interpreter that holds a backend's framework."""
 
+import logging
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from opgate.pipeline.pipeline import Pipeline
@@ -17,16 +18,36 @@ spec = importlib.util.find_spec(sys.argv[1])
 own = [path for path in spec and spec.submodule_search_locations or [] if os.path.dirname(path) not in sys.path]
 print("", *sys.path, *own, sep="\\0", end="")
 """
+_HAS_ALL = "import importlib.util as u, sys; del sys.path[0]; sys.exit(not all(map(u.find_spec, sys.argv[1:])))"
+
+log = logging.getLogger(__name__)
 
 
 def named_interpreter(pipeline: Pipeline, config: BackendConfig, flag: str | None) -> Path | None:
     """Return the interpreter that --python or the backend's `python` key names, if either does."""
     if flag:
         return Path(shutil.which(flag) or flag).absolute()
-    if not config.python:
+    return _located(pipeline, config.python) if config.python else None
+
+
+def preferred_interpreter(pipeline: Pipeline, config: BackendConfig, modules: Sequence[str]) -> Path | None:
+    """Return the backend's `prefer_python`, if this host has that interpreter and it has all of some modules."""
+    if not config.prefer_python:
         return None
-    on_path = None if "/" in config.python else shutil.which(config.python)
-    return Path(on_path or pipeline.resolve(config.python))
+    python = _located(pipeline, config.prefer_python)
+    if not shutil.which(python):
+        return None
+    command = [str(python), "-c", _HAS_ALL, *modules]
+    process = subprocess.run(command, env={**os.environ, **config.env}, capture_output=True, check=False)
+    if process.returncode:
+        log.info("%s does not have %s, so `install` applies", python, " and ".join(modules))
+        return None
+    return python
+
+
+def _located(pipeline: Pipeline, python: str) -> Path:
+    on_path = None if "/" in python else shutil.which(python)
+    return Path(on_path or pipeline.resolve(python))
 
 
 def import_paths(python: Path, framework: str, env: Mapping[str, str | None]) -> list[Path]:

@@ -1,4 +1,3 @@
-# Known failures. Each needs a reason and an end: a date (`until`) or a framework version (`build`).
 - backend: cpu
   op: fused_elementwise_*
   test: "*-relu-*"

@@ -1,0 +1,133 @@
+"""Finds the ops that a project defines, in the text of its files."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from opgate.adopt.layout import is_test_code
+from opgate.adopt.sources import Source
+from opgate.check.framework import Framework
+
+ANY = "*"
+"""Stands for a part of a name that is computed."""
+DECORATORS = ("custom_op", "triton_op")
+_CPP_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/|^[ \t]*#[ \t]*define(?:\\\n|[^\n])*', re.S | re.M)
+_CPP_LIBRARY = re.compile(r"TORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\s*\(\s*([^,]+?)\s*,")
+_CPP_SCHEMA = re.compile(r'\.\s*def\s*\(\s*(?:TORCH_SELECTIVE_\w+\s*\(\s*)?"(?:(\w+)::)?(\w+)')
+_PADDLE_OP = re.compile(r"\bPD_BUILD_(?:STATIC_)?(OP|GRAD_OP)\s*\(\s*(\w+)\s*\)")
+_UNREGISTERED = re.compile(r"^\s*@triton\.jit|PYBIND11_MODULE\s*\(|\bload_inline\s*\(|TORCH_LIBRARY_IMPL\s*\(", re.M)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """One custom op."""
+
+    name: str
+    """As in cells. It holds `ANY` where the source does not tell."""
+    framework: Framework
+    source: Source
+    runs_anywhere: bool = False
+    """Whether one kernel serves every device."""
+
+
+def find_definitions(sources: Sequence[Source]) -> list[Definition]:
+    """Return the custom ops. Those that tests define are only helpers, unless the project has no others."""
+    found: list[Definition] = []
+    for source in sources:
+        if "TORCH_LIBRARY" in source.text or "PD_BUILD_" in source.text:
+            found += _in_cpp(source)  # Python may hold C++ as a string
+        if "torch" in source.imports and re.search(r"library|Library", source.text):
+            found += _in_python(source)
+    return [definition for definition in found if not is_test_code(definition.source)] or found
+
+
+def entry_files(sources: Sequence[Source]) -> list[Source]:
+    """Return the files that have a list of opgate's entries."""
+    return [source for source in sources if "opgate" in source.imports and re.search(r"^OPS\b", source.text, re.M)]
+
+
+def unregistered_kernels(sources: Sequence[Source]) -> list[Source]:
+    """Return the files that seem to hold kernels and to define no op. The witness cannot tell those from stock code."""
+    return [source for source in sources if not is_test_code(source) and _UNREGISTERED.search(source.text)]
+
+
+def _in_cpp(source: Source) -> Iterator[Definition]:
+    text = source.text if source.is_python else _CPP_COMMENT.sub(lambda match: match[1] or "", source.text)
+    paddle_ops = _PADDLE_OP.findall(text)
+    for kind, name in paddle_ops:
+        yield Definition(name if kind == "OP" else f"{name}_grad", "paddle", source)
+    if not source.is_python and re.search(r"#\s*define(?:\\\n|[^\n])*PD_BUILD_OP\b", source.text):
+        yield Definition(ANY, "paddle", source)
+    _, *parts = _CPP_LIBRARY.split(text)
+    for written, body in zip(parts[::2], parts[1::2], strict=True):
+        is_macro = written.isupper() or not written.isidentifier()
+        namespace = ANY if is_macro else written
+        schemas = _CPP_SCHEMA.findall(body.partition("PYBIND11_MODULE")[0])
+        for own_namespace, name in schemas or [("", ANY)]:
+            yield Definition(_cell_name(f"{own_namespace or namespace}::{name}"), "torch", source)
+
+
+def _in_python(source: Source) -> Iterator[Definition]:
+    if source.tree is None:  # the project's Python may be newer than this one
+        for name in re.findall(r"""(?:custom_op|triton_op|define)\(\s*["'](\w+::\w+)""", source.text):
+            yield Definition(_cell_name(name), "torch", source)
+        return
+    constants: dict[str, str] = {}
+    libraries: dict[str, str] = {}
+    aliases = {node.asname: node.name for node in source.nodes() if isinstance(node, ast.alias)}
+    for node in source.nodes():
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            target = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+            constants[target] = _text(node.value, constants)
+            if isinstance(node.value, ast.Call) and _function(node.value, aliases) == "Library":
+                libraries[target] = _first_argument(node.value, constants)
+
+    for call in source.nodes():
+        if not isinstance(call, ast.Call):
+            continue
+        function = _function(call, aliases)
+        name = _first_argument(call, constants)
+        owner = ast.unparse(call.func.value) if isinstance(call.func, ast.Attribute) else ""
+        if function == "Library" and re.search("DEF|FRAGMENT", ast.unparse(call)) and name != "aten":
+            yield Definition(f"{name}::{ANY}", "torch", source)
+        elif function == "define" and owner in libraries and "::" not in name:
+            yield Definition(_cell_name(f"{libraries[owner]}::{name}"), "torch", source)
+        elif function in (*DECORATORS, "define") and "::" in name:
+            is_limited = any(keyword.arg == "device_types" for keyword in call.keywords)
+            yield Definition(_cell_name(name), "torch", source, function in DECORATORS and not is_limited)
+        elif function in DECORATORS and name == ANY:
+            yield Definition(f"{ANY}::{ANY}", "torch", source)
+
+
+def _function(call: ast.Call, aliases: Mapping[str | None, str]) -> str:
+    if isinstance(call.func, ast.Name):
+        return aliases.get(call.func.id, call.func.id)
+    return call.func.attr if isinstance(call.func, ast.Attribute) else ""
+
+
+def _first_argument(call: ast.Call, constants: Mapping[str, str]) -> str:
+    named = [keyword.value for keyword in call.keywords if keyword.arg in ("name", "qualname", "ns", "schema")]
+    with suppress(IndexError):
+        return _text([*call.args, *named][0], constants)
+    return ""
+
+
+def _text(node: ast.expr, constants: Mapping[str, str]) -> str:
+    """Return the string that an expression gives, with `ANY` for each part that is not known."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value
+    if isinstance(node, ast.JoinedStr):
+        return "".join(_text(part, constants) for part in node.values)
+    if isinstance(node, ast.FormattedValue):
+        return _text(node.value, constants)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        return _text(node.left, constants) + _text(node.right, constants)
+    return constants.get(node.id, ANY) if isinstance(node, ast.Name) else ANY
+
+
+def _cell_name(schema: str) -> str:
+    """Return `acme::scale` for `acme::scale_.out(Tensor x) -> ()`."""
+    name = re.split(r"[.(]", schema)[0].strip()
+    return name if name.endswith("__") else name.removesuffix("_")

@@ -1,0 +1,107 @@
+"""Joins all that is found out about a project."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from opgate.adopt.cards import Card, cards_for
+from opgate.adopt.dependencies import read_dependencies
+from opgate.adopt.framework import choose_framework
+from opgate.adopt.install import install_list
+from opgate.adopt.interpreters import Interpreter, interpreters
+from opgate.adopt.layout import Layout
+from opgate.adopt.ops import find_definitions
+from opgate.adopt.origin import remotes, requirement_for
+from opgate.adopt.sources import read_sources
+from opgate.adopt.targets import Targets, choose_targets
+from opgate.check.framework import FRAMEWORKS, Framework
+from opgate.model import UsageError
+from opgate.plan.origin import repository_root
+
+SERVICE_FILES = {"github": ".github", "gitlab": ".gitlab-ci.yml"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    """What `opgate init` has chosen."""
+
+    layout: Layout
+    framework: Framework
+    why_framework: str
+    interpreter: Interpreter | None
+    """The one that hosts may use in place of `install`."""
+    install: Sequence[str]
+    names_index: bool
+    """Whether the project says where its packages come from."""
+    targets: Targets
+    cards: Sequence[Card]
+    service: str | None
+    setup: str | None
+    """The command that installs this opgate in CI, if its origin is known."""
+
+    @property
+    def lacks_pytest(self) -> bool:
+        """Return whether the interpreter cannot run the project's tests."""
+        return bool(self.interpreter and self.layout.test_paths and "pytest" not in self.interpreter.modules)
+
+
+def examine(root: Path, framework: Framework | None, python: str | None) -> Project:
+    """Return the choices for the project in a folder. `framework` and `python` are those of the flags."""
+    layout = Layout(root, read_sources(root))
+    dependencies = read_dependencies(root)
+    definitions = find_definitions(layout.sources)
+    candidates = partial(interpreters, root, python, [*FRAMEWORKS, "pytest", *layout.imported])
+    why = "--framework names it"
+    if framework is None:
+        framework, why = choose_framework(layout.sources, definitions, dependencies, candidates)
+
+    interpreter = next((candidate for candidate in candidates() if framework in candidate.modules), None)
+    if python:
+        _require_fit(python, interpreter, framework, layout)
+    cards = list(cards_for(framework, layout.sources))
+    return Project(
+        layout=layout,
+        framework=framework,
+        why_framework=why,
+        # An extension in the user's environment would be stale after the next edit. `install` builds it again.
+        interpreter=interpreter if python or layout.build_folder is None else None,
+        install=install_list(framework, dependencies, layout, interpreter),
+        names_index=dependencies.names_index,
+        targets=choose_targets(layout, [definition for definition in definitions if definition.framework == framework]),
+        cards=cards,
+        service=_service(root),
+        setup=_setup(["opgate", *(card.package for card in cards)]),
+    )
+
+
+def _require_fit(flag: str, interpreter: Interpreter | None, framework: Framework, layout: Layout) -> None:
+    otherwise = "or leave --python out, so that opgate builds an environment"
+    if interpreter is None:
+        raise UsageError(f"{flag} does not have {framework}; install it there, {otherwise}")
+    pip = f"{shlex.quote(flag)} -m pip install"
+    if layout.test_paths and "pytest" not in interpreter.modules:
+        raise UsageError(f"{flag} does not have pytest, which the tests need; run `{pip} pytest`, {otherwise}")
+    if layout.build_folder is not None and not set(layout.imported).issubset(interpreter.modules):
+        command = f"{pip} --no-build-isolation -e {shlex.quote(str(layout.root / layout.build_folder))}"
+        raise UsageError(f"{flag} does not have the project's extension; run `{command}`, {otherwise}")
+
+
+def _service(root: Path) -> str | None:
+    """Return the CI service of the repository. A workflow can only be written at the repository's root."""
+    repository = repository_root(root)
+    if repository and not repository.samefile(root):
+        return None
+    for url in remotes(root):
+        host = url.split("://")[-1].split("/")[0].rpartition("@")[2].partition(":")[0].lower()
+        for service in SERVICE_FILES:
+            if service in host:
+                return service
+    # Mirrors on GitLab often keep the `.github` folder.
+    return next((service for service, name in reversed(SERVICE_FILES.items()) if (root / name).exists()), None)
+
+
+def _setup(packages: Sequence[str]) -> str | None:
+    requirements = [requirement for requirement in map(requirement_for, packages) if requirement]
+    return shlex.join(["pip", "install", *requirements]) if len(requirements) == len(packages) else None

@@ -1,0 +1,100 @@
+"""Reads a project's own source files."""
+
+import ast
+import codecs
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from opgate.model.suffixes import CPP_SUFFIXES
+from opgate.plan.changes import file_names
+from opgate.plan.origin import git
+
+MAX_BYTES = 2 << 20
+"""A larger file is generated."""
+NOT_OWN = re.compile(
+    r"\..*|_?build|cmake-build.*|dist|node_modules|(site|dist)-packages|__pycache__|opgate-(results|baseline)"
+    r"|(third|3rd)[-_]?party|_?vendor(ed)?|extern(al)?s?|_deps|docs?|examples?|benchmarks?",
+    re.IGNORECASE,
+)
+FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", ".git")
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+))", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A Python or C++ file."""
+
+    path: Path
+    """Relative to the project's folder."""
+    text: str
+
+    @property
+    def is_python(self) -> bool:
+        """Return whether the file is Python."""
+        return self.path.suffix == ".py"
+
+    @cached_property
+    def imports(self) -> frozenset[str]:
+        """Return the top-level packages that the file imports."""
+        names = set()
+        for package, listed in _IMPORT.findall(self.text if self.is_python else ""):
+            names.update(re.findall(r"(?:^|,)\s*(\w+)", package or listed))
+        return frozenset(names)
+
+    @cached_property
+    def tree(self) -> ast.Module | None:
+        """Return the syntax tree, or None if this Python cannot parse the file."""
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return ast.parse(self.text)
+        except (SyntaxError, ValueError, RecursionError):
+            return None
+
+    def nodes(self) -> Iterator[ast.AST]:
+        """Yield every node of the syntax tree."""
+        return ast.walk(self.tree) if self.tree else iter(())
+
+
+def read_text(path: Path) -> str:
+    """Return a file's text with plain line ends, or nothing if it cannot be read."""
+    try:
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
+            return ""
+        content = path.read_bytes()
+    except OSError:
+        return ""
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return content.decode(encoding, errors="replace").replace("\r\n", "\n")
+
+
+def read_sources(root: Path) -> list[Source]:
+    """Return the project's source files, without those of environments, builds, examples and other projects."""
+
+    @cache
+    def is_own(folder: Path) -> bool:
+        return folder == Path() or (is_own(folder.parent) and not _is_foreign(root / folder))
+
+    listed = git(root, "ls-files", "--cached", "--others", "--exclude-standard", "-z")
+    names = file_names(listed) if listed else _walk(root)
+    paths = {Path(name) for name in names if name.endswith((".py", *CPP_SUFFIXES))}
+    return [Source(path, read_text(root / path)) for path in sorted(paths) if is_own(path.parent)]
+
+
+def _walk(root: Path) -> Iterator[str]:
+    for folder, inner_folders, names in os.walk(root):
+        inner_folders[:] = [name for name in inner_folders if not _is_foreign(Path(folder, name))]
+        yield from (os.path.relpath(Path(folder, name), root) for name in names)
+
+
+def _is_foreign(folder: Path) -> bool:
+    if any(os.path.lexists(folder / mark) for mark in FOREIGN_MARKS):
+        return True
+    # A project's own top-level package may be called `vendor`.
+    is_top_package = os.path.lexists(folder / "__init__.py") and not os.path.lexists(folder.parent / "__init__.py")
+    return bool(NOT_OWN.fullmatch(folder.name)) and not is_top_package

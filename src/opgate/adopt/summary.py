@@ -1,0 +1,68 @@
+"""Says what `opgate init` has chosen, and why."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+
+from opgate.adopt.ops import ANY
+from opgate.adopt.project import Project
+
+SHOWN = 4
+
+
+def choices(project: Project) -> Iterator[str]:
+    """Yield a line for each choice, and then the notes."""
+    yield f"framework: {project.framework}, because {project.why_framework}"
+    yield f"python: {_python(project)}"
+    yield f"tests: {_some(project.layout.test_paths) or 'none found'}"
+    yield f"ops: {_ops(project)}"
+    for card in project.cards:
+        yield f"device: {card.backend}, because this host has one and the code names it; CI needs a runner with one"
+    yield from (f"note: {note}" for note in _notes(project))
+
+
+def _python(project: Project) -> str:
+    installs = f"opgate installs {_some(project.install)}"
+    if project.layout.build_folder is not None and not project.interpreter:
+        return f"{installs}, and builds the extension again after each change"
+    if not project.interpreter:
+        return f"no interpreter here has {project.framework}, so {installs}"
+    path = project.interpreter.path
+    if project.lacks_pytest:
+        return (
+            f"{installs}, because {path} lacks pytest; to use it, run `{shlex.quote(str(path))} -m pip install pytest`"
+        )
+    shown = path.relative_to(project.layout.root) if path.is_relative_to(project.layout.root) else path
+    return f"{shown}, which has {project.framework}; on other hosts, {installs}"
+
+
+def _ops(project: Project) -> str:
+    targets = project.targets
+    if targets.own_ops is None:
+        return f"the project defines none, so the catalog tests the kernels of {project.framework}"
+    if targets.unregistered:
+        files = _some(source.path for source in targets.unregistered)
+        return f"the kernels in {files} are no custom ops; to prove them, add entries (docs/check.md) under `modules`"
+    parts = []
+    if targets.definitions:
+        names = [definition.name for definition in targets.definitions]
+        files = _some(definition.source.path for definition in targets.definitions)
+        parts.append(f"{_some([name for name in names if ANY not in name] or names)}, from {files}")
+    if targets.entries:
+        parts.append(f"the entries in {_some(source.path for source in targets.entries)}")
+    return "; ".join(parts)
+
+
+def _notes(project: Project) -> Iterator[str]:
+    if project.interpreter and project.layout.build_folder is not None:
+        yield "opgate does not rebuild the extension in that interpreter; build it again after each change"
+    is_cpu_build = project.interpreter and project.interpreter.versions.get("torch", "").endswith("+cpu")
+    if is_cpu_build and project.framework == "torch" and not project.names_index:
+        yield "torch's default build is several GB; for CI, add `--extra-index-url` of the CPU builds to `install`"
+    if not project.setup:
+        yield "this opgate has no known URL; put its install command in `ci: {setup: [...]}`, and export the workflow"
+
+
+def _some(items: Iterable[object]) -> str:
+    names = list(dict.fromkeys(map(str, items)))
+    text = ", ".join(names[:SHOWN])
+    return f"{text} and {len(names) - SHOWN} more" if len(names) > SHOWN else text

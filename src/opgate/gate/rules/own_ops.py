@@ -1,0 +1,57 @@
+"""The rule about a project's own ops: each needs a proof, on some backend and in some dtype."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from opgate.gate.facts import Facts
+from opgate.gate.verdict import Finding, State, Verdict, incomplete
+from opgate.model import Cell, FindingKind
+
+SETTLED = (State.PROVEN, State.FAILED, State.FALLBACK, State.HELD_UP)
+"""Each of the last three has a finding or a waiver of its own."""
+
+
+def unproven_ops(facts: Facts) -> Iterator[Finding]:
+    """Keep a full gate from passing while one of the `own_ops` has no proven cell."""
+    backends = {name for name, config in facts.pipeline.config.backends.items() if config.own_ops is not None}
+    if not facts.scope.full or not backends.intersection(facts.backends):
+        return
+    cells_by_op: dict[str, list[Cell]] = defaultdict(list)
+    for cell in facts.cells:
+        if cell.backend in backends:
+            cells_by_op[cell.op].append(cell)
+    # A failed or missing test may be the one that would prove the op.
+    has_other_cause = any(
+        finding.blocking and finding.kind is not FindingKind.NOTHING_RAN for finding in facts.findings
+    )
+    if not cells_by_op and not has_other_cause:
+        fix = "give each kernel an entry (docs/check.md), or name the module that registers the ops in `preload`"
+        yield incomplete(FindingKind.UNPROVEN, f"none of the project's own ops was found, so nothing is proven; {fix}")
+    for op, cells in cells_by_op.items():
+        if any(facts.cells[cell].state in SETTLED for cell in cells):
+            continue
+        finding = facts.waivable(FindingKind.UNPROVEN, f"{op} is not proven: {_reason(facts, cells)}", cells[0])
+        if not finding.blocking:
+            yield finding
+        elif not has_other_cause:
+            yield msgspec.structs.replace(finding, verdict=Verdict.INCOMPLETE)
+
+
+def _reason(facts: Facts, cells: Sequence[Cell]) -> str:
+    reports = [facts.cells[cell] for cell in cells]
+    for report in reports:
+        if report.state is State.REACHED and report.tighten:
+            return f"{report.tighten} also passes when the output is wrong; compare every element with a reference"
+        if report.state is State.REACHED:
+            return "tests enter it, but not every wrong output was shown to fail one"
+    if any(report.composite for report in reports):
+        return "it is a composite op, with no kernel of its own; give it an entry with `function=` (docs/check.md)"
+    other_dtypes = sorted({cell.dtype for cell in facts.entered if cell.op == cells[0].op})
+    if other_dtypes:
+        return f"its tests use only {', '.join(other_dtypes)}; add that to the backend's `dtypes`"
+    backends = ", ".join(dict.fromkeys(cell.backend for cell in cells))
+    return (
+        f"no passing test entered its kernel on {backends}; add a test, or add the backend of the device that it needs"
+    )
