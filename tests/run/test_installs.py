@@ -168,9 +168,9 @@ def test_two_checkouts_that_share_a_home_keep_their_own_code(offline, monkeypatc
     write_source(offline, "own", 1)
     other = shutil.copytree(offline.path, offline.path.with_name("other"))
     (other / "own/own.src").write_text("VALUE = 2")
-    python = install(offline, "./own")
+    python = install(offline, "../own")
     monkeypatch.chdir(other)
-    assert values(offline, provision(Install(("./own",)), "torch", other / "pipelines"), "own") == ["2"]
+    assert values(offline, provision(Install(("../own",)), "torch", other / "pipelines"), "own") == ["2"]
     assert values(offline, python, "own") == ["1"]
 
 
@@ -195,19 +195,40 @@ def test_pinned_installs_keep_their_environment(offline):
     ("written", "words"),
     [
         ("..[test]", ["{pipelines}/..[test]"]),
-        (".", ["{root}"]),
-        ("-e.", ["-e", "{root}"]),
+        ("-e..", ["-e", "{pipelines}/.."]),
         ("--editable=..", ["--editable", "{pipelines}/.."]),
         ("own[test] @ file:.. ; os_name == 'posix'", ["own[test] @ file://{pipelines}/.. ; os_name == 'posix'"]),
         ("file://{root}#egg=own", ["file://{root}#egg=own"]),
     ],
 )
-def test_a_project_is_looked_for_beside_the_pipeline_and_then_in_the_current_folder(offline, written, words):
+def test_a_project_is_relative_to_the_pipeline_from_any_folder(offline, monkeypatch, written, words):
+    monkeypatch.chdir(offline.path.parent)
     offline.write("pyproject.toml", "")
     folders = {"root": offline.path, "pipelines": offline.path / "pipelines"}
     [entry] = read_entries([written.format(**folders)], folders["pipelines"])
     assert entry.words == tuple(word.format(**folders) for word in words)
     assert entry.path.samefile(offline.path)
+
+
+@pytest.mark.parametrize(
+    ("written", "fix"),
+    [
+        (".", ".."),
+        ("-e .[test]", ".."),
+        ("own @ file:.", ".."),
+        ("dist/*.whl", "../dist/*.whl"),
+        ("-r list.txt", "../list.txt"),
+        ("-c list.txt", "../list.txt"),
+        ("-f dist", "../dist"),
+        ("--cert list.txt", "../list.txt"),
+    ],
+)
+def test_a_path_that_is_only_in_the_current_folder_is_refused_with_its_correction(offline, written, fix):
+    for name in ("pyproject.toml", "list.txt", "dist/own-1.whl"):
+        offline.write(name, "")
+    with pytest.raises(UsageError) as refusal:
+        read_entries([written], offline.path / "pipelines")
+    assert str(refusal.value).endswith(f"relative to the pipeline file, so write {fix}")
 
 
 @pytest.mark.parametrize(

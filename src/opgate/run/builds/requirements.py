@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -18,11 +18,12 @@ PROJECT_FILES = ("pyproject.toml", "setup.py")
 _EDITABLE = ("-e", "--editable")
 _LISTS = ("-r", "--requirement", "-c", "--constraint")
 _LINKS = ("-f", "--find-links")
+_CERTIFICATES = ("--cert", "--client-cert")
 _SETTINGS = (
-    *("-i", "--index-url", "--extra-index-url", "--trusted-host", "--proxy", "--cert", "--client-cert", "--timeout"),
+    *("-i", "--index-url", "--extra-index-url", "--trusted-host", "--proxy", "--timeout"),
     *("--retries", "-C", "--config-settings", "--no-binary", "--only-binary", "--use-feature", "--upgrade-strategy"),
 )
-_WITH_VALUE = (*_EDITABLE, *_LISTS, *_LINKS, *_SETTINGS)
+_WITH_VALUE = (*_EDITABLE, *_LISTS, *_LINKS, *_CERTIFICATES, *_SETTINGS)
 _REQUIREMENT = re.compile(r"(?P<name>[\w.-]+\s*(\[[^]]*])?\s*@\s*)?(?P<place>.*?)(?P<rest>(\[[^]]*])?\s*(;.*)?)", re.S)
 _PINNED_URL = re.compile(r"^git\+.*@[0-9a-f]{40}(#|$)|[#&]sha256=")
 
@@ -123,6 +124,8 @@ def _option(flag: str, value: str, folder: Path) -> Entry:
     if flag in _EDITABLE:
         entry = _requirement(value, folder, is_path=True)
         return Entry(entry.kind, (flag, *entry.words), entry.place)
+    if flag in _CERTIFICATES:
+        return Entry(Kind.OPTION, (flag, str(_locate(value, folder))))
     is_remote = "://" in value and not value.startswith("file:")
     if flag in _SETTINGS or (flag in _LINKS and is_remote):
         return Entry(Kind.OPTION, (flag, value))
@@ -136,13 +139,13 @@ def _requirement(text: str, folder: Path, is_path: bool = False) -> Entry:
     name = parts["name"] or ""
     place = parts["place"]
     if place.startswith("file:"):
-        path = _locate(_without_scheme(place), folder, PROJECT_FILES)
+        path = _locate(_without_scheme(place), folder, is_project=True)
         fragment = "".join(place.partition("#")[1:])
         return Entry(Kind.PATH, (f"{name}{path.as_uri()}{fragment}{parts['rest']}",), str(path))
     if "://" in place:
         return Entry(Kind.PINNED, (text,)) if _PINNED_URL.search(place) else Entry(Kind.URL, (text,), place)
     if is_path or place.startswith(".") or "/" in place or place.endswith(ARCHIVES):
-        path = _locate(place, folder, PROJECT_FILES)
+        path = _locate(place, folder, is_project=True)
         return Entry(Kind.PATH, (f"{name}{path.as_uri() if name else path}{parts['rest']}",), str(path))
     return Entry(Kind.PINNED, (text,))
 
@@ -151,20 +154,34 @@ def _without_scheme(place: str) -> str:
     return unquote(urlsplit(place).path) if place.startswith("file:") else place
 
 
-def _locate(name: str, folder: Path, project_files: Sequence[str] = ()) -> Path:
-    """Return a path that is relative to `folder`, or else to the current folder, where pip itself would look."""
-    relative = Path(name).expanduser()
-    roots = [folder.absolute()] if name.endswith(".whl") else [folder.absolute(), Path.cwd()]
-    candidates = [root / relative for root in roots]
-    if name.endswith(ARCHIVES):
-        matches = [sorted(pattern.parent.glob(pattern.name)) for pattern in candidates]
-        found = matches[0] or matches[-1]
-        if len(found) != 1:
-            what = "wheel" if name.endswith(".whl") else "archive"
-            raise UsageError(f"`install` needs exactly one {what} at {candidates[0]}, and there are {len(found)}")
+def _locate(name: str, folder: Path, is_project: bool = False) -> Path:
+    """Return what a path names, relative to `folder`. The name of a wheel or another archive may be a glob."""
+    path = folder.absolute() / Path(name).expanduser()
+    found = _matching(path, is_project)
+    if len(found) == 1:
         return found[0]
-    existing = [path for path in candidates if path.exists()]
-    if not existing:
-        raise UsageError(f"`install` names {candidates[0]}, which does not exist; correct the path")
-    projects = [path for path in existing if any((path / file).exists() for file in project_files)]
-    return (projects or existing)[0]
+    fix = "correct the path"
+    if not found and _matching(Path(name).absolute(), is_project):
+        fix = f"its paths are relative to the pipeline file, so write {_relative(name, folder)}"
+    elif is_project and path.is_dir():  # a URL's `subdirectory` may hold the project, so pip decides
+        return path
+    shown = os.path.normpath(path)
+    if name.endswith(ARCHIVES):
+        what = "wheel" if name.endswith(".whl") else "archive"
+        raise UsageError(f"`install` needs exactly one {what} at {shown}, and there are {len(found)}; {fix}")
+    problem = "holds no project" if path.is_dir() else "does not exist"
+    raise UsageError(f"`install` names {shown}, which {problem}; {fix}")
+
+
+def _matching(path: Path, is_project: bool) -> list[Path]:
+    if path.name.endswith(ARCHIVES):
+        return sorted(path.parent.glob(path.name))
+    if is_project and path.is_dir():
+        return [path] if any((path / file).exists() for file in PROJECT_FILES) else []
+    return [path] if path.exists() else []
+
+
+def _relative(name: str, folder: Path) -> str:
+    """Return a path of the current folder as it is written from `folder`, in a form that is no package's name."""
+    relative = os.path.relpath(name, folder)
+    return relative if relative.startswith(".") else f"./{relative}"
