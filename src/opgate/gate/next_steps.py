@@ -85,6 +85,8 @@ def _about_cell(advice: str) -> Adviser:
 
 
 def _unproven_cell(finding: Finding, commands: Commands) -> Steps:
+    if not finding.cell:
+        return _correct_and_run(finding, commands)
     fix = NextStep("see what its proof lacks", commands.explain(finding.cell))
     return [fix, *_waiver_by_hand(commands, f"the `op` and `fails: {finding.kind}`")]
 
@@ -180,6 +182,7 @@ ADVISERS: dict[FindingKind, Adviser] = {
     FindingKind.CHANGED_LINES: _changed_lines,
     FindingKind.EXPIRED_WAIVER: _expired_waiver,
     FindingKind.UNUSED_ENTRY: _about_cell("make the entry run"),
+    FindingKind.UNPROVEN: _unproven_cell,
     FindingKind.LOST_PROOF: _unproven_cell,
     FindingKind.UNPROVEN_CLAIM: _about_cell("add a test or an op entry that proves the cell"),
     FindingKind.LOST_CLAIM: _about_cell("restore the kernel or its claim"),

@@ -20,7 +20,7 @@ def usable_waivers(waivers: Sequence[Waiver], folder: SessionFolder, pipeline: P
     config = pipeline.backend(manifest.spec.backend)
     suites = [pipeline.suite(name) for name in pipeline.sessions[manifest.spec.session].suites]
     has_fewer_cases = bool(config.modes) or not config.gradients or any(suite.has_fewer_cases() for suite in suites)
-    has_fewer_ops = "*" not in config.ops
+    has_fewer_ops = "*" not in config.ops or config.own_ops is not None
     has_generated_tests = any(suite.generates_tests for suite in pipeline.config.suites.values())
     is_only_own_tests = has_generated_tests and not any(suite.generates_tests for suite in suites)
     ops = manifest.platform.ops
@@ -29,7 +29,7 @@ def usable_waivers(waivers: Sequence[Waiver], folder: SessionFolder, pipeline: P
         if not _is_for_session(waiver, manifest, pipeline):
             continue
         known_ops = [op for op in ops if matches(op, waiver.op)] if waiver.op else []
-        if waiver.op and not known_ops:  # the build has no such op
+        if waiver.op and not known_ops and config.own_ops is None:  # the build has no such op
             yield waiver
         elif waiver.op and not any(_counts(op, manifest, config) for op in known_ops):
             continue

@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from opgate.model import Cell, DType, Filter, Job, matches, unknown
+from opgate.model.custom_ops import unknown_op
 from opgate.model.errors import SelectionError
 from opgate.model.patterns import is_glob
-from opgate.results.manifest import Selection
+from opgate.results.manifest import Platform, Selection
 
 _ROUNDS_OF_NEW_TESTS = 3
 
@@ -92,8 +93,11 @@ def repeated(jobs: Iterable[Job], new: Collection[str], repeat: int = 1) -> tupl
     return tuple(rounds)
 
 
-def require_matches(selection: Selection, jobs: Sequence[Job], claimed: Collection[str], by_baseline: bool) -> None:
+def require_matches(
+    selection: Selection, jobs: Sequence[Job], platforms: Sequence[Platform], by_baseline: bool
+) -> None:
     """Refuse a filter that matches nothing: a misspelt filter must not pass for a green run."""
+    claimed = {op for platform in platforms for op in platform.ops}
     tested_ops: set[str] = set()
     for job in jobs:
         tested_ops.update(aim.op for aim in job.tests.values() if aim)
@@ -102,7 +106,11 @@ def require_matches(selection: Selection, jobs: Sequence[Job], claimed: Collecti
             continue
         if _matches_any(pattern, claimed):
             raise SelectionError(f"--op {pattern} matches no test of these sessions; `opgate plan` lists the others")
-        raise SelectionError(f"--op matches nothing: {unknown('op', pattern, sorted(claimed))}")
+        problem = unknown("op", pattern, sorted(claimed))
+        for platform in platforms:
+            if platform.build and not platform.declared:  # loading an op does not add it to declared claims
+                problem = unknown_op(pattern, claimed, platform.build.framework)
+        raise SelectionError(f"--op matches nothing: {problem}")
     for pattern in selection.tests:
         if not any(_matches_any(pattern, job.tests) for job in jobs):
             raise SelectionError(f"--test {pattern} matches no test of these sessions; copy an id from junit.xml")

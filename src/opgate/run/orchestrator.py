@@ -128,11 +128,8 @@ class Orchestrator:
         is_split = any(manifest.spec.shard and manifest.spec.shard.split for manifest in ran)
         if not ran or is_split:  # a shard may well have no match
             return
-        claimed_ops: set[str] = set()
-        for manifest in ran:
-            claimed_ops.update(manifest.platform.ops)
         by_baseline = any(manifest.spec.selection.by_baseline and manifest.jobs for manifest in ran)
-        require_matches(self._options.selection, _jobs_of(ran), claimed_ops, by_baseline)
+        require_matches(self._options.selection, _jobs_of(ran), [manifest.platform for manifest in ran], by_baseline)
 
     def _in_threads(
         self, step: Callable[[Session], Manifest], sessions: Collection[Session], threads: int | None

@@ -44,7 +44,7 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
             platform = _with_claims(runtime, platform, _needed_ops(runtime, spec, []))
             return replace(not_started(spec, SessionStatus.UNSUPPORTED, unsupported), platform=platform)
         listed = _list_jobs(runtime, spec, session.suites)
-        require_claimed(runtime.pipeline, runtime.name, runtime.config.ops, runtime.ops)
+        require_claimed(runtime.pipeline, runtime.name, runtime.name, runtime.config.ops, runtime.ops)
         variant_jobs, variant_remarks = _variants(runtime, session, listed.jobs)
         jobs = listed.jobs + variant_jobs
         left_out = listed.left_out + _variants(runtime, session, listed.left_out)[0]
@@ -195,7 +195,7 @@ def _variants(runtime: BackendRuntime, session: Session, jobs: list[Job]) -> tup
     variant_jobs: list[Job] = []
     remarks = []
     for name, variant in runtime.config.variants.items():
-        require_claimed(runtime.pipeline, f"the variant {name}", variant.ops, runtime.ops)
+        require_claimed(runtime.pipeline, runtime.name, f"the variant {name}", variant.ops, runtime.ops)
         if variant.dtypes and session.dtype and session.dtype not in variant.dtypes:
             continue
         # A cap on the instruction set may take a dtype away.

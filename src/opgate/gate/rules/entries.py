@@ -12,6 +12,7 @@ from enum import Enum, auto
 from opgate.gate.facts import Facts
 from opgate.gate.verdict import Finding, advisory
 from opgate.model import Cell, FailureKind, FindingKind, Outcome, Result, matches, unknown
+from opgate.model.custom_ops import may_be_unloaded, unknown_op
 from opgate.model.failure import split_kind
 from opgate.model.own_entry import Bound, OwnEntry
 from opgate.model.patterns import is_glob
@@ -170,7 +171,12 @@ def _not_planned(facts: Facts, entry: OwnEntry, cell: Cell) -> _Obstacle | None:
         return None
     if entry.kernel not in platform_ops:
         where += ", by its claims file" if config.claims else ""
-        return _Obstacle(_Weight.UNLESS_ELSEWHERE, f"{where}: {unknown('kernel', entry.kernel, platform_ops)}")
+        problem = unknown("kernel", entry.kernel, platform_ops)
+        framework = facts.pipeline.config.framework
+        if not config.claims and may_be_unloaded(entry.kernel, platform_ops, framework):
+            problem = unknown_op(entry.kernel, platform_ops, framework, is_listed=True)
+            problem += ", or import that module in the entry's file"
+        return _Obstacle(_Weight.UNLESS_ELSEWHERE, f"{where}: {problem}")
     return _Obstacle(_Weight.UNLESS_ELSEWHERE, f"in {cell.dtype} {where}, which does not claim {entry.kernel} in it")
 
 

@@ -6,6 +6,7 @@ from opgate.gate.facts import Facts, SessionFacts
 from opgate.gate.next_steps import complete_session, with_steps
 from opgate.gate.verdict import Finding, State, advisory, failing, incomplete
 from opgate.model import FindingKind
+from opgate.model.custom_ops import PRELOAD, may_be_unloaded
 from opgate.pipeline.schema import EvidenceLevel
 from opgate.results import files
 from opgate.results.manifest import SessionStatus
@@ -104,6 +105,9 @@ def unknown_claims(facts: Facts) -> Iterator[Finding]:
         lacking = [op for op in session.manifest.platform.lacking if (backend, op) not in entered]
         if lacking:
             message = f"the claims file of {backend} names ops that the build lacks: {', '.join(lacking)}"
+            known = session.manifest.platform.ops.difference(lacking)
+            if any(may_be_unloaded(op, known, facts.pipeline.config.framework) for op in lacking):
+                message += f"; for a custom op, {PRELOAD}"
             yield advisory(FindingKind.UNKNOWN_CLAIM, message)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from opgate.document.reader import Document
 from opgate.document.types import Name
 from opgate.model import DType, UsageError, matches, unknown
+from opgate.model.custom_ops import unknown_op
 from opgate.model.own_entry import OwnEntry
 from opgate.model.patterns import is_glob
 from opgate.pipeline.pipeline import Pipeline
@@ -55,8 +56,14 @@ def own_ops(patterns: Sequence[str], loaded: Iterable[str]) -> set[str]:
     return named.union(op for op in loaded if matches(op, patterns))
 
 
-def require_claimed(pipeline: Pipeline, owner: str, patterns: Iterable[str], claims: Collection[str]) -> None:
+def require_claimed(
+    pipeline: Pipeline, backend: str, owner: str, patterns: Iterable[str], claims: Collection[str]
+) -> None:
     """Refuse an `ops` glob that matches no claim. `owner` is the backend or the variant that has the glob."""
     for pattern in patterns:
         if claims and not any(matches(op, [pattern]) for op in claims):
-            raise UsageError(f"{pipeline.path}: `ops` of {owner} matches no claim: {unknown('op', pattern, claims)}")
+            config = pipeline.backend(backend)
+            problem = unknown("op", pattern, claims)
+            if not config.claims and config.own_ops is None:  # loading an op does not add it to declared claims
+                problem = unknown_op(pattern, claims, pipeline.config.framework, is_listed=owner == backend)
+            raise UsageError(f"{pipeline.path}: `ops` of {owner} matches no claim: {problem}")

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from opgate.model import Build, Cell, Device, Status, UsageError, matches
+from opgate.model.patterns import is_glob
 from opgate.model.protocol import Assignment, Describe, Described, Done, Request, TryBuild, WorkerSettings
 from opgate.model.secrets import redact
 from opgate.model.speed import OtherBuild
@@ -132,7 +133,8 @@ class BackendRuntime:
         """Return the ops that the backend has a kernel for."""
         if not self.is_probed:
             return self._listed_claims
-        return with_entries(dict.fromkeys(self.described.registered, ()), self.described.entries).keys()
+        registered: Claims = dict.fromkeys((*self.described.registered, *sorted(self.custom_ops)), ())
+        return with_entries(registered, self.described.entries).keys()
 
     @property
     def claims(self) -> Claims:
@@ -146,7 +148,9 @@ class BackendRuntime:
         with self._prober_lock:  # sessions are planned side by side
             prober = self._prober
         probed = prober.dtypes([op for op in self.described.registered if op in needed])
-        return with_entries(probed, [entry for entry in self.described.entries if entry.kernel in needed])
+        claims = with_entries(probed, [entry for entry in self.described.entries if entry.kernel in needed])
+        preloaded = with_custom_ops({}, self.custom_ops.intersection(needed), self.config.dtypes)
+        return preloaded | claims
 
     @cached_property
     def _listed_claims(self) -> Claims:
@@ -172,14 +176,33 @@ class BackendRuntime:
 
     @cached_property
     def custom_ops(self) -> frozenset[str]:
-        """Return the ops without dtypes that the plugin, an op module or any suite's `preload` loads."""
+        """Return the ops without dtypes that the plugin, an op module or any suite's `preload` loads.
+
+        A torch library may register many ops that are not the project's, so there only those that are named count.
+        """
         ops = set(self.described.custom_ops)
-        if self._witness and self.described.claims is not None:
-            for suite in self._suites.values():
-                if getattr(suite, "preload", ()):
-                    with suppress(UsageError):  # the suite's own sessions report it
-                        ops.update(self.ask(Describe(()), Described, suite).custom_ops)
+        if self.described.claims is not None:
+            return frozenset(ops.union(*(described.custom_ops for described in self._after_preloads())))
+        named = self._named_and_not_loaded()
+        for described in self._after_preloads() if named else ():
+            loaded = set(described.registered).difference(self.described.registered)
+            ops.update(op for op in loaded if matches(op, named))
         return frozenset(ops)
+
+    def _after_preloads(self) -> Iterator[Described]:
+        """Yield what the build says of itself in the worker of each suite that has a `preload`."""
+        for suite in self._suites.values() if self._witness else ():
+            if getattr(suite, "preload", ()):
+                with suppress(UsageError):  # the suite's own sessions report it
+                    yield self.ask(Describe(()), Described, suite)
+
+    def _named_and_not_loaded(self) -> list[str]:
+        """Return the names and globs of torch's custom ops that the pipeline or an entry has, and the build lacks."""
+        names = [*self.config.ops, *self.described.lacking, *(entry.kernel for entry in self.described.entries)]
+        lacking = [
+            name for name in names if "::" in name and not any(matches(op, [name]) for op in self.described.registered)
+        ]
+        return [*lacking, *filter(is_glob, self.config.own_ops or ())]
 
     @cached_property
     def _prober(self) -> Prober:
