@@ -8,6 +8,7 @@ from opgate.cli.refusal import result_folder, withdrawing
 from opgate.driver.gate import Gate
 from opgate.driver.refusal import hide_verdict
 from opgate.gate.inputs import gather
+from opgate.model import UsageError
 from opgate.pipeline.pipeline import Pipeline
 from opgate.results.lock import FolderLock
 
@@ -24,6 +25,8 @@ def main(arguments: Namespace) -> int:
 
 
 def _judge(arguments: Namespace, out: Path) -> int:
+    if not arguments.paths and not out.exists():
+        raise UsageError(f"there is nothing at {out}; make results with `opgate ci`, or name their folder")
     paths = arguments.paths or [out]
     inputs = gather(paths, current_only=True)
     # With no path the results of a run in this checkout are meant, and nothing else may stand in for them.

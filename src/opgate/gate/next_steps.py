@@ -59,7 +59,7 @@ def _test_fault(finding: Finding, commands: Commands) -> Steps:
         fix = NextStep("fix the failure, and run the test again", finding.reproduce)
     if commands.inputs.rehearsal or commands.pipeline.check:
         return [fix]
-    advice = f"or, for faults that must wait, print waivers and add them to {_waivers_file(commands)}"
+    advice = f"if a fix must wait, print waivers to add to {_waivers_file(commands)}"
     return [fix, NextStep(advice, commands.waive(finding.session))]
 
 

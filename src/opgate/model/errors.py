@@ -15,7 +15,8 @@ class SelectionError(UsageError):
 def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     """Say that `name` is no valid `kind`, and offer the nearest that is."""
     choices = list(valid)
-    nearest = get_close_matches(name.lower(), choices, n=1)
+    with_namespace = [choice for choice in choices if choice.endswith(f"::{name.lower()}")]
+    nearest = with_namespace or get_close_matches(name.lower(), choices, n=1)
     if nearest:
         return f"unknown {kind} {name!r}; did you mean {str(nearest[0])!r}?"
     if len(choices) > 20:

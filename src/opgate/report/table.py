@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from opgate.gate.verdict import CellReport, State
 from opgate.model import DType
-from opgate.report.text import Printer
+from opgate.report.text import Printer, plural
 
 MARKS = {
     State.PROVEN: ("ok", "green"),
@@ -48,7 +48,7 @@ def show_table(out: Printer, cells: Sequence[CellReport], ops: set[str]) -> None
 
     unlisted = {cell.op for cell in cells} - ops
     if unlisted:
-        out.line((f"{INDENT}{len(unlisted)} more ops are untested or unsupported", "dim"))
+        out.line((f"{INDENT}and {plural(len(unlisted), 'untested or unsupported op')}", "dim"))
 
 
 def _mark(cell: CellReport | None) -> tuple[str, str]:

@@ -44,8 +44,12 @@ def _reason(facts: Facts, cells: Sequence[Cell]) -> str:
     for report in reports:
         if report.state is State.REACHED and report.tighten:
             return f"{report.tighten} also passes when the output is wrong; compare every element with a reference"
+        if report.weak_case:
+            return f"{report.weak_case} also passes when the output is wrong; {report.how_to_prove}"
         if report.state is State.REACHED:
-            return "tests enter it, but not every wrong output was shown to fail one"
+            return "tests enter it, but opgate could not show that they detect a wrong output"
+        if report.failing:
+            return f"only failing tests enter it, such as {report.failing[0]}; fix that failure first"
     if any(report.composite for report in reports):
         return "it is a composite op, with no kernel of its own; give it an entry with `function=` (docs/check.md)"
     other_dtypes = sorted({cell.dtype for cell in facts.entered if cell.op == cells[0].op})

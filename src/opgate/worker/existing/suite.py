@@ -35,7 +35,8 @@ class PytestFiles:
         try:
             pytest = importlib.import_module("pytest")
         except ImportError:
-            raise UsageError(f"{sys.executable} cannot import pytest, which a pytest suite needs; install it") from None
+            fix = f"run `{shlex.quote(sys.executable)} -m pip install pytest`"
+            raise UsageError(f"{sys.executable} cannot import pytest, which a pytest suite needs; {fix}") from None
         gc.freeze()  # or pytest would search all of the framework's objects for garbage, several times
         # A run with nothing to collect imports pytest's plugins, which takes longer than most files' tests.
         with TemporaryDirectory() as empty:
