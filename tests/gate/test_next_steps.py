@@ -22,12 +22,13 @@ from opgate.report.summary import summary
 from opgate.results.manifest import Selection, SessionStatus, Shard
 from synthetic import Results, result
 
+PARSER = build_parser()
 TWO_DTYPES = {"cpu": {"dtypes": ["fp32", "bf16"]}}
 REPRODUCE = "opgate run cpu_fp32 --test 'a b'"
 
 
 def flags_of(command):
-    return build_parser().parse_args(shlex.split(command)[1:])
+    return PARSER.parse_args(shlex.split(command)[1:])
 
 
 def steps_of(results, kind, **invocation):
@@ -76,6 +77,16 @@ def test_an_interrupted_session_resumes(project):
     results = Results(project)
     results.session("cpu_fp32", result("proven"), status=SessionStatus.STARTED)
     assert flags_of(steps_of(results, "interrupted")[0].command).resume
+
+
+@pytest.mark.parametrize(("folder", "shard"), [("cpu_fp32", None), ("cpu_fp32.1of1", Shard(1, 1, "x"))])
+def test_every_run_that_follows_a_refused_one_keeps_the_old_results(project, folder, shard):
+    results = Results(project, gate={"require": ["cpu"]})
+    (results.session("cpu_fp32", result("proven"), folder=folder, shard=shard, python="py") / "superseded").touch()
+    judgement = judge(results.pipeline, gather([results.out], current_only=True), full=True)
+    commands = [flags_of(step.command) for finding in judgement.findings for step in finding.next_steps]
+    runs = {(flags.resume, flags.python, flags.shard) for flags in commands if flags.command != "gate"}
+    assert runs == {(True, "py", (1, 1) if shard else None)}
 
 
 def test_a_filtered_session_runs_without_its_filter(project):

@@ -134,6 +134,7 @@ class Commands:
         backend = self.pipeline.sessions[session].backend if session in self.pipeline.sessions else ""
         specs = [manifest.spec for manifest in self.scope.manifests]
         specs = specs or [folder.manifest.spec for folder in self.inputs.sessions]
+        specs += [folder.manifest.spec for folder in self.inputs.superseded]
         return min(specs, key=lambda spec: (spec.session != session, spec.backend != backend), default=None)
 
     def _folders(self, session: str) -> list[SessionFolder]:

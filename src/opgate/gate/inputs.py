@@ -1,6 +1,7 @@
 """Finds the plans, sessions and bare JUnit files under the paths that the gate is given."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,6 +28,8 @@ class Inputs:
     """About what could not be read, or was passed over."""
     damaged_folders: dict[Finding, Path] = field(default_factory=dict)
     """The folder of each damaged file that one of the findings is about."""
+    superseded: list[SessionFolder] = field(default_factory=list)
+    """The sessions from before a refused run. They do not count, but a new run may resume them."""
     rehearsal: bool = False
     checkout: Origin | None = None
     """The origin of the checkout in which the gate runs. The driver fills this in, since the gate runs no git."""
@@ -69,6 +72,9 @@ def _superseded(folder: Path, inputs: Inputs) -> list[Path]:
     """Return the folders whose results are older than a run that did not take place, and block on them."""
     marked = sorted(mark.parent for mark in folder.rglob(files.SUPERSEDED) if mark.is_file())
     marked = [path for path in marked if files.REHEARSAL not in path.relative_to(folder).parts]
+    for path in marked:
+        with suppress(files.DamagedError):  # the top folder has no manifest
+            inputs.superseded.append(SessionFolder.open(path))
     if marked:
         message = (
             f"{marked[0]} is from before a run that was refused, or stopped as it began; "

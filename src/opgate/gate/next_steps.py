@@ -12,7 +12,7 @@ import msgspec
 from opgate.gate.commands import Commands
 from opgate.gate.verdict import Finding, NextStep, Verdict
 from opgate.model import FindingKind
-from opgate.results.manifest import Shard
+from opgate.results.manifest import Shard, folder_name
 
 Steps = list[NextStep]
 Adviser = Callable[[Finding, Commands], Steps]
@@ -34,11 +34,26 @@ def complete_session(
     commands: Commands, session: str, shard: Shard | None = None, folder: Path | None = None, resume: bool = False
 ) -> Steps:
     """Return the steps that give the results at hand a session or a shard which they lack."""
+    if any(each.path.name == folder_name(session, shard) for each in commands.inputs.superseded):
+        return resume_superseded(commands)
     if not commands.can_add_to_results or session not in commands.pipeline.sessions:
         return run_everything(commands)
     advice = "run the rest" if resume else "run it"
     command = commands.run_session(session, shard, folder, ["--resume"] if resume else [])
     return [NextStep(advice, command), NextStep("then judge again", commands.gate())]
+
+
+def resume_superseded(commands: Commands) -> Steps:
+    """Return the steps after a refused run. A whole run would replace the results of shards, so those run singly."""
+    folders = commands.inputs.superseded
+    if not any(folder.manifest.spec.shard for folder in folders):
+        return [NextStep("run again, and keep what still holds", commands.resume_all())]
+    steps = []
+    for folder in folders:
+        spec = folder.manifest.spec
+        command = commands.run_session(spec.session, spec.shard, folder.path.parent, ["--resume"])
+        steps.append(NextStep("run it again, and keep what still holds", command))
+    return [*steps, NextStep("then judge again", commands.gate())]
 
 
 def run_everything(commands: Commands) -> Steps:
@@ -123,6 +138,8 @@ def _repair_report(finding: Finding, commands: Commands) -> Steps:
 
 
 def _missing_session(finding: Finding, commands: Commands) -> Steps:
+    if any(folder.manifest.spec.session == finding.session for folder in commands.inputs.superseded):
+        return resume_superseded(commands)
     return complete_session(commands, finding.session)
 
 

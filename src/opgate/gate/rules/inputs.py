@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from opgate.gate.facts import Facts
-from opgate.gate.next_steps import Steps, complete_session, run_everything, with_steps
+from opgate.gate.next_steps import Steps, complete_session, resume_superseded, run_everything, with_steps
 from opgate.gate.verdict import Finding, NextStep, advisory, failing, incomplete
 from opgate.junit.session import SessionFolder
 from opgate.model import FindingKind
@@ -17,7 +17,7 @@ def unreadable_inputs(facts: Facts) -> Iterator[Finding]:
         if folder:
             yield with_steps(finding, complete_session(facts.commands, *parse_folder_name(folder.name), folder.parent))
         elif finding.kind is FindingKind.INTERRUPTED:
-            yield with_steps(finding, [NextStep("run again, and keep what still holds", facts.commands.resume_all())])
+            yield with_steps(finding, resume_superseded(facts.commands))
         else:
             yield finding
 
