@@ -75,6 +75,11 @@ class Browser:
             self.script("return [...document.querySelectorAll('tbody button')].map(b => [b.value, b.textContent])")
         )
 
+    def row(self, op):
+        """The text of each place in an op's row of the map."""
+        source = "return [...document.querySelectorAll('tbody tr')].map(row => [...row.cells].map(c => c.textContent))"
+        return next(marks for name, *marks in self.script(source) if name == op)
+
     def is_in_view(self, selector):
         source = """
             const box = document.querySelector(arguments[0]).getBoundingClientRect();

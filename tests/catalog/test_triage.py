@@ -52,7 +52,7 @@ def test_cells_and_counts_tell_ordinary_faults_from_those_at_an_edge(ran):
     assert severities == {"sin": "ordinary", "tan": "ordinary", "exp": "edge", "cos": None}
     assert cell(ran, "tan")["cases"] == {"passed": 0, "failed": 1}
     assert cell(ran, "exp")["cases"]["passed"] > 5
-    assert "2 on ordinary input, 1 only at an edge" in ran.err
+    assert "2 on ordinary input, 1 only on NaN or infinity" in ran.err
 
 
 def test_a_crash_names_its_kernel_and_ends_with_the_innermost_frame(ran):

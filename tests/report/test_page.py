@@ -1,11 +1,14 @@
 """The page, in Chromium in light colours and in Firefox in dark ones."""
 
+import json
+import re
 import shlex
 import shutil
 from dataclasses import replace
 
 import pytest
 from selenium.webdriver import Keys
+from selenium.webdriver.common.by import By
 
 from browsers import PHONE, Browser
 from harness import Project
@@ -21,6 +24,7 @@ NASTY = "</script><img src=x onerror=document.title='owned'>"
 DTYPES = ["fp64", "fp32", "fp16", "bf16", "int64", "int32", "int16", "int8"]
 CLAIMS = {f"op{number:03}": tuple(DTYPES) for number in range(300)} | {"add": ("fp32", "bf16"), "add_grad": ("fp32",)}
 WAIVER = {"op": "op00?", "fails": "mismatch", "reason": "It forgets NaN.", "until": "2999-01-01", "owner": "kernels"}
+LONG_SIGNATURE = f"RuntimeError: shape # is{' altogether' * 10}"[:120]
 BACKENDS = {"cpu": {"dtypes": DTYPES}, "card": {"dtypes": ["fp32"]}}
 
 
@@ -32,7 +36,7 @@ def gate(project, *extra, day=1, flags=(), sessions=DTYPES, **values):
     of_fp32 = [
         result("proven"),
         *(result("proven", "cpu/op001/fp32", f"suite::good{number}") for number in range(13)),
-        result("failed", "cpu/op001/fp32", edge=True),
+        result("failed", "cpu/op001/fp32", edge=True, sample="matrix+nan_wide"),
         result("reached", "cpu/op010/fp32", trials=(tried,)),
         result("reached", test="speed::add", speed=Speed(1 + day / 100, 0.9, 1.08, 0.001, "paddle 3.2.2")),
         *extra,
@@ -48,6 +52,40 @@ def gate(project, *extra, day=1, flags=(), sessions=DTYPES, **values):
         results.session(
             f"cpu_{dtype}", *of_fp32 if dtype == "fp32" else [result("proven", f"cpu/op020/{dtype}")], **values
         )
+    return project.opgate("gate", *flags)
+
+
+def night(project, day, *extra, flags=()):
+    """Gate a run in which `pad` has two waived faults, `tanh` falls back on the card, and `rare*` are excluded."""
+    until = {"until": "2999-01-01"}
+    waivers = [
+        {"op": "pad", "fails": "mismatch", "reason": "It ignores strides.", "owner": "first", **until},
+        {"op": "pad", "fails": "crash", "reason": "It reads an empty tensor.", "owner": "second", **until},
+        {"op": "tanh", "fails": "fallback", "reason": "The card has no tanh.", **until},
+    ]
+    backend = {"dtypes": ["fp32", "bf16", "fp16", "fp64"], "ops": ["add", "relu", "tanh", "pad", "sin"]}
+    backends = {"cpu": backend, "card": backend | {"ops": ["add", "tanh", "pad"]}}
+    results = Results(project, backends, waivers=waivers, history="history.db")
+    dtypes = tuple(map(DType, backend["dtypes"]))
+    claims = dict.fromkeys(["add", "relu", "tanh", "pad", "rare1", "rare2"], dtypes) | {"sin": (DType.FP32,)}
+    crash = Failure(FailureKind.CRASH, "killed by SIGSEGV")
+    tests = [
+        *(result("proven", f"{name}/add/{dtype}", "suite::passes") for name in backends for dtype in dtypes),
+        *(result("failed", "cpu/pad/fp32", f"suite::pad{n}", edge=True, sample="x_strided") for n in range(12)),
+        result("failed", "cpu/pad/fp32", "suite::pad-empty", edge=True, sample="empty", failure=crash),
+        result("proven", "cpu/tanh/fp32"),
+        result("fallback", "card/tanh/fp32"),
+        *extra,
+    ]
+    small = [Demand(op, DType.FP32, 3, False) for op in ("add", "tanh")]
+    workloads = {
+        "small.trace": small,
+        "big.trace": [*small, *(Demand(f"a{n}", DType.FP32, 9, False) for n in range(30))],
+    }
+    values = {"claims": claims, "devices": (replace(CARD, dtypes=dtypes),), "started": f"2030-01-0{day}T01:00:00+00:00"}
+    for name in results.pipeline.sessions:
+        own = [test for test in tests if name == f"{test.aim.backend}_{test.aim.dtype}"]
+        results.session(name, *own, workloads=workloads if name.endswith(("fp32", "bf16")) else {}, **values)
     return project.opgate("gate", *flags)
 
 
@@ -77,6 +115,21 @@ def rehearsal(tmp_path_factory, paddle):
     return project
 
 
+@pytest.fixture(scope="module")
+def nights(tmp_path_factory):
+    """The pages of two backends with a history, replays and excluded ops, and of a pull request against them."""
+    project = Project(tmp_path_factory.mktemp("page") / "project")
+    for day in (1, 2, 3, 4, 5):
+        flaky = result("failed" if day in (1, 3) else "proven", "cpu/relu/fp32", "suite::flaky")
+        wobbly = result("failed" if day == 3 else "proven", "cpu/relu/fp32", "suite::wobbly")
+        night(project, day, flaky, wobbly, result("failed" if day == 5 else "proven", "cpu/tanh/bf16", "suite::tanh"))
+    main = shutil.copytree(project.out, project.path.parent / "main")
+    broken = result("failed", "cpu/add/fp32", "suite::broken", failure=Failure(FailureKind.ERROR, LONG_SIGNATURE))
+    old = result("failed", "cpu/tanh/bf16", "suite::tanh")
+    assert night(project, 6, broken, old, flags=["--partial", "--baseline", main / "gate.json"]).code == 1
+    return {"main": main, "pull request": project.out}
+
+
 @pytest.fixture(scope="module", params=[("chromium", False), ("firefox", True)], ids=["chromium", "firefox"])
 def page(request):
     browser = Browser(*request.param)
@@ -89,8 +142,8 @@ def page(request):
     [
         ("passing", "PASS Nothing blocks: the tests that went wrong show 1 known fault", "began 2030-01-04 01:00 UTC"),
         ("failing", "FAIL The tests show 1 fault that no waiver excuses.", "commit cccccccccc"),
-        ("incomplete", "INCOMPLETE Something is missing: cpu_fp64 has no results.", "judged as a full run"),
-        ("pull request", "that neither a waiver nor the baseline excuses", "changes since bbbbbbbbbb"),
+        ("incomplete", "INCOMPLETE Something is missing: cpu_fp64 has no results", "judged as a full run"),
+        ("pull request", "1 new fault that neither a waiver nor the baseline excuses", "changes since bbbbbbbbbb"),
     ],
 )
 def test_the_page_opens_with_why_and_is_accessible(page, runs, kind, sentence, run):
@@ -106,6 +159,7 @@ def test_the_page_opens_with_why_and_is_accessible(page, runs, kind, sentence, r
 def test_a_rehearsal_says_so_and_its_copied_command_runs(page, rehearsal):
     page.open(rehearsal.out / "rehearsal")
     assert "a rehearsal" in page.text("#run")
+    assert page.driver.title == "FAIL · opgate rehearsal"
     assert page.serious_violations() == []
     page.one("#blocking .command button").click()
     page.wait_for(lambda: page.text("#blocking .command button") == "Copied")
@@ -121,7 +175,7 @@ def test_a_fault_has_its_cells_waiver_and_age_beside_trends_speed_and_needs(page
     page.one("#known summary").click()
     page.wait_for(lambda: "Owner" in page.text("#known"))
     for words in (
-        "Only at an edge",
+        "Only on other input",
         "since 2030-01-01 (3 days",
         "pipelines/waivers.yaml, for op00?",
         "after 2999-01-01",
@@ -144,7 +198,7 @@ def test_marks_tell_faults_apart_and_text_stays_text(page, runs):
     page.open(runs["failing"], "#cell=cpu/add_grad/fp32")
     assert [page.cells[f"cpu/{op}/fp32"] for op in ("add_grad", "op001", "op010", "add")] == ["✗!", "(△)", "~", "✓"]
     assert NASTY in page.text("#detail")
-    assert (page.driver.title, page.all("img")) == ("opgate report", [])
+    assert (page.driver.title, page.all("img")) == ("FAIL · opgate report", [])
     page.one("[value='cpu/op010/fp32']").click()
     assert "Why it is not proven: No test notices when its output 0 is a few percent off" in page.text("#detail")
 
@@ -160,6 +214,10 @@ def test_marks_tell_faults_apart_and_text_stays_text(page, runs):
         ("cpu/add_g", {"cpu/add_grad/fp32"}),
         ("catalog::add[bf16-matrix-eager]", {"cpu/add/bf16"}),
         ("a[(", set()),
+        ("bf16 add cpu", {"cpu/add/bf16"}),
+        ("add untested", {"cpu/add/bf16"}),
+        ("failed", {"cpu/add_grad/fp32", "cpu/op001/fp32"}),
+        ("op299 fp16, bfloat16", {"cpu/op299/fp16", "cpu/op299/bf16"}),
     ],
 )
 def test_search_takes_printed_names_and_globs(page, runs, search, cells):
@@ -233,3 +291,109 @@ def test_a_held_up_cell_names_the_kernel_at_fault_and_that_fault_lists_it(page, 
     assert "Held up by: cpu/op031/fp32" in page.text("#detail")
     assert "It holds up: cpu/op030/fp32" in page.text("#blocking")
     assert "1 held up" in page.text("#backends")
+
+
+def test_a_history_ranks_tests_that_passed_tonight_and_names_the_last_good_night(page, nights):
+    page.open(nights["main"])
+    flakiest, second, _ = (row.text for row in page.all("#flaky .rows > p"))
+    assert re.match(r"3 flips\s+suite::flaky.*passed the last 2", flakiest, re.DOTALL)
+    assert re.match(r"2 flips\s+suite::wobbly", second)
+    assert "Last good night: 2030-01-04, commit cccccccccc." in page.text("#trends")
+    assert "last passed 2030-01-04" in page.text("#blocking summary")
+    assert page.serious_violations() == []
+
+
+def test_only_a_kernel_that_the_backend_lacks_leaves_a_gap(page, nights):
+    page.open(nights["main"], "#show=untested")
+    assert page.row("relu") == ["·", "…", "·", "·", "∅", "∅", "∅", "∅"]
+    assert page.row("sin") == ["", "·", "", "", "", "∅", "", ""]
+    page.open(nights["main"], "#search=rare1&cell=cpu/rare1/fp32")
+    assert page.row("rare1") == ["∅"] * 8
+    assert "this run does not count it" in page.text("#detail")
+
+
+def test_coverage_says_what_it_is_a_share_of(page, nights):
+    page.open(nights["main"])
+    assert "6 of 17 selected cells proven (coverage 35.2% of these 17)" in page.text("#backends")
+    assert "These are 17 of the 25 cells that the build claims." in page.text("#backends")
+    assert "1 faulty only on empty tensors and other input layouts" in page.text("#backends")
+
+
+def test_each_workload_has_an_answer_in_each_dtype_with_failures_first(page, nights):
+    page.open(nights["main"])
+    answers = {summary.text.partition(":")[0]: summary for summary in page.all("#workloads summary")}
+    assert len(answers) == 8
+    assert list(answers)[-2:] == ["Not known small.trace on card in bf16", "Yes small.trace on cpu in fp32"]
+    assert "fall back (tanh)" in answers["No small.trace on card in fp32"].text
+    first_need = answers["No big.trace on cpu in bf16"].find_element(By.XPATH, "..//p")
+    assert first_need.text.split()[:2] == ["failing", "cpu/tanh/bf16"]
+
+
+def test_a_link_from_a_cells_second_fault_opens_that_fault_and_its_waiver(page, nights):
+    page.open(nights["main"])
+    for reason, owner in (("It ignores strides.", "first"), ("It reads an empty tensor.", "second")):
+        [fault] = [details for details in page.all("#known details") if reason in details.text]
+        fault.find_element(By.TAG_NAME, "summary").click()
+        page.wait_for(lambda fault=fault: fault.find_elements(By.TAG_NAME, "a"))
+        fault.find_element(By.TAG_NAME, "a").click()
+        assert reason in page.text("#detail details[open]")
+        assert re.findall(r"Owner: (\w+)", page.text("#detail")) == [owner]
+        assert "It has 2 faults." in page.text("#detail")
+
+
+def test_a_fallback_has_its_own_mark_and_says_what_did_the_work(page, nights):
+    page.open(nights["main"], "#search=fallback&cell=card/tanh/fp32")
+    assert page.cells == {"card/tanh/fp32": "(↩)"}
+    assert "Kernels that ran: other/tanh/fp32" in page.text("#detail")
+
+
+@pytest.mark.parametrize("search", ["cpu bf16", "cpu/bf16", "bf16 cpu", "cpu_bf16"])
+def test_search_takes_a_backend_and_a_dtype(page, nights, search):
+    page.open(nights["main"], f"#search={search}")
+    assert set(page.cells) == {f"cpu/{op}/bf16" for op in ("add", "relu", "tanh", "pad")}
+
+
+def test_a_pull_request_opens_with_what_it_broke_and_names_the_failing_test(page, nights):
+    page.open(nights["pull request"])
+    assert page.text("#blocking h3") == "What this change broke"
+    title = "new error cpu/add raises RuntimeError: shape … is" + " altogether" * 8 + " … ("
+    assert page.text("#blocking summary").startswith(title)
+    assert "cpu/add/fp32 was proven, and is failed: see suite::broken" in page.text("#blocking")
+    assert "suite::passes" not in page.text("#blocking")
+    assert "in the baseline" in page.text("#known")
+
+
+def test_an_incomplete_run_has_the_command_for_what_is_missing_also_on_its_cells(page, runs):
+    page.open(runs["incomplete"], "#cell=cpu/op020/fp64")
+    findings = json.loads((runs["incomplete"] / "gate.json").read_text())["findings"]
+    [missing] = [finding for finding in findings if finding["blocking"]]
+    command = missing["next_steps"][0]["command"]
+    assert page.text("#blocking .command pre") == command
+    assert page.text("#detail .command pre") == command
+    button = page.one("#detail .command button")
+    page.script("window.setTimeout = (reset) => { window.resetLabel = reset; }")
+    button.click()
+    page.wait_for(lambda: button.text == "Copied")
+    page.script("window.resetLabel()")
+    assert button.text == "Copy"
+
+
+def test_on_a_phone_a_backend_stays_above_its_columns_and_close_stays_in_reach(page, nights):
+    page.open(nights["main"], "#cell=cpu/pad/fp32", PHONE)
+    page.script("document.querySelector('#detail').scrollTop = 9999")
+    assert page.is_in_view("#close")
+    page.script("document.querySelector('#map').scrollTo(90, 0)")
+    assert page.is_in_view("thead th span")
+
+
+def test_show_more_hands_the_focus_to_the_first_new_item(page, nights):
+    page.open(nights["main"])
+    page.one("#workloads details[open] button:not([hidden])").send_keys(Keys.ENTER)
+    assert page.script("return [...document.activeElement.parentElement.children].indexOf(document.activeElement)") == 5
+
+
+def test_a_link_with_filters_scrolls_to_them_also_in_an_open_page(page, nights):
+    page.open(nights["main"], "#show=untested", PHONE)
+    assert page.is_in_view("#search")
+    page.script("scrollTo(0, 0); location.hash = 'search=add'")
+    page.wait_for(lambda: page.is_in_view("#search"))

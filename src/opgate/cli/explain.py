@@ -16,6 +16,7 @@ from opgate.model.arguments import unvaried
 from opgate.model.failure import FELL_BACK
 from opgate.model.proof import CORRUPTIONS, Corruption
 from opgate.report.faults import held_up_by
+from opgate.report.sentences import only_on
 from opgate.report.terminal import show_failure
 from opgate.report.text import Printer, print_json
 from opgate.results import files
@@ -119,7 +120,7 @@ def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
         state = "not proven"
     out.line((str(cell.cell), "bold"), f" is {state}: {_meaning(cell)}")
     if cell.severity:
-        where = "on ordinary input" if cell.severity is Severity.ORDINARY else "only at an edge"
+        where = "on ordinary input" if cell.severity is Severity.ORDINARY else only_on(cell.input_classes)
         out.line(f"  {cell.cases.failed} of {cell.cases.failed + cell.cases.passed} cases failed; it fails {where}")
     if cell.checks.passed:
         out.line(f"  checks passed: {', '.join(cell.checks.passed)}")

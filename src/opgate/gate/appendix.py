@@ -1,12 +1,11 @@
 """The parts of a judgement that decide nothing, and that reports and later runs use."""
 
 from opgate.gate.facts import Facts
-from opgate.gate.verdict import WaiverReport, WorkloadReport
-from opgate.model.trace import Demand
+from opgate.gate.verdict import WaiverReport
+from opgate.model.shortening import shortened
 from opgate.pipeline.waivers import Waiver
 from opgate.results.entered import TestFile
 from opgate.results.manifest import SessionStatus
-from opgate.traces.needs import Standing, needs_of
 
 MAX_SCOPE = 300
 
@@ -17,7 +16,7 @@ def waiver_reports(facts: Facts) -> dict[int, WaiverReport]:
     reports = {}
     for waiver in facts.waivers.used():
         position = facts.waivers.position(waiver)
-        scope = str(waiver) if len(str(waiver)) <= MAX_SCOPE else f"{str(waiver)[:MAX_SCOPE]}..."
+        scope = shortened(str(waiver), MAX_SCOPE)
         reports[position] = WaiverReport(sources.get(position, ""), scope, _end(waiver), waiver.owner, waiver.issue)
     return reports
 
@@ -27,22 +26,6 @@ def _end(waiver: Waiver) -> str:
     if waiver.build:
         ends.append(f"with any other build than {' or '.join(waiver.build)}")
     return ", or ".join(ends)
-
-
-def workload_reports(facts: Facts) -> list[WorkloadReport]:
-    """Return what each replayed trace needs on each backend."""
-    reports = []
-    for backend, report in facts.backends.items():
-        workloads: dict[str, list[Demand]] = {}
-        for manifest in facts.scope.of_backend(backend):
-            workloads |= manifest.platform.workloads
-        if workloads and report.claims:
-            states = {
-                (cell.op, cell.dtype): each.state.value for cell, each in facts.cells.items() if cell.backend == backend
-            }
-            for name, demands in workloads.items():
-                reports.append(WorkloadReport(name, backend, needs_of(demands, Standing(report.claims, states))))
-    return reports
 
 
 def test_files(facts: Facts, session: str) -> dict[str, TestFile]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from opgate.gate.verdict import Cases, CellChecks, Severity, State
 from opgate.model import Cell, Result
 from opgate.model.check_verdicts import CheckVerdicts
+from opgate.model.input_classes import input_class
 from opgate.model.proof import Corruption, Output, Proof, Trial, required_of
 from opgate.results.manifest import Manifest
 
@@ -40,6 +41,8 @@ class CellTally:
     is_composite: bool = False
     cases: Cases = field(default_factory=Cases)
     severity: Severity | None = None
+    input_classes: set[str] = field(default_factory=set)
+    """Those of the edge cases that failed."""
     unregistered: set[str] = field(default_factory=set)
     """The forms of the op for which the device has no kernel."""
     held_by: set[Cell] = field(default_factory=set)
@@ -70,6 +73,8 @@ class CellTally:
         self.delegated += result.evidence.delegated
         if result.fault:
             self.cases.failed += 1
+            if result.evidence.edge:
+                self.input_classes.add(input_class(result.evidence.sample))
             if self.severity is not Severity.ORDINARY:
                 self.severity = Severity.EDGE if result.evidence.edge else Severity.ORDINARY
         else:

@@ -44,6 +44,7 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
     manifests[0] = replace(manifests[0], platform=platform)
     cells = _cell_reports(pipeline, name, manifests, scope, tally)
     counts = Counter(cell.state for cell in cells)
+    input_classes = Counter(input_class for cell in cells for input_class in cell.input_classes)
     claimed = len(cells) - counts[State.UNSUPPORTED]
     had_witness = not any(manifest.platform.no_witness for manifest in manifests)
     version = platform.build.version if platform.build else ""
@@ -64,6 +65,7 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
         unprobed=platform.unprobed,
         corruptions=platform.corruptions,
         refused=_refused(pipeline, name, manifests, scope),
+        input_classes=dict(input_classes.most_common()),
     )
     return report, cells
 
@@ -131,6 +133,7 @@ def _report(
         least_accurate=max(sorted(accuracies), key=accuracies.__getitem__, default=""),
         called=sorted(cell_tally.called),
         delegated=cell_tally.delegated,
+        input_classes=sorted(cell_tally.input_classes) if cell_tally.severity is Severity.EDGE else [],
     )
 
 

@@ -24,6 +24,7 @@ from opgate.gate.scope import Scope, scope_of
 from opgate.gate.tally import Tally
 from opgate.gate.verdict import BackendReport, CellReport, Judgement, State, verdict_of
 from opgate.gate.waivers import WaiverLookup
+from opgate.gate.workloads import workload_reports
 from opgate.junit.counting import Totals
 from opgate.junit.merge import Merger
 from opgate.junit.read import Report
@@ -189,7 +190,7 @@ def _judgement(facts: Facts, tally: Tally) -> Judgement:
         },
         changed_since=scope.change.since if scope.change else "",
         waivers=appendix.waiver_reports(facts),
-        workloads=appendix.workload_reports(facts),
+        workloads=workload_reports(facts, findings),
         repeats=sorted(tally.repeats.values(), key=lambda repeat: -repeat.rate),
         speed=sorted(tally.speed, key=lambda speed: -speed.ratio),
     )

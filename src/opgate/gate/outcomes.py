@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from opgate.model import Failure, Outcome, Result, job
+from opgate.model import Cell, Failure, Outcome, Result, job
 from opgate.model.cause import cause_of
 from opgate.model.error_size import rounded_down
 from opgate.results.packed import PackedIds
@@ -45,6 +45,8 @@ class Outcomes:
         self.errors: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
         self.causes: dict[str, dict[str, list[str]]] = defaultdict(dict)
         self.failed_in: dict[str, list[str]] = defaultdict(list)
+        self.kept_back: set[Cell] = set()
+        """The cells of the tests that a waiver keeps from running."""
 
     def add(self, result: Result, session: str, report: str = "") -> None:
         """Take one result of a session, or of another tool's `report`."""
@@ -56,6 +58,8 @@ class Outcomes:
                 self.failed_in[key].append(report)
         elif result.outcome is Outcome.SKIPPED:
             self.skipped[session].add(key)
+            if result.skipped_by_waiver and result.aim:
+                self.kept_back.add(result.aim)
         else:
             self.passed[session].add(key)
 

@@ -47,6 +47,7 @@ class Severity(StrEnum):
     ORDINARY = "ordinary"
     """An ordinary case of the catalog, or a marked test."""
     EDGE = "edge"
+    """Any other input. Reports name its class, since models do use other layouts, sizes and attributes."""
 
 
 class Cases(msgspec.Struct):
@@ -65,7 +66,7 @@ class CellChecks(msgspec.Struct, frozen=True):
 
 
 class Since(msgspec.Struct, frozen=True):
-    """The first run of those in which a test has failed without a break."""
+    """A run: the first of those in which a test has failed without a break, or the last in which it passed."""
 
     time: str
     commit: str
@@ -108,7 +109,11 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     """Its key in the judgement's `waivers`."""
     edge: bool = False
     """The test's input is an edge or a generated one."""
+    input_class: str = ""
+    """With `edge`, what is unusual about that input."""
     since: Since | None = None
+    last_good: Since | None = None
+    """With `since`, the last run of the history in which the test passed."""
     round: int = 1
     """From 2 on, `test` ends in `#ROUND`."""
     suite: str = ""
@@ -206,6 +211,8 @@ class CellReport(msgspec.Struct, frozen=True):
     """The framework's ops that a function called."""
     delegated: int = 0
     """In so many cases, those ops did all the work of a call."""
+    input_classes: list[str] = []
+    """For the severity `edge`, the classes of input on which it fails."""
 
     @property
     def cell(self) -> Cell:
@@ -258,6 +265,8 @@ class BackendReport:
     """Those that the witness knows. None in format 1, where zeros made a proof."""
     refused: dict[str, tuple[DType, ...]] = field(default_factory=dict)
     """By op, the pipeline's dtypes that are not claimed because the kernel refused a trial call."""
+    input_classes: dict[str, int] = field(default_factory=dict)
+    """How many of the `edge` cells fail on each class of input, the most first."""
 
 
 class WaiverReport(msgspec.Struct, frozen=True):
@@ -270,12 +279,25 @@ class WaiverReport(msgspec.Struct, frozen=True):
     issue: str
 
 
+class WorkloadAnswer(msgspec.Struct, frozen=True):
+    """Whether a workload runs with one dtype in the place of its floats, or with None as it was recorded."""
+
+    dtype: DType | None
+    answer: str
+    """`yes`, `no` or `not known`."""
+    reason: str
+    needs: list[Need]
+    """Those that fail come first."""
+
+
 class WorkloadReport(msgspec.Struct, frozen=True):
     """What a replayed trace needs on one backend."""
 
     name: str
     backend: str
     needs: list[Need]
+    """In the recorded dtypes."""
+    answers: list[WorkloadAnswer] = []
 
 
 class SpeedReport(msgspec.Struct, frozen=True):
@@ -332,6 +354,31 @@ class Trend(msgspec.Struct, frozen=True):
     commit: str
     backends: dict[str, tuple[float | None, int]]
     """The coverage, and the number of cells that fail or fall back."""
+    verdict: str = ""
+
+
+@dataclass(frozen=True)
+class FlakyTest:
+    """A test whose outcome has changed while the source, the build and the test stayed the same."""
+
+    test: str
+    flips: int
+    runs: int
+    """In which it ran. Each round of --repeat is one."""
+    failed: int
+    """In so many of those runs."""
+    passes_since: int
+    """The runs since its last failure. The test has healed when this keeps growing."""
+    backend: str
+    session: str
+    """For another tool's test, its suite."""
+    cards: dict[str, int]
+    """The number of its failures on each card. This and the next two count only the runs among which it flipped."""
+    failures: list[str]
+    error: float | None
+    """The size of its largest numeric error."""
+    doubtful: bool
+    """The source of its runs is not known, and a regression and its fix would explain the flips."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -383,3 +430,5 @@ class Judgement:
     repeats: list[Repeat] = field(default_factory=list)
     speed: list[SpeedReport] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
+    flaky: list[FlakyTest] = field(default_factory=list)
+    """The flakiest tests of the history, whatever they did in this run."""

@@ -3,39 +3,15 @@
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from opgate.gate.verdict import FlakyTest
 from opgate.history.test_sets import numbers_in, unpacked
 from opgate.history.tests import Outcomes, file_of, outcomes_of
 
 FLIPS_OF_A_REGRESSION = 2
 """A regression and its fix."""
-
-
-@dataclass(frozen=True)
-class FlakyTest:
-    """A test whose outcome has changed while the source, the build and the test stayed the same."""
-
-    test: str
-    flips: int
-    runs: int
-    """In which it ran. Each round of --repeat is one."""
-    failed: int
-    """In so many of those runs."""
-    passes_since: int
-    """The runs since its last failure. The test has healed when this keeps growing."""
-    backend: str
-    session: str
-    """For another tool's test, its suite."""
-    cards: dict[str, int]
-    """The number of its failures on each card. This and the next two count only the runs among which it flipped."""
-    failures: list[str]
-    error: float | None
-    """The size of its largest numeric error."""
-    doubtful: bool
-    """The source of its runs is not known, and a regression and its fix would explain the flips."""
 
 
 class _Stretch(NamedTuple):

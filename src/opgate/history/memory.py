@@ -1,4 +1,4 @@
-"""What earlier runs add to a judgement: the age of its failures, and the trends that the page draws."""
+"""What earlier runs add to a judgement: the age of its failures, the trends and the flaky tests."""
 
 import sqlite3
 from collections import defaultdict
@@ -9,11 +9,13 @@ import msgspec
 
 from opgate.gate.verdict import Finding, Judgement, Since, Trend
 from opgate.history.database import opened
+from opgate.history.flakes import flaky_tests
 from opgate.history.runs import runs_of
-from opgate.history.tests import FailedTest, failing_since
+from opgate.history.tests import FailedTest, failing_since, last_passed
 from opgate.model import FindingKind
 
 TREND_RUNS = 120
+FLAKY_TESTS = 200
 
 Ages = dict[FailedTest, Since]
 
@@ -31,22 +33,33 @@ def with_baseline_ages(judgement: Judgement, baseline: Judgement) -> Judgement:
 
 
 def with_history(judgement: Judgement, path: Path) -> Judgement:
-    """Return the judgement with its ages and trends from a history."""
+    """Return the judgement with its ages, trends and flaky tests from a history."""
     with opened(path) as database:
         ages = failing_since(database, {_key(finding) for finding in judgement.findings if finding.failure})
+        last_good = last_passed(database, ages)
+        flaky = flaky_tests(database)[:FLAKY_TESTS]
         trends = [
             Trend(
                 run.id,
                 run.time,
                 run.commit,
                 {name: (each.coverage, each.faulty) for name, each in run.backends.items()},
+                run.verdict,
             )
             for run in runs_of(database).values()
             if run.scope == "full"
         ]
         ratios = _earlier_ratios(database) if judgement.speed else {}
     speed = [msgspec.structs.replace(each, earlier=ratios.get((each.cell, each.test), [])) for each in judgement.speed]
-    return replace(_with_ages(judgement, ages), trends=trends[-TREND_RUNS:], speed=speed)
+    findings = [_with_last_good(finding, last_good) for finding in _with_ages(judgement, ages).findings]
+    return replace(judgement, findings=findings, trends=trends[-TREND_RUNS:], speed=speed, flaky=flaky)
+
+
+def _with_last_good(finding: Finding, last_good: Ages) -> Finding:
+    run = last_good.get(_key(finding))
+    if run and finding.since and run.time < finding.since.time:
+        return msgspec.structs.replace(finding, last_good=run)
+    return finding
 
 
 def _key(finding: Finding) -> FailedTest:

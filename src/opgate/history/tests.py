@@ -68,12 +68,29 @@ def outcomes_of(database: sqlite3.Connection) -> Iterator[Outcomes]:
         yield Outcomes(number, run, backend, conditions, knows_source, unpacked(passed), unpacked(failed), versions)
 
 
+def _numbers(database: sqlite3.Connection, failures: Collection[FailedTest]) -> dict[FailedTest, int]:
+    numbers = {}
+    for failure in failures:
+        for (number,) in database.execute("SELECT number FROM tests WHERE (session, name) = (?, ?)", failure[:2]):
+            numbers[failure] = number
+    return numbers
+
+
+def last_passed(database: sqlite3.Connection, failures: Collection[FailedTest]) -> dict[FailedTest, Since]:
+    """Return the last run in which each test passed, and did not also fail."""
+    numbers = _numbers(database, failures)
+    wanted = bits_of(numbers.values())
+    passes = [(outcomes.run, outcomes.passed & ~outcomes.failed & wanted) for outcomes in outcomes_of(database)]
+    runs: dict[int, Since] = {}
+    for run, passed in reversed(passes):
+        runs |= dict.fromkeys(numbers_in(passed & wanted), Since(run.time, run.commit, run.id))
+        wanted &= ~passed
+    return {failure: runs[number] for failure, number in numbers.items() if number in runs}
+
+
 def failing_since(database: sqlite3.Connection, failures: Collection[FailedTest]) -> dict[FailedTest, Since]:
     """Return the run in which each failure first came, of those since which its test has never passed."""
-    numbers = {}
-    for each in failures:
-        for (number,) in database.execute("SELECT number FROM tests WHERE (session, name) = (?, ?)", each[:2]):
-            numbers[each] = number
+    numbers = _numbers(database, failures)
     wanted = bits_of(numbers.values())
     failing = 0
     streak_starts: dict[int, str] = {}

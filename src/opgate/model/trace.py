@@ -159,6 +159,10 @@ class Demand:
     calls: int
     optional: bool
     """A device need not have the kernel."""
+    needs_test: bool = True
+    """False if nothing is missing when no test checks the kernel."""
+    only_for_cpu: bool = False
+    """A device that lacks the kernel does its work with kernels that the trace does not name."""
 
 
 @dataclass(frozen=True)

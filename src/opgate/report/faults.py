@@ -1,11 +1,12 @@
 """Groups failed tests by the fault that they show, worst first. The terminal and the page both list these."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from opgate.gate.verdict import Finding, Severity, Since
-from opgate.model import FailureKind
+from opgate.model import FailureKind, FindingKind
+from opgate.model.input_classes import UNNAMED
 
 KINDS = list(FailureKind)
 
@@ -21,6 +22,10 @@ class Fault:
     """The worst first."""
     cells: list[str]
     since: Since | None
+    last_good: Since | None
+    """The last run in which the test that has failed longest passed."""
+    input_classes: list[str]
+    """For the severity `edge`, the classes of input that show it, the most frequent first."""
     holds_up: list[str]
     """The other cells whose tests meet the fault, in words."""
 
@@ -34,13 +39,14 @@ def faults_of(findings: Iterable[Finding]) -> list[Fault]:
     """Return the faults: those that block first, and then by input and by the kind of failure."""
     groups: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
     for finding in filter(is_failure, findings):
-        key = (finding.waiver,) if finding.waiver else (finding.kind, _subject(finding), finding.failure)
+        is_new = finding.kind is FindingKind.NEW_FAILURE  # a wide waiver must not mix these with the old
+        key = (finding.waiver, is_new) if finding.waiver else (finding.kind, subject(finding), finding.failure)
         groups[key].append(finding)
     faults = [_fault(sorted(group, key=_rank)) for group in groups.values()]
     return sorted(faults, key=lambda fault: (not fault.blocking, _rank(fault.findings[0]), -len(fault.cells)))
 
 
-def _subject(finding: Finding) -> str:
+def subject(finding: Finding) -> str:
     """Return `BACKEND/OP`, or the file or class of a test that aims at no cell."""
     if finding.cell:
         return finding.cell.rpartition("/")[0]
@@ -53,13 +59,17 @@ def _rank(finding: Finding) -> tuple[bool, int]:
 
 def _fault(findings: list[Finding]) -> Fault:
     worst = findings[0]
+    oldest = min(findings, key=lambda finding: (finding.since is None, finding.since.time if finding.since else ""))
+    input_classes = Counter(finding.input_class or UNNAMED for finding in findings if worst.edge)
     return Fault(
-        title=" ".join(worst.waiver.split()) or f"{_subject(worst)}: {worst.failure or worst.kind}",
+        title=" ".join(worst.waiver.split()) or f"{subject(worst)}: {worst.failure or worst.kind}",
         blocking=worst.blocking,
         severity=Severity.EDGE if worst.edge else Severity.ORDINARY,
         findings=findings,
         cells=list(dict.fromkeys(finding.cell for finding in findings if finding.cell)),
-        since=min((each.since for each in findings if each.since), key=lambda since: since.time, default=None),
+        since=oldest.since,
+        last_good=oldest.last_good,
+        input_classes=[name for name, _ in input_classes.most_common()],
         holds_up=held_up_by(findings),
     )
 

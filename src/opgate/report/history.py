@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from itertools import groupby
 
-from opgate.history.flakes import FlakyTest
+from opgate.gate.verdict import FlakyTest
 from opgate.history.runs import CellHistory, CellState, Run
 from opgate.history.waivers import WaiverAge
 from opgate.model import Cell
@@ -20,7 +20,7 @@ def show_runs(runs: Sequence[Run]) -> None:
         for name, backend in run.backends.items():
             text = f"{name} {backend.version}: {backend.proven} proven"
             if backend.coverage is not None:
-                text += f" ({percent(backend.coverage)})"
+                text += f" ({percent(backend.coverage)} of {backend.claimed})"
             if run.scope == "full":
                 gain = backend.proven - before.get(name, backend.proven)
                 before[name] = backend.proven

@@ -8,11 +8,18 @@ from pathlib import Path
 import msgspec
 
 from opgate.gate.verdict import Judgement
+from opgate.model import DType, FindingKind
 from opgate.report import sentences
 from opgate.report.faults import faults_of, is_failure
+from opgate.report.summary import OF_THE_CHANGE
+from opgate.report.titles import fault_title, kind_title
 
 ASSETS = Path(__file__).with_name("assets")
-SCRIPTS = ("elements", "terms", "view", "findings", "overview", "charts", "panel", "map", "start")
+SCRIPTS = (
+    *("elements", "cells", "terms", "search", "view"),
+    *("faults", "findings", "overview", "workloads", "charts", "history"),
+    *("panel", "map", "start"),
+)
 """In the order in which they build on each other."""
 
 
@@ -40,7 +47,22 @@ def _page_data(judgement: Judgement) -> bytes:
         "gate": shown,
         "why": sentences.why(judgement),
         "aboutBackends": about_backends,
-        "faults": faults_of(judgement.findings),
+        "faults": [replace(fault, title=fault_title(fault)) for fault in faults_of(judgement.findings)],
+        "excluded": _excluded(judgement),
+        "kindTitles": {kind: kind_title(kind) for kind in FindingKind},
+        "changeKinds": list(OF_THE_CHANGE),
     }
     # Without this, a test's output could close the <script> that holds the data.
     return msgspec.json.encode(data).replace(b"<", b"\\u003c")
+
+
+def _excluded(judgement: Judgement) -> list[tuple[str, str, list[DType]]]:
+    """Return each backend and op with the dtypes that are claimed, and that the run does not count."""
+    counted = {(cell.backend, cell.op, cell.dtype) for cell in judgement.cells}
+    excluded = []
+    for backend, report in judgement.backends.items():
+        for op, dtypes in report.claims.items():
+            left_out = [dtype for dtype in dtypes if (backend, op, dtype) not in counted]
+            if left_out:
+                excluded.append((backend, op, left_out))
+    return excluded

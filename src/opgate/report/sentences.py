@@ -5,12 +5,15 @@ from collections.abc import Sequence
 
 from opgate.gate.verdict import BackendReport, Finding, Judgement, State, Verdict
 from opgate.model import DType, FindingKind
+from opgate.model.input_classes import UNNAMED
+from opgate.model.shortening import shortened
 from opgate.report.faults import faults_of, is_failure
 from opgate.report.text import counts, percent, plural
 
 MAX_CLAUSE = 200
 SHOWN_REFUSALS = 3
 SHOWN_HELD_UP = 12
+SHOWN_CLASSES = 3
 
 
 def why(judgement: Judgement) -> str:
@@ -21,7 +24,12 @@ def why(judgement: Judgement) -> str:
     failures = list(filter(is_failure, deciding))
     others = [finding for finding in deciding if not is_failure(finding)]
     if failures:
-        faults = plural(len(faults_of(failures)), "fault")
+        faulty_cells = {finding.cell for finding in failures}  # that these have lost their proofs is no other reason
+        others = [
+            other for other in others if not (other.kind is FindingKind.LOST_PROOF and other.cell in faulty_cells)
+        ]
+        are_new = all(finding.kind is FindingKind.NEW_FAILURE for finding in failures)
+        faults = plural(len(faults_of(failures)), "new fault" if are_new else "fault")
         excuse = "neither a waiver nor the baseline" if judgement.baseline else "no waiver"
         text = f"The tests show {faults} that {excuse} excuses"
         if others:
@@ -38,7 +46,7 @@ def why(judgement: Judgement) -> str:
 
 def _first_clause(finding: Finding) -> str:
     """Return what a finding says, without its advice."""
-    return finding.message.partition("\n")[0].partition("; ")[0][:MAX_CLAUSE]
+    return shortened(finding.message.partition("\n")[0].partition("; ")[0], MAX_CLAUSE)
 
 
 def _why_it_passes(judgement: Judgement) -> str:
@@ -76,6 +84,25 @@ def held_up(cells: Sequence[str], shows_all: bool = False) -> str:
     return ", ".join(shown) + (f", and {len(cells) - len(shown)} more" if len(cells) > len(shown) else "")
 
 
+def only_on(input_classes: Sequence[str]) -> str:
+    """Return the classes of input to which some failures are confined."""
+    names = list(input_classes) or [UNNAMED]
+    if len(names) > SHOWN_CLASSES + 1:
+        names[SHOWN_CLASSES:] = [f"{len(names) - SHOWN_CLASSES} more classes of input"]
+    *others, last = names
+    return f"only on {', '.join(others)} and {last}" if others else f"only on {last}"
+
+
+def workload_answers(judgement: Judgement) -> list[str]:
+    """Return a sentence on whether each replayed workload runs, for each backend and dtype."""
+    lines = []
+    for workload in judgement.workloads:
+        for answer in workload.answers:
+            dtype = f"in {answer.dtype}" if answer.dtype else "as recorded"
+            lines.append(f"does {workload.name} run on {workload.backend} {dtype}? {answer.answer}: {answer.reason}")
+    return lines
+
+
 def figures(report: BackendReport) -> str:
     """Return a backend's coverage, and the number of cells in each state, as one line."""
     text = f"{report.proven} of {report.claimed}"
@@ -89,7 +116,9 @@ def figures(report: BackendReport) -> str:
         if count:
             text += f", {count} {state}"
     if report.ordinary or report.edge:
-        text += f"; faulty cells: {report.ordinary} on ordinary input, {report.edge} only at an edge"
+        text += f"; faulty cells: {report.ordinary} on ordinary input"
+    if report.edge:
+        text += f", {report.edge} {only_on(list(report.input_classes))}"
     text += f"; {report.waived} waived, {report.unsupported} unsupported, {report.excluded} excluded"
     if report.unprobed:
         text += f", {plural(len(report.unprobed), 'op')} not probed"
@@ -107,6 +136,8 @@ def _refused(report: BackendReport) -> str:
 
 def _coverage(report: BackendReport) -> str:
     text = "no coverage" if report.coverage is None else percent(report.coverage)
+    if report.coverage is not None and (report.excluded or report.unprobed):
+        text += " of the selected cells"
     if report.floor:
         text += f", floor {report.floor:g}%"
     return text

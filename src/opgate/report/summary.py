@@ -5,8 +5,9 @@ from collections import defaultdict
 
 from opgate.gate.verdict import Finding, Judgement
 from opgate.model import FindingKind
+from opgate.model.shortening import shortened
 from opgate.report.faults import faults_of, is_failure
-from opgate.report.sentences import figures, held_up, tests, why, why_no_figures
+from opgate.report.sentences import figures, held_up, tests, why, why_no_figures, workload_answers
 from opgate.report.text import defuse
 
 SHOWN = 8
@@ -41,9 +42,7 @@ OF_THE_CHANGE = {
 
 def code(text: str) -> str:
     """Return text as a code span on one line, in which nothing is Markdown or HTML."""
-    line = defuse(" ".join(text.split()))
-    if len(line) > WIDTH:
-        line = line[:WIDTH] + "..."
+    line = shortened(defuse(" ".join(text.split())), WIDTH)
     return _span(line)
 
 
@@ -115,6 +114,7 @@ def _coverage_lines(judgement: Judgement) -> list[str]:
             lines.append(f"- {code(name)}: {code(why_no_figures(name, judgement))}")
         else:
             lines.append(f"- {code(name)}: {figures(report)}")
+    lines += [f"- {code(answer)}" for answer in workload_answers(judgement)]
     lines.append(f"- Tests: {tests(judgement)}")
     return lines
 

@@ -7,6 +7,7 @@ from typing import TextIO
 
 from opgate.gate.verdict import Finding, Judgement, NextStep, Severity, SpeedReport, State, Verdict
 from opgate.model import FindingKind
+from opgate.model.shortening import shortened
 from opgate.report import sentences
 from opgate.report.faults import Fault, faults_of, is_failure
 from opgate.report.table import show_table
@@ -42,6 +43,8 @@ def show(judgement: Judgement, stream: TextIO, verbose: bool = False) -> None:
     _show_speed(out, judgement.speed, verbose)
     _show_known_faults(out, known, verbose)
     show_notes(out, judgement.findings, judgement.backends, verbose)
+    for answer in sentences.workload_answers(judgement):
+        out.line(answer)
     for name, report in judgement.backends.items():
         if report.claimed is None:
             out.line((name, "bold"), ": ", sentences.why_no_figures(name, judgement))
@@ -150,7 +153,7 @@ def _described(fault: Fault) -> str:
     if fault.holds_up:
         facts.append(f"holds up {plural(len(fault.holds_up), 'cell')}")
     if fault.severity is Severity.EDGE:
-        facts.append("only at an edge")
+        facts.append(sentences.only_on(fault.input_classes))
     return f"{_short(fault.title)} ({'; '.join(facts)})"
 
 
@@ -180,8 +183,7 @@ def _show_rest(out: Printer, count: int, noun: str) -> None:
 
 
 def _short(text: str, width: int = SHORT_LINE) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= width else f"{line[:width]}..."
+    return shortened(text, width)
 
 
 def show_failure(out: Printer, finding: Finding) -> None:
@@ -201,6 +203,8 @@ def show_failure(out: Printer, finding: Finding) -> None:
         out.line(f"  fails: {str(finding.failure)[:MAX_LINE]}")
     if finding.since:
         out.line(f"  since: {short_time(finding.since.time)} {finding.since.commit[:10]}")
+    if finding.last_good:
+        out.line(f"  last passed: {short_time(finding.last_good.time)} {finding.last_good.commit[:10]}")
     if finding.card:
         out.line(f"  card: {finding.card}")
     if finding.waiver:

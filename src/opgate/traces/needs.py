@@ -55,12 +55,21 @@ def demands_of(calls: Iterable[Call], dtype: DType | None = None) -> list[Demand
     """Return the kernels that some calls enter. With `dtype`, that takes the place of every float."""
     counts: Counter[Kernel] = Counter()
     required = set()
+    to_test = set()
+    only_for_cpu = set()
     for call in calls:
         kernel = (call.op, dtype if dtype and call.dtype.is_float else call.dtype)
         counts[kernel] += call.count
         if not call.optional:
             required.add(kernel)
-    return [Demand(*kernel, counts[kernel], kernel not in required) for kernel in sorted(counts)]
+        if not (call.optional or call.is_plumbing):
+            to_test.add(kernel)
+        if call.optional and call.only_for_cpu:
+            only_for_cpu.add(kernel)
+    return [
+        Demand(*kernel, counts[kernel], kernel not in required, kernel in to_test, kernel in only_for_cpu)
+        for kernel in sorted(counts)
+    ]
 
 
 def with_detours(demands: Sequence[Demand], detours: Iterable[Detour]) -> list[Demand]:

@@ -90,23 +90,37 @@ def lost_proofs(facts: Facts) -> Iterator[Finding]:
         if now and now.waived:
             continue
         shows_nothing = state in (State.REACHED, State.UNTESTED) and (facts.scope.full or _ran_again(facts, before))
-        message = f"{cell} was proven by {before.tests[0]}, and is {state}"
+        failing_test = _failing_test(facts, before, now)
+        prover = "" if failing_test else f" by {before.tests[0]}"  # beside a failure, that test may well still pass
+        message = f"{cell} was proven{prover}, and is {state}"
         if now and now.unentered:
             message += f" (nothing enters {', '.join(now.unentered)})"
         if now and state is State.HELD_UP:
             # A new fault has its own finding. One that the baseline has too cannot be why this cell's tests now fail.
             if all(holder in faulty_before for holder in now.held_by):
-                yield facts.waivable(FindingKind.LOST_PROOF, f"{message} by {', '.join(now.held_by)}", cell)
+                message += f" by {', '.join(now.held_by)}{failing_test}"
+                yield facts.waivable(FindingKind.LOST_PROOF, message, cell)
         elif now and now.flaky:  # `gate.flaky` decides whether that blocks
             yield Finding(FindingKind.LOST_PROOF, False, f"{message}, because its test was flaky", cell=str(cell))
         elif shows_nothing and _lost_to_the_stricter_rule(facts, now):
             message += ", only because the baseline's rule of proof was weaker; make the baseline again"
             yield Finding(FindingKind.LOST_PROOF, False, message, cell=str(cell))
         elif shows_nothing and (waiver := facts.waivers.of_failed_test(cell.backend, before.tests)):
-            finding = Finding(FindingKind.LOST_PROOF, False, f"{message}, because its test fails", cell=str(cell))
-            yield facts.waivers.applied(finding, waiver)
+            message += f", because its test fails{failing_test}"
+            yield facts.waivers.applied(Finding(FindingKind.LOST_PROOF, False, message, cell=str(cell)), waiver)
         elif state in FAULTY or shows_nothing:
-            yield facts.waivable(FindingKind.LOST_PROOF, message, cell)
+            yield facts.waivable(FindingKind.LOST_PROOF, message + failing_test, cell)
+
+
+def _failing_test(facts: Facts, before: CellReport, now: CellReport | None) -> str:
+    """Return a clause that names a test of the cell that goes wrong in this run, if there is one."""
+    if now and now.tests and now.state in (*FAULTY, State.HELD_UP):
+        return f": see {now.tests[0]}"
+    sessions = {manifest.spec.session for manifest in facts.scope.of_backend(before.backend)}
+    for test in before.tests:
+        if any(test in facts.outcomes.signatures.get(session, ()) for session in sessions):
+            return f": see {test}"
+    return ""
 
 
 def lost_accuracy(facts: Facts) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-// The history's trends and the speed ratios, in SVG.
+// Charts in SVG, and the speed ratios.
 function shape(name, attributes, ...children) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", name);
   for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
@@ -31,18 +31,6 @@ function trendChart(title, points, format) {
       shape("polyline", { class: "series", points: places.join(" ") }), dots,
       shape("text", { x: 46, y: 92 }, points[0].time.slice(0, 10)),
       shape("text", { x: 298, y: 92, "text-anchor": "end" }, points.at(-1).time.slice(0, 10))));
-}
-
-function showTrends() {
-  const charts = [];
-  for (const backend of Object.keys(gate.backends)) {
-    const runs = gate.trends.filter((run) => run.backends[backend] && run.backends[backend][0] !== null);
-    const series = (position) => runs.map((run) => ({ ...run, value: run.backends[backend][position] }));
-    if (runs.length < 2) continue;
-    charts.push(trendChart(`${backend}, coverage`, series(0), percent));
-    charts.push(trendChart(`${backend}, faulty cells`, series(1), number));
-  }
-  if (charts.length) fillSection("trends", make("div", { className: "charts" }, charts));
 }
 
 function earlierRatios(ratios) {

@@ -1,87 +1,75 @@
-// Faults, with their tests and waivers, and the gate's other findings.
-function age(since) {
-  const days = Math.floor((Date.parse(gate.time) - Date.parse(since.time)) / 86400000);
-  const commit = since.commit && `, commit ${shortCommit(since.commit)}`;
-  if (since.time === gate.time) return "first seen in this run";
-  return `failing since ${since.time.slice(0, 10)} (${plural(days, "day")}${commit})`;
+// The sections that list faults and the gate's other findings.
+const OPEN_STEPS = 3; // for so many findings of a list
+const isOfChange = (finding) => changeKinds.includes(finding.kind);
+const stepsOf = (finding) => finding.next_steps || [];
+
+function showFinding(finding, steps, open) {
+  const label = finding.verdict ? tag(finding.verdict, kindTitles[finding.kind]) : null;
+  return make("div", {},
+    line(label && [label, " "], finding.test && [bold(finding.test), ": "], finding.message,
+      finding.waiver && ` Waived: ${finding.waiver}`, cellsByName.has(finding.cell) && [" (", cellLink(finding.cell), ")"]),
+    steps.length > 0 && (open || steps.length === 1 ? showSteps(steps) : folded("What to do", () => showSteps(steps))));
 }
 
-function waiverLine(position) {
-  const waiver = gate.waivers[position];
-  if (!waiver) return null;
-  const isLink = /^https?:\/\//.test(waiver.issue);
-  return softLine(
-    bold("Waiver"), ` in ${waiver.file}, for `, make("code", {}, waiver.scope), `. It ends ${waiver.end}. `,
-    waiver.owner ? `Owner: ${waiver.owner}. ` : "It has no owner. ",
-    isLink ? make("a", { href: waiver.issue, rel: "noreferrer" }, waiver.issue) : waiver.issue);
-}
-
-function showFinding(finding, withWaiver = true) {
-  return make("article", {},
-    finding.test && line(bold(finding.test), finding.session && ` in ${finding.session}`),
-    finding.test ? make("pre", {}, finding.message) : line(finding.message),
-    finding.kernels && softLine(`Kernels that ran: ${finding.kernels.join(", ") || "none"}`),
-    finding.report && softLine(`Report: ${finding.report}`),
-    finding.card && softLine(`Card: ${finding.card}`),
-    withWaiver && finding.waiver && [line(`Waived: ${finding.waiver}`), waiverLine(finding.waiver_position)],
-    withWaiver && finding.since && softLine(age(finding.since)),
-    finding.detail && folded("Stack and log", () => make("pre", {}, finding.detail)),
-    finding.reproduce && command(finding.reproduce));
-}
-
-function showFault(fault, open = false) {
-  const facts = [fault.cells.length && plural(fault.cells.length, "cell"), plural(fault.findings.length, "test")];
-  if (fault.holds_up.length) facts.push(`holds up ${plural(fault.holds_up.length, "cell")}`);
-  if (fault.since) facts.push(age(fault.since));
-  const [worst] = fault.findings;
-  const kind = worst.failure ? worst.failure.kind : worst.kind;
-  const summary = [
-    tag(fault.severity, kind), " ", fault.title.replace(`: ${kind}: `, ": "), " ",
-    make("span", { className: "soft" }, `(${present(facts).join(", ")})`),
-  ];
-  const waivers = new Set(fault.findings.map((finding) => finding.waiver_position));
-  return folded(summary, () => present([
-    cutList(fault.cells, cellLink, 12, "links"),
-    fault.holds_up.length && softLine(`It holds up: ${fault.holds_up.join(", ")}`),
-    [...waivers].map(waiverLine),
-    cutList(fault.findings, (finding) => showFinding(finding, false), 1),
-  ]), open);
+// The steps that all of the findings share come once, at the end.
+function findingList(findings, first, openSteps = OPEN_STEPS) {
+  const isShared = (step) => findings.every((finding) => stepsOf(finding).some(({ command }) => command === step.command));
+  const shared = findings.length > 1 ? stepsOf(findings[0]).filter(isShared) : [];
+  const ownSteps = (finding) => stepsOf(finding).filter((step) => !shared.some(({ command }) => command === step.command));
+  const list = cutList(findings, (finding, index) => showFinding(finding, ownSteps(finding), index < openSteps), first);
+  return [list, showSteps(shared)];
 }
 
 function faultsBySeverity(some, shown, opensFirst) {
-  const titles = { ordinary: "On ordinary input", edge: "Only at an edge, such as NaN or an empty tensor" };
-  return [...groupBy(some, (fault) => fault.severity)].flatMap(([severity, group]) => [
+  const titles = { ordinary: "On ordinary input", edge: "Only on other input" };
+  return [...groupBy(some, (fault) => fault.severity)].map(([severity, group]) => [
     gate.cells.length && make("h3", {}, `${titles[severity]}: ${plural(group.length, "fault")}`),
     cutList(group, (fault) => showFault(fault, opensFirst && fault === some[0]), shown),
   ]);
 }
 
-function otherFinding(finding) {
-  const subject = finding.test && [bold(finding.test), ": "];
-  const waiver = finding.waiver && ` Waived: ${finding.waiver}`;
-  return line(finding.verdict && [tag(finding.verdict, finding.kind.replaceAll("_", " ")), " "], subject, finding.message,
-    waiver, finding.cell && cellsByName.has(finding.cell) && [" ", cellLink(finding.cell)]);
+function showBlocking() {
+  const blockingFaults = groupBy(faults.filter((fault) => fault.blocking), (fault) => isNew(fault.findings[0]));
+  const findings = groupBy(gate.findings.filter((finding) => finding.blocking), isOfChange);
+  const [newFaults = [], otherFaults = []] = [blockingFaults.get(true), blockingFaults.get(false)];
+  const [ofChange = [], others = []] = [findings.get(true), findings.get(false)];
+  const hasBroken = newFaults.length + ofChange.length > 0;
+  if (hasBroken) {
+    fillSection("blocking", make("h3", {}, "What this change broke"),
+      cutList(newFaults, (fault, index) => showFault(fault, index === 0), 15),
+      findingList(ofChange, 10, newFaults.length ? 0 : OPEN_STEPS));
+  }
+  if (otherFaults.length + others.length > 0) {
+    fillSection("blocking",
+      hasBroken && make("h3", {}, "What else blocks"),
+      gate.changed_since && !gate.baseline && otherFaults.length
+        && line("This run has no baseline, so opgate cannot tell which of these faults are new."),
+      findingList(others, 10), faultsBySeverity(otherFaults, 15, !hasBroken));
+  }
 }
 
-function firstWords(finding) {
-  const words = present([finding.test, finding.message.split("\n")[0]]).join(": ");
-  return words.length > 160 ? `${words.slice(0, 160)}...` : words;
+function showKnownFaults() {
+  const newlyWaived = faults.filter((fault) => !fault.blocking && isNew(fault.findings[0]));
+  if (newlyWaived.length) {
+    fillSection("change", make("h3", {}, "New failures that are waived"), cutList(newlyWaived, (fault) => showFault(fault), 10));
+  }
+  const known = faults.filter((fault) => !fault.blocking && !isNew(fault.findings[0]));
+  const hasNoAges = !known.some((fault) => fault.since) && softLine("Their ages show once the pipeline keeps a history.");
+  if (known.length) fillSection("known", hasNoAges, faultsBySeverity(known, 5, false));
+}
+
+function showNotes() {
+  const notes = gate.findings.filter((finding) => !finding.blocking && finding.kind !== "absent");
+  for (const [kind, group] of groupBy(notes, (finding) => finding.kind)) {
+    const example = present([group[0].test, group[0].message.split("\n")[0]]).join(": ");
+    const summary = [bold(`${kindTitles[kind]} (${number(group.length)}) `), soft(shortened(example, 160))];
+    const content = () => [softLine("Its kind is ", make("code", {}, kind), "."), findingList(group, 20)];
+    fillSection(isOfChange(group[0]) ? "change" : "notes", folded(summary, content));
+  }
 }
 
 function showFindings() {
-  const blockingFaults = faults.filter((fault) => fault.blocking);
-  const blocking = gate.findings.filter((finding) => finding.blocking);
-  if (blockingFaults.length || blocking.length) {
-    fillSection("blocking", cutList(blocking, otherFinding, 10), faultsBySeverity(blockingFaults, 15, true));
-  }
-  const known = faults.filter((fault) => !fault.blocking);
-  const hasNoAges = !known.some((fault) => fault.since) && softLine("Their ages show once the pipeline keeps a history.");
-  if (known.length) fillSection("known", hasNoAges, faultsBySeverity(known, 5, false));
-
-  const notes = groupBy(gate.findings.filter((each) => !each.blocking && each.kind !== "absent"), (each) => each.kind);
-  for (const [kind, group] of notes) {
-    const example = make("span", { className: "soft" }, firstWords(group[0]));
-    const summary = [bold(`${kind.replaceAll("_", " ")} (${number(group.length)}) `), example];
-    fillSection("notes", folded(summary, () => cutList(group, otherFinding, 20)));
-  }
+  showBlocking();
+  showNotes();
+  showKnownFaults();
 }

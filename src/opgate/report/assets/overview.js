@@ -1,6 +1,7 @@
-// The verdict, the run, the backends, and the workloads and failure rates of a run that has them.
+// The verdict, the run, the backends, and the failure rates of a run that has them.
 function showVerdict() {
   Object.assign($("#verdict"), { className: gate.verdict, textContent: gate.verdict.toUpperCase() });
+  document.title = `${gate.verdict.toUpperCase()} · opgate ${gate.rehearsal ? "rehearsal" : "report"}`;
   $("#why").textContent = why;
   const scopes = { full: "judged as a full run", partial: "a partial run, to which no coverage floor applies" };
   const origin = gate.origin || {};
@@ -32,34 +33,38 @@ function coverageBar(report) {
   }));
 }
 
+// What the share is a share of.
+function selectionLine(backend, report) {
+  const claims = report.claimed + report.unsupported + report.excluded;
+  const unprobed = report.unprobed.length;
+  if (!report.excluded && !unprobed) return null;
+  const whole = report.declared ? "the claims file lists" : "the build claims";
+  return line(
+    `These are ${number(report.claimed)} of the ${plural(claims, "cell")} that ${whole}`,
+    unprobed && `, besides ${plural(unprobed, "op")} whose dtypes were not probed`, ". Coverage says nothing of the others. ",
+    report.excluded && linkTo({ backend, show: "excluded" }, `${number(report.excluded)} excluded`));
+}
+
 function showBackend([backend, report]) {
   if (report.claimed === null) {
     return make("div", { className: "backend" }, line(bold(backend)), make("p", { className: "soft wide" }, aboutBackends[backend]));
   }
   const link = (show, count, words) => count && linkTo({ backend, show }, `${number(count)} ${words}`);
-  const coverage = report.coverage === null ? "not measured" : percent(report.coverage);
+  const selection = selectionLine(backend, report);
+  const noun = selection ? "selected cell" : "cell";
+  const coverage = report.coverage === null ? "not measured" : `${percent(report.coverage)} of these ${number(report.claimed)}`;
   const floor = report.floor ? `; a complete run needs ${report.floor}%` : "";
   const isTooLow = report.coverage !== null && report.coverage < report.floor;
   return make("div", { className: "backend" }, line(bold(backend)), coverageBar(report), make("div", {},
-    line(bold(`${number(report.proven)} of ${plural(report.claimed, "cell")} proven`), ` (coverage ${coverage}${floor}) `,
+    line(bold(`${number(report.proven)} of ${plural(report.claimed, noun)} proven`), ` (coverage ${coverage}${floor}) `,
       isTooLow && tag("ordinary", "too low")),
+    selection,
     make("div", { className: "links" },
       link("ordinary", report.ordinary, "faulty on ordinary input"),
-      link("edge", report.edge, "faulty only at an edge"),
-      ["fallback", "held_up", "not_run", "reached", "untested", "unsupported"].map((each) => link(each, report[each], STATES[each].name)),
-      report.excluded && make("span", { className: "soft" }, `${number(report.excluded)} left out by the pipeline or a filter`),
-      report.left_out && make("span", { className: "soft" }, `${plural(report.left_out, "case")} left out by modes or gradients`),
-      report.unprobed?.length > 0 && make("span", { className: "soft" }, `${plural(report.unprobed.length, "op")} not probed`)),
+      link("edge", report.edge, `faulty ${onlyOn(Object.keys(report.input_classes))}`),
+      ["fallback", "held_up", "not_run", "reached", "untested", "unsupported"].map((state) => link(state, report[state], STATES[state].name)),
+      report.left_out && soft(`${plural(report.left_out, "case")} left out by modes or gradients`)),
     softLine(aboutBackends[backend])));
-}
-
-function showWorkload({ name, backend, needs }) {
-  const counts = [...groupBy(needs, (need) => need.status)].map(([status, group]) => `${group.length} ${status}`);
-  const row = (need) => line(
-    tag(need.status, STATES[need.status]?.name || need.status), cellLink(`${backend}/${need.op}/${need.dtype}`),
-    make("span", { className: "soft" }, `${plural(need.calls, "call")} ${need.note}`));
-  const summary = [bold(`${name} on ${backend}`), ` needs ${plural(needs.length, "kernel")}: ${counts.join(", ")}`];
-  return folded(summary, () => cutList(needs, row, 15, "rows"), gate.workloads.length === 1);
 }
 
 function showRepeat(repeat) {
@@ -71,7 +76,6 @@ function showOverview() {
   showVerdict();
   const backends = Object.entries(gate.backends);
   if (backends.length) fillSection("backends", backends.map(showBackend));
-  if (gate.workloads.length) fillSection("workloads", gate.workloads.map(showWorkload));
   if (gate.repeats.length) fillSection("repeats", cutList(gate.repeats, showRepeat, 10, "rows"));
 }
 

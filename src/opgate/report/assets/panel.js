@@ -6,7 +6,7 @@ const TEST_TITLES = {
   not_run: "Tests without a result",
   held_up: "Tests that meet the other kernel's fault",
 };
-const findingsByCell = groupBy([...faults.flatMap((fault) => fault.findings), ...gate.findings], (each) => each.cell);
+const findingsByCell = groupBy(gate.findings, (finding) => finding.cell);
 
 function whyOnlyReached(cell) {
   const reasons = [];
@@ -40,14 +40,34 @@ function testList(title, tests) {
   return folded(title + cut, () => make("pre", {}, tests.join("\n")), true);
 }
 
-function cellFacts(cell) {
+// The fault that a link has chosen comes first. Otherwise, that is the worst.
+function cellFaults(name, chosen) {
+  const own = faults.filter((fault) => fault.cells.includes(name));
+  own.sort((a, b) => (b === chosen) - (a === chosen));
+  return own.length > 0 && [
+    own.length > 1 && line(bold(`It has ${own.length} faults.`)),
+    cutList(own, (fault, index) => showFault(fault, index === 0, name), 10),
+  ];
+}
+
+const stateLine = (cell) => line(tag(classOf(cell), stateInWords(cell)), ` That means: ${STATES[cell.state].meaning}.`);
+
+function excludedFacts(cell) {
+  return [stateLine(cell), line("The pipeline's ops or dtypes leave it out, or a filter such as --op or --changed does, or it has nothing to check.")];
+}
+
+function cellFacts(cell, chosenFault) {
   const cases = cell.cases.failed + cell.cases.passed;
-  const findings = findingsByCell.get(nameOf(cell)) || [];
-  const failures = findings.filter((finding) => finding.failure);
-  const implementations = Object.entries(cell.implementations).map(([name, state]) => `${name}: ${state}`);
+  const name = nameOf(cell);
+  const failures = allFindings.filter((finding) => finding.cell === name && finding.failure);
+  const missing = cell.state === "not_run" ? missingFor(cell) : [];
+  const implementations = Object.entries(cell.implementations).map(([kernel, state]) => `${kernel}: ${state}`);
   return [
-    line(tag(classOf(cell), stateInWords(cell)), ` That means: ${STATES[cell.state].meaning}.`),
+    stateLine(cell),
     cases && line(bold(`${number(cell.cases.failed)} of ${plural(cases, "case")} failed.`)),
+    findingList(missing, 5),
+    cellFaults(name, chosenFault),
+    findingList(findingsByCell.get(name) || [], 3, failures.length ? 0 : OPEN_STEPS),
     cell.checks.passed.length && line(bold("Checks passed: "), cell.checks.passed.join(", ")),
     cell.checks.unchecked.length && line(bold("Checks that could not be made: "), cell.checks.unchecked.join(", ")),
     cell.accuracy !== null && line(bold("Accuracy: "), `its RMS error is ${cell.accuracy.toFixed(2)} times that of a rightly rounded result.`),
@@ -57,25 +77,30 @@ function cellFacts(cell) {
     testList("Tests that entered it and failed", cell.failing),
     implementations.length && softLine(`Its implementations: ${implementations.join(", ")}`),
     cell.unregistered.length && softLine(`Forms that the device lacks: ${cell.unregistered.join(", ")}`),
-    cutList(findings, (finding) => showFinding(finding), 1),
     failures.length < cell.cases.failed && softLine("The gate lists only some of this cell's failures. junit.xml has all."),
     isFaulty(cell) ? testList("Tests that entered it and passed", cell.passing) : testList(TEST_TITLES[cell.state], cell.tests),
     !failures.length && cell.reproduce && command(cell.reproduce),
   ];
 }
 
-function showPanel(name) {
+function showPanel({ cell: name, fault }) {
   const cell = cellsByName.get(name);
   const panel = $("#detail");
   panel.classList.toggle("open", Boolean(name));
   const close = make("button", { id: "close", type: "button", onclick: closePanel }, "Close");
   let content = [softLine("Choose a cell to see its evidence.")];
-  if (name) content = [close, make("h3", {}, name), cell ? cellFacts(cell) : line("This run has no such cell.")];
+  if (name) {
+    const facts = cell?.state === "excluded" ? excludedFacts : cellFacts;
+    content = [
+      make("div", { className: "heading" }, make("h3", {}, name), close),
+      cell ? facts(cell, faults[fault - 1]) : line("This run has no such cell."),
+    ];
+  }
   panel.replaceChildren(...present(content));
   panel.scrollTop = 0;
 }
 
 function closePanel() {
-  goTo({ ...readView(), cell: "" });
+  goTo({ ...readView(), ...NO_CELL });
   tabStop?.focus();
 }

@@ -1,7 +1,4 @@
 // The words of the report, each with its meaning.
-const DTYPES = ["fp64", "fp32", "fp16", "bf16", "fp8_e4m3", "fp8_e5m2", "int64", "int32", "int16", "int8", "uint8", "bool"];
-const dtypeRank = (dtype) => (DTYPES.includes(dtype) ? DTYPES.indexOf(dtype) : DTYPES.length);
-
 const STATES = {
   failed: { mark: "✗", name: "failing", meaning: "a test aimed at the cell failed, crashed or hung" },
   fallback: { mark: "↩", name: "fallback", meaning: "another kernel did its work, such as the CPU's" },
@@ -11,6 +8,7 @@ const STATES = {
   reached: { mark: "~", name: "reached", meaning: "tests ran it, and may miss a wrong output" },
   untested: { mark: "·", name: "untested", meaning: "no passing test ran it" },
   unsupported: { mark: "–", name: "unsupported", meaning: "the device lacks the dtype" },
+  excluded: { mark: "∅", name: "excluded", meaning: "the backend claims it, and this run does not count it" },
 };
 const CORRUPTIONS = {
   zeros: "all zeros",
@@ -21,20 +19,26 @@ const CORRUPTIONS = {
   nan: "NaN in one element",
 };
 
-const isFaulty = (cell) => cell.state === "failed" || cell.state === "fallback";
-const blockingCells = new Set(
-  [...faults.flatMap((fault) => fault.findings), ...gate.findings].filter((each) => each.blocking).map((each) => each.cell));
-const blocks = (cell) => blockingCells.has(nameOf(cell));
-
 // What one click can narrow the map to.
 const FILTERS = {
-  blocks: { mark: "!", name: "blocks", meaning: "nothing excuses it", holds: blocks },
-  waived: { mark: "( )", name: "excused", meaning: "by a waiver or the baseline", holds: (cell) => isFaulty(cell) && !blocks(cell) },
+  blocks: { mark: "!", name: "blocks", meaning: "it makes the gate fail", holds: blocks },
+  new: { mark: "✗", name: "new failure", meaning: "the baseline does not have it", holds: isNewlyFaulty },
+  waived: { mark: "( )", name: "known", meaning: "it is waived, or the baseline has it", holds: (cell) => isFaulty(cell) && !blocks(cell) },
   ordinary: { mark: "✗", name: "faulty on ordinary input", meaning: "as everyday use would show", holds: (cell) => cell.severity === "ordinary" },
-  edge: { mark: "△", name: "faulty only at an edge", meaning: "such as NaN or an empty tensor", holds: (cell) => cell.severity === "edge" },
+  edge: { mark: "△", name: "faulty only on other input", meaning: "such as a layout, an attribute or NaN", holds: (cell) => cell.severity === "edge" },
 };
 for (const [state, terms] of Object.entries(STATES)) {
   FILTERS[state] = { ...terms, holds: (cell) => cell.state === state };
+}
+
+const SHOWN_CLASSES = 3;
+
+// The classes of input to which some failures are confined.
+function onlyOn(inputClasses) {
+  const names = [...inputClasses];
+  if (names.length > SHOWN_CLASSES + 1) names.splice(SHOWN_CLASSES, Infinity, `${names.length - SHOWN_CLASSES} more classes of input`);
+  const last = names.pop();
+  return `only on ${names.length ? `${names.join(", ")} and ` : ""}${last}`;
 }
 
 function markOf(cell) {
@@ -50,8 +54,9 @@ function classOf(cell) {
 
 function stateInWords(cell) {
   const words = [STATES[cell.state].name];
-  if (cell.severity) words.push(cell.severity === "edge" ? "only at an edge" : "on ordinary input");
+  if (cell.severity) words.push(cell.severity === "edge" ? onlyOn(cell.input_classes) : "on ordinary input");
+  if (isNewlyFaulty(cell)) words.push("new");
   if (blocks(cell)) words.push("blocks");
-  else if (isFaulty(cell)) words.push(cell.waived ? "waived" : "excused");
+  else if (isFaulty(cell)) words.push(cell.waived ? "waived" : "known");
   return words.join(", ");
 }

@@ -61,7 +61,9 @@ class Reporter:
                 outcome=Outcome.ERROR,
                 message=f"the device reported an error while it ran: {line}",
                 detail=self.log.tail(),
-                evidence=Evidence(entered=result.evidence.entered, edge=result.evidence.edge),
+                evidence=Evidence(
+                    entered=result.evidence.entered, sample=result.evidence.sample, edge=result.evidence.edge
+                ),
             )
         # A waiver for a wrong value or another error must not excuse the fault of the device that now lies behind it.
         failure = device_failure(line)
