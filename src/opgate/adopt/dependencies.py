@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
 
 from opgate.adopt.settings import read_settings, texts_at, value_at
 from opgate.adopt.sources import Source, read_text
@@ -33,6 +34,20 @@ class Dependencies:
     names_index: bool
     frameworks: dict[Framework, str]
     """The first file that names each framework."""
+
+    @property
+    def for_this_host(self) -> list[Requirement]:
+        """Return the requirements whose markers hold here."""
+        declared = (*self.inline, *self.listed)
+        return [wanted for wanted in declared if not wanted.marker or wanted.marker.evaluate({"extra": ""})]
+
+
+def allows(requirement: Requirement, version: str) -> bool:
+    """Return whether a version meets a requirement. A vendor's version that cannot be parsed is trusted."""
+    try:
+        return requirement.specifier.contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return True
 
 
 def framework_in(requirement: Requirement) -> Framework | None:

@@ -4,7 +4,7 @@ import shlex
 
 from packaging.requirements import Requirement
 
-from opgate.adopt.dependencies import Dependencies, framework_in, parsed
+from opgate.adopt.dependencies import Dependencies, allows, framework_in, parsed
 from opgate.adopt.interpreters import Interpreter
 from opgate.adopt.layout import Layout
 from opgate.adopt.origin import without_credentials
@@ -18,10 +18,7 @@ def install_list(
     framework: Framework, dependencies: Dependencies, layout: Layout, interpreter: Interpreter | None
 ) -> list[str]:
     """Return the framework, and then all else that the project's tests need."""
-    declared = [*dependencies.inline, *dependencies.listed]
-    builds = [
-        requirement for requirement in declared if framework_in(requirement) == framework and _applies(requirement)
-    ]
+    builds = [wanted for wanted in dependencies.for_this_host if framework_in(wanted) == framework]
     others = list(dependencies.inline)
     if layout.build_folder is not None:
         pyproject = read_settings(layout.root / layout.build_folder / "pyproject.toml")
@@ -39,10 +36,6 @@ def install_list(
     return list(dict.fromkeys(map(without_credentials, entries)))
 
 
-def _applies(requirement: Requirement) -> bool:
-    return requirement.marker is None or requirement.marker.evaluate({"extra": ""})
-
-
 def _pinned(framework: Framework, builds: list[Requirement], interpreter: Interpreter | None) -> str:
     """Return the project's own pin, or else the first version that it allows: the interpreter's, or a tested one."""
     name, tested = TESTED_BUILDS[framework]
@@ -57,6 +50,6 @@ def _pinned(framework: Framework, builds: list[Requirement], interpreter: Interp
     installed = interpreter.versions.get(name.lower(), "").partition("+")[0] if interpreter else ""
     for version in (installed, tested):
         is_release = version.replace(".", "").isdecimal() and version != "0.0.0"
-        if is_release and all(version in build.specifier for build in builds):
+        if is_release and all(allows(build, version) for build in builds):
             return f"{name}=={version}"
     return name + ",".join(str(build.specifier) for build in builds if build.specifier)

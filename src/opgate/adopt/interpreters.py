@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from opgate.check.framework import candidate_interpreters
 from opgate.model import UsageError
 
@@ -16,7 +18,7 @@ _ASK = """
 import importlib.metadata as metadata, importlib.util, json, sys
 del sys.path[0]
 modules = [name for name in sys.argv[1:] if importlib.util.find_spec(name)]
-versions = {str(package.metadata["Name"]).lower(): package.version for package in metadata.distributions()}
+versions = {str(package.metadata["Name"]): package.version for package in metadata.distributions()}
 print("\\n" + json.dumps([modules, versions]))
 """
 
@@ -68,5 +70,6 @@ def _ask(python: Path, modules: Sequence[str]) -> Interpreter | None:
         found, versions = json.loads(answer.stdout.splitlines()[-1])
     except (OSError, ValueError, IndexError, subprocess.SubprocessError):
         return None
+    versions = {canonicalize_name(name): version for name, version in versions.items()}
     # Not Path.resolve: following the link to a virtual environment's interpreter would leave the environment.
     return Interpreter(Path(os.path.abspath(python)), found, versions)  # noqa: PTH100

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from opgate.adopt.cards import Card, cards_for
-from opgate.adopt.dependencies import read_dependencies
+from opgate.adopt.dependencies import Dependencies, allows, framework_in, read_dependencies
 from opgate.adopt.framework import choose_framework
 from opgate.adopt.install import install_list
 from opgate.adopt.interpreters import Interpreter, interpreters
@@ -32,6 +34,8 @@ class Project:
     why_framework: str
     interpreter: Interpreter | None
     """The one that hosts may use in place of `install`."""
+    why_install: str
+    """Why there is none."""
     install: Sequence[str]
     names_index: bool
     """Whether the project says where its packages come from."""
@@ -60,13 +64,14 @@ def examine(root: Path, framework: Framework | None, python: str | None) -> Proj
     interpreter = next((candidate for candidate in candidates() if framework in candidate.modules), None)
     if python:
         _require_fit(python, interpreter, framework, layout)
+    why_install = "" if python else _why_install(interpreter, framework, dependencies, layout)
     cards = list(cards_for(framework, layout.sources))
     return Project(
         layout=layout,
         framework=framework,
         why_framework=why,
-        # An extension in the user's environment would be stale after the next edit. `install` builds it again.
-        interpreter=interpreter if python or layout.build_folder is None else None,
+        interpreter=None if why_install else interpreter,
+        why_install=why_install,
         install=install_list(framework, dependencies, layout, interpreter),
         names_index=dependencies.names_index,
         targets=choose_targets(layout, [definition for definition in definitions if definition.framework == framework]),
@@ -74,6 +79,25 @@ def examine(root: Path, framework: Framework | None, python: str | None) -> Proj
         service=_service(root),
         setup=_setup(["opgate", *(card.package for card in cards)]),
     )
+
+
+def _why_install(
+    interpreter: Interpreter | None, framework: Framework, dependencies: Dependencies, layout: Layout
+) -> str:
+    """Return why an interpreter that was found cannot stand in for `install`, or nothing if it can."""
+    if layout.build_folder is not None:
+        return "it must build the extension again after each change"
+    if interpreter is None:
+        return f"no interpreter here has {framework}"
+    imported = {canonicalize_name(name) for source in layout.sources for name in source.imports}
+    for requirement in dependencies.for_this_host:
+        name = canonicalize_name(requirement.name)
+        version = interpreter.versions.get(name)
+        if version is None and name in imported and name != framework:
+            return f"{interpreter.path} lacks {name}"
+        if version and framework_in(requirement) and not allows(requirement, version):
+            return f"{interpreter.path} has {name} {version}, and the project requires {requirement.specifier}"
+    return ""
 
 
 def _require_fit(flag: str, interpreter: Interpreter | None, framework: Framework, layout: Layout) -> None:

@@ -22,10 +22,8 @@ def choices(project: Project) -> Iterator[str]:
 
 def _python(project: Project) -> str:
     installs = f"opgate installs {_some(project.install)}"
-    if project.layout.build_folder is not None and not project.interpreter:
-        return f"{installs}, and builds the extension again after each change"
     if not project.interpreter:
-        return f"no interpreter here has {project.framework}, so {installs}"
+        return f"{installs}, because {project.why_install}"
     path = project.interpreter.path
     if project.lacks_pytest:
         return (
@@ -41,7 +39,7 @@ def _ops(project: Project) -> str:
         return f"the project defines none, so the catalog tests the kernels of {project.framework}"
     if targets.unregistered:
         files = _some(source.path for source in targets.unregistered)
-        return f"the kernels in {files} are no custom ops; to prove them, add entries (docs/check.md) under `modules`"
+        return f"the kernels in {files} are no custom ops; to prove them, write entries as docs/check.md shows"
     parts = []
     if targets.definitions:
         names = [definition.name for definition in targets.definitions]

@@ -51,6 +51,9 @@ class Worker:
         self._launch = launch
         merged = {**DEFAULT_ENV, **os.environ, **launch.env}
         self._env = {name: value for name, value in merged.items() if value is not None}
+        if (launch.python.parent.parent / "pyvenv.cfg").exists():
+            # The environment's own programs, such as the `ninja` that compiles an extension, come last.
+            self._env["PATH"] = os.pathsep.join([*os.get_exec_path(self._env), str(launch.python.parent)])
         self._log = new_log()
         self._control, server_end = socket.socketpair()
         lent = msgspec.json.encode(lent_packages(launch.settings))
