@@ -13,6 +13,7 @@ from opgate.gate.judge import judge
 from opgate.gate.verdict import CellReport, Finding, Judgement, Severity, State
 from opgate.model import Cell, FindingKind, UsageError, matches, unknown
 from opgate.model.arguments import unvaried
+from opgate.model.custom_ops import unknown_op
 from opgate.model.failure import FELL_BACK
 from opgate.model.proof import CORRUPTIONS, Corruption
 from opgate.report.faults import held_up_by
@@ -23,15 +24,15 @@ from opgate.results import files
 
 MEANINGS = {
     State.UNSUPPORTED: "the device lacks this dtype",
-    State.FAILED: "a test failed through its fault",
+    State.FAILED: "this kernel made a test fail",
     State.NOT_RUN: "a planned test has no result",
     State.FALLBACK: "a test passed, and another kernel or the host did this kernel's work",
     State.HELD_UP: "its tests meet the fault of another kernel, so it is neither proven nor known to be wrong",
-    State.PROVEN: "passing tests entered this kernel, and notice each corruption of each of its outputs",
-    State.REACHED: "a passing test entered this kernel, and not every wrong output was shown to be noticed",
+    State.PROVEN: "passing tests entered this kernel, and they fail when opgate corrupts any of its outputs",
+    State.REACHED: "a passing test entered this kernel, but the tests may also pass with a wrong output",
     State.UNTESTED: "no passing test entered this kernel; add a catalog entry or a test for it",
 }
-ONLY_FAILING = "only failing tests entered this kernel; it is wrong, or something else in those tests is"
+ONLY_FAILING = "only failing tests entered this kernel; the fault is in this kernel, or elsewhere in those tests"
 
 
 def main(arguments: Namespace) -> int:
@@ -192,7 +193,10 @@ def _find(judgement: Judgement, wanted: Cell) -> CellReport:
         raise UsageError(f"{wanted.backend} refuses {op} in {wanted.dtype}, and claims it {others}")
     ops = {*claims, *(name.lower() for name in report.unprobed)} if report else set()
     if ops and op not in ops:
-        raise UsageError(f"{wanted.backend} claims no such op: {unknown('op', wanted.op, sorted(ops))}")
+        problem = unknown("op", wanted.op, sorted(ops))
+        if report and report.build and not report.declared:
+            problem = unknown_op(wanted.op, ops, report.build.framework)
+        raise UsageError(f"{wanted.backend} claims no such op: {problem}")
     if op in claims and wanted.dtype not in claims[op]:
         raise UsageError(f"{wanted.backend} does not claim {op} in {wanted.dtype}, only in {', '.join(claims[op])}")
     raise UsageError(f"there are no current results for it; run `opgate run {wanted.backend}_{wanted.dtype}`")

@@ -69,7 +69,7 @@ def _test_fault(finding: Finding, commands: Commands) -> Steps:
         fix = NextStep("fix the failure, run the tool that wrote the report, and judge again", commands.gate())
         return [fix, *_waiver_by_hand(commands, "the `test` and what it `fails` with")]
     if finding.cell and not commands.inputs.rehearsal:
-        fix = NextStep("fix the kernel; see all that fails in it", commands.explain(finding.cell, finding.session))
+        fix = NextStep("fix the kernel; to see all of its failures", commands.explain(finding.cell, finding.session))
     else:
         fix = NextStep("fix the failure, and run the test again", finding.reproduce)
     if commands.inputs.rehearsal or commands.pipeline.check:
@@ -174,7 +174,7 @@ def _expired_waiver(finding: Finding, commands: Commands) -> Steps:
 
 
 def _frequent_failure(finding: Finding, commands: Commands) -> Steps:
-    return [NextStep("fix the kernel; see all that fails in it", commands.explain(finding.cell))]
+    return [NextStep("fix the kernel; to see all of its failures", commands.explain(finding.cell))]
 
 
 ADVISERS: dict[FindingKind, Adviser] = {

@@ -160,6 +160,16 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
     return Verdict.PASS
 
 
+_CORRUPTED = {
+    Corruption.ZEROS: "all zeros",
+    Corruption.SCALED: "scaled",
+    Corruption.ONE_ELEMENT: "wrong in one element",
+    Corruption.TOO_HIGH: "too high",
+    Corruption.TOO_LOW: "too low",
+    Corruption.NAN: "partly NaN",
+}
+
+
 class CellReport(msgspec.Struct, frozen=True):
     """A claimed cell and its state."""
 
@@ -222,7 +232,9 @@ class CellReport(msgspec.Struct, frozen=True):
     @property
     def unnoticed(self) -> str:
         """Return what survives, in words."""
-        return f"no test notices {' or '.join(self.survives)} in output {', '.join(self.open_outputs)}"
+        *others, last = (_CORRUPTED[corruption] for corruption in self.survives)
+        ways = f"{', '.join(others)} or {last}" if others else last
+        return f"the tests still pass when output {' or '.join(self.open_outputs)} is {ways}"
 
     @property
     def how_to_prove(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import TextIO
 
 from opgate.gate.verdict import Finding, Judgement, NextStep, Severity, SpeedReport, State, Verdict
@@ -86,7 +87,7 @@ def _show_blocking_faults(out: Printer, faults: Sequence[Fault], verbose: bool) 
         elif others:
             names = ", ".join(other.test.rpartition("::")[2] for other in others)
             out.line(f"  {len(others)} more like it: {_short(names)}")
-        _show_steps(out, [step for step in steps if step.command != first.reproduce])
+        _show_steps(out, steps)
     in_short = faults[len(in_full) : MAX_BLOCKING]
     if in_short:
         out.line()
@@ -97,10 +98,16 @@ def _show_blocking_faults(out: Printer, faults: Sequence[Fault], verbose: bool) 
 
 def _steps_said_once(findings: Sequence[Finding]) -> list[list[NextStep]]:
     """Return the steps to print after each finding. A step that several findings share follows the last of them."""
-    last = {step: position for position, finding in enumerate(findings) for step in finding.next_steps}
-    return [
-        [step for step in finding.next_steps if last[step] == position] for position, finding in enumerate(findings)
-    ]
+    step_lists = [list(map(partial(_without_reproduce, finding), finding.next_steps)) for finding in findings]
+    last = {step: position for position, steps in enumerate(step_lists) for step in steps}
+    return [[step for step in steps if last[step] == position] for position, steps in enumerate(step_lists)]
+
+
+def _without_reproduce(finding: Finding, step: NextStep) -> NextStep:
+    """Return a step that does not repeat the command of the `reproduce:` line."""
+    if step.command == finding.reproduce:
+        return NextStep(step.advice, "see `reproduce`")
+    return step
 
 
 def _show_steps(out: Printer, steps: Sequence[NextStep]) -> None:

@@ -35,7 +35,7 @@ def other_baseline(facts: Facts) -> Iterator[Finding]:
             yield advisory(FindingKind.OTHER_BASELINE, message)
         elif arches(before.devices) != arches(report.devices):
             devices = f"{arches(before.devices)}, not {arches(report.devices)}"
-            message = f"the baseline of {name} is from another device ({devices}), so it excuses nothing"
+            message = f"the baseline of {name} is from another device ({devices}), so all failures count as new"
             yield advisory(FindingKind.OTHER_BASELINE, message)
 
 
