@@ -15,9 +15,9 @@ PASSES = result("proven")
 UNCHECKED = result("untested", unchecked="its arguments were not recorded")
 
 
-def judged(project, demands, *tests):
+def judged(project, demands, *tests, **values):
     results = Results(project, {"cpu": {"dtypes": ["fp32", "bf16"]}})
-    results.session("cpu_fp32", *tests, workloads={"model.trace": demands})
+    results.session("cpu_fp32", *tests, workloads={"model.trace": demands}, **values)
     results.session("cpu_bf16", result("failed", "cpu/add/bf16"), workloads={"model.trace": demands})
     return results.judge()
 
@@ -41,6 +41,11 @@ def test_a_workload_runs_only_if_all_that_it_needs_has_passed(project, demands, 
     assert (in_fp32.dtype, in_fp32.answer) == ("fp32", answer)
     assert reason in in_fp32.reason
     assert (in_bf16.dtype, in_bf16.answer) == ("bf16", "no")
+
+
+def test_a_trace_that_lacks_calls_gives_no_yes(project):
+    in_fp32, _ = judged(project, [ADD], PASSES, incomplete_workloads=("model.trace",)).workloads[0].answers
+    assert (in_fp32.answer, in_fp32.reason) == ("not known", "its trace lacks some calls")
 
 
 def test_a_workload_of_mixed_precision_also_has_an_answer_as_recorded(project):

@@ -141,9 +141,9 @@ def page(request):
     ("kind", "sentence", "run"),
     [
         ("passing", "PASS Nothing blocks: the tests that went wrong show 1 known fault", "began 2030-01-04 01:00 UTC"),
-        ("failing", "FAIL The tests show 1 fault that no waiver excuses.", "commit cccccccccc"),
+        ("failing", "FAIL The tests show 1 fault that no waiver covers.", "commit cccccccccc"),
         ("incomplete", "INCOMPLETE Something is missing: cpu_fp64 has no results", "judged as a full run"),
-        ("pull request", "1 new fault that neither a waiver nor the baseline excuses", "changes since bbbbbbbbbb"),
+        ("pull request", "1 new fault that neither a waiver nor the baseline covers", "changes since bbbbbbbbbb"),
     ],
 )
 def test_the_page_opens_with_why_and_is_accessible(page, runs, kind, sentence, run):

@@ -29,7 +29,7 @@ def workload_reports(facts: Facts, findings: Sequence[Finding]) -> list[Workload
         if workloads and report.claims:
             results = _BackendResults(facts, backend, findings)
             for name, demands in workloads.items():
-                answers = [results.answer(demands, dtype) for dtype in _dtypes(facts, backend, name, demands)]
+                answers = [results.answer(name, demands, dtype) for dtype in _dtypes(facts, backend, name, demands)]
                 reports.append(WorkloadReport(name, backend, needs_of(demands, results.standing), answers))
     return reports
 
@@ -78,7 +78,9 @@ class _BackendResults:
         states = {kernel: report.state.value for kernel, report in self._cells.items()}
         notes = {kernel: _note(report) for kernel, report in self._cells.items()}
         self.standing = Standing(facts.backends[backend].claims, states, notes)
-        sessions = {manifest.spec.session for manifest in facts.scope.of_backend(backend)}
+        manifests = facts.scope.of_backend(backend)
+        self._incomplete = {name for manifest in manifests for name in manifest.platform.incomplete_workloads}
+        sessions = {manifest.spec.session for manifest in manifests}
         self._unchecked = {
             finding.cell
             for finding in findings
@@ -86,7 +88,7 @@ class _BackendResults:
         }
         """The cells of the tests that could check nothing. The empty name stands for the gaps of a trace."""
 
-    def answer(self, recorded: Sequence[Demand], dtype: DType | None) -> WorkloadAnswer:
+    def answer(self, workload: str, recorded: Sequence[Demand], dtype: DType | None) -> WorkloadAnswer:
         """Return whether a workload runs in a dtype, with its failing kernels first."""
         demands = _in_dtype(recorded, dtype)
         needs = needs_of(demands, self.standing)
@@ -98,6 +100,10 @@ class _BackendResults:
             problems = " and ".join(f"{PROBLEMS[status]} ({_some(ops)})" for status, ops in stopping.items())
             return WorkloadAnswer(dtype, Verdict.NO, f"it needs kernels that {problems}", needs)
         doubts = self._doubts(demands, needs)
+        if workload in self._incomplete:
+            doubts.append("its trace lacks some calls")
+        elif "" in self._unchecked:
+            doubts.append("a trace is incomplete")
         if doubts:
             return WorkloadAnswer(dtype, Verdict.NOT_KNOWN, "; ".join(doubts), needs)
         return WorkloadAnswer(dtype, Verdict.YES, "every kernel that it was seen to need has passed a test", needs)
@@ -121,10 +127,7 @@ class _BackendResults:
         for demand in demands:
             if demand.only_for_cpu and self.standing.name_of(demand.op) not in self.standing.claims:
                 ops["`opgate needs` says which kernels take the place of"].append(demand.op)
-        doubts = [f"{doubt} {_some(names)}" for doubt, names in ops.items()]
-        if "" in self._unchecked:
-            doubts.append("a trace is incomplete")
-        return doubts
+        return [f"{doubt} {_some(names)}" for doubt, names in ops.items()]
 
 
 def _note(cell: CellReport) -> str:

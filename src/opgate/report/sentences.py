@@ -30,8 +30,8 @@ def why(judgement: Judgement) -> str:
         ]
         are_new = all(finding.kind is FindingKind.NEW_FAILURE for finding in failures)
         faults = plural(len(faults_of(failures)), "new fault" if are_new else "fault")
-        excuse = "neither a waiver nor the baseline" if judgement.baseline else "no waiver"
-        text = f"The tests show {faults} that {excuse} excuses"
+        waivers = "neither a waiver nor the baseline" if judgement.baseline else "no waiver"
+        text = f"The tests show {faults} that {waivers} covers"
         if others:
             first, *others = others
             text += f", and {_first_clause(first)}"
@@ -53,12 +53,12 @@ def _why_it_passes(judgement: Judgement) -> str:
     totals = judgement.totals
     if not totals.executed:
         return "Nothing had to run."
-    excused = list(filter(is_failure, judgement.findings))
+    known_failures = list(filter(is_failure, judgement.findings))
     text = f"Nothing blocks: {plural(totals.passed, 'test')} passed, and none failed"
-    if excused:
-        excuses = " or ".join(sorted({"a waiver" if finding.waiver else "the baseline" for finding in excused}))
-        known = plural(len(faults_of(excused)), "known fault")
-        text = f"Nothing blocks: the tests that went wrong show {known}, and {excuses} excuses each"
+    if known_failures:
+        waivers = " or ".join(sorted({"a waiver" if finding.waiver else "the baseline" for finding in known_failures}))
+        known = plural(len(faults_of(known_failures)), "known fault")
+        text = f"Nothing blocks: the tests that went wrong show {known}, and {waivers} covers each"
     if judgement.rehearsal:
         return f"{text}; this was a rehearsal on the CPU, which proves no cell."
     return f"{text}." if judgement.scope == "full" else f"{text}; only a part of the pipeline was judged."

@@ -130,6 +130,8 @@ class Platform:
     """The ops of the claims file that the build did not have before any test was imported."""
     entries: tuple[OwnEntry, ...] = ()
     """The entries of the session's own op modules."""
+    incomplete_workloads: tuple[str, ...] = ()
+    """The traces that lack some of their workload's calls."""
 
     @property
     def ops(self) -> set[str]:

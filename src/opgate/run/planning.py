@@ -49,8 +49,12 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
         jobs = listed.jobs + variant_jobs
         left_out = listed.left_out + _variants(runtime, session, listed.left_out)[0]
         workloads: dict[str, list[Demand]] = {}
+        incomplete_workloads = []
         for name in session.suites:
-            workloads |= runtime.pipeline.suite(name).workloads(SuiteInSession(runtime, spec, name))
+            suite = runtime.pipeline.suite(name)
+            context = SuiteInSession(runtime, spec, name)
+            workloads |= suite.workloads(context)
+            incomplete_workloads += suite.incomplete_workloads(context)
         needed = _needed_ops(runtime, spec, jobs + left_out)
         for demands in workloads.values():
             needed.update(demand.op for demand in demands)
@@ -71,7 +75,12 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
     would_run = _selected(runtime.pipeline, _claimed_jobs(runtime, platform.claims, left_out), spec)
     count = sum(len(job.tests) for job in would_run)
     platform = replace(
-        platform, excluded=excluded, left_out=count, workloads=workloads, entries=tuple(listed.own_entries)
+        platform,
+        excluded=excluded,
+        left_out=count,
+        workloads=workloads,
+        incomplete_workloads=tuple(incomplete_workloads),
+        entries=tuple(listed.own_entries),
     )
     remarks = (*variant_remarks, *_unclaimed_custom_ops(runtime))
     manifest = Manifest(spec, platform, Progress(remarks=remarks), selected)

@@ -134,6 +134,10 @@ class Suite(ABC):
         """Return the kernels that each of the suite's recorded workloads calls, by its file."""
         return {}
 
+    def incomplete_workloads(self, context: SuiteContext) -> list[str]:
+        """Return the files of the recorded workloads that made calls which `workloads` cannot name."""
+        return []
+
     def recorded(self, name: str, spool: Spool) -> Suite:
         """Return the suite with the calls of its passing tests written to a spool."""
         raise UsageError(f"the suite {name} cannot be recorded; name one of `kind: pytest`")

@@ -78,6 +78,14 @@ class ReplaySuite(Suite):
             workloads[file] = with_detours(demands_of(calls), [] if card_ops is None else detours(calls, card_ops))
         return workloads
 
+    def incomplete_workloads(self, context: SuiteContext) -> list[str]:
+        files = []
+        for file in self.traces:
+            header = trace_at(stamped(context.folders.locate(file)), context.framework).header
+            if header.gaps or header.without_cell or header.lost_tests:
+                files.append(file)
+        return files
+
     def script(self, context: JobContext, test: str, failure: Failure) -> str:
         return case_script(context, self._calls(context, context.job.target), test, failure)
 

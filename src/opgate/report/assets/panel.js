@@ -15,6 +15,7 @@ function whyOnlyReached(cell) {
     reasons.push(`No test notices when its output ${cell.open_outputs.join(", ")} is ${ways}.`);
   }
   if (cell.tighten) reasons.push(`The test to tighten is ${cell.tighten}.`);
+  if (cell.weak_case) reasons.push(`opgate generated ${cell.weak_case}. To prove the op, add an op entry with other samples, or a pytest test.`);
   if (cell.unentered.length) reasons.push(`Nothing entered ${cell.unentered.join(", ")}, which the backend registered apart.`);
   if (cell.flaky.length) reasons.push(`The tests that would prove it also failed in this run: ${cell.flaky.join(", ")}.`);
   if (cell.composite) reasons.push("It only passes its work on to other kernels, which earn the proof.");
