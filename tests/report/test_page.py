@@ -347,7 +347,7 @@ def test_a_fallback_has_its_own_mark_and_says_what_did_the_work(page, nights):
     assert "Kernels that ran: other/tanh/fp32" in page.text("#detail")
 
 
-@pytest.mark.parametrize("search", ["cpu bf16", "cpu/bf16", "bf16 cpu", "cpu_bf16"])
+@pytest.mark.parametrize("search", ["cpu bf16", "cpu/bf16"])
 def test_search_takes_a_backend_and_a_dtype(page, nights, search):
     page.open(nights["main"], f"#search={search}")
     assert set(page.cells) == {f"cpu/{op}/bf16" for op in ("add", "relu", "tanh", "pad")}

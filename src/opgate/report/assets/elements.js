@@ -14,6 +14,8 @@ const line = (...children) => make("p", {}, ...children);
 const softLine = (...children) => make("p", { className: "soft" }, ...children);
 const bold = (text) => make("b", {}, text);
 const soft = (text) => make("span", { className: "soft" }, text);
+// For opgate's own sentences, in which backticks stand around code.
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part));
 const tag = (className, text) => make("span", { className: `tag ${className}` }, text);
 const number = (count) => count.toLocaleString("en");
 const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -17,7 +17,7 @@ function waiverLine(position) {
 }
 
 function showSteps(steps) {
-  return steps.map((step) => [softLine(`${capitalised(step.advice)}:`), command(step.command)]);
+  return steps.map((step) => [softLine(withCode(capitalised(step.advice)), ":"), command(step.command)]);
 }
 
 function showTest(finding) {

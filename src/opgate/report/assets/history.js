@@ -7,7 +7,7 @@ function lastGoodNight() {
   const later = runs.length - 1 - position;
   const which = runs[position].time === gate.time ? ", which is this run" : "";
   return line(bold("Last good night: "), `${runInWords(runs[position])}${which}.`,
-    later > 0 && ` The ${plural(later, "full run")} after it did not pass the gate.`);
+    later > 0 && ` Since then, ${plural(later, "full run")} did not pass the gate.`);
 }
 
 function showFlakyTest(test) {

@@ -11,7 +11,7 @@ function showAnswer({ name, backend, dtype, answer, reason, needs }, position) {
   const counts = [...groupBy(needs, (need) => need.status)].map(([status, group]) => `${group.length} ${STATES[status]?.name || status}`);
   const summary = [
     tag(ANSWER_CLASSES[answer], capitalised(answer)), " ",
-    bold(`${name} on ${backend} ${dtype ? `in ${dtype}` : "as recorded"}`), `: ${reason}. `,
+    bold(`${name} on ${backend} ${dtype ? `in ${dtype}` : "as recorded"}`), ": ", withCode(reason), ". ",
     soft(`It needs ${plural(needs.length, "kernel")}: ${counts.join(", ")}.`),
   ];
   const failing = needs.filter((need) => ["failed", "fallback"].includes(need.status)).length;
