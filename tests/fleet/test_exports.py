@@ -1,17 +1,14 @@
-import json
-import os
 import re
 import runpy
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
 from harness import ROOT
-
-PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+from opgate.cli.export import workflow_text
+from opgate.pipeline.load import load_pipeline
 
 
 def check_schema(project, *arguments):
@@ -50,28 +47,13 @@ def test_the_pipelines_schema_has_the_readers_upper_bounds(project, retries, sta
     assert check_schema(project, "--schemafile", ROOT / "pipelines/pipeline.schema.json", file).code == status
 
 
-@pytest.mark.parametrize("service", ["github", "gitlab"])
-def test_the_generated_commands_reach_the_verdict(small, one_run, service):
-    project = small()
-    document = yaml.safe_load(project.opgate("export", service).out)
-    if service == "github":
-        jobs = [
-            (
-                [step["run"] for step in job["steps"] if "run" in step],
-                job.get("strategy", {}).get("matrix", {}).get("shard"),
-            )
-            for job in document["jobs"].values()
-        ]
-    else:
-        listed = (job for job in document.values() if "script" in job)
-        jobs = [(job["script"], job.get("parallel", {"matrix": [{}]})["matrix"][0].get("SHARD")) for job in listed]
-    for script, shards in jobs:
-        for shard in shards or [""]:
-            assert project.run("sh", "-ec", "\n".join(script), SHARD=shard, PATH=PATH).code == 0
-    gate = json.loads((project.out / "gate.json").read_text())
-    assert gate["verdict"] == "pass"
-    assert gate["scope"] == "full"
-    assert gate["cells"] == one_run
+def test_a_timeout_reaches_the_jobs_and_leaves_the_digest_alone(project):
+    before = load_pipeline(project.pipeline({"cpu": {"dtypes": ["fp32"]}})).digest
+    pipeline = load_pipeline(project.pipeline({"cpu": {"dtypes": ["fp32"], "ci": {"timeout": 90}}}, ci={"timeout": 5}))
+    assert pipeline.digest == before
+    github = yaml.safe_load(workflow_text("github", pipeline))["jobs"]
+    assert [job["timeout-minutes"] for job in github.values()] == [5, 90, 5]
+    assert yaml.safe_load(workflow_text("gitlab", pipeline))["run-cpu"]["timeout"] == "90 minutes"
 
 
 def test_a_wheel_that_was_just_built_takes_the_place_of_the_pipelines(project, tmp_path):

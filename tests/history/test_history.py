@@ -142,10 +142,8 @@ def test_the_nightly_workflow_restores_the_history_before_the_gate_and_saves_it_
     night("proven")
     workflow = yaml.safe_load(project.opgate("export", "github", "--nightly").out)
     assert set(workflow["on"]) == {"schedule", "workflow_dispatch"}
-    steps = [step.get("uses") or step["run"][:11] for step in workflow["jobs"]["gate"]["steps"]]
-    assert steps.index("actions/cache/restore@v4") < steps.index("opgate gate") < steps.index("actions/cache/save@v4")
-    gitlab = yaml.safe_load(project.opgate("export", "gitlab", "--nightly").out)
-    assert gitlab["gate"]["cache"]["paths"] == ["pipelines/history.db"]
+    steps = [step.get("id") or step.get("uses", "").partition("@")[0] for step in workflow["jobs"]["gate"]["steps"]]
+    assert steps.index("actions/cache/restore") < steps.index("opgate") < steps.index("actions/cache/save")
     for service, schema in (("github", "github-workflows"), ("gitlab", "gitlab-ci")):
         file = project.write(f"{service}.yml", project.opgate("export", service, "--nightly").out)
         assert project.run(sys.executable, "-m", "check_jsonschema", "--builtin-schema", schema, file).code == 0

@@ -178,6 +178,7 @@ def build_parser() -> Parser:
     gate.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: the result folder")
     gate.add_argument("--partial", action="store_true", help="judge only what ran, without floors or `require`")
     gate.add_argument("--ci-junit", action="store_true", help="also write ci-junit-N.xml, for GitLab and Jenkins")
+    gate.add_argument("--store-baseline", action="store_true", help="keep a full run in .opgate-baselines/")
     _baseline(gate)
     _out(gate)
 
@@ -200,6 +201,9 @@ def build_parser() -> Parser:
     export.add_argument(
         "--nightly", action="store_true", help="a workflow that runs each night, and on no pull request"
     )
+
+    baseline = command("baseline", "copy a pull request's stored baseline to opgate-baseline/", json=False)
+    baseline.add_argument("revision", metavar="REV", help="the target branch")
 
     claims = command("claims", "list the cells that a backend claims")
     claims.add_argument("backend", type=str.lower, metavar="BACKEND")

@@ -7,13 +7,24 @@ import yaml
 
 from opgate.cli.common import pipeline_to_judge
 from opgate.document.json_schema import json_schema
-from opgate.pipeline import workflows
 from opgate.pipeline.pipeline import Pipeline
 from opgate.pipeline.schema import Config
+from opgate.pipeline.workflows import github, gitlab
+from opgate.pipeline.workflows.jobs import container_options
 from opgate.report.text import print_json, say
 from opgate.run.cards.leases import DEFAULT_FOLDER
 
 LEASE_MOUNT = f"-v {DEFAULT_FOLDER}:{DEFAULT_FOLDER}"
+
+
+class _PlainDumper(yaml.SafeDumper):
+    """Writes YAML as people do: with no aliases, and with a script's lines below each other."""
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
 def main(arguments: Namespace) -> int:
@@ -31,14 +42,14 @@ def main(arguments: Namespace) -> int:
 
 def workflow_text(service: str, pipeline: Pipeline, nightly: bool = False) -> str:
     """Return the workflow file for `github` or `gitlab`. Its paths hold only if the checkout's root is the cwd."""
-    write = workflows.github if service == "github" else workflows.gitlab
+    write = github.workflow if service == "github" else gitlab.workflow
     document = write(pipeline, nightly)
     flag = " --nightly" if nightly else ""
     lines = [f"# Written by: opgate export {service}{flag} --pipeline {str(pipeline.path)!r}"]
     if service == "gitlab":
-        for job, options in workflows.container_options(pipeline).items():
+        for job, options in container_options(pipeline).items():
             lines.append(f"# The runner of {job} must be configured to match: {' '.join(options.split())}")
-    lines.append(yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=200))
+    lines.append(yaml.dump(document, Dumper=_PlainDumper, sort_keys=False, allow_unicode=True, width=200))
     return "\n".join(lines)
 
 
@@ -47,6 +58,6 @@ def _notes(pipeline: Pipeline, nightly: bool) -> Iterator[str]:
         yield "these nights will not remember each other; give the pipeline `history: FILE`"
     if not pipeline.config.ci.setup and not pipeline.config.ci.image:
         yield "these jobs expect opgate on PATH; to install it, give the pipeline `ci: {setup: [pip install ...]}`"
-    for job, options in workflows.container_options(pipeline).items():
+    for job, options in container_options(pipeline).items():
         if DEFAULT_FOLDER not in options and "OPGATE_LEASES" not in options:
             yield f"containers that share cards must share leases; add `{LEASE_MOUNT}` to the options of {job}"

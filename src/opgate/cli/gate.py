@@ -5,11 +5,13 @@ from pathlib import Path
 
 from opgate.cli.common import pipeline_to_judge
 from opgate.cli.refusal import result_folder, withdrawing
+from opgate.driver import baselines
 from opgate.driver.gate import Gate
 from opgate.driver.refusal import hide_verdict
 from opgate.gate.inputs import gather
 from opgate.model import UsageError
 from opgate.pipeline.pipeline import Pipeline
+from opgate.report.text import say
 from opgate.results.lock import FolderLock
 
 
@@ -37,4 +39,6 @@ def _judge(arguments: Namespace, out: Path) -> int:
     last_run = hide_verdict(out)
     judgement = gate.judge_and_publish(inputs, full=not arguments.partial)
     last_run.discard()
+    if arguments.store_baseline:
+        say(baselines.store(judgement))
     return judgement.verdict.exit_status

@@ -36,6 +36,8 @@ from opgate.results.last_run import VERDICT
 from opgate.results.manifest import Platform
 from opgate.results.plan import Origin, Timings
 
+NO_BASELINE = "there is no baseline, so everything ran, no failure counts as old, and a lost proof would not be seen"
+
 
 def program() -> str:
     """Return how to call this opgate from here. Inside nox's or ci.sh's environment it is not on PATH."""
@@ -120,7 +122,11 @@ class Gate:
         self._write_timings(inputs)
         if self._ci_junit:
             write_for_services(inputs.reports if merged_is_input else [merged], self._out)
-        judgement = self._with_memory(self._with_provenance(judgement, inputs, checkout))
+        judgement = self._with_provenance(judgement, inputs, checkout)
+        if full and inputs.plans and judgement.pull_request and not self._baseline and not judgement.changed_since:
+            note = advisory(FindingKind.OTHER_BASELINE, NO_BASELINE)
+            judgement = replace(judgement, findings=[*judgement.findings, note])
+        judgement = self._with_memory(judgement)
         write_reports(judgement, self._out)
         return judgement
 

@@ -90,6 +90,11 @@ class OldFailures:
             return self._compare_places(key, report, len(known.failures))
         return comparison
 
+    def was_waived(self, result: Result, manifest: Manifest | None) -> bool:
+        """Return whether a waiver accepted a test's failure in the baseline."""
+        findings = self._findings.get((manifest.spec.session if manifest else "", result.name), ())
+        return bool(findings) and all(finding.waiver for finding in findings)
+
     def _compare_by_cell(self, result: Result, failure: Failure) -> Comparison:
         faults = self._baseline.random_faults.get(str(result.aim), {})
         parts = [part for part in failure.parts() if str(part) in faults]

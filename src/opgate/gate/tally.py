@@ -249,6 +249,9 @@ class Tally:
             blocking = waiver is None and not old.is_old
             if not old.is_old:
                 kind = FindingKind.NEW_FAILURE  # also if it is waived: the change may have brought that waiver
+            elif waiver is None and self._old_failures.was_waived(result, manifest):
+                blocking = True  # or a change that takes a waiver away would pass, and turn its target red
+                expected.append("the baseline had a waiver for that, which is gone")
             elif waiver is None:
                 kind = FindingKind.OLD_FAILURE
                 for known in old.rates:

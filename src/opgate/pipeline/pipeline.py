@@ -127,7 +127,7 @@ class Pipeline:
         config = replace(self.config, backends=backends, gate=GateConfig(), ci=CiHost())
         what_runs = msgspec.to_builtins(config, order="deterministic")
         what_runs["waivers"] = None
-        del what_runs["history"], what_runs["changes"]
+        del what_runs["history"], what_runs["changes"], what_runs["ci"]["timeout"]
         for section in ("backends", "suites"):
             for name, entry in getattr(self.config, section).items():
                 for key in fields(entry):

@@ -39,6 +39,8 @@ class CiHost:
     runner: tuple[str, ...] = ()
     image: str | None = None
     setup: tuple[str, ...] = ()
+    timeout: Positive | None = None
+    """For each job, in minutes."""
 
 
 @dataclass(frozen=True, kw_only=True)

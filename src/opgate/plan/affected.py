@@ -104,13 +104,19 @@ def affected(pipeline: Pipeline, revision: str) -> Affected:
             result.drift += [drift for drift in backend_changes.drift if drift.message not in said]
 
     suite_files = SuiteFiles(pipeline)
+    settings = {path.resolve() for path in (pipeline.path, *pipeline.waiver_files)}
     for file in changes.files:
+        path = (changes.root / file).resolve()
+        if path in settings:  # ahead of the rules, or a change could bring the rule that hides it
+            result.everything = True
+            result.reasons[file] = "the pipeline or its waivers: everything"
+            continue
         reason = _select_tests(result, changes, suite_files, file)
         if reason is None:
             reason = _select_kernels(result, kernels, file)
         if reason is None:
             reason = _select_by_rules(result, file)
-        if reason is None and matches(file, DOCS):
+        if reason is None and matches(file, DOCS) and not suite_files.is_op_code(path):
             reason = "documentation: nothing"
         if reason is None:
             doubts = [each.doubts[file] for each in kernels.values() if each and file in each.doubts]

@@ -46,7 +46,7 @@ def changes_since(pipeline: Pipeline, revision: str) -> Changes:
     if repository is None:
         raise UsageError(f"{os.path.normpath(folder)} is no git checkout; point `source` or OPGATE_SOURCE at one")
     root = (pipeline.source or repository).resolve()
-    base = _branch_point(root, revision)
+    base = branch_point(root, revision)
 
     tracked = git(repository, "diff", "--name-only", "--no-renames", "-z", base, "--")
     untracked = git(repository, "ls-files", "--others", "--exclude-standard", "-z")
@@ -63,7 +63,8 @@ def changes_since(pipeline: Pipeline, revision: str) -> Changes:
     return Changes(root, base, tuple(changed))
 
 
-def _branch_point(root: Path, revision: str) -> str:
+def branch_point(root: Path, revision: str) -> str:
+    """Return the commit at which HEAD branched from a revision."""
     is_option = revision.startswith("-")  # git would take it for one
     is_known = not is_option and git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
     if is_known:

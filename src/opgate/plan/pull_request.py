@@ -23,7 +23,9 @@ _PULL_REQUEST_VARIABLES = (
     "DRONE_PULL_REQUEST",
     "CI_COMMIT_PULL_REQUEST",  # Woodpecker
 )
-VARIABLES = (*_EVENT_VARIABLES, *_PULL_REQUEST_VARIABLES)
+_DEFAULT_BRANCH = "CI_DEFAULT_BRANCH"
+"""GitLab sets it, and so does the exported GitHub workflow."""
+VARIABLES = (*_EVENT_VARIABLES, *_PULL_REQUEST_VARIABLES, _DEFAULT_BRANCH)
 """All that are read."""
 _MAIN_BRANCHES = ("main", "master", "develop", "trunk")
 
@@ -51,7 +53,7 @@ def pull_request_sign(pipeline: Pipeline, own: Origin, baseline: Origin | None) 
         if not head or head in known_commits:
             continue
         branches = ["refs/remotes/*/HEAD"]
-        for name in _MAIN_BRANCHES:
+        for name in filter(None, (*_MAIN_BRANCHES, os.environ.get(_DEFAULT_BRANCH))):
             branches += [f"refs/heads/{name}", f"refs/remotes/*/{name}"]
         if not git(root, "for-each-ref", "--contains", head, *branches):
             return f"its commit {head[:10]} is not on the main branch"

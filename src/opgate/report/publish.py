@@ -29,13 +29,17 @@ def write_reports(judgement: Judgement, out: Path) -> None:
         raise
 
 
-def announce(judgement: Judgement, as_json: bool, show: Callable[[Judgement, TextIO, bool], None]) -> None:
-    """Print the report, and add the summary to that of a GitHub step. With `as_json`, stdout gets only JSON."""
+def add_to_step_summary(markdown: str) -> None:
+    """Append to the summary of the GitHub step in which opgate runs, if there is one."""
     step_summary = os.environ.get("GITHUB_STEP_SUMMARY")
     if step_summary:
         with Path(step_summary).open("ab") as file:
-            file.write(summary(judgement).encode() + b"\n")
+            file.write(markdown.encode() + b"\n")
 
+
+def announce(judgement: Judgement, as_json: bool, show: Callable[[Judgement, TextIO, bool], None]) -> None:
+    """Print the report, and add the summary to that of a GitHub step. With `as_json`, stdout gets only JSON."""
+    add_to_step_summary(summary(judgement))
     verbose = logging.getLogger("opgate").isEnabledFor(logging.DEBUG)
     show(judgement, sys.stderr if as_json else sys.stdout, verbose)
     if as_json:

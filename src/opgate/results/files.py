@@ -14,6 +14,9 @@ from opgate.model import UsageError
 FORMAT = 3
 DEFAULT_OUT = Path("opgate-results")
 REHEARSAL = "rehearsal"
+STORED_BASELINES = Path(".opgate-baselines")
+CHOSEN_BASELINE = Path("opgate-baseline/gate.json")
+CHOSEN_COMMIT = CHOSEN_BASELINE.with_name("commit")
 
 PLAN = "plan.json"
 CHECK = "check.json"
