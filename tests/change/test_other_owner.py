@@ -32,5 +32,5 @@ def test_each_job_of_an_exported_workflow_applies_the_fix(project, commit, tmp_p
     document = yaml.safe_load(project.opgate("export", "gitlab").out)
     for name in ("plan", "run-cpu", "gate"):
         (tmp_path / "gitconfig").write_text("")
-        project.run("bash", "-eo", "pipefail", "-c", document[name]["script"][-2])
+        project.run("bash", "-eo", "pipefail", "-c", document[name]["script"][0])
         assert git(project.path, "rev-parse", "HEAD") == f"{commit}\n".encode()

@@ -143,7 +143,10 @@ def test_neither_a_rule_nor_its_folder_hides_a_file_that_decides_other_tests(pro
     for name in ("docs/kernel.cpp", "docs/page.md", "tests/test_imported.py", "tests/test_alone.py"):
         project.write(name, "\n\n")
     project.write("docs/ops.py", "import test_imported\n")
-    suites = {"own": {"kind": "catalog", "modules": ["../docs/ops.py"]}, "unit": {"kind": "pytest", "paths": ["../tests"]}}
+    suites = {
+        "own": {"kind": "catalog", "modules": ["../docs/ops.py"]},
+        "unit": {"kind": "pytest", "paths": ["../tests"]},
+    }
     rules = [{"paths": ["pipelines/*"], "nothing": True}]
     pipeline = Results(project, waivers=[], framework="torch", suites=suites, changes=rules).pipeline
     start = project.commit()

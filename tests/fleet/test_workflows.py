@@ -5,6 +5,7 @@ from copy import deepcopy
 
 import pytest
 
+from bare import TORCH
 from ci_services import GitHub, GitLab
 
 DEFAULT_BRANCH = "line/$(exit)"
@@ -54,10 +55,13 @@ def stored(service, ending):
 
 
 def quick_project(project, **ci):
-    """Write a project whose one test is a command, which needs no framework and leaves an environment behind."""
+    """Write a project whose one test is a command on a scripted framework, which leaves an environment behind."""
     script = COMMAND.format(workspace=str(project.path.with_name("workspace")))
     suite = {"kind": "command", "run": [sys.executable, "-c", script, "{junit}"]}
-    project.pipeline({"cpu": {"dtypes": ["fp32"], "ci": ci}}, suites={"one": suite}, history="history.db")
+    project.write("scripted/torch/__init__.py", TORCH)
+    backend = {"dtypes": ["fp32"], "python": sys.executable, "env": {"PYTHONPATH": project.path / "scripted"}, "ci": ci}
+    keys = {"suites": {"one": suite}, "gate": {"evidence": "none"}, "history": "history.db"}
+    project.pipeline({"cpu": backend}, framework="torch", **keys)
     project.env["OPGATE_HOME"] = ""
     start_repository(project)
 

@@ -77,7 +77,7 @@ def test_a_later_gate_leaves_no_stale_copy(gated):
 def test_gitlab_is_given_the_files_that_the_exported_gate_writes(project):
     Results(project).session("cpu_fp32", result("proven"))
     job = yaml.safe_load(project.opgate("export", "gitlab").out)["gate"]
-    project.opgate(*job["script"][-1].split()[1:])
+    project.opgate(*job["script"][-1].partition("${SINCE")[0].split()[1:])
     assert list(project.path.glob(job["artifacts"]["reports"]["junit"])) == [project.out / "ci-junit-1.xml"]
 
 

@@ -27,7 +27,8 @@ GITLAB_CHILD = "pipelines/gitlab.yml"
 GITLAB_TRIGGER = f"""\
 opgate:
   trigger: {{include: {GITLAB_CHILD}, strategy: depend}}
-  rules: [{{when: on_success}}]
+  rules:
+    - if: $CI_MERGE_REQUEST_IID || $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
 """
 
 

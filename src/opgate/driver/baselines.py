@@ -101,7 +101,7 @@ def _none(reason: str) -> Choice:
 
 
 def _stored() -> list[Path]:
-    """Return the stored files, oldest first. Their names are `NUMBER-COMMIT.json`, since a cache may lose their times."""
+    """Return the stored files, oldest first. Each is `NUMBER-COMMIT.json`, since a cache may lose their times."""
     return sorted(files.STORED_BASELINES.glob(f"{'[0-9]' * 8}-*.json"))
 
 

@@ -1,6 +1,8 @@
 """A copy of the results for CI services, within GitLab's limits and Jenkins' schema, junit-10.xsd.
 
-The copy is for people to read. It has no evidence, and no gate reads it back.
+The copy is for people to read. It has no evidence, and no gate reads it back. GitLab takes files under 30 MB, and
+100 MB for a job. Failures come first, and the case `(left out)` counts what does not fit, and fails if any of that did.
+A class name begins with its session and a repeated name gets a number, because GitLab drops duplicates.
 """
 
 import re

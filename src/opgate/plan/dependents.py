@@ -1,4 +1,9 @@
-"""The cells of one backend that are built from a changed C++ file, or whose kernels call code that is."""
+"""The cells of one backend that are built from a changed C++ file, or whose kernels call code that is.
+
+Calls are followed by name, so two functions of one name select the callers of both. A file selects everything where
+that may miss a caller: code outside the kernels' folders uses it, no kernel is seen to call it, the address of one of
+its functions is taken, or it cannot be parsed.
+"""
 
 import re
 from collections import defaultdict

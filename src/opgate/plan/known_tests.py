@@ -1,4 +1,8 @@
-"""Narrows a run to the tests that enter the selected kernels, as far as a baseline knows what each test enters."""
+"""Narrows a run to the tests that enter the selected kernels, as far as a baseline knows what each test enters.
+
+A test also enters what a shared fixture or the import of its file does. It always runs if it is new, if its file or a
+module that this imports has changed, or if it crashed, timed out or ran another process, whose kernels no witness sees.
+"""
 
 import logging
 from collections import defaultdict

@@ -23,7 +23,9 @@ NIGHTLY = "17 1 * * *"
 IS_DEFAULT_BRANCH = "github.ref == format('refs/heads/{0}', github.event.repository.default_branch)"
 IS_WANTED = f"(github.event_name != 'push' || {IS_DEFAULT_BRANCH})"
 """A trigger cannot name the default branch, so every push starts the workflow, and other branches skip its jobs."""
-GATE_NAME = "${{ (github.event_name == 'pull_request' || github.event_name == 'merge_group') && 'gate' || 'full gate' }}"
+GATE_NAME = (
+    "${{ (github.event_name == 'pull_request' || github.event_name == 'merge_group') && 'gate' || 'full gate' }}"
+)
 """A skipped job satisfies a required check of its name. So only a pull request's job, which always runs, is `gate`."""
 TARGET = "${{ github.base_ref && format('origin/{0}', github.base_ref) || github.event.merge_group.base_sha }}"
 MAY_SAVE = "env.MAY_SAVE == 'true'"

@@ -1,8 +1,8 @@
 """A pipeline as a GitLab CI configuration, which works alone and as a child pipeline.
 
 Protection does not keep a merge request from the default branch's caches, since a Maintainer's pipeline uses the
-protected ones. So `$OPGATE_POLICY` lets it only read what other runs rely on. Device flags are left out: GitLab has them in
-the runner's own configuration.
+protected ones. So `$OPGATE_POLICY` lets it only read what other runs rely on. Device flags are left out: GitLab has
+them in the runner's own configuration.
 """
 
 from typing import Any

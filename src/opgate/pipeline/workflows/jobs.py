@@ -1,7 +1,8 @@
 """The jobs of a workflow and what it keeps between runs, in terms that both CI services share.
 
 Only the plan job reads the stored baselines. It hands one on as an artifact, so all jobs of a run use the same one,
-however the default branch moves meanwhile. The default branch is judged without a baseline, so a merged break stays red.
+however the default branch moves meanwhile. The default branch is judged without a baseline, so a merged break
+stays red.
 """
 
 import os

@@ -1,4 +1,9 @@
-"""Compares what a Dask worker would test with what its client has, by content. Each has a checkout of its own."""
+"""Compares what a Dask worker would test with what its client has, by content. Each has a checkout of its own.
+
+That is the commit and its changes, the pipeline, the `run: false` waivers, opgate and the plugin, what `install` names,
+the files that a suite names, and any other file of the checkout that a job reads from Python. Each host keeps its own
+interpreter, variables and programs, and any build folder or absolute path that the client lacks.
+"""
 
 import contextlib
 import importlib.metadata
