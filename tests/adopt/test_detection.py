@@ -151,6 +151,11 @@ def test_the_module_that_defines_an_op_is_preloaded(init, file, folder, module):
     assert cpu().dtypes == ("fp32", "bf16")
 
 
+def test_a_stub_of_the_framework_is_kept_off_the_path(init):
+    init({"acme.py": CUSTOM_OP, "stubs/torch/__init__.py": "", "tests/test_it.py": "import torch\n" + TEST})
+    assert config().suites["tests"].pythonpath == ("..",)
+
+
 def test_nothing_is_imported_before_the_tests_have_set_their_variables(init):
     init({"acme.py": CUSTOM_OP, "tests/test_it.py": TEST, "conftest.py": "import os\nos.environ['A'] = '1'"})
     assert config().suites["tests"].preload == ()

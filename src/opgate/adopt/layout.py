@@ -2,6 +2,7 @@
 
 import glob
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from opgate.adopt.settings import read_settings, texts_at, value_at
 from opgate.adopt.sources import Source
+from opgate.check.framework import FRAMEWORKS
 
 PYTEST_SECTIONS = (
     ("pytest.toml", "pytest"),
@@ -65,8 +67,9 @@ class Layout:
     @cached_property
     def imported(self) -> dict[str, Path]:
         """Return the project's top-level modules that its tests or entries import, each with its folder."""
-        entry_files = [source for source in self.sources if "opgate" in source.imports]
+        entry_files = [source for source in self.sources if source.has_import("opgate")]
         wanted = {name for source in (*self.test_code, *entry_files) for name in source.imports}
+        wanted -= {*FRAMEWORKS, *sys.stdlib_module_names}  # a folder of stubs must not take their place
         found: dict[str, Path] = {}
         for source in self.sources:
             folder, module = self.module_of(source)

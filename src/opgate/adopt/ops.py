@@ -16,8 +16,9 @@ DECORATORS = ("custom_op", "triton_op")
 _CPP_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/|^[ \t]*#[ \t]*define(?:\\\n|[^\n])*', re.S | re.M)
 _CPP_LIBRARY = re.compile(r"TORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\s*\(\s*([^,]+?)\s*,")
 _CPP_SCHEMA = re.compile(r'\.\s*def\s*\(\s*(?:TORCH_SELECTIVE_\w+\s*\(\s*)?"(?:(\w+)::)?(\w+)')
+_USES_LIBRARY = re.compile(r"torch(\.library\b|\.Library\b| import (\([^)]*|.*)\blibrary\b)")
 _PADDLE_OP = re.compile(r"\bPD_BUILD_(?:STATIC_)?(OP|GRAD_OP)\s*\(\s*(\w+)\s*\)")
-_UNREGISTERED = re.compile(r"^\s*@triton\.jit|PYBIND11_MODULE\s*\(|\bload_inline\s*\(|TORCH_LIBRARY_IMPL\s*\(", re.M)
+_UNREGISTERED = re.compile(r"@triton\.jit|PYBIND11_MODULE\s*\(|load_inline\s*\(|TORCH_LIBRARY_IMPL\s*\(")
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,14 @@ def find_definitions(sources: Sequence[Source]) -> list[Definition]:
     for source in sources:
         if "TORCH_LIBRARY" in source.text or "PD_BUILD_" in source.text:
             found += _in_cpp(source)  # Python may hold C++ as a string
-        if "torch" in source.imports and re.search(r"library|Library", source.text):
+        if source.is_python and _USES_LIBRARY.search(source.text):
             found += _in_python(source)
     return [definition for definition in found if not is_test_code(definition.source)] or found
 
 
 def entry_files(sources: Sequence[Source]) -> list[Source]:
     """Return the files that have a list of opgate's entries."""
-    return [source for source in sources if "opgate" in source.imports and re.search(r"^OPS\b", source.text, re.M)]
+    return [source for source in sources if source.has_import("opgate") and re.search(r"^OPS\b", source.text, re.M)]
 
 
 def unregistered_kernels(sources: Sequence[Source]) -> list[Source]:

@@ -89,11 +89,11 @@ def _why_install(
         return "it must build the extension again after each change"
     if interpreter is None:
         return f"no interpreter here has {framework}"
-    imported = {canonicalize_name(name) for source in layout.sources for name in source.imports}
     for requirement in dependencies.for_this_host:
         name = canonicalize_name(requirement.name)
         version = interpreter.versions.get(name)
-        if version is None and name in imported and name != framework:
+        module = name.replace("-", "_")
+        if version is None and name != framework and any(source.has_import(module) for source in layout.sources):
             return f"{interpreter.path} lacks {name}"
         if version and framework_in(requirement) and not allows(requirement, version):
             return f"{interpreter.path} has {name} {version}, and the project requires {requirement.specifier}"

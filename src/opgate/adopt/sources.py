@@ -46,6 +46,10 @@ class Source:
             names.update(re.findall(r"(?:^|,)\s*(\w+)", package or listed))
         return frozenset(names)
 
+    def has_import(self, package: str) -> bool:
+        """Return whether the file imports a package. This is far quicker than listing every file's imports."""
+        return package in self.text and package in self.imports
+
     @cached_property
     def tree(self) -> ast.Module | None:
         """Return the syntax tree, or None if this Python cannot parse the file."""

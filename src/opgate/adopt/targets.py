@@ -20,7 +20,8 @@ DTYPE_WORDS = {
     DType.INT8: r"\bint8",
     DType.UINT8: r"uint8",
 }
-_LOADS_LIBRARY = re.compile(r"(?s)cpp_extension.*\bload(_inline)?\s*\(|\bload_library\s*\(|load_op_meta_info")
+_LOADS_LIBRARY = re.compile(r"load_library\s*\(|load_op_meta_info")
+_COMPILES = re.compile(r"\bload(_inline)?\s*\(")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def _preload(layout: Layout, definitions: Sequence[Definition], entries: Sequenc
         return ()  # a module may read those variables as it is imported
     sources = [definition.source for definition in definitions]
     if definitions:
-        sources += [source for source in layout.sources if _LOADS_LIBRARY.search(source.text)]
+        sources += [source for source in layout.sources if _loads_ops(source.text)]
     modules = []
     for source in sources:
         folder, module = layout.module_of(source)
@@ -73,6 +74,10 @@ def _preload(layout: Layout, definitions: Sequence[Definition], entries: Sequenc
         if is_imported and not is_test_code(source) and source not in entries:
             modules.append(module)
     return tuple(dict.fromkeys(modules))
+
+
+def _loads_ops(text: str) -> bool:
+    return bool(_LOADS_LIBRARY.search(text) or ("cpp_extension" in text and _COMPILES.search(text)))
 
 
 def _dtypes_of_tests(layout: Layout) -> Iterator[DType]:
