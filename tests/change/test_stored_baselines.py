@@ -153,3 +153,10 @@ def test_neither_a_rule_nor_its_folder_hides_a_file_that_decides_other_tests(pro
     with (project.path / file).open("a") as changed:
         changed.write("# edited\n")
     assert affected(pipeline, start).everything is is_everything
+
+
+def test_what_pip_leaves_in_the_checkout_is_no_change(project, results):
+    start = project.commit()
+    project.write("src/own.egg-info/PKG-INFO", "")
+    project.write("src/own.py", "")
+    assert list(affected(results.pipeline, start).reasons) == ["src/own.py"]

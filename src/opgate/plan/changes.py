@@ -54,7 +54,8 @@ def changes_since(pipeline: Pipeline, revision: str) -> Changes:
         raise UsageError(f"git cannot compare {root} with {revision}; run `git status` there to see why")
     names = file_names(tracked)
     for name in file_names(untracked):
-        if not matches(Path(name).name, BY_PRODUCTS):
+        is_left_by_pip = any(folder.suffix == ".egg-info" for folder in Path(name).parents)
+        if not is_left_by_pip and not matches(Path(name).name, BY_PRODUCTS):
             names.append(name)
     own_files = {path.resolve() for path in pipeline.written_by_gate}
     names = [name for name in names if repository / name not in own_files]
