@@ -175,7 +175,7 @@ def test_a_fault_has_its_cells_waiver_and_age_beside_trends_speed_and_needs(page
     page.one("#known summary").click()
     page.wait_for(lambda: "Owner" in page.text("#known"))
     for words in (
-        "Only on other input",
+        "only on NaN or infinity",
         "since 2030-01-01 (3 days",
         "pipelines/waivers.yaml, for op00?",
         "after 2999-01-01",

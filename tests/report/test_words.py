@@ -35,7 +35,8 @@ def test_every_report_names_the_class_of_input(project):
     results.session("cpu_fp32", result("proven"), result("failed", edge=True, sample="matrix_channels_last"))
     words = "only on the channels-last layout"
     assert words in summary(results.judge())
-    assert words in project.opgate("gate").out
+    assert f"1 {words};" in project.opgate("gate").out
+    assert [finding.input_class for finding in results.judge().findings if finding.edge] == ["the channels-last layout"]
     assert words in project.opgate("explain", "cpu", "add", "fp32").out
 
 

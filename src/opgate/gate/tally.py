@@ -20,6 +20,7 @@ from opgate.junit.counting import Totals
 from opgate.model import Cell, Failure, FailureKind, FindingKind, Outcome, Result
 from opgate.model.blame import is_about_gradient_only
 from opgate.model.error_size import spell
+from opgate.model.input_classes import input_class
 from opgate.model.secrets import redact
 from opgate.model.speed import Speed
 from opgate.pipeline.waiver_index import Subject
@@ -303,6 +304,7 @@ class Tally:
             detail=clean(result.detail[-2 * MAX_DETAIL :])[-MAX_DETAIL:],
             reproduce=self.reproducer.command(manifest, result.test) if manifest else "",
             edge=result.evidence.edge,
+            input_class=input_class(result.evidence.sample) if result.evidence.edge else "",
             round=result.round,
             suite=clean(result.suite),
         )

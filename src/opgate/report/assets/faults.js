@@ -37,7 +37,7 @@ function showTest(finding) {
 function faultSummary(fault, findings, namesCells) {
   const [worst] = findings;
   const cells = new Set(present(findings.map((finding) => finding.cell)));
-  const inputClasses = findings.every((finding) => finding.edge) && new Set(findings.map((finding) => finding.input_class || "unusual input"));
+  const inputClasses = findings.every((finding) => finding.edge) && new Set(findings.map((finding) => finding.input_class));
   const facts = [
     inputClasses && onlyOn(inputClasses),
     namesCells && (cells.size > 1 ? plural(cells.size, "cell") : [...cells][0]),
