@@ -85,6 +85,13 @@ def installed_at(python, module):
     return file.stat().st_ctime_ns
 
 
+def test_a_build_without_isolation_imports_what_the_other_entries_install(offline):
+    write_source(offline, "extension", 1)
+    offline.write("extension/backend.py", f"import extra{BACKEND}")
+    python = install(offline, "extra", "--no-build-isolation", "../extension")
+    assert values(offline, python, "extension") == ["1"]
+
+
 def test_every_kind_of_entry_is_installed_again_when_it_changes_and_only_then(offline, server):
     def build(value):
         for name in ("folder", "editable", "listed", "sdist", "branch"):

@@ -16,7 +16,7 @@ DECORATORS = ("custom_op", "triton_op")
 _CPP_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/|^[ \t]*#[ \t]*define(?:\\\n|[^\n])*', re.S | re.M)
 _CPP_LIBRARY = re.compile(r"TORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\s*\(\s*([^,]+?)\s*,")
 _CPP_SCHEMA = re.compile(r'\.\s*def\s*\(\s*(?:TORCH_SELECTIVE_\w+\s*\(\s*)?"(?:(\w+)::)?(\w+)')
-_USES_LIBRARY = re.compile(r"torch(\.library\b|\.Library\b| import (\([^)]*|.*)\blibrary\b)")
+_USES_LIBRARY = re.compile(r"library(\.(custom_op|triton_op|define|Library)\b| import | as )")
 _PADDLE_OP = re.compile(r"\bPD_BUILD_(?:STATIC_)?(OP|GRAD_OP)\s*\(\s*(\w+)\s*\)")
 _UNREGISTERED = re.compile(r"@triton\.jit|PYBIND11_MODULE\s*\(|load_inline\s*\(|TORCH_LIBRARY_IMPL\s*\(")
 
