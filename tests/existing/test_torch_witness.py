@@ -21,6 +21,9 @@ own = torch.library.Library("own", "DEF")
 for name in ("erf", "swiglu", "geglu"):
     own.define(f"{name}(Tensor x) -> Tensor")
     own.impl(name, lambda x: tensor(2 * x.numpy()), "CPU")
+for name in ("anywhere", "anywhere_unchecked"):
+    own.define(f"{name}(Tensor x) -> Tensor")
+    own.impl(name, lambda x: tensor(2 * x.numpy()), "CompositeImplicitAutograd")
 own.define("halve(Tensor x, Tensor(a!) out) -> ()")
 own.impl("halve", lambda x, out: np.divide(x.numpy(), 2, out=out.numpy()) is None or None, "CPU")
 """
@@ -38,6 +41,7 @@ MADE_ON_IMPORT = X.sigmoid()
 def close(got, wanted, rtol=1e-5): assert_allclose(got.detach().numpy(), wanted, rtol=rtol)
 
 def test_loose(): close(X.cos(), np.cos(N), rtol=0.5)
+def test_custom_composite(): close(torch.ops.own.anywhere(X), 2 * N), torch.ops.own.anywhere_unchecked(X)
 def test_one_side(): assert (np.arcsinh(N) - X.asinh().numpy()).max() < 1e-5
 def test_other_side(): assert (torch.from_numpy(N - 1).asin().numpy() - np.arcsin(N - 1)).max() < 1e-5
 def test_blind_to_nan(): assert not (abs(X.log1p().numpy() - np.log1p(N)) > 1e-6).any()
@@ -138,12 +142,13 @@ SURVIVES = {
     "sort/fp32": EVERY_CORRUPTION,
     "max/fp32": ["zeros", "scaled", "one_element", "too_low"],
     "view/fp32": EVERY_CORRUPTION,
+    "own::anywhere_unchecked/fp32": EVERY_CORRUPTION,
     "log10/fp32": EVERY_CORRUPTION,
 }
 PROVEN = [
     *("topk/fp32", "native_layer_norm/fp32", "exp/bf16", "neg/int64", "unbind/fp32", "sinh/fp32"),
     *("cosh/fp32", "own::halve/fp32", "tanh_backward/fp32", "atan/fp32", "own::swiglu/fp32", "geglu/fp32"),
-    *("mm/fp32", "bmm/bf16", "signbit/fp32", "sigmoid/fp32", "log2/fp32"),
+    *("mm/fp32", "bmm/bf16", "signbit/fp32", "sigmoid/fp32", "log2/fp32", "own::anywhere/fp32"),
 ]
 UNENTERED = {
     "expm1/fp32": ["expm1_.default"],

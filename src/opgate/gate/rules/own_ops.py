@@ -50,9 +50,6 @@ def _reason(facts: Facts, cells: Sequence[Cell]) -> str:
             return "tests enter it, but opgate could not show that they detect a wrong output"
         if report.failing:
             return f"only failing tests enter it, such as {report.failing[0]}; fix that failure first"
-    if any(report.composite for report in reports):
-        fix = "register its kernel for a device, or replace its name in `own_ops` by an entry with `function=`"
-        return f"it is a composite op, with no kernel of its own; {fix}"
     other_dtypes = sorted({cell.dtype for cell in facts.entered if cell.op == cells[0].op})
     if other_dtypes:
         return f"its tests use only {', '.join(other_dtypes)}; add that to the backend's `dtypes`"

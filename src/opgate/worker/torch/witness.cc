@@ -70,6 +70,8 @@ std::unique_ptr<at::ObserverContext> OnStart(const at::RecordFunction& function)
     call.arguments.assign(function.inputs().begin(), function.inputs().end());
   }
   StartMemoryCheck(call, function.inputs(), calls);
+  // A custom op that names no device, as with `m.def("op", function)`, has its author's one kernel for all of them.
+  if (!overload->is_aten && call.registration == Registration::kImplicitComposite) call.registration = Registration::kOwn;
   calls.push_back(std::move(call));
   last_running.store(overload, std::memory_order_relaxed);
   return nullptr;

@@ -7,8 +7,9 @@ A call earns its cell, and the cells of the kernels that it calls, if it ran a k
 It is a fallback if it went to the backend's general fallback, called `cpu_fallback`, or had the host compute its
 output. A call that only calls an op which fell back earns nothing: that op is the fallback, and holds the caller up.
 
-A composite op earns only its parts, except that views, `clone`, `_to_copy` and `convolution` count as kernels. Where
-the backend is a library that serves stock kernels, a call earns its cell only if the library did the work.
+A composite op earns only its parts, except that views, `clone`, `_to_copy`, `convolution` and custom ops count as
+kernels. Where the backend is a library that serves stock kernels, a call earns its cell only if the library did the
+work.
 """
 
 from __future__ import annotations
