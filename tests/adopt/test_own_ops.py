@@ -61,3 +61,8 @@ def test_a_preferred_interpreter_is_used_only_where_it_has_the_modules(project, 
 def test_keys_that_contradict_each_other_are_refused(project, keys):
     project.pipeline({"cpu": {"dtypes": ["fp32"], **keys}})
     assert "exclude each other" in project.opgate("ci").error
+
+
+def test_a_floor_does_not_hide_the_op_without_a_proof(project):
+    judgement = judged(project, "untested", gate={"coverage": 90})
+    assert [finding.kind for finding in judgement.findings if finding.blocking] == ["unproven", "coverage"]

@@ -25,3 +25,15 @@ def test_the_preloaded_ops_that_are_named_are_claimed(project, torch):
     ran = project.opgate("ci", "--json", "-j", "1")
     assert ran.states == {"cpu/mylib::named/fp32": "untested", "cpu/mylib::entered/fp32": "proven"}
     assert "mylib::unnamed" not in ran.json["backends"]["cpu"]["claims"]
+
+
+def test_an_entry_for_an_op_that_nothing_loads_blames_no_kernel(project, torch):
+    project.write("pipelines/ops.py", ENTRIES)
+    backend = {"dtypes": ["fp32"], "own_ops": ["mylib::*"], "python": torch}
+    project.pipeline(
+        {"cpu": backend}, framework="torch", suites={"catalog": {"kind": "catalog", "modules": ["ops.py"]}}
+    )
+    ran = project.opgate("ci", "--json", "-j", "1")
+    assert (ran.code, ran.states) == (1, {"cpu/mylib::entered/fp32": "untested"})
+    [finding] = ran.findings("unused_entry")
+    assert "unknown op 'mylib::entered'" in finding["message"]

@@ -48,6 +48,7 @@ def test_a_failure_keeps_ctests_log(project):
         (FAILING, 1, "fail", {"failure"}),
         (FAILING, 0, "fail", {"failure", "exit_status"}),
         ('<testsuite failures="1"><testcase name="a"/></testsuite>', 0, "fail", {"exit_status"}),
+        ("<testsuite/>", 0, "incomplete", {"nothing_ran"}),
         (PASSING[:20], 0, "incomplete", {"missing_results"}),
     ],
 )
@@ -55,6 +56,8 @@ def test_both_the_exit_status_and_the_report_are_judged(project, xml, status, ve
     ran = command(project, writes(xml, status))
     assert ran.json["verdict"] == verdict
     assert ran.blocking == kinds
+    first_steps = [finding["next_steps"][0] for finding in ran.json["findings"] if finding["blocking"]]
+    assert not any("--resume" in step["command"] for step in first_steps)
 
 
 def test_a_waived_failure_accounts_for_the_exit_status(project):

@@ -123,3 +123,19 @@ def test_only_the_default_dtypes_of_a_custom_op_give_way_to_other_claims():
     for entry in (replace(custom, names_dtypes=True), replace(custom, bound=Bound.FUNCTION)):
         assert with_entries(narrow, [entry]) == {"mine": (FP32, BF16)}
     assert with_entries({}, [STOCK]) == {}
+
+
+@pytest.mark.parametrize(
+    ("selection", "blocks"), [(Selection(), True), (Selection(jobs=("other",)), True), (Selection(ops=("add",)), False)]
+)
+def test_a_claimed_op_that_the_build_lacks_is_unknown(project, selection, blocks):
+    entry = replace(MINE, kernel="nothing_like_it", bound=Bound.MISSING, tests=())
+    gradient = replace(entry, place="ops.py:0_grad", is_gradient=True)
+    results = Results(project, {"cpu": {"dtypes": ["fp32"], "own_ops": []}})
+    claims = with_entries(CLAIMS, [entry], claim_all=True)
+    results.session("cpu_fp32", ADD, entries=(entry, gradient), claims=claims, selection=selection)
+    judgement = results.judge(full=not selection)
+    [note] = notes(judgement)
+    assert "unknown op 'nothing_like_it'" in note
+    assert "`preload`" in note
+    assert blocking(judgement) == ({"unused_entry"} if blocks else set())

@@ -1,5 +1,6 @@
 """Every blocking finding says what to do next, and the commands that it gives work."""
 
+import io
 import re
 import shlex
 from dataclasses import replace
@@ -19,6 +20,7 @@ from opgate.gate.scope import Scope
 from opgate.gate.verdict import Finding, Judgement, Verdict
 from opgate.model import FindingKind
 from opgate.report.summary import summary
+from opgate.report.terminal import show
 from opgate.results.manifest import Selection, SessionStatus, Shard
 from synthetic import Results, result
 
@@ -100,6 +102,41 @@ def test_a_new_run_leaves_the_results_of_another_pipeline_alone(project):
     results.session("cpu_fp32", result("proven"), origin=replace(results.origin, pipeline="other"))
     [step] = steps_of(results, "mismatch")
     assert flags_of(step.command).out not in (None, results.out)
+
+
+@pytest.mark.parametrize("use", ["none", "named", "baseline"])
+def test_a_new_run_replaces_stale_results_that_have_no_other_use(project, use):
+    results = Results(project)
+    results.session("cpu_fp32", result("proven"))
+    inputs = replace(gather([results.out]), checkout=replace(results.origin, commit="d"), must_be_of_checkout=True)
+    uses = {"none": {}, "named": {"paths": (results.out,)}, "baseline": {"baseline": results.out / "gate.json"}}
+    judgement = judge(results.pipeline, inputs, full=True, invocation=Invocation(out=results.out, **uses[use]))
+    [step] = [step for finding in judgement.findings for step in finding.next_steps]
+    assert (flags_of(step.command).out == results.out) is (use == "none")
+
+
+def test_a_fix_for_an_expired_waiver_needs_a_new_run(project):
+    results = Results(project, waivers=[{"op": "add", "reason": "Known.", "until": "2001-01-01"}])
+    results.session("cpu_fp32", result("proven"))
+    assert [flags_of(step.command).command for step in steps_of(results, "expired_waiver")] == ["ci", "gate"]
+
+
+def test_a_partial_run_names_the_sessions_that_can_prove_a_cell(project):
+    results = Results(project, TWO_DTYPES)
+    results.session("cpu_bf16", result("proven", "cpu/add/bf16"))
+    inputs = gather([results.out])
+    scope = Scope([folder.manifest for folder in inputs.sessions], None, None, False, False, [], {})
+    commands = Commands(Invocation(full=False), results.pipeline, inputs, scope)
+    finding = Finding(FindingKind.UNPROVEN_CLAIM, True, "it is new", Verdict.FAIL, cell="cpu/relu/fp32")
+    assert flags_of(with_next_steps(finding, commands).next_steps[0].command).sessions == ["cpu_fp32"]
+
+
+def test_a_failure_is_printed_before_the_coverage_that_it_costs(project):
+    results = Results(project, gate={"coverage": 90})
+    results.session("cpu_fp32", result("failed"))
+    stream = io.StringIO()
+    show(results.judge(), stream)
+    assert stream.getvalue().index("FAILURE") < stream.getvalue().index("[coverage]")
 
 
 def test_the_summary_does_not_cut_a_command(project):

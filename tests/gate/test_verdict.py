@@ -129,3 +129,23 @@ def test_merged_output_is_not_read_back(project):
     for _ in range(2):
         assert project.opgate("gate", "--json").json["totals"]["tests"] == 1
     assert "give the gate its folder" in project.opgate("gate", "opgate-results/junit.xml").error
+
+
+@pytest.mark.parametrize(
+    ("ops", "require", "passes"),
+    [(["relu"], ["cpu"], True), (["relu"], ["cpu_bf16"], False), (["relu", "add"], [], False), (["*"], [], False)],
+)
+def test_a_session_may_run_nothing_only_if_ops_leaves_it_no_cell(project, ops, require, passes):
+    results = Results(project, {"cpu": {"dtypes": ["fp32", "bf16"], "ops": ops}}, gate={"require": require})
+    results.session("cpu_bf16", jobs=())
+    assert verdict(results, full=False) == ("incomplete", {"nothing_ran"})
+    results.session("cpu_fp32", result("proven", "cpu/relu/fp32"))
+    assert verdict(results) == (("pass", set()) if passes else ("incomplete", {"nothing_ran"}))
+    assert not passes or results.judge().backends["cpu"].excluded == 2
+
+
+def test_ops_may_not_leave_a_whole_backend_without_a_cell(project):
+    results = Results(project, {"cpu": {"dtypes": ["fp32"]}, "card": {"dtypes": ["bf16"], "ops": ["relu"]}})
+    results.session("cpu_fp32", result("proven"))
+    results.session("card_bf16", jobs=())
+    assert verdict(results) == ("incomplete", {"nothing_ran"})

@@ -81,7 +81,10 @@ def _require_runnable(entry: OwnEntry, check: Check) -> None:
     problems = {
         Bound.NOTHING: f"has nothing to call in {framework}; give it `function=` or `{framework}=`",
         Bound.NEWER: f"is for a later release of {framework}; use one, or leave the entry out with --op",
-        Bound.MISSING: f"is for {entry.kernel}, which {framework} lacks; correct the name, or import what defines it",
+        Bound.MISSING: (
+            f"is for the unknown op {entry.kernel}, which {framework} lacks; "
+            "correct the name, or import what defines it in the entry's file"
+        ),
     }
     if entry.bound in problems:
         raise UsageError(f"the entry {entry.name} {problems[entry.bound]}")

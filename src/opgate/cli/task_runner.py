@@ -14,6 +14,7 @@ from opgate.cli.logs import show_log
 from opgate.cli.options import options_of
 from opgate.cli.refusal import withdraw_steps
 from opgate.driver.driver import Driver
+from opgate.gate.rules.completeness import is_left_out_by_ops
 from opgate.gate.verdict import Judgement, Verdict
 from opgate.model import UsageError
 from opgate.model.secrets import redact
@@ -139,6 +140,8 @@ class TaskRunnerRun:
             is_needed = (in_ci() and step.chosen_by_user) or self._pipeline.requires(session)
             end = step.fail if is_needed else step.skip
             end(message)
+        if GATE in step.queue and is_left_out_by_ops(self._pipeline, manifest):  # the gate sees if nothing at all ran
+            step.skip("`ops` leaves it no claimed cell")
         has_tests = any(job.tests for job in manifest.jobs)
         if manifest.spec.selection and not has_tests and not manifest.progress.unfinished:
             step.skip("none of its tests is selected")

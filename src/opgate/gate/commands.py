@@ -15,7 +15,7 @@ from opgate.results import files
 from opgate.results.manifest import SessionSpec, Shard
 
 RERUN = Path(".opgate/rerun")
-"""Where a whole new run writes, so that it does not replace the results at hand."""
+"""Where a new run writes if it must not replace the results at hand."""
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,26 @@ class Commands:
         return self._line(words, folder or self._results_folder(session))
 
     def run_again(self, session: str = "", rehearse: bool = False) -> str:
-        """Return the command that makes the run, or one session, anew in a folder that holds none of its results."""
-        out = self._results_folder()
-        if self.inputs.sessions:
-            out = RERUN.with_name("rerun-2") if out.is_relative_to(RERUN) else RERUN
-        return self._run_all(session, ["--rehearse"] if rehearse or self.inputs.rehearsal else [], out)
+        """Return the command that makes the run anew, or only one session of a partial run.
+
+        It follows an edit, after which no old session belongs with a new one. So a full run is repeated whole.
+        """
+        flags = ["--rehearse"] if rehearse or self.inputs.rehearsal else []
+        return self._run_all(session, flags, self._folder_of_new_run())
+
+    def run_for_cell(self, cell: str) -> str:
+        """Return the command that makes a full run anew. After a partial run, it runs what can prove a cell."""
+        backend, *_, dtype = cell.split("/")
+        names = []
+        for session in self.pipeline.sessions.values():
+            suites = map(self.pipeline.suite, session.suites)
+            can_prove = any(suite.generates_tests or suite.has_test_files for suite in suites)
+            if can_prove and session.backend == backend and session.dtype in (None, dtype):
+                names.append(session.name)
+        if self.invocation.full or self.pipeline.check or self.inputs.rehearsal or not names:
+            return self.run_again()
+        words = ["run", *names, *self._changed(), *self._run_flags(names[0], with_filters=False)]
+        return self._line(words, self._folder_of_new_run())
 
     def resume_all(self) -> str:
         """Return the command that makes the run in its own folder, and keeps the results that still hold."""
@@ -98,20 +113,35 @@ class Commands:
         """Return the command that lists each backend's devices."""
         return shlex.join([self.invocation.program, "detect"])
 
+    def _folder_of_new_run(self) -> Path:
+        """Return the folder of the results at hand, which are stale by then, unless they have another use.
+
+        Named results may be downloads, and those of another pipeline or of the baseline are not this run's to replace.
+        """
+        out = self._results_folder()
+        baseline = self.invocation.baseline
+        digests = {folder.manifest.spec.origin.pipeline for folder in self.inputs.sessions}
+        are_of_this_run = self.inputs.must_be_of_checkout or digests == {self.pipeline.digest}
+        holds_baseline = baseline is not None and baseline.resolve().is_relative_to(out.resolve())
+        if not digests or (are_of_this_run and not self.invocation.paths and not holds_baseline):
+            return out
+        return RERUN.with_name("rerun-2") if out.is_relative_to(RERUN) else RERUN
+
+    def _changed(self) -> list[str]:
+        return ["--changed", self.scope.change.since] if self.scope.change else []
+
     def _run_all(self, session: str, flags: Sequence[str], out: Path) -> str:
         check = self.pipeline.check
         if check and check.backend == "cpu":  # a plugin's name for another device may not be the framework's
             words = ["check", *check.files, "--python", check.python, *(["--deep"] if check.deep else [])]
             return shlex.join([self.invocation.program, *words, "--out", _as_argument(out)])
-        sessions = [session] if session else []
+        sessions = []
         if not self.invocation.full:
             found = [folder.manifest.spec.session for folder in self.inputs.sessions]
-            names = sessions or dict.fromkeys(self.invocation.asked or found)
+            names = [session] if session else list(dict.fromkeys(self.invocation.asked or found))
             sessions = [name for name in names if name in self.pipeline.sessions]
         words = ["run", *sessions, *flags] if sessions else ["ci", *flags]
-        if self.scope.change:
-            words += ["--changed", self.scope.change.since]
-        return self._line([*words, *self._run_flags(session, with_filters=bool(sessions))], out)
+        return self._line([*words, *self._changed(), *self._run_flags(session, with_filters=bool(sessions))], out)
 
     def _run_flags(self, session: str, with_filters: bool) -> list[str]:
         spec = self._nearest_spec(session)

@@ -29,7 +29,7 @@ from opgate.junit.counting import Totals
 from opgate.junit.merge import Merger
 from opgate.junit.read import Report
 from opgate.junit.session import SessionFolder
-from opgate.model import Cell, Outcome
+from opgate.model import Cell, FindingKind, Outcome
 from opgate.pipeline.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -164,6 +164,7 @@ def _judge_backends(
 def _judgement(facts: Facts, tally: Tally) -> Judgement:
     scope = facts.scope
     findings = [*tally.findings(), *dict.fromkeys(facts.findings)]  # shards and sessions may say the same
+    findings.sort(key=lambda finding: finding.blocking and finding.kind is FindingKind.COVERAGE)  # after its causes
     start_times = [manifest.progress.started for manifest in scope.manifests if manifest.progress.started]
     return Judgement(
         verdict=verdict_of(findings),

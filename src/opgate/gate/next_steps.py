@@ -4,7 +4,7 @@ A rule that knows better for one of its findings gives that finding its own `nex
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -43,6 +43,15 @@ def complete_session(
     return [NextStep(advice, command), NextStep("then judge again", commands.gate())]
 
 
+def correct_or_resume(commands: Commands, session: str, to_resume: Sequence[NextStep]) -> Steps:
+    """Return the steps for jobs that gave up. Resuming alone would repeat a cause that lies in the project."""
+    fix = NextStep("correct that, then run again", commands.run_again(session))
+    if len(to_resume) == 1:  # it is a new run too
+        return [fix]
+    first, *rest = to_resume
+    return [fix, NextStep(f"or, if you had to edit no file, {first.advice}", first.command), *rest]
+
+
 def resume_superseded(commands: Commands) -> Steps:
     """Return the steps after a refused run. A whole run would replace the results of shards, so those run singly."""
     folders = commands.inputs.superseded
@@ -66,7 +75,8 @@ def _test_fault(finding: Finding, commands: Commands) -> Steps:
     if not finding.test:  # it counts the findings that are not listed
         return [NextStep("fix the listed failures first, then run again", _rerun(commands))]
     if not finding.session:
-        fix = NextStep("fix the failure, run the tool that wrote the report, and judge again", commands.gate())
+        then = "and judge again" if commands.inputs.bare else "and run again"
+        fix = NextStep(f"fix the failure, run the tool that wrote the report, {then}", _rerun(commands))
         return [fix, *_waiver_by_hand(commands, "the `test` and what it `fails` with")]
     if finding.cell and not commands.inputs.rehearsal:
         fix = NextStep("fix the kernel; to see all of its failures", commands.explain(finding.cell, finding.session))
@@ -94,7 +104,8 @@ def _about_cell(advice: str) -> Adviser:
     def adviser(finding: Finding, commands: Commands) -> Steps:
         selector = "op" if finding.cell else "test"
         waiver = _waiver_by_hand(commands, f"the `{selector}` and `fails: {finding.kind}`")
-        return [NextStep(f"{advice}, then run again", commands.run_again()), *waiver]
+        command = commands.run_for_cell(finding.cell) if finding.cell else commands.run_again()
+        return [NextStep(f"{advice}, then run again", command), *waiver]
 
     return adviser
 
@@ -169,8 +180,10 @@ def _changed_lines(finding: Finding, commands: Commands) -> Steps:
 
 
 def _expired_waiver(finding: Finding, commands: Commands) -> Steps:
-    advice = "fix the fault and remove the waiver, or else give it a later `until`; then judge again"
-    return [NextStep(advice, commands.gate())]
+    return [
+        NextStep("fix the fault and remove the waiver, then run again", _rerun(commands)),
+        NextStep("or give the waiver a later `until`, and judge again", commands.gate()),
+    ]
 
 
 def _frequent_failure(finding: Finding, commands: Commands) -> Steps:

@@ -83,6 +83,9 @@ class NextStep(msgspec.Struct, frozen=True):
     """Quoted for a POSIX shell, and right for the folder in which the gate ran."""
 
 
+ABOUT_PROOF = (FindingKind.UNPROVEN, FindingKind.UNPROVEN_CLAIM, FindingKind.LOST_PROOF, FindingKind.COVERAGE)
+
+
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that the gate has to say."""
 
@@ -133,6 +136,11 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     def name(self) -> str:
         """Return the id that the test has in its first round."""
         return self.test.removesuffix(f"#{self.round}") if self.round > 1 else self.test
+
+    @property
+    def may_be_consequence(self) -> bool:
+        """Return whether it blocks for want of proof, which a failed or missing test may explain."""
+        return self.blocking and self.kind in ABOUT_PROOF
 
 
 def failing(kind: FindingKind, message: str, session: str = "") -> Finding:

@@ -15,7 +15,7 @@ class Bound(StrEnum):
     OTHER = "other"
     """One of the framework's own ops, or an op that the backend lacks."""
     MISSING = "missing"
-    """An op that the build does not know. Only `opgate check` tells this from `OTHER`."""
+    """An op that the build does not know. Such an entry has no case."""
     NEWER = "newer"
     """An op of a later release, as the entry itself says."""
     NOTHING = "nothing"

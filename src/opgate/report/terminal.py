@@ -32,8 +32,9 @@ def show(judgement: Judgement, stream: TextIO, verbose: bool = False) -> None:
     """Print the gate's report, which ends with the verdict. With `verbose`, no list is cut."""
     out = Printer(stream)
     faults = faults_of(judgement.findings)
-    show_other_blocking_findings(out, judgement.findings, verbose)
+    show_other_blocking_findings(out, [each for each in judgement.findings if not each.may_be_consequence], verbose)
     _show_blocking_faults(out, [fault for fault in faults if fault.blocking], verbose)
+    show_other_blocking_findings(out, [each for each in judgement.findings if each.may_be_consequence], verbose)
     known = [fault for fault in faults if not fault.blocking]
     if judgement.totals.tests == 1 and known:  # someone is reproducing this very failure
         out.line()
@@ -60,7 +61,7 @@ def show(judgement: Judgement, stream: TextIO, verbose: bool = False) -> None:
 def show_other_blocking_findings(out: Printer, findings: Sequence[Finding], verbose: bool) -> None:
     """Print the findings that decide the verdict and belong to no test."""
     blocking = [finding for finding in findings if finding.verdict and not finding.test]
-    blocking.sort(key=lambda finding: finding.verdict is not Verdict.FAIL)
+    blocking.sort(key=lambda finding: (finding.kind is FindingKind.COVERAGE, finding.verdict is not Verdict.FAIL))
     shown = blocking if verbose else blocking[:MAX_BLOCKING]
     if shown:
         out.line()

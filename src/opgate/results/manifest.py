@@ -178,7 +178,7 @@ class SessionStatus(StrEnum):
 
 
 class Remark(NamedTuple):
-    """Something that the report should say without blocking: a drained card, a variant left out."""
+    """Something that the report should say: a drained card, a variant left out. Only `nothing_ran` blocks."""
 
     kind: FindingKind
     message: str

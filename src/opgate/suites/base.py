@@ -48,6 +48,10 @@ class UnfinishedJobError(Exception):
     """A job could not reach its end, which makes its session incomplete. The message says why."""
 
 
+class NoTestError(UnfinishedJobError):
+    """A job came to its end and executed no test. Resuming it would do the same."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Suite(ABC):
     """A kind of suite must list its jobs and run one. All else has a default."""

@@ -14,7 +14,7 @@ from opgate.junit.read import Report
 from opgate.junit.scan import Piece
 from opgate.junit.unstarted import NEVER_STARTED, ONLY_LISTED
 from opgate.model import Failure, FailureKind, Outcome, Result, UsageError, matches
-from opgate.suites.base import UnfinishedJobError
+from opgate.suites.base import NoTestError, UnfinishedJobError
 from opgate.suites.command_ctest import hides_retries, log_patterns, with_ctest_facts
 from opgate.suites.command_ids import with_unique_ids, without_doubled_name
 from opgate.suites.command_stops import is_dry_run, stops_at_failure, was_cut_short
@@ -66,7 +66,9 @@ def run_command(context: JobContext, words: Sequence[str], junit: str | None, fo
     for result in results:
         context.record(result)
     if all(result.outcome is Outcome.SKIPPED for result in results) and not context.selection.tests:
-        raise UnfinishedJobError(f"{ending}, and {reported.problem or 'executed no test'}")
+        if reported.problem:
+            raise UnfinishedJobError(f"{ending}, and {reported.problem}")
+        raise NoTestError(f"{ending}, and executed no test")
 
 
 def _fill_in(word: str, context: JobContext, report: Path) -> str:

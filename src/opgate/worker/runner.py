@@ -127,6 +127,10 @@ class Runner(ABC):
         """Return whether a cell of this name may be that of one of the build's kernels."""
         return any(op == claimed for claimed, _ in self.claims() or ())
 
+    def is_unknown(self, kernel: str) -> bool:
+        """Return whether the build surely has no such op, for any backend."""
+        return False
+
     def is_custom(self, kernel: str) -> bool:
         """Return whether a kernel is a custom op's, and can run on this backend. An entry claims its cells."""
         return False

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from opgate.gate.facts import Facts
 from opgate.gate.next_steps import complete_session, with_steps
 from opgate.gate.verdict import Finding, Verdict, advisory, incomplete, verdict_of
-from opgate.model import FindingKind
+from opgate.model import FindingKind, matches
+from opgate.pipeline.pipeline import Pipeline
 from opgate.results.manifest import Manifest, SessionStatus, Shard
 
 MAX_SHARDS = 16
@@ -91,7 +92,9 @@ def idle_sessions(facts: Facts) -> Iterator[Finding]:
         name = spec.session
         if name in already_incomplete:
             continue
-        if not executed_suites[name]:
+        if facts.totals.executed and is_left_out_by_ops(facts.pipeline, manifest):
+            yield advisory(FindingKind.EXCLUDED, f"{name} has nothing to run: `ops` leaves it no claimed cell")
+        elif not executed_suites[name]:
             if not spec.selection or any(job.tests for job in manifest.jobs):
                 message = f"{name} executed no test; check the backend's `ops` and `dtypes`, and the suites"
                 yield incomplete(FindingKind.NOTHING_RAN, message, name)
@@ -102,6 +105,18 @@ def idle_sessions(facts: Facts) -> Iterator[Finding]:
                     yield incomplete(
                         FindingKind.NOTHING_RAN, f"the suite {suite} executed no test in {name}; {fix}", name
                     )
+
+
+def is_left_out_by_ops(pipeline: Pipeline, manifest: Manifest) -> bool:
+    """Return whether `ops` leaves a session no claimed cell, and leaves its backend some in another dtype."""
+    spec = manifest.spec
+    config = pipeline.backend(spec.backend)
+    if "*" in config.ops or not spec.dtype or spec.selection or manifest.jobs:
+        return False
+    if pipeline.requires_dtype(pipeline.sessions[spec.session]):
+        return False
+    dtypes = {dtype for op, claimed in manifest.platform.claims.items() if matches(op, config.ops) for dtype in claimed}
+    return spec.dtype not in dtypes and not dtypes.isdisjoint(config.dtypes)
 
 
 def nothing_executed(facts: Facts) -> Iterator[Finding]:

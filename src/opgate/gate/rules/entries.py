@@ -29,6 +29,8 @@ class _Weight(Enum):
     UNLESS_ELSEWHERE = auto()
     """It fails the run, unless the entry may run in another session."""
     FAILS = auto()
+    FAILS_ANY_CHANGE = auto()
+    """It also fails a run that a change has narrowed, because a claimed cell can have no case."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def _judge_entry(facts: Facts, listings: Sequence[tuple[Manifest, OwnEntry]]) ->
     is_asked_for = all(_is_selected(*listing) for listing in listings)
     chances = list(_chances(facts, listings))
 
-    def finding(reason: str, cell: Cell, fails: bool) -> Finding:
+    def finding(reason: str, cell: Cell, fails: bool, is_asked_for: bool = is_asked_for) -> Finding:
         message = f"the entry {entry.name} does not run {reason}"
         if fails and is_asked_for:
             return facts.waivable(FindingKind.UNUSED_ENTRY, message, cell)
@@ -110,7 +112,13 @@ def _judge_entry(facts: Facts, listings: Sequence[tuple[Manifest, OwnEntry]]) ->
     for chance in chances:
         if chance.obstacle is None or not chance.is_judged:
             continue
+        if chance.entry.is_gradient and chance.entry.bound is Bound.MISSING:
+            continue  # its forward op has the finding
         weight = chance.obstacle.weight
+        if weight is _Weight.FAILS_ANY_CHANGE:
+            is_named = not any(_is_filtered_out(*listing) for listing in listings)
+            yield finding(chance.obstacle.reason, chance.cell, fails=True, is_asked_for=is_named)
+            continue
         elsewhere = [cell for cell in may_run if cell.dtype == chance.cell.dtype or not entry.needs_each_dtype]
         if not chance.entry.is_own_op and any(cell.backend == chance.cell.backend for cell in elsewhere):
             continue  # a stock kernel need not have each of the default dtypes
@@ -120,9 +128,12 @@ def _judge_entry(facts: Facts, listings: Sequence[tuple[Manifest, OwnEntry]]) ->
 
 def _is_selected(manifest: Manifest, entry: OwnEntry) -> bool:
     selection = manifest.spec.selection
-    if selection.tests or selection.cells or selection.jobs:
-        return False
-    return not selection.ops or matches(entry.kernel, selection.ops)
+    return not (selection.cells or selection.jobs or _is_filtered_out(manifest, entry))
+
+
+def _is_filtered_out(manifest: Manifest, entry: OwnEntry) -> bool:
+    selection = manifest.spec.selection
+    return bool(selection.tests) or not matches(entry.kernel, selection.ops or ["*"])
 
 
 def _chances(facts: Facts, listings: Sequence[tuple[Manifest, OwnEntry]]) -> Iterator[_Chance]:
@@ -167,17 +178,29 @@ def _not_planned(facts: Facts, entry: OwnEntry, cell: Cell) -> _Obstacle | None:
         )
     if entry.is_gradient and not config.gradients:
         return _Obstacle(_Weight.MEANT, f"{where}, which has `gradients: false`")
+    if entry.bound is Bound.MISSING and entry.kernel in platform_ops:
+        problem = _unknown_op(facts, entry, platform_ops - {entry.kernel})
+        return _Obstacle(_Weight.FAILS_ANY_CHANGE, f"{where}: {problem}")
     if not platform_ops or entry.kernel in report.unprobed or cell.dtype in report.claims.get(entry.kernel, ()):
         return None
     if entry.kernel not in platform_ops:
         where += ", by its claims file" if config.claims else ""
         problem = unknown("kernel", entry.kernel, platform_ops)
-        framework = facts.pipeline.config.framework
-        if not config.claims and may_be_unloaded(entry.kernel, platform_ops, framework):
-            problem = unknown_op(entry.kernel, platform_ops, framework, is_listed=True)
-            problem += ", or import that module in the entry's file"
+        may_be_custom = not config.claims and may_be_unloaded(
+            entry.kernel, platform_ops, facts.pipeline.config.framework
+        )
+        if entry.bound is Bound.MISSING or may_be_custom:
+            problem = _unknown_op(facts, entry, platform_ops)
         return _Obstacle(_Weight.UNLESS_ELSEWHERE, f"{where}: {problem}")
     return _Obstacle(_Weight.UNLESS_ELSEWHERE, f"in {cell.dtype} {where}, which does not claim {entry.kernel} in it")
+
+
+def _unknown_op(facts: Facts, entry: OwnEntry, known: set[str]) -> str:
+    framework = facts.pipeline.config.framework
+    problem = unknown_op(entry.kernel, known, framework, is_listed=True)
+    if may_be_unloaded(entry.kernel, known, framework):
+        problem += ", or import that module in the entry's file"
+    return problem
 
 
 def _not_executed(facts: Facts, entry: OwnEntry, cell: Cell, session: Session, manifest: Manifest) -> _Obstacle | None:

@@ -11,6 +11,8 @@ from opgate.model import Cell, FindingKind
 
 SETTLED = (State.PROVEN, State.FAILED, State.FALLBACK, State.HELD_UP)
 """Each of the last three has a finding or a waiver of its own."""
+NO_CAUSE = (FindingKind.NOTHING_RAN, FindingKind.COVERAGE)
+"""These do not say which op lacks a proof, or why."""
 
 
 def unproven_ops(facts: Facts) -> Iterator[Finding]:
@@ -23,9 +25,7 @@ def unproven_ops(facts: Facts) -> Iterator[Finding]:
         if cell.backend in backends:
             cells_by_op[cell.op].append(cell)
     # A failed or missing test may be the one that would prove the op.
-    has_other_cause = any(
-        finding.blocking and finding.kind is not FindingKind.NOTHING_RAN for finding in facts.findings
-    )
+    has_other_cause = any(finding.blocking and finding.kind not in NO_CAUSE for finding in facts.findings)
     if not cells_by_op and not has_other_cause:
         fix = "give each kernel an entry (docs/check.md), or name the module that registers the ops in `preload`"
         yield incomplete(FindingKind.UNPROVEN, f"none of the project's own ops was found, so nothing is proven; {fix}")

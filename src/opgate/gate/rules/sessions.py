@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from opgate.gate.facts import Facts, SessionFacts
-from opgate.gate.next_steps import complete_session, with_steps
+from opgate.gate.next_steps import complete_session, correct_or_resume, with_steps
 from opgate.gate.verdict import Finding, State, advisory, failing, incomplete
 from opgate.model import FindingKind
 from opgate.model.custom_ops import PRELOAD, may_be_unloaded
@@ -35,6 +35,9 @@ def missing_results(facts: Facts) -> Iterator[Finding]:
     """Block on planned tests that have no result, and on jobs that did not reach their end."""
     for session in facts.sessions:
         progress = session.manifest.progress
+        idle_jobs = [remark for remark in progress.remarks if remark.kind is FindingKind.NOTHING_RAN]
+        for remark in idle_jobs:
+            yield incomplete(remark.kind, remark.message, session.name)
         if progress.stopped:
             finding = failing(FindingKind.STOPPED, _what_did_not_run(session), session.name)
         elif session.missing:
@@ -43,12 +46,15 @@ def missing_results(facts: Facts) -> Iterator[Finding]:
             if progress.reason:
                 message += f" ({progress.reason})"
             finding = incomplete(FindingKind.MISSING_RESULTS, message, session.name)
-        elif progress.unfinished:
+        elif len(progress.unfinished) > len(idle_jobs):
             message = f"{len(progress.unfinished)} job(s) of {session.name} did not finish: {progress.reason}"
             finding = incomplete(FindingKind.MISSING_RESULTS, message, session.name)
         else:
             continue
-        yield _to_run(facts, session, finding, resume=True)
+        finding = _to_run(facts, session, finding, resume=True)
+        if progress.reason and not progress.stopped:
+            finding = with_steps(finding, correct_or_resume(facts.commands, session.name, finding.next_steps))
+        yield finding
 
 
 def _to_run(facts: Facts, session: SessionFacts, finding: Finding, resume: bool = False) -> Finding:
@@ -94,7 +100,8 @@ def remarks(facts: Facts) -> Iterator[Finding]:
     """Pass on what the run itself had to say."""
     for session in facts.sessions:
         for remark in session.manifest.progress.remarks:
-            yield advisory(remark.kind, remark.message)
+            if remark.kind is not FindingKind.NOTHING_RAN:
+                yield advisory(remark.kind, remark.message)
 
 
 def unknown_claims(facts: Facts) -> Iterator[Finding]:

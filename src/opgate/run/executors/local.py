@@ -16,7 +16,7 @@ from opgate.run.cards.leases import NoCardError
 from opgate.run.executors.base import Executor, Task, TaskReport
 from opgate.run.jobs.context import RunningJob
 from opgate.run.planning import plan_rehearsal, plan_session
-from opgate.suites.base import UnfinishedJobError
+from opgate.suites.base import NoTestError, UnfinishedJobError
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +72,7 @@ class LocalExecutor(Executor):
         log.debug("%s: starting %s", task.manifest.spec.session, task.only or task.job.id)
         started = time.monotonic()
         unfinished = ""
+        remarks = []
         try:
             _run_unless_waived(context)
             journal.add(JobEnded(task.job.id, round(time.monotonic() - started, 3)))
@@ -79,8 +80,11 @@ class LocalExecutor(Executor):
             unfinished = f"{task.job.id}: {error}"
         except UnfinishedJobError as error:
             unfinished = context.redact(str(error))
+            if isinstance(error, NoTestError):
+                where = f"{task.job.suite}{task.job.suffix} in {task.manifest.spec.session}"
+                remarks.append(Remark(FindingKind.NOTHING_RAN, f"{where}: {unfinished}"))
         log.debug("%s ended after %.2f s %s", task.only or task.job.id, time.monotonic() - started, unfinished)
-        return TaskReport(unfinished, _drained_cards(runtime))
+        return TaskReport(unfinished, (*remarks, *_drained_cards(runtime)))
 
     def close(self) -> None:
         for runtime in self.runtimes.values():

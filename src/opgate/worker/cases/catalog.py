@@ -33,7 +33,7 @@ from opgate.worker.cases import rehearsal
 from opgate.worker.cases.axes import axes_of, can_grow
 from opgate.worker.cases.entries import built_in_by_name, has_kernel, wanted_entries
 from opgate.worker.cases.narrowing import narrowed
-from opgate.worker.cases.own import described, entries_on
+from opgate.worker.cases.own import described, entries_on, is_for_unknown_op
 from opgate.worker.runner import Runner
 
 RACE_ELEMENTS = 1 << 16
@@ -79,7 +79,8 @@ class CatalogSource(CaseSource):
             cases = []
             if op.pattern or has_kernel(self._runner, op, suite.wanted.ops or ("*",)):
                 vet(op, suite.dtype)
-                cases = list(self._of_entries([op], job))
+                if suite.rehearse or not is_for_unknown_op(self._runner, op):  # only the card's build may have it
+                    cases = list(self._of_entries([op], job))
             kept = [case for case in cases if narrowed(case, suite.narrowing)]
             for entry in described(self._runner, op):
                 tests = tuple(case.id for case in kept if case.target.op == entry.kernel)

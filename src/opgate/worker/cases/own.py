@@ -56,6 +56,12 @@ def described(runner: Runner, op: Op) -> Iterator[OwnEntry]:
         )
 
 
+def is_for_unknown_op(runner: Runner, op: Op) -> bool:
+    """Return whether an entry names an op that the build lacks. Its cases could only blame a kernel for that."""
+    kernel = None if op.function or op.pattern else runner.kernel(op, False)
+    return kernel is not None and runner.is_unknown(kernel)
+
+
 def _bound(runner: Runner, op: Op, kernel: str | None) -> Bound:
     if op.function:
         return Bound.FUNCTION
@@ -63,7 +69,8 @@ def _bound(runner: Runner, op: Op, kernel: str | None) -> Bound:
         return Bound.NEWER if op.torch and runner.build().framework == "torch" else Bound.NOTHING
     if runner.is_custom(kernel):
         return Bound.CUSTOM
-    return Bound.MISSING if runner.is_check and not runner.knows(kernel) else Bound.OTHER
+    is_missing = not runner.knows(kernel) if runner.is_check else is_for_unknown_op(runner, op)
+    return Bound.MISSING if is_missing else Bound.OTHER
 
 
 def _apart_from_kernels(runner: Runner, op: Op) -> Op:

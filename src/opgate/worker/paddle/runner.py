@@ -113,6 +113,12 @@ class PaddleRunner(Runner):
         owners = (self.keys[0], "device") if self.device == "cpu" else ("CPU", self.keys[0])
         return PaddleWitness(cache, self.cell, owners)
 
+    def is_unknown(self, kernel: str) -> bool:
+        core = paddle.base.core
+        if is_custom(kernel) or kernel in core.get_all_op_names():
+            return False
+        return kernel not in core._get_registered_phi_kernels("all")
+
     def is_custom(self, kernel: str) -> bool:
         return is_custom(kernel)
 

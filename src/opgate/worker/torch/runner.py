@@ -147,6 +147,9 @@ class TorchRunner(Runner):
         meant = self._spelling.meant_by(op)
         return meant is not None and self._spelling.as_claimed(meant) == op
 
+    def is_unknown(self, kernel: str) -> bool:
+        return self._spelling.meant_by(kernel) is None
+
     def is_custom(self, kernel: str) -> bool:
         op = self._spelling.meant_by(kernel) or ""
         return "::" in op and runs_on(op, self._dispatch_key)
