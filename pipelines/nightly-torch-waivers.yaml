@@ -33,6 +33,7 @@
   reason: Vectorised fmod and remainder give NaN where the quotient overflows, and their tails do not.
   build: 2.13.0*
 
+# The next two depend on the CPU. An AMD EPYC with only AVX2 gives +inf, and there they are noted as unused.
 - backend: cpu
   op: gelu
   test: '*+infinite*'
