@@ -1,6 +1,7 @@
 """What `opgate init` finds. It runs in this process, and interpreters hold only empty stand-ins for frameworks."""
 
 import json
+import re
 import shutil
 import sys
 import venv
@@ -9,13 +10,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import Project, Ran
+from harness import ROOT, Project, Ran
 from opgate.adopt import interpreters
 from opgate.adopt.origin import requirement_for
 from opgate.cli import init as command
 from opgate.cli.arguments import build_parser
 from opgate.model import UsageError
 from opgate.pipeline.load import DEFAULT_PIPELINE, load_pipeline
+from opgate.run.project.own_ops import OwnOps
 
 TEST = "import acme\ndef test_it(): ...\n"
 CUSTOM_OP = 'import torch\n@torch.library.custom_op("acme::scale", mutates_args=())\ndef scale(x): ...\n'
@@ -45,7 +47,12 @@ def cpu():
     return config().backends["cpu"]
 
 
-def environment(folder, **versions):
+def own_ops(*loaded):
+    return OwnOps(cpu().own_ops, config().framework, DEFAULT_PIPELINE.parent).claimed(loaded)
+
+
+def environment(folder, numpy="2", **versions):
+    versions |= {"numpy": numpy} if numpy else {}
     venv.create(folder, symlinks=True)
     [site] = folder.glob("lib/*/site-packages")
     for name, version in versions.items():
@@ -147,7 +154,7 @@ def test_the_module_that_defines_an_op_is_preloaded(init, file, folder, module):
     init({file: CUSTOM_OP, "tests/test_it.py": TEST + "torch.bfloat16"})
     assert config().suites["tests"].pythonpath == (folder,)
     assert config().suites["tests"].preload == (module,)
-    assert cpu().own_ops == ("acme::*",)
+    assert cpu().own_ops == ("*",)
     assert cpu().dtypes == ("fp32", "bf16")
 
 
@@ -159,26 +166,26 @@ def test_a_stub_of_the_framework_is_kept_off_the_path(init):
 def test_nothing_is_imported_before_the_tests_have_set_their_variables(init):
     init({"acme.py": CUSTOM_OP, "tests/test_it.py": TEST, "conftest.py": "import os\nos.environ['A'] = '1'"})
     assert config().suites["tests"].preload == ()
-    assert "acme::scale" in cpu().own_ops
+    assert own_ops() == {"acme::scale"}
 
 
 @pytest.mark.parametrize(
     ("name", "code", "ops"),
     [
-        ("a.py", 'from torch.library import triton_op as op\nNS = "k"\nop(f"{NS}::f")', {"k::*", "k::f"}),
-        ("a.py", 'import torch\ntorch.library.define("k::f_.out", "() -> ()")', {"k::*", "k::f"}),
-        ("a.py", 'from torch.library import Library\nL = Library("k", "DEF")\nL.define("f() -> ()")', {"k::*", "k::f"}),
-        ("a.py", "import torch\ntorch.library.custom_op(name())", {"*::*"}),
-        ("a.py", CUSTOM_OP + "print 'old'", {"acme::*", "acme::scale"}),
-        ("a.cu", 'TORCH_LIBRARY(k, m) { m.def("f() -> ()");\n// m.def("g() -> ()");\n}', {"k::*", "k::f"}),
-        ("a.cpp", 'TORCH_LIBRARY(TORCH_EXTENSION_NAME, m) { m.def("f() -> ()"); }', {"*::*"}),
-        ("a.cc", "PD_BUILD_OP(f);\nPD_BUILD_GRAD_OP(f);\n/* PD_BUILD_OP(g) */", {"*", "f", "f_grad"}),
+        ("a.py", 'from torch.library import triton_op as op\nNS = "k"\nop(f"{NS}::f")', {"k::f"}),
+        ("a.py", 'import torch\ntorch.library.define("k::f_.out", "() -> ()")', {"k::f"}),
+        ("a.py", 'from torch.library import Library\nL = Library("k", "DEF")\nL.define("f() -> ()")', {"k::f"}),
+        ("a.py", "import torch\ntorch.library.custom_op(name())", set()),
+        ("a.py", CUSTOM_OP + "print 'old'", {"acme::scale"}),
+        ("a.cu", 'TORCH_LIBRARY(k, m) { m.def("f() -> ()");\n// m.def("g() -> ()");\n}', {"k::f"}),
+        ("a.cpp", 'TORCH_LIBRARY(TORCH_EXTENSION_NAME, m) { m.def("f() -> ()"); }', set()),
+        ("a.cc", "PD_BUILD_OP(f);\nPD_BUILD_GRAD_OP(f);\n/* PD_BUILD_OP(g) */", {"f", "f_grad"}),
         ("a.py", "import torch, triton\n@triton.jit\ndef kernel(): ...", set()),
     ],
 )
 def test_each_form_of_op_is_gated(init, name, code, ops):
     init({name: code})
-    assert set(cpu().own_ops) == ops
+    assert own_ops() == ops
 
 
 def test_entries_set_the_dtypes(init):
@@ -274,3 +281,61 @@ def test_a_local_clone_stands_for_its_remote(project, tmp_path, monkeypatch, rem
     assert installed_from(project, monkeypatch, {"url": folder.as_uri(), "dir_info": {}}) == wanted
     shutil.rmtree(clone.path)
     assert requirement_for("acme") is None
+
+
+def test_the_interpreter_of_the_tutorial_is_used(project, init):
+    listed = re.search(r"The example has (.*) in a `.venv`", (ROOT / "docs/tutorial.md").read_text())[1]
+    packages = dict.fromkeys(re.split(", | and ", listed), "2")
+    environment(project.path / ".venv", **{"numpy": None, **packages})
+    assert "python: .venv/bin/python, which has" in init({"acme.py": CUSTOM_OP, "tests/test_it.py": TEST}).out
+
+
+def test_an_interpreter_without_numpy_gets_the_command_that_installs_it(project, init):
+    python = environment(project.path / ".venv", torch="2.6.0", pytest="8", numpy=None)
+    assert "-m pip install numpy`" in init({"acme.py": CUSTOM_OP, "tests/test_it.py": TEST}).out
+    ran = project.opgate("ci", "--python", python)
+    assert "-m pip install numpy`" in ran.out + ran.err
+
+
+def test_what_tests_import_is_installed_from_any_group(init):
+    settings = '[project.optional-dependencies]\ntest = ["hypothesis"]\n[dependency-groups]\ndev = ["scipy", "ruff"]'
+    init({"pyproject.toml": settings, "acme.py": CUSTOM_OP, "tests/test_it.py": "import scipy\n" + TEST})
+    assert cpu().install[1:] == ("hypothesis", "scipy")
+
+
+@pytest.mark.parametrize(("code", "dtypes"), [("torch.ops.acme.half(x)", ("fp32",)), ("x.half()", ("fp32", "fp16"))])
+def test_an_op_is_not_taken_for_a_dtype(init, code, dtypes):
+    init({"acme.py": CUSTOM_OP, "tests/test_it.py": TEST + code})
+    assert cpu().dtypes == dtypes
+
+
+@pytest.mark.parametrize("line", ["import triton\n", "from . import kernels\n"])
+def test_a_module_that_needs_an_optional_package_is_not_preloaded(init, line):
+    package = {"acme/__init__.py": "", "acme/kernels.py": "import triton", "acme/gpu.py": line + CUSTOM_OP}
+    init({**package, "tests/test_it.py": TEST})
+    assert config().suites["tests"].preload == ()
+    assert own_ops() == {"acme::scale"}
+
+
+def test_the_summary_names_ops_with_computed_names(init):
+    ran = init({"acme.py": CUSTOM_OP + "torch.library.custom_op(name())"})
+    assert "ops: acme::scale and ops with computed names" in ran.out
+
+
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+def test_the_line_to_paste_installs_outside_the_checkout(project, init, monkeypatch, tmp_path, service):
+    monkeypatch.setattr("opgate.adopt.project.requirement_for", lambda package: None)
+    [line] = re.findall(r"^  setup: .*", init({"acme.py": CUSTOM_OP}).out, re.MULTILINE)
+    assert "# These jobs expect opgate on PATH" in project.opgate("export", service).out
+    [setup] = yaml.safe_load(line)["setup"]
+    # This python3 makes an environment whose pip installs an empty opgate.
+    pip = 'printf "#!/bin/sh\\ninstall /dev/null $4/bin/opgate" > "$4/bin/pip"'
+    project.write("tools/python3", f'#!/bin/sh\nmkdir -p "$4/bin"; {pip}; chmod +x "$4/bin/pip"').chmod(0o755)
+    variables = {"RUNNER_TEMP": "", "GITHUB_PATH": ""}
+    if service == "github":
+        variables = {"RUNNER_TEMP": f"{project.path}.runner", "GITHUB_PATH": tmp_path / "path"}
+    script = f'PATH="$PWD/tools:$PATH"; {setup}; command -v opgate'
+    found = Path(project.run("sh", "-ec", script, **variables).out.strip())
+    assert found.parts[-3:] == ("opgate", "bin", "opgate")
+    assert not found.is_relative_to(project.path)
+    assert service == "gitlab" or (tmp_path / "path").read_text() == f"{found.parent}\n"

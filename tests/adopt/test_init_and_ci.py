@@ -59,6 +59,24 @@ def test_right():
 def test_weak():
     assert torch.ops.acme.weak(torch.ones(3)).shape == (3,)
 """
+LATER_OPS = """
+import not_installed
+import torch
+
+@torch.library.custom_op("other::later", mutates_args=())
+def shift(x: torch.Tensor) -> torch.Tensor:
+    return x + 1
+
+shift.register_autograd(lambda context, gradient: 2 * gradient)
+"""
+COMPUTED_OPS = """
+import torch
+
+library = torch.library.Library("third", "DEF")
+for name in ["computed"]:
+    library.define(f"{name}(Tensor x) -> Tensor")
+    library.impl(name, lambda x: x + 1, "CPU")
+"""
 ENTRIES = """
 from acme import double
 from opgate.catalog import Op, sample, tensor
@@ -88,6 +106,8 @@ def test_each_torch_op_without_a_proof_keeps_the_run_from_passing(project, torch
     project.write("tests/test_acme.py", TORCH_TESTS)
     project.write("checks/entries.py", ENTRIES)
     assert project.opgate("init", "--python", torch).code == 0
+    project.write("later.py", LATER_OPS)
+    project.write("computed.py", COMPUTED_OPS)
     ran = project.opgate("ci", "--json")
     assert ran.code == 3, ran.err
     assert ran.states == {
@@ -96,6 +116,10 @@ def test_each_torch_op_without_a_proof_keeps_the_run_from_passing(project, torch
         "cpu/acme::right/fp32": "proven",
         "cpu/acme::weak/fp32": "reached",
         "cpu/double/fp32": "proven",
+        "cpu/other::later/fp32": "untested",
+        "cpu/third::computed/fp32": "untested",
     }
     unproven = {finding["message"].split()[0] for finding in ran.findings("unproven")}
-    assert unproven == {"acme::forgotten", "acme::on_card", "acme::weak"}
+    assert unproven == {"acme::forgotten", "acme::on_card", "acme::weak", "other::later", "third::computed"}
+    [note] = ran.findings("skipped_check")
+    assert note["message"].startswith("the gradient of other::later is not checked")

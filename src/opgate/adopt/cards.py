@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from opgate.adopt.sources import Source
 from opgate.check.request import device_name
 from opgate.model import DType, Status
 from opgate.plugin import Host, Install, loader
+from opgate.run.project.sources import Source
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +11,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from opgate.adopt.settings import read_settings, texts_at, value_at
-from opgate.adopt.sources import Source, read_text
 from opgate.check.framework import Framework
+from opgate.run.project.sources import Source, read_text
 
 TEST_GROUPS = ("test", "tests", "testing", "dev")
-"""The extras and groups that may hold what tests need. The first that exists counts."""
+"""The extras and groups that may hold what tests need. Of all but the first, only what tests import counts."""
+MODULES = {"pyyaml": "yaml", "pillow": "PIL", "scikit_learn": "sklearn", "opencv_python": "cv2"}
+"""Packages whose module has another name."""
 MAIN_LISTS = ("requirements-cpu.txt", "requirements/cpu.txt", "requirements.txt", "requirements/base.txt")
 TEST_LISTS = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "requirements/{}.txt")
 
@@ -58,8 +60,11 @@ def framework_in(requirement: Requirement) -> Framework | None:
     return "torch" if name == "torch" else None
 
 
-def read_dependencies(root: Path) -> Dependencies:
-    """Return what pyproject.toml, setup.cfg, setup.py, requirements files and environment.yml declare."""
+def read_dependencies(root: Path, imported: Collection[str]) -> Dependencies:
+    """Return what pyproject.toml, setup.cfg, setup.py, requirements files and environment.yml declare.
+
+    `imported` holds the modules that the tests import.
+    """
     pyproject = read_settings(root / "pyproject.toml")
     inline = {
         "pyproject.toml": parsed(_of_pyproject(pyproject)),
@@ -69,6 +74,13 @@ def read_dependencies(root: Path) -> Dependencies:
     test_lists = [name.format(group) for group in TEST_GROUPS for name in TEST_LISTS]
     lists = [*_first_file(root, MAIN_LISTS), *_first_file(root, ["tests/requirements.txt", *test_lists])]
     listed = {name: parsed(_lines(root / name, set())) for name in lists}
+    taken = {requirement.name for requirements in (inline | listed).values() for requirement in requirements}
+    for requirement in _of_other_groups(root, pyproject, test_lists):
+        name = requirement.name.lower().replace("-", "_")
+        is_own = requirement.name == value_at(pyproject, "project", "name")
+        if MODULES.get(name, name) in imported and requirement.name not in taken and not is_own:
+            taken.add(requirement.name)
+            inline["pyproject.toml"].append(requirement)
     if not any(inline.values()) and not lists:
         for name in _first_file(root, ("environment.yml", "environment.yaml")):
             inline[name] = parsed(_of_conda(read_settings(root / name)))
@@ -115,6 +127,19 @@ def _lines(path: Path, seen: set[Path]) -> Iterator[str]:
 def _test_group(*tables: object) -> list[str]:
     groups = (texts_at(table, group) for group in TEST_GROUPS for table in tables)
     return next(filter(None, groups), [])
+
+
+def _of_other_groups(root: Path, pyproject: object, test_lists: Iterable[str]) -> list[Requirement]:
+    """Return the requirements of every group, extra and file that may be for tests."""
+    groups = value_at(pyproject, "dependency-groups")
+    texts = []
+    for group in groups if isinstance(groups, dict) else ():
+        texts += texts_at(groups, group)
+    for group in TEST_GROUPS:
+        texts += texts_at(pyproject, "project", "optional-dependencies", group)
+    for name in test_lists:
+        texts += _lines(root / name, set())
+    return parsed(texts)
 
 
 def _of_pyproject(pyproject: object) -> Iterator[str]:

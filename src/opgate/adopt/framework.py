@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from opgate.adopt.dependencies import Dependencies
 from opgate.adopt.interpreters import Interpreter
-from opgate.adopt.layout import is_test_code
-from opgate.adopt.ops import Definition
-from opgate.adopt.sources import Source
 from opgate.check.framework import FRAMEWORKS, Framework
 from opgate.model import UsageError
+from opgate.run.project.ops import Definition
+from opgate.run.project.sources import Source, is_test_code
 
 FIX = "run `opgate init --framework torch` or `opgate init --framework paddle`"
 

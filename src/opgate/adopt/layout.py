@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 from opgate.adopt.settings import read_settings, texts_at, value_at
-from opgate.adopt.sources import Source
 from opgate.check.framework import FRAMEWORKS
+from opgate.run.project.sources import Source, is_test_code
 
 PYTEST_SECTIONS = (
     ("pytest.toml", "pytest"),
@@ -103,8 +103,3 @@ class Layout:
         if isinstance(value_at(self._pytest_settings, key), list):
             return texts_at(self._pytest_settings, key)
         return " ".join(texts_at(self._pytest_settings, key)).split()
-
-
-def is_test_code(source: Source) -> bool:
-    """Return whether a file belongs to the tests."""
-    return any(re.fullmatch(r"tests?|test_.*|.*_test\.py|conftest\.py", part) for part in source.path.parts)

@@ -45,7 +45,7 @@ def _backend(project: Project, name: str, dtypes: Sequence[DType], install: Sequ
     yield f"  {name}:"
     yield f"    dtypes: {_list(dtypes)}"
     if targets.own_ops is not None:
-        yield f"    own_ops: {_list(targets.own_ops)}   # each needs a proof, as does each entry"
+        yield f"    own_ops: {_list(targets.own_ops)}   # each op in the source needs a proof, as does each entry"
     yield f"    install: {_list(install)}"
     if project.interpreter:
         python = _flow(project.interpreter.portable_name(project.layout.root))

@@ -14,13 +14,14 @@ from opgate.adopt.framework import choose_framework
 from opgate.adopt.install import install_list
 from opgate.adopt.interpreters import Interpreter, interpreters
 from opgate.adopt.layout import Layout
-from opgate.adopt.ops import find_definitions
 from opgate.adopt.origin import remotes, requirement_for
-from opgate.adopt.sources import read_sources
 from opgate.adopt.targets import Targets, choose_targets
 from opgate.check.framework import FRAMEWORKS, Framework
 from opgate.model import UsageError
+from opgate.pipeline.workflows.jobs import install_command
 from opgate.plan.origin import repository_root
+from opgate.run.project.ops import find_definitions
+from opgate.run.project.sources import read_sources
 
 SERVICE_FILES = {"github": ".github", "gitlab": ".gitlab-ci.yml"}
 
@@ -46,17 +47,17 @@ class Project:
     """The command that installs this opgate in CI, if its origin is known."""
 
     @property
-    def lacks_pytest(self) -> bool:
-        """Return whether the interpreter cannot run the project's tests."""
-        return bool(self.interpreter and self.layout.test_paths and "pytest" not in self.interpreter.modules)
+    def lacking(self) -> list[str]:
+        """Return the packages without which opgate cannot use the interpreter."""
+        return _lacking(self.interpreter, self.layout) if self.interpreter else []
 
 
 def examine(root: Path, framework: Framework | None, python: str | None) -> Project:
     """Return the choices for the project in a folder. `framework` and `python` are those of the flags."""
     layout = Layout(root, read_sources(root))
-    dependencies = read_dependencies(root)
+    dependencies = read_dependencies(root, {name for source in layout.test_code for name in source.imports})
     definitions = find_definitions(layout.sources)
-    candidates = partial(interpreters, root, python, [*FRAMEWORKS, "pytest", *layout.imported])
+    candidates = partial(interpreters, root, python, [*FRAMEWORKS, "numpy", "pytest", *layout.imported])
     why = "--framework names it"
     if framework is None:
         framework, why = choose_framework(layout.sources, definitions, dependencies, candidates)
@@ -100,13 +101,21 @@ def _why_install(
     return ""
 
 
+def _lacking(interpreter: Interpreter, layout: Layout) -> list[str]:
+    needed = ["numpy", "pytest"] if layout.test_paths else ["numpy"]
+    return [name for name in needed if name not in interpreter.modules]
+
+
 def _require_fit(flag: str, interpreter: Interpreter | None, framework: Framework, layout: Layout) -> None:
     otherwise = "or leave --python out, so that opgate builds an environment"
     if interpreter is None:
         raise UsageError(f"{flag} does not have {framework}; install it there, {otherwise}")
     pip = f"{shlex.quote(flag)} -m pip install"
-    if layout.test_paths and "pytest" not in interpreter.modules:
-        raise UsageError(f"{flag} does not have pytest, which the tests need; run `{pip} pytest`, {otherwise}")
+    if lacking := _lacking(interpreter, layout):
+        command = f"{pip} {' '.join(lacking)}"
+        raise UsageError(
+            f"{flag} does not have {' or '.join(lacking)}, which opgate needs; run `{command}`, {otherwise}"
+        )
     if layout.build_folder is not None and not set(layout.imported).issubset(interpreter.modules):
         command = f"{pip} --no-build-isolation -e {shlex.quote(str(layout.root / layout.build_folder))}"
         raise UsageError(f"{flag} does not have the project's extension; run `{command}`, {otherwise}")
@@ -128,4 +137,4 @@ def _service(root: Path) -> str | None:
 
 def _setup(packages: Sequence[str]) -> str | None:
     requirements = [requirement for requirement in map(requirement_for, packages) if requirement]
-    return shlex.join(["pip", "install", *requirements]) if len(requirements) == len(packages) else None
+    return install_command(requirements) if len(requirements) == len(packages) else None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from opgate.adopt.sources import read_text
+from opgate.run.project.sources import read_text
 
 if sys.version_info >= (3, 11):
     import tomllib

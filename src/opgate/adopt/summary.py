@@ -3,10 +3,13 @@
 import shlex
 from collections.abc import Iterable, Iterator
 
-from opgate.adopt.ops import ANY
 from opgate.adopt.project import Project
+from opgate.pipeline.workflows.jobs import install_command
+from opgate.run.project.ops import ANY
 
 SHOWN = 4
+WIDTH = 100
+"""A list that fits in this is shown whole."""
 
 
 def choices(project: Project) -> Iterator[str]:
@@ -21,14 +24,13 @@ def choices(project: Project) -> Iterator[str]:
 
 
 def _python(project: Project) -> str:
-    installs = f"opgate installs {_some(project.install)}"
+    installs = f"opgate installs {_some(entry for entry in project.install if not entry.startswith('--'))}"
     if not project.interpreter:
         return f"{installs}, because {project.why_install}"
     path = project.interpreter.path
-    if project.lacks_pytest:
-        return (
-            f"{installs}, because {path} lacks pytest; to use it, run `{shlex.quote(str(path))} -m pip install pytest`"
-        )
+    if project.lacking:
+        command = shlex.join([str(path), "-m", "pip", "install", *project.lacking])
+        return f"{installs}, because {path} lacks {' and '.join(project.lacking)}; to use it, run `{command}`"
     shown = path.relative_to(project.layout.root) if path.is_relative_to(project.layout.root) else path
     return f"{shown}, which has {project.framework}; on other hosts, {installs}"
 
@@ -44,7 +46,11 @@ def _ops(project: Project) -> str:
     if targets.definitions:
         names = [definition.name for definition in targets.definitions]
         files = _some(definition.source.path for definition in targets.definitions)
-        parts.append(f"{_some([name for name in names if ANY not in name] or names)}, from {files}")
+        spelled_out = [name for name in names if ANY not in name]
+        is_computed = any(definition.is_computed for definition in targets.definitions)
+        others = " and ops with computed names" if spelled_out and is_computed else ""
+        shown = _some(spelled_out) + others if spelled_out else "ops with computed names"
+        parts.append(f"{shown}, from {files}")
     if targets.entries:
         parts.append(f"the entries in {_some(source.path for source in targets.entries)}")
     return "; ".join(parts)
@@ -57,10 +63,16 @@ def _notes(project: Project) -> Iterator[str]:
     if is_cpu_build and project.framework == "torch" and not project.names_index:
         yield "torch's default build is several GB; for CI, add `--extra-index-url` of the CPU builds to `install`"
     if not project.setup:
-        yield "this opgate has no known URL; put its install command in `ci: {setup: [...]}`, and export the workflow"
+        setup = install_command(["WHEEL_OR_URL"])
+        yield (
+            "this opgate has no known URL, so the workflow expects it on PATH. To install it there, put this line under"
+            f" `ci:` in the pipeline, replace WHEEL_OR_URL, and export the workflow again:\n  setup: ['{setup}']"
+        )
 
 
 def _some(items: Iterable[object]) -> str:
     names = list(dict.fromkeys(map(str, items)))
-    text = ", ".join(names[:SHOWN])
-    return f"{text} and {len(names) - SHOWN} more" if len(names) > SHOWN else text
+    text = ", ".join(names)
+    if len(names) <= SHOWN + 1 or len(text) <= WIDTH:
+        return text
+    return f"{', '.join(names[:SHOWN])} and {len(names) - SHOWN} more"

@@ -2,20 +2,22 @@
 
 import ast
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from opgate.adopt.layout import Layout, is_test_code
-from opgate.adopt.ops import ANY, Definition, entry_files, unregistered_kernels
-from opgate.adopt.sources import Source
+from opgate.adopt.layout import Layout
+from opgate.check.framework import FRAMEWORKS
 from opgate.model import DType, UsageError
+from opgate.run.project.ops import ANY, Definition, entry_files, unregistered_kernels
+from opgate.run.project.sources import Source, is_test_code
 
 DTYPE_WORDS = {
-    DType.FP64: r"float64|\.double\b",
-    DType.FP16: r"\bfloat16|\.half\b",
+    DType.FP64: r"float64|torch\.double\b|\.double\(\)",
+    DType.FP16: r"\bfloat16|torch\.half\b|\.half\(\)",
     DType.BF16: r"bfloat16",
-    DType.INT64: r"int64|\.long\b|torch\.randint",
+    DType.INT64: r"int64|torch\.long\b|\.long\(\)|torch\.randint",
     DType.INT32: r"\bint32",
     DType.INT8: r"\bint8",
     DType.UINT8: r"uint8",
@@ -44,16 +46,8 @@ def choose_targets(layout: Layout, definitions: Sequence[Definition]) -> Targets
     if not (definitions or entries or unregistered):
         return Targets((), (), (), None, (), (DType.FP32,))
     preload = _preload(layout, definitions, entries)
-    names = []
-    for definition in definitions:
-        namespace, separator, _ = definition.name.rpartition("::")
-        names.append(f"{namespace}{separator}{ANY}")  # so that an op which is added later counts too
-        # A glob finds only ops that are loaded and have a kernel for the backend. Another must not drop out unseen.
-        is_found = definition.runs_anywhere and layout.module_of(definition.source)[1] in preload
-        if ANY not in definition.name and not is_found:
-            names.append(definition.name)
     dtypes = _dtypes_of_entries(entries) if entries else _dtypes_of_tests(layout)
-    return Targets(definitions, entries, unregistered, tuple(sorted(set(names))), preload, tuple(dict.fromkeys(dtypes)))
+    return Targets(definitions, entries, unregistered, (ANY,), preload, tuple(dict.fromkeys(dtypes)))
 
 
 def _preload(layout: Layout, definitions: Sequence[Definition], entries: Sequence[Source]) -> tuple[str, ...]:
@@ -71,9 +65,23 @@ def _preload(layout: Layout, definitions: Sequence[Definition], entries: Sequenc
     for source in sources:
         folder, module = layout.module_of(source)
         is_imported = layout.imported.get(module.partition(".")[0]) == folder
-        if is_imported and not is_test_code(source) and source not in entries:
+        if not is_imported or is_test_code(source) or source in entries or _needs_other_packages(source, layout):
+            continue
+        # An optional module may import such a package through another. Each run finds a plain name in the source.
+        is_computed = any(definition.is_computed for definition in definitions if definition.source == source)
+        if entries or is_computed or "." not in module or _loads_ops(source.text) or _has_only_usual_imports(layout):
             modules.append(module)
     return tuple(dict.fromkeys(modules))
+
+
+def _needs_other_packages(source: Source, layout: Layout) -> bool:
+    """Return whether a file imports a package that a host may lack, as a host without a card lacks triton."""
+    return bool(source.imports.difference(sys.stdlib_module_names, FRAMEWORKS, ["numpy"], layout.imported))
+
+
+def _has_only_usual_imports(layout: Layout) -> bool:
+    packages = [source for source in layout.sources if layout.module_of(source)[1].partition(".")[0] in layout.imported]
+    return not any(_needs_other_packages(source, layout) for source in packages if not is_test_code(source))
 
 
 def _loads_ops(text: str) -> bool:

@@ -46,6 +46,10 @@ def workflow_text(service: str, pipeline: Pipeline, nightly: bool = False) -> st
     document = write(pipeline, nightly)
     flag = " --nightly" if nightly else ""
     lines = [f"# Written by: opgate export {service}{flag} --pipeline {str(pipeline.path)!r}"]
+    if not pipeline.config.ci.setup:
+        lines.append(
+            "# These jobs expect opgate on PATH. To install it, set the pipeline's `ci.setup` and export again."
+        )
     if service == "gitlab":
         for job, options in container_options(pipeline).items():
             lines.append(f"# The runner of {job} must be configured to match: {' '.join(options.split())}")

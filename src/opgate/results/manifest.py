@@ -132,6 +132,10 @@ class Platform:
     """The entries of the session's own op modules."""
     incomplete_workloads: tuple[str, ...] = ()
     """The traces that lack some of their workload's calls."""
+    own_gradients: tuple[str, ...] = ()
+    """The torch ops of `own_ops` for which the project's source registers a backward."""
+    unread_modules: dict[str, str] = field(default_factory=dict)
+    """The project's modules that define ops under names which could not be found, each with the reason."""
 
     @property
     def ops(self) -> set[str]:

@@ -81,6 +81,8 @@ def plan_session(runtime: BackendRuntime, spec: SessionSpec) -> Manifest:
         workloads=workloads,
         incomplete_workloads=tuple(incomplete_workloads),
         entries=tuple(listed.own_entries),
+        own_gradients=tuple(runtime.own_ops.with_gradient) if runtime.own_ops else (),
+        unread_modules=runtime.unread_modules,
     )
     remarks = (*variant_remarks, *_unclaimed_custom_ops(runtime))
     manifest = Manifest(spec, platform, Progress(remarks=remarks), selected)
@@ -112,7 +114,13 @@ def plan_rehearsal(cpu: BackendRuntime, spec: SessionSpec) -> Manifest:
 
 
 def _unclaimed_custom_ops(runtime: BackendRuntime) -> list[Remark]:
-    """Name the loaded custom ops that a claims file leaves out."""
+    """Name the loaded custom ops that a claims file leaves out, or the project's ops that `own_ops` leaves out."""
+    if runtime.own_ops:
+        # Paddle's custom ops have no namespace that would tell a library's from one in generated code.
+        loaded = [op for op in runtime.custom_ops if "::" not in op]
+        left_out = ", ".join(sorted({*runtime.own_ops.left_out, *loaded}.difference(runtime.ops)))
+        message = f"the `own_ops` of {runtime.name} exclude these custom ops: {left_out}; to prove one, name it there"
+        return [Remark(FindingKind.EXCLUDED, message)] if left_out else []
     ops = sorted(op for op in runtime.custom_ops.difference(runtime.ops) if matches(op, runtime.config.ops))
     if not ops or not runtime.config.claims:
         return []

@@ -32,6 +32,15 @@ def ruled_files(facts: Facts) -> Iterator[Finding]:
         yield advisory(FindingKind.CHANGES_RULE, message)
 
 
+def repeated_tests(facts: Facts) -> Iterator[Finding]:
+    """Say why a run counts more results than the project has tests."""
+    manifests = [manifest for manifest in facts.scope.manifests if manifest.spec.repeat == 1]
+    files = sorted({job.target for manifest in manifests for job in manifest.jobs if job.round > 1})
+    if files:
+        message = f"files with new tests run three times, to find flaky tests, and each run counts: {', '.join(files)}"
+        yield advisory(FindingKind.RETRIES, message)
+
+
 def new_claims(facts: Facts) -> Iterator[Finding]:
     """Fail on a claim that the change adds, and that is not proven or is not in the build that was tested."""
     if facts.scope.change is None or not facts.is_comparable:

@@ -17,13 +17,9 @@ NO_CAUSE = (FindingKind.NOTHING_RAN, FindingKind.COVERAGE)
 
 def unproven_ops(facts: Facts) -> Iterator[Finding]:
     """Keep a full gate from passing while one of the `own_ops` has no proven cell."""
-    backends = {name for name, config in facts.pipeline.config.backends.items() if config.own_ops is not None}
-    if not facts.scope.full or not backends.intersection(facts.backends):
+    if not facts.scope.full or not own_backends(facts):
         return
-    cells_by_op: dict[str, list[Cell]] = defaultdict(list)
-    for cell in facts.cells:
-        if cell.backend in backends:
-            cells_by_op[cell.op].append(cell)
+    cells_by_op = own_cells(facts)
     # A failed or missing test may be the one that would prove the op.
     has_other_cause = any(finding.blocking and finding.kind not in NO_CAUSE for finding in facts.findings)
     if not cells_by_op and not has_other_cause:
@@ -37,6 +33,22 @@ def unproven_ops(facts: Facts) -> Iterator[Finding]:
             yield finding
         elif not has_other_cause:
             yield msgspec.structs.replace(finding, verdict=Verdict.INCOMPLETE)
+
+
+def own_backends(facts: Facts) -> list[str]:
+    """Return the judged backends that have `own_ops`."""
+    configs = facts.pipeline.config.backends
+    return [name for name, config in configs.items() if config.own_ops is not None and name in facts.backends]
+
+
+def own_cells(facts: Facts) -> dict[str, list[Cell]]:
+    """Return the cells of those backends, by op."""
+    backends = own_backends(facts)
+    cells_by_op: dict[str, list[Cell]] = defaultdict(list)
+    for cell in facts.cells:
+        if cell.backend in backends:
+            cells_by_op[cell.op].append(cell)
+    return cells_by_op
 
 
 def _reason(facts: Facts, cells: Sequence[Cell]) -> str:

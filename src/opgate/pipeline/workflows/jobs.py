@@ -8,7 +8,7 @@ stays red.
 import os
 import shlex
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -51,6 +51,21 @@ class WorkflowJob:
     def shards(self) -> list[int]:
         """Return the values that `$SHARD` takes."""
         return list(range(1, self.host.shards + 1))
+
+
+def install_command(requirements: Sequence[str]) -> str:
+    """Return a line for `ci.setup` that works on both services.
+
+    A system's own pip may refuse to install. The environment is outside the checkout, where it would be a change.
+    """
+    steps = [
+        'VENV="${RUNNER_TEMP:-$PWD.tmp}/opgate"',
+        'python3 -m venv --clear "$VENV"',
+        f'"$VENV/bin/pip" install {shlex.join(requirements)}',
+        'export PATH="$VENV/bin:$PATH"',
+        'echo "$VENV/bin" >> "${GITHUB_PATH:-/dev/null}"',
+    ]
+    return " && ".join(steps)
 
 
 def workflow_jobs(pipeline: Pipeline, target: str | None) -> Iterator[WorkflowJob]:

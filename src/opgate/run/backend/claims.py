@@ -1,13 +1,12 @@
 """A claims file, which takes the place of the build's own claims, and the globs that select among claims."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from opgate.document.reader import Document
 from opgate.document.types import Name
 from opgate.model import DType, UsageError, matches, unknown
 from opgate.model.custom_ops import unknown_op
 from opgate.model.own_entry import OwnEntry
-from opgate.model.patterns import is_glob
 from opgate.pipeline.pipeline import Pipeline
 
 Claims = dict[str, tuple[DType, ...]]
@@ -48,12 +47,6 @@ def with_custom_ops(claims: Claims, custom_ops: Iterable[str], dtypes: tuple[DTy
         floats = tuple(dtype for dtype in forward if dtype.is_float or dtype.is_complex)
         together.setdefault(op, floats if op.endswith("_grad") else dtypes)
     return {op: claimed for op, claimed in together.items() if claimed}
-
-
-def own_ops(patterns: Sequence[str], loaded: Iterable[str]) -> set[str]:
-    """Return the ops of a backend's `own_ops`. A plain name counts even if only a test, or no code, registers it."""
-    named = {pattern for pattern in patterns if not is_glob(pattern)}
-    return named.union(op for op in loaded if matches(op, patterns))
 
 
 def require_claimed(

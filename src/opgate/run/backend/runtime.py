@@ -20,7 +20,7 @@ from opgate.pipeline.schema import BackendConfig, EvidenceLevel
 from opgate.plugin import Install, RunnerRef, loader
 from opgate.plugin.any_device import AnyDevice
 from opgate.results.files import home
-from opgate.run.backend.claims import Claims, declared_claims, own_ops, with_custom_ops, with_entries
+from opgate.run.backend.claims import Claims, declared_claims, with_custom_ops, with_entries
 from opgate.run.backend.probing import Prober
 from opgate.run.backend.witness_check import witness_fault
 from opgate.run.builds.environment import is_framework, provision
@@ -30,6 +30,7 @@ from opgate.run.builds.other_build import LOADING_VARIABLES
 from opgate.run.builds.requirements import read_entries
 from opgate.run.builds.variables import steering_variables
 from opgate.run.cards.hardware import Hardware
+from opgate.run.project.own_ops import OwnOps
 from opgate.run.workers.worker import Launch, Worker, WorkerPool, lent_packages
 from opgate.suites.base import Suite, WorkerSetup
 
@@ -89,7 +90,8 @@ class BackendRuntime:
         extras: set[str] = set()
         for suite in self._suites.values():
             extras.update(suite.packages)
-        preferred = None if self._wheels else preferred_interpreter(self.pipeline, self.config, [framework, *extras])
+        needed = [framework, "numpy", *sorted(extras)]
+        preferred = None if self._wheels else preferred_interpreter(self.pipeline, self.config, needed)
         if preferred:
             return preferred
         default = loader.load(self.name).install(framework, self.hardware.devices[0]) or Install(())
@@ -156,10 +158,10 @@ class BackendRuntime:
     def _listed_claims(self) -> Claims:
         if self.pipeline.check:
             return with_entries({}, self.described.entries, claim_all=True)
-        if self.config.own_ops is not None:
+        if self.own_ops:
             loaded = [*self.custom_ops, *(op for op in self.described.registered if "::" in op)]
             entries = with_entries({}, self.described.entries, claim_all=True)
-            return with_custom_ops(entries, own_ops(self.config.own_ops, loaded), self.config.dtypes)
+            return with_custom_ops(entries, self.own_ops.claimed([*loaded, *self._computed_ops[0]]), self.config.dtypes)
         if self._declared_claims:
             # A claims file can be read on a host without the card or the framework.
             can_ask = self.op_modules and self.hardware.detection.status is Status.USABLE
@@ -173,6 +175,40 @@ class BackendRuntime:
         for op, dtype in self.described.claims or ():
             claims[op] = (*claims.get(op, ()), dtype)
         return with_custom_ops(with_entries(claims, self.described.entries), self.custom_ops, self.config.dtypes)
+
+    @cached_property
+    def own_ops(self) -> OwnOps | None:
+        """Return what the backend's `own_ops` stand for, if it has that key."""
+        if self.config.own_ops is None or self.pipeline.check:
+            return None
+        return OwnOps(self.config.own_ops, self.pipeline.config.framework, self.pipeline.resolve("."))
+
+    @property
+    def unread_modules(self) -> dict[str, str]:
+        """Return the modules that define ops whose names could not be found, each with the reason."""
+        return self._computed_ops[1]
+
+    @cached_property
+    def _computed_ops(self) -> tuple[set[str], dict[str, str]]:
+        """Import the modules that compute their ops' names, apart from the tests. Return the ops, and the failures."""
+        ops: set[str] = set()
+        failures: dict[str, str] = {}
+        seen = {module for suite in self._suites.values() for module in getattr(suite, "preload", ())}
+        if not self.own_ops or not self._witness:
+            return ops, failures
+        for suite in self._suites.values():
+            for module in self.own_ops.modules_to_ask(list(suite.import_folders(self.pipeline.folders))):
+                if module in seen or not suite.needs_framework:
+                    continue
+                seen.add(module)
+                launch = self._launch(suite, self.hardware.devices, "")
+                settings = replace(launch.settings, preload=(*launch.settings.preload, module))
+                worker = self._workers.get(Launch(launch.python, settings, launch.env, launch.cwd), 0)
+                try:
+                    ops.update(worker.ask(Assignment(Describe(()), len(self.hardware.devices)), Described).registered)
+                except UsageError as error:
+                    failures[module] = str(error).partition("; ")[0]
+        return {op for op in ops if "::" in op}, failures
 
     @cached_property
     def custom_ops(self) -> frozenset[str]:

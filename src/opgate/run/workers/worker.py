@@ -5,6 +5,7 @@ import importlib.util
 import logging
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -108,6 +109,8 @@ class Worker:
             message = (
                 f"the {settings.backend} worker in {self._launch.python} {process.ending()}: {process.last_line()}"
             )
+            if process.last_line().endswith("No module named 'numpy'"):
+                message += f"; opgate needs it, so run `{shlex.quote(str(self._launch.python))} -m pip install numpy`"
             message = secrets_in(self._env).redact(message)
             if process.pid is None:
                 needed = " and ".join([settings.framework, *settings.checked])

@@ -23,6 +23,7 @@ from typing import Any, NoReturn
 
 from opgate.engine.witness import Witness
 from opgate.model import UsageError, protocol
+from opgate.worker.preloading import import_all
 from opgate.worker.process.reporter import Reporter
 
 ARGUMENTS = ["--tb=native", "-qq", "-p", "no:opgate"]
@@ -50,12 +51,11 @@ class PytestFiles:
         self._settings = settings
         self._device = device
         self._watch = Watch(witness, settings.framework, settings.backend)
+        import_all(settings.preload, "check its `pythonpath`")
         try:
-            for module in settings.preload:
-                importlib.import_module(module)
             self._set_up = pkgutil.resolve_name(settings.setup) if settings.setup else None
         except Exception as error:
-            raise UsageError(f"the suite's `preload` or `setup` fails ({error!r}); check its `pythonpath`") from error
+            raise UsageError(f"the suite's `setup` fails ({error!r}); check its `pythonpath`") from error
 
     def file_names(self, request: protocol.FindFileNames) -> list[str]:
         """Return the `python_files` that the project's own pytest settings give some folders."""

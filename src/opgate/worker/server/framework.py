@@ -13,6 +13,7 @@ from opgate.engine.witness import Witness
 from opgate.model import UsageError
 from opgate.model.protocol import WorkerSettings
 from opgate.worker.existing.suite import PytestFiles
+from opgate.worker.preloading import import_all
 from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError
 from opgate.worker.versions import require_supported
 
@@ -85,12 +86,7 @@ class Framework:
             _ = self.pytest_files
         elif self._settings.preload:
             _ = self.runner
-            try:
-                for module in self._settings.preload:
-                    importlib.import_module(module)
-            except Exception as error:
-                fix = "check PYTHONPATH in the backend's `env`"
-                raise UsageError(f"the suite's `preload` fails ({error!r}); {fix}") from error
+            import_all(self._settings.preload, "check PYTHONPATH in the backend's `env`")
         if op_modules:
             importlib.import_module("opgate.catalog.load").own_entries(op_modules)
 

@@ -4,11 +4,10 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from opgate.adopt.layout import is_test_code
-from opgate.adopt.sources import Source
-from opgate.check.framework import Framework
+from opgate.run.project.sources import Source, is_test_code
 
 ANY = "*"
 """Stands for a part of a name that is computed."""
@@ -16,7 +15,10 @@ DECORATORS = ("custom_op", "triton_op")
 _CPP_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/|^[ \t]*#[ \t]*define(?:\\\n|[^\n])*', re.S | re.M)
 _CPP_LIBRARY = re.compile(r"TORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\s*\(\s*([^,]+?)\s*,")
 _CPP_SCHEMA = re.compile(r'\.\s*def\s*\(\s*(?:TORCH_SELECTIVE_\w+\s*\(\s*)?"(?:(\w+)::)?(\w+)')
-_USES_LIBRARY = re.compile(r"library(\.(custom_op|triton_op|define|Library)\b| import | as )")
+_CPP_AUTOGRAD = re.compile(r"TORCH_LIBRARY_IMPL\s*\([^,]+,\s*Autograd\w*\s*,[^{]*\{([^}]*)")
+_USES_LIBRARY = re.compile(
+    r"library(\.(custom_op|triton_op|define|Library)\b| import | as )|\.define\(\s*f?.[\w:.{}]+\("
+)
 _PADDLE_OP = re.compile(r"\bPD_BUILD_(?:STATIC_)?(OP|GRAD_OP)\s*\(\s*(\w+)\s*\)")
 _UNREGISTERED = re.compile(r"@triton\.jit|PYBIND11_MODULE\s*\(|load_inline\s*\(|TORCH_LIBRARY_IMPL\s*\(")
 
@@ -27,10 +29,12 @@ class Definition:
 
     name: str
     """As in cells. It holds `ANY` where the source does not tell."""
-    framework: Framework
+    framework: Literal["paddle", "torch"]
     source: Source
-    runs_anywhere: bool = False
-    """Whether one kernel serves every device."""
+    has_gradient: bool = False
+    """Whether the source gives a torch op a backward. Paddle's gradients are ops of their own."""
+    is_computed: bool = False
+    """Whether Python code defines an op here under a name that the source does not tell."""
 
 
 def find_definitions(sources: Sequence[Source]) -> list[Definition]:
@@ -41,7 +45,15 @@ def find_definitions(sources: Sequence[Source]) -> list[Definition]:
             found += _in_cpp(source)  # Python may hold C++ as a string
         if source.is_python and _USES_LIBRARY.search(source.text):
             found += _in_python(source)
-    return [definition for definition in found if not is_test_code(definition.source)] or found
+    found = [definition for definition in found if not is_test_code(definition.source)] or found
+    gradients = {name for source in sources for name in _gradients(source)}
+    for source in {definition.source for definition in found} if gradients else ():
+        gradients.update(op for function, op in _decorated(source) if function in gradients)
+    gradients.discard(ANY)
+    for position, definition in enumerate(found):
+        if gradients.intersection({definition.name, definition.name.partition("::")[2]}):
+            found[position] = replace(definition, has_gradient=True)
+    return found
 
 
 def entry_files(sources: Sequence[Source]) -> list[Source]:
@@ -75,6 +87,30 @@ def _in_python(source: Source) -> Iterator[Definition]:
         for name in re.findall(r"""(?:custom_op|triton_op|define)\(\s*["'](\w+::\w+)""", source.text):
             yield Definition(_cell_name(name), "torch", source)
         return
+    constants, libraries, aliases = _names_in(source)
+    for call in source.nodes():
+        if not isinstance(call, ast.Call):
+            continue
+        function = _function(call, aliases)
+        name = _first_argument(call, constants)
+        owner = ast.unparse(call.func.value) if isinstance(call.func, ast.Attribute) else ""
+        if function == "Library" and re.search("DEF|FRAGMENT", ast.unparse(call)) and name != "aten":
+            yield Definition(f"{name}::{ANY}", "torch", source)
+            continue
+        if function == "define" and "::" not in name and (owner in libraries or _is_schema(call)):
+            name = f"{libraries.get(owner, ANY)}::{name}"  # the library may be another module's
+        elif function in DECORATORS and name == ANY:
+            name = f"{ANY}::{ANY}"
+        if function in (*DECORATORS, "define") and "::" in name:
+            yield Definition(_cell_name(name), "torch", source, is_computed=ANY in _cell_name(name))
+
+
+def _is_schema(call: ast.Call) -> bool:
+    return bool(re.match(r"[\w.*]+\(.*\)\s*->", _first_argument(call, {})))
+
+
+def _names_in(source: Source) -> tuple[dict[str, str], dict[str, str], dict[str | None, str]]:
+    """Return a file's string constants, the namespaces of its `Library` objects, and the aliases of its imports."""
     constants: dict[str, str] = {}
     libraries: dict[str, str] = {}
     aliases = {node.asname: node.name for node in source.nodes() if isinstance(node, ast.alias)}
@@ -84,22 +120,39 @@ def _in_python(source: Source) -> Iterator[Definition]:
             constants[target] = _text(node.value, constants)
             if isinstance(node.value, ast.Call) and _function(node.value, aliases) == "Library":
                 libraries[target] = _first_argument(node.value, constants)
+    return constants, libraries, aliases
 
+
+def _decorated(source: Source) -> Iterator[tuple[str, str]]:
+    """Yield the name of each function that a decorator makes an op, with the op's name."""
+    if not source.is_python:
+        return
+    constants, _, aliases = _names_in(source)
+    for node in source.nodes():
+        if isinstance(node, ast.FunctionDef):
+            for call in node.decorator_list:
+                if isinstance(call, ast.Call) and _function(call, aliases) in DECORATORS:
+                    yield node.name, _cell_name(_first_argument(call, constants))
+
+
+def _gradients(source: Source) -> Iterator[str]:
+    """Yield the ops that a file gives a backward. Each has its full name, its bare name or its function's name."""
+    for body in _CPP_AUTOGRAD.findall(source.text) if "Autograd" in source.text else ():
+        yield from map(_cell_name, re.findall(r'impl\s*\(\s*(?:\w+\s*\(\s*)?"([\w:.]+)', body))
+    if not source.is_python or not ("register_autograd" in source.text or "Autograd" in source.text):
+        return
+    constants, _, aliases = _names_in(source)
     for call in source.nodes():
         if not isinstance(call, ast.Call):
             continue
         function = _function(call, aliases)
-        name = _first_argument(call, constants)
-        owner = ast.unparse(call.func.value) if isinstance(call.func, ast.Attribute) else ""
-        if function == "Library" and re.search("DEF|FRAGMENT", ast.unparse(call)) and name != "aten":
-            yield Definition(f"{name}::{ANY}", "torch", source)
-        elif function == "define" and owner in libraries and "::" not in name:
-            yield Definition(_cell_name(f"{libraries[owner]}::{name}"), "torch", source)
-        elif function in (*DECORATORS, "define") and "::" in name:
-            is_limited = any(keyword.arg == "device_types" for keyword in call.keywords)
-            yield Definition(_cell_name(name), "torch", source, function in DECORATORS and not is_limited)
-        elif function in DECORATORS and name == ANY:
-            yield Definition(f"{ANY}::{ANY}", "torch", source)
+        if function == "impl" and re.search(r"'Autograd\w*'", ast.unparse(call)):
+            yield _cell_name(_first_argument(call, constants))
+        elif function == "register_autograd":
+            yield _cell_name(_first_argument(call, constants))
+            for node in (getattr(call.func, "value", None), *call.args[:1]):
+                if isinstance(node, ast.Name | ast.Attribute):
+                    yield ast.unparse(node).removesuffix(".default").rpartition(".")[2]
 
 
 def _function(call: ast.Call, aliases: Mapping[str | None, str]) -> str:

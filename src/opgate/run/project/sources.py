@@ -65,6 +65,11 @@ class Source:
         return ast.walk(self.tree) if self.tree else iter(())
 
 
+def is_test_code(source: Source) -> bool:
+    """Return whether a file belongs to the tests."""
+    return any(re.fullmatch(r"tests?|test_.*|.*_test\.py|conftest\.py", part) for part in source.path.parts)
+
+
 def read_text(path: Path) -> str:
     """Return a file's text with plain line ends, or nothing if it cannot be read."""
     try:

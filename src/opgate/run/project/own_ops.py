@@ -1,0 +1,82 @@
+"""Decides which ops a backend's `own_ops` stand for, from the project's source as it is at this run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from opgate.model import matches
+from opgate.model.patterns import is_glob
+from opgate.plan.origin import repository_root
+from opgate.run.project.ops import ANY, Definition, find_definitions
+from opgate.run.project.sources import Source, read_sources
+
+
+@dataclass(frozen=True)
+class OwnOps:
+    """A glob that names no namespace, such as `*`, stands only for ops that the project defines."""
+
+    patterns: Sequence[str]
+    framework: str
+    pipeline_folder: Path
+
+    def claimed(self, loaded: Iterable[str]) -> set[str]:
+        """Return the ops that need a proof. A plain name counts even if only a test, or no code, registers it."""
+        named = {pattern for pattern in self.patterns if not is_glob(pattern)}
+        namespaces = [pattern for pattern in self.patterns if "::" in pattern and not is_glob(_namespace(pattern))]
+        known = [op for op in loaded if matches(op, namespaces) or self._is_own(op)]
+        return named.union(op for op in (*self._spelled_out, *known) if matches(op, self.patterns))
+
+    @property
+    def left_out(self) -> list[str]:
+        """Return the ops that the source defines, and that the patterns leave out."""
+        return [op for op in self._spelled_out if not matches(op, self.patterns)]
+
+    @property
+    def with_gradient(self) -> list[str]:
+        """Return the torch ops for which the source registers a gradient."""
+        return sorted({definition.name for definition in self._definitions if definition.has_gradient})
+
+    def modules_to_ask(self, import_folders: Sequence[Path]) -> Iterator[str]:
+        """Yield the modules that compute the names of their ops. Only importing them can tell those names."""
+        computed = [definition.source.path for definition in self._definitions if definition.is_computed]
+        for path in sorted(set(computed)) if any(map(is_glob, self.patterns)) else ():
+            file = self._root / path
+            folders = [folder.resolve() for folder in import_folders if file.is_relative_to(folder.resolve())]
+            if folders and file.suffix == ".py":
+                parts = file.relative_to(max(folders)).with_suffix("").parts
+                yield ".".join(parts).removesuffix(".__init__")
+
+    def _is_own(self, op: str) -> bool:
+        """Return whether a loaded op is the project's, and not that of a library which the project uses."""
+        if "::" not in op:
+            return matches(op.removesuffix("_grad").removesuffix("_grad"), [one.name for one in self._definitions])
+        namespace = _namespace(op)
+        written = {_namespace(definition.name) for definition in self._definitions}
+        return namespace in written or (matches(namespace, sorted(written)) and not self._is_library(namespace))
+
+    def _is_library(self, name: str) -> bool:
+        is_imported = any(source.has_import(name) for source in self._sources)
+        return is_imported and not any(name in source.path.with_suffix("").parts for source in self._sources)
+
+    @cached_property
+    def _root(self) -> Path:
+        folder = self.pipeline_folder.resolve()
+        # One repository may hold several projects, each with the folder that `opgate init` writes.
+        return folder.parent if folder.name == "pipelines" else repository_root(folder) or folder
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        return read_sources(self._root)
+
+    @cached_property
+    def _definitions(self) -> list[Definition]:
+        return [definition for definition in find_definitions(self._sources) if definition.framework == self.framework]
+
+    @property
+    def _spelled_out(self) -> list[str]:
+        return sorted({definition.name for definition in self._definitions if ANY not in definition.name})
+
+
+def _namespace(op: str) -> str:
+    return op.partition("::")[0]

@@ -1,0 +1,91 @@
+"""`own_ops` follows the project's source, and the gate says what a proof leaves out."""
+
+import pytest
+
+from opgate.model import Job, UsageError
+from opgate.run.project.own_ops import OwnOps
+from opgate.worker.preloading import import_all
+from synthetic import Results, blocking, result
+
+SCALE = 'import torch, vision\n@torch.library.custom_op("acme::scale")\ndef times(x): ...\n'
+COMPUTED = "import torch, vision\ntorch.library.custom_op(name())\n"
+
+
+def own(project, files, patterns=("*",), framework="torch"):
+    for name, text in files.items():
+        project.write(name, text)
+    return OwnOps(patterns, framework, project.path / "pipelines")
+
+
+@pytest.mark.parametrize(("code", "ops"), [(SCALE, {"acme::scale", "acme::loaded"}), (COMPUTED, {"acme::loaded"})])
+def test_the_ops_of_a_library_are_not_the_projects(project, code, ops):
+    assert own(project, {"a.py": code}).claimed(["acme::loaded", "vision::nms"]) == ops
+
+
+def test_a_paddle_op_counts_before_any_code_loads_it(project):
+    ops = own(project, {"a.cc": "PD_BUILD_OP(f);"}, framework="paddle")
+    assert ops.claimed(["f_grad", "of_a_library"]) == {"f", "f_grad"}
+
+
+def test_an_op_counts_where_it_uses_the_library_object_of_another_module(project):
+    ops = own(project, {"a.py": 'from base import lib\nlib.define("f(Tensor x) -> Tensor")'})
+    assert list(ops.modules_to_ask([project.path])) == ["a"]
+
+
+def test_narrow_patterns_stay_narrow(project):
+    ops = own(project, {"a.py": SCALE, "b.py": SCALE.replace("acme", "other")}, ["acme::*"])
+    assert ops.claimed([]) == {"acme::scale"}
+    assert ops.left_out == ["other::scale"]
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "ops"),
+    [
+        ("b.py", "a.times.register_autograd(backward)", ["acme::scale"]),
+        ("b.py", 'torch.library.register_autograd("acme::scale", backward)', ["acme::scale"]),
+        ("b.py", "torch.library.register_autograd(torch.ops.acme.scale.default, backward)", ["acme::scale"]),
+        ("b.py", 'lib.impl("scale", Scale.apply, "Autograd")', ["acme::scale"]),
+        ("b.cc", 'TORCH_LIBRARY_IMPL(acme, Autograd, m) { m.impl("scale", f); }', ["acme::scale"]),
+        ("b.py", "other.register_autograd(backward)", []),
+    ],
+)
+def test_each_form_of_backward_is_found(project, name, code, ops):
+    assert own(project, {"a.py": SCALE, name: code}).with_gradient == ops
+
+
+@pytest.mark.parametrize(("state", "is_noted"), [("untested", True), ("proven", False)])
+def test_a_dtype_without_a_proof_is_named(project, state, is_noted):
+    results = Results(project, {"cpu": {"dtypes": ["fp32", "bf16"], "own_ops": ["*"]}})
+    claims = {"add": ("fp32", "bf16")}
+    results.session("cpu_fp32", result("proven"), claims=claims)
+    results.session("cpu_bf16", result(state, "cpu/add/bf16"), result("reached", "cpu/relu/bf16"), claims=claims)
+    judgement = results.judge()
+    assert blocking(judgement) == set()
+    assert any("add is not proven in bf16" in finding.message for finding in judgement.findings) is is_noted
+
+
+@pytest.mark.parametrize(("op", "kinds"), [("acme::late", {"unproven"}), ("vision::nms", set())])
+def test_an_own_op_that_only_a_test_enters_blocks(project, op, kinds):
+    results = Results(project, {"cpu": {"dtypes": ["fp32"], "own_ops": ["*"]}})
+    tests = [result("proven", "cpu/acme::scale/fp32"), result("reached", f"cpu/{op}/fp32")]
+    results.session("cpu_fp32", *tests, claims={"acme::scale": ("fp32",)})
+    assert blocking(results.judge()) == kinds
+
+
+@pytest.mark.parametrize(("rounds", "is_noted"), [(3, True), (1, False)])
+def test_the_run_says_that_it_repeats_new_tests(project, rounds, is_noted):
+    results = Results(project)
+    results.session("cpu_fp32", result("proven"), jobs=(Job("suite", "test_new.py", {}, round=rounds),))
+    assert any("run three times" in finding.message for finding in results.judge().findings) is is_noted
+
+
+def test_a_module_whose_ops_have_unknown_names_blocks(project):
+    results = Results(project, {"cpu": {"dtypes": ["fp32"], "own_ops": ["*"]}})
+    results.session("cpu_fp32", result("proven"), claims={"add": ("fp32",)}, unread_modules={"gpu": "no triton"})
+    assert blocking(results.judge()) == {"unproven"}
+
+
+def test_a_failing_preload_names_its_module_and_the_missing_package(project, monkeypatch):
+    monkeypatch.syspath_prepend(project.write("for_cards.py", "import not_installed").parent)
+    with pytest.raises(UsageError, match=r"install not_installed for .*, or take for_cards out of `preload`"):
+        import_all(["for_cards"], "check the path")
