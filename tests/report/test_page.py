@@ -16,7 +16,7 @@ from opgate.model import Cell, DType, Failure, FailureKind
 from opgate.model.proof import Corruption, Output, Trial
 from opgate.model.speed import Speed
 from opgate.model.trace import Demand
-from opgate.results.manifest import Selection
+from opgate.results.manifest import Selection, Shard
 from opgate.results.plan import Change
 from synthetic import CARD, Results, result
 
@@ -213,6 +213,10 @@ def test_marks_tell_faults_apart_and_text_stays_text(page, runs):
         ("cpu add fp32", {"cpu/add/fp32"}),
         ("cpu/add_g", {"cpu/add_grad/fp32"}),
         ("catalog::add[bf16-matrix-eager]", {"cpu/add/bf16"}),
+        ("catalog::op299_grad[bf16-empty-eager]", {"cpu/op299/bf16"}),
+        ("suite::op001-failed", {"cpu/op001/fp32"}),
+        ("good1", {"cpu/op001/fp32"}),
+        ("known", {"cpu/op001/fp32"}),
         ("a[(", set()),
         ("bf16 add cpu", {"cpu/add/bf16"}),
         ("add untested", {"cpu/add/bf16"}),
@@ -291,6 +295,28 @@ def test_a_held_up_cell_names_the_kernel_at_fault_and_that_fault_lists_it(page, 
     assert "Held up by: cpu/op031/fp32" in page.text("#detail")
     assert "It holds up: cpu/op030/fp32" in page.text("#blocking")
     assert "1 held up" in page.text("#backends")
+
+
+def test_a_proven_cell_shows_the_failing_test_that_entered_it(page, project):
+    test = "unit::../tests/test_a.py::test_model"
+    gate(project, result("failed", test=test, aim=None, entered=(Cell.parse("cpu/add/fp32"),), message="wrong loss"))
+    page.open(project.out, f"#search={test}&cell=cpu/add/fp32")
+    assert page.cells == {"cpu/add/fp32": "✓*"}
+    assert "wrong loss" in page.text("#detail")
+
+
+def test_a_reached_cell_has_the_command_of_the_missing_shard(page, project):
+    gate(project, sessions=["fp32"], shard=Shard(1, 2), folder="cpu_fp32.1of2")
+    page.open(project.out, "#cell=cpu/op010/fp32")
+    assert "cpu_fp32 has no results for shard 2" in page.text("#detail")
+    assert page.text("#detail .command pre").startswith("opgate ")
+    assert "tighten" not in page.text("#detail")
+
+
+@pytest.mark.parametrize("cell", ["cpu/tanh/bf16", "cpu/sin/fp32"])
+def test_on_a_phone_a_link_to_a_cell_shows_its_row(page, nights, cell):
+    page.open(nights["main"], f"#cell={cell}", PHONE)
+    assert page.is_in_view(f"[value='{cell}']")
 
 
 def test_a_history_ranks_tests_that_passed_tonight_and_names_the_last_good_night(page, nights):

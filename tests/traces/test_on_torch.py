@@ -143,7 +143,7 @@ def test_one_wrong_element_of_a_large_call_and_a_step_that_is_not_made_are_found
     assert "left as it was" in no_step["message"]
     assert "700x700" in one_element["test"]
     needs = shared_project.opgate("needs", "pipelines/model.trace", "cpu", "--out", "faulty")
-    assert "Not known: the CPU ran _scaled_dot_product" in needs.out
+    assert "Note: the CPU ran _scaled_dot_product" in needs.out
 
     script = shared_project.opgate("explain", "cpu", "sigmoid", "fp32", "--script", "--out", "faulty")
     path = shared_project.write("fault.py", script.out)

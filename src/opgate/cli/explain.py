@@ -3,6 +3,8 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
 from opgate.cli.common import named_cell, pipeline_to_judge
 from opgate.cli.scripts import scripts
@@ -35,6 +37,11 @@ MEANINGS = {
 ONLY_FAILING = "only failing tests entered this kernel; the fault is in this kernel, or elsewhere in those tests"
 
 
+@dataclass(frozen=True)
+class _LastGate:
+    scope: str
+
+
 def main(arguments: Namespace) -> int:
     """Say why a cell has its state, and how to reproduce that."""
     wanted = named_cell(arguments)
@@ -45,7 +52,7 @@ def main(arguments: Namespace) -> int:
     if wanted.backend not in pipeline.config.backends:
         raise UsageError(unknown("backend", wanted.backend, pipeline.config.backends))
     inputs = gather([folder])
-    judgement = judge(pipeline, inputs, full=False, invocation=Invocation(program(), folder))
+    judgement = judge(pipeline, inputs, full=_was_full(folder), invocation=Invocation(program(), folder))
     charged = [finding for finding in judgement.findings if finding.cell == str(wanted) and finding.failure]
     if charged and all(cell.cell != wanted for cell in judgement.cells):
         cell = _uncounted(wanted, charged)
@@ -67,6 +74,7 @@ def main(arguments: Namespace) -> int:
         return 0
     out = Printer(sys.stdout)
     _show(out, cell, findings)
+    _show_awaited(out, cell, judgement)
     if fixed_arguments:
         out.line(f"  no case varied these arguments: {', '.join(fixed_arguments)}")
     if cell.state is State.PROVEN:
@@ -76,6 +84,23 @@ def main(arguments: Namespace) -> int:
     if cell.state is State.FAILED:
         out.line("\nWith --script, this prints a stand-alone script for each distinct fault of a catalog case.")
     return 0
+
+
+def _was_full(folder: Path) -> bool:
+    """Return whether the folder's last gate was a full one. Only such a gate counts what is missing as not run."""
+    try:
+        return files.read_json(folder / files.GATE, _LastGate).scope == "full"
+    except (UsageError, OSError):
+        return False
+
+
+def _show_awaited(out: Printer, cell: CellReport, judgement: Judgement) -> None:
+    for session in cell.awaits:
+        out.line(f"  results of {session} are missing, and they may prove this kernel")
+    for finding in judgement.findings:
+        if finding.session in cell.awaits and finding.kind in (FindingKind.MISSING_SHARD, FindingKind.MISSING_SESSION):
+            for step in finding.next_steps:
+                out.line(f"  next: {step.advice}: {step.command}")
 
 
 def _arguments(inputs: Inputs, cell: Cell) -> Iterator[str]:
@@ -101,7 +126,11 @@ def _uncounted(cell: Cell, findings: list[Finding]) -> CellReport:
 
 
 def _meaning(cell: CellReport) -> str:
-    return ONLY_FAILING if cell.failing else MEANINGS[cell.state]
+    if cell.state is State.UNTESTED and cell.failing:
+        return ONLY_FAILING
+    if cell.state is State.UNTESTED and cell.awaits:
+        return "no passing test has entered this kernel so far"
+    return MEANINGS[cell.state]
 
 
 def _reach_of_proof(known: tuple[Corruption, ...] | None) -> str:
@@ -117,9 +146,11 @@ def _reach_of_proof(known: tuple[Corruption, ...] | None) -> str:
 
 def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
     state = f"{cell.state} (waived)" if cell.waived else cell.state
-    if cell.failing:
+    if cell.failing and cell.state is State.UNTESTED:
         state = "not proven"
     out.line((str(cell.cell), "bold"), f" is {state}: {_meaning(cell)}")
+    if cell.failing and cell.state is not State.UNTESTED:
+        out.line((f"  failing tests entered it, so it may be wrong: {', '.join(cell.failing)}", "yellow"))
     if cell.severity:
         where = "on ordinary input" if cell.severity is Severity.ORDINARY else only_on(cell.input_classes)
         out.line(f"  {cell.cases.failed} of {cell.cases.failed + cell.cases.passed} cases failed; it fails {where}")
@@ -159,7 +190,7 @@ def _shortfalls(cell: CellReport) -> Iterator[str]:
     elif cell.weak_case:
         yield f"{cell.weak_case} passes with such an output"
         yield cell.how_to_prove
-    elif cell.survives:
+    elif cell.survives and not cell.awaits:
         yield "these changed no value, or made the test raise; add a test or a sample whose outputs are not all zeros"
     if cell.unentered:
         yield f"it needs a test of each kernel of its own that nothing entered: {', '.join(cell.unentered)}"

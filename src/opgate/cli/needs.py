@@ -1,5 +1,6 @@
 """`opgate needs`."""
 
+import filecmp
 import sys
 from argparse import Namespace
 from collections import defaultdict
@@ -13,7 +14,8 @@ from opgate.cli.claims import source_claims
 from opgate.cli.common import pipeline_to_judge
 from opgate.gate.inputs import gather
 from opgate.gate.judge import judge
-from opgate.gate.verdict import CellReport, Judgement
+from opgate.gate.verdict import CellReport, Judgement, State
+from opgate.gate.workloads import failed_tests
 from opgate.model import Build, DType, FindingKind, Status, UsageError
 from opgate.pipeline.load import pipeline_path
 from opgate.pipeline.pipeline import Pipeline
@@ -37,6 +39,8 @@ from opgate.traces.needs import (
     other_routes,
     replay_name,
     replayed_calls,
+    suspected,
+    unreplayed,
     untested,
     untested_detours,
     with_detours,
@@ -62,9 +66,11 @@ def main(arguments: Namespace) -> int:
     demands = demands_of(trace.calls, dtype)
     needs = needs_of(with_detours(demands, others), standing)
     unknown = blind_spots(trace, standing, others) + untested(trace, standing, dtype)
-    unknown += untested_detours(others, standing)
+    unknown += untested_detours(others, standing) + unreplayed(trace, standing, dtype) + suspected(needs, standing)
     answer = answer_for(needs, trace.calls, others, standing, dtype, unknown)
-    remarks += [*answer.unknowns, *other_routes(others, standing), *notes_on_compiling(trace)]
+    # Beside a no, a line that begins with "Not known" would read as a second answer.
+    remarks += [text.replace("Not known:", "Note:", 1) if answer.stopping else text for text in answer.unknowns]
+    remarks += [*other_routes(others, standing), *notes_on_compiling(trace)]
     if arguments.json:
         listed = {(need.op, need.dtype) for need in needs}
         unneeded = [demand for demand in demands if (standing.name_of(demand.op), demand.dtype) not in listed]
@@ -124,29 +130,44 @@ def _standing(arguments: Namespace, trace: Trace, dtype: DType | None) -> tuple[
     ops.update(detour.demand.op for detour in _detours(name, trace, report.unprobed, dtype))
     if not ops.isdisjoint(report.unprobed):
         claims = {**_of_build(pipeline, arguments)[0].claims, **claims}
-    failures = _failures(judgement, cells)
+    failures = failed_tests(judgement.findings, cells)
     not_run = _kept_from_running(out, name)
-    standing = Standing(claims, states, notes, True, unchecked, failures, not_run)
+    failing = {kernel: cell.failing for kernel, cell in cells.items() if cell.state is not State.UNTESTED}
+    standing = Standing(claims, states, notes, True, unchecked, failures, not_run, failing)
     failed = {replay_name(test.id) for tests in failures.values() for test in tests if not test.is_edge}
-    passing = (test for test in _passed_tests(judgement, name) if replay_name(test) not in failed)
+    passing = [test for test in _passed_tests(judgement, name) if replay_name(test) not in failed]
+    files = _as_replayed(pipeline, judgement, name, arguments.trace)
+    if files:
+        lacking = _unreplayed(judgement, name, files, trace, standing, dtype)
+        standing = replace(standing, replays=set(map(replay_name, passing)), unreplayed=lacking)
     passed, claimed = replayed_calls(trace, standing, dtype, passing)
     replays = f"Of the trace's {claimed} distinct calls of claimed kernels, {passed} passed a replay there."
     return standing, [f"This is by the results in {out}, of {report.build}.", replays]
 
 
-def _failures(judgement: Judgement, cells: Mapping[Kernel, CellReport]) -> dict[Kernel, list[FailedTest]]:
-    """Return the failed tests of each cell, waived or not, unless the judgement lists only some of them."""
-    by_cell = defaultdict(list)
-    for finding in judgement.findings:
-        if finding.failure or finding.kind is FindingKind.FALLBACK:
-            signature = finding.failure.signature if finding.failure else ""
-            by_cell[finding.cell].append(FailedTest(finding.test, finding.edge, signature))
-    failures = {}
-    for kernel, cell in cells.items():
-        tests = by_cell[str(cell.cell)]
-        if cell.severity and len({test.id for test in tests}) >= cell.cases.failed:
-            failures[kernel] = tests
-    return failures
+def _as_replayed(pipeline: Pipeline, judgement: Judgement, backend: str, trace: Path) -> set[str]:
+    """Return the names under which a backend was to replay a trace. Another pipeline's are known only by name."""
+    suites = {suite for session in pipeline.sessions.values() if session.backend == backend for suite in session.suites}
+    files = {file for suite in suites for file in pipeline.suite(suite).replayed_traces()}
+    files.update(workload.name for workload in judgement.workloads if workload.backend == backend)
+
+    def is_the_trace(path: Path) -> bool:
+        return filecmp.cmp(path, trace, shallow=False) if path.is_file() else path.name == trace.name
+
+    return {file for file in files if is_the_trace(pipeline.folders.locate(file))}
+
+
+def _unreplayed(
+    judgement: Judgement, backend: str, files: Collection[str], trace: Trace, standing: Standing, dtype: DType | None
+) -> Collection[str]:
+    """Return the ops that the gate has not seen replayed in full. With no replay in that dtype, those are all."""
+    floats = {call.dtype for call in trace.calls if call.dtype.is_float}
+    wanted = {None, *floats} if len(floats) == 1 else {None}
+    for workload in judgement.workloads:
+        for answer in workload.answers if workload.backend == backend and workload.name in files else ():
+            if answer.dtype in ({dtype} if dtype and floats else wanted):
+                return answer.unreplayed
+    return {standing.name_of(call.op) for call in trace.calls}
 
 
 def _kept_from_running(out: Path, backend: str) -> dict[Kernel, list[FailedTest]]:

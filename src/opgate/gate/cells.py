@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import reduce
 
+import msgspec
+
 from opgate.gate.cell_tally import MAX_TESTS, CellTally
 from opgate.gate.scope import Scope
 from opgate.gate.tally import Tally
@@ -59,6 +61,7 @@ def judge_backend(pipeline: Pipeline, name: str, scope: Scope, tally: Tally) -> 
         coverage=100 * counts[State.PROVEN] / claimed if claimed and had_witness else None,
         floor=pipeline.config.gate.floor(name, version) if scope.full else 0,
         declared=platform.declared,
+        own_ops=platform.declared and not pipeline.backend(name).claims,
         build=platform.build,
         devices=platform.devices,
         claims=platform.claims,
@@ -83,6 +86,9 @@ def _cell_reports(
 
     generated = {suite for suite in pipeline.config.suites if pipeline.suite(suite).generates_tests}
 
+    lacking = [each for each in scope.expected if each.backend == name and each.name not in with_results]
+    lacking += [pipeline.sessions[session] for session in sorted(with_results.intersection(scope.missing_shards))]
+
     reports = []
     for cell in _counted_cells(pipeline, name, manifests, scope, tally):
         cell_tally = tally.cells.get(cell) or CellTally()
@@ -91,7 +97,12 @@ def _cell_reports(
             cell_tally.mark(State.UNSUPPORTED)
         elif cell.dtype in not_run or (cell.dtype in run_in_part and cell_tally.state is State.UNTESTED):
             cell_tally.mark(State.NOT_RUN)
-        reports.append(_report(cell, cell_tally, manifests[0].platform, tally, generated))
+        report = _report(cell, cell_tally, manifests[0].platform, tally, generated)
+        awaits = [session.name for session in lacking if session.dtype in (None, cell.dtype)]
+        if awaits and report.state in (State.NOT_RUN, State.REACHED, State.UNTESTED):
+            # The missing results may prove the cell, so no test is named for a change.
+            report = msgspec.structs.replace(report, awaits=awaits, tighten="", weak_case="")
+        reports.append(report)
     return reports
 
 

@@ -12,7 +12,7 @@ from opgate.gate.cells import judge_backend
 from opgate.gate.commands import Commands, Invocation
 from opgate.gate.consistency import consistent_results
 from opgate.gate.facts import Facts, ReportFacts, SessionFacts
-from opgate.gate.failing_tests import with_failing_tests
+from opgate.gate.failing_tests import with_failing_tests, with_suspects
 from opgate.gate.inputs import Inputs
 from opgate.gate.next_steps import with_next_steps
 from opgate.gate.old_failures import OldFailures
@@ -163,7 +163,8 @@ def _judge_backends(
 
 def _judgement(facts: Facts, tally: Tally) -> Judgement:
     scope = facts.scope
-    findings = [*tally.findings(), *dict.fromkeys(facts.findings)]  # shards and sessions may say the same
+    of_tests = with_suspects(tally.findings(), facts.cells)
+    findings = [*of_tests, *dict.fromkeys(facts.findings)]  # shards and sessions may say the same
     findings.sort(key=lambda finding: finding.blocking and finding.kind is FindingKind.COVERAGE)  # after its causes
     start_times = [manifest.progress.started for manifest in scope.manifests if manifest.progress.started]
     return Judgement(

@@ -98,6 +98,8 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     test: str = ""
     cell: str = ""
     kernels: tuple[str, ...] | None = None
+    suspects: tuple[str, ...] = ()
+    """For a failed test without an aim, the counted kernels at which to look first, if they are few."""
     detail: str = ""
     waiver: str = ""
     reproduce: str = ""
@@ -215,7 +217,7 @@ class CellReport(msgspec.Struct, frozen=True):
     passing: list[str] = []
     """For a cell that fails or falls back, the first few tests that entered it and passed."""
     failing: list[str] = []
-    """For an untested cell, the first few tests without an aim that entered it and failed."""
+    """The first few tests without an aim that entered it and failed. Waived ones count only for an untested cell."""
     held_by: list[str] = []
     """The kernels whose faults some of this cell's tests have met."""
     severity: Severity | None = None
@@ -231,6 +233,8 @@ class CellReport(msgspec.Struct, frozen=True):
     """In so many cases, those ops did all the work of a call."""
     input_classes: list[str] = []
     """For the severity `edge`, the classes of input on which it fails."""
+    awaits: list[str] = []
+    """For a cell without a proof or a fault, the sessions whose missing results may prove it."""
 
     @property
     def cell(self) -> Cell:
@@ -287,6 +291,8 @@ class BackendReport:
     """By op, the pipeline's dtypes that are not claimed because the kernel refused a trial call."""
     input_classes: dict[str, int] = field(default_factory=dict)
     """How many of the `edge` cells fail on each class of input, the most first."""
+    own_ops: bool = False
+    """The `declared` claims are the project's own ops, and no file lists them."""
 
 
 class WaiverReport(msgspec.Struct, frozen=True):
@@ -308,6 +314,8 @@ class WorkloadAnswer(msgspec.Struct, frozen=True):
     reason: str
     needs: list[Need]
     """Those that fail come first."""
+    unreplayed: list[str] = []
+    """The ops of which some recorded call has not passed its replay."""
 
 
 class WorkloadReport(msgspec.Struct, frozen=True):

@@ -1,18 +1,21 @@
 """Says whether each replayed workload runs on each backend, in each dtype.
 
-The gate reads no trace. So it answers `not known` wherever `opgate needs` would have to look at the recorded calls.
+The gate reads a trace only to see whether it reaches the edge at which a kernel fails. It needs none for a verdict.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from opgate.gate.facts import Facts
-from opgate.gate.verdict import CellReport, Finding, Severity, WorkloadAnswer, WorkloadReport
-from opgate.model import Cell, DType, FindingKind
-from opgate.model.trace import Demand, Need
+from opgate.gate.replays import Replays
+from opgate.gate.verdict import CellReport, Finding, Severity, State, WorkloadAnswer, WorkloadReport
+from opgate.model import Cell, DType, FindingKind, UsageError
+from opgate.model.trace import Call, Demand, Need
 from opgate.traces.answer import Verdict
-from opgate.traces.needs import BLOCKING, MISSING, UNTESTED, Kernel, Standing, needs_of
+from opgate.traces.cache import stamped, trace_at
+from opgate.traces.needs import BLOCKING, MISSING, UNTESTED, Kernel, Standing, demands_of, needs_of
+from opgate.traces.reach import Encounter, FailedTest, Reach, encounters
 
 PROBLEMS = {"failed": "fail", "fallback": "fall back", MISSING: "are missing", "unsupported": "are unsupported"}
 """In the order in which they are listed."""
@@ -32,6 +35,21 @@ def workload_reports(facts: Facts, findings: Sequence[Finding]) -> list[Workload
                 answers = [results.answer(name, demands, dtype) for dtype in _dtypes(facts, backend, name, demands)]
                 reports.append(WorkloadReport(name, backend, needs_of(demands, results.standing), answers))
     return reports
+
+
+def failed_tests(findings: Iterable[Finding], cells: Mapping[Kernel, CellReport]) -> dict[Kernel, list[FailedTest]]:
+    """Return the failed tests of each cell, waived or not, unless the findings list only some of them."""
+    by_cell = defaultdict(list)
+    for finding in findings:
+        if finding.failure or finding.kind is FindingKind.FALLBACK:
+            signature = finding.failure.signature if finding.failure else ""
+            by_cell[finding.cell].append(FailedTest(finding.test, finding.edge, signature))
+    failures = {}
+    for kernel, cell in cells.items():
+        tests = by_cell[str(cell.cell)]
+        if cell.severity and len({test.id for test in tests}) >= cell.cases.failed:
+            failures[kernel] = tests
+    return failures
 
 
 def _dtypes(facts: Facts, backend: str, workload: str, demands: Sequence[Demand]) -> list[DType | None]:
@@ -63,6 +81,7 @@ def _in_dtype(demands: Sequence[Demand], dtype: DType | None) -> list[Demand]:
                 optional=demand.optional and other.optional,
                 needs_test=demand.needs_test or other.needs_test,
                 only_for_cpu=demand.only_for_cpu or other.only_for_cpu,
+                is_detour=demand.is_detour and other.is_detour,
             )
         merged[demand.op, demand.dtype] = demand
     return list(merged.values())
@@ -74,6 +93,15 @@ class _BackendResults:
     def __init__(self, facts: Facts, backend: str, findings: Sequence[Finding]) -> None:
         self._backend = backend
         self._cells = {(cell.op, cell.dtype): report for cell, report in facts.cells.items() if cell.backend == backend}
+        self._pipeline = facts.pipeline
+        self._failures = failed_tests(findings, self._cells)
+        self._replays: dict[str, list[Replays]] = defaultdict(list)
+        for suite in facts.pipeline.config.suites:
+            traces = facts.pipeline.suite(suite).replayed_traces()
+            if traces:
+                replays = Replays(facts, backend, suite)
+                for workload in traces:
+                    self._replays[workload].append(replays)
         self._kept_back = facts.outcomes.kept_back
         states = {kernel: report.state.value for kernel, report in self._cells.items()}
         notes = {kernel: _note(report) for kernel, report in self._cells.items()}
@@ -93,41 +121,95 @@ class _BackendResults:
         demands = _in_dtype(recorded, dtype)
         needs = needs_of(demands, self.standing)
         needs.sort(key=lambda need: list(PROBLEMS).index(need.status) if need.status in PROBLEMS else len(PROBLEMS))
+        edges = self._edges(workload, recorded, needs, dtype)
+        needs = [_with_edge(need, edges.get((need.op, need.dtype))) for need in needs]
+        unreplayed = self._unreplayed(workload, demands)
         stopping: dict[str, list[str]] = defaultdict(list)
-        for need in filter(self._stops, needs):
-            stopping[need.status].append(need.op)
+        for need in needs:
+            edge = edges.get((need.op, need.dtype))
+            if edge and edge.reach <= Reach.REACHED:
+                stopping[need.status].append(f"{need.op} on {edge.edge}")
+            elif self._stops(need):
+                stopping[need.status].append(need.op)
         if stopping:
             problems = " and ".join(f"{PROBLEMS[status]} ({_some(ops)})" for status, ops in stopping.items())
-            return WorkloadAnswer(dtype, Verdict.NO, f"it needs kernels that {problems}", needs)
-        doubts = self._doubts(demands, needs)
+            return WorkloadAnswer(dtype, Verdict.NO, f"it needs kernels that {problems}", needs, unreplayed)
+        doubts = self._doubts(demands, needs, edges, unreplayed)
         if workload in self._incomplete:
             doubts.append("its trace lacks some calls")
         elif "" in self._unchecked:
             doubts.append("a trace is incomplete")
         if doubts:
-            return WorkloadAnswer(dtype, Verdict.NOT_KNOWN, "; ".join(doubts), needs)
+            return WorkloadAnswer(dtype, Verdict.NOT_KNOWN, "; ".join(doubts), needs, unreplayed)
         return WorkloadAnswer(dtype, Verdict.YES, "every kernel that it was seen to need has passed a test", needs)
 
     def _stops(self, need: Need) -> bool:
         cell = self._cells.get((need.op, need.dtype))
         return need.status in BLOCKING and not (cell and cell.severity is Severity.EDGE)
 
-    def _doubts(self, demands: Sequence[Demand], needs: Sequence[Need]) -> list[str]:
+    def _unreplayed(self, workload: str, demands: Sequence[Demand]) -> list[str]:
+        """Return the ops of which some recorded call has not passed its replay."""
+        suites = self._replays.get(workload, [])
+        ops = []
+        for demand in demands:
+            kernel = (self.standing.name_of(demand.op), demand.dtype)
+            needs_replay = suites and demand.needs_test and not demand.is_detour
+            if needs_replay and not any(replays.cover(kernel, demand.calls) for replays in suites):
+                ops.append(kernel[0])
+        return ops
+
+    def _edges(
+        self, workload: str, recorded: Sequence[Demand], needs: Sequence[Need], dtype: DType | None
+    ) -> dict[Kernel, Encounter]:
+        """Return how near the workload comes to the faults of each kernel that fails only at edges."""
+        kernels = {(need.op, need.dtype) for need in needs if need.status in BLOCKING and not self._stops(need)}
+        kernels.intersection_update(self._failures)
+        calls: dict[Kernel, list[Call]] = defaultdict(list)
+        for call in self._calls(workload, recorded) if kernels else ():
+            calls[self.standing.name_of(call.op), dtype if dtype and call.dtype.is_float else call.dtype].append(call)
+        return {
+            kernel: encounters(self._failures[kernel], calls[kernel], kernel[1])[0]
+            for kernel in kernels.intersection(calls)
+        }
+
+    def _calls(self, workload: str, recorded: Sequence[Demand]) -> Sequence[Call]:
+        """Return a workload's calls, or none if the trace that was replayed is not at hand."""
+        try:
+            file = stamped(self._pipeline.folders.locate(workload))
+            calls = trace_at(file, self._pipeline.config.framework).calls
+        except (UsageError, OSError):
+            return ()
+        return calls if set(demands_of(calls)).issubset(recorded) else ()
+
+    def _doubts(
+        self, demands: Sequence[Demand], needs: Sequence[Need], edges: Mapping[Kernel, Encounter], unreplayed: list[str]
+    ) -> list[str]:
         """Return a clause for each reason why a workload that nothing stops may still not run."""
         to_test = {(self.standing.name_of(demand.op), demand.dtype) for demand in demands if demand.needs_test}
         ops: dict[str, list[str]] = defaultdict(list)
         for need in needs:
             cell = Cell(self._backend, need.op, need.dtype)
-            if need.status in BLOCKING:
+            report = self._cells.get((need.op, need.dtype))
+            if (need.op, need.dtype) in edges:
+                ops["it is not seen to reach the faults of"].append(need.op)
+            elif need.status in BLOCKING:
                 ops["`opgate needs` says whether it reaches the faults of"].append(need.op)
             elif need.status in UNTESTED and (need.op, need.dtype) in to_test:
                 ops["no test has checked"].append(need.op)
             elif str(cell) in self._unchecked or cell in self._kept_back:
                 ops["some calls were not checked for"].append(need.op)
+            elif need.op in unreplayed:
+                ops["not every call was replayed for"].append(need.op)
+            if report and report.failing and report.state is not State.UNTESTED:
+                ops["a failing test entered"].append(need.op)
         for demand in demands:
             if demand.only_for_cpu and self.standing.name_of(demand.op) not in self.standing.claims:
                 ops["`opgate needs` says which kernels take the place of"].append(demand.op)
         return [f"{doubt} {_some(names)}" for doubt, names in ops.items()]
+
+
+def _with_edge(need: Need, edge: Encounter | None) -> Need:
+    return replace(need, note=f"{need.note}; {edge}") if edge else need
 
 
 def _note(cell: CellReport) -> str:

@@ -13,7 +13,7 @@ import msgspec
 from opgate.gate.outcomes import FOREIGN, foreign_key, split_key, without_round
 from opgate.gate.verdict import BackendReport, Judgement
 from opgate.history.database import opened
-from opgate.history.test_sets import bits_of, packed
+from opgate.history.test_sets import bits_of, packed, unpacked
 from opgate.history.tests import file_of
 from opgate.model import FindingKind
 from opgate.model.secrets import own_secrets, redact
@@ -75,7 +75,31 @@ def add_run(path: Path, judgement: Judgement, written: str, checksums: str = "")
         assert run
         _add_cells(database, run, judgement)
         _add_tests(database, run, judgement)
+        if judgement.time:
+            _drop_parts(database, run)
     return Added(run_id, is_new=True)
+
+
+def _drop_parts(database: sqlite3.Connection, run: int) -> None:
+    """Remove what earlier gates stored of this very run, while it lacked a shard or a session."""
+    query = (
+        "SELECT number FROM runs WHERE (time, origin, scope) = (SELECT time, origin, scope FROM runs WHERE number = ?)"
+    )
+    whole = _tests_of(database, run)
+    for (other,) in database.execute(query, (run,)).fetchall():
+        part = _tests_of(database, other)
+        if part != whole and part | whole == whole:
+            for table in ("backends", "states", "occurrences", "rounds", "speeds", "passes"):
+                database.execute(f"DELETE FROM {table} WHERE run = ?", (other,))
+            database.execute("DELETE FROM runs WHERE number = ?", (other,))
+
+
+def _tests_of(database: sqlite3.Connection, run: int) -> int:
+    """Return the set of the tests that passed or failed in a run."""
+    tests = 0
+    for passed, failed in database.execute("SELECT passed, failed FROM backends WHERE run = ?", (run,)):
+        tests |= unpacked(passed) | unpacked(failed)
+    return tests
 
 
 def _outcomes_id(judgement: Judgement) -> str:

@@ -163,6 +163,8 @@ class Demand:
     """False if nothing is missing when no test checks the kernel."""
     only_for_cpu: bool = False
     """A device that lacks the kernel does its work with kernels that the trace does not name."""
+    is_detour: bool = False
+    """A card runs the kernel in place of recorded ones, so no call of it can be replayed."""
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,9 @@ def workload_answers(judgement: Judgement) -> list[str]:
 def figures(report: BackendReport) -> str:
     """Return a backend's coverage, and the number of cells in each state, as one line."""
     text = f"{report.proven} of {report.claimed}"
-    if report.declared:
+    if report.own_ops:
+        text += " cells of the project's own ops"
+    elif report.declared:
         text += " declared claims"
     text += f" proven ({_coverage(report)})"
     for state in State:

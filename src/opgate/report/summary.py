@@ -171,6 +171,8 @@ def _describe(finding: Finding) -> str:
     if finding.test:
         subject = code(f"{finding.session or finding.report} {finding.test}")
         text = f"{subject}: {text}"
+    if finding.suspects:
+        text += f"; it entered {code(', '.join(finding.suspects))}"
     if finding.card:
         text += f", on {code(finding.card)}"
     if finding.since:

@@ -199,7 +199,10 @@ def show_failure(out: Printer, finding: Finding) -> None:
     colour = "red" if finding.blocking else "yellow"
     out.line((finding.kind.upper(), colour), f" {finding.cell or finding.session or finding.report}  {finding.test}")
     show_message(out, finding)
-    if finding.kernels is not None:
+    if finding.suspects:
+        rest = len(finding.kernels or ()) - len(finding.suspects)
+        out.line(f"  kernel that ran: {', '.join(finding.suspects)}", f", and {rest} more" if rest else "")
+    elif finding.kernels is not None:
         same_op = [kernel for kernel in finding.kernels if _op_of(kernel) == _op_of(finding.cell)]
         kernels = ", ".join(same_op or finding.kernels[:MAX_KERNELS])
         out.line(f"  kernel that ran: {kernels or 'none'}")

@@ -60,12 +60,27 @@ def fault_title(fault: Fault) -> str:
     worst = fault.findings[0]
     if worst.waiver:
         return fault.title
+    name = _name(fault)
+    if worst.kind is FindingKind.FLAKY:
+        return f"{name} is flaky: it failed, and then passed"
     if worst.failure is None:
-        return f"{subject(worst)}: {kind_title(worst.kind)}"
+        return f"{name}: {kind_title(worst.kind)}"
     first, *others = worst.failure.parts()
     words = first.signature
     if len(words) >= MAX_SIGNATURE - 1:  # a signature is cut at that length, perhaps within a word
         words = f"{words.rpartition(' ')[0] or words} #"
     words = re.sub(r"#(?: #)*", "…", words)
     more = f", and fails in {plural(len(others), 'more way')}" if others else ""
-    return f"{subject(worst)} {VERBS[first.kind]} {words}{more}"
+    if first.kind is FailureKind.ERROR and not re.match(r"[\w.]+(:|$)", words):  # it names no exception
+        return f"{name}{'' if words.startswith('exited ') else ' fails:'} {words}{more}"
+    return f"{name} {VERBS[first.kind]} {words}{more}"
+
+
+def _name(fault: Fault) -> str:
+    """Return the op at fault, or else the command or the test that failed, or else the file of several tests."""
+    worst = fault.findings[0]
+    if worst.cell or any(finding.name != worst.name for finding in fault.findings):
+        return subject(worst)
+    if worst.name.endswith("::(command)"):
+        return f"The command of {worst.session}"
+    return f"{worst.name} in {worst.session or worst.report}"

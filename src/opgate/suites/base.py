@@ -134,6 +134,14 @@ class Suite(ABC):
         """Return the files and folders that decide the jobs' results, beside the backend's installed packages."""
         return []
 
+    def replayed_traces(self) -> Sequence[str]:
+        """Return the files of the recorded workloads that the suite replays."""
+        return ()
+
+    def max_replays(self) -> int | None:
+        """Return the most calls that the suite replays for each op and dtype, if it has a limit."""
+        return None
+
     def workloads(self, context: SuiteContext) -> dict[str, list[Demand]]:
         """Return the kernels that each of the suite's recorded workloads calls, by its file."""
         return {}

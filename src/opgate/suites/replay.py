@@ -70,6 +70,12 @@ class ReplaySuite(Suite):
     def inputs(self, context: SuiteContext, jobs: Sequence[Job]) -> list[Path]:
         return [context.folders.locate(trace) for trace in self.traces]
 
+    def replayed_traces(self) -> Sequence[str]:
+        return self.traces
+
+    def max_replays(self) -> int | None:
+        return self.max_calls
+
     def workloads(self, context: SuiteContext) -> dict[str, list[Demand]]:
         card_ops = context.card_ops()
         workloads = {}

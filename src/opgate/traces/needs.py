@@ -42,6 +42,12 @@ class Standing:
     """The failed tests of each kernel for which all of them are known."""
     not_run: Mapping[Kernel, Sequence[FailedTest]] = field(default_factory=dict)
     """The tests that a waiver keeps from running."""
+    failing: Mapping[Kernel, Sequence[str]] = field(default_factory=dict)
+    """The unwaived tests without an aim that entered a kernel and failed."""
+    replays: Collection[str] | None = None
+    """The names of the replays that passed, if the pipeline replays the trace."""
+    unreplayed: Collection[str] = ()
+    """The ops of which a replay is missing, filtered out or skipped."""
 
     def name_of(self, op: str) -> str:
         """Return the name under which an op is claimed. A claims file may add or leave out a namespace."""
@@ -130,6 +136,33 @@ def untested(trace: Trace, standing: Standing, dtype: DType | None) -> list[str]
     return remarks
 
 
+def unreplayed(trace: Trace, standing: Standing, dtype: DType | None) -> list[str]:
+    """Return a sentence on the kernels that passed other tests, but not every replay that the pipeline has for them."""
+    if standing.replays is None:
+        return []
+    lacking = []
+    for call in trace.calls:
+        # In another dtype, a call may be replayed under the name of an equal call.
+        is_as_recorded = dtype in (None, call.dtype) or not call.dtype.is_float
+        has_no_replay = is_as_recorded and f"{call.dtype}-{call_name(call)}" not in standing.replays
+        is_required = not (call.optional or call.is_plumbing)
+        if is_required and (has_no_replay or standing.name_of(call.op) in standing.unreplayed):
+            lacking.append(call)
+    needs = needs_of(demands_of(lacking, dtype), standing)
+    kernels = [need for need in needs if need.status not in (*BLOCKING, *UNTESTED)]
+    fix = "Each call must pass: run every shard of the replay suite, with no filter and no `max_calls`."
+    return [f"Not known: not every call was replayed for {_some(kernels)}. {fix}"] if kernels else []
+
+
+def suspected(needs: Iterable[Need], standing: Standing) -> list[str]:
+    """Return a sentence on the needed kernels that a failing test entered, which may be what made it fail."""
+    kernels = [need for need in needs if standing.failing.get((need.op, need.dtype))]
+    if not kernels:
+        return []
+    test = standing.failing[kernels[0].op, kernels[0].dtype][0]
+    return [f"Not known: a failing test entered {_some(kernels)}. Fix {test} first."]
+
+
 def untested_detours(detours: Iterable[Detour], standing: Standing) -> list[str]:
     """Return a sentence on the kernels that a card runs in place of the recorded ones, if no test has checked one."""
     needs = needs_of((detour.demand for detour in detours), standing)
@@ -168,7 +201,6 @@ def blind_spots(trace: Trace, standing: Standing, detours: Iterable[Detour] = ()
     for op in trace.header.without_cell:
         remarks.append(f"Not known: {op} was called in a dtype that opgate has no name for.")
     if trace.header.lost_tests:
-        remarks.append(
-            f"Not known: the calls of the tests that failed while recorded ({len(trace.header.lost_tests)})."
-        )
+        lost = len(trace.header.lost_tests)
+        remarks.append(f"Not known: the trace lacks the calls of the tests that failed while recorded ({lost}).")
     return remarks

@@ -88,7 +88,7 @@ def detours(calls: Sequence[Call], claimed: Collection[str], dtype: DType | None
                 certain.add(kernel)
     found = []
     for (kernel, its_dtype), by_op in sorted(counts.items()):
-        demand = Demand(kernel, its_dtype, max(by_op.values()), optional=kernel not in certain)
+        demand = Demand(kernel, its_dtype, max(by_op.values()), optional=kernel not in certain, is_detour=True)
         found.append(Detour(demand, tuple(sorted(by_op))))
     return found
 

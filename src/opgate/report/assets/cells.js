@@ -12,6 +12,7 @@ const blockingCells = cellsWhere((finding) => finding.blocking);
 const newlyFaultyCells = cellsWhere(isNew);
 
 const isFaulty = (cell) => cell.state === "failed" || cell.state === "fallback";
+const isSuspect = (cell) => !isFaulty(cell) && cell.failing?.length > 0;
 const blocks = (cell) => blockingCells.has(nameOf(cell));
 const isNewlyFaulty = (cell) => newlyFaultyCells.has(nameOf(cell));
 

@@ -41,6 +41,7 @@ function faultSummary(fault, findings, namesCells) {
   const facts = [
     inputClasses && onlyOn(inputClasses),
     namesCells && (cells.size > 1 ? plural(cells.size, "cell") : [...cells][0]),
+    worst.suspects && `entered ${worst.suspects.join(", ")}`,
     plural(findings.length, "test"),
     fault.holds_up.length && `holds up ${plural(fault.holds_up.length, "cell")}`,
     fault.since && age(fault.since),
@@ -54,9 +55,15 @@ function faultSummary(fault, findings, namesCells) {
   ];
 }
 
+// A test without an aim is about each cell that lists it as failing.
+function isAbout(finding, name) {
+  if (finding.cell) return finding.cell === name;
+  return cellsByName.get(name).failing.includes(finding.test) && finding.kernels?.includes(name);
+}
+
 // In a cell's panel, a fault shows only the tests of that `cell`.
 function showFault(fault, open, cell) {
-  const findings = cell ? fault.findings.filter((finding) => finding.cell === cell) : fault.findings;
+  const findings = cell ? fault.findings.filter((finding) => isAbout(finding, cell)) : fault.findings;
   const waivers = new Set(findings.map((finding) => finding.waiver_position));
   return folded(faultSummary(fault, findings, !cell), () => [
     !cell && cutList(fault.cells, (name) => cellLink(name, fault), 12, "links"),

@@ -11,7 +11,7 @@ let tabStop = null; // the one button of the map that Tab reaches
 function urgency(cells) {
   if (cells.some((cell) => blocks(cell) || cell.state === "not_run")) return 0;
   if (cells.some((cell) => cell.severity === "ordinary")) return 1;
-  if (cells.some((cell) => isFaulty(cell) || cell.state === "held_up")) return 2;
+  if (cells.some((cell) => isFaulty(cell) || isSuspect(cell) || cell.state === "held_up")) return 2;
   return cells.some((cell) => cell.tests.length) ? 3 : 4;
 }
 

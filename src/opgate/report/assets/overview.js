@@ -38,7 +38,8 @@ function selectionLine(backend, report) {
   const claims = report.claimed + report.unsupported + report.excluded;
   const unprobed = report.unprobed.length;
   if (!report.excluded && !unprobed) return null;
-  const whole = report.declared ? "the claims file lists" : "the build claims";
+  let whole = report.declared ? "the claims file lists" : "the build claims";
+  if (report.own_ops) whole = "the project's own ops claim";
   return line(
     `These are ${number(report.claimed)} of the ${plural(claims, "cell")} that ${whole}`,
     unprobed && `, besides ${plural(unprobed, "op")} whose dtypes were not probed`, ". Coverage says nothing of the others. ",

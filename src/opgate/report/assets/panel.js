@@ -26,7 +26,7 @@ function whyOnlyReached(cell) {
 
 function whyUntested(cell) {
   if (cell.failing.length) return line("Only failing tests entered it. It is wrong, or something else in those tests is.");
-  return line("Add a catalog entry, a recorded call or a test for it.");
+  return !cell.awaits.length && line("Add a catalog entry, a recorded call or a test for it.");
 }
 
 function whoHoldsUp(cell) {
@@ -43,10 +43,10 @@ function testList(title, tests) {
 
 // The fault that a link has chosen comes first. Otherwise, that is the worst.
 function cellFaults(name, chosen) {
-  const own = faults.filter((fault) => fault.cells.includes(name));
+  const own = faults.filter((fault) => fault.findings.some((finding) => isAbout(finding, name)));
   own.sort((a, b) => (b === chosen) - (a === chosen));
   return own.length > 0 && [
-    own.length > 1 && line(bold(`It has ${own.length} faults.`)),
+    own.length > 1 && own.every((fault) => fault.cells.includes(name)) && line(bold(`It has ${own.length} faults.`)),
     cutList(own, (fault, index) => showFault(fault, index === 0, name), 10),
   ];
 }
@@ -61,10 +61,12 @@ function cellFacts(cell, chosenFault) {
   const cases = cell.cases.failed + cell.cases.passed;
   const name = nameOf(cell);
   const failures = allFindings.filter((finding) => finding.cell === name && finding.failure);
-  const missing = cell.state === "not_run" ? missingFor(cell) : [];
+  const missing = cell.state === "not_run" || cell.awaits.length ? missingFor(cell) : [];
   const implementations = Object.entries(cell.implementations).map(([kernel, state]) => `${kernel}: ${state}`);
   return [
     stateLine(cell),
+    isSuspect(cell) && cell.state !== "untested" && line(bold("A failing test entered it, so it may be wrong.")),
+    cell.awaits.length && line(bold(`Results of ${cell.awaits.join(", ")} are missing.`), " They may prove it."),
     cases && line(bold(`${number(cell.cases.failed)} of ${plural(cases, "case")} failed.`)),
     findingList(missing, 5),
     cellFaults(name, chosenFault),

@@ -1,12 +1,33 @@
 // What the text in the search box matches.
-const SPELLINGS = { float64: "fp64", float32: "fp32", float16: "fp16", bfloat16: "bf16", failing: "failed" };
+const SPELLINGS = { float64: "fp64", float32: "fp32", float16: "fp16", bfloat16: "bf16", failing: "failed", known: "waived" };
 const opNames = new Set(allCells.map((cell) => cell.op.toLowerCase()));
 
-// A name as opgate prints it matches those cells. Other words may come in any order.
 function matcherOf(search) {
-  const text = search.trim().toLowerCase()
+  const text = search.trim().toLowerCase();
+  const filter = Object.values(FILTERS).find(({ name }) => name === text && name.includes(" "));
+  if (filter) return filter.holds;
+  const byName = matcherOfText(text);
+  return allCells.some(byName) ? byName : matcherOfTest(text);
+}
+
+// The cells that list a test, or that it entered and failed in. A part of its id will do.
+function matcherOfTest(text) {
+  const fits = (test) => test?.toLowerCase().includes(text);
+  const failed = new Set(allFindings.filter((finding) => fits(finding.test)).flatMap((finding) => finding.cell || finding.kernels || []));
+  const lists = (cell) => [cell.tests, cell.passing, cell.failing, cell.flaky].some((tests) => tests?.some(fits));
+  return (cell) => failed.has(nameOf(cell)) || lists(cell);
+}
+
+// A case's id stands for its op and dtype. A gradient that has no kernel of its own belongs to its op.
+function cellOfCase(id, op, dtype) {
+  return `${opNames.has(op) ? op : op.replace(/(_grad)+$/, "")}/${dtype}`;
+}
+
+// A name as opgate prints it matches those cells. Other words may come in any order.
+function matcherOfText(search) {
+  const text = search
     .replace(/^aten::/, "")
-    .replace(/^[\w-]+::(.+)\[(\w+)-.*/, "$1/$2") // a case's id stands for its op and dtype
+    .replace(/^[\w-]+::(.+)\[(\w+)-.*/, cellOfCase)
     .replace(/\b(held|not) (up|run)\b/g, "$1_$2");
   const words = text.split(/[/\s,]+/).map((word) => (Object.hasOwn(SPELLINGS, word) ? SPELLINGS[word] : word));
   if (words.length === 1) {

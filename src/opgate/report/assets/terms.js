@@ -24,6 +24,7 @@ const FILTERS = {
   blocks: { mark: "!", name: "blocks", meaning: "it makes the gate fail", holds: blocks },
   new: { mark: "✗", name: "new failure", meaning: "the baseline does not have it", holds: isNewlyFaulty },
   waived: { mark: "( )", name: "known", meaning: "it is waived, or the baseline has it", holds: (cell) => isFaulty(cell) && !blocks(cell) },
+  suspect: { mark: "*", name: "suspect", meaning: "a failing test entered it, so it may be wrong", holds: isSuspect },
   ordinary: { mark: "✗", name: "faulty on ordinary input", meaning: "as everyday use would show", holds: (cell) => cell.severity === "ordinary" },
   edge: { mark: "△", name: "faulty only on other input", meaning: "such as a layout, an attribute or NaN", holds: (cell) => cell.severity === "edge" },
 };
@@ -44,17 +45,20 @@ function onlyOn(inputClasses) {
 function markOf(cell) {
   const mark = cell.state === "failed" && cell.severity === "edge" ? FILTERS.edge.mark : STATES[cell.state].mark;
   if (blocks(cell)) return `${mark}!`;
+  if (isSuspect(cell)) return `${mark}*`;
   return isFaulty(cell) ? `(${mark})` : mark;
 }
 
 function classOf(cell) {
   if (blocks(cell)) return "blocks";
+  if (isSuspect(cell)) return "suspect";
   return cell.severity === "edge" ? "edge" : cell.state;
 }
 
 function stateInWords(cell) {
   const words = [STATES[cell.state].name];
   if (cell.severity) words.push(cell.severity === "edge" ? onlyOn(cell.input_classes) : "on ordinary input");
+  if (isSuspect(cell)) words.push("suspect");
   if (isNewlyFaulty(cell)) words.push("new");
   if (blocks(cell)) words.push("blocks");
   else if (isFaulty(cell)) words.push(cell.waived ? "waived" : "known");

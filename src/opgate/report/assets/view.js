@@ -42,6 +42,9 @@ function linkTo(view, ...children) {
 function bringMapIntoView() {
   const isNarrow = getComputedStyle($("#explorer")).display !== "grid";
   $(isNarrow && readView().cell ? "#explorer" : "#cells").scrollIntoView();
+  // Only now is it known how much of the map the panel hides.
+  $("#map").scrollTop = 0;
+  markChosen(readView().cell);
 }
 
 // With a fault, the cell's panel opens at that one.
