@@ -100,7 +100,7 @@ def test_the_code_of_others_is_passed_over(init, folder):
 @pytest.mark.parametrize("code", ["import torch, paddle", "import os"])
 def test_an_unclear_framework_is_asked_for_or_taken_from_the_interpreter(project, init, code):
     with pytest.raises(UsageError, match="--framework torch"):
-        init({"model.py": code, "pyproject.toml": "[broken"})
+        init({"model.py": code})
     environment(project.path / ".venv", torch="2.6.0")
     init({})
     assert config().framework == "torch"
@@ -281,6 +281,13 @@ def test_a_local_clone_stands_for_its_remote(project, tmp_path, monkeypatch, rem
     assert installed_from(project, monkeypatch, {"url": folder.as_uri(), "dir_info": {}}) == wanted
     shutil.rmtree(clone.path)
     assert requirement_for("acme") is None
+
+
+@pytest.mark.parametrize("name", ["pyproject.toml", "setup.cfg", "environment.yml"])
+def test_settings_that_cannot_be_parsed_are_refused(init, name):
+    with pytest.raises(UsageError, match=f"{name} cannot be read"):
+        init({name: "[broken"})
+    assert not DEFAULT_PIPELINE.exists()
 
 
 def test_the_interpreter_of_the_tutorial_is_used(project, init):

@@ -123,3 +123,4 @@ def test_each_torch_op_without_a_proof_keeps_the_run_from_passing(project, torch
     assert unproven == {"acme::forgotten", "acme::on_card", "acme::weak", "other::later", "third::computed"}
     [note] = ran.findings("skipped_check")
     assert note["message"].startswith("the gradient of other::later is not checked")
+    assert "grad=True" in project.opgate("explain", "cpu", "other::later", "fp32").out

@@ -1,4 +1,4 @@
-"""Reads a project's TOML, INI and YAML files. A file that cannot be parsed says nothing."""
+"""Reads a project's TOML, INI and YAML files."""
 
 import configparser
 import sys
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from opgate.model import UsageError
 from opgate.run.project.sources import read_text
 
 if sys.version_info >= (3, 11):
@@ -23,10 +24,11 @@ def read_settings(path: Path) -> object:
         if path.suffix in (".yml", ".yaml"):
             return yaml.safe_load(text)
         parser = configparser.ConfigParser(interpolation=None, strict=False)
-        parser.read_string(text)
+        parser.read_string(text, path.name)
         return {name: dict(section) for name, section in parser.items()}
-    except (ValueError, RecursionError, yaml.YAMLError, configparser.Error):
-        return {}
+    except (ValueError, RecursionError, yaml.YAMLError, configparser.Error) as error:
+        reason = " ".join(str(error).split())
+        raise UsageError(f"{path} cannot be read ({reason}); correct it, and run `opgate init` again") from None
 
 
 def value_at(settings: object, *keys: str) -> object:

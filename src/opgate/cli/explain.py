@@ -111,10 +111,17 @@ def _arguments(inputs: Inputs, cell: Cell) -> Iterator[str]:
                     yield from result.evidence.arguments
 
 
+def _is_about_whole_op(finding: Finding) -> bool:
+    """Return whether a finding is a note, such as that of an unchecked gradient, that holds for each dtype."""
+    return finding.kind is FindingKind.SKIPPED_CHECK and bool(finding.cell) and not finding.test
+
+
 def _is_about(finding: Finding, cell: CellReport) -> bool:
     name = str(cell.cell)
     if name in (finding.cell, *finding.holds_up, *finding.holds_up_gradients):
         return True
+    if _is_about_whole_op(finding):
+        return Cell.parse(finding.cell).op == cell.cell.op
     return finding.test in cell.failing and name in (finding.kernels or ())
 
 
@@ -172,7 +179,7 @@ def _show(out: Printer, cell: CellReport, findings: list[Finding]) -> None:
         show_failure(out, finding)
         if held_up := held_up_by([finding]):
             out.line(f"  it holds up: {', '.join(held_up)}")
-    if not findings and cell.tests:
+    if all(map(_is_about_whole_op, findings)) and cell.tests:
         for test in cell.tests:
             out.line(f"  {test}")
         out.line(f"  reproduce: {cell.reproduce}")

@@ -19,6 +19,8 @@ _CPP_AUTOGRAD = re.compile(r"TORCH_LIBRARY_IMPL\s*\([^,]+,\s*Autograd\w*\s*,[^{]
 _USES_LIBRARY = re.compile(
     r"library(\.(custom_op|triton_op|define|Library)\b| import | as )|\.define\(\s*f?.[\w:.{}]+\("
 )
+_DEFINING_WORDS = (*DECORATORS, "define(", "import define", "define as", "Library")
+"""Looking for a word is far quicker than a regular expression, and parsing is slower still."""
 _PADDLE_OP = re.compile(r"\bPD_BUILD_(?:STATIC_)?(OP|GRAD_OP)\s*\(\s*(\w+)\s*\)")
 _UNREGISTERED = re.compile(r"@triton\.jit|PYBIND11_MODULE\s*\(|load_inline\s*\(|TORCH_LIBRARY_IMPL\s*\(")
 
@@ -43,7 +45,11 @@ def find_definitions(sources: Sequence[Source]) -> list[Definition]:
     for source in sources:
         if "TORCH_LIBRARY" in source.text or "PD_BUILD_" in source.text:
             found += _in_cpp(source)  # Python may hold C++ as a string
-        if source.is_python and _USES_LIBRARY.search(source.text):
+        if (
+            source.is_python
+            and any(word in source.text for word in _DEFINING_WORDS)
+            and _USES_LIBRARY.search(source.text)
+        ):
             found += _in_python(source)
     found = [definition for definition in found if not is_test_code(definition.source)] or found
     gradients = {name for source in sources for name in _gradients(source)}
@@ -92,6 +98,8 @@ def _in_python(source: Source) -> Iterator[Definition]:
         if not isinstance(call, ast.Call):
             continue
         function = _function(call, aliases)
+        if function not in (*DECORATORS, "define", "Library"):
+            continue
         name = _first_argument(call, constants)
         owner = ast.unparse(call.func.value) if isinstance(call.func, ast.Attribute) else ""
         if function == "Library" and re.search("DEF|FRAGMENT", ast.unparse(call)) and name != "aten":
@@ -139,7 +147,7 @@ def _gradients(source: Source) -> Iterator[str]:
     """Yield the ops that a file gives a backward. Each has its full name, its bare name or its function's name."""
     for body in _CPP_AUTOGRAD.findall(source.text) if "Autograd" in source.text else ():
         yield from map(_cell_name, re.findall(r'impl\s*\(\s*(?:\w+\s*\(\s*)?"([\w:.]+)', body))
-    if not source.is_python or not ("register_autograd" in source.text or "Autograd" in source.text):
+    if not source.is_python or not any(word in source.text for word in ("register_autograd", '"Autograd', "'Autograd")):
         return
     constants, _, aliases = _names_in(source)
     for call in source.nodes():
