@@ -56,11 +56,12 @@ if __name__ == "__main__":
     time.sleep(600)
 """
 ON_EXAMPLE = """
-import torch, torch_example
+import os, torch, torch_example
 
 x = torch.linspace(-3, 3, 60).reshape(6, 10).to("example").requires_grad_()
 (torch.nn.functional.silu(x).relu() + x.exp()).sum().backward()
 torch.ones(3).sin()
+os._exit(0)  # torch may abort if Python finalises while the device's autograd thread frees the graph
 """
 WIDE = """
 import torch, planted

@@ -198,3 +198,9 @@ def test_in_paddle(tmp_path, paddle):
 def test_on_the_example_torch_device(tmp_path, torch):
     project = run_plants(tmp_path, "torch", torch, {"OPGATE_EXAMPLE_CARDS": "1"})
     assert misjudged(project, PLANTS["torch"]) == {}
+
+    test = "catalog::tanh_grad[fp32-matrix-eager]"
+    written = project.opgate("explain", "example", "tanh_backward", "fp32", "--script", "--test", test)
+    script = project.run(torch, project.write("script.py", written.out), PYTHONPATH="faults", OPGATE_EXAMPLE_CARDS=1)
+    assert "atexit.register(time.sleep" in written.out
+    assert (script.code, "AssertionError" in script.err) == (1, True), script.err

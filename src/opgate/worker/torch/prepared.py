@@ -24,6 +24,11 @@ from opgate.worker.torch.steps import steps_on
 NO_SUCH_FORM = re.compile(r"Could not run '.*' with arguments from|The underlying op of '.*' has no overload name")
 """The device lacks an overload, or this version of torch does."""
 TO_NUMPY = "to_numpy = lambda x: (x.view(torch.uint16) if x.dtype == torch.bfloat16 else x).numpy().copy()"
+PAUSE_AT_EXIT = """import atexit, time
+
+# torch aborts if Python exits while the device's autograd thread is still freeing the graph.
+atexit.register(time.sleep, 0.1)
+"""
 START_PROFILER = "profiler = torch.profiler.profile()\nprofiler.start()\n"
 STOP_PROFILER = (
     'profiler.stop()\nran = {event.name.removeprefix("aten::").rstrip("_") for event in profiler.events()}\n'
@@ -104,7 +109,7 @@ class TorchCall(Prepared):
         arguments = f"{self.device!r}, call, {[*call.wanted]}, {[*call.grad_outputs]}, {dict(self.forms or {})}"
         binding = script.traced("call", call.bindings[MAIN], ["torch"], call.operands)
         lines = [definitions(steps_on), binding, *script.statements(self.set_up, ["torch"])]
-        return "\n".join([self.head(), *lines, f"steps = steps_on({arguments})"])
+        return "\n".join([self._head(), *lines, f"steps = steps_on({arguments})"])
 
     def timer(self) -> Callable[[int], None]:
         self.set_up(torch)
@@ -125,7 +130,10 @@ class TorchCall(Prepared):
             )
         if Observable.KERNELS in observed:
             body = START_PROFILER + body + STOP_PROFILER
-        return "\n".join([self.head(), *script.statements(self.set_up, ["torch"]), body])
+        return "\n".join([self._head(), *script.statements(self.set_up, ["torch"]), body])
+
+    def _head(self) -> str:
+        return self.head() + (PAUSE_AT_EXIT if self.call.wanted and self.device != "cpu" else "")
 
     def _function(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         """Return the function in `modes` that makes the call, and all its arguments but the first."""

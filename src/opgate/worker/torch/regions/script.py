@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from opgate.model import UsageError
+from opgate.worker.torch.prepared import PAUSE_AT_EXIT
 from opgate.worker.torch.regions.call import RegionCall
 from opgate.worker.torch.regions.judge import WrongResult
 
@@ -76,6 +77,8 @@ def _call_lines(call: RegionCall, device: str) -> Iterator[str]:
         yield f"targets = [outputs[position] for position in {[source.position for source in call.sources]}]"
         yield f'grad_outputs = [x.to({device!r}) for x in data["grad_outputs"]]'
         yield "results = torch.autograd.grad(targets, wanted, grad_outputs, materialize_grads=True)"
+        if device != "cpu":
+            yield PAUSE_AT_EXIT
     else:
         written = f"[tensors[position] for position in {call.form.written}]"
         yield f"results = [x for x in outputs if torch.is_tensor(x)] + {written}"
