@@ -108,6 +108,7 @@ def test_each_torch_op_without_a_proof_keeps_the_run_from_passing(project, torch
     assert project.opgate("init", "--python", torch).code == 0
     project.write("later.py", LATER_OPS)
     project.write("computed.py", COMPUTED_OPS)
+    project.write("csrc/unbuilt.cc", 'TORCH_LIBRARY(EXTENSION_NAME, m) { m.def("unbuilt(Tensor x) -> Tensor"); }')
     ran = project.opgate("ci", "--json")
     assert ran.code == 3, ran.err
     assert ran.states == {
@@ -119,7 +120,9 @@ def test_each_torch_op_without_a_proof_keeps_the_run_from_passing(project, torch
         "cpu/other::later/fp32": "untested",
         "cpu/third::computed/fp32": "untested",
     }
-    unproven = {finding["message"].split()[0] for finding in ran.findings("unproven")}
+    [unnamed] = [finding["message"] for finding in ran.findings("unproven") if not finding.get("cell")]
+    assert unnamed.startswith("the ops of csrc/unbuilt.cc (*::unbuilt) are not proven")
+    unproven = {finding["message"].split()[0] for finding in ran.findings("unproven") if finding.get("cell")}
     assert unproven == {"acme::forgotten", "acme::on_card", "acme::weak", "other::later", "third::computed"}
     [note] = ran.findings("skipped_check")
     assert note["message"].startswith("the gradient of other::later is not checked")

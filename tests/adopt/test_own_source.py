@@ -1,7 +1,11 @@
 """`own_ops` follows the project's source, and the gate says what a proof leaves out."""
 
+from dataclasses import replace
+
 import pytest
 
+from opgate.gate.inputs import gather
+from opgate.gate.judge import judge
 from opgate.model import Job, UsageError
 from opgate.run.project.own_ops import OwnOps
 from opgate.worker.preloading import import_all
@@ -30,6 +34,47 @@ def test_a_paddle_op_counts_before_any_code_loads_it(project):
 def test_an_op_counts_where_it_uses_the_library_object_of_another_module(project):
     ops = own(project, {"a.py": 'from base import lib\nlib.define("f(Tensor x) -> Tensor")'})
     assert list(ops.modules_to_ask([project.path])) == ["a"]
+
+
+@pytest.mark.parametrize("folder", ["third_party", "examples", "benchmarks", "build", "dist", "vendor/inner"])
+def test_a_folder_of_a_package_counts_whatever_its_name(project, folder):
+    ops = own(project, {"src/acme/__init__.py": "", f"src/acme/{folder}/a.py": SCALE})
+    assert ops.claimed([]) == {"acme::scale"}
+
+
+@pytest.mark.parametrize("folder", ["examples", "csrc/third_party"])
+def test_an_op_that_is_set_aside_is_named_and_counts_once_it_is_loaded(project, folder):
+    ops = own(project, {f"{folder}/a.py": SCALE})
+    assert (ops.claimed([]), ops.left_out) == (set(), ["acme::scale"])
+    assert ops.claimed(["acme::scale"]) == {"acme::scale"}
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("b.cc", 'TORCH_LIBRARY_EXPAND(TORCH_EXTENSION_NAME, m) { m.def("late(Tensor x) -> Tensor"); }'),
+        ("b.cc", "TORCH_LIBRARY(ext, m) { define_all(m); }"),
+        ("b.py", 'def register(space, name):\n    torch.library.custom_op(f"{space}::{name}")'),
+    ],
+)
+def test_a_definition_with_an_incomplete_name_needs_an_op(project, name, code):
+    ops = own(project, {"a.py": SCALE, name: code})
+    assert [definition.source.path.name for definition in ops.unnamed(ops.claimed([]))] == [name]
+    assert not list(ops.unnamed(ops.claimed(["ext::late"])))
+    assert not list(own(project, {}, ["acme::scale"]).unnamed(["acme::scale"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("b.py", 'library = torch.library.Library("ext", "FRAGMENT")'),
+        ("b.cc", 'TORCH_LIBRARY(ext, m) { m.class_<Cache>("Cache").def("size", &Cache::size); }'),
+    ],
+)
+def test_a_library_without_ops_needs_none(project, name, code):
+    ops = own(project, {"a.py": SCALE, name: code})
+    assert ops.claimed([]) == {"acme::scale"}
+    assert not list(ops.unnamed(ops.claimed([])))
 
 
 def test_narrow_patterns_stay_narrow(project):
@@ -62,6 +107,22 @@ def test_a_dtype_without_a_proof_is_named(project, state, is_noted):
     judgement = results.judge()
     assert blocking(judgement) == set()
     assert any("add is not proven in bf16" in finding.message for finding in judgement.findings) is is_noted
+
+
+@pytest.mark.parametrize(("state", "is_blocked"), [("proven", False), ("reached", True), ("untested", True)])
+def test_a_new_op_needs_a_proof_in_one_dtype(project, state, is_blocked):
+    results = Results(project, {"cpu": {"dtypes": ["fp32", "bf16"], "own_ops": ["*"]}})
+
+    def run(ops, *more):
+        claims = dict.fromkeys(ops, ("fp32", "bf16"))
+        results.session("cpu_fp32", result("proven"), *more, claims=claims)
+        results.session("cpu_bf16", result("proven", "cpu/add/bf16"), claims=claims)
+
+    run(["add"])
+    baseline = replace(results.judge(), baseline="main")
+    run(["add", "relu"], result(state, "cpu/relu/fp32"))
+    judgement = judge(results.pipeline, gather([results.out]), full=True, baseline=baseline)
+    assert ("unproven_claim" in blocking(judgement)) is is_blocked
 
 
 @pytest.mark.parametrize(("op", "kinds"), [("acme::late", {"unproven"}), ("vision::nms", set())])

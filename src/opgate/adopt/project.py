@@ -54,7 +54,7 @@ class Project:
 
 def examine(root: Path, framework: Framework | None, python: str | None) -> Project:
     """Return the choices for the project in a folder. `framework` and `python` are those of the flags."""
-    layout = Layout(root, read_sources(root))
+    layout = Layout(root, [source for source in read_sources(root) if not source.is_aside])
     dependencies = read_dependencies(root, {name for source in layout.test_code for name in source.imports})
     definitions = find_definitions(layout.sources)
     candidates = partial(interpreters, root, python, [*FRAMEWORKS, "numpy", "pytest", *layout.imported])

@@ -214,7 +214,9 @@ ADVISERS: dict[FindingKind, Adviser] = {
     FindingKind.UNUSED_ENTRY: _about_cell("make the entry run"),
     FindingKind.UNPROVEN: _unproven_cell,
     FindingKind.LOST_PROOF: _unproven_cell,
-    FindingKind.UNPROVEN_CLAIM: _about_cell("prove the cell: correct its kernel if it fails, or add a test or an op entry"),
+    FindingKind.UNPROVEN_CLAIM: _about_cell(
+        "prove the cell: correct its kernel if it fails, or add a test or an op entry"
+    ),
     FindingKind.LOST_CLAIM: _about_cell("restore the kernel or its claim"),
     FindingKind.LOST_ACCURACY: _about_cell("restore the kernel's accuracy"),
     FindingKind.LOOSENED_TOLERANCE: _about_cell("restore the tolerance or the check"),

@@ -21,4 +21,4 @@ def import_all(modules: Sequence[str], path_fix: str) -> None:
                 fix = f"install {missing} for {shlex.quote(sys.executable)}, or take {module} out of `preload`"
             else:
                 fix = f"correct {module}, or take it out of `preload`"
-            raise UsageError(f"the `preload` of {module} fails ({error!r}); {fix}") from error
+            raise UsageError(f"the `preload` of {module} fails ({type(error).__name__}: {error}); {fix}") from error

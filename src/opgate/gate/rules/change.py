@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from opgate.gate.facts import Facts
+from opgate.gate.rules.own_ops import needs_no_proof
 from opgate.gate.verdict import Finding, State, advisory
 from opgate.model import Cell, FindingKind, matches
 from opgate.pipeline.pipeline import Pipeline
@@ -95,7 +96,7 @@ def judge_new_claims(facts: Facts, added: Collection[Cell]) -> Iterator[Finding]
             yield advisory(FindingKind.EXCLUDED_CLAIM, message)
         elif report and report.state is State.PROVEN:
             yield Finding(FindingKind.NEW_PROOF, False, f"{cell} is a new claim, and is proven", cell=str(cell))
-        elif report and report.state not in enough:
+        elif report and report.state not in enough and not needs_no_proof(facts, cell):
             yield facts.waivable(FindingKind.UNPROVEN_CLAIM, f"{cell} is a new claim, and is {report.state}", cell)
 
 

@@ -35,6 +35,13 @@ def unproven_ops(facts: Facts) -> Iterator[Finding]:
             yield msgspec.structs.replace(finding, verdict=Verdict.INCOMPLETE)
 
 
+def needs_no_proof(facts: Facts, cell: Cell) -> bool:
+    """Return whether a cell that shows no fault belongs to an own op which another cell proves, or may yet prove."""
+    if cell.backend not in own_backends(facts) or facts.cells[cell].state not in (State.UNTESTED, State.REACHED):
+        return False
+    return any(facts.cells[other].state in (State.PROVEN, State.NOT_RUN) for other in own_cells(facts)[cell.op])
+
+
 def own_backends(facts: Facts) -> list[str]:
     """Return the judged backends that have `own_ops`."""
     configs = facts.pipeline.config.backends

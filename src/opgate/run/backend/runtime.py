@@ -185,8 +185,10 @@ class BackendRuntime:
 
     @property
     def unread_modules(self) -> dict[str, str]:
-        """Return the modules that define ops whose names could not be found, each with the reason."""
-        return self._computed_ops[1]
+        """Return the places that define ops whose names could not be found, each with the reason."""
+        unnamed = self.own_ops.unnamed(self.ops) if self.own_ops else ()
+        places = [f"{definition.source.path} ({definition.name})" for definition in unnamed]
+        return self._computed_ops[1] | dict.fromkeys(places, "no imported module registers them")
 
     @cached_property
     def _computed_ops(self) -> tuple[set[str], dict[str, str]]:

@@ -14,6 +14,7 @@ ANY = "*"
 DECORATORS = ("custom_op", "triton_op")
 _CPP_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/|^[ \t]*#[ \t]*define(?:\\\n|[^\n])*', re.S | re.M)
 _CPP_LIBRARY = re.compile(r"TORCH_LIBRARY(?:_FRAGMENT|_EXPAND)?\s*\(\s*([^,]+?)\s*,")
+_CPP_CLASS = re.compile(r"\bclass_\s*<[^;]*")
 _CPP_SCHEMA = re.compile(r'\.\s*def\s*\(\s*(?:TORCH_SELECTIVE_\w+\s*\(\s*)?"(?:(\w+)::)?(\w+)')
 _CPP_AUTOGRAD = re.compile(r"TORCH_LIBRARY_IMPL\s*\([^,]+,\s*Autograd\w*\s*,[^{]*\{([^}]*)")
 _USES_LIBRARY = re.compile(
@@ -83,8 +84,8 @@ def _in_cpp(source: Source) -> Iterator[Definition]:
     for written, body in zip(parts[::2], parts[1::2], strict=True):
         is_macro = written.isupper() or not written.isidentifier()
         namespace = ANY if is_macro else written
-        schemas = _CPP_SCHEMA.findall(body.partition("PYBIND11_MODULE")[0])
-        for own_namespace, name in schemas or [("", ANY)]:
+        block, classes = _CPP_CLASS.subn("", body.partition("PYBIND11_MODULE")[0])  # methods are no ops
+        for own_namespace, name in _CPP_SCHEMA.findall(block) or ([] if classes else [("", ANY)]):
             yield Definition(_cell_name(f"{own_namespace or namespace}::{name}"), "torch", source)
 
 

@@ -1,6 +1,6 @@
 """Decides which ops a backend's `own_ops` stand for, from the project's source as it is at this run."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,8 +29,20 @@ class OwnOps:
 
     @property
     def left_out(self) -> list[str]:
-        """Return the ops that the source defines, and that the patterns leave out."""
-        return [op for op in self._spelled_out if not matches(op, self.patterns)]
+        """Return the ops that the patterns leave out, and those in folders such as `examples` and `third_party`."""
+        return [op for op in self._spelled_out if not matches(op, self.patterns)] + self._aside
+
+    def unnamed(self, claimed: Collection[str]) -> Iterator[Definition]:
+        """Yield the torch definitions with incomplete names for which no op was found. Nothing could prove those."""
+        found_by_loading = set(claimed).difference(self._spelled_out)
+        for definition in self._definitions if self.framework == "torch" else ():
+            if ANY not in definition.name or not self._may_claim(definition.name):
+                continue
+            is_namespace = definition.name.endswith(f"::{ANY}") and not definition.is_computed
+            if is_namespace and definition.source.is_python:
+                continue  # a `Library` object; each of its ops has a definition of its own
+            if not any(matches(op, [definition.name]) for op in (claimed if is_namespace else found_by_loading)):
+                yield definition
 
     @property
     def with_gradient(self) -> list[str]:
@@ -47,8 +59,16 @@ class OwnOps:
                 parts = file.relative_to(max(folders)).with_suffix("").parts
                 yield ".".join(parts).removesuffix(".__init__")
 
+    def _may_claim(self, name: str) -> bool:
+        """Return whether a glob among the patterns may stand for an op with this incomplete name."""
+        namespace = _namespace(name)
+        globs = [_namespace(pattern) for pattern in self.patterns if is_glob(pattern)]
+        return any(matches(namespace, [glob]) or matches(glob, [namespace]) for glob in globs)
+
     def _is_own(self, op: str) -> bool:
         """Return whether a loaded op is the project's, and not that of a library which the project uses."""
+        if op in self._aside:
+            return True
         if "::" not in op:
             return matches(op.removesuffix("_grad").removesuffix("_grad"), [one.name for one in self._definitions])
         namespace = _namespace(op)
@@ -56,8 +76,8 @@ class OwnOps:
         return namespace in written or (matches(namespace, sorted(written)) and not self._is_library(namespace))
 
     def _is_library(self, name: str) -> bool:
-        is_imported = any(source.has_import(name) for source in self._sources)
-        return is_imported and not any(name in source.path.with_suffix("").parts for source in self._sources)
+        is_imported = any(source.has_import(name) for source in self._own_sources)
+        return is_imported and not any(name in source.path.with_suffix("").parts for source in self._own_sources)
 
     @cached_property
     def _root(self) -> Path:
@@ -70,8 +90,18 @@ class OwnOps:
         return read_sources(self._root)
 
     @cached_property
+    def _own_sources(self) -> list[Source]:
+        return [source for source in self._sources if not source.is_aside]
+
+    @cached_property
     def _definitions(self) -> list[Definition]:
-        return [definition for definition in find_definitions(self._sources) if definition.framework == self.framework]
+        return [found for found in find_definitions(self._own_sources) if found.framework == self.framework]
+
+    @cached_property
+    def _aside(self) -> list[str]:
+        """Return the ops in folders such as `examples`. They count once the project loads them."""
+        definitions = find_definitions([source for source in self._sources if source.is_aside])
+        return sorted({one.name for one in definitions if one.framework == self.framework and ANY not in one.name})
 
     @property
     def _spelled_out(self) -> list[str]:

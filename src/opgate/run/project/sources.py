@@ -16,11 +16,11 @@ from opgate.plan.origin import git
 
 MAX_BYTES = 2 << 20
 """A larger file is generated."""
-NOT_OWN = re.compile(
-    r"\..*|_?build|cmake-build.*|dist|node_modules|(site|dist)-packages|__pycache__|opgate-(results|baseline)"
-    r"|(third|3rd)[-_]?party|_?vendor(ed)?|extern(al)?s?|_deps|docs?|examples?|benchmarks?",
+GENERATED = re.compile(
+    r"\..*|_?build|cmake-build.*|dist|_deps|node_modules|(site|dist)-packages|__pycache__|opgate-(results|baseline)",
     re.IGNORECASE,
 )
+ASIDE = re.compile(r"(third|3rd)[-_]?party|_?vendor(ed)?|extern(al)?s?|docs?|examples?|benchmarks?", re.IGNORECASE)
 FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", ".git")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+))", re.MULTILINE)
 
@@ -32,6 +32,8 @@ class Source:
     path: Path
     """Relative to the project's folder."""
     text: str
+    is_aside: bool = False
+    """Whether its folder's name says that the project does not ship it, or did not write it."""
 
     @property
     def is_python(self) -> bool:
@@ -83,27 +85,38 @@ def read_text(path: Path) -> str:
 
 
 def read_sources(root: Path) -> list[Source]:
-    """Return the project's source files, without those of environments, builds, examples and other projects."""
+    """Return the project's source files, without those of environments, builds and nested repositories."""
 
     @cache
-    def is_own(folder: Path) -> bool:
-        return folder == Path() or (is_own(folder.parent) and not _is_foreign(root / folder))
+    def is_foreign(folder: Path) -> bool:
+        return folder != Path() and (is_foreign(folder.parent) or _is_foreign(root, folder))
+
+    @cache
+    def is_aside(folder: Path) -> bool:
+        return folder != Path() and (is_aside(folder.parent) or _is_named(root, folder, ASIDE))
 
     listed = git(root, "ls-files", "--cached", "--others", "--exclude-standard", "-z")
     names = file_names(listed) if listed else _walk(root)
-    paths = {Path(name) for name in names if name.endswith((".py", *CPP_SUFFIXES))}
-    return [Source(path, read_text(root / path)) for path in sorted(paths) if is_own(path.parent)]
+    paths = sorted({Path(name) for name in names if name.endswith((".py", *CPP_SUFFIXES))})
+    return [
+        Source(path, read_text(root / path), is_aside(path.parent)) for path in paths if not is_foreign(path.parent)
+    ]
 
 
 def _walk(root: Path) -> Iterator[str]:
-    for folder, inner_folders, names in os.walk(root):
-        inner_folders[:] = [name for name in inner_folders if not _is_foreign(Path(folder, name))]
-        yield from (os.path.relpath(Path(folder, name), root) for name in names)
+    for walked, inner_folders, names in os.walk(root):
+        folder = Path(walked).relative_to(root)
+        inner_folders[:] = [name for name in inner_folders if not _is_foreign(root, folder / name)]
+        yield from (str(folder / name) for name in names)
 
 
-def _is_foreign(folder: Path) -> bool:
-    if any(os.path.lexists(folder / mark) for mark in FOREIGN_MARKS):
-        return True
-    # A project's own top-level package may be called `vendor`.
-    is_top_package = os.path.lexists(folder / "__init__.py") and not os.path.lexists(folder.parent / "__init__.py")
-    return bool(NOT_OWN.fullmatch(folder.name)) and not is_top_package
+def _is_foreign(root: Path, folder: Path) -> bool:
+    return any(os.path.lexists(root / folder / mark) for mark in FOREIGN_MARKS) or _is_named(root, folder, GENERATED)
+
+
+def _is_named(root: Path, folder: Path, names: re.Pattern[str]) -> bool:
+    """Return whether a folder has one of these names. A package and its folders are shipped, whatever their names."""
+    if not names.fullmatch(folder.name):
+        return False
+    packages = [path for path in (folder, folder.parent) if path != Path() and folder.name.isidentifier()]
+    return not any(os.path.lexists(root / path / "__init__.py") for path in packages)
