@@ -69,13 +69,21 @@ def shift(x: torch.Tensor) -> torch.Tensor:
 
 shift.register_autograd(lambda context, gradient: 2 * gradient)
 """
-COMPUTED_OPS = """
+WRAPPER = """
 import torch
 
 library = torch.library.Library("third", "DEF")
-for name in ["computed"]:
-    library.define(f"{name}(Tensor x) -> Tensor")
-    library.impl(name, lambda x: x + 1, "CPU")
+
+def register(function):
+    library.define(f"{function.__name__}(Tensor x) -> Tensor")
+    library.impl(function.__name__, function, "CPU")
+"""
+WRAPPED_OPS = """
+from wrapper import register
+
+@register
+def computed(x):
+    return x + 1
 """
 ENTRIES = """
 from acme import double
@@ -107,7 +115,8 @@ def test_each_torch_op_without_a_proof_keeps_the_run_from_passing(project, torch
     project.write("checks/entries.py", ENTRIES)
     assert project.opgate("init", "--python", torch).code == 0
     project.write("later.py", LATER_OPS)
-    project.write("computed.py", COMPUTED_OPS)
+    project.write("wrapper.py", WRAPPER)
+    project.write("computed.py", WRAPPED_OPS)
     project.write("csrc/unbuilt.cc", 'TORCH_LIBRARY(EXTENSION_NAME, m) { m.def("unbuilt(Tensor x) -> Tensor"); }')
     ran = project.opgate("ci", "--json")
     assert ran.code == 3, ran.err

@@ -150,3 +150,36 @@ def test_a_failing_preload_names_its_module_and_the_missing_package(project, mon
     monkeypatch.syspath_prepend(project.write("for_cards.py", "import not_installed").parent)
     with pytest.raises(UsageError, match=r"install not_installed for .*, or take for_cards out of `preload`"):
         import_all(["for_cards"], "check the path")
+
+
+def test_only_a_file_with_tests_is_test_code_inside_a_package(project):
+    helper = SCALE.replace("scale", "helper") + "def test_it(): ..."
+    ops = own(project, {"acme/test_time_aug.py": SCALE, "acme/test_it.py": helper})
+    assert ops.claimed([]) == {"acme::scale"}
+
+
+def test_computed_ops_that_are_set_aside_count_once_the_package_imports_them(project):
+    vendored = 'import torch\nfor name in NAMES:\n    torch.library.define(f"fla::{name}", "() -> ()")'
+    ops = own(project, {"acme/__init__.py": "import third_party.fla", "third_party/fla.py": vendored})
+    assert list(ops.modules_to_ask([project.path])) == ["acme"]
+    assert ops.claimed(["fla::inc", "vision::nms"]) == {"fla::inc"}
+
+
+def test_a_module_outside_the_import_folders_is_asked_as_part_of_its_package(project):
+    ops = own(project, {"python/acme/__init__.py": "", "python/acme/ops.py": COMPUTED})
+    assert list(ops.modules_to_ask([])) == ["acme.ops"]
+
+
+@pytest.mark.parametrize(
+    ("use", "ops", "unnamed"),
+    [
+        ("ACT(gelu, G);\n// ACT(old, G);", {"my_gelu", "my_gelu_grad"}, []),
+        ("#define BOTH(a, b) ACT(a, G); ACT(b, G)\nBOTH(x, y);\nACT(z, G);", {"my_z", "my_z_grad"}, ["act.h"]),
+        ("", set(), ["act.h"]),
+    ],
+)
+def test_a_paddle_op_that_a_macro_defines_counts(project, use, ops, unnamed):
+    macro = "#define ACT(name, fn) \\\n  PD_BUILD_OP(my_##name).SetKernelFn(fn); PD_BUILD_GRAD_OP(my_##name)"
+    found = own(project, {"act.h": macro, "act.cc": use}, framework="paddle")
+    assert found.claimed([]) == ops
+    assert [definition.source.path.name for definition in found.unnamed(ops)] == unnamed

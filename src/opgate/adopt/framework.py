@@ -7,7 +7,7 @@ from opgate.adopt.dependencies import Dependencies
 from opgate.adopt.interpreters import Interpreter
 from opgate.check.framework import FRAMEWORKS, Framework
 from opgate.model import UsageError
-from opgate.run.project.ops import Definition
+from opgate.run.project.definition import Definition
 from opgate.run.project.sources import Source, is_test_code
 
 FIX = "run `opgate init --framework torch` or `opgate init --framework paddle`"

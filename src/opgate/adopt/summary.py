@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from opgate.adopt.project import Project
 from opgate.pipeline.workflows.jobs import install_command
-from opgate.run.project.ops import ANY
+from opgate.run.project.definition import ANY
 
 SHOWN = 4
 WIDTH = 100

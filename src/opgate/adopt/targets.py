@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from opgate.adopt.layout import Layout
 from opgate.check.framework import FRAMEWORKS
 from opgate.model import DType, UsageError
-from opgate.run.project.ops import ANY, Definition, entry_files, unregistered_kernels
+from opgate.run.project.definition import ANY, Definition
+from opgate.run.project.ops import entry_files, unregistered_kernels
 from opgate.run.project.sources import Source, is_test_code
 
 DTYPE_WORDS = {

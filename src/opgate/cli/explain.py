@@ -198,7 +198,8 @@ def _shortfalls(cell: CellReport) -> Iterator[str]:
         yield f"{cell.weak_case} passes with such an output"
         yield cell.how_to_prove
     elif cell.survives and not cell.awaits:
-        yield "these changed no value, or made the test raise; add a test or a sample whose outputs are not all zeros"
+        yield "these changed no value, or the test raised an error that is no failed assertion, as `gradcheck` does"
+        yield "add a test or a sample that compares outputs, which are not all zeros, with a reference"
     if cell.unentered:
         yield f"it needs a test of each kernel of its own that nothing entered: {', '.join(cell.unentered)}"
     if cell.flaky:

@@ -29,7 +29,7 @@ def unclaimed_ops(facts: Facts) -> Iterator[Finding]:
     unread = [manifest.platform.unread_modules for manifest in facts.scope.manifests if manifest.jobs]
     for module, reason in unread[0].items() if unread else ():
         if all(module in modules for modules in unread):
-            fix = "have a `preload` module register them, or list the ops by name in `own_ops`"
+            fix = "have a `preload` module register them, or list every op of the project by name in `own_ops`"
             message = f"the ops of {module} are not proven, because their names are unknown: {reason}; {fix}"
             yield incomplete(FindingKind.UNPROVEN, message)
     for message, cell in messages.items():

@@ -28,6 +28,7 @@ def unproven_ops(facts: Facts) -> Iterator[Finding]:
     for op, cells in cells_by_op.items():
         if any(facts.cells[cell].state in SETTLED for cell in cells):
             continue
+        cells.sort(key=lambda cell: facts.cells[cell].state is not State.REACHED)  # such a cell has more to explain
         finding = facts.waivable(FindingKind.UNPROVEN, f"{op} is not proven: {_reason(facts, cells)}", cells[0])
         if not finding.blocking:
             yield finding
@@ -65,8 +66,10 @@ def _reason(facts: Facts, cells: Sequence[Cell]) -> str:
             return f"{report.tighten} also passes when the output is wrong; compare every element with a reference"
         if report.weak_case:
             return f"{report.weak_case} also passes when the output is wrong; {report.how_to_prove}"
+        if report.unentered:
+            return f"no test enters {', '.join(report.unentered)}, and each overload with its own kernel needs one"
         if report.state is State.REACHED:
-            return "tests enter it, but opgate could not show that they detect a wrong output"
+            return "tests enter it, but opgate could not show that an assertion of theirs detects a wrong output"
         if report.failing:
             return f"only failing tests enter it, such as {report.failing[0]}; fix that failure first"
     other_dtypes = sorted({cell.dtype for cell in facts.entered if cell.op == cells[0].op})

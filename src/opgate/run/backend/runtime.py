@@ -193,24 +193,32 @@ class BackendRuntime:
     @cached_property
     def _computed_ops(self) -> tuple[set[str], dict[str, str]]:
         """Import the modules that compute their ops' names, apart from the tests. Return the ops, and the failures."""
+        suites = [suite for suite in self._suites.values() if suite.needs_framework]
+        if not self.own_ops or not self._witness or not suites:
+            return set(), {}
+        folders = self.pipeline.folders
+        suite = max(suites, key=lambda suite: len(suite.import_folders(folders)))
+        preloaded = {module for suite in suites for module in getattr(suite, "preload", ())}
+        wanted = self.own_ops.modules_to_ask(suite.import_folders(folders))
+        modules = [module for module in wanted if module not in preloaded]
+        with suppress(UsageError):  # each module is then imported alone, to tell which ones fail
+            return self._ops_after(modules, suite) if modules else set(), {}
         ops: set[str] = set()
         failures: dict[str, str] = {}
-        seen = {module for suite in self._suites.values() for module in getattr(suite, "preload", ())}
-        if not self.own_ops or not self._witness:
-            return ops, failures
-        for suite in self._suites.values():
-            for module in self.own_ops.modules_to_ask(list(suite.import_folders(self.pipeline.folders))):
-                if module in seen or not suite.needs_framework:
-                    continue
-                seen.add(module)
-                launch = self._launch(suite, self.hardware.devices, "")
-                settings = replace(launch.settings, preload=(*launch.settings.preload, module))
-                worker = self._workers.get(Launch(launch.python, settings, launch.env, launch.cwd), 0)
-                try:
-                    ops.update(worker.ask(Assignment(Describe(()), len(self.hardware.devices)), Described).registered)
-                except UsageError as error:
-                    failures[module] = str(error).partition("; ")[0]
-        return {op for op in ops if "::" in op}, failures
+        for module in modules:
+            try:
+                ops |= self._ops_after([module], suite)
+            except UsageError as error:
+                failures[module] = str(error).partition("; ")[0]
+        return ops, failures
+
+    def _ops_after(self, modules: Sequence[str], suite: Suite) -> set[str]:
+        """Return the custom torch ops of a worker that imports some modules after a suite's own `preload`."""
+        launch = self._launch(suite, self.hardware.devices, "")
+        settings = replace(launch.settings, preload=(*launch.settings.preload, *modules))
+        worker = self._workers.get(Launch(launch.python, settings, launch.env, launch.cwd), 0)
+        described = worker.ask(Assignment(Describe(()), len(self.hardware.devices)), Described)
+        return {op for op in described.registered if "::" in op}
 
     @cached_property
     def custom_ops(self) -> frozenset[str]:

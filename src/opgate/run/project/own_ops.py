@@ -8,8 +8,9 @@ from pathlib import Path
 from opgate.model import matches
 from opgate.model.patterns import is_glob
 from opgate.plan.origin import repository_root
-from opgate.run.project.ops import ANY, Definition, find_definitions
-from opgate.run.project.sources import Source, read_sources
+from opgate.run.project.definition import ANY, Definition
+from opgate.run.project.ops import find_definitions
+from opgate.run.project.sources import Source, is_test_code, read_sources
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,13 @@ class OwnOps:
     @property
     def left_out(self) -> list[str]:
         """Return the ops that the patterns leave out, and those in folders such as `examples` and `third_party`."""
-        return [op for op in self._spelled_out if not matches(op, self.patterns)] + self._aside
+        aside = sorted({definition.name for definition in self._aside if ANY not in definition.name})
+        return [op for op in self._spelled_out if not matches(op, self.patterns)] + aside
 
     def unnamed(self, claimed: Collection[str]) -> Iterator[Definition]:
-        """Yield the torch definitions with incomplete names for which no op was found. Nothing could prove those."""
+        """Yield the definitions with incomplete names for which no op was found. Nothing could prove those."""
         found_by_loading = set(claimed).difference(self._spelled_out)
-        for definition in self._definitions if self.framework == "torch" else ():
+        for definition in self._definitions:
             if ANY not in definition.name or not self._may_claim(definition.name):
                 continue
             is_namespace = definition.name.endswith(f"::{ANY}") and not definition.is_computed
@@ -50,14 +52,18 @@ class OwnOps:
         return sorted({definition.name for definition in self._definitions if definition.has_gradient})
 
     def modules_to_ask(self, import_folders: Sequence[Path]) -> Iterator[str]:
-        """Yield the modules that compute the names of their ops. Only importing them can tell those names."""
-        computed = [definition.source.path for definition in self._definitions if definition.is_computed]
-        for path in sorted(set(computed)) if any(map(is_glob, self.patterns)) else ():
-            file = self._root / path
-            folders = [folder.resolve() for folder in import_folders if file.is_relative_to(folder.resolve())]
-            if folders and file.suffix == ".py":
-                parts = file.relative_to(max(folders)).with_suffix("").parts
-                yield ".".join(parts).removesuffix(".__init__")
+        """Yield the modules that compute the names of their ops, or import code with ops that is set aside.
+
+        Only importing them can tell which ops they have.
+        """
+        paths = {definition.source.path for definition in self._definitions if definition.is_computed}
+        packages = {one.source.path.parts[0] for one in self._aside if one.source.is_python}
+        for source in self._own_sources:
+            is_of_packages = source.path.parts[0] in packages
+            if not is_of_packages and not is_test_code(source) and any(map(source.has_import, packages)):
+                paths.add(source.path)
+        for path in sorted(paths) if any(map(is_glob, self.patterns)) else ():
+            yield _module_name(self._root / path, import_folders)
 
     def _may_claim(self, name: str) -> bool:
         """Return whether a glob among the patterns may stand for an op with this incomplete name."""
@@ -67,7 +73,7 @@ class OwnOps:
 
     def _is_own(self, op: str) -> bool:
         """Return whether a loaded op is the project's, and not that of a library which the project uses."""
-        if op in self._aside:
+        if matches(op, [one.name for one in self._aside if _namespace(one.name) != ANY]):
             return True
         if "::" not in op:
             return matches(op.removesuffix("_grad").removesuffix("_grad"), [one.name for one in self._definitions])
@@ -98,14 +104,22 @@ class OwnOps:
         return [found for found in find_definitions(self._own_sources) if found.framework == self.framework]
 
     @cached_property
-    def _aside(self) -> list[str]:
+    def _aside(self) -> list[Definition]:
         """Return the ops in folders such as `examples`. They count once the project loads them."""
         definitions = find_definitions([source for source in self._sources if source.is_aside])
-        return sorted({one.name for one in definitions if one.framework == self.framework and ANY not in one.name})
+        return [found for found in definitions if found.framework == self.framework]
 
     @property
     def _spelled_out(self) -> list[str]:
         return sorted({definition.name for definition in self._definitions if ANY not in definition.name})
+
+
+def _module_name(file: Path, import_folders: Sequence[Path]) -> str:
+    """Return the dotted name of a file. Outside the import folders, its package must be installed."""
+    folders = [folder.resolve() for folder in import_folders if file.is_relative_to(folder.resolve())]
+    above_package = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+    parts = file.relative_to(max(folders, default=above_package)).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
 
 
 def _namespace(op: str) -> str:

@@ -22,6 +22,7 @@ GENERATED = re.compile(
 )
 ASIDE = re.compile(r"(third|3rd)[-_]?party|_?vendor(ed)?|extern(al)?s?|docs?|examples?|benchmarks?", re.IGNORECASE)
 FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", ".git")
+_TESTS = re.compile(r"def test|class \w*Test|\b(pytest|unittest|gtest)\b")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+))", re.MULTILINE)
 
 
@@ -68,8 +69,12 @@ class Source:
 
 
 def is_test_code(source: Source) -> bool:
-    """Return whether a file belongs to the tests."""
-    return any(re.fullmatch(r"tests?|test_.*|.*_test\.py|conftest\.py", part) for part in source.path.parts)
+    """Return whether a file belongs to the tests. Inside a package, a name like `test_time_aug.py` is not enough."""
+    outermost, *_ = parts = source.path.parts
+    if outermost.startswith("test_") or {"test", "tests", "conftest.py"}.intersection(parts):
+        return True
+    has_test_name = any(re.fullmatch(r"test_.*|.*_test\.py", part) for part in parts)
+    return has_test_name and bool(_TESTS.search(source.text))
 
 
 def read_text(path: Path) -> str:

@@ -1,0 +1,231 @@
+"""Finds the places in one Python file that define a torch op."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from opgate.run.project.definition import ANY
+from opgate.run.project.scopes import DERIVED, PLACEHOLDER, Function, Scope, parameters, read_scopes
+from opgate.run.project.sources import Source
+
+CONSTRUCTORS = ("__init__", "__new__", "__init_subclass__", "__post_init__")
+_DEFINING_WORDS = ("custom_op", "triton_op", "mutates_args", ".define", "torch.library", "Library(")
+_OF_TORCH = re.compile(r"torch\.(_?library|_custom_ops?)\.([\w.]+\.)?(custom_op|triton_op|define)")
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """A function, class or alias that defines an op when it is used."""
+
+    name: str
+    template: str
+    """The op's name, with placeholders for the parameters."""
+    parameters: tuple[str, ...] = ()
+    source: Source | None = None
+    """None for what the project imports from a library."""
+    is_method: bool = False
+    is_alias: bool = False
+
+
+@dataclass(frozen=True)
+class Use:
+    """A place that defines an op."""
+
+    template: str
+    source: Source
+    of: Wrapper | None
+    function: str
+    """The function that it decorates."""
+    makes: Wrapper | None
+    """The new wrapper, if the place leaves the op's name to its own users."""
+
+
+OF_TORCH = Wrapper("custom_op", "{name}", ("name",))
+OF_A_LIBRARY = Wrapper("register_custom_op", DERIVED)
+"""vLLM and SGLang give their plugins such functions."""
+
+
+class PythonFile:
+    """A file, which is parsed only if its words suggest that it defines an op."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._may_define = any(word in source.text for word in _DEFINING_WORDS)
+
+    def uses(self, wrappers: Sequence[Wrapper]) -> Iterator[Use]:
+        """Yield each place that uses torch's functions, a `Library` or one of the wrappers to define an op."""
+        wrappers = [wrapper for wrapper in wrappers if self._mentions(wrapper)]
+        if not (self._may_define or wrappers):
+            return
+        if self.source.tree is None:  # the project's Python may be newer than this one
+            names = re.findall(r"""(?:custom_op|triton_op|define)\(\s*["'](\w+::\w+)""", self.source.text)
+            for name in [*names, *(ANY for _ in wrappers)]:
+                yield Use(name, self.source, None, "", None)
+        for scope in self._scopes:
+            for node in scope.nodes:
+                if isinstance(node, ast.Call) and (namespace := self._namespace_of_define(node)):
+                    yield self._use(f"{namespace}::{scope.first_argument(node)}", None, node, scope)
+                for wrapper in self._meant(node, scope, wrappers):
+                    yield from self._uses_of(wrapper, node, scope)
+
+    def namespaces(self) -> Iterator[str]:
+        """Yield the namespace of each `Library` that may define ops."""
+        for scope, call in self.calls() if self._may_define else ():
+            if self.last_name(call.func) == "Library" and re.search("DEF|FRAGMENT", ast.unparse(call)):
+                namespace = PLACEHOLDER.sub(ANY, scope.first_argument(call))
+                if namespace != "aten":
+                    yield namespace
+
+    def calls(self) -> Iterator[tuple[Scope, ast.Call]]:
+        """Yield every call, with its scope."""
+        for scope in self._scopes:
+            yield from ((scope, node) for node in scope.nodes if isinstance(node, ast.Call))
+
+    def last_name(self, node: ast.AST) -> str:
+        """Return `custom_op` for `torch.library.custom_op`, or for another name under which that is imported."""
+        return self._dotted(node).rpartition(".")[2]
+
+    def _mentions(self, wrapper: Wrapper) -> bool:
+        if wrapper.name not in self.source.text:
+            return False
+        reaches_it = rf"(\.|import\s*(\([^)]*|[^\n]*)\b){wrapper.name}\b|import \*"
+        return wrapper.source == self.source or bool(re.search(reaches_it, self.source.text))
+
+    def _meant(self, node: ast.AST, scope: Scope, wrappers: Sequence[Wrapper]) -> list[Wrapper]:
+        """Return the wrappers that an expression stands for."""
+        if isinstance(getattr(node, "ctx", None), ast.Store) or getattr(node, "id", None) in scope.local_names:
+            return []
+        dotted = self._dotted(node)
+        if _OF_TORCH.fullmatch(dotted):
+            return [OF_TORCH]
+        if own := [wrapper for wrapper in wrappers if self._is_named(wrapper, dotted)]:
+            return own
+        if self._is_called_like_custom_op(node, scope):
+            return [OF_TORCH]
+        return [OF_A_LIBRARY] if dotted.endswith(OF_A_LIBRARY.name) else []
+
+    def _is_called_like_custom_op(self, node: ast.AST, scope: Scope) -> bool:
+        call = self._parents.get(node)
+        if not isinstance(call, ast.Call) or call.func is not node:
+            return False
+        return any(keyword.arg == "mutates_args" for keyword in call.keywords) and "::" in scope.first_argument(call)
+
+    def _is_named(self, wrapper: Wrapper, dotted: str) -> bool:
+        """Return whether a dotted name may lead to a wrapper. Another module may have passed the wrapper on."""
+        assert wrapper.source
+        first, *others = dotted.split(".")
+        if (others[-1] if others else first) != wrapper.name:
+            return False
+        if not others:
+            return not wrapper.is_method and (wrapper.source == self.source or "import *" in self.source.text)
+        is_of_project = not first or first in wrapper.source.path.with_suffix("").parts
+        return is_of_project or (wrapper.is_method and wrapper.source == self.source)
+
+    def _uses_of(self, wrapper: Wrapper, node: ast.AST, scope: Scope) -> Iterator[Use]:
+        parent = self._parents[node]
+        if isinstance(parent, ast.Call) and parent.func is node:
+            yield self._use(_bound(wrapper, parent, scope), wrapper, parent, scope)
+        elif isinstance(parent, Function | ast.ClassDef) and node is not getattr(parent, "returns", None):
+            yield self._use(PLACEHOLDER.sub(DERIVED if scope.function else ANY, wrapper.template), wrapper, node, scope)
+        elif not self._is_only_tested(node):
+            use = self._use(PLACEHOLDER.sub(DERIVED, wrapper.template), wrapper, node, scope)
+            alias = "" if scope.function else self._assigned_name(node)
+            is_shifted = isinstance(parent, ast.Call) and len(parent.args) > 1  # as by `functools.partial`
+            made = replace(wrapper, name=alias, source=self.source, is_method=False, is_alias=True)
+            yield replace(use, makes=replace(made, parameters=()) if is_shifted else made) if alias else use
+
+    def _use(self, template: str, wrapper: Wrapper | None, node: ast.AST, scope: Scope) -> Use:
+        parent = self._parents[node]
+        decorated = parent.name if isinstance(parent, Function) else ""
+        makes = None
+        if scope.function and PLACEHOLDER.search(template.partition("(")[0]):
+            name = scope.function.name
+            is_method = bool(scope.owner) and name not in CONSTRUCTORS
+            if scope.owner and not is_method:
+                name = scope.owner
+            makes = Wrapper(name, template, parameters(scope.function), self.source, is_method)
+        return Use(template, self.source, wrapper, decorated, makes)
+
+    def _namespace_of_define(self, call: ast.Call) -> str:
+        """Return the namespace of the `Library` whose `define` is called, or nothing for another call."""
+        if not isinstance(call.func, ast.Attribute) or call.func.attr != "define":
+            return ""
+        owner = ast.unparse(call.func.value)
+        if owner in self._libraries:
+            return self._libraries[owner]
+        if self._dotted(call.func.value) == "torch.library":
+            return ""
+        has_schema = re.search(r"\(.*\)\s*->|infer_schema", ast.unparse(call))
+        is_library = re.search(r"lib(rary)?$", owner, re.IGNORECASE) or f"{owner}.impl(" in self.source.text
+        return ANY if has_schema or is_library else ""
+
+    def _is_only_tested(self, node: ast.AST) -> bool:
+        """Return whether an expression is part of a condition or an annotation."""
+        while parent := self._parents.get(node):
+            if any(node is getattr(parent, field, None) for field in ("test", "annotation", "returns")):
+                return True
+            node = parent
+        return False
+
+    def _assigned_name(self, node: ast.AST) -> str:
+        while not isinstance(node, ast.stmt):
+            node = self._parents[node]
+        target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
+        return target.id if isinstance(target, ast.Name) and not isinstance(node, ast.For) else ""
+
+    def _dotted(self, node: ast.AST) -> str:
+        """Return the full name of a variable or an attribute. That of a relative import begins with a dot."""
+        if isinstance(node, ast.Name):
+            return self._imports.get(node.id, node.id)
+        if isinstance(node, ast.Attribute):
+            return f"{self._dotted(node.value) or ANY}.{node.attr}"
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "getattr" and len(node.args) > 1:
+            return f"{self._dotted(node.args[0]) or ANY}.{getattr(node.args[1], 'value', ANY)}"
+        return ""
+
+    @cached_property
+    def _scopes(self) -> list[Scope]:
+        return read_scopes(self.source.tree) if self.source.tree else []
+
+    @cached_property
+    def _parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in self.source.nodes() for child in ast.iter_child_nodes(node)}
+
+    @cached_property
+    def _imports(self) -> dict[str, str]:
+        imports: dict[str, str] = {}
+        for node in self.source.nodes():
+            if isinstance(node, ast.ImportFrom):
+                package = "." * node.level + (node.module or "")
+                imports |= {alias.asname or alias.name: f"{package}.{alias.name}" for alias in node.names}
+            elif isinstance(node, ast.Import):
+                imports |= {alias.asname: alias.name for alias in node.names if alias.asname}
+        return imports
+
+    @cached_property
+    def _libraries(self) -> dict[str, str]:
+        """Return the namespace of each variable that holds a `Library`."""
+        libraries: dict[str, str] = {}
+        for scope, call in self.calls():
+            parent = self._parents[call]
+            if self.last_name(call.func) == "Library" and isinstance(parent, ast.Assign | ast.AnnAssign):
+                variable = ast.unparse(parent.targets[0] if isinstance(parent, ast.Assign) else parent.target)
+                namespace = scope.first_argument(call)
+                libraries[variable] = namespace if libraries.get(variable, namespace) == namespace else ANY
+        return libraries
+
+
+def _bound(wrapper: Wrapper, call: ast.Call, scope: Scope) -> str:
+    """Return the name of the op that one call of a wrapper defines."""
+    if (wrapper.template, wrapper.parameters) == (OF_TORCH.template, OF_TORCH.parameters):
+        return scope.first_argument(call)
+    arguments: dict[str | None, ast.expr] = dict(zip(wrapper.parameters, call.args, strict=False))
+    arguments |= {keyword.arg: keyword.value for keyword in call.keywords}
+
+    def value(placeholder: re.Match[str]) -> str:
+        argument = arguments.get(placeholder[1])
+        return scope.text(argument) if argument else scope.unknown(call)
+
+    return PLACEHOLDER.sub(value, wrapper.template)
