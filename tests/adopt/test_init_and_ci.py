@@ -74,9 +74,9 @@ import torch
 
 library = torch.library.Library("third", "DEF")
 
-def register(function):
+def register(function, device="CPU"):
     library.define(f"{function.__name__}(Tensor x) -> Tensor")
-    library.impl(function.__name__, function, "CPU")
+    library.impl(function.__name__, function, device)
 """
 WRAPPED_OPS = """
 from wrapper import register
@@ -84,6 +84,11 @@ from wrapper import register
 @register
 def computed(x):
     return x + 1
+
+def for_cards(x):
+    return x + 1
+
+register(for_cards, "CUDA")
 """
 ENTRIES = """
 from acme import double
@@ -128,11 +133,12 @@ def test_each_torch_op_without_a_proof_keeps_the_run_from_passing(project, torch
         "cpu/double/fp32": "proven",
         "cpu/other::later/fp32": "untested",
         "cpu/third::computed/fp32": "untested",
+        "cpu/third::for_cards/fp32": "untested",
     }
     [unnamed] = [finding["message"] for finding in ran.findings("unproven") if not finding.get("cell")]
     assert unnamed.startswith("the ops of csrc/unbuilt.cc (*::unbuilt) are not proven")
     unproven = {finding["message"].split()[0] for finding in ran.findings("unproven") if finding.get("cell")}
-    assert unproven == {"acme::forgotten", "acme::on_card", "acme::weak", "other::later", "third::computed"}
+    assert unproven == {cell.split("/")[1] for cell, state in ran.states.items() if state != "proven"}
     [note] = ran.findings("skipped_check")
     assert note["message"].startswith("the gradient of other::later is not checked")
     assert "grad=True" in project.opgate("explain", "cpu", "other::later", "fp32").out

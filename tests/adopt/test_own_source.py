@@ -26,6 +26,11 @@ def test_the_ops_of_a_library_are_not_the_projects(project, code, ops):
     assert own(project, {"a.py": code}).claimed(["acme::loaded", "vision::nms"]) == ops
 
 
+def test_the_builds_ops_count_only_in_a_namespace_that_the_source_names(project):
+    ops = own(project, {"a.py": SCALE, "b.py": COMPUTED})
+    assert ops.claimed([], of_build=["acme::built", "prepacked::linear"]) == {"acme::scale", "acme::built"}
+
+
 def test_a_paddle_op_counts_before_any_code_loads_it(project):
     ops = own(project, {"a.cc": "PD_BUILD_OP(f);"}, framework="paddle")
     assert ops.claimed(["f_grad", "of_a_library"]) == {"f", "f_grad"}

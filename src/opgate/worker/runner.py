@@ -123,6 +123,10 @@ class Runner(ABC):
         """Return the loaded ops that `claims` cannot list, because they name no dtypes."""
         return ()
 
+    def imported_ops(self) -> Sequence[str]:
+        """Return the ops that the pipeline's modules have defined, also for other devices, if `custom_ops` has none."""
+        return ()
+
     def knows(self, op: str) -> bool:
         """Return whether a cell of this name may be that of one of the build's kernels."""
         return any(op == claimed for claimed, _ in self.claims() or ())

@@ -43,6 +43,8 @@ class Described:
     """Those of the pipeline's own op modules."""
     custom_ops: tuple[str, ...] = ()
     """As `Runner.custom_ops` gives them."""
+    imported_ops: tuple[str, ...] = ()
+    """As `Runner.imported_ops` gives them."""
 
 
 @dataclass(frozen=True)

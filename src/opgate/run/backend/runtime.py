@@ -159,9 +159,10 @@ class BackendRuntime:
         if self.pipeline.check:
             return with_entries({}, self.described.entries, claim_all=True)
         if self.own_ops:
-            loaded = [*self.custom_ops, *(op for op in self.described.registered if "::" in op)]
+            loaded = [*self.custom_ops, *self.described.imported_ops, *self._computed_ops[0]]
+            of_build = [op for op in self.described.registered if "::" in op]
             entries = with_entries({}, self.described.entries, claim_all=True)
-            return with_custom_ops(entries, self.own_ops.claimed([*loaded, *self._computed_ops[0]]), self.config.dtypes)
+            return with_custom_ops(entries, self.own_ops.claimed(loaded, of_build), self.config.dtypes)
         if self._declared_claims:
             # A claims file can be read on a host without the card or the framework.
             can_ask = self.op_modules and self.hardware.detection.status is Status.USABLE
@@ -198,9 +199,7 @@ class BackendRuntime:
             return set(), {}
         folders = self.pipeline.folders
         suite = max(suites, key=lambda suite: len(suite.import_folders(folders)))
-        preloaded = {module for suite in suites for module in getattr(suite, "preload", ())}
-        wanted = self.own_ops.modules_to_ask(suite.import_folders(folders))
-        modules = [module for module in wanted if module not in preloaded]
+        modules = list(self.own_ops.modules_to_ask(suite.import_folders(folders)))
         with suppress(UsageError):  # each module is then imported alone, to tell which ones fail
             return self._ops_after(modules, suite) if modules else set(), {}
         ops: set[str] = set()
@@ -215,10 +214,11 @@ class BackendRuntime:
     def _ops_after(self, modules: Sequence[str], suite: Suite) -> set[str]:
         """Return the custom torch ops of a worker that imports some modules after a suite's own `preload`."""
         launch = self._launch(suite, self.hardware.devices, "")
-        settings = replace(launch.settings, preload=(*launch.settings.preload, *modules))
+        preload = dict.fromkeys((*launch.settings.preload, *modules))  # with no new module, the suite's worker serves
+        settings = replace(launch.settings, preload=tuple(preload))
         worker = self._workers.get(Launch(launch.python, settings, launch.env, launch.cwd), 0)
         described = worker.ask(Assignment(Describe(()), len(self.hardware.devices)), Described)
-        return {op for op in described.registered if "::" in op}
+        return set(described.imported_ops)
 
     @cached_property
     def custom_ops(self) -> frozenset[str]:

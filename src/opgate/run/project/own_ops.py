@@ -21,11 +21,15 @@ class OwnOps:
     framework: str
     pipeline_folder: Path
 
-    def claimed(self, loaded: Iterable[str]) -> set[str]:
-        """Return the ops that need a proof. A plain name counts even if only a test, or no code, registers it."""
+    def claimed(self, loaded: Iterable[str], of_build: Iterable[str] = ()) -> set[str]:
+        """Return the ops that need a proof. A plain name counts even if only a test, or no code, registers it.
+
+        The pipeline's modules have `loaded` some ops. Those `of_build` may also be the framework's or its device's.
+        """
         named = {pattern for pattern in self.patterns if not is_glob(pattern)}
         namespaces = [pattern for pattern in self.patterns if "::" in pattern and not is_glob(_namespace(pattern))]
         known = [op for op in loaded if matches(op, namespaces) or self._is_own(op)]
+        known += [op for op in of_build if matches(op, namespaces) or _namespace(op) in self._namespaces]
         return named.union(op for op in (*self._spelled_out, *known) if matches(op, self.patterns))
 
     @property
@@ -78,8 +82,9 @@ class OwnOps:
         if "::" not in op:
             return matches(op.removesuffix("_grad").removesuffix("_grad"), [one.name for one in self._definitions])
         namespace = _namespace(op)
-        written = {_namespace(definition.name) for definition in self._definitions}
-        return namespace in written or (matches(namespace, sorted(written)) and not self._is_library(namespace))
+        if namespace in self._namespaces:
+            return True
+        return matches(namespace, self._namespaces) and not self._is_library(namespace)
 
     def _is_library(self, name: str) -> bool:
         is_imported = any(source.has_import(name) for source in self._own_sources)
@@ -108,6 +113,10 @@ class OwnOps:
         """Return the ops in folders such as `examples`. They count once the project loads them."""
         definitions = find_definitions([source for source in self._sources if source.is_aside])
         return [found for found in definitions if found.framework == self.framework]
+
+    @cached_property
+    def _namespaces(self) -> list[str]:
+        return sorted({_namespace(definition.name) for definition in self._definitions})
 
     @property
     def _spelled_out(self) -> list[str]:
