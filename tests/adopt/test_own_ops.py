@@ -29,6 +29,14 @@ def test_an_op_without_a_proof_makes_the_run_incomplete(project, state):
     assert judgement.verdict == "incomplete"
 
 
+def test_the_finding_names_the_cell_that_a_test_reached(project):
+    results = Results(project, OWN)
+    claims = dict.fromkeys(["add", "relu"], ("fp32", "bf16"))
+    results.session("cpu_fp32", result("proven"), claims=claims)
+    results.session("cpu_bf16", result("reached", "cpu/relu/bf16"), claims=claims)
+    assert [finding.cell for finding in results.judge().findings if finding.blocking] == ["cpu/relu/bf16"]
+
+
 def test_a_failed_op_is_reported_once(project):
     assert blocking(judged(project, "failed")) == {"failure"}
 

@@ -73,6 +73,7 @@ NOT_DEFINED = {
     "a test of the version": 'import torch\nHAS = hasattr(torch.library, "custom_op")\nprint(HAS)',
     "an unused alias": "import torch\nmaybe = torch.library.triton_op",
     "a method of a model": "class A:\n    def f(self, x): return self.custom_op(x)",
+    "a function that only has the name": 'from acme.base import register_custom_op\nregister_custom_op("k::f")',
     "another define": "options.define('port', default=80)",
 }
 

@@ -12,6 +12,8 @@ from opgate.run.project.sources import Source
 
 CONSTRUCTORS = ("__init__", "__new__", "__init_subclass__", "__post_init__")
 _DEFINING_WORDS = ("custom_op", "triton_op", "mutates_args", ".define", "torch.library", "Library(")
+_UNKNOWN_PARTS = re.compile(r"\**\{\}(\*|\{\})*")
+"""They are joined, or the template of a wrapper that calls itself would grow without end."""
 _OF_TORCH = re.compile(r"torch\.(_?library|_custom_ops?)\.([\w.]+\.)?(custom_op|triton_op|define)")
 
 
@@ -63,25 +65,27 @@ class PythonFile:
             names = re.findall(r"""(?:custom_op|triton_op|define)\(\s*["'](\w+::\w+)""", self.source.text)
             for name in [*names, *(ANY for _ in wrappers)]:
                 yield Use(name, self.source, None, "", None)
-        for scope in self._scopes:
-            for node in scope.nodes:
-                if isinstance(node, ast.Call) and (namespace := self._namespace_of_define(node)):
-                    yield self._use(f"{namespace}::{scope.first_argument(node)}", None, node, scope)
-                for wrapper in self._meant(node, scope, wrappers):
+        for scope, call in self.calls:
+            if namespace := self._namespace_of_define(call):
+                yield self._use(f"{namespace}::{scope.first_argument(call)}", None, call, scope)
+        wrapper_names = {wrapper.name for wrapper in wrappers}
+        for scope, node, dotted in self._references:
+            if dotted.rpartition(".")[2] in wrapper_names or node in self._of_others:
+                for wrapper in self._meant(node, dotted, wrappers):
                     yield from self._uses_of(wrapper, node, scope)
 
     def namespaces(self) -> Iterator[str]:
         """Yield the namespace of each `Library` that may define ops."""
-        for scope, call in self.calls() if self._may_define else ():
+        for scope, call in self.calls if self._may_define else ():
             if self.last_name(call.func) == "Library" and re.search("DEF|FRAGMENT", ast.unparse(call)):
                 namespace = PLACEHOLDER.sub(ANY, scope.first_argument(call))
                 if namespace != "aten":
                     yield namespace
 
-    def calls(self) -> Iterator[tuple[Scope, ast.Call]]:
-        """Yield every call, with its scope."""
-        for scope in self._scopes:
-            yield from ((scope, node) for node in scope.nodes if isinstance(node, ast.Call))
+    @cached_property
+    def calls(self) -> list[tuple[Scope, ast.Call]]:
+        """Return every call, with its scope."""
+        return [(scope, node) for scope in self._scopes for node in scope.nodes if isinstance(node, ast.Call)]
 
     def last_name(self, node: ast.AST) -> str:
         """Return `custom_op` for `torch.library.custom_op`, or for another name under which that is imported."""
@@ -93,24 +97,12 @@ class PythonFile:
         reaches_it = rf"(\.|import\s*(\([^)]*|[^\n]*)\b){wrapper.name}\b|import \*"
         return wrapper.source == self.source or bool(re.search(reaches_it, self.source.text))
 
-    def _meant(self, node: ast.AST, scope: Scope, wrappers: Sequence[Wrapper]) -> list[Wrapper]:
-        """Return the wrappers that an expression stands for."""
-        if isinstance(getattr(node, "ctx", None), ast.Store) or getattr(node, "id", None) in scope.local_names:
-            return []
-        dotted = self._dotted(node)
-        if _OF_TORCH.fullmatch(dotted):
-            return [OF_TORCH]
-        if own := [wrapper for wrapper in wrappers if self._is_named(wrapper, dotted)]:
-            return own
-        if self._is_called_like_custom_op(node, scope):
-            return [OF_TORCH]
-        return [OF_A_LIBRARY] if dotted.endswith(OF_A_LIBRARY.name) else []
-
-    def _is_called_like_custom_op(self, node: ast.AST, scope: Scope) -> bool:
-        call = self._parents.get(node)
-        if not isinstance(call, ast.Call) or call.func is not node:
-            return False
-        return any(keyword.arg == "mutates_args" for keyword in call.keywords) and "::" in scope.first_argument(call)
+    def _meant(self, node: ast.AST, dotted: str, wrappers: Sequence[Wrapper]) -> list[Wrapper]:
+        """Return the wrappers that a reference stands for."""
+        own = [wrapper for wrapper in wrappers if self._is_named(wrapper, dotted)]
+        if node in self._of_others and (not own or _OF_TORCH.fullmatch(dotted)):
+            return [self._of_others[node]]
+        return own
 
     def _is_named(self, wrapper: Wrapper, dotted: str) -> bool:
         """Return whether a dotted name may lead to a wrapper. Another module may have passed the wrapper on."""
@@ -140,12 +132,14 @@ class PythonFile:
         parent = self._parents[node]
         decorated = parent.name if isinstance(parent, Function) else ""
         makes = None
-        if scope.function and PLACEHOLDER.search(template.partition("(")[0]):
+        if scope.function and scope.function.name != "_" and PLACEHOLDER.search(template.partition("(")[0]):
             name = scope.function.name
             is_method = bool(scope.owner) and name not in CONSTRUCTORS
             if scope.owner and not is_method:
                 name = scope.owner
-            makes = Wrapper(name, template, parameters(scope.function), self.source, is_method)
+            makes = Wrapper(
+                name, _UNKNOWN_PARTS.sub(DERIVED, template), parameters(scope.function), self.source, is_method
+            )
         return Use(template, self.source, wrapper, decorated, makes)
 
     def _namespace_of_define(self, call: ast.Call) -> str:
@@ -190,6 +184,36 @@ class PythonFile:
         return read_scopes(self.source.tree) if self.source.tree else []
 
     @cached_property
+    def _references(self) -> list[tuple[Scope, ast.AST, str]]:
+        """Return each expression that reads a name other than a local variable's, with its full name."""
+        references = []
+        for scope in self._scopes:
+            for node in scope.nodes:
+                is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+                if (
+                    (dotted := self._dotted(node))
+                    and not is_stored
+                    and getattr(node, "id", "") not in scope.local_names
+                ):
+                    references.append((scope, node, dotted))
+        return references
+
+    @cached_property
+    def _of_others(self) -> dict[ast.AST, Wrapper]:
+        """Return the references to the functions of torch, and of other libraries, that define ops."""
+        found: dict[ast.AST, Wrapper] = {}
+        for _scope, node, dotted in self._references:
+            package, _, inner = dotted.partition(".")
+            if _OF_TORCH.fullmatch(dotted):
+                found[node] = OF_TORCH
+            elif inner.endswith(OF_A_LIBRARY.name) and package not in ("", "self", *self.source.path.parts):
+                found[node] = OF_A_LIBRARY
+        for scope, call in self.calls:
+            if any(keyword.arg == "mutates_args" for keyword in call.keywords) and "::" in scope.first_argument(call):
+                found[call.func] = OF_TORCH
+        return found
+
+    @cached_property
     def _parents(self) -> dict[ast.AST, ast.AST]:
         return {child: node for node in self.source.nodes() for child in ast.iter_child_nodes(node)}
 
@@ -208,7 +232,7 @@ class PythonFile:
     def _libraries(self) -> dict[str, str]:
         """Return the namespace of each variable that holds a `Library`."""
         libraries: dict[str, str] = {}
-        for scope, call in self.calls():
+        for scope, call in self.calls:
             parent = self._parents[call]
             if self.last_name(call.func) == "Library" and isinstance(parent, ast.Assign | ast.AnnAssign):
                 variable = ast.unparse(parent.targets[0] if isinstance(parent, ast.Assign) else parent.target)

@@ -28,7 +28,7 @@ def python_definitions(sources: Sequence[Source]) -> Iterator[Definition]:
     for use in uses:
         if use.makes and (use.makes.is_alias or use.source in files_in_use):
             continue  # the wrapper's users define the ops
-        name = cell_name(PLACEHOLDER.sub(ANY, use.template))
+        name = cell_name(re.sub(r"\*+", ANY, PLACEHOLDER.sub(ANY, use.template)))
         if "::" in name or ANY in name:
             name = "::".join([ANY, *name.split("::")][-2:])
             yield Definition(name, "torch", use.source, is_computed=ANY in name, function=use.function)
@@ -42,7 +42,7 @@ def python_gradients(source: Source) -> Iterator[str]:
     if not source.is_python or not any(word in source.text for word in ("register_autograd", '"Autograd', "'Autograd")):
         return
     file = PythonFile(source)
-    for scope, call in file.calls():
+    for scope, call in file.calls:
         function = file.last_name(call.func)
         if function == "impl" and re.search(r"'Autograd\w*'", ast.unparse(call)):
             yield cell_name(scope.first_argument(call))
