@@ -89,6 +89,9 @@ def for_cards(x):
     return x + 1
 
 register(for_cards, "CUDA")
+
+if False:  # as on a host without a card
+    register(guarded)
 """
 ENTRIES = """
 from acme import double
@@ -135,8 +138,9 @@ def test_each_torch_op_without_a_proof_keeps_the_run_from_passing(project, torch
         "cpu/third::computed/fp32": "untested",
         "cpu/third::for_cards/fp32": "untested",
     }
-    [unnamed] = [finding["message"] for finding in ran.findings("unproven") if not finding.get("cell")]
-    assert unnamed.startswith("the ops of csrc/unbuilt.cc (*::unbuilt) are not proven")
+    guarded, unnamed = sorted(finding["message"] for finding in ran.findings("unproven") if not finding.get("cell"))
+    assert guarded.startswith("an op of computed.py is not proven: third::* in line 13 is unknown")
+    assert unnamed.startswith("an op of csrc/unbuilt.cc is not proven: *::unbuilt is unknown")
     unproven = {finding["message"].split()[0] for finding in ran.findings("unproven") if finding.get("cell")}
     assert unproven == {cell.split("/")[1] for cell, state in ran.states.items() if state != "proven"}
     [note] = ran.findings("skipped_check")

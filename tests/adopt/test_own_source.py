@@ -59,7 +59,6 @@ def test_an_op_that_is_set_aside_is_named_and_counts_once_it_is_loaded(project, 
     [
         ("b.cc", 'TORCH_LIBRARY_EXPAND(TORCH_EXTENSION_NAME, m) { m.def("late(Tensor x) -> Tensor"); }'),
         ("b.cc", "TORCH_LIBRARY(ext, m) { define_all(m); }"),
-        ("b.py", 'def register(space, name):\n    torch.library.custom_op(f"{space}::{name}")'),
     ],
 )
 def test_a_definition_with_an_incomplete_name_needs_an_op(project, name, code):
@@ -145,10 +144,15 @@ def test_the_run_says_that_it_repeats_new_tests(project, rounds, is_noted):
     assert any("run three times" in finding.message for finding in results.judge().findings) is is_noted
 
 
-def test_a_module_whose_ops_have_unknown_names_blocks(project):
-    results = Results(project, {"cpu": {"dtypes": ["fp32"], "own_ops": ["*"]}})
-    results.session("cpu_fp32", result("proven"), claims={"add": ("fp32",)}, unread_modules={"gpu": "no triton"})
-    assert blocking(results.judge()) == {"unproven"}
+@pytest.mark.parametrize(
+    ("target", "kinds"),
+    [({"test": "gpu.py"}, set()), ({"test": "other.py"}, {"unproven"}), ({"op": "*"}, {"unproven"})],
+)
+def test_a_file_whose_ops_have_unknown_names_blocks_unless_it_is_waived(project, target, kinds):
+    waiver = {**target, "fails": "unproven", "reason": "It defines no op.", "build": "*"}
+    results = Results(project, {"cpu": {"dtypes": ["fp32"], "own_ops": ["*"]}}, waivers=[waiver])
+    results.session("cpu_fp32", result("proven"), claims={"add": ("fp32",)}, unread_modules={"gpu.py": "no triton"})
+    assert blocking(results.judge()) == kinds
 
 
 def test_a_failing_preload_names_its_module_and_the_missing_package(project, monkeypatch):
@@ -188,3 +192,37 @@ def test_a_paddle_op_that_a_macro_defines_counts(project, use, ops, unnamed):
     found = own(project, {"act.h": macro, "act.cc": use}, framework="paddle")
     assert found.claimed([]) == ops
     assert [definition.source.path.name for definition in found.unnamed(ops)] == unnamed
+
+
+BRANCHES = """import torch
+torch.library.custom_op(first())
+if is_new:
+    torch.library.custom_op(second())
+else:
+    torch.library.define(second())
+if has_card:
+    torch.library.custom_op(third())
+"""
+
+
+@pytest.mark.parametrize(
+    ("ran", "names", "unknown"),
+    [([], [], [2, 3, 3, 8]), ([2, 4], [], [8]), ([2, 4, 8], [], []), ([4], ["k::a"], [8]), ([4], ["k::a", "k::b"], [])],
+)
+def test_each_place_that_computes_a_name_must_run_or_have_a_name_of_its_own(project, ran, names, unknown):
+    ops = own(project, {"a.py": BRANCHES}, ["*", *names])
+    defining = [(str(project.path / "a.py"), line) for line in ran] + [(str(project.path / "b/a.py"), 8)]
+    unnamed = ops.unnamed(ops.claimed(["k::loaded"]), defining)
+    assert [definition.lines[0] for definition in unnamed] == unknown
+
+
+def test_an_installed_copy_runs_in_place_of_the_source(project):
+    ops = own(project, {"src/acme/__init__.py": COMPUTED})
+    assert not list(ops.unnamed([], [("/env/lib/site-packages/acme/__init__.py", 2)]))
+
+
+@pytest.mark.parametrize(("loaded", "missing"), [(["a.py"], ["acme::scale.out"]), (["a.py", "b.py"], []), ([], [])])
+def test_preload_must_load_all_overloads_of_an_op_or_none(project, loaded, missing):
+    ops = own(project, {"a.py": SCALE, "b.py": SCALE.replace("scale", "scale.out")})
+    defining = [(str(project.path / name), 2) for name in loaded]
+    assert [definition.overload for definition in ops.unloaded_overloads(defining)] == missing

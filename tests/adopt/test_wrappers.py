@@ -52,6 +52,9 @@ DEFINED = {
     "passed on": (DECORATOR, "from .base import op\nlist(map(op, NAMES))", ["acme::*"]),
     "two deep": (DECORATOR, 'from .base import op\ndef both(n): op(n + "_fwd")\nboth("a")', ["acme::a_fwd"]),
     "lazy": (DECORATOR, 'from .base import op\ndef later(): op("shift")(f)', ["acme::shift"]),
+    "factory": (DECORATOR + "made = op(name())", "from .base import made\n@made\ndef f(x): ...", ["acme::*"]),
+    "just in time": (DECORATOR, "from .base import op\ndef get(uri):\n  @op(uri)\n  def f(x): ...", ["acme::*"]),
+    "per group": (DIRECT, 'from .base import register\ndef on(group): register(f"sum_{group}", f)', ["*::sum_*"]),
     "newer Python": (DECORATOR, "from .base import op\nprint 'new'", ["*::*"]),
     "direct": (DIRECT, 'from acme.base import register\nregister(op_name="rms", function=f)', ["*::rms*"]),
     "function's name": (BY_FUNCTION, "from .base import op\n@op\ndef f(x): ...", ["acme::*"]),
@@ -74,6 +77,8 @@ NOT_DEFINED = {
     "an unused alias": "import torch\nmaybe = torch.library.triton_op",
     "a method of a model": "class A:\n    def f(self, x): return self.custom_op(x)",
     "a function that only has the name": 'from acme.base import register_custom_op\nregister_custom_op("k::f")',
+    "a probe": 'import torch\ndef has(): return getattr(torch.library, "triton_op", None) is not None',
+    "a builder": 'lib = Builder()\nlib.define("BLOCK", 64)',
     "another define": "options.define('port', default=80)",
 }
 
@@ -100,3 +105,12 @@ def test_a_wrapper_that_is_used_is_no_op_itself():
     source = Source(Path("acme.py"), f'import torch\n{DECORATOR}\n@op("shift")\ndef f(x): ...\nf.register_autograd(g)')
     [definition] = find_definitions([source])
     assert (definition.name, definition.has_gradient) == ("acme::shift", True)
+
+
+def test_calling_an_op_defines_none():
+    assert definitions(BY_FUNCTION + "scale = op(f)", "from .base import scale\nscale(x)\nf = scale") == []
+
+
+def test_an_unused_helper_needs_no_op():
+    [definition] = find_definitions([Source(Path("acme.py"), f"import torch\n{DECORATOR}")])
+    assert (definition.name, definition.is_computed) == ("acme::*", False)

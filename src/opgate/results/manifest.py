@@ -135,7 +135,7 @@ class Platform:
     own_gradients: tuple[str, ...] = ()
     """The torch ops of `own_ops` for which the project's source registers a backward."""
     unread_modules: dict[str, str] = field(default_factory=dict)
-    """The project's modules that define ops under names which could not be found, each with the reason."""
+    """The project's files that define ops which could not be claimed, each with the reason and the fix."""
 
     @property
     def ops(self) -> set[str]:

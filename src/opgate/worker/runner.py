@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -126,6 +127,10 @@ class Runner(ABC):
     def imported_ops(self) -> Sequence[str]:
         """Return the ops that the pipeline's modules have defined, also for other devices, if `custom_ops` has none."""
         return ()
+
+    def noting_definitions(self, lines: set[tuple[str, int]]) -> AbstractContextManager[None]:
+        """Return a context in which the file and line of all Python code that defines an op are added to `lines`."""
+        return nullcontext()
 
     def knows(self, op: str) -> bool:
         """Return whether a cell of this name may be that of one of the build's kernels."""

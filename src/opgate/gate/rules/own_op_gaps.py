@@ -6,7 +6,7 @@ import msgspec
 
 from opgate.gate.facts import Facts
 from opgate.gate.rules.own_ops import SETTLED, own_backends, own_cells
-from opgate.gate.verdict import Finding, State, Verdict, incomplete
+from opgate.gate.verdict import Finding, State, Verdict
 from opgate.model import FindingKind, matches
 
 
@@ -27,14 +27,18 @@ def unclaimed_ops(facts: Facts) -> Iterator[Finding]:
                 messages[f"{cell.op} is not proven: opgate learned of it only when a test entered it; {fix}"] = cell
 
     unread = [manifest.platform.unread_modules for manifest in facts.scope.manifests if manifest.jobs]
-    for module, reason in unread[0].items() if unread else ():
-        if all(module in modules for modules in unread):
-            fix = "have a `preload` module register them, or list every op of the project by name in `own_ops`"
-            message = f"the ops of {module} are not proven, because their names are unknown: {reason}; {fix}"
-            yield incomplete(FindingKind.UNPROVEN, message)
+    for file, reason in unread[0].items() if unread and own_backends(facts) else ():
+        if all(file in files for files in unread):
+            otherwise = f"if that is no op, waive it with `test: {file}` and `fails: unproven`"
+            message = f"an op of {file} is not proven: {reason}; {otherwise}"
+            backend = own_backends(facts)[0]
+            yield _as_incomplete(facts.waivable(FindingKind.UNPROVEN, message, test=file, backend=backend))
     for message, cell in messages.items():
-        finding = facts.waivable(FindingKind.UNPROVEN, message, cell)
-        yield msgspec.structs.replace(finding, verdict=Verdict.INCOMPLETE) if finding.blocking else finding
+        yield _as_incomplete(facts.waivable(FindingKind.UNPROVEN, message, cell))
+
+
+def _as_incomplete(finding: Finding) -> Finding:
+    return msgspec.structs.replace(finding, verdict=Verdict.INCOMPLETE) if finding.blocking else finding
 
 
 def unproven_dtypes(facts: Facts) -> Iterator[Finding]:

@@ -45,6 +45,8 @@ class Described:
     """As `Runner.custom_ops` gives them."""
     imported_ops: tuple[str, ...] = ()
     """As `Runner.imported_ops` gives them."""
+    defining_lines: tuple[tuple[str, int], ...] = ()
+    """Each file and line through which the `preload` modules have defined an op."""
 
 
 @dataclass(frozen=True)

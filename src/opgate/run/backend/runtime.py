@@ -30,6 +30,7 @@ from opgate.run.builds.other_build import LOADING_VARIABLES
 from opgate.run.builds.requirements import read_entries
 from opgate.run.builds.variables import steering_variables
 from opgate.run.cards.hardware import Hardware
+from opgate.run.project.importing import Imported, import_for_ops, unread_files
 from opgate.run.project.own_ops import OwnOps
 from opgate.run.workers.worker import Launch, Worker, WorkerPool, lent_packages
 from opgate.suites.base import Suite, WorkerSetup
@@ -159,7 +160,7 @@ class BackendRuntime:
         if self.pipeline.check:
             return with_entries({}, self.described.entries, claim_all=True)
         if self.own_ops:
-            loaded = [*self.custom_ops, *self.described.imported_ops, *self._computed_ops[0]]
+            loaded = [*self.custom_ops, *self.described.imported_ops, *self._imported.ops]
             of_build = [op for op in self.described.registered if "::" in op]
             entries = with_entries({}, self.described.entries, claim_all=True)
             return with_custom_ops(entries, self.own_ops.claimed(loaded, of_build), self.config.dtypes)
@@ -186,39 +187,29 @@ class BackendRuntime:
 
     @property
     def unread_modules(self) -> dict[str, str]:
-        """Return the places that define ops whose names could not be found, each with the reason."""
-        unnamed = self.own_ops.unnamed(self.ops) if self.own_ops else ()
-        places = [f"{definition.source.path} ({definition.name})" for definition in unnamed]
-        return self._computed_ops[1] | dict.fromkeys(places, "no imported module registers them")
+        """Return the files that define ops which could not be claimed, each with the reason and the fix."""
+        if not self.own_ops:
+            return {}
+        return unread_files(self.own_ops, self.ops, self._imported, self.described.defining_lines)
 
     @cached_property
-    def _computed_ops(self) -> tuple[set[str], dict[str, str]]:
-        """Import the modules that compute their ops' names, apart from the tests. Return the ops, and the failures."""
+    def _imported(self) -> Imported:
+        """Import the modules that compute their ops' names, apart from the tests."""
         suites = [suite for suite in self._suites.values() if suite.needs_framework]
         if not self.own_ops or not self._witness or not suites:
-            return set(), {}
+            return Imported()
         folders = self.pipeline.folders
         suite = max(suites, key=lambda suite: len(suite.import_folders(folders)))
         modules = list(self.own_ops.modules_to_ask(suite.import_folders(folders)))
-        with suppress(UsageError):  # each module is then imported alone, to tell which ones fail
-            return self._ops_after(modules, suite) if modules else set(), {}
-        ops: set[str] = set()
-        failures: dict[str, str] = {}
-        for module in modules:
-            try:
-                ops |= self._ops_after([module], suite)
-            except UsageError as error:
-                failures[module] = str(error).partition("; ")[0]
-        return ops, failures
+        return import_for_ops(modules, partial(self._described_after, suite))
 
-    def _ops_after(self, modules: Sequence[str], suite: Suite) -> set[str]:
-        """Return the custom torch ops of a worker that imports some modules after a suite's own `preload`."""
+    def _described_after(self, suite: Suite, modules: Sequence[str]) -> Described:
+        """Ask a worker that imports some modules after a suite's own `preload`."""
         launch = self._launch(suite, self.hardware.devices, "")
         preload = dict.fromkeys((*launch.settings.preload, *modules))  # with no new module, the suite's worker serves
         settings = replace(launch.settings, preload=tuple(preload))
         worker = self._workers.get(Launch(launch.python, settings, launch.env, launch.cwd), 0)
-        described = worker.ask(Assignment(Describe(()), len(self.hardware.devices)), Described)
-        return set(described.imported_ops)
+        return worker.ask(Assignment(Describe(()), len(self.hardware.devices)), Described)
 
     @cached_property
     def custom_ops(self) -> frozenset[str]:

@@ -24,6 +24,10 @@ class Definition:
     """Whether Python code defines an op here under a name that the source does not tell."""
     function: str = ""
     """The Python function that a decorator makes this op."""
+    overload: str = ""
+    """The name with its overload and in-place mark, such as `acme::scale_.out`."""
+    lines: range = range(0)
+    """The Python statement that defines the op, with the branches that may run in its place."""
 
 
 def cell_name(schema: str) -> str:

@@ -12,6 +12,9 @@ from opgate.run.project.definition import ANY, Definition
 from opgate.run.project.ops import find_definitions
 from opgate.run.project.sources import Source, is_test_code, read_sources
 
+Lines = Collection[tuple[str, int]]
+"""Each file and line through which an import has defined an op."""
+
 
 @dataclass(frozen=True)
 class OwnOps:
@@ -38,16 +41,32 @@ class OwnOps:
         aside = sorted({definition.name for definition in self._aside if ANY not in definition.name})
         return [op for op in self._spelled_out if not matches(op, self.patterns)] + aside
 
-    def unnamed(self, claimed: Collection[str]) -> Iterator[Definition]:
-        """Yield the definitions with incomplete names for which no op was found. Nothing could prove those."""
+    def unnamed(self, claimed: Collection[str], defining: Lines = ()) -> Iterator[Definition]:
+        """Yield the definitions with incomplete names for which no op was found. Nothing could prove those.
+
+        Python code counts as found only if an import ran it, or the patterns have a plain name for it alone.
+        """
         found_by_loading = set(claimed).difference(self._spelled_out)
-        for definition in self._definitions:
-            if ANY not in definition.name or not self._may_claim(definition.name):
+        spare_names = sorted(found_by_loading.intersection(self.patterns))
+        incomplete = [one for one in self._definitions if ANY in one.name and self._may_claim(one.name)]
+        for definition in sorted(incomplete, key=lambda one: -len(one.name)):
+            if definition.is_computed:
+                if not (self._has_run(definition, defining) or _take_name(spare_names, definition)):
+                    yield definition
                 continue
-            is_namespace = definition.name.endswith(f"::{ANY}") and not definition.is_computed
+            is_namespace = definition.name.endswith(f"::{ANY}")
             if is_namespace and definition.source.is_python:
-                continue  # a `Library` object; each of its ops has a definition of its own
+                continue  # a `Library` object or a helper; each of its ops has a definition of its own
             if not any(matches(op, [definition.name]) for op in (claimed if is_namespace else found_by_loading)):
+                yield definition
+
+    def unloaded_overloads(self, defining: Lines) -> Iterator[Definition]:
+        """Yield the overloads that `preload` leaves out of an op that it loads. The op's proof would not know them."""
+        spelled_out = [one for one in self._definitions if one.overload and matches(one.name, self.patterns)]
+        loaded = [one for one in spelled_out if not one.is_computed and self._has_run(one, defining)]
+        for definition in spelled_out:
+            overloads = {one.overload for one in loaded if one.name == definition.name}
+            if overloads and definition.overload not in overloads:
                 yield definition
 
     @property
@@ -68,6 +87,13 @@ class OwnOps:
                 paths.add(source.path)
         for path in sorted(paths) if any(map(is_glob, self.patterns)) else ():
             yield _module_name(self._root / path, import_folders)
+
+    def _has_run(self, definition: Definition, defining: Lines) -> bool:
+        """Return whether a definition's lines have defined an op, in the project or in an installed copy of it."""
+        file = self._root / definition.source.path
+        installed = Path("site-packages", file.relative_to(_above_package(file)))
+        ran = [Path(name).resolve() for name, line in defining if line in definition.lines]
+        return any(path == file.resolve() or path.parts[-len(installed.parts) :] == installed.parts for path in ran)
 
     def _may_claim(self, name: str) -> bool:
         """Return whether a glob among the patterns may stand for an op with this incomplete name."""
@@ -123,12 +149,23 @@ class OwnOps:
         return sorted({definition.name for definition in self._definitions if ANY not in definition.name})
 
 
+def _take_name(names: list[str], definition: Definition) -> bool:
+    """Remove the first name that fits a definition, and return whether there was one."""
+    fitting = [name for name in names if matches(name, [definition.name])]
+    if fitting:
+        names.remove(fitting[0])
+    return bool(fitting)
+
+
 def _module_name(file: Path, import_folders: Sequence[Path]) -> str:
     """Return the dotted name of a file. Outside the import folders, its package must be installed."""
     folders = [folder.resolve() for folder in import_folders if file.is_relative_to(folder.resolve())]
-    above_package = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
-    parts = file.relative_to(max(folders, default=above_package)).with_suffix("").parts
+    parts = file.relative_to(max(folders, default=_above_package(file))).with_suffix("").parts
     return ".".join(parts).removesuffix(".__init__")
+
+
+def _above_package(file: Path) -> Path:
+    return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
 
 
 def _namespace(op: str) -> str:

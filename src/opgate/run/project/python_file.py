@@ -29,6 +29,10 @@ class Wrapper:
     """None for what the project imports from a library."""
     is_method: bool = False
     is_alias: bool = False
+    is_result: bool = False
+    """It is what a wrapper returned. That is an op, unless it is used as a decorator."""
+    has_kernel: bool = False
+    """It defines an op of its own for each call, as a factory of compiled kernels does."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,11 @@ class Use:
 
     template: str
     source: Source
-    of: Wrapper | None
-    function: str
+    lines: range = range(0)
+    of: Wrapper | None = None
+    function: str = ""
     """The function that it decorates."""
-    makes: Wrapper | None
+    makes: Wrapper | None = None
     """The new wrapper, if the place leaves the op's name to its own users."""
 
 
@@ -64,7 +69,7 @@ class PythonFile:
         if self.source.tree is None:  # the project's Python may be newer than this one
             names = re.findall(r"""(?:custom_op|triton_op|define)\(\s*["'](\w+::\w+)""", self.source.text)
             for name in [*names, *(ANY for _ in wrappers)]:
-                yield Use(name, self.source, None, "", None)
+                yield Use(name, self.source, range(1, len(self.source.text)))
         for scope, call in self.calls:
             if namespace := self._namespace_of_define(call):
                 yield self._use(f"{namespace}::{scope.first_argument(call)}", None, call, scope)
@@ -117,30 +122,57 @@ class PythonFile:
 
     def _uses_of(self, wrapper: Wrapper, node: ast.AST, scope: Scope) -> Iterator[Use]:
         parent = self._parents[node]
+        alias = "" if scope.function else self._assigned_name(node)
         if isinstance(parent, ast.Call) and parent.func is node:
-            yield self._use(_bound(wrapper, parent, scope), wrapper, parent, scope)
+            use = self._use(_bound(wrapper, parent, scope), wrapper, parent, scope)
+            if wrapper.is_result and not use.function:
+                return
+            if alias and ANY in use.template.partition("(")[0]:
+                use = replace(use, makes=Wrapper(alias, use.template, (), self.source, is_result=True))
+            yield use
         elif isinstance(parent, Function | ast.ClassDef) and node is not getattr(parent, "returns", None):
             yield self._use(PLACEHOLDER.sub(DERIVED if scope.function else ANY, wrapper.template), wrapper, node, scope)
-        elif not self._is_only_tested(node):
+        elif not wrapper.is_result and not self._is_only_tested(node):
             use = self._use(PLACEHOLDER.sub(DERIVED, wrapper.template), wrapper, node, scope)
-            alias = "" if scope.function else self._assigned_name(node)
-            is_shifted = isinstance(parent, ast.Call) and len(parent.args) > 1  # as by `functools.partial`
-            made = replace(wrapper, name=alias, source=self.source, is_method=False, is_alias=True)
-            yield replace(use, makes=replace(made, parameters=()) if is_shifted else made) if alias else use
+            if alias:
+                is_shifted = isinstance(parent, ast.Call) and len(parent.args) > 1  # as by `functools.partial`
+                kept = () if is_shifted else wrapper.parameters
+                use = replace(use, makes=Wrapper(alias, wrapper.template, kept, self.source, is_alias=True))
+            yield use
 
     def _use(self, template: str, wrapper: Wrapper | None, node: ast.AST, scope: Scope) -> Use:
         parent = self._parents[node]
         decorated = parent.name if isinstance(parent, Function) else ""
-        makes = None
-        if scope.function and scope.function.name != "_" and PLACEHOLDER.search(template.partition("(")[0]):
-            name = scope.function.name
-            is_method = bool(scope.owner) and name not in CONSTRUCTORS
-            if scope.owner and not is_method:
-                name = scope.owner
-            makes = Wrapper(
-                name, _UNKNOWN_PARTS.sub(DERIVED, template), parameters(scope.function), self.source, is_method
-            )
-        return Use(template, self.source, wrapper, decorated, makes)
+        use = Use(template, self.source, self._lines(node), wrapper, decorated)
+        op_name = template.partition("(")[0]
+        if not scope.function or scope.function.name == "_" or not PLACEHOLDER.search(op_name):
+            return use
+        is_constructor = bool(scope.owner) and scope.function.name in CONSTRUCTORS
+        has_own_words = re.search(r"\w", PLACEHOLDER.sub("", op_name.rpartition("::")[2]))
+        made = Wrapper(
+            name=scope.owner if is_constructor else scope.function.name,
+            template=_UNKNOWN_PARTS.sub(DERIVED, template),
+            parameters=parameters(scope.function),
+            source=self.source,
+            is_method=bool(scope.owner) and not is_constructor,
+            has_kernel=bool(decorated or has_own_words or (wrapper and wrapper.has_kernel)),
+        )
+        return replace(use, makes=made)
+
+    def _lines(self, node: ast.AST) -> range:
+        """Return the lines of a node's statement, or of the `if` with `else`, or the `try`, that holds it."""
+        statement = self._statement(node)
+        parent = self._parents[statement]
+        while isinstance(parent, ast.Try | ast.ExceptHandler) or (isinstance(parent, ast.If) and parent.orelse):
+            statement = self._statement(parent)
+            parent = self._parents[statement]
+        first = min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
+        return range(first, (statement.end_lineno or first) + 1)
+
+    def _statement(self, node: ast.AST) -> ast.stmt:
+        while not isinstance(node, ast.stmt):
+            node = self._parents[node]
+        return node
 
     def _namespace_of_define(self, call: ast.Call) -> str:
         """Return the namespace of the `Library` whose `define` is called, or nothing for another call."""
@@ -153,21 +185,23 @@ class PythonFile:
             return ""
         has_schema = re.search(r"\(.*\)\s*->|infer_schema", ast.unparse(call))
         is_library = re.search(r"lib(rary)?$", owner, re.IGNORECASE) or f"{owner}.impl(" in self.source.text
-        return ANY if has_schema or is_library else ""
+        is_plain_word = call.args and isinstance(call.args[0], ast.Constant)
+        return ANY if has_schema or (is_library and not is_plain_word) else ""
 
     def _is_only_tested(self, node: ast.AST) -> bool:
         """Return whether an expression is part of a condition or an annotation."""
         while parent := self._parents.get(node):
-            if any(node is getattr(parent, field, None) for field in ("test", "annotation", "returns")):
+            is_field = any(node is getattr(parent, field, None) for field in ("test", "annotation", "returns"))
+            if is_field or isinstance(parent, ast.Compare):
                 return True
             node = parent
         return False
 
     def _assigned_name(self, node: ast.AST) -> str:
-        while not isinstance(node, ast.stmt):
-            node = self._parents[node]
-        target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
-        return target.id if isinstance(target, ast.Name) and not isinstance(node, ast.For) else ""
+        match self._statement(node):
+            case ast.Assign(targets=[ast.Name(id=name), *_]) | ast.AnnAssign(target=ast.Name(id=name)):
+                return name
+        return ""
 
     def _dotted(self, node: ast.AST) -> str:
         """Return the full name of a variable or an attribute. That of a relative import begins with a dot."""

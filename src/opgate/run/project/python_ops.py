@@ -3,11 +3,12 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from opgate.run.project.definition import ANY, Definition, cell_name
-from opgate.run.project.python_file import PythonFile, Wrapper
+from opgate.run.project.python_file import PythonFile, Use, Wrapper
 from opgate.run.project.scopes import PLACEHOLDER
-from opgate.run.project.sources import Source
+from opgate.run.project.sources import Source, is_test_code
 
 MAX_DEPTH = 6
 """Wrappers of wrappers are followed this far."""
@@ -24,17 +25,28 @@ def python_definitions(sources: Sequence[Source]) -> Iterator[Definition]:
         wrappers = made
         if is_settled:
             break
-    files_in_use = {use.of.source for use in uses if use.of}
+    shipped = [use for use in uses if not is_test_code(use.source)]
+    used = {(use.of.source, use.of.name) for use in shipped if use.of and use.of != use.makes}
     for use in uses:
-        if use.makes and (use.makes.is_alias or use.source in files_in_use):
-            continue  # the wrapper's users define the ops
-        name = cell_name(re.sub(r"\*+", ANY, PLACEHOLDER.sub(ANY, use.template)))
-        if "::" in name or ANY in name:
-            name = "::".join([ANY, *name.split("::")][-2:])
-            yield Definition(name, "torch", use.source, is_computed=ANY in name, function=use.function)
+        if not use.makes or not (use.makes.is_alias or (use.source, use.makes.name) in used):
+            yield from _definitions_of(use)
     for file in files:
         for namespace in file.namespaces():
             yield Definition(f"{namespace}::{ANY}", "torch", file.source)
+
+
+def _definitions_of(use: Use) -> Iterator[Definition]:
+    overload = re.sub(r"\*+", ANY, PLACEHOLDER.sub(ANY, use.template)).partition("(")[0].strip()
+    if "::" not in overload and ANY not in overload:
+        return
+    overload = "::".join([ANY, *overload.split("::")][-2:])
+    name = cell_name(overload)
+    if use.makes and not use.makes.has_kernel and not use.makes.is_result:
+        namespace = name.partition("::")[0]  # like a `Library`, an unused helper tells only that
+        yield Definition(f"{namespace}::{ANY}", "torch", use.source)
+    else:
+        found = Definition(name, "torch", use.source, function=use.function, overload=overload, lines=use.lines)
+        yield replace(found, is_computed=ANY in name)
 
 
 def python_gradients(source: Source) -> Iterator[str]:

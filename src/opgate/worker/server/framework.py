@@ -31,6 +31,7 @@ class Framework:
     def __init__(self, settings: WorkerSettings) -> None:
         self.wants_witness = settings.witness
         self.preloaded = settings.preload
+        self.defining_lines: set[tuple[str, int]] = set()
         self._settings = settings
         self._refusal: UsageError | None = None
 
@@ -78,15 +79,17 @@ class Framework:
     @cached_property
     def pytest_files(self) -> PytestFiles:
         """Return what runs the files of a pytest suite."""
-        return PytestFiles(self._settings, self.watching.witness, self.runner.options.get("device", "cpu"))
+        witness = self.watching.witness
+        with self.runner.noting_definitions(self.defining_lines):
+            return PytestFiles(self._settings, witness, self.runner.options.get("device", "cpu"))
 
     def define_ops(self, op_modules: Sequence[str]) -> None:
         """Import the suite's `preload` modules and some op modules. Any of them may define custom ops."""
         if self._settings.preload and self._settings.pytest:
             _ = self.pytest_files
         elif self._settings.preload:
-            _ = self.runner
-            import_all(self._settings.preload, "check PYTHONPATH in the backend's `env`")
+            with self.runner.noting_definitions(self.defining_lines):
+                import_all(self._settings.preload, "check PYTHONPATH in the backend's `env`")
         if op_modules:
             importlib.import_module("opgate.catalog.load").own_entries(op_modules)
 

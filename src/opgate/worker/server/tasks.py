@@ -115,6 +115,7 @@ def _describe(framework: Framework, request: protocol.Describe) -> protocol.Desc
         lacking=tuple(op for op in runner.lacking() if op not in functions) if runner.declared else (),
         custom_ops=tuple(runner.custom_ops()),
         imported_ops=tuple(runner.imported_ops()),
+        defining_lines=tuple(sorted(framework.defining_lines)),
         registered=tuple(runner.registered()) if claims is None else (),
         libraries=_loaded_libraries() if claims is None else "",
     )

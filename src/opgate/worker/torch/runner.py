@@ -29,6 +29,7 @@ from opgate.worker.runner import SEED, MakeCall, Runner, UnfitBuildError
 from opgate.worker.torch import probing
 from opgate.worker.torch.arguments import passed_to
 from opgate.worker.torch.compiled import COMPILE, CompiledCall
+from opgate.worker.torch.definitions import noting_definitions
 from opgate.worker.torch.forms import forms_of, has_own_kernel
 from opgate.worker.torch.guesses import attempts_by_schema
 from opgate.worker.torch.names import Spelling, label_of
@@ -127,6 +128,9 @@ class TorchRunner(Runner):
 
     def imported_ops(self) -> Sequence[str]:
         return sorted(ops_added_since(self._built_in))
+
+    def noting_definitions(self, lines: set[tuple[str, int]]) -> contextlib.AbstractContextManager[None]:
+        return noting_definitions(lines)
 
     def probe(self, op: str, entries: Sequence[Op], make_call: MakeCall) -> Sequence[DType]:
         sampled = probing.attempts_by_catalog(self, op, entries, self.device)
