@@ -55,6 +55,7 @@ DEFINED = {
     "factory": (DECORATOR + "made = op(name())", "from .base import made\n@made\ndef f(x): ...", ["acme::*"]),
     "just in time": (DECORATOR, "from .base import op\ndef get(uri):\n  @op(uri)\n  def f(x): ...", ["acme::*"]),
     "per group": (DIRECT, 'from .base import register\ndef on(group): register(f"sum_{group}", f)', ["*::sum_*"]),
+    "table": (DIRECT, "from .base import register\ndef on(kind):\n  for n in OPS[kind]: register(n, f)", ["*::*"]),
     "newer Python": (DECORATOR, "from .base import op\nprint 'new'", ["*::*"]),
     "direct": (DIRECT, 'from acme.base import register\nregister(op_name="rms", function=f)', ["*::rms*"]),
     "function's name": (BY_FUNCTION, "from .base import op\n@op\ndef f(x): ...", ["acme::*"]),
@@ -72,6 +73,7 @@ DEFINED = {
 NOT_DEFINED = {
     "a local variable": "from .base import op\ndef f(ops):\n    for op in ops: op('x')",
     "another package's name": "from other import op\nop('x')",
+    "another module's name": "from .fakes import op\nop('x')",
     "a condition": "from .base import op\nif op is not None: ...",
     "a test of the version": 'import torch\nHAS = hasattr(torch.library, "custom_op")\nprint(HAS)',
     "an unused alias": "import torch\nmaybe = torch.library.triton_op",
@@ -85,6 +87,7 @@ NOT_DEFINED = {
 
 def definitions(base, user):
     texts = {"acme/base.py": "import torch\n" + textwrap.dedent(base), "acme/user.py": user}
+    texts["acme/fakes.py"] = "import torch\ndef op(name): return torch.library.register_fake(name)"
     found = find_definitions([Source(Path(name), text) for name, text in texts.items()])
     return [definition for definition in found if definition.source.path.name == "user.py"]
 
@@ -114,3 +117,12 @@ def test_calling_an_op_defines_none():
 def test_an_unused_helper_needs_no_op():
     [definition] = find_definitions([Source(Path("acme.py"), f"import torch\n{DECORATOR}")])
     assert (definition.name, definition.is_computed) == ("acme::*", False)
+
+
+def test_a_method_of_another_class_defines_no_op():
+    assert definitions(CLASSES + "models = Models()", 'from .base import models\nmodels.add("llama")') == []
+
+
+def test_wrappers_that_only_use_each_other_keep_their_op():
+    user = "from .base import op\ndef get(uri):\n  op(uri + '_run')(f)\n  run(uri)\ndef run(x): get(x.dtype)"
+    assert any(definition.is_computed for definition in definitions(DECORATOR, user))

@@ -3,55 +3,19 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from opgate.run.project.definition import ANY
 from opgate.run.project.scopes import DERIVED, PLACEHOLDER, Function, Scope, parameters, read_scopes
 from opgate.run.project.sources import Source
+from opgate.run.project.wrappers import OF_A_LIBRARY, OF_TORCH, Use, Wrapper
 
 CONSTRUCTORS = ("__init__", "__new__", "__init_subclass__", "__post_init__")
 _DEFINING_WORDS = ("custom_op", "triton_op", "mutates_args", ".define", "torch.library", "Library(")
 _UNKNOWN_PARTS = re.compile(r"\**\{\}(\*|\{\})*")
 """They are joined, or the template of a wrapper that calls itself would grow without end."""
 _OF_TORCH = re.compile(r"torch\.(_?library|_custom_ops?)\.([\w.]+\.)?(custom_op|triton_op|define)")
-
-
-@dataclass(frozen=True)
-class Wrapper:
-    """A function, class or alias that defines an op when it is used."""
-
-    name: str
-    template: str
-    """The op's name, with placeholders for the parameters."""
-    parameters: tuple[str, ...] = ()
-    source: Source | None = None
-    """None for what the project imports from a library."""
-    is_method: bool = False
-    is_alias: bool = False
-    is_result: bool = False
-    """It is what a wrapper returned. That is an op, unless it is used as a decorator."""
-    has_kernel: bool = False
-    """It defines an op of its own for each call, as a factory of compiled kernels does."""
-
-
-@dataclass(frozen=True)
-class Use:
-    """A place that defines an op."""
-
-    template: str
-    source: Source
-    lines: range = range(0)
-    of: Wrapper | None = None
-    function: str = ""
-    """The function that it decorates."""
-    makes: Wrapper | None = None
-    """The new wrapper, if the place leaves the op's name to its own users."""
-
-
-OF_TORCH = Wrapper("custom_op", "{name}", ("name",))
-OF_A_LIBRARY = Wrapper("register_custom_op", DERIVED)
-"""vLLM and SGLang give their plugins such functions."""
 
 
 class PythonFile:
@@ -115,10 +79,13 @@ class PythonFile:
         first, *others = dotted.split(".")
         if (others[-1] if others else first) != wrapper.name:
             return False
+        owner = dotted.rpartition(".")[0].rpartition(".")[2]
+        if wrapper.owners:
+            return owner in wrapper.owners or (owner in ("self", "cls") and wrapper.source == self.source)
         if not others:
-            return not wrapper.is_method and (wrapper.source == self.source or "import *" in self.source.text)
+            return wrapper.source == self.source or "import *" in self.source.text
         is_of_project = not first or first in wrapper.source.path.with_suffix("").parts
-        return is_of_project or (wrapper.is_method and wrapper.source == self.source)
+        return is_of_project and owner not in wrapper.namesakes
 
     def _uses_of(self, wrapper: Wrapper, node: ast.AST, scope: Scope) -> Iterator[Use]:
         parent = self._parents[node]
@@ -148,14 +115,16 @@ class PythonFile:
         if not scope.function or scope.function.name == "_" or not PLACEHOLDER.search(op_name):
             return use
         is_constructor = bool(scope.owner) and scope.function.name in CONSTRUCTORS
+        is_method = bool(scope.owner) and not is_constructor
+        has_loop = any(isinstance(node, ast.For | ast.comprehension) for node in scope.nodes)
         has_own_words = re.search(r"\w", PLACEHOLDER.sub("", op_name.rpartition("::")[2]))
         made = Wrapper(
             name=scope.owner if is_constructor else scope.function.name,
             template=_UNKNOWN_PARTS.sub(DERIVED, template),
             parameters=parameters(scope.function),
             source=self.source,
-            is_method=bool(scope.owner) and not is_constructor,
-            has_kernel=bool(decorated or has_own_words or (wrapper and wrapper.has_kernel)),
+            owners=frozenset([scope.owner] if is_method else ()),
+            has_kernel=bool(decorated or has_loop or has_own_words or (wrapper and wrapper.has_kernel)),
         )
         return replace(use, makes=made)
 

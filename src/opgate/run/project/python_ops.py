@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opgate.run.project.definition import ANY, Definition, cell_name
-from opgate.run.project.python_file import PythonFile, Use, Wrapper
+from opgate.run.project.python_file import PythonFile
 from opgate.run.project.scopes import PLACEHOLDER
 from opgate.run.project.sources import Source, is_test_code
+from opgate.run.project.wrappers import Use, Wrapper
 
 MAX_DEPTH = 6
 """Wrappers of wrappers are followed this far."""
@@ -20,19 +21,43 @@ def python_definitions(sources: Sequence[Source]) -> Iterator[Definition]:
     wrappers: list[Wrapper] = []
     for _ in range(MAX_DEPTH):
         uses = [use for file in files for use in file.uses(wrappers)]
-        made = list(dict.fromkeys(use.makes for use in uses if use.makes))
+        made = [_in_project(one, sources) for one in dict.fromkeys(use.makes for use in uses if use.makes)]
         is_settled = made == wrappers
         wrappers = made
         if is_settled:
             break
-    shipped = [use for use in uses if not is_test_code(use.source)]
-    used = {(use.of.source, use.of.name) for use in shipped if use.of and use.of != use.makes}
+    used = _used_wrappers([use for use in uses if not is_test_code(use.source)])
     for use in uses:
-        if not use.makes or not (use.makes.is_alias or (use.source, use.makes.name) in used):
+        if not use.makes or not (use.makes.is_alias or use.makes.key in used):
             yield from _definitions_of(use)
     for file in files:
         for namespace in file.namespaces():
             yield Definition(f"{namespace}::{ANY}", "torch", file.source)
+
+
+def _in_project(wrapper: Wrapper, sources: Sequence[Source]) -> Wrapper:
+    """Add what only the other files can tell: the instances of a method's class, and the wrapper's namesakes."""
+    assert wrapper.source
+    owners = set(wrapper.owners)
+    namesakes = set()
+    for source in sources:
+        for class_name in wrapper.owners:
+            if f"{class_name}(" in source.text:
+                owners.update(re.findall(rf"(\w+)(?:: *[\w.]+)? *= *[\w.]*\b{class_name}\(", source.text))
+        if f"\ndef {wrapper.name}(" in source.text and source.path.stem != wrapper.source.path.stem:
+            namesakes.add(source.path.stem)
+    return replace(wrapper, owners=frozenset(owners), namesakes=frozenset(namesakes))
+
+
+def _used_wrappers(uses: Sequence[Use]) -> set[object]:
+    """Return the keys of the wrappers whose users define their ops. Wrappers that only use each other have none."""
+    mentioned = {use.of.key for use in uses if use.of}
+    used: set[object] = set()
+    for _ in range(MAX_DEPTH):
+        for use in uses:
+            if use.of and (not use.makes or use.makes.key in used or use.makes.key not in mentioned):
+                used.add(use.of.key)
+    return used
 
 
 def _definitions_of(use: Use) -> Iterator[Definition]:

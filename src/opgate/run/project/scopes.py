@@ -93,6 +93,7 @@ def _scope(nodes: list[ast.AST], outer: Mapping[str, str], function: Function | 
         text = scope.text(value) if is_whole else scope.unknown(value)
         values[name] = _either([values[name], text]) if name in bound and values[name] != text else text
         bound.add(name)
+    bound.update(node.name for node in nodes if isinstance(node, Function))
     return Scope(nodes, values, frozenset(bound) if function else frozenset(), function, owner)
 
 
