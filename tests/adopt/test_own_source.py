@@ -155,6 +155,13 @@ def test_a_file_whose_ops_have_unknown_names_blocks_unless_it_is_waived(project,
     assert blocking(results.judge()) == kinds
 
 
+def test_a_backend_without_own_ops_does_not_hide_such_a_file(project):
+    results = Results(project, {"cpu": {"dtypes": ["fp32"], "own_ops": ["*"]}, "onednn": {"dtypes": ["fp32"]}})
+    results.session("cpu_fp32", result("proven"), claims={"add": ("fp32",)}, unread_modules={"gpu.py": "no triton"})
+    results.session("onednn_fp32", result("proven", "onednn/add/fp32"), claims={"add": ("fp32",)})
+    assert blocking(results.judge()) == {"unproven"}
+
+
 def test_a_failing_preload_names_its_module_and_the_missing_package(project, monkeypatch):
     monkeypatch.syspath_prepend(project.write("for_cards.py", "import not_installed").parent)
     with pytest.raises(UsageError, match=r"install not_installed for .*, or take for_cards out of `preload`"):

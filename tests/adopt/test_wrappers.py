@@ -126,3 +126,9 @@ def test_a_method_of_another_class_defines_no_op():
 def test_wrappers_that_only_use_each_other_keep_their_op():
     user = "from .base import op\ndef get(uri):\n  op(uri + '_run')(f)\n  run(uri)\ndef run(x): get(x.dtype)"
     assert any(definition.is_computed for definition in definitions(DECORATOR, user))
+
+
+@pytest.mark.parametrize("use", ["", "def run(x): BUILDERS[x.kind](x)"])
+def test_a_factory_that_is_kept_in_a_table_keeps_its_op(use):
+    user = f"from .base import op\ndef build(uri): op(uri + '_run')(f)\nBUILDERS = dict(page=build)\n{use}"
+    assert any(definition.is_computed for definition in definitions(DECORATOR, user))

@@ -26,12 +26,13 @@ def unclaimed_ops(facts: Facts) -> Iterator[Finding]:
                 fix = "add its name to `own_ops`, or its module to the suite's `preload`"
                 messages[f"{cell.op} is not proven: opgate learned of it only when a test entered it; {fix}"] = cell
 
-    unread = [manifest.platform.unread_modules for manifest in facts.scope.manifests if manifest.jobs]
-    for file, reason in unread[0].items() if unread and own_backends(facts) else ():
+    own = [one for one in facts.scope.manifests if one.jobs and one.spec.backend in own_backends(facts)]
+    unread = [manifest.platform.unread_modules for manifest in own]
+    for file, reason in unread[0].items() if unread else ():
         if all(file in files for files in unread):
             otherwise = f"if that is no op, waive it with `test: {file}` and `fails: unproven`"
             message = f"an op of {file} is not proven: {reason}; {otherwise}"
-            backend = own_backends(facts)[0]
+            backend = own[0].spec.backend
             yield _as_incomplete(facts.waivable(FindingKind.UNPROVEN, message, test=file, backend=backend))
     for message, cell in messages.items():
         yield _as_incomplete(facts.waivable(FindingKind.UNPROVEN, message, cell))

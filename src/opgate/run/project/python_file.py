@@ -104,7 +104,8 @@ class PythonFile:
             if alias:
                 is_shifted = isinstance(parent, ast.Call) and len(parent.args) > 1  # as by `functools.partial`
                 kept = () if is_shifted else wrapper.parameters
-                use = replace(use, makes=Wrapper(alias, wrapper.template, kept, self.source, is_alias=True))
+                made = Wrapper(alias, wrapper.template, kept, self.source, is_alias=True, has_kernel=wrapper.has_kernel)
+                use = replace(use, makes=made)
             yield use
 
     def _use(self, template: str, wrapper: Wrapper | None, node: ast.AST, scope: Scope) -> Use:

@@ -28,7 +28,8 @@ def python_definitions(sources: Sequence[Source]) -> Iterator[Definition]:
             break
     used = _used_wrappers([use for use in uses if not is_test_code(use.source)])
     for use in uses:
-        if not use.makes or not (use.makes.is_alias or use.makes.key in used):
+        is_bare_alias = use.makes and use.makes.is_alias and not use.makes.has_kernel
+        if not use.makes or not (is_bare_alias or use.makes.key in used):
             yield from _definitions_of(use)
     for file in files:
         for namespace in file.namespaces():
