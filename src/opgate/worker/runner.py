@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,15 @@ def no_such_device(runner: Runner, error: Exception) -> UsageError:
     cause = str(error).strip().partition("\n")[0][:200]
     fix = "name another with --device, or have the file import the package that adds it"
     return UsageError(f"{runner.build().framework} cannot use the device {name} ({cause}); {fix}")
+
+
+@dataclass
+class Definitions:
+    """The custom ops that some imports have defined, also those for other devices."""
+
+    ops: set[str] = field(default_factory=set)
+    lines: set[tuple[str, int]] = field(default_factory=set)
+    """The file and line of every frame that led to a definition."""
 
 
 class Runner(ABC):
@@ -124,12 +134,8 @@ class Runner(ABC):
         """Return the loaded ops that `claims` cannot list, because they name no dtypes."""
         return ()
 
-    def imported_ops(self) -> Sequence[str]:
-        """Return the ops that the pipeline's modules have defined, also for other devices, if `custom_ops` has none."""
-        return ()
-
-    def noting_definitions(self, lines: set[tuple[str, int]]) -> AbstractContextManager[None]:
-        """Return a context in which the file and line of all Python code that defines an op are added to `lines`."""
+    def noting_definitions(self, noted: Definitions) -> AbstractContextManager[None]:
+        """Return a context that notes the ops which Python code defines in it, if `custom_ops` cannot list those."""
         return nullcontext()
 
     def knows(self, op: str) -> bool:

@@ -44,9 +44,9 @@ class Described:
     custom_ops: tuple[str, ...] = ()
     """As `Runner.custom_ops` gives them."""
     imported_ops: tuple[str, ...] = ()
-    """As `Runner.imported_ops` gives them."""
+    """The torch ops that the `preload` modules and op modules have defined, also for other devices."""
     defining_lines: tuple[tuple[str, int], ...] = ()
-    """Each file and line through which the `preload` modules have defined an op."""
+    """Each file and line through which those modules have defined an op."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import importlib.util
 import pkgutil
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from opgate.model import UsageError
 from opgate.model.protocol import WorkerSettings
 from opgate.worker.existing.suite import PytestFiles
 from opgate.worker.preloading import import_all
-from opgate.worker.runner import NoWitnessError, Runner, UnfitBuildError
+from opgate.worker.runner import Definitions, NoWitnessError, Runner, UnfitBuildError
 from opgate.worker.versions import require_supported
 
 
@@ -31,7 +32,7 @@ class Framework:
     def __init__(self, settings: WorkerSettings) -> None:
         self.wants_witness = settings.witness
         self.preloaded = settings.preload
-        self.defining_lines: set[tuple[str, int]] = set()
+        self.defined = Definitions()
         self._settings = settings
         self._refusal: UsageError | None = None
 
@@ -80,7 +81,7 @@ class Framework:
     def pytest_files(self) -> PytestFiles:
         """Return what runs the files of a pytest suite."""
         witness = self.watching.witness
-        with self.runner.noting_definitions(self.defining_lines):
+        with self._noting_definitions(self._settings.preload):
             return PytestFiles(self._settings, witness, self.runner.options.get("device", "cpu"))
 
     def define_ops(self, op_modules: Sequence[str]) -> None:
@@ -88,10 +89,16 @@ class Framework:
         if self._settings.preload and self._settings.pytest:
             _ = self.pytest_files
         elif self._settings.preload:
-            with self.runner.noting_definitions(self.defining_lines):
+            _ = self.runner
+            with self._noting_definitions(self._settings.preload):
                 import_all(self._settings.preload, "check PYTHONPATH in the backend's `env`")
         if op_modules:
-            importlib.import_module("opgate.catalog.load").own_entries(op_modules)
+            with self._noting_definitions(op_modules):
+                importlib.import_module("opgate.catalog.load").own_entries(op_modules)
+
+    def _noting_definitions(self, modules: Sequence[str]) -> AbstractContextManager[None]:
+        """Only a proof needs to know which ops the modules define."""
+        return self.runner.noting_definitions(self.defined) if modules and self.wants_witness else nullcontext()
 
     def preload(self) -> None:
         """Load all that jobs will need, so that no forked process has to."""

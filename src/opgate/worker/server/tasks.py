@@ -114,8 +114,8 @@ def _describe(framework: Framework, request: protocol.Describe) -> protocol.Desc
         implementations={key: tuple(names) for key, names in runner.implementations().items()},
         lacking=tuple(op for op in runner.lacking() if op not in functions) if runner.declared else (),
         custom_ops=tuple(runner.custom_ops()),
-        imported_ops=tuple(runner.imported_ops()),
-        defining_lines=tuple(sorted(framework.defining_lines)),
+        imported_ops=tuple(sorted(framework.defined.ops)),
+        defining_lines=tuple(sorted(framework.defined.lines)),
         registered=tuple(runner.registered()) if claims is None else (),
         libraries=_loaded_libraries() if claims is None else "",
     )

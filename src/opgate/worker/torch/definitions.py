@@ -1,4 +1,4 @@
-"""Notes which lines of Python define torch ops."""
+"""Notes which torch ops an import defines, and through which lines of Python."""
 
 from __future__ import annotations
 
@@ -10,15 +10,21 @@ from typing import Any
 
 import torch
 
+from opgate.worker.runner import Definitions
+from opgate.worker.torch.names import op_of
+from opgate.worker.torch.registry import TORCH_NAMESPACES
+
 
 @contextmanager
-def noting_definitions(lines: set[tuple[str, int]]) -> Iterator[None]:
-    """Add the file and line of every frame that leads to a definition. `custom_op` also calls `Library.define`."""
+def noting_definitions(noted: Definitions) -> Iterator[None]:
+    """Watch `Library.define`, which torch's other ways to define an op in Python also call."""
     library: Any = torch.library.Library
     define = library.define
+    earlier = torch._C._dispatch_get_all_op_names()
 
     def noting_define(*arguments: Any, **keywords: Any) -> Any:
-        lines.update((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(inspect.currentframe()))
+        frames = traceback.walk_stack(inspect.currentframe())
+        noted.lines.update((frame.f_code.co_filename, line) for frame, line in frames)
         return define(*arguments, **keywords)
 
     library.define = noting_define
@@ -26,3 +32,6 @@ def noting_definitions(lines: set[tuple[str, int]]) -> Iterator[None]:
         yield
     finally:
         library.define = define
+    for overload in set(torch._C._dispatch_get_all_op_names()).difference(earlier):
+        if not overload.startswith("aten::") and not TORCH_NAMESPACES.match(overload):
+            noted.ops.add(op_of(overload))

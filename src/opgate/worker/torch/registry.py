@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import torch
 
@@ -40,12 +40,6 @@ def registered_overloads(dispatch_key: str, own_sources: Sequence[str]) -> dict[
         if not TORCH_NAMESPACES.match(overload):
             by_op[op_of(overload)].append(overload)
     return dict(by_op)
-
-
-def ops_added_since(earlier: Collection[str]) -> set[str]:
-    """Return the custom ops that have been defined since torch had these overloads, whatever their kernels."""
-    overloads = set(torch._C._dispatch_get_all_op_names()).difference(earlier)
-    return {op_of(name) for name in overloads if not name.startswith("aten::") and not TORCH_NAMESPACES.match(name)}
 
 
 def runs_on(op: str, dispatch_key: str) -> bool:

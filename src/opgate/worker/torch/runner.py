@@ -25,7 +25,7 @@ from opgate.model import Build, DType
 from opgate.model.release import is_before
 from opgate.worker.bindings import bind
 from opgate.worker.replayer import Replayer
-from opgate.worker.runner import SEED, MakeCall, Runner, UnfitBuildError
+from opgate.worker.runner import SEED, Definitions, MakeCall, Runner, UnfitBuildError
 from opgate.worker.torch import probing
 from opgate.worker.torch.arguments import passed_to
 from opgate.worker.torch.compiled import COMPILE, CompiledCall
@@ -34,7 +34,7 @@ from opgate.worker.torch.forms import forms_of, has_own_kernel
 from opgate.worker.torch.guesses import attempts_by_schema
 from opgate.worker.torch.names import Spelling, label_of
 from opgate.worker.torch.prepared import TorchCall
-from opgate.worker.torch.registry import ops_added_since, registered_overloads, runs_on
+from opgate.worker.torch.registry import registered_overloads, runs_on
 from opgate.worker.torch.replay import TorchReplayer
 from opgate.worker.torch.traits import BEHIND_A_COPY, DENSE_INPUTS, SCRATCH
 from opgate.worker.torch.witness import TorchWitness
@@ -74,7 +74,6 @@ class TorchRunner(Runner):
                 raise UnfitBuildError(f"torch {torch.__version__} cannot import {module} ({error})") from None
         with contextlib.suppress(ImportError):  # or every job would import it for its first gradient
             importlib.import_module("torch.fx.experimental.symbolic_shapes")
-        self._built_in = torch._C._dispatch_get_all_op_names()
 
     def device_count(self) -> int | None:
         if self.device == "cpu":
@@ -126,11 +125,8 @@ class TorchRunner(Runner):
     def registered(self) -> Sequence[str]:
         return sorted(self._overloads)
 
-    def imported_ops(self) -> Sequence[str]:
-        return sorted(ops_added_since(self._built_in))
-
-    def noting_definitions(self, lines: set[tuple[str, int]]) -> contextlib.AbstractContextManager[None]:
-        return noting_definitions(lines)
+    def noting_definitions(self, noted: Definitions) -> contextlib.AbstractContextManager[None]:
+        return noting_definitions(noted)
 
     def probe(self, op: str, entries: Sequence[Op], make_call: MakeCall) -> Sequence[DType]:
         sampled = probing.attempts_by_catalog(self, op, entries, self.device)
