@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from opgate.gate.facts import Facts
-from opgate.gate.rules.own_ops import SETTLED, own_backends, own_cells
-from opgate.gate.verdict import Finding, State, Verdict
+from opgate.gate.rules.own_ops import SETTLED, as_incomplete, own_backends, own_cells
+from opgate.gate.verdict import Finding, State
 from opgate.model import FindingKind, matches
 
 
@@ -33,13 +31,9 @@ def unclaimed_ops(facts: Facts) -> Iterator[Finding]:
             otherwise = f"if that is no op, waive it with `test: {file}` and `fails: unproven`"
             message = f"an op of {file} is not proven: {reason}; {otherwise}"
             backend = own[0].spec.backend
-            yield _as_incomplete(facts.waivable(FindingKind.UNPROVEN, message, test=file, backend=backend))
+            yield as_incomplete(facts.waivable(FindingKind.UNPROVEN, message, test=file, backend=backend))
     for message, cell in messages.items():
-        yield _as_incomplete(facts.waivable(FindingKind.UNPROVEN, message, cell))
-
-
-def _as_incomplete(finding: Finding) -> Finding:
-    return msgspec.structs.replace(finding, verdict=Verdict.INCOMPLETE) if finding.blocking else finding
+        yield as_incomplete(facts.waivable(FindingKind.UNPROVEN, message, cell))
 
 
 def unproven_dtypes(facts: Facts) -> Iterator[Finding]:

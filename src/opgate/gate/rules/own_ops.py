@@ -30,10 +30,13 @@ def unproven_ops(facts: Facts) -> Iterator[Finding]:
             continue
         cells.sort(key=lambda cell: facts.cells[cell].state is not State.REACHED)  # such a cell has more to explain
         finding = facts.waivable(FindingKind.UNPROVEN, f"{op} is not proven: {_reason(facts, cells)}", cells[0])
-        if not finding.blocking:
-            yield finding
-        elif not has_other_cause:
-            yield msgspec.structs.replace(finding, verdict=Verdict.INCOMPLETE)
+        if not finding.blocking or not has_other_cause:
+            yield as_incomplete(finding)
+
+
+def as_incomplete(finding: Finding) -> Finding:
+    """Return a finding that, unless it is waived, makes the run incomplete and does not fail it."""
+    return msgspec.structs.replace(finding, verdict=Verdict.INCOMPLETE) if finding.blocking else finding
 
 
 def needs_no_proof(facts: Facts, cell: Cell) -> bool:
