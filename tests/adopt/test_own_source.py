@@ -223,6 +223,15 @@ def test_each_place_that_computes_a_name_must_run_or_have_a_name_of_its_own(proj
     assert [definition.lines[0] for definition in unnamed] == unknown
 
 
+@pytest.mark.parametrize(("opening", "closing"), [("try:", "except ImportError:"), ("if is_new:", "else:")])
+def test_an_op_does_not_stand_for_a_later_one_of_its_own_branch(project, opening, closing):
+    branch = "    torch.library.custom_op(first())\n    import triton\n    torch.library.custom_op(second())"
+    ops = own(project, {"a.py": f"import torch\n{opening}\n{branch}\n{closing}\n    pass"})
+    file = str(project.path / "a.py")
+    assert len(list(ops.unnamed([], [(file, 3)]))) == 1
+    assert not list(ops.unnamed([], [(file, 3), (file, 5)]))
+
+
 def test_an_installed_copy_runs_in_place_of_the_source(project):
     ops = own(project, {"src/acme/__init__.py": COMPUTED})
     assert not list(ops.unnamed([], [("/env/lib/site-packages/acme/__init__.py", 2)]))

@@ -1,6 +1,7 @@
 """One custom op, as the source of a project shows it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,7 +27,7 @@ class Definition:
     """The Python function that a decorator makes this op."""
     overload: str = ""
     """The name with its overload and in-place mark, such as `acme::scale_.out`."""
-    lines: range = range(0)
+    lines: Sequence[int] = ()
     """The Python statement that defines the op, with the branches that may run in its place."""
 
 

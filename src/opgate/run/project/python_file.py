@@ -129,15 +129,19 @@ class PythonFile:
         )
         return replace(use, makes=made)
 
-    def _lines(self, node: ast.AST) -> range:
-        """Return the lines of a node's statement, or of the `if` with `else`, or the `try`, that holds it."""
+    def _lines(self, node: ast.AST) -> tuple[int, ...]:
+        """Return the lines of a node's statement, and of the branches of an `if` or `try` that may run in its place."""
         statement = self._statement(node)
         parent = self._parents[statement]
+        neighbours: list[ast.stmt] = []
         while isinstance(parent, ast.Try | ast.ExceptHandler) or (isinstance(parent, ast.If) and parent.orelse):
+            for _, branch in ast.iter_fields(parent):
+                if isinstance(branch, list) and statement in branch:
+                    neighbours += [other for other in branch if other is not statement]
             statement = self._statement(parent)
             parent = self._parents[statement]
-        first = min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
-        return range(first, (statement.end_lineno or first) + 1)
+        own_lines = _span(self._statement(node))
+        return tuple(sorted(set(_span(statement)).difference(*map(_span, neighbours)).union(own_lines)))
 
     def _statement(self, node: ast.AST) -> ast.stmt:
         while not isinstance(node, ast.stmt):
@@ -243,6 +247,11 @@ class PythonFile:
                 namespace = scope.first_argument(call)
                 libraries[variable] = namespace if libraries.get(variable, namespace) == namespace else ANY
         return libraries
+
+
+def _span(statement: ast.stmt) -> range:
+    first = min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
+    return range(first, (statement.end_lineno or first) + 1)
 
 
 def _bound(wrapper: Wrapper, call: ast.Call, scope: Scope) -> str:

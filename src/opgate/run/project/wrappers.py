@@ -1,5 +1,6 @@
 """The project's own ways to define a torch op, and the places that use them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opgate.run.project.scopes import DERIVED
@@ -38,7 +39,7 @@ class Use:
 
     template: str
     source: Source
-    lines: range = range(0)
+    lines: Sequence[int] = ()
     of: Wrapper | None = None
     function: str = ""
     """The function that it decorates."""
